@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint benchmark clean
+
+demo: .venv/built
+	$(BIN)/mixframe fit examples/data/penguins.csv -k 3 --exclude year -o build/penguins.npz
+
+test: .venv/extra-test
+	$(BIN)/python -m pytest -q
+
+lint: .venv/extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint ext/*.pyx ext/*.pxi
+	$(BIN)/mypy
+
+benchmark: .venv/built
+	$(BIN)/python -m benchmarks
+
+clean:
+	rm -rf .venv build dist *.egg-info mixframe/_ext/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/built: pyproject.toml setup.py $(wildcard ext/*) | $(BIN)/python
+	@echo "Installing into .venv and compiling the kernels; this takes a minute or two."
+	$(PIP) --editable .
+	@mkdir -p build && touch $@
+
+# Read from pyproject.toml, since installing ".[extra]" would compile the kernels again.
+.venv/extra-%: .venv/built
+	$(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')" > $@.txt
+	$(PIP) --requirement $@.txt
+	@touch $@
