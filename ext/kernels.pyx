@@ -1,0 +1,17 @@
+"""The compiled loops. This one source is built once for each CPU variant."""
+
+cimport cython
+from libc.math cimport INFINITY, M_PI, NAN, fabs, isfinite, isnan, log, sqrt
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+include "blocks.pxi"
+include "linear.pxi"
+include "distances.pxi"
+include "moments.pxi"
+include "ellipses.pxi"
+include "update.pxi"
+include "iterate.pxi"
+include "kmeans.pxi"

@@ -1,0 +1,151 @@
+# Weighted first and second moments of a block of rows about one component's mean.
+# Only the lower triangle of the second moment is meaningful.
+
+cdef inline void add_corner(
+    const vec* x, const vec* r, index vectors, index d, const double* mean, index top, index height, bint cross,
+    double* first, double* second,
+) noexcept nogil:
+    """The moments of columns top, ..., top + height - 1; with `cross`, their products with each other too."""
+    cdef vec linear[TILE]
+    cdef vec product[TILE][TILE]
+    cdef vec centred[TILE]
+    cdef vec weighted
+    cdef index v, i, j
+    for i in range(height):
+        linear[i] = splat(0)
+        for j in range(height):
+            product[i][j] = splat(0)
+    for v in range(vectors):
+        for i in range(height):
+            centred[i] = x[v * d + top + i] - mean[top + i]
+            weighted = r[v] * centred[i]
+            linear[i] += weighted
+            for j in range(height):
+                if j == i or (cross and j < i):
+                    product[i][j] += weighted * centred[j]
+    for i in range(height):
+        first[top + i] += lane_sum(linear[i])
+        for j in range(height):
+            if cross and j <= i:
+                second[(top + i) * d + top + j] += lane_sum(product[i][j])
+        if not cross:
+            second[top + i] += lane_sum(product[i][i])
+
+
+cdef inline void add_products(
+    const vec* x, const vec* r, index vectors, index d, const double* mean, index top, index left, index width,
+    double* second,
+) noexcept nogil:
+    """The products of TILE columns from `top` with `width` columns from `left`."""
+    cdef vec product[TILE][TILE]
+    cdef vec weighted[TILE]
+    cdef vec centred
+    cdef index v, i, j
+    for i in range(TILE):
+        for j in range(width):
+            product[i][j] = splat(0)
+    for v in range(vectors):
+        for j in range(width):
+            weighted[j] = r[v] * (x[v * d + left + j] - mean[left + j])
+        for i in range(TILE):
+            centred = x[v * d + top + i] - mean[top + i]
+            for j in range(width):
+                product[i][j] += centred * weighted[j]
+    for i in range(TILE):
+        for j in range(width):
+            second[(top + i) * d + left + j] += lane_sum(product[i][j])
+
+
+cdef inline void tiled_moments(
+    const vec* x, const vec* r, index vectors, index d, const double* mean, index head, bint cross,
+    double* first, double* second,
+) noexcept nogil:
+    cdef index tile, other, top
+    add_corner(x, r, vectors, d, mean, 0, head, cross, first, second)
+    for tile in range((d - head) // TILE):
+        top = head + tile * TILE
+        add_corner(x, r, vectors, d, mean, top, TILE, cross, first, second)
+        if cross:
+            add_products(x, r, vectors, d, mean, top, 0, head, second)
+            for other in range(tile):
+                add_products(x, r, vectors, d, mean, top, head + other * TILE, TILE, second)
+
+
+cdef inline void dense_moments(
+    const vec* x, const vec* r, index vectors, index d, const double* mean, bint cross, double* first, double* second
+) noexcept nogil:
+    # Literal sizes let the compiler unroll each tile into registers.
+    if d % TILE == 0:
+        tiled_moments(x, r, vectors, d, mean, TILE, cross, first, second)
+    elif d % TILE == 1:
+        tiled_moments(x, r, vectors, d, mean, 1, cross, first, second)
+    elif d % TILE == 2:
+        tiled_moments(x, r, vectors, d, mean, 2, cross, first, second)
+    else:
+        tiled_moments(x, r, vectors, d, mean, 3, cross, first, second)
+
+
+cdef inline index row_vectors(index d) noexcept nogil:
+    """The vectors in one row of sparse_moments' scratch, which takes them in pairs."""
+    return (d + TILE + 2 * LANES - 1) // (2 * LANES) * 2
+
+
+cdef void sparse_moments(
+    const vec* x, const double* r, index rows, index d, const double* mean, vec* scratch, double* first, double* second
+) noexcept nogil:
+    """Gather the few rows that count, and run the lanes across columns.
+
+    A vector that passes the end of a row of `second` adds zeros to what follows, for at most LANES - 1 cells.
+    """
+    cdef index width = row_vectors(d), kept = 0, row, i, j, u, tile, pair, top, left
+    cdef vec* centred = scratch
+    cdef vec* weighted = scratch + BLOCK * width
+    cdef vec product[TILE][2]
+    cdef const double* source
+    cdef double* target
+    for row in range(rows):
+        if r[row] != 0:
+            source = <const double*> (x + row // LANES * d) + row % LANES
+            target = <double*> (centred + kept * width)
+            for j in range(d):
+                target[j] = source[j * LANES] - mean[j]
+            for j in range(d, width * LANES):
+                target[j] = 0
+            for j in range(width):
+                weighted[kept * width + j] = r[row] * centred[kept * width + j]
+            add_scaled(first, 1, <double*> (weighted + kept * width), d)
+            kept += 1
+    for tile in range((d + TILE - 1) // TILE):
+        top = tile * TILE
+        for pair in range((min(top + TILE, d) + 2 * LANES - 1) // (2 * LANES)):
+            for i in range(TILE):
+                product[i][0] = product[i][1] = splat(0)
+            for row in range(kept):
+                source = <const double*> (weighted + row * width) + top
+                for i in range(TILE):
+                    for u in range(2):
+                        product[i][u] += source[i] * centred[row * width + 2 * pair + u]
+            for i in range(TILE):
+                for u in range(2):
+                    left = (2 * pair + u) * LANES
+                    if left <= top + i < d:
+                        (<vec*> (second + (top + i) * d + left))[0] += product[i][u]
+
+
+cdef void add_moments(
+    const vec* x, const vec* r, index rows, index d, const double* mean, bint diagonal, vec* scratch,
+    double* first, double* second,
+) noexcept nogil:
+    """Take the cheapest route for the number of rows whose weight r is not zero."""
+    cdef index vectors = vectors_for(rows), v
+    cdef vec owned = splat(0)
+    if diagonal:
+        dense_moments(x, r, vectors, d, mean, False, first, second)
+        return
+    if d >= 12:
+        for v in range(vectors):
+            owned += if_greater(vmax(r[v], -r[v]), splat(0), splat(1), splat(0))
+        if lane_sum(owned) * (d + 64) < rows * d * 0.7:
+            sparse_moments(x, <const double*> r, rows, d, mean, scratch, first, second)
+            return
+    dense_moments(x, r, vectors, d, mean, True, first, second)

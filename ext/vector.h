@@ -1,0 +1,124 @@
+/* A vector of doubles as wide as the build's instruction set, and its primitives.
+   Arithmetic uses the ordinary operators. Without GCC's vector extension a vector is one double. */
+#ifndef MIXFRAME_VECTOR_H
+#define MIXFRAME_VECTOR_H
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#if !defined(__GNUC__)
+#define LANES 1
+#elif defined(__AVX512F__)
+#define LANES 8
+#elif defined(__AVX2__)
+#define LANES 4
+#else
+#define LANES 2
+#endif
+
+/* The side of a square of accumulators that fits the registers. */
+#if defined(__AVX512F__) || defined(__aarch64__)
+#define TILE 4
+#else
+#define TILE 3
+#endif
+
+#if LANES == 1
+#define PRIMITIVE static inline
+typedef double vec;
+typedef uint64_t bits;
+#define MASK(comparison) (-(bits)(comparison))
+#else
+#define PRIMITIVE static inline __attribute__((always_inline))
+typedef double vec __attribute__((vector_size(8 * LANES), aligned(8)));
+typedef uint64_t bits __attribute__((vector_size(8 * LANES), aligned(8)));
+#define MASK(comparison) ((bits)(comparison))
+/* Tiles stay in registers only if Cython's inline functions really are inlined. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+#endif
+
+#if LANES > 2
+#include <immintrin.h>
+#endif
+
+PRIMITIVE bits to_bits(vec x) { bits b; memcpy(&b, &x, sizeof b); return b; }
+PRIMITIVE vec from_bits(bits b) { vec x; memcpy(&x, &b, sizeof x); return x; }
+PRIMITIVE vec splat(double x) { vec zero = {0}; return x - zero; }
+
+/* a > b ? yes : no, in each lane. */
+PRIMITIVE vec if_greater(vec a, vec b, vec yes, vec no) {
+#if LANES == 8
+    return _mm512_mask_blend_pd(_mm512_cmp_pd_mask(a, b, _CMP_GT_OQ), no, yes);
+#else
+    bits mask = MASK(a > b);
+    return from_bits((mask & to_bits(yes)) | (~mask & to_bits(no)));
+#endif
+}
+
+/* Gives b where a is NaN. */
+PRIMITIVE vec vmax(vec a, vec b) {
+#if LANES == 8
+    return _mm512_max_pd(a, b);
+#elif LANES == 4
+    return _mm256_max_pd(a, b);
+#else
+    return if_greater(a, b, a, b);
+#endif
+}
+
+PRIMITIVE vec vmin(vec a, vec b) { return if_greater(a, b, b, a); }
+
+PRIMITIVE double lane_sum(vec x) {
+#if LANES == 8
+    return _mm512_reduce_add_pd(x);
+#elif LANES == 4
+    return (x[0] + x[2]) + (x[1] + x[3]);
+#elif LANES == 2
+    return x[0] + x[1];
+#else
+    return x;
+#endif
+}
+
+#define LN2 0.6931471805599453
+/* Adding this rounds to a whole number and leaves it, biased as an exponent, in the low bits. */
+#define ROUNDER (0x1.8p52 + 1023)
+
+/* exp(x) for floor < x < 709, and zero from floor down. The floor is at least -708. */
+PRIMITIVE vec vexp(vec x, double floor) {
+    vec rounded = x * (1 / LN2) + ROUNDER;
+    vec r = x - (rounded - ROUNDER) * LN2;
+    vec p = r * 2.761379555451986e-07 + 2.7625102005388108e-06;
+    p = p * r + 2.4801536409064087e-05;
+    p = p * r + 0.0001984120875699232;
+    p = p * r + 0.0013888888905871347;
+    p = p * r + 0.008333333353717156;
+    p = p * r + 0.041666666666651364;
+    p = p * r + 0.16666666666648303;
+    p = p * r + 0.5;
+    p = p * r + 1.0;
+    p = p * r + 1.0;
+    /* Masking the power of two, not the product, keeps denormals out of the multiplier. */
+    vec edge = splat(floor), zero = splat(0);
+    return if_greater(x, edge, p, zero) * if_greater(x, edge, from_bits(to_bits(rounded) << 52), zero);
+}
+
+/* log(x) for normal, positive, finite x. */
+PRIMITIVE vec vlog(vec x) {
+    /* x = m 2^e with m between sqrt(1/2) and sqrt(2); log m = 2 atanh(s). */
+    bits biased = (to_bits(x) + (0x3ff0000000000000u - 0x3fe6a09e667f3bcdu)) >> 52;
+    vec m = from_bits(to_bits(x) - ((biased - 1023) << 52));
+    vec e = from_bits(biased | to_bits(splat(0x1.8p52))) - ROUNDER;
+    vec s = (m - 1.0) / (m + 1.0), z = s * s;
+    vec p = z * 0.14616449685043406 + 0.15331721600556042;
+    p = p * z + 0.18182889125261723;
+    p = p * z + 0.2222221113479508;
+    p = p * z + 0.28571428625975487;
+    p = p * z + 0.39999999999899505;
+    p = p * z + 0.666666666666667;
+    return e * LN2 + s * (p * z + 2.0);
+}
+
+#endif

@@ -1,0 +1,42 @@
+"""Fast, extensible density estimation with mixtures."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from mixframe.api import Block as Block
+    from mixframe.api import Model as Model
+    from mixframe.api import hookimpl as hookimpl
+    from mixframe.api import info as info
+    from mixframe.api import load as load
+    from mixframe.api import register as register
+    from mixframe.api import registered as registered
+    from mixframe.api import threads as threads
+    from mixframe.estimators import GaussianMixture as GaussianMixture
+    from mixframe.estimators import Mixture as Mixture
+    from mixframe_plugins import EM as EM
+    from mixframe_plugins import Gaussian as Gaussian
+    from mixframe_plugins import Likelihood as Likelihood
+    from mixframe_plugins import Uniform as Uniform
+
+# Names load on first use, so that importing the package costs nothing.
+_HOMES = {
+    "mixframe.api": "Block Model hookimpl info load register registered threads",
+    "mixframe.estimators": "GaussianMixture Mixture",
+    "mixframe_plugins": "EM Gaussian Likelihood Uniform",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+__all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'mixframe' has no attribute {name!r}")
+    globals()[name] = value = getattr(importlib.import_module(_HOME_OF[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

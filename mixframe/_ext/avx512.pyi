@@ -1,0 +1,1 @@
+from mixframe._ext.baseline import *  # noqa: F403

@@ -1,0 +1,76 @@
+"""All that a plugin or an experiment script may import. The built-in plugins use nothing else."""
+
+import mixframe
+from mixframe._ext import VARIANT, kernels
+from mixframe.contracts.family import CompiledEM, Family, Kernel, Sweep
+from mixframe.contracts.hookspecs import hookimpl
+from mixframe.contracts.integrator import Integrator
+from mixframe.contracts.optimizer import Optimizer, State
+from mixframe.contracts.parameters import Cholesky, Fixed, Positive, Real, Simplex
+from mixframe.contracts.plugin import Plugin
+from mixframe.contracts.problem import Part, Problem
+from mixframe.contracts.registry import register, registered, resolve
+from mixframe.contracts.regularizer import Regularizer
+from mixframe.data.arguments import check_choice, check_count, check_number
+from mixframe.data.columns import Columns
+from mixframe.data.rows import Rows, row_cost
+from mixframe.data.types import Array, Labels, Params, Rng
+from mixframe.data.workers import parallel_map, thread_count, threads
+from mixframe.fitting.em_step import em_map, em_step, has_m_step, run_em
+from mixframe.fitting.loop import Fit, Refusal, Step, fit
+from mixframe.model.block import Block
+from mixframe.model.model import Model, load
+
+__all__ = [
+    "Array",
+    "Block",
+    "Cholesky",
+    "Columns",
+    "CompiledEM",
+    "Family",
+    "Fit",
+    "Fixed",
+    "Integrator",
+    "Kernel",
+    "Labels",
+    "Model",
+    "Optimizer",
+    "Params",
+    "Part",
+    "Plugin",
+    "Positive",
+    "Problem",
+    "Real",
+    "Refusal",
+    "Regularizer",
+    "Rng",
+    "Rows",
+    "Simplex",
+    "State",
+    "Step",
+    "Sweep",
+    "check_choice",
+    "check_count",
+    "check_number",
+    "em_map",
+    "em_step",
+    "fit",
+    "has_m_step",
+    "hookimpl",
+    "info",
+    "kernels",
+    "load",
+    "parallel_map",
+    "register",
+    "registered",
+    "resolve",
+    "row_cost",
+    "run_em",
+    "thread_count",
+    "threads",
+]
+
+
+def info() -> dict[str, str | int]:
+    """The version, the CPU variant of the kernels, and the number of threads."""
+    return {"version": mixframe.__version__, "cpu": VARIANT, "threads": thread_count()}

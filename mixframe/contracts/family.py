@@ -1,0 +1,125 @@
+"""The contract of a component family."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol, Self
+
+from mixframe._ext import kernels
+from mixframe.contracts.parameters import Real
+from mixframe.contracts.plugin import Plugin, optional
+from mixframe.data.columns import Columns
+from mixframe.data.rows import Rows
+from mixframe.data.types import Array, Labels, Params, Rng
+
+
+class Kernel(Protocol):
+    """Weighted components, ready for chunks of rows. The methods with `out` write their answer there."""
+
+    def log_joint(self, X: Array, out: Array) -> None:
+        """Each component's log-density plus its log-weight, (n, K)."""
+
+    def logpdf(self, X: Array, out: Array) -> None:
+        """The log of the weighted sum of the densities, (n,)."""
+
+    def responsibilities(self, X: Array, out: Array) -> None:
+        """Each component's probability given the row, (n, K)."""
+
+    def labels(self, X: Array, out: Labels) -> None:
+        """The likeliest component, (n,)."""
+
+
+class Sweep(Protocol):
+    """A fused E-step."""
+
+    def __call__(self, X: Array, w: Array | None, others: Array | None) -> Array:
+        """The flat array [log-likelihood, K counts, statistics] of the rows X with weights w.
+
+        `others` is the weighted log-density of the mixture's other blocks, if it has any.
+        """
+
+
+class CompiledEM(NamedTuple):
+    """A whole EM step as a map on flat points, where it starts, and how a point gives (weights, params)."""
+
+    iteration: kernels.Iteration
+    point: Array
+    unpack: Callable[[Array], tuple[Array, Params]]
+
+
+@dataclass(frozen=True)
+class Family(Plugin, ABC):
+    """A kind of component. It holds options only: parameters are passed in, stacked over K components.
+
+    X is (n, d) float64, and may have no rows. R is (n, K): how much of each row, with its weight, each
+    component owns. Methods must not change their arguments, and may be called from several threads.
+    """
+
+    kind: ClassVar[str] = "family"
+
+    @abstractmethod
+    def parameters(self, d: int) -> Mapping[str, Real]:
+        """The name, kind and shape of each parameter, in d dimensions."""
+
+    @abstractmethod
+    def init(self, X: Array, R: Array, rng: Rng) -> Params:
+        """Starting parameters for components that own these shares of the rows."""
+
+    @abstractmethod
+    def log_density(self, params: Params, X: Array) -> Array:
+        """Each component's log-density at each row, (n, K)."""
+
+    def prepare(self, columns: Columns) -> Self:
+        """A copy that knows what it needs of the table. Keep that in fields with `compare=False`."""
+        return self
+
+    def from_known(self, **values: Array) -> Params:
+        """Parameters from the values that users know, for `Model.build`."""
+        return values
+
+    def check(self, params: Params) -> None:
+        """Raise a ValueError for given or loaded parameters that break a rule that their kinds do not state."""
+
+    @optional(log_density)
+    def refit(self, params: Params, X: Array, R: Array) -> Params:
+        """The M-step from all the rows at once."""
+        raise NotImplementedError
+
+    @optional(log_density, refit)
+    def statistics(self, params: Params, X: Array, R: Array) -> Array:
+        """A flat array that adds over chunks, from which `update` makes the M-step."""
+        raise NotImplementedError
+
+    @optional(log_density, refit)
+    def update(self, params: Params, counts: Array, statistics: Array) -> Params:
+        """The M-step from the sums of R's columns and of the statistics."""
+        raise NotImplementedError
+
+    @optional(log_density, refit, statistics)
+    def sweep(self, params: Params, weights: Array) -> Sweep:
+        """A fused pass that gathers what `update` takes, without forming R."""
+        raise NotImplementedError
+
+    @optional(log_density, refit, statistics, update, sweep)
+    def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM:
+        """EM without Python, for a mixture of this family alone."""
+        raise NotImplementedError
+
+    @optional(log_density)
+    def kernel(self, params: Params, weights: Array) -> Kernel:
+        """A faster way to score rows."""
+        raise NotImplementedError
+
+    @optional(log_density)
+    def sample(self, params: Params, labels: Labels, rng: Rng) -> Array:
+        """One draw from each of the labelled components, (n, d)."""
+        raise NotImplementedError
+
+    @optional(log_density)
+    def moments(self, params: Params) -> tuple[Array, Array]:
+        """The components' means (K, d) and covariances (K, d, d)."""
+        raise NotImplementedError
+
+    def is_fixed(self, d: int) -> bool:
+        """Whether it has nothing to learn but its weight, as a background for outliers has not."""
+        return not any(kind.size for kind in self.parameters(d).values())

@@ -1,0 +1,49 @@
+"""The contract of an optimizer."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from mixframe.contracts.plugin import Plugin
+from mixframe.data.types import Rng
+
+if TYPE_CHECKING:
+    from mixframe.contracts.problem import Problem
+    from mixframe.model.model import Model
+
+
+@dataclass(frozen=True)
+class State:
+    """Where an optimizer stands.
+
+    model: the best model so far.
+    scores: the objective per row after each iteration of the last step. The last one ranks restarts.
+    gain: what an iteration gains now, per row. The fit has converged once that is below the tolerance.
+    memory: whatever else the optimizer needs for its next step.
+    """
+
+    model: "Model"
+    scores: Sequence[float] = ()
+    gain: float = math.inf
+    memory: Any = None
+
+    @property
+    def score(self) -> float:
+        return float(self.scores[-1]) if len(self.scores) else -math.inf
+
+
+@dataclass(frozen=True)
+class Optimizer(Plugin, ABC):
+    """Two pure functions. Restarts, stopping, history and progress belong to the fit loop."""
+
+    kind: ClassVar[str] = "optimizer"
+
+    def start(self, problem: "Problem", model: "Model", rng: Rng) -> State:
+        """The state before the first step."""
+        return State(model)
+
+    @abstractmethod
+    def step(self, problem: "Problem", state: State, rng: Rng, limit: int) -> State:
+        """Make at least one iteration and at most `limit`, and return within about a second."""

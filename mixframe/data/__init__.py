@@ -1,0 +1,1 @@
+"""Tables: checking them, and working through their rows on threads."""

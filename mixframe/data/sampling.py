@@ -1,0 +1,51 @@
+"""Small sets of rows that stand for large ones."""
+
+import numpy as np
+
+from mixframe.data.columns import Columns
+from mixframe.data.types import Array, Labels
+
+GOLDEN = (5**0.5 - 1) / 2
+
+
+def spread_indices(n: int, w: Array | None, size: int) -> Labels:
+    """One row from each of `size` equally heavy stretches of a table, at places that follow no period."""
+    steps = np.arange(size, dtype=float)
+    offsets = steps * GOLDEN
+    places: Array = (steps + (offsets - np.floor(offsets))) / size
+    if w is None:
+        return (places * n).astype(np.intp)
+    cumulative = np.cumsum(w)
+    return np.asarray(np.searchsorted(cumulative, places * cumulative[-1], side="right"))
+
+
+def projection(X: Array, columns: Columns) -> Array:
+    """A number for each row that equal rows share, and other rows almost never do."""
+    key = np.zeros(len(X))
+    for j in range(X.shape[1]):  # not a matrix product, whose rounding depends on a row's position
+        key += (X[:, j] - columns.low[j]) * ((2 + np.sin(1.0 + j * j)) / columns.spread[j])
+    return key
+
+
+def distinct(X: Array, w: Array | None, columns: Columns) -> tuple[Array, Array]:
+    """The distinct rows and their summed weights, sorted along a fixed direction."""
+    key = projection(X, columns)
+    order = np.argsort(key)
+    X, key, w = X.take(order, axis=0), key[order], np.ones(len(X)) if w is None else w[order]
+    ties = np.flatnonzero(key[1:] == key[:-1])
+    if not len(ties):
+        return X, w
+    first = np.ones(len(X), dtype=bool)
+    first[ties + 1] = (X[ties] != X[ties + 1]).any(axis=1)
+    return X[first], np.add.reduceat(w, np.flatnonzero(first))
+
+
+def thin(X: Array, w: Array, columns: Columns, size: int, phase: float) -> tuple[Array, Array]:
+    """About `size` of the distinct rows, reweighted. Remote rows are kept more often, so small far groups survive."""
+    if len(X) <= size:
+        return X, w
+    Z = columns.standardise(X)
+    remoteness = w * np.einsum("ij,ij->i", Z, Z)
+    chance = np.minimum(1, size * (0.7 * w / w.sum() + 0.2 * remoteness / remoteness.sum() + 0.1 / len(X)))
+    kept = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + phase), prepend=0))
+    return X[kept], w[kept] / chance[kept]

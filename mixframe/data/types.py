@@ -1,0 +1,14 @@
+"""Names for the types that every layer shares."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[np.float64]
+Labels: TypeAlias = NDArray[np.intp]
+Params: TypeAlias = Mapping[str, Array]
+Names: TypeAlias = tuple[str, ...] | None
+Rng: TypeAlias = np.random.Generator
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None

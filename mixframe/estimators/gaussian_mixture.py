@@ -1,0 +1,219 @@
+"""scikit-learn's GaussianMixture, on mixframe's fit loop."""
+
+import functools
+import math
+import time
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixframe.contracts.optimizer import Optimizer
+from mixframe.contracts.problem import Part, Problem
+from mixframe.contracts.registry import lookup
+from mixframe.data.arguments import as_rng, check_choice, check_count, check_number
+from mixframe.data.rows import Rows
+from mixframe.data.table import column_label
+from mixframe.data.types import Array, Rng, Seed
+from mixframe.data.workers import serial_blas, threads
+from mixframe.estimators.base import MixtureEstimator
+from mixframe.estimators.sklearn_starts import STARTS, given_array, given_covariances
+from mixframe.fitting.loop import Step, fit
+from mixframe.model.block import Block
+from mixframe.model.model import Model
+
+
+class CollapseWarning(UserWarning):
+    """A component has shrunk onto tied values, where its density says more about rounding than about the data."""
+
+
+class GaussianMixture(MixtureEstimator):
+    """Maximum-likelihood Gaussian mixture with the arguments, attributes and methods of scikit-learn's.
+
+    Three defaults are safer; a number given for any of them means what it means in scikit-learn.
+
+    Parameters
+    ----------
+    n_components : int
+    covariance_type : {"full", "tied", "diag", "spherical"}
+    tol : float or "auto"
+        "auto" accelerates EM and stops at a gain of 1e-6 per row. A number takes plain EM steps.
+    reg_covar : float or "auto"
+        "auto" adds a ridge that follows each component's own spread, so that units do not matter.
+    max_iter : int
+    n_init : int
+    init_params : {"kmeans", "k-means++", "random", "random_from_data"}
+    weights_init, means_init, precisions_init : array or None
+    random_state : int, Generator, RandomState or None
+    warm_start : bool
+    verbose, verbose_interval : int
+    n_jobs : int or None
+        Threads; None for every core. The result does not depend on it.
+
+    Attributes
+    ----------
+    weights_, means_, covariances_, precisions_, precisions_cholesky_, converged_, n_iter_, lower_bound_, lower_bounds_
+        As in scikit-learn.
+    model_ : Model
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float | str = "auto",
+        reg_covar: float | str = "auto",
+        max_iter: int = 1000,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: ArrayLike | None = None,
+        means_init: ArrayLike | None = None,
+        precisions_init: ArrayLike | None = None,
+        random_state: Seed = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the rows of X. Whole-number weights are counts; others are relative."""
+        check_choice("init_params", self.init_params, STARTS)
+        check_choice("warm_start", self.warm_start, (False, True))
+        check_count("verbose_interval", self.verbose_interval)
+        n_init, max_iter = check_count("n_init", self.n_init), check_count("max_iter", self.max_iter, 0)
+        rng = as_rng(self.random_state, "random_state")
+        warm = self.warm_start and "model_" in vars(self)
+        with threads(self.n_jobs), serial_blas:
+            problem = self._problem(Rows.checked(X, sample_weight))
+            result = fit(
+                problem,
+                self._optimizer(),
+                rng,
+                start=self._warm_start if warm else self._start,
+                n_init=1 if warm else n_init,
+                max_iter=max_iter,
+                callback=functools.partial(self._report, time.monotonic()) if self.verbose else None,
+            )
+            _warn_of_collapse(result.model, problem.rows)
+        self._adopt_fit(result, rng, max_iter)
+        self.lower_bounds_, self.lower_bound_ = result.history.tolist(), result.state.score
+        if self.verbose:
+            print(f"Best start {'converged' if self.converged_ else 'did not converge'}: {self.lower_bound_:.5f}")
+        return self
+
+    def _family(self) -> Any:
+        check_choice("covariance_type", self.covariance_type, ("full", "tied", "diag", "spherical"))
+        floor = None if _is_auto(self.reg_covar) else check_number("reg_covar", self.reg_covar)
+        return lookup("family", "gaussian")(self.covariance_type, prior=0.0, rounding=False, floor=floor)
+
+    def _optimizer(self) -> Optimizer:
+        optimizer: Optimizer = lookup("optimizer", "em")(accelerate=_is_auto(self.tol))
+        return optimizer
+
+    def _problem(self, rows: Rows) -> Problem:
+        part = Part(self._family().prepare(rows.columns), check_count("n_components", self.n_components))
+        return Problem(rows, (part,), tol=1e-6 if _is_auto(self.tol) else check_number("tol", self.tol))
+
+    def _start(self, problem: Problem, rng: Rng) -> Model:
+        family, count = problem.parts[0]
+        d = problem.rows.d
+        weights = given_array("weights_init", self.weights_init, (count,))
+        means = given_array("means_init", self.means_init, (count, d))
+        covariances = given_covariances(self.precisions_init, self.covariance_type, count, d)
+        if weights is not None and not (weights.min() >= 0 and abs(weights.sum() - 1) < 1e-6):
+            raise ValueError(f"weights_init must be at least zero and sum to one; got {weights}.")
+        if weights is None or means is None or covariances is None:
+            model = STARTS[self.init_params](problem, rng, means)
+            if weights is None and means is None and covariances is None:
+                return model
+            weights = model.weights if weights is None else weights
+            means = model.blocks[0].params["means"] if means is None else means
+            covariances = _covariances(model) if covariances is None else covariances
+        block = Block(family, family.from_known(means=means, covariances=covariances), count, d)
+        return Model((block,), weights / weights.sum(), problem.rows.names)
+
+    def _warm_start(self, problem: Problem, rng: Rng) -> Model:
+        (family, count), (old,) = problem.parts[0], self.model_.blocks
+        then = (old.count, old.family.options()["covariance"], self.model_.columns or old.d)
+        now = (count, self.covariance_type, (self.model_.columns and problem.rows.names) or problem.rows.d)
+        if then[:2] != now[:2] or old.d != problem.rows.d or (isinstance(now[2], tuple) and then[2] != now[2]):
+            raise ValueError(
+                f"warm_start continues the last fit, whose n_components, covariance_type and columns were {then}; "
+                f"they are now {now}. Set warm_start=False."
+            )
+        return Model((replace(old, family=family),), self.model_.weights, problem.rows.names)
+
+    def _report(self, began: float, step: Step) -> None:
+        if step.iteration == 1:
+            print(f"Initialization {step.restart}")
+        if step.iteration % self.verbose_interval == 0:
+            detail = f"\t{time.monotonic() - began:.5f} s\tlower bound {step.score:.5f}" if self.verbose > 1 else ""
+            print(f"  Iteration {step.iteration}{detail}")
+
+    @property
+    def means_(self) -> Array:
+        return self._model().blocks[0].params["means"]
+
+    @property
+    def covariances_(self) -> Array:
+        return _covariances(self._model())
+
+    @property
+    def precisions_cholesky_(self) -> Array:
+        block = self._model().blocks[0]
+        factors = block.params["factors"]
+        return np.triu(np.linalg.inv(factors).mT) if _is_dense(block) else 1 / factors
+
+    @property
+    def precisions_(self) -> Array:
+        root = self.precisions_cholesky_
+        return root @ root.mT if _is_dense(self.model_.blocks[0]) else root**2
+
+
+def _is_auto(setting: object) -> bool:
+    return isinstance(setting, str) and setting == "auto"
+
+
+def _is_dense(block: Block) -> bool:
+    return len(block.kinds["factors"].shape) == 2
+
+
+def _covariances(model: Model) -> Array:
+    """In the shape that scikit-learn gives them."""
+    factors = model.blocks[0].params["factors"]
+    return factors @ factors.mT if _is_dense(model.blocks[0]) else factors**2
+
+
+def _warn_of_collapse(model: Model, rows: Rows) -> None:
+    block, columns = model.blocks[0], rows.columns
+    factors = block.params["factors"]
+    deviations = np.sqrt((factors**2).sum(axis=-1)) if _is_dense(block) else factors.reshape(block.count, -1)
+    collapsed = (deviations < columns.step / math.sqrt(12)) & ~columns.constant
+    if collapsed.any():
+        k, j = map(int, np.argwhere(np.broadcast_to(collapsed, (block.count, rows.d)))[0])
+        warnings.warn(
+            f"Component {k} collapsed onto tied values of {column_label(j, rows.names)}, whose step is "
+            f"{columns.step[j]:.3g}. Its density there is a spike. Use fewer components, or mixframe.Mixture, "
+            "which allows for rounding.",
+            CollapseWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,127 @@
+"""One mixture, composed from plugins."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from mixframe.contracts.family import Family
+from mixframe.contracts.optimizer import Optimizer
+from mixframe.contracts.problem import Part, Problem
+from mixframe.contracts.registry import resolve
+from mixframe.contracts.regularizer import Regularizer
+from mixframe.data.arguments import as_rng, check_count, check_number
+from mixframe.data.rows import Rows
+from mixframe.data.types import Array, Seed
+from mixframe.data.workers import serial_blas, threads
+from mixframe.estimators.base import MixtureEstimator
+from mixframe.fitting.loop import Step, choose, fit
+
+
+class Mixture(MixtureEstimator):
+    """A mixture whose family, optimizer and regularizers are plugins, each a registered name or an instance.
+
+    Parameters
+    ----------
+    family : str, Family, or list of (family, count)
+        The kind of component. A list mixes families.
+    n_components : int
+        How many components a single family has.
+    optimizer : str or Optimizer
+        "auto" takes the one that suits the rest.
+    regularizer : str, Regularizer, or a list of them
+    n_init : int
+        Restarts; the best is kept.
+    max_iter : int
+        The most iterations in each restart.
+    tol : float
+        The fit has converged once an iteration gains less than this, per row.
+    random_state : int, Generator, RandomState or None
+    n_jobs : int or None
+        Threads; None for every core. The result does not depend on it.
+    verbose : bool or None
+        Whether to show progress. None shows it on long fits in a terminal or a notebook.
+    callback : callable or None
+        Called with a `Step` after each iteration; returning True ends the fit.
+
+    Attributes
+    ----------
+    model_ : Model
+    weights_, means_, covariances_ : arrays of shape (K,), (K, d) and (K, d, d)
+    n_components_, n_iter_ : int
+    converged_ : bool
+    history_ : array of shape (n_iter_,)
+        The objective per row at each iteration of the best restart.
+    """
+
+    def __init__(
+        self,
+        family: str | Family | Sequence[tuple[str | Family, int]] = "gaussian",
+        n_components: int | str = "auto",
+        *,
+        optimizer: str | Optimizer = "auto",
+        regularizer: str | Regularizer | Sequence[str | Regularizer] = "likelihood",
+        n_init: int = 1,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool | None = None,
+        callback: Callable[[Step], object] | None = None,
+    ) -> None:
+        self.family = family
+        self.n_components = n_components
+        self.optimizer = optimizer
+        self.regularizer = regularizer
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.callback = callback
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the rows of X. Whole-number weights are counts; others are relative."""
+        n_init, max_iter = check_count("n_init", self.n_init), check_count("max_iter", self.max_iter)
+        if not (self.callback is None or callable(self.callback)):
+            raise ValueError(f"callback must be a function or None; got {self.callback!r}.")
+        rng = as_rng(self.random_state, "random_state")
+        with threads(self.n_jobs), serial_blas:
+            problem = self._problem(Rows.checked(X, sample_weight))
+            result = fit(
+                problem,
+                choose("optimizer", self.optimizer, problem),
+                rng,
+                n_init=n_init,
+                max_iter=max_iter,
+                callback=self.callback,
+                show_progress=None if self.verbose is None else bool(self.verbose),
+            )
+        self._adopt_fit(result, rng, max_iter)
+        return self
+
+    def _problem(self, rows: Rows) -> Problem:
+        choices = self.regularizer if isinstance(self.regularizer, list | tuple) else [self.regularizer]
+        regularizers = tuple(resolve("regularizer", choice) for choice in choices)
+        parts = tuple(Part(family.prepare(rows.columns), count) for family, count in self._parts())
+        return Problem(rows, parts, regularizers, check_number("tol", self.tol))
+
+    def _parts(self) -> list[Part]:
+        automatic = isinstance(self.n_components, str) and self.n_components == "auto"
+        if not isinstance(self.family, list | tuple):
+            return [
+                Part(resolve("family", self.family), 1 if automatic else check_count("n_components", self.n_components))
+            ]
+        if not self.family or not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in self.family):
+            raise ValueError(f"A list of families must hold (family, count) pairs; got {self.family!r}.")
+        parts = [Part(resolve("family", name), check_count("A family's count", count)) for name, count in self.family]
+        if not automatic and self.n_components != sum(part.count for part in parts):
+            raise ValueError(f"n_components={self.n_components!r} disagrees with the counts in family. Leave it out.")
+        return parts
+
+    @property
+    def means_(self) -> Array:
+        return self._model().component_moments()[0]
+
+    @property
+    def covariances_(self) -> Array:
+        return self._model().component_moments()[1]

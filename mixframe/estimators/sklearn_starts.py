@@ -1,0 +1,87 @@
+"""The starts that scikit-learn's `init_params` and `*_init` arguments ask for."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixframe._ext import kernels
+from mixframe.contracts.problem import Problem
+from mixframe.data.rows import Rows
+from mixframe.data.types import Array, Labels, Rng
+from mixframe.fitting.start import best_start, model_from_shares, shares_of, start_rows
+from mixframe.model.model import Model
+
+
+def _nearest(Z: Array, centres: Array) -> Labels:
+    labels = np.empty(len(Z), np.intp)
+    kernels.Ellipses(np.ones(len(centres)), centres, np.ones(centres.shape)).labels(Z, labels)
+    return labels
+
+
+def _start(label: Callable[[Array, Array, int, Rng], Labels] | None) -> Callable[[Problem, Rng, Array | None], Model]:
+    """A start that labels the standardised rows in this way or, if means are given, by the nearest of those."""
+
+    def start(problem: Problem, rng: Rng, means: Array | None) -> Model:
+        if label is None and means is None:
+            return best_start(problem, rng)
+        rows: Rows = start_rows(problem, rng)
+        (X, w), count, standardise = rows.weighted(), problem.parts[0].count, problem.rows.columns.standardise
+        if means is not None:
+            labels = _nearest(standardise(X), standardise(means))
+        elif label is not None:
+            labels = label(standardise(X), w, count, rng)
+        return model_from_shares(problem.parts, rows, shares_of(labels, count), rng)
+
+    return start
+
+
+def _seeds(Z: Array, w: Array, count: int, rng: Rng) -> Labels:
+    return kernels.kmeans(Z, w, count, rng, refine=False)
+
+
+def _random_rows(Z: Array, w: Array, count: int, rng: Rng) -> Labels:
+    return _nearest(Z, Z[rng.choice(len(Z), count, replace=False, p=w / w.sum())])
+
+
+def _random_shares(Z: Array, w: Array, count: int, rng: Rng) -> Labels:
+    """Random labels that lean with position. With no lean, every component starts alike, on a saddle."""
+    directions = rng.normal(size=(Z.shape[1], count))
+    directions -= directions.mean(axis=1, keepdims=True)
+    lean = 2 * Z @ directions / (np.linalg.norm(directions) / np.sqrt(count) or 1)
+    return np.asarray(np.argmax(lean + rng.gumbel(size=lean.shape), axis=1))
+
+
+STARTS = {
+    "kmeans": _start(None),
+    "k-means++": _start(_seeds),
+    "random": _start(_random_shares),
+    "random_from_data": _start(_random_rows),
+}
+
+
+def given_array(name: str, values: ArrayLike | None, shape: tuple[int, ...]) -> Array | None:
+    if values is None:
+        return None
+    array = np.asarray(values, dtype=float)
+    if array.shape != shape or not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite and have shape {shape}; got shape {array.shape}.")
+    return array
+
+
+def given_covariances(values: ArrayLike | None, covariance_type: str, count: int, d: int) -> Array | None:
+    """The inverse of `precisions_init`."""
+    shapes = {"full": (count, d, d), "tied": (d, d), "diag": (count, d), "spherical": (count,)}
+    precisions = given_array("precisions_init", values, shapes[covariance_type])
+    if precisions is None:
+        return None
+    try:
+        if covariance_type in ("diag", "spherical"):
+            if precisions.min() > 0:
+                return 1 / precisions
+        elif abs(precisions - precisions.mT).max() <= 1e-6 * abs(precisions).max():
+            root = np.linalg.inv(np.linalg.cholesky(precisions))
+            return np.asarray(root.mT @ root)
+    except np.linalg.LinAlgError:
+        pass
+    raise ValueError("precisions_init must be symmetric and positive definite.")

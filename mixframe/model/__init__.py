@@ -1,0 +1,1 @@
+"""The fitted density: its blocks, what it answers, and its file."""

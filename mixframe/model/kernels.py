@@ -1,0 +1,71 @@
+"""Scoring in plain NumPy, for families with no kernel of their own and for mixed families."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mixframe.contracts.family import Kernel
+from mixframe.data.types import Array, Labels
+
+
+def log_sum_exp(values: Array, axis: int = -1) -> Array:
+    """As SciPy's, without its cost on small arrays or its import."""
+    peak = np.maximum(values.max(axis=axis, keepdims=True), -1e308)
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(np.exp(values - peak).sum(axis=axis)) + peak.squeeze(axis))
+
+
+class TableKernel:
+    """Answers everything from the table that `log_joint` writes."""
+
+    weights: Array
+
+    def log_joint(self, X: Array, out: Array) -> None:
+        raise NotImplementedError
+
+    def logpdf(self, X: Array, out: Array) -> None:
+        table = np.empty((len(X), len(self.weights)))
+        self.log_joint(X, table)
+        out[:] = log_sum_exp(table)
+
+    def responsibilities(self, X: Array, out: Array) -> None:
+        self.log_joint(X, out)
+        peak = out.max(axis=1, keepdims=True)
+        np.exp(out - np.maximum(peak, -1e308), out=out)
+        out[peak[:, 0] == -np.inf] = self.weights  # a row outside every support says nothing
+        out /= out.sum(axis=1, keepdims=True)
+
+    def labels(self, X: Array, out: Labels) -> None:
+        table = np.empty((len(X), len(self.weights)))
+        self.responsibilities(X, table)
+        out[:] = table.argmax(axis=1)
+
+
+class PlainKernel(TableKernel):
+    def __init__(self, log_density: Callable[[Array], Array], weights: Array) -> None:
+        self.log_density, self.weights = log_density, weights
+        with np.errstate(divide="ignore"):
+            self.log_weights = np.log(weights)
+
+    def log_joint(self, X: Array, out: Array) -> None:
+        np.add(self.log_density(X), self.log_weights, out=out)
+
+
+class MixedKernel(TableKernel):
+    """Several blocks' kernels side by side."""
+
+    def __init__(self, kernels: Sequence[Kernel], weights: Sequence[Array]) -> None:
+        self.kernels, self.counts, self.weights = kernels, [len(w) for w in weights], np.concatenate(weights)
+
+    def log_joint(self, X: Array, out: Array) -> None:
+        at = 0
+        for kernel, count in zip(self.kernels, self.counts, strict=True):
+            table = np.empty((len(X), count))
+            kernel.log_joint(X, table)
+            out[:, at : at + count], at = table, at + count
+
+    def logpdf(self, X: Array, out: Array) -> None:
+        parts = np.empty((len(self.kernels), len(X)))
+        for kernel, part in zip(self.kernels, parts, strict=True):
+            kernel.logpdf(X, part)
+        out[:] = log_sum_exp(parts, axis=0)
