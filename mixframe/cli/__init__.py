@@ -1,0 +1,63 @@
+"""The ``mixframe`` command.
+
+Each command is a module with ``add_arguments(parser)`` and ``run(args)``; its docstring is its help. Commands import
+NumPy, DuckDB and the estimators inside ``run``, so that ``--help`` answers at once.
+"""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+import mixframe as mf
+from mixframe.cli import fit, info
+from mixframe.cli.messages import say
+
+COMMANDS = {"fit": fit, "info": info}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command in ``argv`` (by default, the process's arguments) and return its exit status."""
+    args = _parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: say(f"mixframe: warning: {message}")
+            COMMANDS[args.command].run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain when it flushes again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # How DuckDB reports Ctrl-C.
+            return 130
+        raise
+    except (ValueError, OSError, MemoryError) as error:
+        say(f"mixframe: error: {_describe(error)}")
+        return 1
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        say(f"mixframe: error: {message}; see {self.prog} --help")
+        self.exit(2)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="mixframe", description="Estimate the density of a table with a mixture.")
+    parser.add_argument("--version", action="version", version=f"mixframe {mf.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, command in COMMANDS.items():
+        command.add_arguments(commands.add_parser(name, help=command.__doc__, description=command.__doc__))
+    return parser
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or type(error).__name__
