@@ -1,0 +1,1 @@
+"""Speed and memory targets, measured beside the peers. Run `python -m benchmarks [suite ...]`."""
