@@ -11,7 +11,9 @@ cdef extern from "vector.h" nogil:
     vec vmax(vec a, vec b)
     vec vmin(vec a, vec b)
     vec vexp(vec x, double floor)
+    vec vexp_bounded(vec x)
     vec vlog(vec x)
+    vec uniform(vec* state)
     double lane_sum(vec x)
 
 ctypedef Py_ssize_t index
@@ -42,6 +44,14 @@ cdef void load_rows(const double[:, :] X, index first, index rows, vec* x) noexc
             for lane in range(LANES):
                 target[lane] = X[first + min(v * LANES + lane, rows - 1), j]
             target += LANES
+
+
+cdef void store_rows(const vec* x, double[:, :] X) noexcept nogil:
+    """The inverse of load_rows."""
+    cdef index d = X.shape[1], i, j
+    for i in range(X.shape[0]):
+        for j in range(d):
+            X[i, j] = (<const double*> (x + i // LANES * d + j))[i % LANES]
 
 
 cdef void load_values(const double* values, index rows, double default, vec* target) noexcept nogil:

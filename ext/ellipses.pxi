@@ -137,10 +137,11 @@ cdef class Ellipses:
     cdef void fill_table(self, Workspace room, index vectors, const double* constants) noexcept nogil:
         """Write each component's weighted log-density to the table, and raise `peak` to the highest."""
         cdef index d = self.d, k, v
-        cdef vec lowest = splat(LOWEST), constant, value
+        cdef vec lowest, constant, value
         cdef vec* line
         for k in range(self.count):
             line, constant = room.table + k * VECTORS, splat(constants[k])
+            lowest = splat(LOWEST if constants[k] > -INFINITY else 2 * LOWEST)  # a weight of zero always loses
             if self.diagonal:
                 diagonal_distances(room.x, vectors, d, self.point.means + k * d, self.whiteners + k * d, line)
             else:

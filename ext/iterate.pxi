@@ -81,7 +81,7 @@ cdef class EllipseIteration(Iteration):
                 self.sums = self.gather(self.current.sweep)
                 per_row(self.sums, self.current.sums_size)
         if self.update.apply(self.current, &self.sums[0], image):
-            return self.sums[0] / self.total
+            return (self.sums[0] + self.update.log_prior(self.current)) / self.total
         if not trial:
             raise ValueError(COLLAPSE)
         return NAN

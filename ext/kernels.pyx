@@ -1,7 +1,7 @@
 """The compiled loops. This one source is built once for each CPU variant."""
 
 cimport cython
-from libc.math cimport INFINITY, M_PI, NAN, fabs, isfinite, isnan, log, sqrt
+from libc.math cimport INFINITY, M_PI, NAN, exp, fabs, isfinite, isnan, log, sqrt
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
@@ -15,3 +15,7 @@ include "ellipses.pxi"
 include "update.pxi"
 include "iterate.pxi"
 include "kmeans.pxi"
+include "metropolis.pxi"
+include "layers.pxi"
+include "network.pxi"
+include "ascent.pxi"

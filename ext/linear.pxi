@@ -7,6 +7,12 @@ cdef inline void add_scaled(double* target, double scale, const double* source, 
         target[i] += scale * source[i]
 
 
+cdef inline void rescale(double* target, index count, double scale) noexcept nogil:
+    cdef index i
+    for i in range(count):
+        target[i] *= scale
+
+
 cdef inline double dot(const double* a, const double* b, index count) noexcept nogil:
     cdef vec partial = splat(0)
     cdef double total = 0
@@ -55,14 +61,3 @@ cdef void invert(const double* factor, index d, bint diagonal, double* inverse) 
         for j in range(i):
             add_scaled(inverse + i * d, -factor[i * d + j] * reciprocal, inverse + j * d, j + 1)
         inverse[i * d + i] = reciprocal
-
-
-cdef void add_gram(double* target, double scale, const double* lower, index d, bint diagonal) noexcept nogil:
-    """target += scale * lower' lower, which is a precision if lower is a whitener."""
-    cdef index i, j
-    for i in range(d):
-        if diagonal:
-            target[i] += scale * lower[i] * lower[i]
-        else:
-            for j in range(i + 1):
-                add_scaled(target + j * d, scale * lower[i * d + j], lower + i * d, j + 1)

@@ -13,16 +13,24 @@ cdef class Update:
 
     tied: the components share one covariance. spherical: a covariance is a multiple of the identity.
     floor: a variance added to each column. ridge: the share of its own variances added to a covariance.
-    prior: how many pseudo-rows pull each covariance towards the weighted harmonic mean of them all. That mean is
-    never much wider than any well-filled component, so narrow components stay narrow.
+    prior: how many pseudo-rows each covariance gets, from a normal with the Cholesky factor `anchor`.
+    weight_prior: how many pseudo-rows each weight gets.
     """
 
     cdef bint tied, spherical
-    cdef const double[::1] floor
-    cdef double ridge, prior
+    cdef const double[::1] floor, anchor
+    cdef double[::1] target
+    cdef double ridge, prior, weight_prior
 
-    def __cinit__(self, const double[::1] floor not None, bint tied, bint spherical, double ridge, double prior):
-        self.floor, self.tied, self.spherical, self.ridge, self.prior = floor, tied, spherical, ridge, prior
+    def __cinit__(
+        self, const double[::1] floor not None, bint tied, bint spherical, double ridge,
+        anchor=None, double prior=0, double weight_prior=0,
+    ):
+        self.floor, self.tied, self.spherical, self.ridge = floor, tied, spherical, ridge
+        self.prior, self.weight_prior = 0 if anchor is None else prior, weight_prior
+        if self.prior:
+            self.anchor = anchor.ravel()
+            self.target = (anchor @ anchor.T if anchor.ndim == 2 else anchor ** 2).ravel()
 
     def __call__(self, Ellipses current not None, const double[::1] sums not None):
         """The new (weights, means, factors), from the statistics that `current` gathered."""
@@ -34,52 +42,62 @@ cdef class Update:
         return current.unpack(image)
 
     cdef bint fits(self, Ellipses current) noexcept:
+        if self.prior and not self.anchor.shape[0] == self.target.shape[0] == current.area:
+            return False
         return self.floor.shape[0] == current.d and (current.diagonal or not self.spherical)
 
-    cdef int apply(self, Ellipses current, const double* flat_sums, double* image) except -1 nogil:
+    cdef bint apply(self, Ellipses current, const double* flat_sums, double* image) noexcept nogil:
         """Write the new point. False if a covariance is singular."""
         cdef index K = current.count, d = current.d, area = current.area, k, i
         cdef Sums sums = current.split_sums(<double*> flat_sums)
         cdef Point new = current.split_point(image)
         cdef double total = 0, count
         cdef double* covariance
-        cdef bint definite = True
-        cdef vec* memory = allocate(2 * area // LANES + 1)
-        cdef double* pooled = <double*> memory
-
         for k in range(K):
             total += max(sums.counts[k], EMPTY)
-        memset(pooled, 0, area * sizeof(double))
         for k in range(K):
-            count = max(sums.counts[k], EMPTY)
-            new.weights[k] = count / total
+            new.weights[k] = (max(sums.counts[k], EMPTY) + self.weight_prior) / (total + K * self.weight_prior)
             self.estimate(current, sums, k, new.means + k * d, new.factors + k * area)
-            add_scaled(pooled, new.weights[k], new.factors + k * area, area)
-        if self.prior > 0:
-            if not self.tied and K > 1:
-                self.harmonic_mean(current, new.weights, pooled, pooled + area)
-            if not current.diagonal:
-                decorrelate(pooled, d, min(1.0, (d / total) ** 2))
-
+        if self.tied:
+            rescale(new.factors, area, sums.counts[0] / total)
+            for k in range(1, K):
+                add_scaled(new.factors, sums.counts[k] / total, new.factors + k * area, area)
         for k in range(K):
-            covariance = new.factors + k * area
+            covariance, count = new.factors + k * area, total if self.tied else sums.counts[k]
             if self.tied and k > 0:
                 memcpy(covariance, new.factors, area * sizeof(double))
-            elif sums.counts[k] < EMPTY and not self.tied:
+            elif count < EMPTY:
                 memcpy(covariance, current.point.factors + k * area, area * sizeof(double))
             else:
-                count = total if self.tied else sums.counts[k]
-                if self.tied:
-                    for i in range(area):
-                        covariance[i] *= new.weights[0]
-                    for i in range(1, K):
-                        add_scaled(covariance, new.weights[i], new.factors + i * area, area)
-                if self.prior > 0:
-                    for i in range(area):
-                        covariance[i] += self.prior / (count + self.prior) * (pooled[i] - covariance[i])
-                definite &= cholesky(covariance, d, current.diagonal)
-        release(memory)
-        return definite
+                for i in range(area if self.prior else 0):
+                    covariance[i] += self.prior / (count + self.prior) * (self.target[i] - covariance[i])
+                if not cholesky(covariance, d, current.diagonal):
+                    return False
+        return True
+
+    cdef double log_prior(self, Ellipses current) noexcept nogil:
+        """What the pseudo-rows add to the objective: minus their divergence from the components and the weights."""
+        cdef index K = current.count, d = current.d, k, i, j
+        cdef const double* whitener
+        cdef double total = 0, squares, entry, volume
+        for k in range(K if self.weight_prior else 0):
+            total += self.weight_prior * log(K * current.point.weights[k])
+        for k in range((1 if self.tied else K) if self.prior else 0):
+            whitener, squares, volume = current.whiteners + k * current.area, 0, 1
+            for i in range(d):
+                if current.diagonal:
+                    entry = whitener[i] * self.anchor[i]
+                    squares += entry * entry
+                else:
+                    # tr(W T W'), a row of W at a time
+                    entry = whitener[i * d + i] * self.anchor[i * d + i]
+                    for j in range(i + 1):
+                        squares += whitener[i * d + j] * dot(&self.target[j * d], whitener + i * d, i + 1)
+                if not 1e-100 < volume < 1e100:
+                    total, volume = total + self.prior * log(volume), 1
+                volume *= entry
+            total += self.prior * (log(volume) - 0.5 * (squares - d))
+        return total
 
     cdef void estimate(self, Ellipses current, Sums sums, index k, double* mean, double* covariance) noexcept nogil:
         """One component's own mean and covariance, with the ridge and the floor."""
@@ -102,23 +120,3 @@ cdef class Update:
         if self.spherical:
             for i in range(d):
                 covariance[i] = average
-
-    cdef void harmonic_mean(self, Ellipses current, double* weights, double* out, double* scratch) noexcept nogil:
-        """The inverse of the current components' mean precision. Leaves `out` alone if rounding ruins that."""
-        cdef index d = current.d, area = current.area, k
-        memset(scratch, 0, area * sizeof(double))
-        for k in range(current.count):
-            add_gram(scratch, weights[k], current.whiteners + k * area, d, current.diagonal)
-        if cholesky(scratch, d, current.diagonal):
-            invert(scratch, d, current.diagonal, out)
-            memset(scratch, 0, area * sizeof(double))
-            add_gram(scratch, 1, out, d, current.diagonal)
-            memcpy(out, scratch, area * sizeof(double))
-
-
-cdef void decorrelate(double* covariance, index d, double share) noexcept nogil:
-    """Take a share off every correlation, which keeps a table with more columns than rows from being flat."""
-    cdef index i, j
-    for i in range(d):
-        for j in range(i):
-            covariance[i * d + j] *= 1 - share

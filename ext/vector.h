@@ -57,7 +57,7 @@ PRIMITIVE vec if_greater(vec a, vec b, vec yes, vec no) {
 #endif
 }
 
-/* Gives b where a is NaN. */
+/* vmax and vmin give b where a is NaN. */
 PRIMITIVE vec vmax(vec a, vec b) {
 #if LANES == 8
     return _mm512_max_pd(a, b);
@@ -68,7 +68,15 @@ PRIMITIVE vec vmax(vec a, vec b) {
 #endif
 }
 
-PRIMITIVE vec vmin(vec a, vec b) { return if_greater(a, b, b, a); }
+PRIMITIVE vec vmin(vec a, vec b) {
+#if LANES == 8
+    return _mm512_min_pd(a, b);
+#elif LANES == 4
+    return _mm256_min_pd(a, b);
+#else
+    return if_greater(b, a, a, b);
+#endif
+}
 
 PRIMITIVE double lane_sum(vec x) {
 #if LANES == 8
@@ -86,8 +94,8 @@ PRIMITIVE double lane_sum(vec x) {
 /* Adding this rounds to a whole number and leaves it, biased as an exponent, in the low bits. */
 #define ROUNDER (0x1.8p52 + 1023)
 
-/* exp(x) for floor < x < 709, and zero from floor down. The floor is at least -708. */
-PRIMITIVE vec vexp(vec x, double floor) {
+/* exp(x) for x from -708 to 709. */
+PRIMITIVE vec vexp_bounded(vec x) {
     vec rounded = x * (1 / LN2) + ROUNDER;
     vec r = x - (rounded - ROUNDER) * LN2;
     vec p = r * 2.761379555451986e-07 + 2.7625102005388108e-06;
@@ -100,9 +108,12 @@ PRIMITIVE vec vexp(vec x, double floor) {
     p = p * r + 0.5;
     p = p * r + 1.0;
     p = p * r + 1.0;
-    /* Masking the power of two, not the product, keeps denormals out of the multiplier. */
-    vec edge = splat(floor), zero = splat(0);
-    return if_greater(x, edge, p, zero) * if_greater(x, edge, from_bits(to_bits(rounded) << 52), zero);
+    return p * from_bits(to_bits(rounded) << 52);
+}
+
+/* exp(x) for floor < x < 709, and zero from floor down, so that no denormal arises. */
+PRIMITIVE vec vexp(vec x, double floor) {
+    return if_greater(x, splat(floor), vexp_bounded(vmax(x, splat(floor))), splat(0));
 }
 
 /* log(x) for normal, positive, finite x. */
@@ -119,6 +130,15 @@ PRIMITIVE vec vlog(vec x) {
     p = p * z + 0.39999999999899505;
     p = p * z + 0.666666666666667;
     return e * LN2 + s * (p * z + 2.0);
+}
+
+/* A uniform number strictly between 0 and 1 in each lane: Blackman and Vigna's xoroshiro128+ on two vectors' bits. */
+PRIMITIVE vec uniform(vec *state) {
+    bits a = to_bits(state[0]), b = to_bits(state[1]), sum = a + b;
+    b ^= a;
+    state[0] = from_bits((a << 24 | a >> 40) ^ b ^ b << 16);
+    state[1] = from_bits(b << 37 | b >> 27);
+    return from_bits(sum >> 12 | to_bits(splat(1)) | 1) - 1.0;
 }
 
 #endif

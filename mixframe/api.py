@@ -2,9 +2,9 @@
 
 import mixframe
 from mixframe._ext import VARIANT, kernels
-from mixframe.contracts.family import CompiledEM, Family, Kernel, Sweep
+from mixframe.contracts.family import CompiledEM, CompiledObjective, Family, Kernel, Sweep
 from mixframe.contracts.hookspecs import hookimpl
-from mixframe.contracts.integrator import Integrator
+from mixframe.contracts.integrator import Integrator, Nodes, Target
 from mixframe.contracts.optimizer import Optimizer, State
 from mixframe.contracts.parameters import Cholesky, Fixed, Positive, Real, Simplex
 from mixframe.contracts.plugin import Plugin
@@ -13,11 +13,18 @@ from mixframe.contracts.registry import register, registered, resolve
 from mixframe.contracts.regularizer import Regularizer
 from mixframe.data.arguments import check_choice, check_count, check_number
 from mixframe.data.columns import Columns
+from mixframe.data.logs import log_sum_exp
 from mixframe.data.rows import Rows, row_cost
+from mixframe.data.sampling import spread_indices
 from mixframe.data.types import Array, Labels, Params, Rng
 from mixframe.data.workers import parallel_map, thread_count, threads
-from mixframe.fitting.em_step import em_map, em_step, has_m_step, run_em
+from mixframe.fitting.em_step import em_map, em_step, has_m_step, responsibilities, run_em
 from mixframe.fitting.loop import Fit, Refusal, Step, fit
+from mixframe.fitting.normalise import roughly_normalised
+from mixframe.fitting.objective import ModelNodes, Objective, draw_nodes, training_rows
+from mixframe.integration.chains import run_chains
+from mixframe.integration.estimate import Integral, integrate, moments
+from mixframe.integration.proposal import log_proposal, proposal_nodes
 from mixframe.model.block import Block
 from mixframe.model.model import Model, load
 
@@ -27,13 +34,18 @@ __all__ = [
     "Cholesky",
     "Columns",
     "CompiledEM",
+    "CompiledObjective",
     "Family",
     "Fit",
     "Fixed",
+    "Integral",
     "Integrator",
     "Kernel",
     "Labels",
     "Model",
+    "ModelNodes",
+    "Nodes",
+    "Objective",
     "Optimizer",
     "Params",
     "Part",
@@ -49,25 +61,37 @@ __all__ = [
     "State",
     "Step",
     "Sweep",
+    "Target",
     "check_choice",
     "check_count",
     "check_number",
+    "draw_nodes",
     "em_map",
     "em_step",
     "fit",
     "has_m_step",
     "hookimpl",
     "info",
+    "integrate",
     "kernels",
     "load",
+    "log_proposal",
+    "log_sum_exp",
+    "moments",
     "parallel_map",
+    "proposal_nodes",
     "register",
     "registered",
     "resolve",
+    "responsibilities",
+    "roughly_normalised",
     "row_cost",
+    "run_chains",
     "run_em",
+    "spread_indices",
     "thread_count",
     "threads",
+    "training_rows",
 ]
 
 

@@ -1,9 +1,10 @@
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Array = NDArray[np.float64]
+_Array = NDArray[np.floating[Any]]
 _Labels = NDArray[np.intp]
 
 class Ellipses:
@@ -22,7 +23,16 @@ class Ellipses:
     def colour(self, labels: _Labels, Z: _Array) -> None: ...
 
 class Update:
-    def __init__(self, floor: _Array, tied: bool, spherical: bool, ridge: float, prior: float) -> None: ...
+    def __init__(
+        self,
+        floor: _Array,
+        tied: bool,
+        spherical: bool,
+        ridge: float,
+        anchor: _Array | None = None,
+        prior: float = 0,
+        weight_prior: float = 0,
+    ) -> None: ...
     def __call__(self, current: Ellipses, sums: _Array) -> tuple[_Array, _Array, _Array]: ...
 
 class Iteration: ...
@@ -51,3 +61,51 @@ def iterate(
 ) -> tuple[_Array, _Array, int, _Array, float]: ...
 def kmeans(Z: _Array, w: _Array | None, count: int, rng: np.random.Generator, refine: bool = True) -> _Labels: ...
 def extremes(X: _Array) -> _Labels: ...
+
+class Density:
+    d: int
+
+class PythonDensity(Density):
+    def __init__(self, log_density: Callable[[_Array], _Array], d: int) -> None: ...
+
+def metropolis(
+    density: Density,
+    starts: _Array,
+    scale: _Array,
+    step: float,
+    adapt: bool,
+    burn_in: int,
+    draws: int,
+    thin: int,
+    rng: np.random.Generator,
+) -> tuple[_Array, _Array, float, float]: ...
+
+class Network:
+    count: int
+    d: int
+    size: int
+    theta_size: int
+    def __init__(
+        self,
+        per_axis: int,
+        hidden: Sequence[int],
+        centres: _Array,
+        whiteners: _Array,
+        origin: _Array,
+        reach: _Array,
+        box: _Array | None,
+        point: _Array,
+    ) -> None: ...
+    def log_density(self, X: _Array) -> _Array: ...
+    def pullback(self, X: _Array, R: _Array) -> _Array: ...
+
+class NetworkDensity(Density):
+    def __init__(self, network: Network, k: int) -> None: ...
+
+class NetworkObjective:
+    def __init__(self, network: Network, precision: _Array, rho: float, logistic: bool) -> None: ...
+    def move_to(self, point: _Array) -> None: ...
+    def integrate(self, k: int, nodes: _Array, log_weights: _Array) -> None: ...
+    def gather(self, X: _Array, w: _Array | None = None) -> _Array: ...
+    def conclude(self, sums: _Array, total: float) -> tuple[float, _Array]: ...
+    def ascend(self, rates: _Array, X: _Array, nodes: _Array, log_weights: _Array, edges: _Labels) -> _Array: ...

@@ -1,11 +1,12 @@
 """The contract of a component family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol, Self
 
 from mixframe._ext import kernels
+from mixframe.contracts.integrator import Nodes
 from mixframe.contracts.parameters import Real
 from mixframe.contracts.plugin import Plugin, optional
 from mixframe.data.columns import Columns
@@ -47,6 +48,16 @@ class CompiledEM(NamedTuple):
     unpack: Callable[[Array], tuple[Array, Params]]
 
 
+class CompiledObjective(Protocol):
+    """The training objective of a mixture of one family, on points laid out as `Model.flatten`."""
+
+    def __call__(self, point: Array, rows: Rows, nodes: Sequence[Nodes]) -> tuple[float, Array]:
+        """The value per row, prior included, and its gradient."""
+
+    def ascend(self, point: Array, rates: Array, X: Array, nodes: Sequence[Nodes]) -> Array:
+        """The point after one plain gradient step for each row in turn."""
+
+
 @dataclass(frozen=True)
 class Family(Plugin, ABC):
     """A kind of component. It holds options only: parameters are passed in, stacked over K components.
@@ -56,6 +67,9 @@ class Family(Plugin, ABC):
     """
 
     kind: ClassVar[str] = "family"
+    normalised = True  # if False, the core divides each component by its integral
+    rho = 0.0  # and, in training, charges rho / 2 * (1 - integral)^2 a row
+    rounding = True  # whether numerical training spreads each value over the interval that rounds to it
 
     @abstractmethod
     def parameters(self, d: int) -> Mapping[str, Real]:
@@ -72,6 +86,27 @@ class Family(Plugin, ABC):
     def prepare(self, columns: Columns) -> Self:
         """A copy that knows what it needs of the table. Keep that in fields with `compare=False`."""
         return self
+
+    def anchored(self, params: Params, weights: Array) -> Self:
+        """A copy whose prior suits these parameters. It is held fixed while a fit climbs."""
+        return self
+
+    @property
+    def weight_prior(self) -> float:
+        """Pseudo-rows for each component's weight, which keep it from dying."""
+        return 0.0
+
+    def pilot(self) -> "Family | None":
+        """A quicker family to fit first; `init` then gets its responsibilities."""
+        return None
+
+    def workload(self, d: int) -> float:
+        """The cost of one component beside a Gaussian's. It only decides how work is shared among threads."""
+        return 1
+
+    def support(self, params: Params) -> Array | None:
+        """The lowest and highest corner of each component's support, (K, 2, d); None for all of space."""
+        return None
 
     def from_known(self, **values: Array) -> Params:
         """Parameters from the values that users know, for `Model.build`."""
@@ -118,6 +153,36 @@ class Family(Plugin, ABC):
     @optional(log_density)
     def moments(self, params: Params) -> tuple[Array, Array]:
         """The components' means (K, d) and covariances (K, d, d)."""
+        raise NotImplementedError
+
+    @optional(log_density)
+    def frame(self, params: Params) -> tuple[Array, Array]:
+        """Roughly where each component's mass lies: centres (K, d) and scale matrices (K, d, d)."""
+        raise NotImplementedError
+
+    @optional(log_density)
+    def pullback(self, params: Params, X: Array, R: Array) -> Params:
+        """The gradient of sum(R * log_density) in each parameter that can be learned. R may be negative."""
+        raise NotImplementedError
+
+    @optional(parameters)
+    def log_prior(self, params: Params) -> tuple[float, Params]:
+        """The log-prior, up to a constant, and its gradient. The M-step must include it."""
+        raise NotImplementedError
+
+    @optional(parameters)
+    def curvature(self, params: Params, counts: Array) -> Params:
+        """Roughly minus the objective's second derivative in each free coordinate, if components own these rows."""
+        raise NotImplementedError
+
+    @optional(log_density)
+    def compiled_density(self, params: Params, k: int) -> kernels.Density:
+        """Component k's log-density, for compiled chains."""
+        raise NotImplementedError
+
+    @optional(log_density, pullback, log_prior)
+    def compiled_objective(self, params: Params, total: float, logistic: bool) -> CompiledObjective:
+        """Gradient training without Python, for a mixture of this family alone on rows that weigh `total`."""
         raise NotImplementedError
 
     def is_fixed(self, d: int) -> bool:

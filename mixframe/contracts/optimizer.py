@@ -40,6 +40,10 @@ class Optimizer(Plugin, ABC):
 
     kind: ClassVar[str] = "optimizer"
 
+    def preference(self, problem: "Problem") -> float | None:
+        """How well it suits the problem. "auto" takes the highest, and never one that answers None."""
+        return None
+
     def start(self, problem: "Problem", model: "Model", rng: Rng) -> State:
         """The state before the first step."""
         return State(model)

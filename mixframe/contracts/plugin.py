@@ -24,10 +24,6 @@ class Plugin:
         """Reasons why this plugin cannot take part in the problem, each with its remedy."""
         return ()
 
-    def preference(self, problem: "Problem") -> float | None:
-        """How well it suits the problem. "auto" takes the highest, and never a plugin that answers None."""
-        return None
-
     def offers(self, method: Callable[..., Any]) -> bool:
         """Whether it supplies an optional method, as in `family.offers(Family.sample)`."""
         return _offers(type(self), method.__name__)  # type: ignore[arg-type]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mixframe.contracts.family import Family
+from mixframe.contracts.integrator import Integrator
 from mixframe.contracts.regularizer import Regularizer
 from mixframe.data.rows import Rows
 
@@ -21,6 +22,7 @@ class Problem:
 
     rows: Rows
     parts: tuple[Part, ...]
+    integrator: Integrator
     regularizers: tuple[Regularizer, ...] = ()
     tol: float = 1e-6
 

@@ -15,6 +15,7 @@ from mixframe.contracts.integrator import Integrator
 from mixframe.contracts.optimizer import Optimizer
 from mixframe.contracts.plugin import Plugin
 from mixframe.contracts.regularizer import Regularizer
+from mixframe.data.arguments import check_choice
 
 Provider = TypeVar("Provider")
 
@@ -98,6 +99,7 @@ def register(provider: Provider) -> Provider:
 
 def registered(kind: str) -> dict[str, Any]:
     """The classes of one kind ("family", "integrator", "regularizer" or "optimizer"), by name."""
+    check_choice("kind", kind, [base.kind for base in HOOKS])
     return {name: cls for (of_kind, name), cls in sorted(_registry().classes.items()) if of_kind == kind}
 
 
@@ -116,3 +118,18 @@ def resolve(kind: str, choice: object) -> Any:
     if not (isinstance(plugin, Plugin) and plugin.kind == kind):
         raise ValueError(f"{kind} must be a registered name or an instance of {kind.title()}; got {choice!r}.")
     return plugin
+
+
+def choose(kind: str, choice: object, situation: object) -> Any:
+    """The named or given optimizer or integrator; for "auto", the one that most prefers the situation."""
+    if not (isinstance(choice, str) and choice == "auto"):
+        return resolve(kind, choice)
+    plugins = [
+        cls()
+        for cls in registered(kind).values()
+        if cls.preference not in (Optimizer.preference, Integrator.preference)
+    ]
+    ranked = [(rank, plugin) for plugin in plugins if (rank := plugin.preference(situation)) is not None]
+    if not ranked:
+        raise ValueError(f"No {kind} offers itself for this problem. Name one.")
+    return max(ranked, key=lambda offer: offer[0])[1]

@@ -41,5 +41,12 @@ def as_rng(seed: Seed, name: str = "rng") -> Rng:
         raise ValueError(f"{name} must be None, a whole number from 0 or a NumPy generator; got {seed!r}.") from None
 
 
+def split(rng: Rng, count: int) -> list[Rng]:
+    """Independent generators, one for each task that may run on another thread."""
+    return [np.random.default_rng(seed) for seed in rng.integers(2**63, size=count)]
+
+
 def _span(low: float, high: float) -> str:
+    if low == -math.inf:
+        return "that is finite"
     return f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"

@@ -12,7 +12,7 @@ from mixframe._ext import kernels
 from mixframe.data.columns import Columns, describe
 from mixframe.data.sampling import distinct, spread_indices
 from mixframe.data.table import MAX_COLUMNS, as_table, as_weights, check_cells, check_matrix
-from mixframe.data.types import Array, Names
+from mixframe.data.types import Array, Names, Rng
 from mixframe.data.workers import in_order, parallel_map
 
 SAMPLE_SIZE = 32768  # larger tables are described, and started, on this many rows
@@ -137,6 +137,14 @@ class Rows:
             parts = parallel_map(lambda part: distinct(*self.chunk(part), self.columns), chunks(self.n, 1, self.d))
             X, w = distinct(np.concatenate([X for X, _ in parts]), np.concatenate([w for _, w in parts]), self.columns)
         return Rows(X, w, self.names)
+
+    def dequantised(self, rng: Rng) -> "Rows":
+        """The rows spread evenly over the intervals that round to them, so that ties cannot attract a spike."""
+        X, w = (self.sample if self.n <= SAMPLE_SIZE else self).weighted()
+        copies = np.ceil(w * min(1, max(SAMPLE_SIZE, len(X)) / w.sum()) - 1e-9).astype(np.intp).clip(1)
+        X = np.repeat(X, copies, axis=0)
+        X += rng.uniform(-0.5, 0.5, X.shape) * self.columns.step
+        return Rows(X, np.repeat(w / copies, copies), self.names)
 
     def has_distinct(self, count: int) -> bool:
         """Whether at least `count` of the rows differ. The first few usually settle it."""

@@ -8,10 +8,10 @@ from mixframe.data.types import Array, Labels
 GOLDEN = (5**0.5 - 1) / 2
 
 
-def spread_indices(n: int, w: Array | None, size: int) -> Labels:
+def spread_indices(n: int, w: Array | None, size: int, phase: float = 0) -> Labels:
     """One row from each of `size` equally heavy stretches of a table, at places that follow no period."""
     steps = np.arange(size, dtype=float)
-    offsets = steps * GOLDEN
+    offsets = steps * GOLDEN + phase
     places: Array = (steps + (offsets - np.floor(offsets))) / size
     if w is None:
         return (places * n).astype(np.intp)

@@ -1,6 +1,6 @@
 """Turns what users pass into a numeric array with column names, or says what is wrong with it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,25 +22,38 @@ def as_table(table: Any) -> Table:
     """A user's table, not copied if it is an array of real numbers already."""
     if isinstance(table, Table):
         return table
-    if isinstance(table, np.ndarray):
+    if isinstance(table, np.ndarray) and not table.dtype.names:
         return Table(_numeric(table, None), None)
     if hasattr(table, "tocsr"):
         raise ValueError("X is a sparse matrix, and mixtures need dense data. Pass X.toarray().")
-    labels = (
-        list(table) if isinstance(table, Mapping) else getattr(table, "column_names", getattr(table, "columns", ()))
-    )
+    labels = _labels(table)
     names = tuple(map(str, labels)) if len(labels) and all(isinstance(label, str) for label in labels) else None
     if names and len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise ValueError(f"X has more than one column named {repeated!r}. Give each its own name.")
-    try:
-        X = np.column_stack(list(table.values())) if isinstance(table, Mapping) else np.asarray(table)
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"X is not a table of numbers whose rows are equally long: {error}") from None
-    if X.dtype.kind not in "biufc" and X.ndim == 2 and len(labels):  # column by column keeps each one's own type
+    if len(labels) and not _is_plain_frame(table):  # column by column keeps each one's own type
         columns = [_numeric_column(table[label], j, names) for j, label in enumerate(labels)]
-        return Table(np.array(columns).T, names)
-    return Table(_numeric(X, names), names)
+        if len({column.shape for column in columns}) > 1 or columns[0].ndim > 1:
+            raise ValueError(f"X's columns must be flat and equally long; got shapes {[c.shape for c in columns]}.")
+        return Table(np.array(columns).T.reshape(-1, len(columns)), names)
+    try:
+        return Table(_numeric(np.asarray(table), names), names)
+    except NotANumber:
+        raise
+    except ValueError as error:
+        raise ValueError(f"X is not a table of real numbers whose rows are equally long: {error}") from None
+
+
+def _labels(table: Any) -> Sequence[Any]:
+    if isinstance(table, np.ndarray):
+        return table.dtype.names or ()
+    return list(table if isinstance(table, Mapping) else getattr(table, "column_names", getattr(table, "columns", ())))
+
+
+def _is_plain_frame(table: Any) -> bool:
+    """Whether it is a data frame of NumPy numbers, which may hand them over without a copy."""
+    dtypes = list(getattr(table, "dtypes", [None]))
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
 
 
 def _numeric(X: NDArray[Any], names: Names) -> NDArray[Any]:

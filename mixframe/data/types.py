@@ -1,12 +1,12 @@
 """Names for the types that every layer shares."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[np.float64]
+Array: TypeAlias = NDArray[np.floating[Any]]  # always float64, which NumPy's stubs lose track of
 Labels: TypeAlias = NDArray[np.intp]
 Params: TypeAlias = Mapping[str, Array]
 Names: TypeAlias = tuple[str, ...] | None

@@ -1,5 +1,6 @@
 """scikit-learn's GaussianMixture, on mixframe's fit loop."""
 
+import contextlib
 import functools
 import math
 import time
@@ -9,10 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
 
 from mixframe.contracts.optimizer import Optimizer
 from mixframe.contracts.problem import Part, Problem
-from mixframe.contracts.registry import lookup
+from mixframe.contracts.registry import choose, lookup
 from mixframe.data.arguments import as_rng, check_choice, check_count, check_number
 from mixframe.data.rows import Rows
 from mixframe.data.table import column_label
@@ -23,6 +26,8 @@ from mixframe.estimators.sklearn_starts import STARTS, given_array, given_covari
 from mixframe.fitting.loop import Step, fit
 from mixframe.model.block import Block
 from mixframe.model.model import Model
+
+ASSIGNABLE = ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_")
 
 
 class CollapseWarning(UserWarning):
@@ -100,7 +105,8 @@ class GaussianMixture(MixtureEstimator):
         check_choice("warm_start", self.warm_start, (False, True))
         check_count("verbose_interval", self.verbose_interval)
         n_init, max_iter = check_count("n_init", self.n_init), check_count("max_iter", self.max_iter, 0)
-        rng = as_rng(self.random_state, "random_state")
+        check_count("verbose", int(self.verbose) if isinstance(self.verbose, bool) else self.verbose, 0)
+        rng = as_rng(check_random_state(None) if self.random_state is None else self.random_state, "random_state")
         warm = self.warm_start and "model_" in vars(self)
         with threads(self.n_jobs), serial_blas:
             problem = self._problem(Rows.checked(X, sample_weight))
@@ -109,6 +115,7 @@ class GaussianMixture(MixtureEstimator):
                 self._optimizer(),
                 rng,
                 start=self._warm_start if warm else self._start,
+                score=getattr(self, "lower_bound_", None) if warm else None,
                 n_init=1 if warm else n_init,
                 max_iter=max_iter,
                 callback=functools.partial(self._report, time.monotonic()) if self.verbose else None,
@@ -131,7 +138,8 @@ class GaussianMixture(MixtureEstimator):
 
     def _problem(self, rows: Rows) -> Problem:
         part = Part(self._family().prepare(rows.columns), check_count("n_components", self.n_components))
-        return Problem(rows, (part,), tol=1e-6 if _is_auto(self.tol) else check_number("tol", self.tol))
+        tol = 1e-6 if _is_auto(self.tol) else check_number("tol", self.tol)
+        return Problem(rows, (part,), choose("integrator", "auto", rows.d), tol=tol)
 
     def _start(self, problem: Problem, rng: Rng) -> Model:
         family, count = problem.parts[0]
@@ -152,14 +160,18 @@ class GaussianMixture(MixtureEstimator):
         return Model((block,), weights / weights.sum(), problem.rows.names)
 
     def _warm_start(self, problem: Problem, rng: Rng) -> Model:
-        (family, count), (old,) = problem.parts[0], self.model_.blocks
-        then = (old.count, old.family.options()["covariance"], self.model_.columns or old.d)
-        now = (count, self.covariance_type, (self.model_.columns and problem.rows.names) or problem.rows.d)
-        if then[:2] != now[:2] or old.d != problem.rows.d or (isinstance(now[2], tuple) and then[2] != now[2]):
-            raise ValueError(
-                f"warm_start continues the last fit, whose n_components, covariance_type and columns were {then}; "
-                f"they are now {now}. Set warm_start=False."
-            )
+        (family, count), (old,), rows = problem.parts[0], self._model().blocks, problem.rows
+        for setting, then, now in [
+            ("n_components", old.count, count),
+            ("covariance_type", old.family.options()["covariance"], self.covariance_type),
+            ("the number of columns", old.d, rows.d),
+            ("the columns", self.model_.columns or rows.names, rows.names or self.model_.columns),
+        ]:
+            if then != now:
+                raise ValueError(
+                    f"warm_start continues the last fit, but {setting} changed from {then} to {now}. "
+                    "Set warm_start=False."
+                )
         return Model((replace(old, family=family),), self.model_.weights, problem.rows.names)
 
     def _report(self, began: float, step: Step) -> None:
@@ -168,6 +180,30 @@ class GaussianMixture(MixtureEstimator):
         if step.iteration % self.verbose_interval == 0:
             detail = f"\t{time.monotonic() - began:.5f} s\tlower bound {step.score:.5f}" if self.verbose > 1 else ""
             print(f"  Iteration {step.iteration}{detail}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Assigning fitted attributes, as scikit-learn allows, builds a new model once they agree with each other."""
+        if name not in ASSIGNABLE:
+            return super().__setattr__(name, value)  # type: ignore[no-any-return]
+        known = self.__dict__.get("_assigned") or {}
+        if not known and "model_" in self.__dict__:
+            known = {"weights_": self.weights_, "means_": self.means_, "covariances_": self.covariances_}
+        if name in ASSIGNABLE[2:]:
+            known = {key: array for key, array in known.items() if key not in ASSIGNABLE[2:]}
+        self._assigned = known | {name: np.array(value, dtype=float)}
+        with contextlib.suppress(ValueError):
+            self._model()
+
+    def _model(self) -> Model:
+        if assigned := self.__dict__.get("_assigned"):
+            model = assembled(self._family(), assigned)
+            names = self.model_.columns if "model_" in self.__dict__ and self.model_.d == model.d else None
+            self._adopt(replace(model, columns=names), self.__dict__.get("_rng") or as_rng(self.random_state))
+        return super()._model()
+
+    def _adopt(self, model: Model, rng: Rng) -> None:
+        self.__dict__.pop("_assigned", None)
+        super()._adopt(model, rng)
 
     @property
     def means_(self) -> Array:
@@ -189,6 +225,19 @@ class GaussianMixture(MixtureEstimator):
         return root @ root.mT if _is_dense(self.model_.blocks[0]) else root**2
 
 
+def assembled(family: Any, assigned: dict[str, Array]) -> Model:
+    """The model that assigned attributes describe."""
+    if len(assigned) < 3:
+        raise NotFittedError(f"Only {list(assigned)} are set. Set weights_, means_ and covariances_, or call `fit`.")
+    dense = family.covariance in ("full", "tied")
+    covariances, precisions = assigned.get("covariances_"), assigned.get("precisions_")
+    if (root := assigned.get("precisions_cholesky_")) is not None:
+        precisions = root @ root.mT if dense else root**2
+    if precisions is not None:
+        covariances = np.linalg.inv(precisions) if dense else 1 / precisions
+    return Model.build(family, assigned["weights_"], means=assigned["means_"], covariances=covariances)  # type: ignore[arg-type]
+
+
 def _is_auto(setting: object) -> bool:
     return isinstance(setting, str) and setting == "auto"
 
@@ -205,6 +254,9 @@ def _covariances(model: Model) -> Array:
 
 def _warn_of_collapse(model: Model, rows: Rows) -> None:
     block, columns = model.blocks[0], rows.columns
+    for k in np.flatnonzero(model.weights * rows.total < 1e-6)[:1]:
+        message = f"Component {k} owns no rows. Start it nearer to the data, or use fewer components."
+        return warnings.warn(message, CollapseWarning, stacklevel=3)
     factors = block.params["factors"]
     deviations = np.sqrt((factors**2).sum(axis=-1)) if _is_dense(block) else factors.reshape(block.count, -1)
     collapsed = (deviations < columns.step / math.sqrt(12)) & ~columns.constant

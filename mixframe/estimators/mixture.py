@@ -4,16 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from mixframe.contracts.family import Family
+from mixframe.contracts.integrator import Integrator
 from mixframe.contracts.optimizer import Optimizer
 from mixframe.contracts.problem import Part, Problem
-from mixframe.contracts.registry import resolve
+from mixframe.contracts.registry import choose, resolve
 from mixframe.contracts.regularizer import Regularizer
 from mixframe.data.arguments import as_rng, check_count, check_number
 from mixframe.data.rows import Rows
 from mixframe.data.types import Array, Seed
 from mixframe.data.workers import serial_blas, threads
 from mixframe.estimators.base import MixtureEstimator
-from mixframe.fitting.loop import Step, choose, fit
+from mixframe.fitting.loop import Step, fit
 
 
 class Mixture(MixtureEstimator):
@@ -28,6 +29,8 @@ class Mixture(MixtureEstimator):
     optimizer : str or Optimizer
         "auto" takes the one that suits the rest.
     regularizer : str, Regularizer, or a list of them
+    integrator : str or Integrator
+        For families that are not normalised. "auto" chooses by dimension.
     n_init : int
         Restarts; the best is kept.
     max_iter : int
@@ -59,6 +62,7 @@ class Mixture(MixtureEstimator):
         *,
         optimizer: str | Optimizer = "auto",
         regularizer: str | Regularizer | Sequence[str | Regularizer] = "likelihood",
+        integrator: str | Integrator = "auto",
         n_init: int = 1,
         max_iter: int = 1000,
         tol: float = 1e-6,
@@ -71,6 +75,7 @@ class Mixture(MixtureEstimator):
         self.n_components = n_components
         self.optimizer = optimizer
         self.regularizer = regularizer
+        self.integrator = integrator
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
@@ -84,6 +89,8 @@ class Mixture(MixtureEstimator):
         n_init, max_iter = check_count("n_init", self.n_init), check_count("max_iter", self.max_iter)
         if not (self.callback is None or callable(self.callback)):
             raise ValueError(f"callback must be a function or None; got {self.callback!r}.")
+        if self.verbose is not None:
+            check_count("verbose", int(self.verbose) if isinstance(self.verbose, bool) else self.verbose, 0)
         rng = as_rng(self.random_state, "random_state")
         with threads(self.n_jobs), serial_blas:
             problem = self._problem(Rows.checked(X, sample_weight))
@@ -103,7 +110,8 @@ class Mixture(MixtureEstimator):
         choices = self.regularizer if isinstance(self.regularizer, list | tuple) else [self.regularizer]
         regularizers = tuple(resolve("regularizer", choice) for choice in choices)
         parts = tuple(Part(family.prepare(rows.columns), count) for family, count in self._parts())
-        return Problem(rows, parts, regularizers, check_number("tol", self.tol))
+        integrator = choose("integrator", self.integrator, rows.d)
+        return Problem(rows, parts, integrator, regularizers, check_number("tol", self.tol))
 
     def _parts(self) -> list[Part]:
         automatic = isinstance(self.n_components, str) and self.n_components == "auto"

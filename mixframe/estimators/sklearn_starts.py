@@ -63,7 +63,10 @@ STARTS = {
 def given_array(name: str, values: ArrayLike | None, shape: tuple[int, ...]) -> Array | None:
     if values is None:
         return None
-    array = np.asarray(values, dtype=float)
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from None
     if array.shape != shape or not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite and have shape {shape}; got shape {array.shape}.")
     return array

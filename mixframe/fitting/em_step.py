@@ -9,10 +9,10 @@ import numpy as np
 
 from mixframe._ext import kernels
 from mixframe.contracts.family import Family, Sweep
+from mixframe.data.logs import log_sum_exp
 from mixframe.data.rows import Rows
 from mixframe.data.types import Array
 from mixframe.model.block import Block
-from mixframe.model.kernels import log_sum_exp
 from mixframe.model.model import Model
 
 EMPTY = 1e-12  # the rows that a component is credited with when it owns none
@@ -20,11 +20,12 @@ EMPTY = 1e-12  # the rows that a component is credited with when it owns none
 
 def has_m_step(family: Family, d: int) -> bool:
     """Whether EM can update the family without numerical optimisation."""
-    return family.is_fixed(d) or _is_additive(family) or family.offers(Family.refit)
+    return family.normalised and (family.is_fixed(d) or _is_additive(family) or family.offers(Family.refit))
 
 
 def _is_additive(family: Family) -> bool:
-    return family.offers(Family.update) and (family.offers(Family.sweep) or family.offers(Family.statistics))
+    gathers = family.offers(Family.sweep) or family.offers(Family.statistics)
+    return family.normalised and gathers and family.offers(Family.update)
 
 
 @dataclass(frozen=True)
@@ -82,20 +83,25 @@ def responsibilities(model: Model, X: Array, w: Array) -> Array:
 
 
 def em_step(model: Model, rows: Rows) -> tuple[float, Model]:
-    """The model's log-likelihood per row, and the model after one step."""
-    sums = rows.sum(Expectation(model), model.n_components)
+    """The model's objective per row, and the model after one step. Blocks with no M-step stay as they are."""
+    sums = rows.sum(Expectation(model), model.workload)
     shares = functools.cache(lambda: responsibilities(model, *rows.weighted()))
     blocks, counts = [], []
     for block, span, flat in zip(model.blocks, model.spans, sums, strict=True):
         family, params = block.family, block.params
-        counts.append(np.maximum(flat[1 : 1 + block.count], EMPTY))
+        counts.append(np.maximum(flat[1 : 1 + block.count], EMPTY) + family.weight_prior)
+        if not has_m_step(family, block.d):
+            blocks.append(block)
+            continue
         if _is_additive(family):
             params = family.update(params, flat[1 : 1 + block.count], flat[1 + block.count :])
         elif not family.is_fixed(block.d):
             params = family.refit(params, rows.chunk()[0], shares()[:, span])
         blocks.append(block.with_params(params).checked())
     weights = np.concatenate(counts)
-    return sums[0][0] / rows.total, replace(model, blocks=tuple(blocks), weights=weights / weights.sum())
+    return (sums[0][0] + model.log_prior) / rows.total, replace(
+        model, blocks=tuple(blocks), weights=weights / weights.sum()
+    )
 
 
 class EMMap(NamedTuple):

@@ -1,17 +1,16 @@
 """The one fit loop: refusals, restarts, stopping, history, callbacks and progress."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.contracts import registry
 from mixframe.contracts.optimizer import Optimizer, State
-from mixframe.contracts.plugin import Plugin
 from mixframe.contracts.problem import Problem
 from mixframe.data.types import Array, Rng
 from mixframe.data.workers import serial_blas
+from mixframe.fitting.normalise import normalised
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.start import best_start
 from mixframe.model.model import Model
@@ -52,17 +51,6 @@ class Fit:
         return self.state.model
 
 
-def choose(kind: str, choice: object, problem: Problem) -> Any:
-    """The named or given plugin; for "auto", the one that best suits the problem."""
-    if not (isinstance(choice, str) and choice == "auto"):
-        return registry.resolve(kind, choice)
-    plugins = [cls() for cls in registry.registered(kind).values() if cls.preference is not Plugin.preference]
-    ranked = [(rank, plugin) for plugin in plugins if (rank := plugin.preference(problem)) is not None]
-    if not ranked:
-        raise Refusal(f"No {kind} offers itself for this problem. Name one.")
-    return max(ranked, key=lambda offer: offer[0])[1]
-
-
 def _objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
     wanted, rows = sum(part.count for part in problem.parts), problem.rows
     if wanted > MAX_COMPONENTS:
@@ -71,6 +59,8 @@ def _objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
         yield f"n_components={wanted} needs at least as many rows, and X has n_samples={rows.n}. Use fewer components."
     elif not rows.has_distinct(wanted):
         yield f"n_components={wanted} needs as many distinct rows, and X has {rows.sample.n}. Use fewer components."
+    if not all(family.normalised for family in problem.families):
+        yield from problem.integrator.objections(problem)
     for plugin in (*problem.families, *problem.regularizers, optimizer):
         yield from plugin.objections(problem)
 
@@ -81,18 +71,23 @@ def fit(
     rng: Rng,
     *,
     start: Callable[[Problem, Rng], Model] = best_start,
+    score: float | None = None,
     n_init: int = 1,
     max_iter: int = 1000,
     callback: Callable[[Step], object] | None = None,
     show_progress: bool | None = None,
 ) -> Fit:
-    """Run the optimizer from `n_init` starts, and keep the best. More restarts repeat the earlier ones."""
+    """Run the optimizer from `n_init` starts, and keep the best. More restarts repeat the earlier ones.
+
+    `score` is where an earlier fit, which this one continues, left off.
+    """
     if reasons := list(dict.fromkeys(_objections(problem, optimizer))):
         raise Refusal(*reasons)
     best, interrupted = None, False
     with serial_blas, Progress("fitting", show_progress) as progress:
         for restart in range(n_init):
             state = optimizer.start(problem, start(problem, rng), rng)
+            state = state if score is None else replace(state, scores=[score])
             history: list[float] = []
             while len(history) < max_iter and not state.gain < problem.tol and not interrupted:
                 state = optimizer.step(problem, state, rng, 1 if callback else max_iter - len(history))
@@ -100,10 +95,12 @@ def fit(
                     raise ValueError(f"The {optimizer.label} optimizer's step must report at least one score.")
                 history.extend(state.scores)
                 progress.advance(len(state.scores), score=state.score, components=state.model.n_components)
-                interrupted = bool(callback and callback(Step(restart, len(history), state.score, state.model)))
+                if callback:
+                    answer = callback(Step(restart, len(history), state.score, state.model))
+                    interrupted = answer is True or answer is np.True_
             if best is None or state.score > best.state.score + 1e-9:  # rounding must not break a tie
                 best = Fit(state, np.array(history), state.gain < problem.tol)
             if interrupted:
                 break
-    assert best is not None
-    return best
+        assert best is not None
+        return replace(best, state=replace(best.state, model=normalised(best.model, problem, rng)))

@@ -1,20 +1,24 @@
 """Starting models. They are made on a sample of distinct rows, so neither row order nor units matter."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from mixframe._ext import kernels
 from mixframe.contracts.problem import Part, Problem
+from mixframe.data.arguments import split
 from mixframe.data.columns import Columns
 from mixframe.data.rows import Rows
 from mixframe.data.sampling import thin
 from mixframe.data.types import Array, Labels, Rng
 from mixframe.data.workers import parallel_map, threads
-from mixframe.fitting.em_step import has_m_step, run_em
-from mixframe.model.block import Block
+from mixframe.fitting.em_step import has_m_step, responsibilities, run_em
+from mixframe.integration.estimate import moments
+from mixframe.model.block import Block, Frame
 from mixframe.model.model import Model
 
+PILOT_RUNS = 3
 BACKGROUND = 0.05  # the starting weight of the components that have nothing to learn
 
 
@@ -40,10 +44,17 @@ def model_from_shares(parts: Sequence[Part], rows: Rows, shares: Array, rng: Rng
             R = np.outer(w, np.full(count, BACKGROUND / fixed))
         else:
             R, at = shares[:, at : at + count] * w[:, None], at + count
-        blocks.append(Block(family, family.init(X, R, rng), count, rows.d).checked())
+        block = Block(family, family.init(X, R, rng), count, rows.d).checked()
+        blocks.append(replace(block, frame=_frame(rows, R)) if block.needs_frame else block)
         counts.append(R.sum(axis=0))
     weights = np.concatenate(counts)
-    return Model(tuple(blocks), weights / weights.sum(), rows.names)
+    return Model(tuple(blocks), weights / weights.sum(), rows.names).anchored()
+
+
+def _frame(rows: Rows, R: Array) -> Frame:
+    centres, covariances = zip(*(moments(rows.X, r / r.sum()) for r in R.T + 1e-300), strict=True)
+    ridged = [c + np.diag(1e-6 * c.diagonal() + rows.columns.step**2 / 12) for c in covariances]
+    return Frame(np.array(centres), np.linalg.cholesky(ridged), np.zeros((len(centres), rows.d)))
 
 
 def shares_of(labels: Labels, count: int) -> Array:
@@ -73,31 +84,74 @@ def partitions(rows: Rows, columns: Columns, count: int, rng: Rng) -> list[Label
     """k-means in the metrics that suit round clusters, correlated columns and clusters of one shape."""
     X, w = rows.weighted()
     Z = columns.standardise(X)
-    if rows.d == 1:
+    if rows.d == 1 or count == 1:
         return [kernels.kmeans(Z, w, count, rng)]
 
     def family_of(task: tuple[Array, Rng]) -> list[Labels]:
         labels = kernels.kmeans(task[0], w, count, task[1])
         return [labels, kernels.kmeans(_whitened(Z, _within(Z, w, labels, count), w), w, count, task[1])]
 
-    tasks = list(zip([Z, _whitened(Z, Z, w)], rng.spawn(2), strict=True))
+    tasks = list(zip([Z, _whitened(Z, Z, w)], split(rng, 2), strict=True))
     with threads(None if Z.size * count > 1e5 else 1):
         return [labels for pair in parallel_map(family_of, tasks) for labels in pair]
 
 
 def best_start(problem: Problem, rng: Rng) -> Model:
+    """A start from the fit of the families' pilots if they name any, and otherwise from k-means."""
+    pilots = [family.pilot() for family in problem.families]
+    if not any(pilots):
+        return _from_partitions(problem, rng)
+    parts = tuple(Part(pilot or family, count) for pilot, (family, count) in zip(pilots, problem.parts, strict=True))
+    rows = problem.rows.sample
+    starts = [_from_partitions(replace(problem, parts=parts), rng) for _ in range(PILOT_RUNS)]
+    if all(has_m_step(family, rows.d) for family, _ in parts):
+        starts = [_best(parallel_map(lambda model: run_em(model, rows, 200, 1e-5), starts))]
+    return successor(problem, starts[0], rng)
+
+
+def successor(problem: Problem, pilot: Model, rng: Rng) -> Model:
+    """The problem's own families, each component starting on the rows that the pilot's owns."""
+    rows = problem.rows.sample
+    R = responsibilities(pilot, rows.X, np.ones(rows.n))
+    learned = [
+        R[:, span] for family, span in zip(problem.families, pilot.spans, strict=True) if not family.is_fixed(rows.d)
+    ]
+    parts = [Part(family, block.count) for family, block in zip(problem.families, pilot.blocks, strict=True)]
+    return replace(model_from_shares(parts, rows, np.hstack(learned), rng), weights=pilot.weights)
+
+
+def _best(trials: Sequence[tuple[float, Model]]) -> Model:
+    best = max(score for score, _ in trials)
+    return next(model for score, model in trials if score >= best - 1e-6)  # rounding must not break a tie
+
+
+def _from_partitions(problem: Problem, rng: Rng) -> Model:
     """The k-means partition that is likeliest after a few EM steps."""
     rows, count = start_rows(problem, rng), cluster_count(problem)
-    if count <= 1:
+    if count == 0 or sum(part.count for part in problem.parts) == 1:
         return model_from_shares(problem.parts, rows, np.ones((rows.n, count)), rng)
-    different = {_signature(labels): labels for labels in partitions(rows, problem.rows.columns, count, rng)}
-    models = [model_from_shares(problem.parts, rows, shares_of(labels, count), rng) for labels in different.values()]
+    models = _candidates(problem, rows, problem.rows.columns, rng)
+    if count < sum(part.count for part in problem.parts) and (core := _core(rows)).n >= count:
+        # k-means spends its centres on outliers, which here have a background to go to.
+        models += _candidates(problem, core, core.columns, rng)
     if len(models) == 1 or not all(has_m_step(family, rows.d) for family in problem.families):
         return models[0]
     with threads(None if rows.X.size * count > 2e4 else 1):
-        trials = parallel_map(lambda model: run_em(model, rows, 8, 1e-4), models)
-    best = max(score for score, _ in trials)
-    return next(model for score, model in trials if score >= best - 1e-6)  # rounding must not break a tie
+        return _best(parallel_map(lambda model: run_em(model, rows, 8, 1e-4), models))
+
+
+def _candidates(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -> list[Model]:
+    count = cluster_count(problem)
+    different = {_signature(labels): labels for labels in partitions(rows, columns, count, rng)}
+    return [model_from_shares(problem.parts, rows, shares_of(labels, count), rng) for labels in different.values()]
+
+
+def _core(rows: Rows) -> Rows:
+    """The rows within three interquartile ranges of the median in every column."""
+    X, w = rows.weighted()
+    low, middle, high = np.quantile(X, [0.25, 0.5, 0.75], axis=0, weights=w, method="inverted_cdf")
+    near = ((abs(X - middle) <= 3 * (high - low)) | (high == low)).all(axis=1)
+    return Rows(X[near], w[near], rows.names)
 
 
 def _signature(labels: Labels) -> bytes:

@@ -17,7 +17,7 @@ from mixframe.contracts.family import Family
 from mixframe.data.arguments import check_count
 from mixframe.data.table import MAX_COLUMNS
 from mixframe.data.types import Array, Names
-from mixframe.model.block import Block
+from mixframe.model.block import Block, Frame, Mass
 
 VERSION = 1
 MAX_BYTES = 2**31
@@ -52,7 +52,12 @@ def write(path: str | os.PathLike[str], blocks: Sequence[Block], weights: Array,
     header = {"format": "mixframe", "version": VERSION, "d": blocks[0].d, "columns": columns, "blocks": entries}
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), "weights": weights}
     arrays |= {f"{i}.{name}": value for i, block in enumerate(blocks) for name, value in block.params.items()}
-    if sum(array.nbytes + 256 for array in arrays.values()) > MAX_BYTES:
+    for i, block in enumerate(blocks):
+        if not block.family.normalised:
+            arrays[f"{i}:mass"] = [block.log_mass, block.mass.error if block.mass else np.full(block.count, np.nan)]
+        if block.frame:
+            arrays |= {f"{i}:{name}": values for name, values in block.frame._asdict().items()}
+    if sum(np.asarray(array).nbytes + 256 for array in arrays.values()) > MAX_BYTES:
         raise ValueError(f"The model is larger than a file's limit of {MAX_BYTES >> 20} MiB. Use fewer components.")
     with replacing(path) as file:
         np.savez(file, **arrays)
@@ -86,7 +91,10 @@ def _contents(archive: zipfile.ZipFile) -> tuple[tuple[Block, ...], Array, Names
     for i, entry in enumerate(header["blocks"]):
         family = _decode(entry["family"])
         params = {name: array(f"{i}.{name}") for name in family.parameters(d)}
-        blocks.append(Block(family, params, check_count("count", entry["count"]), d).checked())
+        mass = None if family.normalised else Mass(*array(f"{i}:mass"))
+        framed = f"{i}:centres.npy" in archive.namelist()
+        frame = Frame(*(array(f"{i}:{name}") for name in Frame._fields)) if framed else None
+        blocks.append(Block(family, params, check_count("count", entry["count"]), d, mass, frame).checked())
     return tuple(blocks), array("weights"), header["columns"]
 
 

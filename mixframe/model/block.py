@@ -1,16 +1,22 @@
 """A family together with the stacked parameters of its components."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mixframe.contracts.family import Family, Kernel
+from mixframe.contracts.integrator import Integrator, Target
 from mixframe.contracts.parameters import Real
+from mixframe.contracts.registry import choose
+from mixframe.data.arguments import split
 from mixframe.data.types import Array, Labels, Params, Rng
+from mixframe.data.workers import parallel_map
+from mixframe.integration import chains, estimate
+from mixframe.integration.proposal import proposal_nodes
 from mixframe.model.kernels import PlainKernel
 
 
@@ -43,17 +49,42 @@ class FrozenParams(Mapping[str, Array]):
         return type(self), (self._values,)
 
 
+class Mass(NamedTuple):
+    """The log of each component's integral before it is normalised, and the standard error of that."""
+
+    log: Array
+    error: Array
+
+
+class Frame(NamedTuple):
+    """Roughly where each component's mass lies: centres (K, d), scale matrices (K, d, d) and skews (K, d)."""
+
+    centres: Array
+    scales: Array
+    skews: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
-    """`count` components of one family in d dimensions."""
+    """`count` components of one family in d dimensions.
+
+    If the family is not normalised, `mass` holds the constants; left out, they are found when first needed.
+    `frame` remembers where the components were last found, if numerical work needs that.
+    """
 
     family: Family
     params: Params
     count: int
     d: int
+    mass: Mass | None = None
+    frame: Frame | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "params", FrozenParams(self.params))
+        if not isinstance(self.params, FrozenParams):
+            object.__setattr__(self, "params", FrozenParams(self.params))
+
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        return type(self), (self.family, self.params, self.count, self.d, self.mass, self.frame)
 
     @functools.cached_property
     def kinds(self) -> Mapping[str, Real]:
@@ -88,21 +119,34 @@ class Block:
                 raise ValueError(f"The {label} family's {name} must have shape {shape}; got {value.shape}.")
             if fault := kind.fault(value):
                 raise ValueError(f"The {label} family's {name} must be {fault}.")
+        stored: list[tuple[Array, tuple[int, ...]]] = [(self.mass.log, ())] if self.mass else []
+        stored += zip(self.frame, [(self.d,), (self.d, self.d), (self.d,)], strict=True) if self.frame else []
+        if not all(value.shape == (self.count, *shape) and np.isfinite(value).all() for value, shape in stored):
+            raise ValueError(f"The {label} block's masses and frames must be finite, with one for each component.")
         self.family.check(self.params)
         return self
 
     def with_params(self, params: Params) -> Self:
-        return replace(self, params=params)
+        return replace(self, params=params, mass=None)
 
     def take(self, indices: Labels | list[int]) -> Self:
         """Some of the components."""
         params = {name: value if self.kinds[name].shared else value[indices] for name, value in self.params.items()}
-        return replace(self, params=params, count=len(indices))
+        mass = self.mass and Mass(self.mass.log[indices], self.mass.error[indices])
+        frame = self.frame and Frame(*(values[indices] for values in self.frame))
+        return replace(self, params=params, count=len(indices), mass=mass, frame=frame)
+
+    def concatenate(self, values: Params) -> Array:
+        """Values shaped as the parameters that can be learned, as one vector."""
+        return np.concatenate([np.empty(0), *(values[name].ravel() for name, kind in self.kinds.items() if kind.size)])
 
     def flatten(self) -> Array:
-        """The free coordinates of all that can be learned, as one vector."""
-        parts = [kind.free(self.params[name]).ravel() for name, kind in self.kinds.items() if kind.size]
-        return np.concatenate([np.empty(0), *parts])
+        """The free coordinates of all that can be learned."""
+        return self.concatenate({name: kind.free(self.params[name]) for name, kind in self.kinds.items()})
+
+    def pull(self, gradient: Params) -> Array:
+        """A gradient in the parameters, as one in the free coordinates."""
+        return self.concatenate({name: self.kinds[name].pull(self.params[name], by) for name, by in gradient.items()})
 
     def unflatten(self, free: Array) -> Self:
         """The inverse of `flatten`."""
@@ -113,8 +157,8 @@ class Block:
                 params[name], at = kind.constrain(free[at : at + old.size].reshape(old.shape)), at + old.size
         return self.with_params(params)
 
-    def log_density(self, X: Array) -> Array:
-        """Each component's log-density at each row, (n, count)."""
+    def raw_log_density(self, X: Array) -> Array:
+        """The family's log-density, (n, count), which may not be normalised."""
         values = np.asarray(self.family.log_density(self.params, X), dtype=float)
         if values.shape != (len(X), self.count) or not (values < np.inf).all():
             raise ValueError(
@@ -123,23 +167,109 @@ class Block:
             )
         return values
 
+    def log_density(self, X: Array) -> Array:
+        """Each component's log-density at each row, (n, count)."""
+        values = self.raw_log_density(X)
+        return values if self.family.normalised else values - self.log_mass
+
     def kernel(self, weights: Array) -> Kernel:
         """The fastest way that the family has to score rows."""
-        if self.family.offers(Family.kernel):
+        if self.family.normalised and self.family.offers(Family.kernel):
             return self.family.kernel(self.params, weights)
         return PlainKernel(self.log_density, weights)
 
+    def component(self, k: int) -> Callable[[Array], Array]:
+        """Component k's raw log-density."""
+        one = self.take([k])
+
+        def log_density(X: Array) -> Array:
+            with np.errstate(over="ignore", divide="ignore"):  # nodes reach far into the tails
+                return one.raw_log_density(X)[:, 0]
+
+        return log_density
+
+    @functools.cached_property
+    def targets(self) -> list[Target]:
+        """The components, as things to integrate or draw from."""
+        family, params = self.family, self.params
+        skews = None
+        if self.frame:
+            centres, scales, skews = self.frame
+        elif family.offers(Family.frame):
+            centres, scales = family.frame(params)
+        elif family.offers(Family.moments):
+            centres, scales = self.moments[0], np.linalg.cholesky(self.moments[1])
+        else:
+            centres, scales = np.zeros((self.count, self.d)), np.tile(np.eye(self.d), (self.count, 1, 1))
+        boxes, compiled = family.support(params), family.offers(Family.compiled_density)
+        return [
+            Target(
+                self.component(k),
+                centres[k],
+                scales[k],
+                None if boxes is None else boxes[k],
+                functools.partial(family.compiled_density, params, k) if compiled else None,
+                None if skews is None else skews[k],
+            )
+            for k in range(self.count)
+        ]
+
+    @functools.cached_property
+    def _focused(self) -> list[Target]:
+        return parallel_map(lambda target: estimate.focus(target, np.random.default_rng(0)), self.targets)
+
+    @property
+    def needs_frame(self) -> bool:
+        return not (self.family.offers(Family.frame) or self.family.offers(Family.moments))
+
+    def refocused(self) -> Self:
+        """With its remembered frame brought up to date."""
+        if self.d == 1 and not self.needs_frame:  # in one dimension a rough frame serves
+            return self
+        found = [(t.centre, t.scale, np.zeros(self.d) if t.skew is None else t.skew) for t in self._focused]
+        return replace(self, frame=Frame(*map(frozen, zip(*found, strict=True))))
+
+    def integrated(self, integrator: Integrator, rng: Rng) -> Self:
+        """With its normalising constants, or an error if one of them cannot be found to 1%."""
+        tasks = list(zip(self.targets, split(rng, self.count), strict=True))
+        integrals = parallel_map(lambda task: estimate.integrate(task[0], integrator, task[1]), tasks)
+        for k, integral in enumerate(integrals):
+            if not integral.error <= 0.005:
+                raise ValueError(
+                    f"The mass of {self.family.label} component {k} could not be found to 1% by the {integrator.label} "
+                    f"integrator: its standard error is {integral.error:.1%}. Use another integrator, more nodes, "
+                    "fewer columns or a simpler component."
+                )
+        return replace(self, mass=Mass(frozen([i.log_value for i in integrals]), frozen([i.error for i in integrals])))
+
+    @functools.cached_property
+    def log_mass(self) -> Array:
+        """The log of each component's integral before it is normalised."""
+        if self.family.normalised:
+            return np.zeros(self.count)
+        if self.mass is None:
+            return self.integrated(choose("integrator", "auto", self.d), np.random.default_rng(0)).log_mass
+        return self.mass.log
+
     def sample(self, labels: Labels, rng: Rng) -> Array:
-        """One draw from each of the labelled components."""
-        if not self.family.offers(Family.sample):
-            raise ValueError(f"The {self.family.label} family cannot draw. Give it a `sample` method.")
-        return self.family.sample(self.params, labels, rng)
+        """One draw from each of the labelled components; by Metropolis-Hastings if the family has no sampler."""
+        if self.family.offers(Family.sample):
+            return self.family.sample(self.params, labels, rng)
+        X = np.empty((len(labels), self.d))
+        for k in np.unique(labels):
+            X[labels == k] = chains.draw(self._focused[k], int((labels == k).sum()), rng)
+        return X
 
     @functools.cached_property
     def moments(self) -> tuple[Array, Array]:
-        """The components' means and covariances; from draws if the family has no formula."""
+        """The components' means and covariances; by importance sampling if the family has no formula."""
         if self.family.offers(Family.moments):
-            return self.family.moments(self.params)
-        rng = np.random.default_rng(0)
-        draws = [self.sample(np.full(100_000, k), rng) for k in range(self.count)]
-        return np.array([X.mean(axis=0) for X in draws]), np.array([np.atleast_2d(np.cov(X.T)) for X in draws])
+            means, covariances = self.family.moments(self.params)
+            return frozen(means), frozen(covariances)
+
+        def of(target: Target) -> tuple[Array, Array]:
+            nodes = proposal_nodes(target, 2**16, np.random.default_rng(0))
+            return estimate.moments(nodes.points, estimate.shares(estimate.log_terms(target, nodes)))
+
+        pairs = parallel_map(of, self._focused)
+        return frozen([mean for mean, _ in pairs]), frozen([covariance for _, covariance in pairs])

@@ -14,7 +14,7 @@ from mixframe.contracts.family import Family, Kernel
 from mixframe.contracts.parameters import Simplex
 from mixframe.contracts.registry import resolve
 from mixframe.data.arguments import as_rng, check_count
-from mixframe.data.rows import as_floats, chunks
+from mixframe.data.rows import Rows, as_floats, chunks
 from mixframe.data.table import as_table, check_cells, check_matrix, match_columns
 from mixframe.data.types import Array, Labels, Names, Seed
 from mixframe.data.workers import parallel_map
@@ -76,7 +76,7 @@ class Model:
         """The mixture of several models over the same columns."""
         shares = np.array(weights, dtype=float, ndmin=1)
         names = {model.columns for model in models} - {None}
-        if shares.shape != (len(models),) or len(names) > 1:
+        if not models or shares.shape != (len(models),) or len(names) > 1:
             raise ValueError("combine takes one weight for each model, and models with the same columns.")
         combined = np.concatenate([share * model.weights for share, model in zip(shares, models, strict=True)])
         model = cls(tuple(block for model in models for block in model.blocks), combined, next(iter(names), None))
@@ -103,6 +103,38 @@ class Model:
         return [slice(end - block.count, end) for block, end in zip(self.blocks, ends, strict=True)]
 
     @functools.cached_property
+    def free_spans(self) -> list[slice]:
+        """Where each block's coordinates are in `flatten`."""
+        edges = itertools.accumulate((block.n_free for block in self.blocks), initial=self.n_components)
+        return [slice(start, end) for start, end in itertools.pairwise(edges)]
+
+    @functools.cached_property
+    def workload(self) -> int:
+        """How many Gaussian components would cost as much to score."""
+        return round(sum(block.count * block.family.workload(self.d) for block in self.blocks))
+
+    @property
+    def pseudo_rows(self) -> Array:
+        """The prior on each component's weight."""
+        return np.concatenate([np.full(block.count, block.family.weight_prior) for block in self.blocks])
+
+    @property
+    def log_weight_prior(self) -> float:
+        return float(self.pseudo_rows @ np.log(np.maximum(self.n_components * self.weights, 1e-300)))
+
+    @functools.cached_property
+    def log_prior(self) -> float:
+        """What the priors add to the summed log-likelihood in a fit's objective."""
+        priors = [b.family.log_prior(b.params)[0] for b in self.blocks if b.family.offers(Family.log_prior)]
+        return self.log_weight_prior + sum(priors)
+
+    def anchored(self) -> Self:
+        """With priors that suit the present parameters."""
+        pairs = zip(self.blocks, self.spans, strict=True)
+        blocks = [replace(b, family=b.family.anchored(b.params, self.weights[span])) for b, span in pairs]
+        return replace(self, blocks=tuple(blocks))
+
+    @functools.cached_property
     def kernel(self) -> Kernel:
         """Scores chunks of float64 rows, with no checks."""
         weights = [self.weights[span] for span in self.spans]
@@ -126,10 +158,22 @@ class Model:
         """Each row's likeliest component, (n,)."""
         return self._answer(X, self.kernel.labels, dtype=np.intp)
 
+    def mean_logpdf(self, rows: Rows) -> float:
+        """The mean log-density of weighted rows."""
+
+        def work(X: Array, w: Array | None) -> Array:
+            values = np.empty(len(X))
+            self.kernel.logpdf(X, values)
+            return np.array([values.sum() if w is None else w @ values])
+
+        return float(rows.sum(work, self.workload)[0]) / rows.total
+
     def _answer(
         self, table: Any, write: Callable[[Array, Any], None], shape: tuple[int, ...] = (), dtype: type = float
     ) -> NDArray[Any]:
         X, names = as_table(table)
+        if X.ndim == 1 and self.d > 1 and hasattr(table, "keys"):  # a data frame's row
+            X, names = as_table({label: [table[label]] for label in table.keys()})  # noqa: SIM118
         if X.ndim < 2:
             X = X.reshape((-1, 1) if self.d == 1 else (1, -1))
         check_matrix(X)
@@ -143,7 +187,7 @@ class Model:
             check_cells(chunk, part.start, names)
             write(chunk if order is None else chunk[:, order], out[part])
 
-        parallel_map(work, chunks(len(X), self.n_components, self.d))
+        parallel_map(work, chunks(len(X), self.workload, self.d))
         return out
 
     def sample(self, n: int = 1, rng: Seed = None) -> Array:
@@ -184,10 +228,7 @@ class Model:
 
     def unflatten(self, free: Array) -> Self:
         """The inverse of `flatten`."""
-        at, blocks = self.n_components, []
-        for block in self.blocks:
-            blocks.append(block.unflatten(free[at : at + block.n_free]))
-            at += block.n_free
+        blocks = [block.unflatten(free[span]) for block, span in zip(self.blocks, self.free_spans, strict=True)]
         return replace(self, blocks=tuple(blocks), weights=Simplex().constrain(free[: self.n_components]))
 
     def summary(self) -> str:

@@ -1,17 +1,27 @@
 """The built-in plugins. They register through the same hooks as any others."""
 
-from mixframe.api import Family, Optimizer, Regularizer, hookimpl
+from mixframe.api import Family, Integrator, Optimizer, Regularizer, hookimpl
 from mixframe_plugins.families.gaussian import Gaussian
+from mixframe_plugins.families.neural import Neural
 from mixframe_plugins.families.uniform import Uniform
+from mixframe_plugins.integrators.metropolis import Metropolis
+from mixframe_plugins.integrators.quadrature import Quadrature
+from mixframe_plugins.integrators.sobol import Sobol
 from mixframe_plugins.optimizers.em import EM
+from mixframe_plugins.optimizers.gradient import Gradient
 from mixframe_plugins.regularizers.likelihood import Likelihood
 
-__all__ = ["EM", "Gaussian", "Likelihood", "Uniform"]
+__all__ = ["EM", "Gaussian", "Gradient", "Likelihood", "Metropolis", "Neural", "Quadrature", "Sobol", "Uniform"]
 
 
 @hookimpl
 def mixframe_families() -> list[type[Family]]:
-    return [Gaussian, Uniform]
+    return [Gaussian, Neural, Uniform]
+
+
+@hookimpl
+def mixframe_integrators() -> list[type[Integrator]]:
+    return [Metropolis, Quadrature, Sobol]
 
 
 @hookimpl
@@ -21,4 +31,4 @@ def mixframe_regularizers() -> list[type[Regularizer]]:
 
 @hookimpl
 def mixframe_optimizers() -> list[type[Optimizer]]:
-    return [EM]
+    return [EM, Gradient]

@@ -88,7 +88,8 @@ def test_starts_see_through_correlation(kind, seed):
 
 def test_a_small_far_group_in_a_large_table_is_found(kind):
     table = np.vstack([blobs(50_000, count=2), blobs(50, count=1) + 200])
-    assert_allclose(estimator(kind).fit(table).weights_.min(), 50 / len(table), rtol=0.01)
+    rows = 51 if kind == "Mixture" else 50  # the prior adds a pseudo-row to each weight
+    assert_allclose(estimator(kind).fit(table).weights_.min(), rows / len(table), rtol=0.01)
 
 
 def test_row_order_does_not_matter(kind):

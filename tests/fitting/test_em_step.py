@@ -73,8 +73,9 @@ def test_a_step_of_mixed_families_shares_the_rows_among_all_blocks():
     X, model = blobs(gap=2), mf.Model.combine([gaussians(), plain, box], [0.5, 0.3, 0.2])
     R = model.responsibilities(X)
     score, stepped = em_step(model, Rows(X))
-    assert_allclose(score, model.logpdf(X).mean())
-    assert_allclose(stepped.weights, R.mean(axis=0))
+    pseudo_rows = np.array([1, 1, 1, 0, 0])  # the Gaussians' prior on their weights
+    assert_allclose(score, (model.logpdf(X).sum() + pseudo_rows @ np.log(5 * model.weights)) / len(X))
+    assert_allclose(stepped.weights, (R.sum(axis=0) + pseudo_rows) / (len(X) + 3))
     means = np.vstack([stepped.blocks[0].params["means"], stepped.blocks[1].params["centres"]])
     assert_allclose(means, (R.T @ X / R.sum(axis=0)[:, None])[:4])
 

@@ -32,6 +32,22 @@ class Dense:
         """Expanded factors as (K, d, d)."""
         return expanded
 
+    def gradient(self, expanded: Array, counts: Array, firsts: Array, seconds: Array) -> tuple[Array, Array]:
+        """The log-likelihood's gradient in the means and the factors, from moments about the means."""
+        whiteners = np.linalg.inv(expanded)
+        seconds = np.tril(seconds) + np.tril(seconds, -1).mT
+        excess = whiteners @ seconds @ whiteners.mT - counts[:, None, None] * np.eye(firsts.shape[1])
+        by_factors = np.tril(whiteners.mT @ excess)
+        return (whiteners.mT @ (whiteners @ firsts[..., None]))[..., 0], by_factors.sum(
+            axis=0
+        ) if self.tied else by_factors
+
+    def curvature(self, counts: Array, information: Array) -> Array:
+        """That in the factors' free coordinates, from the information about the means, (K, d)."""
+        diagonal = np.eye(information.shape[1], dtype=bool)
+        each = np.where(diagonal, 2 * counts[:, None, None], information[:, :, None])
+        return each.sum(axis=0) if self.tied else each
+
     def factorise(self, covariances: Array) -> Array:
         try:
             factors = np.linalg.cholesky(covariances)
@@ -64,6 +80,13 @@ class Diagonal:
 
     def matrices(self, expanded: Array) -> Array:
         return Dense().diagonal(expanded)
+
+    def gradient(self, expanded: Array, counts: Array, firsts: Array, seconds: Array) -> tuple[Array, Array]:
+        by_factors = (seconds / expanded**2 - counts[:, None]) / expanded
+        return firsts / expanded**2, by_factors.sum(axis=1) if self.spherical else by_factors
+
+    def curvature(self, counts: Array, information: Array) -> Array:
+        return 2 * counts * information.shape[1] if self.spherical else 2 * counts[:, None] + 0 * information
 
     def factorise(self, covariances: Array) -> Array:
         if not (covariances > 0).all():

@@ -43,6 +43,7 @@ class Gaussian(Family):
     rounding: bool = True
     floor: float | None = None
     columns: Columns | None = field(default=None, compare=False, repr=False, kw_only=True)
+    anchor: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         check_choice("covariance", self.covariance, FORMS)
@@ -59,28 +60,57 @@ class Gaussian(Family):
         return {"means": Real((d,)), "factors": self.form.kind(d)}
 
     def prepare(self, columns: Columns) -> Self:
-        return replace(self, columns=columns)
+        return replace(self, columns=columns, anchor=None)
 
     def from_known(self, **values: Array) -> Params:
         if values.keys() != {"means", "covariances"} or values["means"].ndim != 2:
             raise ValueError("Gaussians are built from means, of shape (K, d), and covariances.")
-        return {"means": values["means"], "factors": self.form.factorise(values["covariances"])}
+        (count, d), covariances = values["means"].shape, values["covariances"]
+        kind = self.form.kind(d)
+        if covariances.shape != (shape := kind.shape if kind.shared else (count, *kind.shape)):
+            raise ValueError(f"{self.covariance} covariances must have shape {shape}; got {covariances.shape}.")
+        return {"means": values["means"], "factors": self.form.factorise(covariances)}
+
+    @property
+    def weight_prior(self) -> float:
+        return min(self.prior, 1.0)
+
+    def anchored(self, params: Params, weights: Array) -> Self:
+        """The pseudo-rows get the harmonic mean of the covariances, which leaves narrow components narrow."""
+        if not (self.prior and self.columns):
+            return self
+        whiteners = (
+            np.linalg.inv(self.form.matrices(self._expanded(params))) * np.sqrt(weights / weights.sum())[:, None, None]
+        )
+        root = np.linalg.inv(np.linalg.qr(whiteners.reshape(-1, whiteners.shape[2]), mode="r"))
+        pooled = root @ root.T
+        # Taking a share off each correlation keeps a table with more columns than rows from being flat.
+        share = min(1, (len(pooled) / self.columns.total) ** 2 + RIDGE)
+        pooled = (1 - share) * pooled + share * np.diag(pooled.diagonal())
+        return replace(
+            self, anchor=np.linalg.cholesky(pooled) if isinstance(self.form, Dense) else np.sqrt(pooled.diagonal())
+        )
+
+    def _each_column(self, variances: Array) -> Array:
+        """A sphere has one variance: that of the finest column that varies."""
+        if not (self.form.spherical and self.columns):
+            return variances
+        varying = variances[~self.columns.constant]
+        return np.full(len(variances), varying.min() if len(varying) else variances.min())
 
     def _noise(self, d: int) -> Array:
         """The variance of each column's rounding error."""
-        if not (self.rounding and self.columns):
-            return np.zeros(d)
-        noise = self.columns.step**2 / 12
-        return np.full(d, noise.min()) if self.form.spherical else noise
+        return self._each_column(self.columns.step**2 / 12) if self.rounding and self.columns else np.zeros(d)
 
     def _update(self, d: int) -> kernels.Update:
         floor = np.full(d, self.floor or 0.0)
         if self.floor is None and self.columns:
             size = np.maximum(-self.columns.low, self.columns.high)
-            floor = (1e-3 * self.columns.step) ** 2 + (1e-15 * size) ** 2
-            floor = np.full(d, floor.min()) if self.form.spherical else floor
-        ridge = RIDGE if self.floor is None else 0.0
-        return kernels.Update(floor + self._noise(d), self.form.tied, self.form.spherical, ridge, self.prior)
+            floor = self._each_column((1e-3 * self.columns.step) ** 2 + (1e-15 * size) ** 2)
+        form, ridge = self.form, RIDGE if self.floor is None else 0.0
+        return kernels.Update(
+            floor + self._noise(d), form.tied, form.spherical, ridge, self.anchor, self.prior, self.weight_prior
+        )
 
     def _ellipses(self, params: Params, weights: Array | None = None) -> kernels.Ellipses:
         count, d = params["means"].shape
@@ -98,10 +128,11 @@ class Gaussian(Family):
         means = X[0] + R.T @ (X - X[0]) / np.maximum(R.sum(axis=0), 1e-300)[:, None]
         ellipses = kernels.Ellipses(np.ones(len(means)), means, self.form.diagonal(self.columns.spread + 0 * means))
         sums = ellipses.moments(X, R)
-        if self.prior:  # it needs covariances to pull towards
-            pooled = kernels.Update(self.columns.step**2 / 12, True, False, RIDGE, 0)(ellipses, sums)[2]
-            ellipses = kernels.Ellipses(np.ones(len(means)), means, pooled)
-        return self._params(*self._update(X.shape[1])(ellipses, sums)[1:])
+        family = self
+        if self.prior and self.anchor is None:
+            pooled = kernels.Update(self._each_column(self.columns.step**2 / 12), True, self.form.spherical, RIDGE)
+            family = self.anchored(self._params(*pooled(ellipses, sums)[1:]), np.ones(len(means)))
+        return self._params(*family._update(X.shape[1])(ellipses, sums)[1:])
 
     def log_density(self, params: Params, X: Array) -> Array:
         out = np.empty((len(X), len(params["means"])))
@@ -135,11 +166,42 @@ class Gaussian(Family):
         iteration = kernels.EllipseIteration(ellipses, self._update(rows.d), gather, rows.total)
         return CompiledEM(iteration, ellipses.flatten(), unpack)
 
+    def _expanded(self, params: Params) -> Array:
+        return self.form.expand(params["factors"], *params["means"].shape)
+
+    def _precisions(self, params: Params) -> Array:
+        whiteners = np.linalg.inv(self.form.matrices(self._expanded(params)))
+        return np.asarray(whiteners.mT @ whiteners)
+
+    def pullback(self, params: Params, X: Array, R: Array) -> Params:
+        expanded, statistics = self._expanded(params), self.statistics(params, X, R)
+        seconds, firsts = statistics[: expanded.size].reshape(expanded.shape), statistics[expanded.size :]
+        by_means, by_factors = self.form.gradient(expanded, R.sum(axis=0), firsts.reshape(R.shape[1], -1), seconds)
+        return {"means": by_means, "factors": by_factors}
+
+    def log_prior(self, params: Params) -> tuple[float, Params]:
+        """Minus the divergence of each component from the pseudo-rows, as if it had their mean."""
+        if self.anchor is None:
+            return 0.0, {name: np.zeros(value.shape) for name, value in params.items()}
+        (count, d), expanded = params["means"].shape, self._expanded(params)
+        counts = np.full(count, self.prior / count if self.form.tied else self.prior)
+        dense = self.anchor.ndim == 2
+        whitened = np.linalg.solve(expanded, self.anchor) if dense else self.anchor / expanded
+        ratios = whitened.diagonal(0, 1, 2) if dense else whitened
+        divergences = ((whitened**2).reshape(count, -1).sum(axis=1) - d) / 2 - np.log(ratios).sum(axis=1)
+        seconds = np.multiply.outer(counts, self.anchor @ self.anchor.T if dense else self.anchor**2)
+        by_means, by_factors = self.form.gradient(expanded, counts, np.zeros((count, d)), seconds)
+        return float(-counts @ divergences), {"means": by_means, "factors": by_factors}
+
+    def curvature(self, params: Params, counts: Array) -> Params:
+        information = counts[:, None] * self._precisions(params).diagonal(0, 1, 2)
+        return {"means": information, "factors": self.form.curvature(counts, information)}
+
     def sample(self, params: Params, labels: Labels, rng: Rng) -> Array:
         draws = rng.standard_normal((len(labels), params["means"].shape[1]))
         self._ellipses(params).colour(labels, draws)
         return draws
 
     def moments(self, params: Params) -> tuple[Array, Array]:
-        factors = self.form.matrices(self.form.expand(params["factors"], *params["means"].shape))
+        factors = self.form.matrices(self._expanded(params))
         return params["means"], factors @ factors.mT

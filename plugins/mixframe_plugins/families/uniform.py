@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from mixframe.api import Array, Columns, Family, Fixed, Labels, Params, Real, Rng, Rows
+from mixframe.api import Array, Columns, Family, Fixed, Labels, Params, Real, Rng, Rows, check_number
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,12 @@ class Uniform(Family):
     high: float | Sequence[float] | None = None
     columns: Columns | None = field(default=None, compare=False, repr=False, kw_only=True)
 
+    def __post_init__(self) -> None:
+        for name in ("low", "high"):
+            if (edge := getattr(self, name)) is not None:
+                edges = tuple(check_number(name, value, -np.inf) for value in np.ravel(edge).tolist())
+                object.__setattr__(self, name, edges if np.ndim(edge) else edges[0])
+
     def parameters(self, d: int) -> dict[str, Real]:
         return {"low": Fixed((d,)), "high": Fixed((d,))}
 
@@ -28,16 +34,23 @@ class Uniform(Family):
         if not (params["low"] < params["high"]).all():
             raise ValueError(f"A uniform's low must be below its high; got {params['low'][0]} and {params['high'][0]}.")
 
-    def init(self, X: Array, R: Array, rng: Rng) -> Params:
-        columns = self.columns or Rows(X).columns
+    def corners(self, columns: Columns) -> Array:
+        """The box for a table, (2, d)."""
         # The extremes of n rows fall short of the true edges by about one gap.
         margin = np.maximum((columns.high - columns.low) / max(columns.total - 1, 1), columns.step / 2)
-        params = {}
-        for name, given, edge in [("low", self.low, columns.low - margin), ("high", self.high, columns.high + margin)]:
-            if given is not None and np.shape(given) not in [(), edge.shape]:
-                raise ValueError(f"A uniform's {name} must be one number, or one for each of the {len(edge)} columns.")
-            params[name] = np.full((R.shape[1], len(edge)), edge if given is None else given, dtype=float)
-        return params
+        corners = np.array([columns.low - margin, columns.high + margin])
+        for corner, name, given in zip(corners, ("low", "high"), (self.low, self.high), strict=True):
+            if given is not None and np.shape(given) not in [(), corner.shape]:
+                raise ValueError(f"A box's {name} must be one number, or one for each of the {len(corner)} columns.")
+            corner[:] = corner if given is None else given
+        return corners
+
+    def init(self, X: Array, R: Array, rng: Rng) -> Params:
+        low, high = self.corners(self.columns or Rows(X).columns)
+        return {"low": np.tile(low, (R.shape[1], 1)), "high": np.tile(high, (R.shape[1], 1))}
+
+    def support(self, params: Params) -> Array:
+        return np.stack([params["low"], params["high"]], axis=1)
 
     def log_density(self, params: Params, X: Array) -> Array:
         low, high = params["low"], params["high"]

@@ -1,0 +1,194 @@
+"""The objective per row and its gradient, as a function of a model's free coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mixframe.contracts.family import CompiledObjective, Family
+from mixframe.contracts.integrator import Nodes
+from mixframe.contracts.problem import Problem
+from mixframe.data.logs import log_sum_exp
+from mixframe.data.rows import Rows
+from mixframe.data.sampling import spread_indices
+from mixframe.data.types import Array, Rng
+from mixframe.model.block import Block, Mass
+from mixframe.model.gradients import Gradients
+from mixframe.model.model import Model
+
+ModelNodes = Sequence[Sequence[Nodes]]  # for each block, each component's nodes; none for a normalised block
+
+
+def training_rows(problem: Problem, model: Model, rng: Rng) -> Rows:
+    """The rows for numerical training: dequantised if a family that learns asks for it, yet inside the support."""
+    if not any(family.rounding and not family.is_fixed(model.d) for family in problem.families):
+        return problem.rows
+    rows = problem.rows.dequantised(rng)
+    boxes = [box for block in model.blocks if (box := block.family.support(block.params)) is not None]
+    if len(boxes) == len(model.blocks):
+        corners = np.concatenate(boxes)
+        np.clip(rows.X, corners[:, 0].min(axis=0), corners[:, 1].max(axis=0), out=rows.X)
+    return rows
+
+
+def draw_nodes(
+    model: Model, problem: Problem, rng: Rng, effort: float = 1, progress: float | None = None
+) -> ModelNodes:
+    """Fresh nodes for every component that needs them."""
+    return [
+        [] if block.family.normalised else [problem.integrator.nodes(t, rng, effort, progress) for t in block.targets]
+        for block in model.blocks
+    ]
+
+
+def with_masses(model: Model, nodes: ModelNodes) -> tuple[Model, list[list[Array]]]:
+    """The model normalised on these nodes, and each node's share of its component."""
+    blocks, node_shares = [], []
+    for block, own in zip(model.blocks, nodes, strict=True):
+        terms = [block.component(k)(each.points) + each.log_weights for k, each in enumerate(own)]
+        logs = np.array([log_sum_exp(each) for each in terms])
+        if not np.isfinite(logs).all():
+            raise ValueError(f"A {block.family.label} component has no mass at any of its nodes.")
+        node_shares.append([np.exp(each - log) for each, log in zip(terms, logs, strict=True)])
+        errors = np.sqrt([shares @ shares for shares in node_shares[-1]])  # as if the nodes were independent
+        blocks.append(replace(block, mass=Mass(logs, errors)) if own else block)
+    return replace(model, blocks=tuple(blocks)), node_shares
+
+
+class Objective:
+    """The mean log-likelihood with the families' priors, near `model`, on rows that weigh `total` in all.
+
+    A point is `model.flatten()`. With `logistic`, a weight is proportional to the sigmoid of its coordinate.
+    """
+
+    def __init__(self, problem: Problem, model: Model, total: float, logistic: bool = False) -> None:
+        self.problem, self.model, self.total, self.logistic = problem, model, total, logistic
+        X, w = problem.rows.sample.weighted()
+        X = X[spread_indices(len(X), w, 512)]
+        R = np.empty((len(X), model.n_components))
+        model.kernel.responsibilities(X, R)
+        self.gradients = [
+            Gradients(block, X, R[:, span]) for block, span in zip(model.blocks, model.spans, strict=True)
+        ]
+        self.compiled: CompiledObjective | None = None
+        block = model.blocks[0]
+        if len(model.blocks) == 1 and block.family.offers(Family.compiled_objective):
+            self.compiled = block.family.compiled_objective(block.params, total, logistic)
+
+    def point_of(self, model: Model) -> Array:
+        point = model.flatten()
+        if self.logistic:
+            half = np.maximum(model.weights / (2 * model.weights.max()), 1e-300)
+            point[: model.n_components] = np.log(half / (1 - half))
+        return point
+
+    def model_at(self, point: Array) -> Model:
+        count = self.model.n_components
+        if self.logistic:
+            point = np.concatenate([-np.logaddexp(0, -point[:count]), point[count:]])
+        return self.model.unflatten(point)
+
+    def scales(self, weights: Array) -> Array:
+        """For each coordinate, the step that changes the objective by about a half, if components had these weights."""
+        counts = weights * self.total + 1
+        spans = self.model.spans
+        parts = [gradients.curvature(counts[span]) for gradients, span in zip(self.gradients, spans, strict=True)]
+        return np.asarray(np.sqrt(self.total / np.concatenate([counts, *parts])))
+
+    def __call__(self, point: Array, rows: Rows, nodes: ModelNodes, R: Array | None = None) -> tuple[float, Array]:
+        """The value and gradient on these rows. With responsibilities R, those of EM's expected log-likelihood."""
+        if self.compiled and R is None:
+            return self.compiled(point, rows, nodes[0])
+        model, node_shares = with_masses(self.model_at(point), nodes)
+        if R is None:
+            sums = rows.sum(lambda X, w: self._sums(model, X, w, None), model.workload)
+        else:
+            sums = self._sums(model, rows.chunk()[0], None, R)
+        sums /= rows.total
+        value, counts, gradient = sums[0], sums[1 : 1 + model.n_components].copy(), sums[1:]
+        value += model.log_weight_prior / self.total
+        pseudo = model.pseudo_rows / self.total
+        gradient[: len(counts)] += pseudo - (1 + pseudo.sum()) * model.weights
+        if self.logistic:
+            gradient[: len(counts)] *= np.exp(-np.logaddexp(0, point[: len(counts)]))
+        for i, (block, span, free) in enumerate(zip(model.blocks, model.spans, model.free_spans, strict=True)):
+            prior, by_prior = self.gradients[i].prior(block)
+            value += prior / self.total
+            gradient[free] += by_prior / self.total
+            if nodes[i]:
+                penalty, by_log_mass = _mass_penalty(block)
+                value -= penalty
+                for k, slope in enumerate(-counts[span] - by_log_mass):
+                    gradient[free] += self.gradients[i].node_pullback(
+                        block, k, nodes[i][k].points, slope * node_shares[i][k]
+                    )
+        return float(value), gradient
+
+    def regularity(self, model: Model) -> float:
+        """All of a normalised model's objective but the log-likelihood."""
+        return model.log_prior / self.total - sum(_mass_penalty(block)[0] for block in model.blocks)
+
+    def _sums(self, model: Model, X: Array, w: Array | None, R: Array | None) -> Array:
+        """[value, counts, the gradient of each block with its normaliser held]."""
+        joint = np.empty((len(X), model.n_components))
+        model.kernel.log_joint(X, joint)
+        np.maximum(joint, -1e300, out=joint)
+        if R is None:
+            total, w = log_sum_exp(joint), np.ones(len(X)) if w is None else w
+            value, R = float(w @ total), np.exp(joint - total[:, None]) * w[:, None]
+        else:
+            value = float(np.vdot(R, joint))
+        R = np.where(1e-12 * R.max(initial=0) < R, R, 0)
+        pulled = [
+            gradients.pullback(block, X, R[:, span])
+            for gradients, block, span in zip(self.gradients, model.blocks, model.spans, strict=True)
+        ]
+        return np.concatenate([[value], R.sum(axis=0), *pulled])
+
+    def ascend(self, point: Array, rates: Array, X: Array, nodes: ModelNodes) -> Array:
+        """One plain gradient step for each row in turn."""
+        if self.compiled:
+            return self.compiled.ascend(point, rates, X, nodes[0])
+        for row in X:
+            point = point + rates * self(point, Rows(row[None]), nodes)[1]
+        return point
+
+    def maximise(
+        self, point: Array, scales: Array, steps: int, rows: Rows, nodes: ModelNodes, R: Array | None = None
+    ) -> tuple[Array, float]:
+        """Up to `steps` of L-BFGS: the new point, and the gain per step. A scale of zero holds its coordinate."""
+        from scipy import optimize
+
+        values: list[float] = []
+        best = point
+
+        def loss(move: Array) -> tuple[float, Array]:
+            nonlocal best
+            trial = point + scales * move
+            try:
+                with np.errstate(all="ignore"):
+                    value, gradient = self(trial, rows, nodes, R)
+            except ValueError:
+                if not values:
+                    raise
+                value = -np.inf
+            if not (np.isfinite(value) and np.isfinite(gradient).all()):
+                if not values:
+                    raise ValueError("The objective or its gradient is not finite at the start.")
+                return 10.0 - values[0], np.zeros(len(move))  # a wall, from which the line search backs off
+            if not values or value > values[-1]:
+                values.append(value)
+                best = trial
+            return -value, -scales * gradient
+
+        options = {"maxiter": steps, "maxfun": 3 * steps, "ftol": 1e-13, "gtol": 1e-9}
+        optimize.minimize(loss, np.zeros(len(point)), jac=True, method="L-BFGS-B", options=options)  # type: ignore[call-overload]
+        return best, (values[-1] - values[0]) / steps
+
+
+def _mass_penalty(block: Block) -> tuple[float, Array]:
+    """The soft unit-integral constraint, and its derivative in each log-mass."""
+    if not block.family.rho:
+        return 0.0, np.zeros(block.count)
+    mass = np.exp(block.log_mass)
+    return block.family.rho / 2 * float((1 - mass) @ (1 - mass)), block.family.rho * (mass - 1) * mass

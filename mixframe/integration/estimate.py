@@ -1,0 +1,115 @@
+"""Finds where a target's mass lies, and integrates it to a stated error."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mixframe.contracts.integrator import Integrator, Nodes, Target
+from mixframe.data.logs import log_sum_exp
+from mixframe.data.types import Array, Rng
+from mixframe.integration.proposal import proposal_nodes
+
+REPLICATES = 12
+EFFORTS = (8, 32, 128, 512)
+
+
+@dataclass(frozen=True)
+class Integral:
+    """The log of an integral, its standard error (so a relative one), and what the integrator reports."""
+
+    log_value: float
+    error: float
+    diagnostics: Mapping[str, float]
+
+    @property
+    def value(self) -> float:
+        return math.exp(self.log_value)
+
+
+def log_terms(target: Target, nodes: Nodes) -> Array:
+    """The log of each node's share of the integral."""
+    return target.log_density(nodes.points) + nodes.log_weights
+
+
+def shares(terms: Array) -> Array:
+    """The terms as shares that sum to one."""
+    return np.exp(terms - log_sum_exp(terms))
+
+
+def effective_size(shares: Array) -> float:
+    return float(1 / (shares @ shares))
+
+
+def moments(points: Array, shares: Array) -> tuple[Array, Array]:
+    """The weighted mean and covariance."""
+    mean = points[0] + shares @ (points - points[0])
+    return mean, (points - mean).T * shares @ (points - mean)
+
+
+def focus(target: Target, rng: Rng) -> Target:
+    """The target with the centre and scale that its mass really has, found by repeated importance sampling."""
+    best, most, elite = target, 0.0, 16 + 8 * target.d
+    for _ in range(60):
+        nodes = proposal_nodes(target, max(2048, 32 * elite), rng)
+        terms = log_terms(target, nodes)
+        if (terms > -np.inf).sum() < elite:
+            target = _towards_support(target, nodes.points[terms > -np.inf])
+            continue
+        size = effective_size(shares(terms))
+        if size > len(terms) / (2 + target.d / 8):
+            return target
+        if most > 2 * elite and size < 1.1 * most:
+            return target if size > most else best
+        best, most = (target, size) if size > most else (best, most)
+        if size < elite:  # too few nodes matter to give moments: treat the best ones alike
+            terms = np.minimum(terms, np.partition(terms, -elite)[-elite])
+        target = _matched(target, nodes.points, shares(terms))
+    return best
+
+
+def _matched(target: Target, points: Array, weights: Array) -> Target:
+    """The frame that has the points' moments, with its axes turned as little as possible."""
+    Z, size = (points - target.centre) @ np.linalg.inv(target.scale).T, effective_size(weights)
+    mean, covariance = moments(Z, weights)
+    trust = size / (size + 2 * target.d)  # correlations and skews from few nodes are mostly noise
+    values, axes = np.linalg.eigh(trust * covariance + (1 - trust) * np.diag(covariance.diagonal()))
+    roots = np.sqrt(np.maximum(values, 1e-3))
+    U = (Z - mean) @ (axes / roots @ axes.T)
+    skew = np.clip(0.65 * size / (size + 50) * (weights @ (U * U * U)), -0.75, 0.75)
+    return replace(
+        target, centre=target.centre + target.scale @ mean, scale=target.scale @ (axes * roots @ axes.T), skew=skew
+    )
+
+
+def _towards_support(target: Target, found: Array) -> Target:
+    """Close in on the few nodes that had any density, or else on the box, or else look wider."""
+    if len(found):
+        return replace(target, centre=found[len(found) // 2], scale=target.scale / 2)
+    if target.box is None:
+        return replace(target, scale=target.scale * 4)
+    spread = np.minimum(np.linalg.norm(target.scale, axis=1), (target.box[1] - target.box[0]) / 4)
+    return replace(
+        target, centre=np.clip(target.centre, target.box[0] + spread, target.box[1] - spread), scale=np.diag(spread)
+    )
+
+
+def integrate(target: Target, integrator: Integrator, rng: Rng, goal: float | None = None) -> Integral:
+    """Add nodes until independent estimates agree to the relative standard error `goal`, or effort runs out."""
+    goal = goal or (2e-4 if target.d == 1 else 2e-3 if target.d <= 10 else 4e-3)
+    target = focus(target, rng)
+    for effort in EFFORTS:
+        logs, reports = np.empty(REPLICATES), []
+        for i in range(REPLICATES):
+            nodes = integrator.nodes(target, rng, effort)
+            terms = log_terms(target, nodes)
+            logs[i] = log_sum_exp(terms)
+            if not np.isfinite(logs[i]):
+                return Integral(float(logs[i]), math.inf, {})
+            reports.append({"nodes": len(terms), "effective_size": effective_size(shares(terms)), **nodes.diagnostics})
+        error = float(shares(logs).std(ddof=1) * math.sqrt(REPLICATES))
+        if error < goal:
+            break
+    diagnostics = {name: float(np.mean([report[name] for report in reports])) for name in reports[0]}
+    return Integral(float(log_sum_exp(logs)) - math.log(REPLICATES), error, diagnostics)

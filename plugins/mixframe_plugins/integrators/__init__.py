@@ -1,0 +1,1 @@
+"""Ways to integrate over a component."""

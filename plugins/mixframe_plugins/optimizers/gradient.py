@@ -1,0 +1,206 @@
+"""Gradient ascent on any family: L-BFGS, minibatch Adam, or one row at a time."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mixframe.api import (
+    Array,
+    Model,
+    Objective,
+    Optimizer,
+    Problem,
+    Rng,
+    Rows,
+    State,
+    check_choice,
+    check_count,
+    check_number,
+    draw_nodes,
+    roughly_normalised,
+    spread_indices,
+    training_rows,
+)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A method's defaults: rounds, steps in a round, and learning rate."""
+
+    rounds: int
+    steps: int
+    rate: float
+
+
+SCHEDULES = {"lbfgs": Schedule(30, 20, 1), "adam": Schedule(16, 25, 0.02), "online": Schedule(20, 1000, 0.005)}
+DOUBT = 0.07  # a round whose masses are less sure than this is hiding mass from the nodes
+RESOLUTION = 5e-4  # the least gain per row that integrals on a round's nodes can show
+SETBACK = 0.5  # a round that loses this much per row has diverged
+
+
+@dataclass(frozen=True)
+class Run:
+    """What lasts from round to round. `model` is the one at `point`; the state holds the best one."""
+
+    objective: Objective
+    method: str
+    schedule: Schedule
+    rows: Rows
+    held: Rows | None
+    point: Array
+    model: Model
+    best: float
+    moments: tuple[Array, Array, int]
+    round: int = 0
+    waited: int = 0
+
+
+@dataclass(frozen=True)
+class Gradient(Optimizer):
+    """Climbs the objective in rounds, each of which the fit loop counts as one iteration, and keeps the best round.
+
+    method: "lbfgs", "adam" or "online". "auto" takes L-BFGS unless integrals in several dimensions make noise.
+    rounds, steps, rate: how many rounds, the steps in each, and the learning rate; None for the method's own.
+        With no integrals to take, L-BFGS runs until it converges.
+    batch: the rows in one step of Adam.
+    holdout: the share of rows that judge the rounds instead of training; `patience` idle rounds end the fit.
+    mixing: "softmax", or "sigmoid" for weights proportional to sigmoids, as in Trentin's equation 4.
+    """
+
+    name = "gradient"
+    method: str = "auto"
+    rounds: int | None = None
+    steps: int | None = None
+    rate: float | None = None
+    batch: int = 512
+    holdout: float = 0.0
+    patience: int = 6
+    mixing: str = "softmax"
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, ("auto", *SCHEDULES))
+        check_choice("mixing", self.mixing, ("softmax", "sigmoid"))
+        check_number("holdout", self.holdout, 0, 0.9)
+        for option in ("rounds", "steps", "batch", "patience"):
+            if getattr(self, option) is not None:
+                check_count(option, getattr(self, option))
+        if self.rate is not None:
+            check_number("rate", self.rate, 1e-300)
+
+    def preference(self, problem: Problem) -> float:
+        return 1
+
+    def start(self, problem: Problem, model: Model, rng: Rng) -> State:
+        exact = all(family.normalised for family in problem.families)
+        method = self.method if self.method != "auto" else "lbfgs" if exact or model.d == 1 else "adam"
+        default = SCHEDULES[method]
+        rounds = self.rounds or (10**9 if exact and method == "lbfgs" else default.rounds)
+        schedule = Schedule(rounds, self.steps or default.steps, self.rate or default.rate)
+        rows, held = _hold_out(training_rows(problem, model, rng), self.holdout, rng)
+        model = roughly_normalised(model, problem)
+        objective = Objective(problem, model, rows.total, self.mixing == "sigmoid")
+        point = objective.point_of(model)
+        run = Run(objective, method, schedule, rows, held, point, model, -math.inf, (0 * point, 0 * point, 0))
+        return State(model, memory=replace(run, best=_judge(run, model)))
+
+    def step(self, problem: Problem, state: State, rng: Rng, limit: int) -> State:
+        run: Run = state.memory
+        try:
+            with np.errstate(all="ignore"):
+                moved, gain = {"lbfgs": self._lbfgs, "adam": self._adam, "online": self._online}[run.method](run, rng)
+                model = roughly_normalised(_framed(run.objective.model_at(moved.point), run.model), problem)
+                score = (
+                    _judge(run, model) if _doubt(model) <= max(DOUBT, 2 * _doubt(run.objective.model)) else -math.inf
+                )
+        except ValueError:
+            if run.method == "lbfgs":
+                raise
+            score = -math.inf
+        if run.method == "lbfgs" and any(block.mass for block in run.model.blocks):
+            gain = score - run.best - RESOLUTION  # the gain within a round is partly a fit to its nodes
+        if score > run.best:
+            state, run = replace(state, model=model), replace(moved, model=model, best=score, waited=0)
+        elif score > run.best - SETBACK:
+            run = replace(moved, model=model, waited=run.waited + 1)
+        elif run.schedule.rate < SCHEDULES[run.method].rate / 50:
+            if state.model is run.objective.model:
+                raise ValueError("Gradient training diverges at every learning rate. Check the family's gradient.")
+            return State(state.model, [run.best], -math.inf, run)
+        else:  # diverged: return to the best model, and take the round again more gently
+            gentler = replace(run.schedule, rate=run.schedule.rate / 4)
+            point = run.objective.point_of(state.model)
+            run = replace(run, point=point, model=state.model, schedule=gentler, moments=(0 * point, 0 * point, 0))
+            return State(state.model, [run.best], math.inf, run)
+        finished = run.round + 1 >= run.schedule.rounds or (run.held is not None and run.waited >= self.patience)
+        return State(state.model, [run.best], -math.inf if finished else gain, replace(run, round=run.round + 1))
+
+    def _lbfgs(self, run: Run, rng: Rng) -> tuple[Run, float]:
+        objective, model = run.objective, run.model
+        nodes = draw_nodes(model, objective.problem, rng, 1 if model.d == 1 else 8, run.round / run.schedule.rounds)
+        steps = math.ceil(run.schedule.steps * min(run.schedule.rate, 1))
+        point, gain = objective.maximise(run.point, objective.scales(model.weights), steps, run.rows, nodes)
+        return replace(run, point=point), gain
+
+    def _adam(self, run: Run, rng: Rng) -> tuple[Run, float]:
+        objective, schedule, point, (mean, square, done) = run.objective, run.schedule, run.point, run.moments
+        scales = _even_scales(run)
+        for i, batch in enumerate(_batches(run.rows, schedule.steps, self.batch, rng)):
+            progress = (run.round + i / schedule.steps) / schedule.rounds
+            nodes = draw_nodes(run.model, objective.problem, rng, progress=progress)
+            gradient = scales * objective(point, batch, nodes)[1]
+            mean, square, done = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2, done + 1
+            direction = mean / (1 - 0.9**done) / (np.sqrt(square / (1 - 0.99**done)) + 1e-8)
+            point = point + schedule.rate * _decay(progress) * scales * direction
+        return replace(run, point=point, moments=(mean, square, done)), math.inf
+
+    def _online(self, run: Run, rng: Rng) -> tuple[Run, float]:
+        progress = run.round / run.schedule.rounds
+        nodes = draw_nodes(run.model, run.objective.problem, rng, progress=progress)
+        (batch,) = _batches(run.rows, 1, run.schedule.steps, rng)
+        rates = run.schedule.rate * _decay(progress) * _even_scales(run) ** 2
+        return replace(run, point=run.objective.ascend(run.point, rates, batch.X, nodes)), math.inf
+
+
+def _framed(model: Model, last: Model) -> Model:
+    """With the frames that the last round found."""
+    pairs = zip(model.blocks, last.blocks, strict=True)
+    return replace(model, blocks=tuple(replace(block, frame=old.frame) for block, old in pairs))
+
+
+def _doubt(model: Model) -> float:
+    return max((float(block.mass.error.max()) for block in model.blocks if block.mass), default=0)
+
+
+def _decay(progress: float) -> float:
+    """Full speed for the first half, then down to nothing."""
+    return min(1, 2 * (1 - progress))
+
+
+def _even_scales(run: Run) -> Array:
+    """Steps that move one component's log-density by about one, whatever its weight."""
+    count = run.model.n_components
+    return np.asarray(run.objective.scales(np.full(count, 1 / count)) / math.sqrt(count))
+
+
+def _batches(rows: Rows, count: int, size: int, rng: Rng) -> list[Rows]:
+    """Batches that together hold each row in proportion to its weight, as nearly as can be."""
+    picked = rng.permutation(spread_indices(rows.n, rows.weights, count * size, rng.random()))
+    return [Rows(X) for X in np.asarray(rows.X[picked], dtype=float).reshape(count, size, -1)]
+
+
+def _hold_out(rows: Rows, share: float, rng: Rng) -> tuple[Rows, Rows | None]:
+    if not share:
+        return rows, None
+    X, w = rows.weighted()
+    held = rng.permutation(len(X)) < math.ceil(share * len(X))
+    if held.all():
+        raise ValueError(f"holdout={share} leaves none of the {len(X)} rows to train on. Lower it.")
+    return Rows(X[~held], w[~held]), Rows(X[held], w[held])
+
+
+def _judge(run: Run, model: Model) -> float:
+    """The held-out log-likelihood per row if there are such rows, and otherwise the objective."""
+    if run.held is not None:
+        return model.mean_logpdf(run.held)
+    return model.mean_logpdf(run.rows) + run.objective.regularity(model)
