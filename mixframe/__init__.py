@@ -18,20 +18,26 @@ if TYPE_CHECKING:
     from mixframe.estimators import GaussianMixture as GaussianMixture
     from mixframe.estimators import Mixture as Mixture
     from mixframe_plugins import EM as EM
+    from mixframe_plugins import Entropy as Entropy
+    from mixframe_plugins import Evolution as Evolution
     from mixframe_plugins import Gaussian as Gaussian
     from mixframe_plugins import Gradient as Gradient
     from mixframe_plugins import Likelihood as Likelihood
     from mixframe_plugins import Metropolis as Metropolis
     from mixframe_plugins import Neural as Neural
+    from mixframe_plugins import Noise as Noise
     from mixframe_plugins import Quadrature as Quadrature
+    from mixframe_plugins import Roughness as Roughness
     from mixframe_plugins import Sobol as Sobol
+    from mixframe_plugins import SplitMerge as SplitMerge
     from mixframe_plugins import Uniform as Uniform
 
 # Names load on first use, so that importing the package costs nothing.
 _HOMES = {
     "mixframe.api": "Block Model hookimpl info load register registered threads",
     "mixframe.estimators": "CollapseWarning GaussianMixture Mixture",
-    "mixframe_plugins": "EM Gaussian Gradient Likelihood Metropolis Neural Quadrature Sobol Uniform",
+    "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
+    "Roughness Sobol SplitMerge Uniform",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_HOME_OF)

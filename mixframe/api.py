@@ -9,24 +9,27 @@ from mixframe.contracts.optimizer import Optimizer, State
 from mixframe.contracts.parameters import Cholesky, Fixed, Positive, Real, Simplex
 from mixframe.contracts.plugin import Plugin
 from mixframe.contracts.problem import Part, Problem
-from mixframe.contracts.registry import register, registered, resolve
-from mixframe.contracts.regularizer import Regularizer
-from mixframe.data.arguments import check_choice, check_count, check_number
+from mixframe.contracts.registry import choose, register, registered, resolve
+from mixframe.contracts.regularizer import Regularizer, Situation, Slope
+from mixframe.data.arguments import check_choice, check_count, check_number, is_auto, split
 from mixframe.data.columns import Columns
 from mixframe.data.logs import log_sum_exp
 from mixframe.data.rows import Rows, row_cost
 from mixframe.data.sampling import spread_indices
 from mixframe.data.types import Array, Labels, Params, Rng
 from mixframe.data.workers import parallel_map, thread_count, threads
+from mixframe.fitting.criterion import criterion, has_exact_steps, likelihood, perturbed, training_rows
 from mixframe.fitting.em_step import em_map, em_step, has_m_step, responsibilities, run_em
-from mixframe.fitting.loop import Fit, Refusal, Step, fit
+from mixframe.fitting.loop import Fit, Refusal, Step, climb, fit, improve
 from mixframe.fitting.normalise import roughly_normalised
-from mixframe.fitting.objective import ModelNodes, Objective, draw_nodes, training_rows
+from mixframe.fitting.objective import ModelNodes, Objective, draw_nodes
+from mixframe.fitting.start import best_start, block_from_shares
 from mixframe.integration.chains import run_chains
 from mixframe.integration.estimate import Integral, integrate, moments
 from mixframe.integration.proposal import log_proposal, proposal_nodes
 from mixframe.model.block import Block
 from mixframe.model.model import Model, load
+from mixframe.model.nodes import mixture_nodes
 
 __all__ = [
     "Array",
@@ -58,27 +61,40 @@ __all__ = [
     "Rng",
     "Rows",
     "Simplex",
+    "Situation",
+    "Slope",
     "State",
     "Step",
     "Sweep",
     "Target",
+    "best_start",
+    "block_from_shares",
     "check_choice",
     "check_count",
     "check_number",
+    "choose",
+    "climb",
+    "criterion",
     "draw_nodes",
     "em_map",
     "em_step",
     "fit",
+    "has_exact_steps",
     "has_m_step",
     "hookimpl",
+    "improve",
     "info",
     "integrate",
+    "is_auto",
     "kernels",
+    "likelihood",
     "load",
     "log_proposal",
     "log_sum_exp",
+    "mixture_nodes",
     "moments",
     "parallel_map",
+    "perturbed",
     "proposal_nodes",
     "register",
     "registered",
@@ -88,6 +104,7 @@ __all__ = [
     "row_cost",
     "run_chains",
     "run_em",
+    "split",
     "spread_indices",
     "thread_count",
     "threads",

@@ -68,6 +68,7 @@ class Family(Plugin, ABC):
 
     kind: ClassVar[str] = "family"
     normalised = True  # if False, the core divides each component by its integral
+    bounded = False  # if True, `support` gives a box
     rho = 0.0  # and, in training, charges rho / 2 * (1 - integral)^2 a row
     rounding = True  # whether numerical training spreads each value over the interval that rounds to it
 
@@ -87,8 +88,11 @@ class Family(Plugin, ABC):
         """A copy that knows what it needs of the table. Keep that in fields with `compare=False`."""
         return self
 
-    def anchored(self, params: Params, weights: Array) -> Self:
-        """A copy whose prior suits these parameters. It is held fixed while a fit climbs."""
+    def anchored(self, params: Params, weights: Array, broad: bool = False) -> Self:
+        """A copy whose prior suits these parameters. It is held fixed while a fit climbs.
+
+        A `broad` prior keeps every component about as wide as a typical one.
+        """
         return self
 
     @property
@@ -103,6 +107,10 @@ class Family(Plugin, ABC):
     def workload(self, d: int) -> float:
         """The cost of one component beside a Gaussian's. It only decides how work is shared among threads."""
         return 1
+
+    def complexity(self, d: int) -> float:
+        """How many parameters a search charges one component for: fewer than it has, if a prior holds them."""
+        return sum(kind.size for kind in self.parameters(d).values() if not kind.shared)
 
     def support(self, params: Params) -> Array | None:
         """The lowest and highest corner of each component's support, (K, 2, d); None for all of space."""
@@ -173,6 +181,16 @@ class Family(Plugin, ABC):
     @optional(parameters)
     def curvature(self, params: Params, counts: Array) -> Params:
         """Roughly minus the objective's second derivative in each free coordinate, if components own these rows."""
+        raise NotImplementedError
+
+    @optional(log_density, refit, update)
+    def blurred(self, variances: Array) -> Self:
+        """A copy whose EM step takes each row as a cloud with these further variances."""
+        raise NotImplementedError
+
+    @optional(log_density)
+    def roughness(self, params: Params, weights: Array, units: Array) -> tuple[float, Array, Params]:
+        """The mixture's integrated squared Hessian in these units, and its gradient in the weights and parameters."""
         raise NotImplementedError
 
     @optional(log_density)

@@ -39,10 +39,19 @@ class Optimizer(Plugin, ABC):
     """Two pure functions. Restarts, stopping, history and progress belong to the fit loop."""
 
     kind: ClassVar[str] = "optimizer"
+    searches = False  # if True, it chooses the number of components, and ranks by any regularizer
 
     def preference(self, problem: "Problem") -> float | None:
         """How well it suits the problem. "auto" takes the highest, and never one that answers None."""
         return None
+
+    def around(self, local: "Optimizer") -> "Optimizer":
+        """For a search: the same, with this optimizer improving its candidates."""
+        raise NotImplementedError
+
+    def uses_m_step(self, problem: "Problem") -> bool:
+        """Whether it would fit by the families' own M-steps, which can then take noise in closed form."""
+        return False
 
     def start(self, problem: "Problem", model: "Model", rng: Rng) -> State:
         """The state before the first step."""

@@ -15,7 +15,7 @@ from mixframe.contracts.integrator import Integrator
 from mixframe.contracts.optimizer import Optimizer
 from mixframe.contracts.plugin import Plugin
 from mixframe.contracts.regularizer import Regularizer
-from mixframe.data.arguments import check_choice
+from mixframe.data.arguments import check_choice, is_auto
 
 Provider = TypeVar("Provider")
 
@@ -122,7 +122,7 @@ def resolve(kind: str, choice: object) -> Any:
 
 def choose(kind: str, choice: object, situation: object) -> Any:
     """The named or given optimizer or integrator; for "auto", the one that most prefers the situation."""
-    if not (isinstance(choice, str) and choice == "auto"):
+    if not is_auto(choice):
         return resolve(kind, choice)
     plugins = [
         cls()

@@ -31,6 +31,10 @@ def check_choice(name: str, value: Any, choices: Collection[object]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
+def is_auto(setting: object) -> bool:
+    return isinstance(setting, str) and setting == "auto"
+
+
 def as_rng(seed: Seed, name: str = "rng") -> Rng:
     """A generator from a seed, a generator or a legacy RandomState, which is advanced."""
     if isinstance(seed, np.random.RandomState):

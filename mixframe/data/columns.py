@@ -17,7 +17,9 @@ class Columns:
     """One value for each column. All of them follow a change of units.
 
     `step` is the gap between neighbouring values: the recording unit of rounded data, and tiny otherwise.
+    `rounded` says whether the values lie on a grid of that step, so that ties can be chance.
     `spread` is the standard deviation, but never zero. `total` is the table's weight in rows.
+    `atoms` are the (column, value) pairs that far more rows hold than rounding explains, as zeros often are.
     """
 
     low: Array
@@ -25,7 +27,9 @@ class Columns:
     centre: Array
     spread: Array
     step: Array
+    rounded: NDArray[np.bool_]
     total: float
+    atoms: tuple[tuple[int, float], ...]
 
     @property
     def constant(self) -> NDArray[np.bool_]:
@@ -47,20 +51,36 @@ def describe(X: Array, w: Array, total: float, names: Names) -> Columns:
             f"The values in {column_label(int(j), names)} reach {size[j]:.3g}, outside the limits of "
             f"{1 / LARGEST:g} to {LARGEST:g} in size. Rescale the column, or drop rows that hold a marker value."
         )
-    step = np.array([_step(column, magnitude) for column, magnitude in zip(ordered, size, strict=True)])
+    step, on_grid = np.array([_grid(column, magnitude) for column, magnitude in zip(ordered, size, strict=True)]).T
+    atoms = tuple((j, atom) for j in range(len(step)) for atom in _atoms(values[j], ordered[j], w))
     share = w / w.sum()
     values -= low[:, None]
     offset = values @ share
     values -= offset[:, None]
     spread = np.sqrt(np.square(values, out=values) @ share)
-    return Columns(low, high, low + offset, np.maximum(spread, step / 4), step, total)
+    return Columns(low, high, low + offset, np.maximum(spread, step / 4), step, on_grid > 0.2, total, atoms)
 
 
-def _step(ordered: Array, size: float) -> float:
+def _grid(ordered: Array, size: float) -> tuple[float, float]:
+    """The step, and the share of the gaps between neighbouring values that are one step."""
     gaps = ordered[1:] - ordered[:-1]
     noise = 4 * EPSILON * np.maximum(-ordered[:-1], ordered[1:])
     gaps = gaps[gaps > noise]
     if not len(gaps):
-        return 1e-5 * (size or 1)  # a constant has no scale but its own size
+        return 1e-5 * (size or 1), 1  # a constant has no scale but its own size
     quartile = (len(gaps) - 1) // 4  # not the smallest gap, which one stray value would set
-    return max(float(np.partition(gaps, quartile)[quartile]), 1e-30 * size)
+    step = max(float(np.partition(gaps, quartile)[quartile]), 1e-30 * size)
+    return step, np.count_nonzero(abs(gaps - step) < 0.02 * step) / len(gaps)
+
+
+def _atoms(column: Array, ordered: Array, w: Array) -> list[float]:
+    firsts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
+    if w.min() == w.max():
+        masses = np.diff(firsts, append=len(column)).astype(float)
+    elif w.max() < 5 * w.min() and len(firsts) == len(column):
+        return []
+    else:
+        masses = np.add.reduceat(w[np.argsort(column)], firsts)
+    beside = np.maximum(np.r_[0, masses[:-1]], np.r_[masses[1:], 0])
+    heavy = np.flatnonzero((masses > 4 * beside) & (masses > 0.005 * masses.sum()))
+    return [float(ordered[firsts[i]]) for i in heavy if masses[i] > 4 * np.median(masses)]

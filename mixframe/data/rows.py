@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mixframe._ext import kernels
 from mixframe.data.columns import Columns, describe
-from mixframe.data.sampling import distinct, spread_indices
+from mixframe.data.sampling import copies, distinct, spread_indices
 from mixframe.data.table import MAX_COLUMNS, as_table, as_weights, check_cells, check_matrix
 from mixframe.data.types import Array, Names, Rng
 from mixframe.data.workers import in_order, parallel_map
@@ -138,13 +138,40 @@ class Rows:
             X, w = distinct(np.concatenate([X for X, _ in parts]), np.concatenate([w for _, w in parts]), self.columns)
         return Rows(X, w, self.names)
 
+    @functools.cached_property
+    def summary(self) -> "Rows":
+        """The sample, weighing as much as the evidence that a search may use: rows drawn for it, less mere copies."""
+        X, w = self.sample.weighted()
+        thinned = self.n > SAMPLE_SIZE and len(X) >= SAMPLE_SIZE // 32
+        w = w * min(1, SAMPLE_SIZE / self.total) if thinned else w
+        rows = Rows(X, w / copies(w, self.columns), self.names)
+        return rows.described_as(self)
+
+    def described_as(self, whole: "Rows") -> Self:
+        """These distinct rows, taking their columns' description from the table that they came from."""
+        vars(self).update(columns=whole.columns, sample=self, summary=self)
+        return self
+
+    def folds(self, count: int, rng: Rng) -> list[tuple["Rows", "Rows"]]:
+        """Pairs of training and held-out rows. Call it on a sample, so that equal rows share a fold."""
+        X, w = self.weighted()
+        # Neighbours in the sample's order go to different folds, which spreads each fold over the table.
+        fold = rng.permuted(np.tile(np.arange(count), (len(X) // count + 1, 1)), axis=1).ravel()[: len(X)]
+        return [
+            (
+                Rows(X[fold != i], w[fold != i], self.names).described_as(self),
+                Rows(X[fold == i], w[fold == i], self.names),
+            )
+            for i in range(count)
+        ]
+
     def dequantised(self, rng: Rng) -> "Rows":
         """The rows spread evenly over the intervals that round to them, so that ties cannot attract a spike."""
         X, w = (self.sample if self.n <= SAMPLE_SIZE else self).weighted()
-        copies = np.ceil(w * min(1, max(SAMPLE_SIZE, len(X)) / w.sum()) - 1e-9).astype(np.intp).clip(1)
-        X = np.repeat(X, copies, axis=0)
+        repeats = np.ceil(w * min(1, max(SAMPLE_SIZE, len(X)) / w.sum()) - 1e-9).astype(np.intp).clip(1)
+        X = np.repeat(X, repeats, axis=0)
         X += rng.uniform(-0.5, 0.5, X.shape) * self.columns.step
-        return Rows(X, np.repeat(w / copies, copies), self.names)
+        return Rows(X, np.repeat(w / repeats, repeats), self.names)
 
     def has_distinct(self, count: int) -> bool:
         """Whether at least `count` of the rows differ. The first few usually settle it."""

@@ -40,6 +40,15 @@ def distinct(X: Array, w: Array | None, columns: Columns) -> tuple[Array, Array]
     return X[first], np.add.reduceat(w, np.flatnonzero(first))
 
 
+def copies(w: Array, columns: Columns) -> float:
+    """By what factor the weights of distinct rows overstate their evidence. Ties that rounding explains do not."""
+    typical = np.median(w)
+    if columns.rounded.all() and (typical > w.min() or len(w) < 32):
+        return 1
+    ordinary = np.minimum(w, 4 * typical)  # one very common row says nothing about the others
+    return max(1, float(ordinary @ ordinary / ordinary.sum()))
+
+
 def thin(X: Array, w: Array, columns: Columns, size: int, phase: float) -> tuple[Array, Array]:
     """About `size` of the distinct rows, reweighted. Remote rows are kept more often, so small far groups survive."""
     if len(X) <= size:

@@ -16,7 +16,7 @@ from sklearn.utils import check_random_state
 from mixframe.contracts.optimizer import Optimizer
 from mixframe.contracts.problem import Part, Problem
 from mixframe.contracts.registry import choose, lookup
-from mixframe.data.arguments import as_rng, check_choice, check_count, check_number
+from mixframe.data.arguments import as_rng, check_choice, check_count, check_number, is_auto
 from mixframe.data.rows import Rows
 from mixframe.data.table import column_label
 from mixframe.data.types import Array, Rng, Seed
@@ -129,20 +129,20 @@ class GaussianMixture(MixtureEstimator):
 
     def _family(self) -> Any:
         check_choice("covariance_type", self.covariance_type, ("full", "tied", "diag", "spherical"))
-        floor = None if _is_auto(self.reg_covar) else check_number("reg_covar", self.reg_covar)
+        floor = None if is_auto(self.reg_covar) else check_number("reg_covar", self.reg_covar)
         return lookup("family", "gaussian")(self.covariance_type, prior=0.0, rounding=False, floor=floor)
 
     def _optimizer(self) -> Optimizer:
-        optimizer: Optimizer = lookup("optimizer", "em")(accelerate=_is_auto(self.tol))
+        optimizer: Optimizer = lookup("optimizer", "em")(accelerate=is_auto(self.tol))
         return optimizer
 
     def _problem(self, rows: Rows) -> Problem:
         part = Part(self._family().prepare(rows.columns), check_count("n_components", self.n_components))
-        tol = 1e-6 if _is_auto(self.tol) else check_number("tol", self.tol)
+        tol = 1e-6 if is_auto(self.tol) else check_number("tol", self.tol)
         return Problem(rows, (part,), choose("integrator", "auto", rows.d), tol=tol)
 
     def _start(self, problem: Problem, rng: Rng) -> Model:
-        family, count = problem.parts[0]
+        family, count, _ = problem.parts[0]
         d = problem.rows.d
         weights = given_array("weights_init", self.weights_init, (count,))
         means = given_array("means_init", self.means_init, (count, d))
@@ -160,7 +160,7 @@ class GaussianMixture(MixtureEstimator):
         return Model((block,), weights / weights.sum(), problem.rows.names)
 
     def _warm_start(self, problem: Problem, rng: Rng) -> Model:
-        (family, count), (old,), rows = problem.parts[0], self._model().blocks, problem.rows
+        (family, count, _), (old,), rows = problem.parts[0], self._model().blocks, problem.rows
         for setting, then, now in [
             ("n_components", old.count, count),
             ("covariance_type", old.family.options()["covariance"], self.covariance_type),
@@ -236,10 +236,6 @@ def assembled(family: Any, assigned: dict[str, Array]) -> Model:
     if precisions is not None:
         covariances = np.linalg.inv(precisions) if dense else 1 / precisions
     return Model.build(family, assigned["weights_"], means=assigned["means_"], covariances=covariances)  # type: ignore[arg-type]
-
-
-def _is_auto(setting: object) -> bool:
-    return isinstance(setting, str) and setting == "auto"
 
 
 def _is_dense(block: Block) -> bool:

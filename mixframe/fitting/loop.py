@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixframe.contracts import registry
 from mixframe.contracts.optimizer import Optimizer, State
 from mixframe.contracts.problem import Problem
+from mixframe.contracts.regularizer import Regularizer
 from mixframe.data.types import Array, Rng
 from mixframe.data.workers import serial_blas
+from mixframe.fitting.criterion import with_closed_forms
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.start import best_start
+from mixframe.fitting.tuning import tuned
 from mixframe.model.model import Model
 
 MAX_COMPONENTS = 10_000
@@ -45,6 +49,7 @@ class Fit:
     state: State
     history: Array
     converged: bool
+    regularizers: tuple[Regularizer, ...]  # with their strengths set
 
     @property
     def model(self) -> Model:
@@ -59,10 +64,46 @@ def _objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
         yield f"n_components={wanted} needs at least as many rows, and X has n_samples={rows.n}. Use fewer components."
     elif not rows.has_distinct(wanted):
         yield f"n_components={wanted} needs as many distinct rows, and X has {rows.sample.n}. Use fewer components."
-    if not all(family.normalised for family in problem.families):
+    if not optimizer.searches:
+        for regularizer in problem.regularizers:
+            if not regularizer.can_be_climbed:
+                yield (
+                    f"The {regularizer.label} regularizer, as set, has no gradient or no maximum, so the "
+                    f"{optimizer.label} optimizer cannot climb it. Use an optimizer that searches and ranks candidates."
+                )
+    if any(not family.normalised for family in problem.families) or problem.penalties:
         yield from problem.integrator.objections(problem)
     for plugin in (*problem.families, *problem.regularizers, optimizer):
         yield from plugin.objections(problem)
+
+
+def climb(
+    problem: Problem, optimizer: Optimizer, state: State, rng: Rng, limit: int, burst: int = 2**62
+) -> Iterator[State]:
+    """The states on the way to convergence, or to `limit` iterations, at most `burst` iterations apart."""
+    while limit > 0 and not state.gain < problem.tol:
+        state = optimizer.step(problem, state, rng, min(limit, burst))
+        if not len(state.scores):
+            raise ValueError(f"The {optimizer.label} optimizer's step must report at least one score.")
+        limit -= len(state.scores)
+        yield state
+
+
+def improve(problem: Problem, optimizer: Optimizer, model: Model, rng: Rng, limit: int) -> Model:
+    """The model after up to `limit` iterations, for optimizers that wrap others."""
+    problem = replace(problem, is_trial=True)
+    *_, last = climb(problem, optimizer, optimizer.start(problem, model, rng), rng, limit)
+    return last.model
+
+
+def _quick_fit(problem: Problem, model: Model | None, rng: Rng) -> Model:
+    optimizer = registry.choose("optimizer", "auto", problem)
+    problem = with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem
+    if model is None:
+        return improve(problem, optimizer, best_start(problem, rng), rng, 200)
+    pairs = zip(model.blocks, problem.families, strict=True)
+    model = replace(model, blocks=tuple(replace(block, family=family) for block, family in pairs)).anchored()
+    return improve(problem, optimizer, model, rng, 100 if optimizer.uses_m_step(problem) else 3)
 
 
 def fit(
@@ -81,25 +122,27 @@ def fit(
 
     `score` is where an earlier fit, which this one continues, left off.
     """
+    if problem.is_open and not optimizer.searches:
+        optimizer = registry.choose("optimizer", "auto", problem).around(optimizer)
     if reasons := list(dict.fromkeys(_objections(problem, optimizer))):
         raise Refusal(*reasons)
     best, interrupted = None, False
     with serial_blas, Progress("fitting", show_progress) as progress:
+        problem = tuned(problem, _quick_fit, rng)
+        regularizers = problem.regularizers
+        problem = with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem
         for restart in range(n_init):
-            state = optimizer.start(problem, start(problem, rng), rng)
-            state = state if score is None else replace(state, scores=[score])
+            first = optimizer.start(problem, start(problem, rng), rng)
+            state = first = first if score is None else replace(first, scores=[score])
             history: list[float] = []
-            while len(history) < max_iter and not state.gain < problem.tol and not interrupted:
-                state = optimizer.step(problem, state, rng, 1 if callback else max_iter - len(history))
-                if not len(state.scores):
-                    raise ValueError(f"The {optimizer.label} optimizer's step must report at least one score.")
+            for state in climb(problem, optimizer, first, rng, max_iter, 1 if callback else max_iter):
                 history.extend(state.scores)
                 progress.advance(len(state.scores), score=state.score, components=state.model.n_components)
-                if callback:
-                    answer = callback(Step(restart, len(history), state.score, state.model))
-                    interrupted = answer is True or answer is np.True_
+                answer = callback(Step(restart, len(history), state.score, state.model)) if callback else None
+                if interrupted := answer is True or answer is np.True_:
+                    break
             if best is None or state.score > best.state.score + 1e-9:  # rounding must not break a tie
-                best = Fit(state, np.array(history), state.gain < problem.tol)
+                best = Fit(state, np.array(history), state.gain < problem.tol, regularizers)
             if interrupted:
                 break
         assert best is not None

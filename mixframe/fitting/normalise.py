@@ -6,7 +6,7 @@ import numpy as np
 
 from mixframe.contracts.problem import Problem
 from mixframe.data.types import Rng
-from mixframe.fitting.objective import draw_nodes, with_masses
+from mixframe.fitting.objective import component_nodes, with_masses
 from mixframe.model.model import Model
 
 
@@ -18,7 +18,7 @@ def roughly_normalised(model: Model, problem: Problem, seed: int = 0) -> Model:
     model = replace(
         model, blocks=tuple(block if block.family.normalised else block.refocused() for block in model.blocks)
     )
-    return with_masses(model, draw_nodes(model, problem, rng, effort=8))[0]
+    return with_masses(model, component_nodes(model, problem, rng, effort=8))[0]
 
 
 def normalised(model: Model, problem: Problem, rng: Rng) -> Model:

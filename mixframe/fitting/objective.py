@@ -1,47 +1,51 @@
 """The objective per row and its gradient, as a function of a model's free coordinates."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from mixframe.contracts.family import CompiledObjective, Family
 from mixframe.contracts.integrator import Nodes
 from mixframe.contracts.problem import Problem
+from mixframe.contracts.regularizer import Situation
 from mixframe.data.logs import log_sum_exp
 from mixframe.data.rows import Rows
 from mixframe.data.sampling import spread_indices
 from mixframe.data.types import Array, Rng
+from mixframe.fitting.criterion import penalty, penalty_nodes
 from mixframe.model.block import Block, Mass
 from mixframe.model.gradients import Gradients
 from mixframe.model.model import Model
 
-ModelNodes = Sequence[Sequence[Nodes]]  # for each block, each component's nodes; none for a normalised block
+
+class ModelNodes(NamedTuple):
+    """Each block's components' nodes (none if it is normalised), and the mixture's if a regularizer wants them."""
+
+    blocks: Sequence[Sequence[Nodes]]
+    mixture: Nodes | None = None
 
 
-def training_rows(problem: Problem, model: Model, rng: Rng) -> Rows:
-    """The rows for numerical training: dequantised if a family that learns asks for it, yet inside the support."""
-    if not any(family.rounding and not family.is_fixed(model.d) for family in problem.families):
-        return problem.rows
-    rows = problem.rows.dequantised(rng)
-    boxes = [box for block in model.blocks if (box := block.family.support(block.params)) is not None]
-    if len(boxes) == len(model.blocks):
-        corners = np.concatenate(boxes)
-        np.clip(rows.X, corners[:, 0].min(axis=0), corners[:, 1].max(axis=0), out=rows.X)
-    return rows
-
-
-def draw_nodes(
-    model: Model, problem: Problem, rng: Rng, effort: float = 1, progress: float | None = None
-) -> ModelNodes:
-    """Fresh nodes for every component that needs them."""
+def component_nodes(
+    model: Model, problem: Problem, rng: Rng, effort: float, progress: float | None = None
+) -> list[list[Nodes]]:
     return [
         [] if block.family.normalised else [problem.integrator.nodes(t, rng, effort, progress) for t in block.targets]
         for block in model.blocks
     ]
 
 
-def with_masses(model: Model, nodes: ModelNodes) -> tuple[Model, list[list[Array]]]:
+def draw_nodes(
+    model: Model, problem: Problem, rng: Rng, effort: float = 1, progress: float | None = None
+) -> ModelNodes:
+    """Fresh nodes for all that the objective integrates."""
+    mixture = penalty_nodes(problem, model, rng, min(effort, 2) / 2)
+    return ModelNodes(component_nodes(model, problem, rng, effort, progress), mixture)
+
+
+def with_masses(model: Model, nodes: Sequence[Sequence[Nodes]]) -> tuple[Model, list[list[Array]]]:
     """The model normalised on these nodes, and each node's share of its component."""
     blocks, node_shares = [], []
     for block, own in zip(model.blocks, nodes, strict=True):
@@ -56,7 +60,7 @@ def with_masses(model: Model, nodes: ModelNodes) -> tuple[Model, list[list[Array
 
 
 class Objective:
-    """The mean log-likelihood with the families' priors, near `model`, on rows that weigh `total` in all.
+    """The mean log-likelihood with the priors and the penalties, near `model`, on rows that weigh `total` in all.
 
     A point is `model.flatten()`. With `logistic`, a weight is proportional to the sigmoid of its coordinate.
     """
@@ -72,7 +76,7 @@ class Objective:
         ]
         self.compiled: CompiledObjective | None = None
         block = model.blocks[0]
-        if len(model.blocks) == 1 and block.family.offers(Family.compiled_objective):
+        if len(model.blocks) == 1 and not problem.penalties and block.family.offers(Family.compiled_objective):
             self.compiled = block.family.compiled_objective(block.params, total, logistic)
 
     def point_of(self, model: Model) -> Array:
@@ -98,35 +102,41 @@ class Objective:
     def __call__(self, point: Array, rows: Rows, nodes: ModelNodes, R: Array | None = None) -> tuple[float, Array]:
         """The value and gradient on these rows. With responsibilities R, those of EM's expected log-likelihood."""
         if self.compiled and R is None:
-            return self.compiled(point, rows, nodes[0])
-        model, node_shares = with_masses(self.model_at(point), nodes)
+            return self.compiled(point, rows, nodes.blocks[0])
+        model, node_shares = with_masses(self.model_at(point), nodes.blocks)
         if R is None:
             sums = rows.sum(lambda X, w: self._sums(model, X, w, None), model.workload)
         else:
             sums = self._sums(model, rows.chunk()[0], None, R)
         sums /= rows.total
-        value, counts, gradient = sums[0], sums[1 : 1 + model.n_components].copy(), sums[1:]
+        direct = np.zeros(len(point))
+        for regularizer in self.problem.penalties:
+            slope = regularizer.slope(model, Situation(self.total, math.nan, nodes.mixture))
+            sums[0] -= slope.value / self.total
+            direct -= 0 if slope.gradient is None else slope.gradient / self.total
+            if slope.points is not None and slope.R is not None:
+                sums[1:] -= self._pulled(model, slope.points, slope.R) / self.total
+        value, counts, gradient = sums[0], sums[1 : 1 + model.n_components].copy(), sums[1:] + direct
         value += model.log_weight_prior / self.total
         pseudo = model.pseudo_rows / self.total
-        gradient[: len(counts)] += pseudo - (1 + pseudo.sum()) * model.weights
+        gradient[: len(counts)] += pseudo - (counts.sum() + pseudo.sum()) * model.weights
         if self.logistic:
             gradient[: len(counts)] *= np.exp(-np.logaddexp(0, point[: len(counts)]))
         for i, (block, span, free) in enumerate(zip(model.blocks, model.spans, model.free_spans, strict=True)):
             prior, by_prior = self.gradients[i].prior(block)
             value += prior / self.total
             gradient[free] += by_prior / self.total
-            if nodes[i]:
-                penalty, by_log_mass = _mass_penalty(block)
-                value -= penalty
-                for k, slope in enumerate(-counts[span] - by_log_mass):
-                    gradient[free] += self.gradients[i].node_pullback(
-                        block, k, nodes[i][k].points, slope * node_shares[i][k]
-                    )
+            if own := nodes.blocks[i]:
+                charge, by_log_mass = _mass_penalty(block)
+                value -= charge
+                for k, by in enumerate(-counts[span] - by_log_mass):
+                    gradient[free] += self.gradients[i].node_pullback(block, k, own[k].points, by * node_shares[i][k])
         return float(value), gradient
 
     def regularity(self, model: Model) -> float:
         """All of a normalised model's objective but the log-likelihood."""
-        return model.log_prior / self.total - sum(_mass_penalty(block)[0] for block in model.blocks)
+        charges = sum(_mass_penalty(block)[0] for block in model.blocks)
+        return (model.log_prior - penalty(self.problem, model, self.total, math.nan, 0)) / self.total - charges
 
     def _sums(self, model: Model, X: Array, w: Array | None, R: Array | None) -> Array:
         """[value, counts, the gradient of each block with its normaliser held]."""
@@ -138,17 +148,18 @@ class Objective:
             value, R = float(w @ total), np.exp(joint - total[:, None]) * w[:, None]
         else:
             value = float(np.vdot(R, joint))
-        R = np.where(1e-12 * R.max(initial=0) < R, R, 0)
-        pulled = [
-            gradients.pullback(block, X, R[:, span])
-            for gradients, block, span in zip(self.gradients, model.blocks, model.spans, strict=True)
-        ]
-        return np.concatenate([[value], R.sum(axis=0), *pulled])
+        return np.concatenate([[value], self._pulled(model, X, np.where(1e-12 * R.max(initial=0) < R, R, 0))])
+
+    def _pulled(self, model: Model, X: Array, R: Array) -> Array:
+        blocks = zip(self.gradients, model.blocks, model.spans, strict=True)
+        return np.concatenate(
+            [R.sum(axis=0), *(gradients.pullback(block, X, R[:, span]) for gradients, block, span in blocks)]
+        )
 
     def ascend(self, point: Array, rates: Array, X: Array, nodes: ModelNodes) -> Array:
         """One plain gradient step for each row in turn."""
         if self.compiled:
-            return self.compiled.ascend(point, rates, X, nodes[0])
+            return self.compiled.ascend(point, rates, X, nodes.blocks[0])
         for row in X:
             point = point + rates * self(point, Rows(row[None]), nodes)[1]
         return point

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mixframe._ext import kernels
+from mixframe.contracts.family import Family
 from mixframe.contracts.problem import Part, Problem
 from mixframe.data.arguments import split
 from mixframe.data.columns import Columns
@@ -24,7 +25,7 @@ BACKGROUND = 0.05  # the starting weight of the components that have nothing to 
 
 def cluster_count(problem: Problem) -> int:
     """How many components need a cluster of rows to start from."""
-    return sum(count for family, count in problem.parts if not family.is_fixed(problem.rows.d))
+    return sum(count for family, count, _ in problem.parts if not family.is_fixed(problem.rows.d))
 
 
 def start_rows(problem: Problem, rng: Rng) -> Rows:
@@ -37,24 +38,28 @@ def start_rows(problem: Problem, rng: Rng) -> Rows:
 def model_from_shares(parts: Sequence[Part], rows: Rows, shares: Array, rng: Rng) -> Model:
     """The model whose learnable components own these shares, (n, clusters), of the rows."""
     X, w = rows.weighted()
-    fixed = sum(count for family, count in parts if family.is_fixed(rows.d))
+    fixed = sum(count for family, count, _ in parts if family.is_fixed(rows.d))
     blocks, counts, at = [], [], 0
-    for family, count in parts:
+    for family, count, _ in parts:
         if family.is_fixed(rows.d):
-            R = np.outer(w, np.full(count, BACKGROUND / fixed))
+            R: Array = np.outer(w, np.full(count, BACKGROUND / fixed))
         else:
             R, at = shares[:, at : at + count] * w[:, None], at + count
-        block = Block(family, family.init(X, R, rng), count, rows.d).checked()
-        blocks.append(replace(block, frame=_frame(rows, R)) if block.needs_frame else block)
+        blocks.append(block_from_shares(family, X, R, rng).checked())
         counts.append(R.sum(axis=0))
     weights = np.concatenate(counts)
     return Model(tuple(blocks), weights / weights.sum(), rows.names).anchored()
 
 
-def _frame(rows: Rows, R: Array) -> Frame:
-    centres, covariances = zip(*(moments(rows.X, r / r.sum()) for r in R.T + 1e-300), strict=True)
-    ridged = [c + np.diag(1e-6 * c.diagonal() + rows.columns.step**2 / 12) for c in covariances]
-    return Frame(np.array(centres), np.linalg.cholesky(ridged), np.zeros((len(centres), rows.d)))
+def block_from_shares(family: Family, X: Array, R: Array, rng: Rng) -> Block:
+    """Components that start on these weighted shares of the rows."""
+    block = Block(family, family.init(X, R, rng), R.shape[1], X.shape[1])
+    if not block.needs_frame:
+        return block
+    centres, covariances = zip(*(moments(X, r / r.sum()) for r in R.T + 1e-300), strict=True)
+    rounding = Rows(X).columns.step ** 2 / 12
+    ridged = [c + np.diag(1e-6 * c.diagonal() + rounding) for c in covariances]
+    return replace(block, frame=Frame(np.array(centres), np.linalg.cholesky(ridged), np.zeros((block.count, block.d))))
 
 
 def shares_of(labels: Labels, count: int) -> Array:
@@ -101,10 +106,10 @@ def best_start(problem: Problem, rng: Rng) -> Model:
     pilots = [family.pilot() for family in problem.families]
     if not any(pilots):
         return _from_partitions(problem, rng)
-    parts = tuple(Part(pilot or family, count) for pilot, (family, count) in zip(pilots, problem.parts, strict=True))
+    parts = tuple(Part(pilot or family, count) for pilot, (family, count, _) in zip(pilots, problem.parts, strict=True))
     rows = problem.rows.sample
     starts = [_from_partitions(replace(problem, parts=parts), rng) for _ in range(PILOT_RUNS)]
-    if all(has_m_step(family, rows.d) for family, _ in parts):
+    if all(has_m_step(family, rows.d) for family, *_ in parts):
         starts = [_best(parallel_map(lambda model: run_em(model, rows, 200, 1e-5), starts))]
     return successor(problem, starts[0], rng)
 

@@ -136,6 +136,18 @@ class Block:
         frame = self.frame and Frame(*(values[indices] for values in self.frame))
         return replace(self, params=params, count=len(indices), mass=mass, frame=frame)
 
+    def join(self, other: "Block") -> Self:
+        """These components and the other's. Shared parameters stay this block's."""
+        params = {
+            name: value if self.kinds[name].shared else np.concatenate([value, other.params[name]])
+            for name, value in self.params.items()
+        }
+        pairs = zip(self.whereabouts, other.whereabouts, strict=True) if self.frame or other.frame else ()
+        frame = [np.concatenate(pair) for pair in pairs]
+        return replace(
+            self, params=params, count=self.count + other.count, mass=None, frame=Frame(*frame) if frame else None
+        )
+
     def concatenate(self, values: Params) -> Array:
         """Values shaped as the parameters that can be learned, as one vector."""
         return np.concatenate([np.empty(0), *(values[name].ravel() for name, kind in self.kinds.items() if kind.size)])
@@ -188,19 +200,22 @@ class Block:
 
         return log_density
 
+    @property
+    def whereabouts(self) -> Frame:
+        """The best that is known of where the components lie."""
+        if self.frame:
+            return self.frame
+        centres, scales = np.zeros((self.count, self.d)), np.tile(np.eye(self.d), (self.count, 1, 1))
+        if self.family.offers(Family.frame):
+            return Frame(*self.family.frame(self.params), centres)
+        if self.family.offers(Family.moments):
+            return Frame(self.moments[0], np.linalg.cholesky(self.moments[1]), centres)
+        return Frame(centres, scales, centres)
+
     @functools.cached_property
     def targets(self) -> list[Target]:
         """The components, as things to integrate or draw from."""
-        family, params = self.family, self.params
-        skews = None
-        if self.frame:
-            centres, scales, skews = self.frame
-        elif family.offers(Family.frame):
-            centres, scales = family.frame(params)
-        elif family.offers(Family.moments):
-            centres, scales = self.moments[0], np.linalg.cholesky(self.moments[1])
-        else:
-            centres, scales = np.zeros((self.count, self.d)), np.tile(np.eye(self.d), (self.count, 1, 1))
+        family, params, (centres, scales, skews) = self.family, self.params, self.whereabouts
         boxes, compiled = family.support(params), family.offers(Family.compiled_density)
         return [
             Target(
@@ -209,7 +224,7 @@ class Block:
                 scales[k],
                 None if boxes is None else boxes[k],
                 functools.partial(family.compiled_density, params, k) if compiled else None,
-                None if skews is None else skews[k],
+                skews[k] if skews[k].any() else None,
             )
             for k in range(self.count)
         ]

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mixframe.contracts.family import Family, Kernel
+from mixframe.contracts.integrator import Integrator
 from mixframe.contracts.parameters import Simplex
-from mixframe.contracts.registry import resolve
+from mixframe.contracts.registry import choose, resolve
 from mixframe.data.arguments import as_rng, check_count
 from mixframe.data.rows import Rows, as_floats, chunks
 from mixframe.data.table import as_table, check_cells, check_matrix, match_columns
@@ -21,6 +22,7 @@ from mixframe.data.workers import parallel_map
 from mixframe.model import archive, summary
 from mixframe.model.block import Block, frozen
 from mixframe.model.kernels import MixedKernel
+from mixframe.model.nodes import mixture_nodes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,6 +98,11 @@ class Model:
         """The degrees of freedom, as BIC counts them."""
         return self.n_components - 1 + sum(block.n_parameters for block in self.blocks)
 
+    @property
+    def complexity(self) -> float:
+        """The parameters that a search charges for."""
+        return sum(block.count * (1 + block.family.complexity(self.d)) for block in self.blocks) - 1
+
     @functools.cached_property
     def spans(self) -> list[slice]:
         """Where each block's components are among the weights."""
@@ -128,10 +135,10 @@ class Model:
         priors = [b.family.log_prior(b.params)[0] for b in self.blocks if b.family.offers(Family.log_prior)]
         return self.log_weight_prior + sum(priors)
 
-    def anchored(self) -> Self:
+    def anchored(self, broad: bool = False) -> Self:
         """With priors that suit the present parameters."""
         pairs = zip(self.blocks, self.spans, strict=True)
-        blocks = [replace(b, family=b.family.anchored(b.params, self.weights[span])) for b, span in pairs]
+        blocks = [replace(b, family=b.family.anchored(b.params, self.weights[span], broad)) for b, span in pairs]
         return replace(self, blocks=tuple(blocks))
 
     @functools.cached_property
@@ -221,6 +228,13 @@ class Model:
         means, covariances = self.component_moments()
         offsets = means - self.mean()
         return np.tensordot(self.weights, covariances, 1) + offsets.T * self.weights @ offsets
+
+    def entropy(self, integrator: str | Integrator = "auto", rng: Seed = 0) -> float:
+        """The differential entropy in nats, by numerical integration."""
+        effort = min(32, max(1, 256 / self.n_components))
+        nodes = mixture_nodes(self, choose("integrator", integrator, self.d), as_rng(rng), effort)
+        values = self.logpdf(nodes.points)
+        return float(-np.exp(nodes.log_weights + values) @ values)
 
     def flatten(self) -> Array:
         """The free coordinates of the weights and of every block, as one vector."""

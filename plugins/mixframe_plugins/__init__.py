@@ -8,10 +8,30 @@ from mixframe_plugins.integrators.metropolis import Metropolis
 from mixframe_plugins.integrators.quadrature import Quadrature
 from mixframe_plugins.integrators.sobol import Sobol
 from mixframe_plugins.optimizers.em import EM
+from mixframe_plugins.optimizers.evolution import Evolution
 from mixframe_plugins.optimizers.gradient import Gradient
+from mixframe_plugins.optimizers.split_merge import SplitMerge
+from mixframe_plugins.regularizers.entropy import Entropy
 from mixframe_plugins.regularizers.likelihood import Likelihood
+from mixframe_plugins.regularizers.noise import Noise
+from mixframe_plugins.regularizers.roughness import Roughness
 
-__all__ = ["EM", "Gaussian", "Gradient", "Likelihood", "Metropolis", "Neural", "Quadrature", "Sobol", "Uniform"]
+__all__ = [
+    "EM",
+    "Entropy",
+    "Evolution",
+    "Gaussian",
+    "Gradient",
+    "Likelihood",
+    "Metropolis",
+    "Neural",
+    "Noise",
+    "Quadrature",
+    "Roughness",
+    "Sobol",
+    "SplitMerge",
+    "Uniform",
+]
 
 
 @hookimpl
@@ -26,9 +46,9 @@ def mixframe_integrators() -> list[type[Integrator]]:
 
 @hookimpl
 def mixframe_regularizers() -> list[type[Regularizer]]:
-    return [Likelihood]
+    return [Entropy, Likelihood, Noise, Roughness]
 
 
 @hookimpl
 def mixframe_optimizers() -> list[type[Optimizer]]:
-    return [EM, Gradient]
+    return [EM, Evolution, Gradient, SplitMerge]

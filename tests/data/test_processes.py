@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -62,12 +63,14 @@ def test_ctrl_c_ends_an_endless_fit_and_keeps_the_earlier_one(kind):
     fitted = estimator(kind).fit(X[:300])
     model, timer = fitted.model_, threading.Timer(0.1, _thread.interrupt_main)
     fitted.set_params(tol=0, max_iter=10**7)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
             fitted.fit(X)
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, handler)
     assert fitted.model_ is model
 
 

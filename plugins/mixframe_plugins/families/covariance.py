@@ -42,6 +42,10 @@ class Dense:
             axis=0
         ) if self.tied else by_factors
 
+    def gather(self, by_matrices: Array) -> Array:
+        """A gradient in `matrices`, as one in the factors."""
+        return by_matrices.sum(axis=0) if self.tied else by_matrices
+
     def curvature(self, counts: Array, information: Array) -> Array:
         """That in the factors' free coordinates, from the information about the means, (K, d)."""
         diagonal = np.eye(information.shape[1], dtype=bool)
@@ -84,6 +88,10 @@ class Diagonal:
     def gradient(self, expanded: Array, counts: Array, firsts: Array, seconds: Array) -> tuple[Array, Array]:
         by_factors = (seconds / expanded**2 - counts[:, None]) / expanded
         return firsts / expanded**2, by_factors.sum(axis=1) if self.spherical else by_factors
+
+    def gather(self, by_matrices: Array) -> Array:
+        by_factors = by_matrices.diagonal(0, 1, 2)
+        return by_factors.sum(axis=1) if self.spherical else by_factors
 
     def curvature(self, counts: Array, information: Array) -> Array:
         return 2 * counts * information.shape[1] if self.spherical else 2 * counts[:, None] + 0 * information

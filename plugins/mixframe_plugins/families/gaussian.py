@@ -23,6 +23,7 @@ from mixframe.api import (
     kernels,
 )
 from mixframe_plugins.families.covariance import FORMS, Dense, Diagonal
+from mixframe_plugins.families.gaussian_roughness import roughness
 
 RIDGE = 1e-9  # of a component's own variances: keeps dependent columns from making it singular
 
@@ -43,6 +44,7 @@ class Gaussian(Family):
     rounding: bool = True
     floor: float | None = None
     columns: Columns | None = field(default=None, compare=False, repr=False, kw_only=True)
+    blur: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
     anchor: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -60,7 +62,10 @@ class Gaussian(Family):
         return {"means": Real((d,)), "factors": self.form.kind(d)}
 
     def prepare(self, columns: Columns) -> Self:
-        return replace(self, columns=columns, anchor=None)
+        return replace(self, columns=columns, blur=None, anchor=None)
+
+    def blurred(self, variances: Array) -> Self:
+        return replace(self, blur=variances)
 
     def from_known(self, **values: Array) -> Params:
         if values.keys() != {"means", "covariances"} or values["means"].ndim != 2:
@@ -75,15 +80,18 @@ class Gaussian(Family):
     def weight_prior(self) -> float:
         return min(self.prior, 1.0)
 
-    def anchored(self, params: Params, weights: Array) -> Self:
+    def anchored(self, params: Params, weights: Array, broad: bool = False) -> Self:
         """The pseudo-rows get the harmonic mean of the covariances, which leaves narrow components narrow."""
         if not (self.prior and self.columns):
             return self
-        whiteners = (
-            np.linalg.inv(self.form.matrices(self._expanded(params))) * np.sqrt(weights / weights.sum())[:, None, None]
-        )
+        factors = self.form.matrices(self._expanded(params))
+        for j, atom in self.columns.atoms:  # a component that is narrow because it sits on tied values sets no example
+            spreads = np.linalg.norm(factors[:, j], axis=1)
+            tied = (abs(params["means"][:, j] - atom) < spreads) & (spreads < spreads.max())
+            weights = weights if weights[~tied].sum() == 0 else np.where(tied, 0, weights)
+        whiteners = np.linalg.inv(factors) * np.sqrt(weights / weights.sum())[:, None, None]
         root = np.linalg.inv(np.linalg.qr(whiteners.reshape(-1, whiteners.shape[2]), mode="r"))
-        pooled = root @ root.T
+        pooled = np.tensordot(weights / weights.sum(), factors @ factors.mT, 1) if broad else root @ root.T
         # Taking a share off each correlation keeps a table with more columns than rows from being flat.
         share = min(1, (len(pooled) / self.columns.total) ** 2 + RIDGE)
         pooled = (1 - share) * pooled + share * np.diag(pooled.diagonal())
@@ -99,8 +107,9 @@ class Gaussian(Family):
         return np.full(len(variances), varying.min() if len(varying) else variances.min())
 
     def _noise(self, d: int) -> Array:
-        """The variance of each column's rounding error."""
-        return self._each_column(self.columns.step**2 / 12) if self.rounding and self.columns else np.zeros(d)
+        """The variance of each column's rounding error and added noise."""
+        noise = self._each_column(self.columns.step**2 / 12) if self.rounding and self.columns else np.zeros(d)
+        return noise if self.blur is None else noise + self.blur
 
     def _update(self, d: int) -> kernels.Update:
         floor = np.full(d, self.floor or 0.0)
@@ -196,6 +205,15 @@ class Gaussian(Family):
     def curvature(self, params: Params, counts: Array) -> Params:
         information = counts[:, None] * self._precisions(params).diagonal(0, 1, 2)
         return {"means": information, "factors": self.form.curvature(counts, information)}
+
+    def roughness(self, params: Params, weights: Array, units: Array) -> tuple[float, Array, Params]:
+        factors = self.form.matrices(self._expanded(params)) / units[:, None]
+        value, by_weights, by_means, by_covariances = roughness(weights, params["means"] / units, factors @ factors.mT)
+        by_factors = self.form.gather(np.tril(2 * by_covariances @ factors) / units[:, None])
+        return value, by_weights, {"means": by_means / units, "factors": by_factors}
+
+    def frame(self, params: Params) -> tuple[Array, Array]:
+        return params["means"], self.form.matrices(self._expanded(params))
 
     def sample(self, params: Params, labels: Labels, rng: Rng) -> Array:
         draws = rng.standard_normal((len(labels), params["means"].shape[1]))

@@ -114,6 +114,14 @@ class Neural(Family):
     def pilot(self) -> Family | None:
         return Gaussian(columns=self.columns) if self.start == "gaussian" else None
 
+    @property
+    def bounded(self) -> bool:  # type: ignore[override]
+        return bool(self.box)
+
+    def complexity(self, d: int) -> float:
+        """A Gaussian's parameters, and about as many as the prior leaves free in the net."""
+        return d * (d + 3) / 2 + 2 * d + sum(self._layers(d)) / 3
+
     def workload(self, d: int) -> float:
         return max(1, self.parameters(d)["shape"].size / (2 + d * d / 4))
 

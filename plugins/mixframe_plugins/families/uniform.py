@@ -14,6 +14,7 @@ class Uniform(Family):
     """Uniform from `low` to `high`: numbers, or one for each column. By default the box just covers the table."""
 
     name = "uniform"
+    bounded = True
     low: float | Sequence[float] | None = None
     high: float | Sequence[float] | None = None
     columns: Columns | None = field(default=None, compare=False, repr=False, kw_only=True)

@@ -1,7 +1,7 @@
 """Expectation-maximisation."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +20,10 @@ from mixframe.api import (
     draw_nodes,
     em_map,
     em_step,
+    has_exact_steps,
     has_m_step,
     kernels,
+    perturbed,
     responsibilities,
     roughly_normalised,
     row_cost,
@@ -48,7 +50,7 @@ class Numerical(NamedTuple):
 class EM(Optimizer):
     """EM, with Nesterov's momentum unless `accelerate` is False. A step that would lose likelihood is retaken plain.
 
-    A family with no M-step gets `inner_steps` of L-BFGS in its place.
+    With a penalty, or for a family with no M-step, that is `inner_steps` of L-BFGS.
     """
 
     name = "em"
@@ -60,16 +62,19 @@ class EM(Optimizer):
         check_count("inner_steps", self.inner_steps)
 
     def preference(self, problem: Problem) -> float:
-        return 2 if _is_exact(problem) else 0
+        return 2 if has_exact_steps(problem) else 0
+
+    def uses_m_step(self, problem: Problem) -> bool:
+        return has_exact_steps(problem)
 
     def start(self, problem: Problem, model: Model, rng: Rng) -> State:
-        if _is_exact(problem):
-            return State(model)
+        if has_exact_steps(problem):
+            return State(model, memory=Numerical(problem.rows, []) if problem.perturbations else None)
         return State(roughly_normalised(model, problem), memory=Numerical(training_rows(problem, model, rng), []))
 
     def step(self, problem: Problem, state: State, rng: Rng, limit: int) -> State:
-        if not _is_exact(problem):
-            return self._numerical_step(problem, state, rng)
+        if isinstance(state.memory, Numerical):
+            return self._single_step(problem, state, rng)
         rows = problem.rows
         iteration, point, model_at = em_map(state.model, rows)
         point, previous, run, past = state.memory or Momentum(point, point, 0, list(state.scores))
@@ -79,28 +84,33 @@ class EM(Optimizer):
             iteration, point, previous, run, past, limit, problem.tol, self.accelerate
         )
         trace, model = scores.tolist(), model_at(point)
-        if gain < problem.tol and (anchored := model.anchored()).log_prior > model.log_prior + 0.5:
-            return State(anchored, trace)  # the prior was holding a component back: climb on with a better one
+        if gain < problem.tol and not problem.is_trial:
+            anchored = model.anchored()
+            if anchored.log_prior > model.log_prior + 0.5:
+                return State(anchored, trace)  # the prior was holding a component back: climb on with a better one
         return State(model, trace, gain, Momentum(point, previous, run, (past + trace)[-WINDOW - 1 :]))
 
-    def _numerical_step(self, problem: Problem, state: State, rng: Rng) -> State:
-        rows, past = state.memory
-        R = responsibilities(state.model, *rows.weighted())
-        score, model = em_step(state.model, rows)
-        objective = Objective(problem, model, rows.total)
-        scales = objective.scales(model.weights)
-        scales[: model.n_components] = 0
-        for block, span in zip(model.blocks, model.free_spans, strict=True):
-            scales[span] *= not has_m_step(block.family, model.d)
-        nodes = draw_nodes(model, problem, rng, effort=1 if model.d == 1 else 8)
-        point, _ = objective.maximise(model.flatten(), scales, self.inner_steps, rows, nodes, R)
-        past = [*past[-2 * WINDOW + 1 :], score]
-        # Fresh nodes make the scores noisy, so the gain is that from one window's mean to the next.
-        gain = math.inf if len(past) < 2 * WINDOW else float(np.mean(past[WINDOW:]) - np.mean(past[:WINDOW])) / WINDOW
-        gain -= 1e-4 * any(nodes)  # integrals cannot show a smaller one
-        model = roughly_normalised(objective.model_at(point), problem)
-        return replace(state, model=model, scores=[score], gain=gain, memory=Numerical(rows, past))
-
-
-def _is_exact(problem: Problem) -> bool:
-    return all(has_m_step(family, problem.rows.d) for family in problem.families)
+    def _single_step(self, problem: Problem, state: State, rng: Rng) -> State:
+        """A plain step, on rows that may be fresh, with an M-step that may be numerical."""
+        clean, past = state.memory
+        rows = perturbed(problem, state.model, clean, rng)
+        _, model = em_step(state.model, rows)
+        objective = None if has_exact_steps(problem) else Objective(problem, model, rows.total)
+        if objective:
+            scales = objective.scales(model.weights)
+            if not problem.penalties:  # hold what has had its own M-step
+                scales[: model.n_components] = 0
+                for block, span in zip(model.blocks, model.free_spans, strict=True):
+                    scales[span] *= not has_m_step(block.family, model.d)
+            origin = state.model if problem.penalties else model
+            nodes = draw_nodes(origin, problem, rng, effort=1 if model.d == 1 else 8)
+            R = responsibilities(state.model, *rows.weighted())
+            point, _ = objective.maximise(origin.flatten(), scales, self.inner_steps, rows, nodes, R)
+            model = roughly_normalised(objective.model_at(point), problem)
+        score = model.mean_logpdf(clean) + (objective.regularity(model) if objective else model.log_prior / clean.total)
+        # Fresh nodes or rows make the scores noisy, so the gain is that from one window's mean to the next.
+        window = WINDOW * (3 if problem.perturbations else 1)
+        past = [*past[-2 * window + 1 :], score]
+        gain = math.inf if len(past) < 2 * window else float(np.mean(past[window:]) - np.mean(past[:window])) / window
+        gain -= 1e-4 * any(block.mass for block in model.blocks)  # integrals cannot show a smaller one
+        return State(model, [score], gain, Numerical(clean, past))

@@ -18,6 +18,7 @@ from mixframe.api import (
     check_count,
     check_number,
     draw_nodes,
+    perturbed,
     roughly_normalised,
     spread_indices,
     training_rows,
@@ -92,8 +93,9 @@ class Gradient(Optimizer):
         return 1
 
     def start(self, problem: Problem, model: Model, rng: Rng) -> State:
-        exact = all(family.normalised for family in problem.families)
-        method = self.method if self.method != "auto" else "lbfgs" if exact or model.d == 1 else "adam"
+        exact = not (_integrates(problem, model) or problem.perturbations)
+        smooth = exact or (model.d == 1 and not problem.perturbations)
+        method = self.method if self.method != "auto" else "lbfgs" if smooth else "adam"
         default = SCHEDULES[method]
         rounds = self.rounds or (10**9 if exact and method == "lbfgs" else default.rounds)
         schedule = Schedule(rounds, self.steps or default.steps, self.rate or default.rate)
@@ -117,7 +119,7 @@ class Gradient(Optimizer):
             if run.method == "lbfgs":
                 raise
             score = -math.inf
-        if run.method == "lbfgs" and any(block.mass for block in run.model.blocks):
+        if run.method == "lbfgs" and (_integrates(problem, run.model) or problem.perturbations):
             gain = score - run.best - RESOLUTION  # the gain within a round is partly a fit to its nodes
         if score > run.best:
             state, run = replace(state, model=model), replace(moved, model=model, best=score, waited=0)
@@ -139,13 +141,14 @@ class Gradient(Optimizer):
         objective, model = run.objective, run.model
         nodes = draw_nodes(model, objective.problem, rng, 1 if model.d == 1 else 8, run.round / run.schedule.rounds)
         steps = math.ceil(run.schedule.steps * min(run.schedule.rate, 1))
-        point, gain = objective.maximise(run.point, objective.scales(model.weights), steps, run.rows, nodes)
+        rows = perturbed(objective.problem, model, run.rows, rng)
+        point, gain = objective.maximise(run.point, objective.scales(model.weights), steps, rows, nodes)
         return replace(run, point=point), gain
 
     def _adam(self, run: Run, rng: Rng) -> tuple[Run, float]:
         objective, schedule, point, (mean, square, done) = run.objective, run.schedule, run.point, run.moments
         scales = _even_scales(run)
-        for i, batch in enumerate(_batches(run.rows, schedule.steps, self.batch, rng)):
+        for i, batch in enumerate(_batches(run, schedule.steps, self.batch, rng)):
             progress = (run.round + i / schedule.steps) / schedule.rounds
             nodes = draw_nodes(run.model, objective.problem, rng, progress=progress)
             gradient = scales * objective(point, batch, nodes)[1]
@@ -157,7 +160,7 @@ class Gradient(Optimizer):
     def _online(self, run: Run, rng: Rng) -> tuple[Run, float]:
         progress = run.round / run.schedule.rounds
         nodes = draw_nodes(run.model, run.objective.problem, rng, progress=progress)
-        (batch,) = _batches(run.rows, 1, run.schedule.steps, rng)
+        (batch,) = _batches(run, 1, run.schedule.steps, rng)
         rates = run.schedule.rate * _decay(progress) * _even_scales(run) ** 2
         return replace(run, point=run.objective.ascend(run.point, rates, batch.X, nodes)), math.inf
 
@@ -183,10 +186,17 @@ def _even_scales(run: Run) -> Array:
     return np.asarray(run.objective.scales(np.full(count, 1 / count)) / math.sqrt(count))
 
 
-def _batches(rows: Rows, count: int, size: int, rng: Rng) -> list[Rows]:
+def _batches(run: Run, count: int, size: int, rng: Rng) -> list[Rows]:
     """Batches that together hold each row in proportion to its weight, as nearly as can be."""
-    picked = rng.permutation(spread_indices(rows.n, rows.weights, count * size, rng.random()))
-    return [Rows(X) for X in np.asarray(rows.X[picked], dtype=float).reshape(count, size, -1)]
+    picked = rng.permutation(spread_indices(run.rows.n, run.rows.weights, count * size, rng.random()))
+    rows = perturbed(run.objective.problem, run.model, Rows(np.asarray(run.rows.X[picked], dtype=float)), rng)
+    return [Rows(X) for X in rows.X.reshape(count, size, -1)]
+
+
+def _integrates(problem: Problem, model: Model) -> bool:
+    """Whether the objective is known only on nodes."""
+    unnormalised = not all(family.normalised for family in problem.families)
+    return unnormalised or any(regularizer.wants_nodes(model) for regularizer in problem.penalties)
 
 
 def _hold_out(rows: Rows, share: float, rng: Rng) -> tuple[Rows, Rows | None]:
@@ -203,4 +213,7 @@ def _judge(run: Run, model: Model) -> float:
     """The held-out log-likelihood per row if there are such rows, and otherwise the objective."""
     if run.held is not None:
         return model.mean_logpdf(run.held)
-    return model.mean_logpdf(run.rows) + run.objective.regularity(model)
+    rows = run.rows
+    if run.objective.problem.perturbations:  # the same noise for every round, and enough of it
+        rows = _batches(run, 1, max(rows.n, 8192), np.random.default_rng(0))[0]
+    return model.mean_logpdf(rows) + run.objective.regularity(model)

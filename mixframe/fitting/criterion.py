@@ -1,0 +1,96 @@
+"""The regularised objective by which models of different structure are ranked, and the rows that it sees."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mixframe.contracts.family import Family
+from mixframe.contracts.integrator import Nodes
+from mixframe.contracts.problem import Problem
+from mixframe.contracts.regularizer import Situation
+from mixframe.data.rows import Rows
+from mixframe.data.types import Array, Rng
+from mixframe.fitting.em_step import Expectation, has_m_step
+from mixframe.model.model import Model
+from mixframe.model.nodes import mixture_nodes
+
+
+def likelihood(model: Model, rows: Rows) -> float:
+    """The summed log-likelihood as EM sees it, which allows for rounding and for noise in closed form."""
+    if not any(block.family.offers(Family.sweep) for block in model.blocks):
+        return model.mean_logpdf(rows) * rows.total
+    return float(rows.sum(Expectation(model), model.workload)[0][0])
+
+
+def penalty_nodes(problem: Problem, model: Model, rng: Rng, effort: float) -> Nodes | None:
+    """Nodes over the whole mixture, if a regularizer wants them."""
+    wanted = any(regularizer.wants_nodes(model) for regularizer in problem.penalties)
+    return mixture_nodes(model, problem.integrator, rng, effort) if wanted else None
+
+
+def penalty(problem: Problem, model: Model, total: float, summed: float, seed: int) -> float:
+    """The regularizers' penalties. One seed gives all models the same random numbers."""
+    if not problem.penalties:
+        return 0.0
+    nodes = penalty_nodes(problem, model, np.random.default_rng(seed), min(1, 4 / model.n_components))
+    return sum(regularizer.penalty(model, Situation(total, summed, nodes)) for regularizer in problem.penalties)
+
+
+def criterion(problem: Problem, model: Model, rows: Rows, seed: int = 0) -> float:
+    """The log-likelihood less the penalties and the cost of the parameters, per row."""
+    summed = likelihood(model, rows)
+    return (
+        summed - penalty(problem, model, rows.total, summed, seed) - problem.complexity * model.complexity
+    ) / rows.total
+
+
+def _support(model: Model) -> Array | None:
+    """The box around every component's support, (2, d), if there is one."""
+    boxes = [box for block in model.blocks if (box := block.family.support(block.params)) is not None]
+    if len(boxes) < len(model.blocks):
+        return None
+    corners = np.concatenate(boxes)
+    return np.array([corners[:, 0].min(axis=0), corners[:, 1].max(axis=0)])
+
+
+def _reflected(X: Array, model: Model) -> Array:
+    """Rows that have left the support, mirrored back into it."""
+    if (box := _support(model)) is None:
+        return X
+    X = np.where(box[0] > X, 2 * box[0] - X, X)
+    return np.clip(np.where(box[1] < X, 2 * box[1] - X, X), box[0], box[1])
+
+
+def training_rows(problem: Problem, model: Model, rng: Rng) -> Rows:
+    """The rows for numerical training: dequantised if a family that learns asks for it."""
+    if not any(family.rounding and not family.is_fixed(model.d) for family in problem.families):
+        return problem.rows
+    rows = problem.rows.dequantised(rng)
+    return replace(rows, X=_reflected(rows.X, model))
+
+
+def perturbed(problem: Problem, model: Model, rows: Rows, rng: Rng) -> Rows:
+    """The rows as the regularizers change them for one step."""
+    if not problem.perturbations:
+        return rows
+    X, w = rows.chunk()
+    for regularizer in problem.perturbations:
+        X = regularizer.perturb(X, rng)
+    return Rows(_reflected(X, model), w, rows.names)
+
+
+def has_exact_steps(problem: Problem) -> bool:
+    """Whether EM needs no numerical optimisation."""
+    return not problem.penalties and all(has_m_step(family, problem.rows.d) for family in problem.families)
+
+
+def with_closed_forms(problem: Problem) -> Problem:
+    """Noise moved from the rows into the families, if all that learn can take it there."""
+    d = problem.rows.d
+    blurs = [regularizer.blur(d) for regularizer in problem.perturbations]
+    learners = [family for family in problem.families if not family.is_fixed(d)]
+    if not (blurs and has_exact_steps(problem) and all(family.offers(Family.blurred) for family in learners)):
+        return problem
+    variances = sum((blur for blur in blurs if blur is not None), np.zeros(d))
+    parts = tuple(p if p.family.is_fixed(d) else p._replace(family=p.family.blurred(variances)) for p in problem.parts)
+    return replace(problem, parts=parts, regularizers=tuple(r for r in problem.regularizers if r.blur(d) is None))

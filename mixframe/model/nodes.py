@@ -1,0 +1,44 @@
+"""Nodes for integrals over a whole mixture."""
+
+import itertools
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mixframe.contracts.integrator import Integrator, Nodes, Target
+from mixframe.data.types import Array, Rng
+from mixframe.model.block import Block
+
+if TYPE_CHECKING:
+    from mixframe.model.model import Model
+
+
+def _component_nodes(block: Block, standard: Nodes, integrator: Integrator, rng: Rng, effort: float) -> list[Nodes]:
+    if block.family.bounded or not block.family.normalised:
+        return [integrator.nodes(target, rng, effort) for target in block.targets]
+    centres, scales, _ = block.whereabouts
+    points = standard.points @ scales.mT + centres[:, None]
+    log_weights = standard.log_weights + np.linalg.slogdet(scales)[1][:, None]
+    return list(map(Nodes, points, log_weights))
+
+
+def mixture_nodes(model: "Model", integrator: Integrator, rng: Rng, effort: float = 1) -> Nodes:
+    """Each component's nodes, weighted by its responsibility there and scaled so that they give it its true weight.
+
+    Nodes laid over a standard normal serve every unbounded component, so one seed gives all the same random numbers.
+    """
+    normal = Target(lambda Z: -0.5 * np.einsum("ij,ij->i", Z, Z), np.zeros(model.d), np.eye(model.d))
+    standard = integrator.nodes(normal, rng, effort)
+    each = [nodes for block in model.blocks for nodes in _component_nodes(block, standard, integrator, rng, effort)]
+    points, log_weights = np.concatenate([n.points for n in each]), np.concatenate([n.log_weights for n in each])
+    owners = np.repeat(np.arange(len(each)), [len(nodes.points) for nodes in each])
+    own: Array = np.empty(len(points))
+    edges = [*range(0, len(points), max(2**20 // len(each), 1)), len(points)]
+    for first, last in itertools.pairwise(edges):
+        joint = np.empty((last - first, len(each)))
+        model.kernel.log_joint(points[first:last], joint)
+        own[first:last] = joint[np.arange(last - first), owners[first:last]]
+    shares = np.exp(np.maximum(own + log_weights, -700)) * (own > -1e299)
+    shares *= (model.weights / np.maximum(np.bincount(owners, shares), 1e-300))[owners]
+    points, shares = points[shares > 1e-14], shares[shares > 1e-14]
+    return Nodes(points, np.log(shares) - model.logpdf(points))

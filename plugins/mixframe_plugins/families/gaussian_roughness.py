@@ -1,0 +1,39 @@
+"""The integral of a Gaussian mixture's squared Hessian, in closed form."""
+
+import numpy as np
+
+from mixframe.api import Array
+
+
+def roughness(weights: Array, means: Array, covariances: Array) -> tuple[float, Array, Array, Array]:
+    """The integral, and its gradient in the weights, the means and the covariances.
+
+    A pair of components adds w_i w_j N(delta; 0, S) B, where delta is the gap between their means, S the sum of
+    their covariances, A its inverse, u = A delta, a = u'u - tr A, and B = a^2 - 4 u'Au + 2 tr(AA).
+    """
+    count, d = means.shape
+    i, j = np.triu_indices(count)
+    S, delta = covariances[i] + covariances[j], (means[i] - means[j])[..., None]
+    A = np.linalg.inv(S)
+    AA, u = A @ A, A @ delta
+    v, t = A @ u, AA @ u
+    a = u.mT @ u - _trace(A)
+    B = a * a - 4 * u.mT @ v + 2 * _trace(AA)
+    normal = np.exp(-0.5 * (delta.mT @ u + np.linalg.slogdet(S)[1][:, None, None] + d * np.log(2 * np.pi)))
+    normal *= np.where(i == j, 1, 2)[:, None, None]  # each pair stands for both its orders
+
+    terms, weighted = (normal * B).ravel(), normal * (weights[i] * weights[j])[:, None, None]
+    by_delta = weighted * (4 * a * v - B * u - 8 * t)
+    half = (B / 4 * u - 2 * a * v + 4 * t) @ u.mT
+    by_sum = weighted * (half + half.mT + 4 * v @ v.mT - B / 2 * A + 2 * a * AA - 4 * AA @ A)
+    first, second = np.eye(count)[:, i], np.eye(count)[:, j]
+    return (
+        float(terms @ (weights[i] * weights[j])),
+        first @ (terms * weights[j]) + second @ (terms * weights[i]),
+        (first - second) @ by_delta[..., 0],
+        np.tensordot(first + second, by_sum, 1),
+    )
+
+
+def _trace(matrices: Array) -> Array:
+    return np.asarray(np.einsum("nii->n", matrices)[:, None, None])

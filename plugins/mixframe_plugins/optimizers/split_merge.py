@@ -1,0 +1,231 @@
+"""A greedy search over structure: split and merge components while that pays for their parameters."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mixframe.api import (
+    Array,
+    Block,
+    Family,
+    Model,
+    Optimizer,
+    Part,
+    Problem,
+    Rng,
+    Rows,
+    State,
+    block_from_shares,
+    check_count,
+    choose,
+    criterion,
+    improve,
+    likelihood,
+    responsibilities,
+    roughly_normalised,
+)
+from mixframe_plugins.optimizers.moves import Patch, Survey, divided, halves, merged, replaced
+from mixframe_plugins.optimizers.search import Polish, Search, open_blocks, pruned
+
+STAGES = ("split", "merge", "reshape")  # each is tried only once those before it change nothing
+MARGIN = 0.5  # nats that a move must gain, so that no move undoes another for ever
+
+
+class Move(NamedTuple):
+    """Replaces a group of one block's components by those of `block`, which take `shares` of its weight."""
+
+    group: list[int]
+    block: Block
+    shares: Array
+
+
+class Progress(NamedTuple):
+    """Each component has a tag that lasts until a move replaces it; `refused` holds the trials that need no repeat."""
+
+    tags: tuple[int, ...]
+    refused: frozenset[tuple[object, ...]]
+    next_tag: int
+    rounds: int
+
+
+@dataclass(frozen=True)
+class SplitMerge(Search):
+    """From the fewest components allowed, each round tries to split each one, then to merge and to re-split pairs.
+
+    A trial is `trial_steps` of the local optimizer on the components concerned, over the rows that they own. Its gain
+    is a lower bound on the gain in the whole likelihood, so trials on different components add up.
+    """
+
+    name = "split_merge"
+    trial_steps: int = 20
+    rounds: int = 60
+
+    def __post_init__(self) -> None:
+        check_count("trial_steps", self.trial_steps)
+        check_count("rounds", self.rounds)
+
+    def preference(self, problem: Problem) -> float | None:
+        return 3 if problem.is_open else None
+
+    def start(self, problem: Problem, model: Model, rng: Rng) -> State:
+        model = self.first_model(problem, model, rng)
+        return State(
+            roughly_normalised(model, problem),
+            memory=Progress(tuple(range(model.n_components)), frozenset(), model.n_components, 0),
+        )
+
+    def step(self, problem: Problem, state: State, rng: Rng, limit: int) -> State:
+        if isinstance(state.memory, Polish):
+            return self.polish_step(problem, state.memory, rng, limit)
+        plain, progress = replace(self.plain(problem), tol=1e-4), state.memory
+        local = self.local_for(plain)
+        model = state.model
+        if local.uses_m_step(plain) or not progress.rounds:  # other optimizers' trials have trained the whole model
+            model = improve(plain, local, model.anchored(), rng, self.trial_steps)
+        survey = pruned(problem, Survey(model, plain.rows))
+        if survey.model is not model:
+            tags = tuple(range(progress.next_tag, progress.next_tag + survey.model.n_components))
+            progress = progress._replace(tags=tags, next_tag=tags[-1] + 1)
+        score = criterion(problem, survey.model, plain.rows)
+        refused = set(progress.refused)
+        for stage, b in itertools.product(STAGES if progress.rounds < self.rounds else (), open_blocks(problem)):
+            trials = _Trials(problem, plain, local, self.trial_steps, survey, b, rng)
+            if moves := trials.run(stage, progress.tags, refused, score):
+                span, gone = survey.model.spans[b], {k for move in moves for k in move.group}
+                new = range(progress.next_tag, progress.next_tag + sum(move.block.count for move in moves))
+                tags = (
+                    *(t for k, t in enumerate(progress.tags[: span.stop]) if k not in gone),
+                    *new,
+                    *progress.tags[span.stop :],
+                )
+                progress = Progress(tags, frozenset(refused), new.stop, progress.rounds + 1)
+                return State(trials.applied(moves), [score], memory=progress)
+        return State(survey.model, [score], memory=self.polish(problem, survey.model, rng))
+
+
+@dataclass(frozen=True)
+class _Trials:
+    """One round's trials on block b."""
+
+    problem: Problem
+    plain: Problem
+    local: Optimizer
+    steps: int
+    survey: Survey
+    b: int
+    rng: Rng
+
+    @property
+    def block(self) -> Block:
+        return self.survey.model.blocks[self.b]
+
+    @functools.cached_property
+    def cost(self) -> float:
+        """Of one more component."""
+        return self.problem.complexity * (1 + self.block.family.complexity(self.block.d))
+
+    @functools.cached_property
+    def is_coupled(self) -> bool:
+        """Whether the components share what they learn, so that every trial must take in all of them."""
+        return any(kind.shared and kind.size for kind in self.block.kinds.values())
+
+    def run(self, stage: str, tags: Sequence[int], refused: set[tuple[object, ...]], score: float) -> list[Move]:
+        """The moves that pay, no two of which touch the same component."""
+        part, moves, busy = self.problem.parts[self.b], list[Move](), set[int]()
+        count = self.block.count
+        for core in self._cores(stage):
+            key = (stage, *sorted(tags[k] for k in core))
+            extra = count if self.is_coupled else 0 if stage == "split" else 2
+            group = core + (self.survey.neighbours(self.b, core, extra) if extra else [])
+            if key in refused or busy.intersection(group):
+                continue
+            move = self._best(stage, group, count < part.limit, count > part.count)
+            if move and self.problem.penalties:
+                after = criterion(self.problem, self.applied([*moves, move]), self.plain.rows)
+                move, score = (move, after) if after > score else (None, score)
+            if move:
+                moves.append(move)
+                busy.update(group)
+                count += move.block.count - len(group)
+            else:
+                refused.add(key)
+        return moves
+
+    def _cores(self, stage: str) -> list[list[int]]:
+        members = sorted(self.survey.members(self.b), key=lambda k: -self.survey.counts[k])
+        if stage != "merge":
+            return [[k] for k in members]
+        pairs = [[k, other] for k in reversed(members) for other in self.survey.neighbours(self.b, [k], 1)]
+        # One flexible component could cover two separate groups, but would then no longer mean a group.
+        return [pair for pair in pairs if not self.block.family.pilot() or self.survey.are_one_cluster(*pair)]
+
+    def _proposals(self, stage: str, patch: Patch, may_grow: bool, may_shrink: bool) -> Iterator[Array]:
+        """New shares of the patch. The first column, or for a merge the first two, is what changes."""
+        shares, ways = patch.shares, ["principal", "flat", "tail", "core"] if stage == "split" else ["random"]
+        if stage == "merge":
+            shares, ways = merged(shares), ["flat"]
+            if may_shrink:
+                yield shares
+        elif not may_grow:
+            return
+        if (w := patch.w * shares[:, 0]).sum() > 2:
+            for half in halves(patch.X, w, self.plain.rows.columns.spread, ways, self.rng):
+                yield divided(shares, half)
+
+    def _best(self, stage: str, group: list[int], may_grow: bool, may_shrink: bool) -> Move | None:
+        """The first proposal that pays. A family with a pilot tries only the one that its pilot likes best."""
+        patch = self.survey.patch(group)
+        rows = Rows(patch.X, patch.w).described_as(self.plain.rows)
+        family, pilot = self.block.family, self.block.family.pilot()
+        weights = self.survey.model.weights[group]
+        old = self.block.take([k - self.survey.model.spans[self.b].start for k in group])
+        before = likelihood(Model((old,), weights / weights.sum()), rows)
+        proposals = self._proposals(stage, patch, may_grow, may_shrink)
+        if pilot:
+            tried = [
+                self._fit(pilot, rows, shares) for shares in itertools.islice(proposals, 1 if stage == "merge" else 4)
+            ]
+            best = sorted(filter(None, tried), key=lambda model: -likelihood(model, rows))[: stage != "reshape"]
+            proposals = (responsibilities(model, patch.X, np.ones(rows.n)) for model in best)
+        for shares in proposals:
+            model = self._fit(family, rows, shares)
+            if not model or likelihood(model, rows) - before < MARGIN + self.cost * (shares.shape[1] - len(group)):
+                continue
+            move = Move(group, model.blocks[0], model.weights)
+            if not self._has_spike(Survey(model, rows), move):
+                return move
+        return None
+
+    def _has_spike(self, local: Survey, move: Move) -> bool:
+        """Only the whole model can tell whether a weak component is remote."""
+        if not local.weak(0):
+            return False
+        whole = Survey(self.applied([move]), self.plain.rows)
+        return any(k >= whole.model.spans[self.b].stop - move.block.count for k in whole.spikes(self.b))
+
+    def _fit(self, family: Family, rows: Rows, shares: Array) -> Model | None:
+        """The patch's own mixture, from these shares; None if it breaks down."""
+        X, w = rows.weighted()
+        R = shares * w[:, None]
+        counts = R.sum(axis=0)
+        if counts.min() < 1e-3:
+            return None
+        tol = max(self.cost, 2) / 100 / rows.total  # give up once the steps left could not pay the cost
+        problem = replace(self.plain, rows=rows, parts=(Part(family, len(counts)),), tol=tol)
+        local = self.local if family is self.block.family else choose("optimizer", "auto", problem)
+        try:
+            model = Model((block_from_shares(family, X, R, self.rng),), counts / counts.sum())
+            return improve(
+                problem, local, model if family is self.block.family else model.anchored(), self.rng, self.steps
+            )
+        except (ValueError, np.linalg.LinAlgError):
+            return None
+
+    def applied(self, moves: Sequence[Move]) -> Model:
+        model = self.survey.model
+        new = [(move.block, move.shares * model.weights[move.group].sum()) for move in moves]
+        return roughly_normalised(replaced(model, self.b, [k for move in moves for k in move.group], new), self.problem)

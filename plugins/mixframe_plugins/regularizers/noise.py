@@ -1,0 +1,50 @@
+"""Training on noisy rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from mixframe.api import Array, Model, Problem, Regularizer, Rng, check_choice, check_number
+
+LADDER = (0.0, 0.15, 0.3, 0.45, 0.6, 0.8, 1.1)  # as shares of the components' own spread
+
+
+@dataclass(frozen=True)
+class Noise(Regularizer):
+    """Adds fresh normal noise to the rows at every step.
+
+    scale: its standard deviation in the data's units, one for all columns or one for each; None to cross-validate.
+    closed_form: let families that can do so add its variance instead, which is quicker and has no sampling error.
+    """
+
+    name = "noise"
+    scale: float | Sequence[float] | None = None
+    closed_form: bool = True
+
+    def __post_init__(self) -> None:
+        check_choice("closed_form", self.closed_form, (True, False))
+        if self.scale is not None:
+            scales = tuple(check_number("scale", value) for value in np.ravel(self.scale).tolist())
+            object.__setattr__(self, "scale", scales if np.ndim(self.scale) else scales[0])
+
+    def objections(self, problem: Problem) -> Iterator[str]:
+        if isinstance(self.scale, tuple) and len(self.scale) != problem.rows.d:
+            yield f"The noise's scale must be one number, or one for each of the {problem.rows.d} columns."
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.scale is not None
+
+    def ladder(self, problem: Problem, pilot: Model) -> list[Self]:
+        # Each column's spread with the others held, pooled so that narrow components count most.
+        precisions = np.linalg.inv(pilot.component_moments()[1]).diagonal(0, 1, 2)
+        spread = (pilot.weights @ precisions) ** -0.5
+        return [replace(self, scale=(share * spread).tolist()) for share in LADDER]
+
+    def perturb(self, X: Array, rng: Rng) -> Array:
+        return np.asarray(X + np.asarray(self.scale) * rng.standard_normal(X.shape))
+
+    def blur(self, d: int) -> Array | None:
+        return np.full(d, np.asarray(self.scale) ** 2) if self.closed_form else None
