@@ -1,0 +1,82 @@
+"""Every built-in family, regularizer, optimizer and integrator together: a density of mass one, or a refusal."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import integrate
+
+import mixframe as mf
+from mixframe.api import Refusal
+
+KINDS = ("family", "regularizer", "optimizer", "integrator")
+WRAPPERS = {"warped"}  # these need another family inside them
+QUICK = {
+    "gradient": {"rounds": 2, "steps": 3},
+    "em": {"inner_steps": 2},
+    "evolution": {"population": 2, "children": 3, "generations": 2, "local": mf.EM(inner_steps=2)},
+    "split_merge": {"trial_steps": 1, "rounds": 1, "local": mf.EM(inner_steps=2)},
+    "roughness": {"strength": 1.0},
+    "noise": {"scale": 0.2},
+    "sobol": {"size": 256},
+    "metropolis": {"size": 256, "chains": 32, "burn_in": 2},
+}
+rng = np.random.default_rng(0)
+X = (rng.gumbel(size=80) + 8 * (np.arange(80) % 2))[:, None]
+
+
+def built_in(kind):
+    plugins = mf.registered(kind).items()
+    return sorted(
+        name for name, cls in plugins if cls.__module__.startswith("mixframe_plugins") and name not in WRAPPERS
+    )
+
+
+def expected_reasons(family, regularizer, optimizer):
+    """A phrase from each objection that the mathematics calls for."""
+    jumps = (family, regularizer) == ("uniform", "roughness")
+    unbounded = regularizer == "entropy" and optimizer in ("em", "gradient")
+    return ["no maximum"] * unbounded + ["roughness is infinite"] * jumps
+
+
+def mass(model):
+    """By the trapezoid rule, on points that are close among the rows and reach far into the tails."""
+    x = X.mean() + X.std() * np.sinh(np.linspace(-12, 12, 60_001))
+    return integrate.trapezoid(model.pdf(x), x)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(KINDS, list(itertools.product(*map(built_in, KINDS))))
+def test_fits_to_mass_one_or_is_refused_beforehand(family, regularizer, optimizer, integrator):
+    names, steps = dict(zip(KINDS, (family, regularizer, optimizer, integrator), strict=True)), []
+    plugins = {kind: mf.registered(kind)[name](**QUICK.get(name, {})) for kind, name in names.items()}
+    estimator = mf.Mixture(**plugins, n_components=2, max_iter=4, tol=0.01, random_state=0, callback=steps.append)
+    if phrases := expected_reasons(family, regularizer, optimizer):
+        with pytest.raises(Refusal) as refusal:
+            estimator.fit(X)
+        assert all(phrase in reason for phrase, reason in zip(phrases, refusal.value.reasons, strict=True))
+        assert steps == []
+    else:
+        model = estimator.fit(X).model_
+        assert mass(model) == pytest.approx(1, abs=2e-3)
+        assert model.logpdf(X).mean() > -np.log(1.1 * np.ptp(X))  # no worse than a flat density
+
+
+def test_the_grid_holds_every_kind_of_plugin():
+    assert {"gaussian", "neural", "uniform"} <= set(built_in("family"))
+    assert {"likelihood", "roughness", "noise", "entropy"} <= set(built_in("regularizer"))
+    assert {"em", "gradient", "evolution", "split_merge"} <= set(built_in("optimizer"))
+    assert {"quadrature", "sobol", "metropolis"} <= set(built_in("integrator"))
+
+
+def test_quadrature_is_refused_past_three_columns_only_where_it_is_needed():
+    wide = np.random.default_rng(0).normal(size=(60, 4))
+    for settings in ({"family": "neural"}, {"regularizer": "entropy"}):
+        with pytest.raises(Refusal, match="at most 3"):
+            mf.Mixture(**settings, integrator="quadrature").fit(wide)
+    assert mf.Mixture(integrator="quadrature", random_state=0).fit(wide).n_components_ == 1
+
+
+def test_one_refusal_gives_every_reason():
+    with pytest.raises(Refusal, match=r"no maximum.*roughness is infinite"):
+        mf.Mixture([("gaussian", 2), ("uniform", 1)], regularizer=["roughness", "entropy"], optimizer="em").fit(X)
