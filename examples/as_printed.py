@@ -78,7 +78,7 @@ class PrintedAscent(api.Optimizer):
 
     name = "printed"
     epochs: int = 10
-    rate: float = 1.0
+    rate: float = 0.3
 
     def start(self, problem, model, rng):
         X = rng.permutation(problem.rows.X)

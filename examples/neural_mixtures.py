@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,40 +20,60 @@ GRID = np.linspace(-6, 22, 14001)
 PLOTTED = {"Parzen": "tab:orange", "8-NMM as printed": "tab:green", "8-NMM": "tab:blue"}
 
 
-class Trial(NamedTuple):
-    """The true density and each method's estimate, on the grid."""
+class Estimate(NamedTuple):
+    """A density on a grid that is fine enough for it."""
 
-    truth: np.ndarray
-    estimates: dict[str, np.ndarray]
+    grid: np.ndarray
+    density: np.ndarray
+
+
+class Trial(NamedTuple):
+    """The true density, and each method's estimate."""
+
+    truth: Callable[[np.ndarray], np.ndarray]
+    estimates: dict[str, Estimate]
 
     def error(self, method):
         """The integrated squared error, by Simpson's rule."""
-        return integrate.simpson((self.estimates[method] - self.truth) ** 2, x=GRID)
+        grid, density = self.estimates[method]
+        return integrate.simpson((density - self.truth(grid)) ** 2, x=grid)
 
 
 def gumbel_mixture(groups, rng):
-    """Rows from a random mixture of Gumbel (Fisher-Tippett) densities, and that mixture's density on the grid."""
+    """Rows from a random mixture of Gumbel (Fisher-Tippett) densities, and that mixture's density."""
     weights, locations, scales = rng.uniform([0, 0, 0.01], [1, 10, 0.9], (groups, 3)).T
     weights = weights / weights.sum()
     labels = rng.choice(groups, ROWS, p=weights)
-    with np.errstate(over="ignore"):
-        truth = stats.gumbel_r.pdf(GRID[:, None], locations, scales) @ weights
+
+    def truth(x):
+        with np.errstate(over="ignore"):
+            return stats.gumbel_r.pdf(x[:, None], locations, scales) @ weights
+
     return rng.gumbel(locations[labels], scales[labels]), truth
 
 
 def parzen(x):
-    return stats.gaussian_kde(x, 1 / np.sqrt(len(x)) / x.std(ddof=1))(GRID)
+    return Estimate(GRID, stats.gaussian_kde(x, 1 / np.sqrt(len(x)) / x.std(ddof=1))(GRID))
 
 
 def nearest_neighbours(x):
     k = round(np.sqrt(len(x)))
     radius = spatial.KDTree(x[:, None]).query(GRID[:, None], [k])[0][:, 0]
-    return k / (len(x) * 2 * radius)
+    return Estimate(GRID, k / (len(x) * 2 * radius))
+
+
+def tabulated(model):
+    """The density on the grid, with more of Simpson's panels on each component, which may be narrower than a step."""
+    means, variances = model.component_moments()
+    around = means + np.sqrt(variances[:, 0]) * np.sinh(np.linspace(-20, 20, 321))
+    edges = np.union1d(GRID[::2], around.clip(GRID[0], GRID[-1]))
+    grid = np.insert(edges, np.arange(1, len(edges)), (edges[:-1] + edges[1:]) / 2)
+    return Estimate(grid, model.pdf(grid))
 
 
 def mixture(make, *settings, **options):
     """The method that fits this estimator."""
-    return lambda x: make(*settings, **options, random_state=0, n_jobs=1).fit(x[:, None]).model_.pdf(GRID)
+    return lambda x: tabulated(make(*settings, **options, random_state=0, n_jobs=1).fit(x[:, None]).model_)
 
 
 def methods(epochs):
@@ -60,11 +81,13 @@ def methods(epochs):
     neural = partial(mixture, mf.Mixture)
     printed = mf.registered("optimizer")["printed"](epochs=epochs)
     return {
-        **{f"{k}-GMM": mixture(mf.GaussianMixture, k) for k in (8, 16, 32)},
+        # scikit-learn's floor on the variances. Without it, components that own one row decide the error.
+        **{f"{k}-GMM": mixture(mf.GaussianMixture, k, reg_covar=1e-6) for k in (8, 16, 32)},
         "Nearest neighbours": nearest_neighbours,
         "Parzen": parzen,
         **{f"{k}-NMM": neural("neural", k, optimizer=mf.Gradient(holdout=1 / 3)) for k in (4, 8, 12)},
         "8-NMM as printed": neural("printed", 8, optimizer=printed, integrator="printed"),
+        "8-NMM, printed net, corrected training": neural("printed", 8, optimizer=mf.Gradient("adam")),
         "8-NMM, no rows held out": neural("neural", 8),
     }
 
@@ -99,9 +122,9 @@ def plot(trials):
     """One panel for each trial."""
     figure = Figure((10, 5.5), dpi=90, layout="constrained")
     for axes, groups, trial in zip(figure.subplots(2, 2).flat, GROUPS, trials, strict=True):
-        axes.fill_between(GRID, trial.truth, color="0.82", label="truth")
+        axes.fill_between(GRID, trial.truth(GRID), color="0.82", label="truth")
         for name, colour in PLOTTED.items():
-            axes.plot(GRID, trial.estimates[name], color=colour, linewidth=0.6 if name == "Parzen" else 1.3, label=name)
+            axes.plot(*trial.estimates[name], color=colour, linewidth=0.6 if name == "Parzen" else 1.3, label=name)
         axes.set(title=f"{groups} Gumbel groups", xlim=(-1, 13), ylim=(0, None), xlabel="x", ylabel="density")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     return figure

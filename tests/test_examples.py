@@ -30,22 +30,30 @@ def test_neural_mixtures_beat_parzen_and_the_printed_algorithm_does_not(tmp_path
     table = (tmp_path / "new/neural-mixtures.md").read_text(encoding="utf-8")
     rows = [line.strip("| ").split(" | ") for line in table.splitlines()[2:]]
     ratios = {row[0]: float(row[-1].split()[0]) for row in rows}
-    assert len(ratios) == 10
+    assert len(ratios) == 11
     assert ratios["8-NMM"] < ratios["Parzen"] == 1 < ratios["8-NMM as printed"]
     assert (tmp_path / "new/neural-mixtures.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_gumbel_rows_follow_the_stated_truth(experiment):
     x, truth = experiment.gumbel_mixture(10, np.random.default_rng(0))
-    cdf = integrate.cumulative_trapezoid(truth, experiment.GRID, initial=0)
+    cdf = integrate.cumulative_trapezoid(truth(experiment.GRID), experiment.GRID, initial=0)
     assert stats.kstest(x, lambda x: np.interp(x, experiment.GRID, cdf)).pvalue > 0.01
 
 
 def test_every_estimate_but_nearest_neighbours_has_a_mass_of_one(experiment):
     estimates = experiment.run_trial(5, np.random.default_rng(0), epochs=2).estimates
-    masses = {name: integrate.simpson(density, x=experiment.GRID) for name, density in estimates.items()}
+    masses = {name: integrate.simpson(density, x=grid) for name, (grid, density) in estimates.items()}
     assert masses.pop("Nearest neighbours") > 1.01
     assert masses == pytest.approx(dict.fromkeys(masses, 1), abs=2e-3)
+
+
+@pytest.mark.parametrize("width", [0.3, 1e-3, 1e-7])
+def test_squared_error_matches_the_closed_form_for_spikes_narrower_than_the_grid(experiment, width):
+    model = mf.Model.build(mf.Gaussian("spherical"), [1.0], means=[[5.0007]], covariances=[width**2])
+    trial = experiment.Trial(stats.norm(5, 1).pdf, {"spike": experiment.tabulated(model)})
+    expected = (1 + 1 / width) / (2 * np.sqrt(np.pi)) - 2 * stats.norm.pdf(5.0007, 5, np.hypot(1, width))
+    assert trial.error("spike") == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.usefixtures("experiment")
