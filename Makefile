@@ -9,7 +9,7 @@ demo: .venv/built
 	$(BIN)/mixframe fit examples/data/penguins.csv -k 3 --exclude year -o build/penguins.npz
 
 test: .venv/extra-test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/extra-lint
 	$(BIN)/ruff check .

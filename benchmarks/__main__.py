@@ -6,7 +6,7 @@ import importlib
 import mixframe as mf
 from benchmarks.harness import Bench
 
-SUITES = ["iteration", "whole_fit", "memory", "neural"]
+SUITES = ["iteration", "whole_fit", "memory", "neural", "search"]
 
 
 def main():

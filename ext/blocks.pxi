@@ -23,6 +23,10 @@ cdef enum:
     VECTORS = 192 // LANES
 
 
+cdef inline double* lanes(vec* x) noexcept nogil:
+    return <double*> x
+
+
 cdef inline index vectors_for(index rows) noexcept nogil:
     """How many vectors hold these rows, in whole tiles."""
     return (rows + TILE * LANES - 1) // (TILE * LANES) * TILE
@@ -57,14 +61,13 @@ cdef void store_rows(const vec* x, double[:, :] X) noexcept nogil:
 cdef void load_values(const double* values, index rows, double default, vec* target) noexcept nogil:
     """One number for each row (the default if there are none), and zero in the spare lanes."""
     cdef index i
-    cdef double* lanes = <double*> target
     if values:
-        memcpy(lanes, values, rows * sizeof(double))
+        memcpy(target, values, rows * sizeof(double))
     else:
         for i in range(rows):
-            lanes[i] = default
+            lanes(target)[i] = default
     for i in range(rows, vectors_for(rows) * LANES):
-        lanes[i] = 0
+        lanes(target)[i] = 0
 
 
 cdef vec* allocate(index count) except NULL nogil:
@@ -104,12 +107,12 @@ def extremes(const double[:, :] X not None):
     cdef index d = X.shape[1], i, j
     found = np.zeros((2, d), dtype=np.intp)
     cdef index[:, ::1] where = found
-    cdef double[:, ::1] edge = np.array([X[0], X[0]])
+    cdef double[:, ::1] edge = np.full((2, d), INFINITY) * [[1], [-1]]
     with nogil:
         for i in range(X.shape[0]):
             for j in range(d):
                 if X[i, j] < edge[0, j]:
                     edge[0, j], where[0, j] = X[i, j], i
-                elif X[i, j] > edge[1, j]:
+                if X[i, j] > edge[1, j]:
                     edge[1, j], where[1, j] = X[i, j], i
     return found

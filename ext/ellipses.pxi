@@ -1,4 +1,4 @@
-# Scoring and the fused E-step for weighted Gaussian components. No rows-by-components table outlives its block.
+# Scoring and the fused E-step for Gaussian and Student-t components. No rows-by-components table outlives its block.
 
 cdef double LOWEST = -1e300  # stands in for a log-density that overflows, so that no score is NaN
 cdef double NEGLIGIBLE = -37  # responsibilities below exp of this, 1e-16, are left out of the statistics
@@ -12,200 +12,218 @@ cdef enum Answer:
     RESPONSIBILITY
 
 
-cdef struct Point:
-    # The parameters, as views of one flat array.
-    double* weights
-    double* means
-    double* factors  # lower Cholesky factors of the covariances, or standard deviations
-
-
-cdef struct Sums:
-    # The additive statistics, as views of one flat array. The moments are about the current means.
-    double* score
-    double* counts
-    double* seconds
-    double* firsts
-
-
 cdef struct Workspace:
+    index rows, vectors
     vec* x
     vec* table  # VECTORS for each component
+    vec* precisions  # as many again, of each row's u in a Student-t
+    vec* excesses  # and of u - log u - 1
     vec* peak
     vec* total
     vec* weight
+    vec* level  # for one component: each row's log-density at the centre
+    vec* seen  # each row's number of observed cells
     vec* scratch
+    Holes holes
+    vec* for_holes  # each component's precision matrix, then two terms for each number of holes
+    index known  # the numbers of holes below this have their terms
+
+
+cdef void close(Workspace* room) noexcept nogil:
+    release(room.x)
+    release(room.for_holes)
+    release(room.holes.filled)
+    release(room.holes.matrix)
 
 
 @cython.final
-cdef class Ellipses:
-    """Gaussian components with weights, ready for rows.
+cdef class Ellipses(Components):
+    """Weighted components, ready for rows. NaN is a missing cell, and a row scores as its marginal.
 
-    `factors` is (K, d, d), or (K, d) if the covariances are diagonal. `noise` holds a variance for each
-    column: `sweep` then takes each row as a cloud of that variance, and scores its expected log-density.
+    `factors` is (K, d, d), or (K, d) if the scale matrices are diagonal. `dofs` makes them Student's. `noise` holds a
+    variance for each column: `sweep` then takes each row as a cloud of that variance, and scores its expected distance.
     """
 
-    cdef readonly index count, d
-    cdef readonly bint diagonal
-    cdef index area, size, sums_size
-    cdef Point point
-    cdef double* whiteners
-    cdef double* constants
-    cdef double* blurred_constants
-    cdef double* noise
-    cdef vec* memory
-
-    def __cinit__(self, weights, means, factors, noise=None):
-        means, factors = np.asarray(means), np.asarray(factors)
-        require(means.ndim == 2 and means.size > 0, "means of shape (K, d)")
-        self.count, self.d = means.shape
-        self.diagonal = factors.ndim == 2
-        require(factors.shape == means.shape + (() if self.diagonal else (self.d,)), "one factor for each mean")
-        require(np.shape(weights) == (self.count,), "one weight for each mean")
-        require(noise is None or np.shape(noise) == (self.d,), "one noise variance for each column")
-        self.area = self.d if self.diagonal else self.d * self.d
-        self.size = self.count * (1 + self.d + self.area)
-        self.sums_size = 1 + self.size
-        self.memory = allocate((self.size + self.count * (self.area + 2) + self.d) // LANES + 1)
-        self.point = self.split_point(<double*> self.memory)
-        self.whiteners = self.point.weights + self.size
-        self.constants = self.whiteners + self.count * self.area
-        self.blurred_constants = self.constants + self.count
-        self.noise = self.blurred_constants + self.count
-        parts = [weights, means.ravel(), factors.ravel(), np.zeros(self.d) if noise is None else noise]
-        cdef const double[::1] flat = np.concatenate(parts, dtype=float)
-        memcpy(self.noise, &flat[self.size], self.d * sizeof(double))
-        require(self.move_to(&flat[0]), "finite means, weights of at least zero and positive scales")
-
-    def __dealloc__(self):
-        release(self.memory)
-
-    cdef Point split_point(self, double* flat) noexcept nogil:
-        return Point(flat, flat + self.count, flat + self.count * (1 + self.d))
-
-    cdef Sums split_sums(self, double* flat) noexcept nogil:
-        return Sums(flat, flat + 1, flat + 1 + self.count, flat + 1 + self.count * (1 + self.area))
-
-    def flatten(self):
-        """The parameters as one flat point."""
-        return np.array(<double[:self.size]> self.point.weights)
-
-    def unpack(self, flat):
-        """A flat point as (weights, means, factors)."""
-        cdef index K = self.count, d = self.d
-        factors = flat[K + K * d:].reshape([K, d] if self.diagonal else [K, d, d])
-        return flat[:K], flat[K:K + K * d].reshape(K, d), factors
-
-    cdef bint move_to(self, const double* flat) noexcept nogil:
-        """Take on new parameters. False if they are not those of a density."""
-        cdef index d = self.d, step = 1 if self.diagonal else d + 1, k, i, j
-        cdef double constant, blur, volume
-        cdef double* factor
-        cdef double* whitener
-        memcpy(self.point.weights, flat, self.size * sizeof(double))
-        for k in range(self.count):
-            factor, whitener = self.point.factors + k * self.area, self.whiteners + k * self.area
-            invert(factor, d, self.diagonal, whitener)
-            constant, blur, volume = -0.5 * d * log(2 * M_PI), 0, 1
-            for i in range(d):
-                if not (0 < factor[i * step] < INFINITY and isfinite(self.point.means[k * d + i])):
-                    return False
-                if not 1e-100 < volume < 1e100:  # one logarithm serves many columns
-                    constant, volume = constant - log(volume), 1
-                volume *= factor[i * step]
-                if self.diagonal:
-                    blur += self.noise[i] * whitener[i] * whitener[i]
-                else:
-                    for j in range(i + 1):
-                        blur += self.noise[j] * whitener[i * d + j] * whitener[i * d + j]
-            if not (self.point.weights[k] >= 0 and isfinite(blur)):
-                return False
-            self.constants[k] = constant + log(self.point.weights[k] / volume)
-            self.blurred_constants[k] = self.constants[k] - 0.5 * blur
-        return True
-
-    cdef int reserve(self, Workspace* room) except -1 nogil:
-        """Make room for one block. Release its `x`."""
-        cdef index scratch = 0 if self.diagonal else 2 * BLOCK * row_vectors(self.d)
-        room.x = allocate(VECTORS * (self.d + self.count + 3) + scratch)
-        room.table = room.x + VECTORS * self.d
-        room.peak = room.table + VECTORS * self.count
-        room.total = room.peak + VECTORS
-        room.weight = room.total + VECTORS
-        room.scratch = room.weight + VECTORS
+    cdef int open(self, Workspace* room, bint learning) except -1 nogil:
+        """Make room for one block."""
+        cdef index tables = self.count * (3 if learning and self.student else 1)
+        cdef index scratch = 2 * BLOCK * row_vectors(self.d) if learning and not self.diagonal else 0
+        memset(room, 0, sizeof(Workspace))
+        room.x = allocate(VECTORS * (self.d + 5 + tables) + scratch)
+        room.peak = room.x + VECTORS * self.d
+        room.total, room.weight = room.peak + VECTORS, room.peak + 2 * VECTORS
+        room.level, room.seen, room.table = room.peak + 3 * VECTORS, room.peak + 4 * VECTORS, room.peak + 5 * VECTORS
+        room.scratch = room.table + VECTORS * tables
+        if learning and self.student:
+            room.precisions, room.excesses = room.table + VECTORS * self.count, room.table + 2 * VECTORS * self.count
         return 0
 
-    cdef void fill_table(self, Workspace room, index vectors, const double* constants) noexcept nogil:
+    cdef double* hole_terms(self, Workspace* room, index k) noexcept nogil:
+        return <double*> room.for_holes + k * (self.area + 2 * self.d + 2)
+
+    cdef int load(self, Workspace* room, const double[:, :] X, index first) except -1 nogil:
+        """Take in the block that starts at row `first`."""
+        cdef index d = self.d, k, m, row
+        cdef double* terms
+        room.rows = min(<index> BLOCK, X.shape[0] - first)
+        room.vectors = vectors_for(room.rows)
+        load_rows(X, first, room.rows, room.x)
+        find_holes(room.x, room.vectors, d, &room.holes)
+        if not room.holes.most:
+            return 0
+        if not room.for_holes:
+            room.for_holes = allocate(self.count * (self.area + 2 * d + 2) // LANES + 1)
+            for k in range(self.count):
+                self.write_precision(k, self.hole_terms(room, k))
+        for m in range(room.known, room.holes.most + 1):
+            for k in range(self.count):
+                terms = self.hole_terms(room, k) + self.area + 2 * m
+                terms[0] = log_constant(self.dof(k), d - m) - log_constant(self.dof(k), d)
+                terms[1] = digamma_gap(self.dof(k) + d) - digamma_gap(self.dof(k) + d - m) if self.student else 0
+            room.known = m + 1
+        for row in range(room.vectors * LANES):
+            lanes(room.seen)[row] = d - room.holes.counts[row]
+        return 0
+
+    cdef inline void fill(self, Workspace* room, index k, index v, bint fresh) noexcept nogil:
+        cdef const double* mean = self.point.means + k * self.d
+        fill_holes(&room.holes, room.x, v, self.d, mean, self.hole_terms(room, k), self.diagonal, fresh)
+
+    cdef inline void measure(self, Workspace* room, const vec* x, index k) noexcept nogil:
+        """Write the squared distances to component k's line of the table."""
+        cdef const double* mean = self.point.means + k * self.d
+        cdef const double* whitener = self.whiteners + k * self.area
+        if self.diagonal:
+            diagonal_distances(x, room.vectors, self.d, mean, whitener, room.table + k * VECTORS)
+        else:
+            full_distances(x, room.vectors, self.d, mean, whitener, room.table + k * VECTORS)
+
+    cdef void fill_table(self, Workspace* room, bint blurred) noexcept nogil:
         """Write each component's weighted log-density to the table, and raise `peak` to the highest."""
-        cdef index d = self.d, k, v
+        cdef index vectors = room.vectors, k, v, row
+        cdef bint holed = room.holes.most > 0
         cdef vec lowest, constant, value
         cdef vec* line
+        cdef vec* peak = room.peak
+        cdef const double* terms
+        cdef double blur
         for k in range(self.count):
-            line, constant = room.table + k * VECTORS, splat(constants[k])
-            lowest = splat(LOWEST if constants[k] > -INFINITY else 2 * LOWEST)  # a weight of zero always loses
-            if self.diagonal:
-                diagonal_distances(room.x, vectors, d, self.point.means + k * d, self.whiteners + k * d, line)
-            else:
-                full_distances(room.x, vectors, d, self.point.means + k * d, self.whiteners + k * self.area, line)
+            line, blur = room.table + k * VECTORS, self.blurs[k] if blurred else 0
+            lowest = splat(LOWEST if self.constants[k] > -INFINITY else 2 * LOWEST)  # a weight of zero always loses
+            if holed:
+                terms = self.hole_terms(room, k) + self.area
+                for row in range(vectors * LANES):
+                    lanes(room.level)[row] = terms[2 * room.holes.counts[row]]
+                for v in range(vectors):
+                    self.fill(room, k, v, False)
+                    room.level[v] -= 0.5 * room.holes.log_determinant
+            self.measure(room, room.holes.filled if holed else room.x, k)
+            if self.student:
+                self.lengthen_tails(room, k, blur)
+            if holed:
+                for v in range(vectors):
+                    line[v] -= 2 * room.level[v]
+            constant = splat(self.constants[k] - (0 if self.student else 0.5 * blur))
             for v in range(vectors):
                 line[v] = value = vmax(constant - 0.5 * line[v], lowest)
-                room.peak[v] = vmax(value, room.peak[v])
+                peak[v] = vmax(value, peak[v])
 
-    cdef void exponentiate(self, Workspace room, index vectors, double floor) noexcept nogil:
+    cdef void lengthen_tails(self, Workspace* room, index k, double blur) noexcept nogil:
+        """Turn component k's squared distances into what they cost in a Student-t, and note the rows' precisions."""
+        cdef vec* line = room.table + k * VECTORS
+        cdef double dof = self.point.dofs[k], shrink = 1 / dof
+        cdef vec stretch, log_stretch, u, power = splat(dof + self.d), log_ratio = splat(log(1 + self.d / dof))
+        cdef index v, row
+        for v in range(room.vectors):
+            if room.holes.most:
+                power = dof + room.seen[v]
+                log_ratio = vlog(power * shrink)
+            stretch = vmin(1 + (line[v] + blur) * shrink, splat(1e300))
+            log_stretch = vlog(stretch)
+            line[v] = power * log_stretch
+            if room.precisions:
+                room.precisions[k * VECTORS + v] = u = power * shrink / stretch
+                room.excesses[k * VECTORS + v] = u - 1 + log_stretch - log_ratio
+        if room.precisions and room.holes.most:
+            terms = self.hole_terms(room, k) + self.area + 1
+            for row in range(room.rows):
+                lanes(room.excesses)[k * BLOCK + row] += terms[2 * room.holes.counts[row]]
+
+    cdef void exponentiate(self, Workspace* room, double floor) noexcept nogil:
         """Replace the table by its exponential relative to `peak`, and add that to `total`."""
-        cdef index k, v
+        cdef index vectors = room.vectors, k, v
         cdef vec value
         cdef vec* line
+        cdef vec* peak = room.peak
+        cdef vec* total = room.total
         for k in range(self.count):
             line = room.table + k * VECTORS
             for v in range(vectors):
-                line[v] = value = vexp(line[v] - room.peak[v], floor)
-                room.total[v] += value
+                line[v] = value = vexp(line[v] - peak[v], floor)
+                total[v] += value
 
-    cdef void add_component(self, Workspace room, index rows, index k, const vec* scale, Sums sums) noexcept nogil:
-        """Add one component's statistics, its responsibilities being its line of the table times `scale`."""
+    cdef void add_component(self, Workspace* room, index k, Sums sums) noexcept nogil:
+        """Add one component's statistics, its responsibilities being its line of the table times `weight`."""
         cdef vec* line = room.table + k * VECTORS
-        cdef vec count = splat(0)
-        cdef index v
-        for v in range(vectors_for(rows)):
-            line[v] *= scale[v]
+        cdef vec* weight = room.weight
+        cdef vec count = splat(0), excess = splat(0)
+        cdef index vectors = room.vectors, d = self.d, v
+        cdef bint skipped = True
+        for v in range(vectors):
+            line[v] *= weight[v]
             count += line[v]
-        sums.counts[k] += lane_sum(count)
+        sums.count[0] += lane_sum(count)
+        for v in range(vectors if room.holes.most else 0):
+            if lane_sum(vmax(line[v], -line[v])) == 0:
+                skipped = True
+                memset(room.holes.filled + v * d, 0, d * sizeof(vec))
+            else:
+                self.fill(room, k, v, skipped)
+                skipped = False
+                add_doubt(
+                    &room.holes, v, d, lanes(line + v), self.point.factors + k * self.area, self.diagonal, sums.second
+                )
+        if self.student:
+            count = splat(0)
+            for v in range(vectors):
+                excess += line[v] * room.excesses[k * VECTORS + v]
+                line[v] *= room.precisions[k * VECTORS + v]
+                count += line[v]
+            sums.excess[0] += lane_sum(excess)
+        sums.mass[0] += lane_sum(count)
         add_moments(
-            room.x, line, rows, self.d, self.point.means + k * self.d, self.diagonal, room.scratch,
-            sums.firsts + k * self.d, sums.seconds + k * self.area,
+            room.holes.filled if room.holes.most else room.x, line, room.rows, d, self.point.means + k * d,
+            self.diagonal, room.scratch, sums.first, sums.second,
         )
 
     cdef int add_sums(self, const double[:, :] X, const double* w, const double* others, double* flat) except -1 nogil:
         cdef Workspace room
-        self.reserve(&room)
-        cdef Sums sums = self.split_sums(flat)
-        cdef index first = 0, rows, vectors, k, v
+        self.open(&room, True)
+        cdef index first = 0, k, v
         cdef vec score = splat(0)
         while first < X.shape[0]:
-            rows = min(<index> BLOCK, X.shape[0] - first)
-            vectors = vectors_for(rows)
-            load_rows(X, first, rows, room.x)
-            load_values(w + first if w else NULL, rows, 1, room.weight)
-            load_values(others + first if others else NULL, rows, -INFINITY, room.total)
-            for v in range(vectors):
+            self.load(&room, X, first)
+            load_values(w + first if w else NULL, room.rows, 1, room.weight)
+            load_values(others + first if others else NULL, room.rows, -INFINITY, room.total)
+            for v in range(room.vectors):
                 room.peak[v] = room.total[v]
-            self.fill_table(room, vectors, self.blurred_constants)
-            for v in range(vectors):
+            self.fill_table(&room, True)
+            for v in range(room.vectors):
                 room.total[v] = vexp(room.total[v] - room.peak[v], UNDERFLOW) if others else splat(0)
-            self.exponentiate(room, vectors, NEGLIGIBLE)
-            for v in range(vectors):
+            self.exponentiate(&room, NEGLIGIBLE)
+            for v in range(room.vectors):
                 room.total[v] = vmax(room.total[v], splat(0.5))  # spare lanes may hold zero
                 score += room.weight[v] * (room.peak[v] + vlog(room.total[v]))
                 room.weight[v] /= room.total[v]
             for k in range(self.count):
-                self.add_component(room, rows, k, room.weight, sums)
-            first += rows
-        sums.score[0] += lane_sum(score)
-        release(room.x)
+                self.add_component(&room, k, self.sums_of(flat, k))
+            first += room.rows
+        flat[0] += lane_sum(score)
+        close(&room)
         return 0
 
     def sweep(self, const double[:, :] X not None, const double[::1] w=None, const double[::1] others=None):
-        """One E-step: the flat array [log-likelihood, counts, second moments, first moments].
+        """One E-step: the flat array [log-likelihood, counts, each component's (second, first, mass, excess)].
 
         `w` weights the rows. `others` is the weighted log-density of the rest of the mixture.
         """
@@ -224,36 +242,65 @@ cdef class Ellipses:
         sums = np.zeros(self.sums_size)
         cdef double[::1] flat = sums
         cdef Workspace room
-        self.reserve(&room)
-        cdef index first = 0, rows, k
+        cdef index first = 0, k
         with nogil:
+            self.open(&room, True)
             while first < X.shape[0]:
-                rows = min(<index> BLOCK, X.shape[0] - first)
-                load_rows(X, first, rows, room.x)
-                load_values(NULL, rows, 1, room.weight)
+                self.load(&room, X, first)
+                load_values(NULL, room.rows, 1, room.weight)
+                if self.student:
+                    load_values(NULL, room.rows, 0, room.peak)
+                    self.fill_table(&room, True)
                 for k in range(self.count):
-                    load_rows(R[:, k:k + 1], first, rows, room.table + k * VECTORS)
-                    self.add_component(room, rows, k, room.weight, self.split_sums(&flat[0]))
-                first += rows
-            release(room.x)
+                    load_rows(R[:, k:k + 1], first, room.rows, room.table + k * VECTORS)
+                    self.add_component(&room, k, self.sums_of(&flat[0], k))
+                first += room.rows
+            close(&room)
         return sums
+
+    def conditional(self, const double[:, :] X not None):
+        """Under the only component: X with its holes at their centres, their variances in a Gaussian, and distances."""
+        require(X.shape[1] == self.d and self.count == 1, "one component, and one column for each dimension")
+        answer = np.empty((X.shape[0], self.d)), np.zeros((X.shape[0], self.d)), np.empty(X.shape[0])
+        cdef double[:, ::1] centres = answer[0], variances = answer[1]
+        cdef double[::1] distances = answer[2]
+        cdef Workspace room
+        cdef index first = 0, v, row, a, j
+        with nogil:
+            self.open(&room, False)
+            while first < X.shape[0]:
+                self.load(&room, X, first)
+                for v in range(room.vectors if room.holes.most else 0):
+                    self.fill(&room, 0, v, False)
+                    for row in range(v * LANES, min(v * LANES + LANES, room.rows)):
+                        for a in range(room.holes.counts[row]):
+                            j = room.holes.columns[row * self.d + a]
+                            variances[first + row, j] = (
+                                self.point.factors[j] ** 2 if self.diagonal
+                                else lanes(room.holes.matrix + a * (room.holes.depths[v] + 1))[row % LANES]
+                            )
+                self.measure(&room, room.holes.filled if room.holes.most else room.x, 0)
+                store_rows(room.holes.filled if room.holes.most else room.x, centres[first:first + room.rows])
+                memcpy(&distances[first], room.table, room.rows * sizeof(double))
+                first += room.rows
+            close(&room)
+        return answer
 
     cdef int evaluate(self, const double[:, :] X, Answer answer, void* out) except -1:
         require(X.shape[1] == self.d, "one column for each dimension")
         cdef Workspace room
-        self.reserve(&room)
+        self.open(&room, False)
         cdef index K = self.count, first = 0, rows, vectors, i, k, v
-        cdef double* values = <double*> room.total
+        cdef double* values = lanes(room.total)
         with nogil:
             while first < X.shape[0]:
-                rows = min(<index> BLOCK, X.shape[0] - first)
-                vectors = vectors_for(rows)
-                load_rows(X, first, rows, room.x)
+                self.load(&room, X, first)
+                rows, vectors = room.rows, room.vectors
                 for v in range(vectors):
                     room.peak[v], room.total[v] = splat(-INFINITY), splat(0)
-                self.fill_table(room, vectors, self.constants)
+                self.fill_table(&room, False)
                 if answer == LOG_DENSITY:
-                    self.exponentiate(room, vectors, UNDERFLOW)
+                    self.exponentiate(&room, UNDERFLOW)
                     for v in range(vectors):
                         room.total[v] = room.peak[v] + vlog(room.total[v])
                     memcpy(<double*> out + first, values, rows * sizeof(double))
@@ -267,14 +314,14 @@ cdef class Ellipses:
                         (<index*> out)[first + i] = <index> values[i]
                 else:
                     if answer == RESPONSIBILITY:
-                        self.exponentiate(room, vectors, UNDERFLOW)
+                        self.exponentiate(&room, UNDERFLOW)
                     for v in range(vectors):
                         room.total[v] = 1 / room.total[v] if answer == RESPONSIBILITY else splat(1)
                     for i in range(rows):
                         for k in range(K):
-                            (<double*> out)[(first + i) * K + k] = (<double*> room.table)[k * BLOCK + i] * values[i]
+                            (<double*> out)[(first + i) * K + k] = lanes(room.table)[k * BLOCK + i] * values[i]
                 first += rows
-            release(room.x)
+            close(&room)
         return 0
 
     def logpdf(self, const double[:, :] X not None, double[::1] out not None):
@@ -296,20 +343,3 @@ cdef class Ellipses:
         """Write each component's probability, given the row."""
         require(out.shape[0] == X.shape[0] and out.shape[1] == self.count, "out of shape (n, K)")
         self.evaluate(X, RESPONSIBILITY, &out[0, 0])
-
-    def colour(self, const index[::1] labels not None, double[:, ::1] Z not None):
-        """Turn standard normal rows, in place, into draws from the labelled components."""
-        require(Z.shape[0] == labels.shape[0] and Z.shape[1] == self.d, "Z of shape (n, d)")
-        cdef index d = self.d, row, i, k
-        cdef double* z
-        cdef double* factor
-        for row in range(labels.shape[0]):
-            if not 0 <= labels[row] < self.count:
-                require(False, "labels below K")
-        with nogil:
-            for row in range(Z.shape[0]):
-                k, z = labels[row], &Z[row, 0]
-                factor = self.point.factors + k * self.area
-                for i in range(d - 1, -1, -1):
-                    z[i] = factor[i] * z[i] if self.diagonal else dot(factor + i * d, z, i + 1)
-                    z[i] += self.point.means[k * d + i]

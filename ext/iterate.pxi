@@ -45,7 +45,7 @@ cdef class PythonIteration(Iteration):
 
 @cython.final
 cdef class EllipseIteration(Iteration):
-    """EM for Gaussians alone, which moves `current`.
+    """EM for ellipses alone, which moves `current`.
 
     `gather` is either the pair (X, w), which is swept without Python, or a function that adds up a sweep over rows.
     """

@@ -1,9 +1,9 @@
 """The compiled loops. This one source is built once for each CPU variant."""
 
 cimport cython
-from libc.math cimport INFINITY, M_PI, NAN, exp, fabs, isfinite, isnan, log, sqrt
+from libc.math cimport INFINITY, M_PI, NAN, exp, fabs, isfinite, isnan, lgamma, log, pow, sqrt
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 import numpy as np
 
@@ -11,6 +11,9 @@ include "blocks.pxi"
 include "linear.pxi"
 include "distances.pxi"
 include "moments.pxi"
+include "holes.pxi"
+include "tails.pxi"
+include "components.pxi"
 include "ellipses.pxi"
 include "update.pxi"
 include "iterate.pxi"

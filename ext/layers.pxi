@@ -5,6 +5,22 @@ cdef inline vec sigmoid(vec x) noexcept nogil:
     return 1 / (1 + vexp_bounded(vmin(vmax(-x, splat(-40)), splat(40))))
 
 
+cdef inline void sigmoids(vec* x) noexcept nogil:
+    """Replace TILE vectors by their sigmoids. They share one division, and their exponentials overlap in time."""
+    cdef vec denominators[TILE]
+    cdef vec product = splat(1)
+    cdef index u
+    for u in range(TILE):
+        denominators[u] = 1 + vexp_bounded(vmin(vmax(-x[u], splat(-40)), splat(40)))
+    for u in range(TILE):
+        x[u] = product
+        product *= denominators[u]
+    product = 1 / product
+    for u in range(TILE - 1, -1, -1):
+        x[u] *= product
+        product *= denominators[u]
+
+
 cdef inline void affine_tile(
     const double* weights, index down, index across, const double* bias, const vec* inputs, index count,
     index height, index vectors, vec* out,
@@ -92,25 +108,32 @@ cdef void affine_gradient(
 
 
 cdef void activate(vec* a, index units, index vectors) noexcept nogil:
-    cdef index i, v
+    cdef index i, group
     for i in range(units):
-        for v in range(vectors):
-            a[i * VECTORS + v] = sigmoid(a[i * VECTORS + v])
+        for group in range(vectors // TILE):
+            sigmoids(a + i * VECTORS + group * TILE)
 
 
 cdef void axis_forward(
     const double* theta, index d, index per_axis, const vec* z, index vectors, vec* activations, vec* out
 ) noexcept nogil:
     """Add to `out` the units that each see one coordinate. theta is their slopes, biases and output weights."""
-    cdef index units = d * per_axis, h, v
-    cdef double slope, bias, weight
-    cdef const vec* axis
-    cdef vec value
-    for h in range(units):
-        slope, bias, weight, axis = theta[h], theta[units + h], theta[2 * units + h], z + h // per_axis * VECTORS
-        for v in range(vectors):
-            activations[h * VECTORS + v] = value = sigmoid(slope * axis[v] + bias)
-            out[v] += weight * value
+    cdef index units = d * per_axis, j, h, group, u
+    cdef vec values[TILE]
+    cdef vec total[TILE]
+    for group in range(vectors // TILE):
+        for u in range(TILE):
+            total[u] = out[group * TILE + u]
+        for j in range(d):
+            for h in range(j * per_axis, (j + 1) * per_axis):
+                for u in range(TILE):
+                    values[u] = theta[h] * z[j * VECTORS + group * TILE + u] + theta[units + h]
+                sigmoids(values)
+                for u in range(TILE):
+                    activations[h * VECTORS + group * TILE + u] = values[u]
+                    total[u] += theta[2 * units + h] * values[u]
+        for u in range(TILE):
+            out[group * TILE + u] = total[u]
 
 
 cdef void axis_backward(

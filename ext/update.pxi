@@ -1,4 +1,4 @@
-# The M-step for Gaussian components.
+# The M-step for Gaussian and Student-t components.
 
 cdef double EMPTY = 1e-12  # a component with fewer rows than this keeps its mean and covariance
 COLLAPSE = (
@@ -14,26 +14,28 @@ cdef class Update:
     tied: the components share one covariance. spherical: a covariance is a multiple of the identity.
     floor: a variance added to each column. ridge: the share of its own variances added to a covariance.
     prior: how many pseudo-rows each covariance gets, from a normal with the Cholesky factor `anchor`.
-    weight_prior: how many pseudo-rows each weight gets.
+    weight_prior: how many pseudo-rows each weight gets. fit_dof: whether the degrees of freedom are learned.
+    scarcity: multiplies the floor of a component that owns too few rows to have a covariance.
     """
 
-    cdef bint tied, spherical
+    cdef bint tied, spherical, fit_dof
     cdef const double[::1] floor, anchor
     cdef double[::1] target
-    cdef double ridge, prior, weight_prior
+    cdef double ridge, prior, weight_prior, scarcity
 
     def __cinit__(
         self, const double[::1] floor not None, bint tied, bint spherical, double ridge,
-        anchor=None, double prior=0, double weight_prior=0,
+        anchor=None, double prior=0, double weight_prior=0, bint fit_dof=False, double scarcity=0,
     ):
         self.floor, self.tied, self.spherical, self.ridge = floor, tied, spherical, ridge
         self.prior, self.weight_prior = 0 if anchor is None else prior, weight_prior
+        self.fit_dof, self.scarcity = fit_dof, 0 if tied else scarcity
         if self.prior:
             self.anchor = anchor.ravel()
             self.target = (anchor @ anchor.T if anchor.ndim == 2 else anchor ** 2).ravel()
 
     def __call__(self, Ellipses current not None, const double[::1] sums not None):
-        """The new (weights, means, factors), from the statistics that `current` gathered."""
+        """The new (weights, means, factors, dofs), from the statistics that `current` gathered."""
         require(sums.shape[0] == current.sums_size and self.fits(current), "statistics of these components")
         image = np.empty(current.size)
         cdef double[::1] flat = image
@@ -46,24 +48,24 @@ cdef class Update:
             return False
         return self.floor.shape[0] == current.d and (current.diagonal or not self.spherical)
 
-    cdef bint apply(self, Ellipses current, const double* flat_sums, double* image) noexcept nogil:
+    cdef bint apply(self, Ellipses current, const double* sums, double* image) noexcept nogil:
         """Write the new point. False if a covariance is singular."""
         cdef index K = current.count, d = current.d, area = current.area, k, i
-        cdef Sums sums = current.split_sums(<double*> flat_sums)
+        cdef const double* counts = sums + 1
         cdef Point new = current.split_point(image)
         cdef double total = 0, count
         cdef double* covariance
         for k in range(K):
-            total += max(sums.counts[k], EMPTY)
+            total += max(counts[k], EMPTY)
         for k in range(K):
-            new.weights[k] = (max(sums.counts[k], EMPTY) + self.weight_prior) / (total + K * self.weight_prior)
-            self.estimate(current, sums, k, new.means + k * d, new.factors + k * area)
+            new.weights[k] = (max(counts[k], EMPTY) + self.weight_prior) / (total + K * self.weight_prior)
+            self.estimate(current, current.sums_of(<double*> sums, k), k, new)
         if self.tied:
-            rescale(new.factors, area, sums.counts[0] / total)
+            rescale(new.factors, area, counts[0] / total)
             for k in range(1, K):
-                add_scaled(new.factors, sums.counts[k] / total, new.factors + k * area, area)
+                add_scaled(new.factors, counts[k] / total, new.factors + k * area, area)
         for k in range(K):
-            covariance, count = new.factors + k * area, total if self.tied else sums.counts[k]
+            covariance, count = new.factors + k * area, total if self.tied else counts[k]
             if self.tied and k > 0:
                 memcpy(covariance, new.factors, area * sizeof(double))
             elif count < EMPTY:
@@ -71,52 +73,71 @@ cdef class Update:
             else:
                 for i in range(area if self.prior else 0):
                     covariance[i] += self.prior / (count + self.prior) * (self.target[i] - covariance[i])
+                if current.student and not self.tied:
+                    rescale(covariance, area, 1 / self.expansion(current, current.sums_of(<double*> sums, k), k))
                 if not cholesky(covariance, d, current.diagonal):
                     return False
         return True
 
-    cdef double log_prior(self, Ellipses current) noexcept nogil:
-        """What the pseudo-rows add to the objective: minus their divergence from the components and the weights."""
-        cdef index K = current.count, d = current.d, k, i, j
-        cdef const double* whitener
-        cdef double total = 0, squares, entry, volume
-        for k in range(K if self.weight_prior else 0):
-            total += self.weight_prior * log(K * current.point.weights[k])
-        for k in range((1 if self.tied else K) if self.prior else 0):
-            whitener, squares, volume = current.whiteners + k * current.area, 0, 1
-            for i in range(d):
-                if current.diagonal:
-                    entry = whitener[i] * self.anchor[i]
-                    squares += entry * entry
-                else:
-                    # tr(W T W'), a row of W at a time
-                    entry = whitener[i * d + i] * self.anchor[i * d + i]
-                    for j in range(i + 1):
-                        squares += whitener[i * d + j] * dot(&self.target[j * d], whitener + i * d, i + 1)
-                if not 1e-100 < volume < 1e100:
-                    total, volume = total + self.prior * log(volume), 1
-                volume *= entry
-            total += self.prior * (log(volume) - 0.5 * (squares - d))
+    cdef double expansion(self, Ellipses current, Sums sums, index k) noexcept nogil:
+        """The best common factor in the rows' precisions. Dividing it out (PX-EM) saves most of the iterations."""
+        cdef double a = self.prior * self.anchor_distance(current, k) if self.prior else 0
+        cdef double b = sums.count[0] * current.dof(k) - self.prior * current.d, c = sums.mass[0] * current.dof(k)
+        return 2 * c / (b + sqrt(b * b + 4 * a * c)) if b > 0 and c > 0 else 1
+
+    cdef double anchor_distance(self, Ellipses current, index k) noexcept nogil:
+        """The pseudo-rows' mean squared distance from component k: tr(W T W'), a row of W at a time."""
+        cdef const double* whitener = current.whiteners + k * current.area
+        cdef index d = current.d, i, j
+        cdef double total = 0
+        for i in range(d):
+            if current.diagonal:
+                total += (whitener[i] * self.anchor[i]) ** 2
+            else:
+                for j in range(i + 1):
+                    total += whitener[i * d + j] * dot(&self.target[j * d], whitener + i * d, i + 1)
         return total
 
-    cdef void estimate(self, Ellipses current, Sums sums, index k, double* mean, double* covariance) noexcept nogil:
-        """One component's own mean and covariance, with the ridge and the floor."""
+    cdef double log_prior(self, Ellipses current) noexcept nogil:
+        """What the pseudo-rows add to the objective: minus their divergence from the components and the weights."""
+        cdef index K = current.count, d = current.d, step = 1 if current.diagonal else d + 1, k, i
+        cdef double total = 0, volume
+        for k in range(K if self.weight_prior else 0):
+            total += self.weight_prior * log(K * current.point.weights[k])
+        for k in range(K if self.prior and self.fit_dof and current.student else 0):
+            total += log(DOF_RATE * current.dof(k)) + 1 - DOF_RATE * current.dof(k)
+        for k in range((1 if self.tied else K) if self.prior else 0):
+            volume = 1
+            for i in range(d):
+                if not 1e-100 < volume < 1e100:
+                    total, volume = total + self.prior * log(volume), 1
+                volume *= current.whiteners[k * current.area + i * step] * self.anchor[i * step]
+            total += self.prior * (log(volume) - 0.5 * (self.anchor_distance(current, k) - d))
+        return total
+
+    cdef void estimate(self, Ellipses current, Sums sums, index k, Point new) noexcept nogil:
+        """One component's own mean, degrees of freedom and covariance, with the noise, the ridge and the floor."""
         cdef index d = current.d, step = 1 if current.diagonal else d + 1, i, j
-        cdef const double* first = sums.firsts + k * d
-        cdef const double* second = sums.seconds + k * current.area
-        cdef double share = 1 / sums.counts[k] if sums.counts[k] >= EMPTY else 0
-        cdef double shift, variance, average = 0
+        cdef double* covariance = new.factors + k * current.area
+        cdef bint owns = sums.count[0] >= EMPTY and sums.mass[0] > 0
+        cdef double share = 1 / sums.count[0] if owns else 0, per_mass = 1 / sums.mass[0] if owns else 0
+        cdef double lack = (2.0 if current.diagonal else d + 1.0) - sums.count[0]
+        cdef double shift, scatter, average = 0, floors = 1 + self.scarcity * min(max(2 * lack - 1, 0.0), 1.0)
         memset(covariance, 0, current.area * sizeof(double))
         for i in range(d):
-            shift = first[i] * share
-            mean[i] = current.point.means[k * d + i] + shift
+            shift = sums.first[i] * per_mass
+            new.means[k * d + i] = current.point.means[k * d + i] + shift
             if not current.diagonal:
                 for j in range(i):
-                    covariance[i * d + j] = (second[i * d + j] - shift * first[j]) * share
+                    covariance[i * d + j] = (sums.second[i * d + j] - shift * sums.first[j]) * share
             # A ridge on the moment about the old mean also covers what the subtraction loses.
-            variance = (second[i * step] * (1 + self.ridge) - shift * first[i]) * share + self.floor[i]
-            covariance[i * step] = variance
-            average += variance / d
+            scatter = sums.second[i * step] * (1 + self.ridge) - shift * sums.first[i] + sums.mass[0] * current.noise[i]
+            covariance[i * step] = scatter * share + floors * self.floor[i]
+            average += covariance[i * step] / d
         if self.spherical:
             for i in range(d):
                 covariance[i] = average
+        if current.student:
+            new.dofs[k] = current.dof(k)
+            if self.fit_dof and owns:
+                new.dofs[k] = next_dof(new.dofs[k], d, sums.count[0], sums.excess[0], self.prior > 0)

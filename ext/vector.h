@@ -96,6 +96,17 @@ PRIMITIVE double lane_sum(vec x) {
 
 /* exp(x) for x from -708 to 709. */
 PRIMITIVE vec vexp_bounded(vec x) {
+#if LANES == 8
+    /* Two registers hold the sixteenth roots of two, which leaves a short polynomial. */
+    const vec lower = {0x1.0000000000000p+0, 0x1.0b5586cf9890fp+0, 0x1.172b83c7d517bp+0, 0x1.2387a6e756238p+0,
+                       0x1.306fe0a31b715p+0, 0x1.3dea64c123422p+0, 0x1.4bfdad5362a27p+0, 0x1.5ab07dd485429p+0};
+    const vec upper = {0x1.6a09e667f3bcdp+0, 0x1.7a11473eb0187p+0, 0x1.8ace5422aa0dbp+0, 0x1.9c49182a3f090p+0,
+                       0x1.ae89f995ad3adp+0, 0x1.c199bdd85529cp+0, 0x1.d5818dcfba487p+0, 0x1.ea4afa2a490dap+0};
+    vec rounded = x * (1 / LN2) + 0x1.8p48, power = rounded - 0x1.8p48, r = x - power * LN2, square = r * r;
+    vec p = (r * (1.0 / 6) + 0.5) + square * ((r * (1.0 / 120) + 1.0 / 24) + square * (1.0 / 720));
+    vec root = _mm512_permutex2var_pd(lower, (__m512i)rounded, upper);
+    return _mm512_scalef_pd(root + root * (r + square * p), power);
+#else
     vec rounded = x * (1 / LN2) + ROUNDER;
     vec r = x - (rounded - ROUNDER) * LN2;
     vec p = r * 2.761379555451986e-07 + 2.7625102005388108e-06;
@@ -109,6 +120,7 @@ PRIMITIVE vec vexp_bounded(vec x) {
     p = p * r + 1.0;
     p = p * r + 1.0;
     return p * from_bits(to_bits(rounded) << 52);
+#endif
 }
 
 /* exp(x) for floor < x < 709, and zero from floor down, so that no denormal arises. */

@@ -7,7 +7,9 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from mixframe.api import Block as Block
+    from mixframe.api import Conditional as Conditional
     from mixframe.api import Model as Model
+    from mixframe.api import Warped as Warped
     from mixframe.api import hookimpl as hookimpl
     from mixframe.api import info as info
     from mixframe.api import load as load
@@ -15,7 +17,9 @@ if TYPE_CHECKING:
     from mixframe.api import registered as registered
     from mixframe.api import threads as threads
     from mixframe.estimators import CollapseWarning as CollapseWarning
+    from mixframe.estimators import Density as Density
     from mixframe.estimators import GaussianMixture as GaussianMixture
+    from mixframe.estimators import Imputer as Imputer
     from mixframe.estimators import Mixture as Mixture
     from mixframe_plugins import EM as EM
     from mixframe_plugins import Entropy as Entropy
@@ -30,14 +34,15 @@ if TYPE_CHECKING:
     from mixframe_plugins import Roughness as Roughness
     from mixframe_plugins import Sobol as Sobol
     from mixframe_plugins import SplitMerge as SplitMerge
+    from mixframe_plugins import StudentT as StudentT
     from mixframe_plugins import Uniform as Uniform
 
 # Names load on first use, so that importing the package costs nothing.
 _HOMES = {
-    "mixframe.api": "Block Model hookimpl info load register registered threads",
-    "mixframe.estimators": "CollapseWarning GaussianMixture Mixture",
+    "mixframe.api": "Block Conditional Model Warped hookimpl info load register registered threads",
+    "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
-    "Roughness Sobol SplitMerge Uniform",
+    "Roughness Sobol SplitMerge StudentT Uniform",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_HOME_OF)

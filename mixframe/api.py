@@ -2,7 +2,7 @@
 
 import mixframe
 from mixframe._ext import VARIANT, kernels
-from mixframe.contracts.family import CompiledEM, CompiledObjective, Family, Kernel, Sweep
+from mixframe.contracts.family import CompiledEM, CompiledObjective, Family, Kernel, Laws, Sweep
 from mixframe.contracts.hookspecs import hookimpl
 from mixframe.contracts.integrator import Integrator, Nodes, Target
 from mixframe.contracts.optimizer import Optimizer, State
@@ -15,8 +15,8 @@ from mixframe.data.arguments import check_choice, check_count, check_number, is_
 from mixframe.data.columns import Columns
 from mixframe.data.logs import log_sum_exp
 from mixframe.data.rows import Rows, row_cost
-from mixframe.data.sampling import spread_indices
-from mixframe.data.types import Array, Labels, Params, Rng
+from mixframe.data.sampling import filled, spread_indices
+from mixframe.data.types import Array, Labels, Mask, Params, Rng
 from mixframe.data.workers import parallel_map, thread_count, threads
 from mixframe.fitting.criterion import criterion, has_exact_steps, likelihood, perturbed, training_rows
 from mixframe.fitting.em_step import em_map, em_step, has_m_step, responsibilities, run_em
@@ -24,10 +24,12 @@ from mixframe.fitting.loop import Fit, Refusal, Step, climb, fit, improve
 from mixframe.fitting.normalise import roughly_normalised
 from mixframe.fitting.objective import ModelNodes, Objective, draw_nodes
 from mixframe.fitting.start import best_start, block_from_shares
+from mixframe.fitting.warping import Warped
 from mixframe.integration.chains import run_chains
 from mixframe.integration.estimate import Integral, integrate, moments
 from mixframe.integration.proposal import log_proposal, proposal_nodes
 from mixframe.model.block import Block
+from mixframe.model.conditional import Conditional
 from mixframe.model.model import Model, load
 from mixframe.model.nodes import mixture_nodes
 
@@ -38,6 +40,7 @@ __all__ = [
     "Columns",
     "CompiledEM",
     "CompiledObjective",
+    "Conditional",
     "Family",
     "Fit",
     "Fixed",
@@ -45,6 +48,8 @@ __all__ = [
     "Integrator",
     "Kernel",
     "Labels",
+    "Laws",
+    "Mask",
     "Model",
     "ModelNodes",
     "Nodes",
@@ -67,6 +72,7 @@ __all__ = [
     "Step",
     "Sweep",
     "Target",
+    "Warped",
     "best_start",
     "block_from_shares",
     "check_choice",
@@ -78,6 +84,7 @@ __all__ = [
     "draw_nodes",
     "em_map",
     "em_step",
+    "filled",
     "fit",
     "has_exact_steps",
     "has_m_step",

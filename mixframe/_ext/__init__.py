@@ -21,4 +21,9 @@ if TYPE_CHECKING:
 else:
     kernels = importlib.import_module(f"mixframe._ext.{VARIANT}")
 
-__all__ = ["VARIANT", "kernels", "variants"]
+__all__ = ["VARIANT", "kernels", "rebuild", "variants"]
+
+
+def rebuild(name: str, *arguments: object) -> object:
+    """Unpickle a compiled object."""
+    return getattr(kernels, name)(*arguments)

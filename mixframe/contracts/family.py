@@ -11,7 +11,7 @@ from mixframe.contracts.parameters import Real
 from mixframe.contracts.plugin import Plugin, optional
 from mixframe.data.columns import Columns
 from mixframe.data.rows import Rows
-from mixframe.data.types import Array, Labels, Params, Rng
+from mixframe.data.types import Array, Labels, Mask, Params, Rng
 
 
 class Kernel(Protocol):
@@ -34,10 +34,22 @@ class Sweep(Protocol):
     """A fused E-step."""
 
     def __call__(self, X: Array, w: Array | None, others: Array | None) -> Array:
-        """The flat array [log-likelihood, K counts, statistics] of the rows X with weights w.
+        """The flat array [log-likelihood, K counts, K rows of statistics] of the rows X with weights w.
 
         `others` is the weighted log-density of the mixture's other blocks, if it has any.
         """
+
+
+class Laws(Protocol):
+    """A flat batch of distributions of one number. Arguments and answers have one value for each."""
+
+    def cdf(self, x: Array) -> Array: ...
+
+    def ppf(self, q: Array | float) -> Array:
+        """The inverse of `cdf`, for q strictly between 0 and 1."""
+
+    def mean(self) -> Array:
+        """NaN where there is none."""
 
 
 class CompiledEM(NamedTuple):
@@ -117,7 +129,7 @@ class Family(Plugin, ABC):
         return None
 
     def from_known(self, **values: Array) -> Params:
-        """Parameters from the values that users know, for `Model.build`."""
+        """Parameters from the values that users know. Only some may be given, to hold those fixed."""
         return values
 
     def check(self, params: Params) -> None:
@@ -130,12 +142,21 @@ class Family(Plugin, ABC):
 
     @optional(log_density, refit)
     def statistics(self, params: Params, X: Array, R: Array) -> Array:
-        """A flat array that adds over chunks, from which `update` makes the M-step."""
+        """One row for each component, which adds over chunks, and from which `update` makes the M-step."""
         raise NotImplementedError
+
+    def rebased(self, old: Params, new: Params, statistics: Array) -> Array:
+        """Statistics that were gathered under `old`, for use with `new`. Needed if they are centred on parameters."""
+        return statistics
 
     @optional(log_density, refit)
     def update(self, params: Params, counts: Array, statistics: Array) -> Params:
         """The M-step from the sums of R's columns and of the statistics."""
+        raise NotImplementedError
+
+    @optional(log_density, refit, update)
+    def update_holding(self, params: Params, counts: Array, statistics: Array, held: Mapping[str, Mask]) -> Params:
+        """The M-step if, for each name in `held`, the marked components keep their value. The core restores those."""
         raise NotImplementedError
 
     @optional(log_density, refit, statistics)
@@ -161,6 +182,19 @@ class Family(Plugin, ABC):
     @optional(log_density)
     def moments(self, params: Params) -> tuple[Array, Array]:
         """The components' means (K, d) and covariances (K, d, d)."""
+        raise NotImplementedError
+
+    @optional(log_density)
+    def marginal(self, params: Params, columns: Labels) -> "tuple[Family, Params]":
+        """The same components over some of the columns, in the given order."""
+        raise NotImplementedError
+
+    @optional(log_density)
+    def conditional(self, params: Params, X: Array, labels: Labels, wanted: Mask) -> Laws:
+        """The law of each wanted cell, in row-major order, given its row's numbers and the component in `labels`.
+
+        Wanted cells are NaN. A family that offers this takes NaN as a missing cell in all its methods.
+        """
         raise NotImplementedError
 
     @optional(log_density)

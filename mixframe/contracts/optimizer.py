@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from mixframe.contracts.plugin import Plugin
+from mixframe.contracts.plugin import Plugin, optional
 from mixframe.data.types import Rng
 
 if TYPE_CHECKING:
@@ -56,6 +56,11 @@ class Optimizer(Plugin, ABC):
     def start(self, problem: "Problem", model: "Model", rng: Rng) -> State:
         """The state before the first step."""
         return State(model)
+
+    @optional()
+    def resume(self, problem: "Problem", state: State, rng: Rng) -> State:
+        """For one whose state lives on in a stream: that state, ready for one more step on new rows."""
+        raise NotImplementedError
 
     @abstractmethod
     def step(self, problem: "Problem", state: State, rng: Rng, limit: int) -> State:

@@ -1,12 +1,14 @@
 """Everything that defines one fit."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from mixframe.contracts.family import Family
 from mixframe.contracts.integrator import Integrator
 from mixframe.contracts.regularizer import Regularizer
 from mixframe.data.rows import Rows
+from mixframe.data.types import Array, Mask
 
 if TYPE_CHECKING:
     from mixframe.model.model import Model
@@ -24,12 +26,20 @@ class Part(NamedTuple):
         return max(self.count, self.most)
 
 
+class Hold(NamedTuple):
+    """The components whose value of a parameter is fixed (a single True if they share it), and those values."""
+
+    mask: Mask
+    values: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """The rows, the shape of the mixture and the objective.
 
     tol: the gain per row that counts as nothing.
     complexity: the nats that a search charges for each parameter.
+    holds: what the user has fixed, by the name of the parameter, or "weights".
     is_trial: whether it is a step of some larger work, which then decides when the priors change.
     """
 
@@ -39,6 +49,7 @@ class Problem:
     regularizers: tuple[Regularizer, ...] = ()
     tol: float = 1e-6
     complexity: float = 2.0
+    holds: Mapping[str, Hold] = field(default_factory=dict)
     is_trial: bool = False
 
     @property

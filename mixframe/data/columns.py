@@ -37,28 +37,35 @@ class Columns:
         return np.asarray(self.high - self.low < self.step / 2)
 
     def standardise(self, X: Array) -> Array:
-        return (X - self.centre) / self.spread
+        """In standard units, with a missing cell at the centre."""
+        Z = (X - self.centre) / self.spread
+        Z[np.isnan(Z)] = 0
+        return Z
 
 
 def describe(X: Array, w: Array, total: float, names: Names) -> Columns:
-    """Describe the columns of weighted rows."""
-    values = np.array(X.T, order="C")
-    ordered = np.sort(values, axis=1)
-    low, high = ordered[:, 0].copy(), ordered[:, -1].copy()
-    size = np.maximum(-low, high)
-    for j in np.flatnonzero((size > LARGEST) | ((size > 0) & (size < 1 / LARGEST))):
-        raise ValueError(
-            f"The values in {column_label(int(j), names)} reach {size[j]:.3g}, outside the limits of "
-            f"{1 / LARGEST:g} to {LARGEST:g} in size. Rescale the column, or drop rows that hold a marker value."
-        )
-    step, on_grid = np.array([_grid(column, magnitude) for column, magnitude in zip(ordered, size, strict=True)]).T
-    atoms = tuple((j, atom) for j in range(len(step)) for atom in _atoms(values[j], ordered[j], w))
-    share = w / w.sum()
-    values -= low[:, None]
-    offset = values @ share
-    values -= offset[:, None]
-    spread = np.sqrt(np.square(values, out=values) @ share)
-    return Columns(low, high, low + offset, np.maximum(spread, step / 4), step, on_grid > 0.2, total, atoms)
+    """Describe the columns of weighted rows, by the cells that are there."""
+    facts, atoms = np.empty((6, X.shape[1])), list[tuple[int, float]]()
+    for j, column in enumerate(np.array(X.T, order="C")):
+        values, weights, ordered = column, w, np.sort(column)
+        if np.isnan(ordered[-1]):
+            seen = ~np.isnan(column)
+            values, weights, ordered = column[seen], w[seen], ordered[: np.count_nonzero(seen)]
+        if not len(values):
+            raise ValueError(f"X has nothing observed in {column_label(j, names)}. Leave that column out.")
+        low, high = ordered[0], ordered[-1]
+        if (size := max(-low, high)) and not 1 / LARGEST <= size <= LARGEST:
+            raise ValueError(
+                f"The values in {column_label(j, names)} reach {size:.3g}, outside the limits of "
+                f"{1 / LARGEST:g} to {LARGEST:g} in size. Rescale the column, or drop rows that hold a marker value."
+            )
+        atoms += [(j, atom) for atom in _atoms(values, ordered, weights)]
+        values, mass = values - low, weights.sum()
+        offset = values @ weights / mass
+        values -= offset
+        facts[:, j] = low, high, low + offset, np.sqrt(values * values @ weights / mass), *_grid(ordered, size)
+    low, high, centre, spread, step, on_grid = facts
+    return Columns(low, high, centre, np.maximum(spread, step / 4), step, on_grid > 0.2, total, tuple(atoms))
 
 
 def _grid(ordered: Array, size: float) -> tuple[float, float]:

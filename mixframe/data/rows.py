@@ -2,8 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,15 @@ from numpy.typing import NDArray
 from mixframe._ext import kernels
 from mixframe.data.columns import Columns, describe
 from mixframe.data.sampling import copies, distinct, spread_indices
-from mixframe.data.table import MAX_COLUMNS, as_table, as_weights, check_cells, check_matrix
-from mixframe.data.types import Array, Names, Rng
+from mixframe.data.table import as_table, as_weights, check_cells, check_size
+from mixframe.data.types import Array, Labels, Names, Rng
 from mixframe.data.workers import in_order, parallel_map
 
 SAMPLE_SIZE = 32768  # larger tables are described, and started, on this many rows
+SMALL = 2**24  # the cells of a table that may be copied whole
+
+Total = TypeVar("Total", Array, list[Any])
+Change: TypeAlias = Callable[[Array, Array | None, Rng], tuple[Array, Array | None]]  # of rows and their weights
 
 
 def row_cost(n_components: int, d: int) -> float:
@@ -38,29 +42,37 @@ def as_floats(X: NDArray[Any]) -> Array:
     return X if X.dtype == np.float64 and X.flags.aligned else X.astype(np.float64)
 
 
+def _counted(X: Array, w: Array | None) -> tuple[Array, Array | None]:
+    return (X, w) if w is None or w.all() else (X[w > 0], w[w > 0])
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A table to fit. `X` may be of any real dtype and larger than memory; `chunk` hands out float64."""
+    """A table to fit, where NaN is a missing cell. `X` may be of any real dtype and larger than memory.
+
+    Work that must scale goes through `sum`, `pick`, `through` and the samples, which also serve tables that are
+    spread over a cluster. `chunk` and `weighted` hand out all the rows, and need `is_small`.
+    """
 
     X: NDArray[Any]
     weights: Array | None = None
     names: Names = None
+    changes: tuple[tuple[Change, int], ...] = ()  # with their seeds; made to each chunk as it is read
+
+    def __post_init__(self) -> None:
+        if self.X.ndim != 2 or (self.weights is not None and self.weights.shape != (len(self.X),)):
+            raise ValueError("Rows takes X of shape (n, d) and weights of shape (n,).")
 
     @classmethod
     def checked(cls, table: Any, sample_weight: Any = None) -> Self:
-        """Rows from a user's table and weights."""
+        """Rows from a user's table and weights. A row with nothing observed gets no weight."""
         X, names = as_table(table)
-        check_matrix(X)
-        if not X.size:
-            what = "feature" if len(X) else "sample"
-            raise ValueError(f"X has 0 {what}(s) (shape={X.shape}) while a minimum of 1 is required.")
-        if X.shape[1] > MAX_COLUMNS:
-            raise ValueError(
-                f"X has {X.shape[1]} columns and the limit is {MAX_COLUMNS}. Reduce them first, as by PCA."
-            )
+        check_size(X.shape)
         X = as_floats(X) if X.size <= 2**22 else X
-        parallel_map(lambda part: check_cells(as_floats(X[part]), part.start, names), chunks(len(X), 1, X.shape[1]))
-        return cls(X, as_weights(sample_weight, len(X)), names)
+        holes, blank = inspect(X, names)
+        rows = cls(X, as_weights(sample_weight, len(X), blank), names)
+        vars(rows)["has_holes"] = holes
+        return rows
 
     @property
     def n(self) -> int:
@@ -70,29 +82,42 @@ class Rows:
     def d(self) -> int:
         return int(self.X.shape[1])
 
+    @property
+    def is_small(self) -> bool:
+        return self.X.size <= SMALL
+
     @functools.cached_property
     def total(self) -> float:
         """The sum of the weights."""
+        if self.changes:
+            return float(self.sum(lambda X, w: np.array([len(X) if w is None else w.sum()]))[0])
         return float(self.n if self.weights is None else self.weights.sum())
 
+    @functools.cached_property
+    def has_holes(self) -> bool:
+        """Whether a row that counts has a missing cell."""
+        return any(self.sum(lambda X, w: [np.isnan(X).any()]))
+
+    def _changed(self, X: NDArray[Any], w: Array | None, place: int) -> tuple[Array, Array | None]:
+        X, w = _counted(as_floats(X), w)
+        for change, seed in self.changes:
+            X, w = _counted(*change(X, w, np.random.default_rng([seed, place])))
+        return X, w
+
     def chunk(self, part: slice = slice(None)) -> tuple[Array, Array | None]:
-        """Some rows and their weights, without the rows of weight zero."""
-        X = as_floats(self.X[part])
-        if self.weights is None:
-            return X, None
-        w = self.weights[part]
-        return (X, w) if w.all() else (X[w > 0], w[w > 0])
+        """Some rows as float64, and their weights, without the rows of weight zero."""
+        return self._changed(self.X[part], None if self.weights is None else self.weights[part], part.start or 0)
 
     def weighted(self) -> tuple[Array, Array]:
         """All the rows that count, and a weight for each."""
         X, w = self.chunk()
         return X, np.ones(len(X)) if w is None else w
 
-    def sum(self, work: Callable[[Array, Array | None], Array], n_components: int = 1) -> Array:
-        """Add up work(X, w) over fixed chunks, in index order. `work` returns a new array."""
-        totals: list[Array] = []
+    def sum(self, work: Callable[[Array, Array | None], Total], n_components: int = 1) -> Total:
+        """Add up work(X, w) over fixed chunks, in index order. `work` returns a new array, or a list to join."""
+        totals: list[Total] = []
 
-        def add(value: Array) -> None:
+        def add(value: Total) -> None:
             if totals:
                 totals[0] += value
             else:
@@ -105,24 +130,29 @@ class Rows:
         """Whether `sum` would take all the rows at once."""
         return len(chunks(self.n, n_components, self.d)) == 1
 
+    def pick(self, size: int, phase: float = 0) -> Array:
+        """Rows from all over the table, each as often as its weight says. Changes may drop some of the `size`."""
+        picked = spread_indices(self.n, self.weights, size, phase)
+        return self._changed(self.X.take(picked, axis=0) if self.X.flags.c_contiguous else self.X[picked], None, 0)[0]
+
+    def through(self, change: Change, rng: Rng) -> "Rows":
+        """The rows after a change, which may be random. A large table is changed a chunk at a time, at each reading."""
+        if self.is_small:
+            return Rows(*_counted(*change(*self.chunk(), rng)), self.names)
+        return replace(self, changes=(*self.changes, (change, int(rng.integers(2**63)))))
+
     @functools.cached_property
     def _spread(self) -> tuple[Array, Array]:
         """All the rows or, of a large table, a fair share and those that hold a column's lowest or highest value."""
         if self.n <= SAMPLE_SIZE:
-            return self.weighted()
-        picked = spread_indices(self.n, self.weights, SAMPLE_SIZE)
-
-        def edges(part: slice) -> Array:
-            X, _ = self.chunk(part)
-            return X[kernels.extremes(X).ravel()] if len(X) else X
-
-        outer = np.concatenate(parallel_map(edges, chunks(self.n, 1, self.d)))
+            parts = self.sum(lambda X, w: [(X, np.ones(len(X)) if w is None else w)])
+            return np.concatenate([X for X, _ in parts]), np.concatenate([w for _, w in parts])
+        picked = self.pick(SAMPLE_SIZE)
+        outer = np.concatenate(self.sum(lambda X, w: [X[kernels.extremes(X).ravel()] if len(X) else X]))
         outer = outer[np.unique(kernels.extremes(outer))]
         w = np.full(len(picked) + len(outer), self.total / self.n)
         w[: len(picked)] = (self.total - w[len(picked) :].sum()) / len(picked)
-        return np.concatenate(
-            [as_floats(self.X.take(picked, axis=0) if self.X.flags.c_contiguous else self.X[picked]), outer]
-        ), w
+        return np.concatenate([picked, outer]), w
 
     @functools.cached_property
     def columns(self) -> Columns:
@@ -132,11 +162,14 @@ class Rows:
     @functools.cached_property
     def sample(self) -> "Rows":
         """Distinct rows that stand for the table, in an order that depends on neither its order nor its units."""
-        X, w = distinct(*self._spread, self.columns)
+        columns = self.columns
+        X, w = distinct(*self._spread, columns)
         if self.n > SAMPLE_SIZE and len(X) < SAMPLE_SIZE // 32:  # so heavily tied that every row can be counted
-            parts = parallel_map(lambda part: distinct(*self.chunk(part), self.columns), chunks(self.n, 1, self.d))
-            X, w = distinct(np.concatenate([X for X, _ in parts]), np.concatenate([w for _, w in parts]), self.columns)
-        return Rows(X, w, self.names)
+            parts = self.sum(lambda X, w: [distinct(X, w, columns)])
+            X, w = distinct(np.concatenate([X for X, _ in parts]), np.concatenate([w for _, w in parts]), columns)
+        sample = Rows(X, w, self.names)
+        vars(sample)["columns"] = columns
+        return sample
 
     @functools.cached_property
     def summary(self) -> "Rows":
@@ -144,8 +177,7 @@ class Rows:
         X, w = self.sample.weighted()
         thinned = self.n > SAMPLE_SIZE and len(X) >= SAMPLE_SIZE // 32
         w = w * min(1, SAMPLE_SIZE / self.total) if thinned else w
-        rows = Rows(X, w / copies(w, self.columns), self.names)
-        return rows.described_as(self)
+        return Rows(X, w / copies(w, self.columns), self.names).described_as(self)
 
     def described_as(self, whole: "Rows") -> Self:
         """These distinct rows, taking their columns' description from the table that they came from."""
@@ -154,9 +186,7 @@ class Rows:
 
     def folds(self, count: int, rng: Rng) -> list[tuple["Rows", "Rows"]]:
         """Pairs of training and held-out rows. Call it on a sample, so that equal rows share a fold."""
-        X, w = self.weighted()
-        # Neighbours in the sample's order go to different folds, which spreads each fold over the table.
-        fold = rng.permuted(np.tile(np.arange(count), (len(X) // count + 1, 1)), axis=1).ravel()[: len(X)]
+        (X, w), fold = self.weighted(), fold_labels(self.n, count, rng)
         return [
             (
                 Rows(X[fold != i], w[fold != i], self.names).described_as(self),
@@ -165,18 +195,50 @@ class Rows:
             for i in range(count)
         ]
 
-    def dequantised(self, rng: Rng) -> "Rows":
+    def unstacked(self) -> "Rows":
+        """A sample's rows, with those that are equal by chance or very common made separate again."""
+        X, w = self.weighted()
+        unit = 1 if copies(w, self.columns) == 1 else np.where(w > 4 * np.median(w), np.median(w), np.inf)
+        repeats = np.ceil(w / unit * min(1, SAMPLE_SIZE / ((w / unit).sum() or 1)) - 1e-9).astype(np.intp).clip(1)
+        return Rows(np.repeat(X, repeats, axis=0), np.repeat(w / repeats, repeats), self.names)
+
+    def dequantised(self, rng: Rng, box: Array | None = None) -> "Rows":
         """The rows spread evenly over the intervals that round to them, so that ties cannot attract a spike."""
-        X, w = (self.sample if self.n <= SAMPLE_SIZE else self).weighted()
-        repeats = np.ceil(w * min(1, max(SAMPLE_SIZE, len(X)) / w.sum()) - 1e-9).astype(np.intp).clip(1)
-        X = np.repeat(X, repeats, axis=0)
-        X += rng.uniform(-0.5, 0.5, X.shape) * self.columns.step
-        return Rows(X, np.repeat(w / repeats, repeats), self.names)
+        rows = self.sample.unstacked() if self.n <= SAMPLE_SIZE else self
+        return rows.through(functools.partial(jitter, self.columns.step, box), rng)
 
     def has_distinct(self, count: int) -> bool:
         """Whether at least `count` of the rows differ. The first few usually settle it."""
-        return len(set(self.chunk(slice(2 * count))[0][:, 0].tolist())) >= count or self.sample.n >= count
+        first = self.chunk(slice(2 * count))[0][:, 0] if self.is_small else np.empty(0)
+        return len(set(first[first == first].tolist())) >= count or self.sample.n >= count
 
-    def __post_init__(self) -> None:
-        if self.X.ndim != 2 or (self.weights is not None and self.weights.shape != (len(self.X),)):
-            raise ValueError("Rows takes X of shape (n, d) and weights of shape (n,).")
+
+def inspect(X: NDArray[Any], names: Names, first_row: int = 0) -> tuple[bool, Labels]:
+    """Refuse infinite cells. Say whether a row is partly missing, and which rows are wholly so."""
+
+    def work(part: slice) -> tuple[bool, Labels]:
+        chunk = as_floats(X[part])
+        if not check_cells(chunk, first_row + part.start, names):
+            return False, np.empty(0, np.intp)
+        holes = np.isnan(chunk).sum(axis=1)
+        return bool((holes % X.shape[1]).any()), part.start + np.flatnonzero(holes == X.shape[1])
+
+    holes, blanks = zip(*parallel_map(work, chunks(len(X), 1, X.shape[1])), strict=True)
+    return any(holes), np.concatenate(blanks)
+
+
+def fold_labels(n: int, count: int, rng: Rng) -> Labels:
+    """At random. Dealing out sorted rows would make held-out ones look more like the others than fresh rows do."""
+    return rng.permutation(n) % count
+
+
+def reflect(X: Array, box: Array | None) -> Array:
+    """Rows that have left a box, (2, d), mirrored back into it."""
+    if box is None or np.isinf(box).all():
+        return X
+    X = np.where(box[0] > X, 2 * box[0] - X, X)
+    return np.clip(np.where(box[1] < X, 2 * box[1] - X, X), box[0], box[1])
+
+
+def jitter(step: Array, box: Array | None, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:
+    return reflect(X + rng.uniform(-0.5, 0.5, X.shape) * step, box), w

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mixframe._ext import kernels
 from mixframe.data.columns import Columns
 from mixframe.data.types import Array, Labels
 
@@ -23,7 +24,7 @@ def projection(X: Array, columns: Columns) -> Array:
     """A number for each row that equal rows share, and other rows almost never do."""
     key = np.zeros(len(X))
     for j in range(X.shape[1]):  # not a matrix product, whose rounding depends on a row's position
-        key += (X[:, j] - columns.low[j]) * ((2 + np.sin(1.0 + j * j)) / columns.spread[j])
+        key += np.fmax((X[:, j] - columns.low[j]) / columns.spread[j], -GOLDEN) * (2 + np.sin(1.0 + j * j))
     return key
 
 
@@ -36,7 +37,7 @@ def distinct(X: Array, w: Array | None, columns: Columns) -> tuple[Array, Array]
     if not len(ties):
         return X, w
     first = np.ones(len(X), dtype=bool)
-    first[ties + 1] = (X[ties] != X[ties + 1]).any(axis=1)
+    first[ties + 1] = ((X[ties] != X[ties + 1]) & ~(np.isnan(X[ties]) & np.isnan(X[ties + 1]))).any(axis=1)
     return X[first], np.add.reduceat(w, np.flatnonzero(first))
 
 
@@ -58,3 +59,19 @@ def thin(X: Array, w: Array, columns: Columns, size: int, phase: float) -> tuple
     chance = np.minimum(1, size * (0.7 * w / w.sum() + 0.2 * remoteness / remoteness.sum() + 0.1 / len(X)))
     kept = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + phase), prepend=0))
     return X[kept], w[kept] / chance[kept]
+
+
+def filled(X: Array, w: Array, columns: Columns) -> Array:
+    """Rows for geometry, such as k-means: each hole gets its value by regression on the rest of its row."""
+    holes = np.isnan(X)
+    if not holes.any():
+        return X
+    Z, shares = columns.standardise(X), w / w.sum()
+    mean = shares @ Z / (shares @ ~holes + 1e-9)
+    Z = np.where(holes, mean, Z)
+    for _ in range(3):
+        covariance = (Z - mean).T * shares @ (Z - mean)
+        factor = np.linalg.cholesky(covariance + np.diag(0.02 * covariance.diagonal() + 1e-12))
+        Z = kernels.Ellipses(np.ones(1), mean[None], factor[None]).conditional(np.where(holes, np.nan, Z))[0]
+        mean = shares @ Z
+    return np.where(holes, columns.centre + columns.spread * Z, X)

@@ -1,12 +1,13 @@
 """Turns what users pass into a numeric array with column names, or says what is wrong with it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.data.types import Array, Names
+from mixframe.data.types import Array, Labels, Names
 
 MAX_COLUMNS = 2048
 
@@ -99,24 +100,90 @@ def column_label(j: int, names: Names) -> str:
     return f"column {j} ({names[j]!r})" if names else f"column {j}"
 
 
-def check_matrix(X: NDArray[Any]) -> None:
+def check_matrix(shape: tuple[int, ...]) -> None:
     """Refuse anything but rows by columns."""
-    if X.ndim != 2:
+    if len(shape) != 2:
         raise ValueError(
-            f"X must be a 2D array of rows by columns; got shape {X.shape}. "
+            f"X must be a 2D array of rows by columns; got shape {shape}. "
             "Reshape your data with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
         )
 
 
-def check_cells(X: Array, first_row: int, names: Names) -> None:
-    """Refuse a chunk with a cell that is not finite."""
-    finite = np.isfinite(X)
-    if not finite.all():
-        i, j = map(int, np.argwhere(~finite)[0])
-        what = "a missing value (NaN)" if np.isnan(X[i, j]) else f"an infinite value ({X[i, j]})"
+def check_size(shape: tuple[int, ...]) -> None:
+    """Refuse a table that cannot be fitted."""
+    check_matrix(shape)
+    if 0 in shape:
+        what = "feature" if shape[0] else "sample"
+        raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    if shape[1] > MAX_COLUMNS:
+        raise ValueError(f"X has {shape[1]} columns and the limit is {MAX_COLUMNS}. Reduce them first, as by PCA.")
+
+
+def check_cells(X: Array, first_row: int, names: Names) -> bool:
+    """Refuse a chunk with an infinite cell, and say whether it has a missing one."""
+    if np.isfinite(X).all():
+        return False
+    for i, j in np.argwhere(np.isinf(X))[:1].tolist():
         raise ValueError(
-            f"X has {what} at row {first_row + i}, {column_label(j, names)}. Drop the row or mend the cell."
+            f"X has an infinite value ({X[i, j]}) at row {first_row + i}, {column_label(j, names)}. "
+            "Mend the cell, or make it NaN if it was not observed."
         )
+    return True
+
+
+def column_indices(argument: str, keys: Any, d: int, names: Names) -> list[int]:
+    """The places of columns that are given by index or name, alone or in a list."""
+    indices = []
+    for key in [keys] if isinstance(keys, str | Integral) else keys if isinstance(keys, Iterable) else [keys]:
+        if isinstance(key, str) and names and key in names:
+            indices.append(names.index(key))
+        elif isinstance(key, Integral) and not isinstance(key, bool) and -d <= int(key) < d:
+            indices.append(int(key) % d)
+        else:
+            known = f"an index below {d}" + (f" or one of {list(names)}" if names else ", since they have no names")
+            raise ValueError(f"{argument} has the column {key!r}, which must be {known}.")
+    if len(set(indices)) < len(indices):
+        raise ValueError(f"{argument} names a column twice: {keys!r}.")
+    return indices
+
+
+def shaped(table: Any, d: int, expected: Names) -> tuple[Table, list[int] | None]:
+    """A table for a model of d columns, and where those are in it. A flat one is a column if d is 1, or else a row."""
+    X, names = as_table(table)
+    if X.ndim == 1 and d > 1 and hasattr(table, "keys"):  # a data frame's row
+        X, names = as_table({label: [table[label]] for label in table.keys()})  # noqa: SIM118
+    if X.ndim < 2:
+        X = X.reshape((-1, 1) if d == 1 else (1, -1))
+    check_matrix(X.shape)
+    order = match_columns(names, expected)
+    if X.shape[1] != d:
+        raise ValueError(f"X has {X.shape[1]} columns, and the model has {d}.")
+    return Table(X, names), order
+
+
+def matched_cells(table: Any, d: int, expected: Names, infinite: bool = False) -> Array:
+    """The same, as float64 in the model's order."""
+    (X, names), order = shaped(table, d, expected)
+    X = np.asarray(X, dtype=float)
+    if not infinite:
+        check_cells(X, 0, names)
+    return X if order is None else X[:, order]
+
+
+def like(table: Any, X: Array, names: Names) -> Any:
+    """A table of the given one's kind, whose holes hold the cells of X. Columns without holes are left as they are."""
+    labels = _labels(table) if not isinstance(table, np.ndarray) else ()
+    (cells, found), order = shaped(table, X.shape[1], names)
+    X = X if order is None else X[:, np.argsort(order)]
+    if not len(labels):
+        return X.reshape(np.shape(table))
+    filled = {label: X[:, j] for j, label in enumerate(labels) if np.isnan(cells[:, j]).any()}
+    if hasattr(table, "with_columns"):
+        return table.with_columns(**filled)
+    out = table.copy() if hasattr(table, "copy") else {label: table[label] for label in found or labels}
+    for label, column in filled.items():
+        out[label] = column
+    return out
 
 
 def match_columns(found: Names, expected: Names) -> list[int] | None:
@@ -130,10 +197,8 @@ def match_columns(found: Names, expected: Names) -> list[int] | None:
     return [found.index(name) for name in expected]
 
 
-def as_weights(sample_weight: Any, n: int) -> Array | None:
-    """Whole numbers are counts. Other weights are relative, and are scaled to sum to their effective sample size."""
-    if sample_weight is None:
-        return None
+def check_weights(sample_weight: Any, n: int) -> Array:
+    """One finite number of at least zero for each row."""
     try:
         w = np.asarray(sample_weight, dtype=float)
     except (ValueError, TypeError) as error:
@@ -141,13 +206,29 @@ def as_weights(sample_weight: Any, n: int) -> Array | None:
     w = np.full(n, w) if w.ndim == 0 else np.ascontiguousarray(w)
     if w.shape != (n,):
         raise ValueError(f"sample_weight must have one value for each of the {n} rows; got shape {w.shape}.")
-    if not (w.min() >= 0 and w.max() < np.inf):
+    if n and not (w.min() >= 0 and w.max() < np.inf):
         i = int(np.argmin((w >= 0) & (w < np.inf)))
         raise ValueError(f"sample_weight must be finite and not negative; row {i} has {w[i]}.")
-    if w.max() == 0:
-        raise ValueError("sample_weight is zero for every row. At least one weight must be above zero.")
-    if w.max() <= 2**53 and all((part == np.rint(part)).all() for part in np.array_split(w, n // 2**16 + 1)):
+    return w
+
+
+def weight_scale(total: float, largest: float, norm: float, whole: bool) -> float:
+    """Whole numbers are counts. Other weights are relative, and are scaled to sum to their effective sample size."""
+    if not largest:
+        raise ValueError("Every row has a sample_weight of zero, or nothing observed. At least one must count.")
+    return 1 if whole and largest <= 2**53 else total / norm / norm
+
+
+def as_weights(sample_weight: Any, n: int, blank: Labels) -> Array | None:
+    """A user's weights, scaled, with none for the `blank` rows."""
+    if sample_weight is None and not len(blank):
+        return None
+    w = check_weights(1 if sample_weight is None else sample_weight, n)
+    if len(blank):
+        w = w.copy()
+        w[blank] = 0
+    if 0 < w.max() <= 2**53 and all((part == np.rint(part)).all() for part in np.array_split(w, n // 2**16 + 1)):
         return w
-    relative: Array = w / w.max()
-    relative *= relative.sum() / (relative @ relative)
+    relative: Array = w / (w.max() or 1)
+    relative *= weight_scale(relative.sum(), relative.max(), float(np.linalg.norm(relative)), False)
     return relative

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[np.floating[Any]]  # always float64, which NumPy's stubs lose track of
 Labels: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
 Params: TypeAlias = Mapping[str, Array]
 Names: TypeAlias = tuple[str, ...] | None
 Rng: TypeAlias = np.random.Generator

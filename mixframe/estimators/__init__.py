@@ -1,6 +1,8 @@
 """scikit-learn estimators over the one fit loop. Nothing else imports scikit-learn."""
 
+from mixframe.estimators.density import Density, default_candidates
 from mixframe.estimators.gaussian_mixture import CollapseWarning, GaussianMixture
+from mixframe.estimators.imputer import Imputer
 from mixframe.estimators.mixture import Mixture
 
-__all__ = ["CollapseWarning", "GaussianMixture", "Mixture"]
+__all__ = ["CollapseWarning", "Density", "GaussianMixture", "Imputer", "Mixture", "default_candidates"]

@@ -1,25 +1,31 @@
 """What the estimators share: everything that they answer comes from `model_`."""
 
 import dataclasses
-import math
-import warnings
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 
 from mixframe.contracts.plugin import Plugin
 from mixframe.contracts.registry import lookup
 from mixframe.data.arguments import check_count
+from mixframe.data.remote import empty_like, is_remote
 from mixframe.data.table import as_table, as_weights, check_matrix
 from mixframe.data.types import Array, Labels, Rng
 from mixframe.data.workers import threads
-from mixframe.fitting.loop import Fit
 from mixframe.model.model import Model
 
 Answer = TypeVar("Answer")
+
+
+def shows_progress(verbose: Any) -> bool | None:
+    return (
+        None
+        if verbose is None
+        else bool(check_count("verbose", int(verbose) if isinstance(verbose, bool) else verbose, 0))
+    )
 
 
 class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
@@ -40,15 +46,15 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _ask(self, question: Callable[[Model, Any], Answer], X: Any) -> Answer:
         model = self._model()
-        table = as_table(X)
-        check_matrix(table.cells)
+        table = as_table(empty_like(X) if is_remote(X) else X)
+        check_matrix(table.cells.shape)
         if table.cells.shape[1] != model.d and not (table.names and model.columns):
             raise ValueError(
                 f"X has {table.cells.shape[1]} features, but {type(self).__name__} "
                 f"is expecting {model.d} features as input."
             )
         with threads(self.n_jobs):
-            return question(model, table)
+            return question(model, X if is_remote(X) else table)
 
     def score_samples(self, X: Any) -> Array:
         """The log-density of each row, (n,)."""
@@ -56,10 +62,10 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """The summed log-density, and the number of rows."""
-        scores = self.score_samples(X)
+        scores = np.asarray(self.score_samples(X))
         if not len(scores):
             raise ValueError("X has no rows to score.")
-        w = as_weights(sample_weight, len(scores))
+        w = as_weights(sample_weight, len(scores), np.empty(0, np.intp))
         return (float(scores.sum()), len(scores)) if w is None else (float(scores[w > 0] @ w[w > 0]), float(w.sum()))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -69,6 +75,11 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _draw(self, n_samples: int) -> tuple[Array, Labels]:
         return self._model().sample_labelled(check_count("n_samples", n_samples), self._rng)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings, and with `deep` the options of plugins, as in `family__covariance`."""
@@ -93,50 +104,3 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
             params[name] = dataclasses.replace(plugin, **options)
         super().set_params(**params)
         return self
-
-
-class MixtureEstimator(DensityEstimator):
-    """Adds what a single mixture, whose components mean something, can answer."""
-
-    def _adopt_fit(self, fit: Fit, rng: Rng, max_iter: int) -> None:
-        if not fit.converged and len(fit.history) >= max_iter > 0:
-            message = f"The fit did not converge in max_iter={max_iter} iterations. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        self._adopt(fit.model, rng)
-        self.converged_, self.n_iter_, self.history_ = bool(fit.converged), len(fit.history), fit.history
-
-    @property
-    def weights_(self) -> Array:
-        """The components' weights, (K,)."""
-        return self._model().weights
-
-    @property
-    def n_components_(self) -> int:
-        """The number of components."""
-        return self._model().n_components
-
-    def predict(self, X: Any) -> Labels:
-        """Each row's likeliest component, (n,)."""
-        return self._ask(Model.predict, X)
-
-    def predict_proba(self, X: Any) -> Array:
-        """The probability that each component produced each row, (n, K)."""
-        return self._ask(Model.responsibilities, X)
-
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Labels:
-        """Fit, and label the same rows."""
-        labels: Labels = self.fit(X, sample_weight=sample_weight).predict(X)
-        return labels
-
-    def sample(self, n_samples: int = 1) -> tuple[Array, Labels]:
-        """New draws (n, d), in random order, and the component that made each (n,)."""
-        return self._draw(n_samples)
-
-    def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """The Bayesian information criterion; lower is better."""
-        total, n = self._log_likelihood(X, sample_weight)
-        return -2 * total + self.model_.n_parameters * math.log(n)
-
-    def aic(self, X: Any, sample_weight: Any = None) -> float:
-        """Akaike's information criterion; lower is better."""
-        return -2 * self._log_likelihood(X, sample_weight)[0] + 2 * self.model_.n_parameters

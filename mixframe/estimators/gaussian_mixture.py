@@ -6,24 +6,24 @@ import math
 import time
 import warnings
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from mixframe.contracts.optimizer import Optimizer
 from mixframe.contracts.problem import Part, Problem
-from mixframe.contracts.registry import choose, lookup
+from mixframe.contracts.registry import lookup
 from mixframe.data.arguments import as_rng, check_choice, check_count, check_number, is_auto
 from mixframe.data.rows import Rows
 from mixframe.data.table import column_label
 from mixframe.data.types import Array, Rng, Seed
-from mixframe.data.workers import serial_blas, threads
-from mixframe.estimators.base import MixtureEstimator
+from mixframe.estimators.single import MixtureEstimator
 from mixframe.estimators.sklearn_starts import STARTS, given_array, given_covariances
-from mixframe.fitting.loop import Step, fit
+from mixframe.fitting.loop import Fit, Step
+from mixframe.fitting.recipe import Recipe
+from mixframe.fitting.start import best_start
 from mixframe.model.block import Block
 from mixframe.model.model import Model
 
@@ -54,6 +54,8 @@ class GaussianMixture(MixtureEstimator):
     random_state : int, Generator, RandomState or None
     warm_start : bool
     verbose, verbose_interval : int
+    fixed, forgetting
+        As in `Mixture`.
     n_jobs : int or None
         Threads; None for every core. The result does not depend on it.
 
@@ -81,6 +83,8 @@ class GaussianMixture(MixtureEstimator):
         warm_start: bool = False,
         verbose: int = 0,
         verbose_interval: int = 10,
+        fixed: Any = None,
+        forgetting: float = 0.0,
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -97,49 +101,54 @@ class GaussianMixture(MixtureEstimator):
         self.warm_start = warm_start
         self.verbose = verbose
         self.verbose_interval = verbose_interval
+        self.fixed = fixed
+        self.forgetting = forgetting
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the rows of X. Whole-number weights are counts; others are relative."""
+    def _new_rng(self) -> Rng:
+        return as_rng(check_random_state(None) if self.random_state is None else self.random_state, "random_state")
+
+    def _fit(self, recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
         check_choice("init_params", self.init_params, STARTS)
         check_choice("warm_start", self.warm_start, (False, True))
         check_count("verbose_interval", self.verbose_interval)
-        n_init, max_iter = check_count("n_init", self.n_init), check_count("max_iter", self.max_iter, 0)
+        n_init = check_count("n_init", self.n_init)
         check_count("verbose", int(self.verbose) if isinstance(self.verbose, bool) else self.verbose, 0)
-        rng = as_rng(check_random_state(None) if self.random_state is None else self.random_state, "random_state")
-        warm = self.warm_start and "model_" in vars(self)
-        with threads(self.n_jobs), serial_blas:
-            problem = self._problem(Rows.checked(X, sample_weight))
-            result = fit(
-                problem,
-                self._optimizer(),
-                rng,
-                start=self._warm_start if warm else self._start,
-                score=getattr(self, "lower_bound_", None) if warm else None,
-                n_init=1 if warm else n_init,
-                max_iter=max_iter,
-                callback=functools.partial(self._report, time.monotonic()) if self.verbose else None,
-            )
-            _warn_of_collapse(result.model, problem.rows)
-        self._adopt_fit(result, rng, max_iter)
-        self.lower_bounds_, self.lower_bound_ = result.history.tolist(), result.state.score
+        warm = self.warm_start and "model_" in vars(self) and "_stream" not in vars(self)
+        unset = all(given is None for given in (self.weights_init, self.means_init, self.precisions_init))
+        fit = recipe.fit(
+            rows,
+            rng,
+            functools.partial(self._report, time.monotonic()) if self.verbose else None,
+            start=self._warm_start if warm else best_start if unset and self.init_params == "kmeans" else self._start,
+            score=getattr(self, "lower_bound_", None) if warm else None,
+            n_init=1 if warm else n_init,
+        )
+        _warn_of_collapse(fit.model, rows)
         if self.verbose:
-            print(f"Best start {'converged' if self.converged_ else 'did not converge'}: {self.lower_bound_:.5f}")
-        return self
+            print(f"Best start {'converged' if fit.converged else 'did not converge'}: {fit.state.score:.5f}")
+        return fit
+
+    def _adopt_fit(self, fit: Fit, recipe: Recipe, rng: Rng) -> None:
+        super()._adopt_fit(fit, recipe, rng)
+        self.lower_bounds_ = fit.history.tolist()
+        self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else fit.state.score
 
     def _family(self) -> Any:
         check_choice("covariance_type", self.covariance_type, ("full", "tied", "diag", "spherical"))
         floor = None if is_auto(self.reg_covar) else check_number("reg_covar", self.reg_covar)
         return lookup("family", "gaussian")(self.covariance_type, prior=0.0, rounding=False, floor=floor)
 
-    def _optimizer(self) -> Optimizer:
-        optimizer: Optimizer = lookup("optimizer", "em")(accelerate=is_auto(self.tol))
-        return optimizer
-
-    def _problem(self, rows: Rows) -> Problem:
-        part = Part(self._family().prepare(rows.columns), check_count("n_components", self.n_components))
+    def _recipe(self) -> Recipe:
+        part = Part(self._family(), check_count("n_components", self.n_components))
         tol = 1e-6 if is_auto(self.tol) else check_number("tol", self.tol)
-        return Problem(rows, (part,), choose("integrator", "auto", rows.d), tol=tol)
+        return Recipe(
+            (part,),
+            lookup("optimizer", "em")(accelerate=is_auto(self.tol)),
+            tol=tol,
+            fixed=self.fixed,
+            max_iter=check_count("max_iter", self.max_iter, 0),
+        )
 
     def _start(self, problem: Problem, rng: Rng) -> Model:
         family, count, _ = problem.parts[0]
@@ -172,7 +181,7 @@ class GaussianMixture(MixtureEstimator):
                     f"warm_start continues the last fit, but {setting} changed from {then} to {now}. "
                     "Set warm_start=False."
                 )
-        return Model((replace(old, family=family),), self.model_.weights, problem.rows.names)
+        return Model((replace(old, family=family, held=None),), self.model_.weights, problem.rows.names)
 
     def _report(self, began: float, step: Step) -> None:
         if step.iteration == 1:
@@ -211,7 +220,7 @@ class GaussianMixture(MixtureEstimator):
 
     @property
     def covariances_(self) -> Array:
-        return _covariances(self._model())
+        return self._as_fixed(_covariances(self._model()))
 
     @property
     def precisions_cholesky_(self) -> Array:
@@ -252,7 +261,7 @@ def _warn_of_collapse(model: Model, rows: Rows) -> None:
     block, columns = model.blocks[0], rows.columns
     for k in np.flatnonzero(model.weights * rows.total < 1e-6)[:1]:
         message = f"Component {k} owns no rows. Start it nearer to the data, or use fewer components."
-        return warnings.warn(message, CollapseWarning, stacklevel=3)
+        return warnings.warn(message, CollapseWarning, stacklevel=4)
     factors = block.params["factors"]
     deviations = np.sqrt((factors**2).sum(axis=-1)) if _is_dense(block) else factors.reshape(block.count, -1)
     collapsed = (deviations < columns.step / math.sqrt(12)) & ~columns.constant
@@ -263,5 +272,5 @@ def _warn_of_collapse(model: Model, rows: Rows) -> None:
             f"{columns.step[j]:.3g}. Its density there is a spike. Use fewer components, or mixframe.Mixture, "
             "which allows for rounding.",
             CollapseWarning,
-            stacklevel=3,
+            stacklevel=4,
         )

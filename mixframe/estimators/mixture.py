@@ -1,21 +1,22 @@
 """One mixture, composed from plugins."""
 
-import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 from mixframe.contracts.family import Family
 from mixframe.contracts.integrator import Integrator
 from mixframe.contracts.optimizer import Optimizer
-from mixframe.contracts.problem import Part, Problem
-from mixframe.contracts.registry import choose, resolve
+from mixframe.contracts.problem import Part
+from mixframe.contracts.registry import resolve
 from mixframe.contracts.regularizer import Regularizer
-from mixframe.data.arguments import as_rng, check_choice, check_count, check_number, is_auto
+from mixframe.data.arguments import check_count, check_number, is_auto
 from mixframe.data.rows import Rows
-from mixframe.data.types import Array, Seed
-from mixframe.data.workers import serial_blas, threads
-from mixframe.estimators.base import MixtureEstimator
-from mixframe.fitting.loop import MAX_COMPONENTS, Step, fit
+from mixframe.data.types import Array, Rng, Seed
+from mixframe.estimators.base import shows_progress
+from mixframe.estimators.single import MixtureEstimator
+from mixframe.fitting.loop import MAX_COMPONENTS, Fit, Step
+from mixframe.fitting.recipe import Recipe
+from mixframe.fitting.warping import Warped
 
 
 class Mixture(MixtureEstimator):
@@ -23,7 +24,7 @@ class Mixture(MixtureEstimator):
 
     Parameters
     ----------
-    family : str, Family, or list of (family, count)
+    family : str, Family, list of (family, count), or Warped
         The kind of component. A list mixes families, and a count in it may be "auto".
     n_components : int or "auto"
         How many components a single family has. "auto" searches.
@@ -34,6 +35,12 @@ class Mixture(MixtureEstimator):
         For families that are not normalised. "auto" chooses by dimension.
     complexity : "auto", "bic", "aic" or float
         The nats that a search charges for each parameter. "auto" is 2, or 0 if a regularizer ranks structure itself.
+    bounds : dict, (low, high) or None
+        Limits by column index or name, as in {"depth": (0, None)}. There is no mass outside them.
+    fixed : dict or None
+        Parameters to hold: "weights", "means" or "covariances", each a whole array or a dict by component.
+    forgetting : float
+        The share of the past that fades with each batch of `partial_fit`.
     max_components : int
         The most components that a search may give a family.
     n_init : int
@@ -64,13 +71,16 @@ class Mixture(MixtureEstimator):
 
     def __init__(
         self,
-        family: str | Family | Sequence[tuple[str | Family, int | str]] = "gaussian",
+        family: str | Family | Warped | Sequence[tuple[str | Family, int | str]] = "gaussian",
         n_components: int | str = "auto",
         *,
         optimizer: str | Optimizer = "auto",
         regularizer: str | Regularizer | Sequence[str | Regularizer] = "likelihood",
         integrator: str | Integrator = "auto",
         complexity: str | float = "auto",
+        bounds: Any = None,
+        fixed: Any = None,
+        forgetting: float = 0.0,
         max_components: int = 256,
         n_init: int = 1,
         max_iter: int = 1000,
@@ -86,6 +96,9 @@ class Mixture(MixtureEstimator):
         self.regularizer = regularizer
         self.integrator = integrator
         self.complexity = complexity
+        self.bounds = bounds
+        self.fixed = fixed
+        self.forgetting = forgetting
         self.max_components = max_components
         self.n_init = n_init
         self.max_iter = max_iter
@@ -95,57 +108,43 @@ class Mixture(MixtureEstimator):
         self.verbose = verbose
         self.callback = callback
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the rows of X. Whole-number weights are counts; others are relative."""
-        n_init, max_iter = check_count("n_init", self.n_init), check_count("max_iter", self.max_iter)
+    def _fit(self, recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
+        n_init = check_count("n_init", self.n_init)
         if not (self.callback is None or callable(self.callback)):
             raise ValueError(f"callback must be a function or None; got {self.callback!r}.")
-        if self.verbose is not None:
-            check_count("verbose", int(self.verbose) if isinstance(self.verbose, bool) else self.verbose, 0)
-        rng = as_rng(self.random_state, "random_state")
-        with threads(self.n_jobs), serial_blas:
-            problem = self._problem(Rows.checked(X, sample_weight))
-            result = fit(
-                problem,
-                choose("optimizer", self.optimizer, problem),
-                rng,
-                n_init=n_init,
-                max_iter=max_iter,
-                callback=self.callback,
-                show_progress=None if self.verbose is None else bool(self.verbose),
-            )
-        self._adopt_fit(result, rng, max_iter)
-        self.regularizers_ = result.regularizers
-        return self
+        return recipe.fit(rows, rng, self.callback, n_init=n_init, show_progress=shows_progress(self.verbose))
 
-    def _problem(self, rows: Rows) -> Problem:
+    def _recipe(self) -> Recipe:
         choices = self.regularizer if isinstance(self.regularizer, list | tuple) else [self.regularizer]
-        regularizers = tuple(resolve("regularizer", choice) for choice in choices)
-        parts = tuple(part._replace(family=part.family.prepare(rows.columns)) for part in self._parts(rows.d))
-        if isinstance(self.complexity, str):
-            automatic = 0 if any(regularizer.ranks_structure for regularizer in regularizers) else 2
-            costs = {"auto": automatic, "aic": 1, "bic": math.log(rows.total) / 2}
-            check_choice("complexity", self.complexity, costs)
-            complexity = costs[self.complexity]
-        else:
-            complexity = check_number("complexity", self.complexity)
-        integrator = choose("integrator", self.integrator, rows.d)
-        return Problem(rows, parts, integrator, regularizers, check_number("tol", self.tol), complexity)
+        return Recipe(
+            self._parts(self.family.family if isinstance(self.family, Warped) else self.family),
+            self.optimizer,
+            tuple(resolve("regularizer", choice) for choice in choices),
+            self.integrator,
+            self.complexity,
+            check_number("tol", self.tol),
+            isinstance(self.family, Warped),
+            self.bounds,
+            self.fixed,
+            check_count("max_iter", self.max_iter),
+        )
 
-    def _parts(self, d: int) -> list[Part]:
+    def _parts(self, families: Any) -> tuple[Part, ...]:
         most = check_count("max_components", self.max_components, 1, MAX_COMPONENTS)
 
         def part(choice: object, count: object, argument: str) -> Part:
+            if isinstance(choice, Warped):
+                raise ValueError("The families of one mixture share a warp. Wrap the whole list in Warped.")
             family = resolve("family", choice)
             if is_auto(count):
-                return Part(family, 1, 1 if family.is_fixed(d) else most)
+                return Part(family, 1, most)
             return Part(family, check_count(f'{argument}, if not "auto",', count))
 
-        if not isinstance(self.family, list | tuple):
-            return [part(self.family, self.n_components, "n_components")]
-        if not self.family or not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in self.family):
-            raise ValueError(f"A list of families must hold (family, count) pairs; got {self.family!r}.")
-        parts = [part(choice, count, "A family's count") for choice, count in self.family]
+        if not isinstance(families, list | tuple):
+            return (part(families, self.n_components, "n_components"),)
+        if not families or not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in families):
+            raise ValueError(f"A list of families must hold (family, count) pairs; got {families!r}.")
+        parts = tuple(part(choice, count, "A family's count") for choice, count in families)
         if not is_auto(self.n_components) and self.n_components != sum(part.limit for part in parts):
             raise ValueError(f"n_components={self.n_components!r} disagrees with the counts in family. Leave it out.")
         return parts
@@ -156,4 +155,4 @@ class Mixture(MixtureEstimator):
 
     @property
     def covariances_(self) -> Array:
-        return self._model().component_moments()[1]
+        return self._as_fixed(self._model().component_moments()[1])

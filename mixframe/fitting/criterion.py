@@ -8,7 +8,7 @@ from mixframe.contracts.family import Family
 from mixframe.contracts.integrator import Nodes
 from mixframe.contracts.problem import Problem
 from mixframe.contracts.regularizer import Situation
-from mixframe.data.rows import Rows
+from mixframe.data.rows import Rows, reflect
 from mixframe.data.types import Array, Rng
 from mixframe.fitting.em_step import Expectation, has_m_step
 from mixframe.model.model import Model
@@ -44,44 +44,30 @@ def criterion(problem: Problem, model: Model, rows: Rows, seed: int = 0) -> floa
     ) / rows.total
 
 
-def _support(model: Model) -> Array | None:
-    """The box around every component's support, (2, d), if there is one."""
-    boxes = [box for block in model.blocks if (box := block.family.support(block.params)) is not None]
-    if len(boxes) < len(model.blocks):
-        return None
-    corners = np.concatenate(boxes)
-    return np.array([corners[:, 0].min(axis=0), corners[:, 1].max(axis=0)])
-
-
-def _reflected(X: Array, model: Model) -> Array:
-    """Rows that have left the support, mirrored back into it."""
-    if (box := _support(model)) is None:
-        return X
-    X = np.where(box[0] > X, 2 * box[0] - X, X)
-    return np.clip(np.where(box[1] < X, 2 * box[1] - X, X), box[0], box[1])
-
-
 def training_rows(problem: Problem, model: Model, rng: Rng) -> Rows:
     """The rows for numerical training: dequantised if a family that learns asks for it."""
     if not any(family.rounding and not family.is_fixed(model.d) for family in problem.families):
         return problem.rows
-    rows = problem.rows.dequantised(rng)
-    return replace(rows, X=_reflected(rows.X, model))
+    return problem.rows.dequantised(rng, model.support())
 
 
 def perturbed(problem: Problem, model: Model, rows: Rows, rng: Rng) -> Rows:
     """The rows as the regularizers change them for one step."""
     if not problem.perturbations:
         return rows
-    X, w = rows.chunk()
-    for regularizer in problem.perturbations:
-        X = regularizer.perturb(X, rng)
-    return Rows(_reflected(X, model), w, rows.names)
+    regularizers, box = problem.perturbations, model.support()
+
+    def change(X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:
+        for regularizer in regularizers:
+            X = regularizer.perturb(X, rng)
+        return reflect(X, box), w
+
+    return rows.through(change, rng)
 
 
 def has_exact_steps(problem: Problem) -> bool:
     """Whether EM needs no numerical optimisation."""
-    return not problem.penalties and all(has_m_step(family, problem.rows.d) for family in problem.families)
+    return not problem.penalties and all(has_m_step(family, problem.rows) for family in problem.families)
 
 
 def with_closed_forms(problem: Problem) -> Problem:

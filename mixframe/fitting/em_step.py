@@ -18,12 +18,13 @@ from mixframe.model.model import Model
 EMPTY = 1e-12  # the rows that a component is credited with when it owns none
 
 
-def has_m_step(family: Family, d: int) -> bool:
-    """Whether EM can update the family without numerical optimisation."""
-    return family.normalised and (family.is_fixed(d) or _is_additive(family) or family.offers(Family.refit))
+def has_m_step(family: Family, rows: Rows) -> bool:
+    """Whether EM can update the family without numerical optimisation. A refit needs all the rows at once."""
+    refits = family.offers(Family.refit) and rows.is_small
+    return family.normalised and (family.is_fixed(rows.d) or is_additive(family) or refits)
 
 
-def _is_additive(family: Family) -> bool:
+def is_additive(family: Family) -> bool:
     gathers = family.offers(Family.sweep) or family.offers(Family.statistics)
     return family.normalised and gathers and family.offers(Family.update)
 
@@ -47,8 +48,8 @@ class _PlainSweep:
         w = np.ones(len(X)) if w is None else w
         R = np.exp(joint - total[:, None]) * w[:, None]
         family = self.block.family
-        statistics = family.statistics(self.block.params, X, R) if _is_additive(family) else ()
-        return np.concatenate([[w @ total], R.sum(axis=0), statistics])
+        statistics = family.statistics(self.block.params, X, R) if is_additive(family) else ()
+        return np.concatenate([[w @ total], R.sum(axis=0), np.ravel(statistics)])
 
 
 class Expectation:
@@ -59,7 +60,7 @@ class Expectation:
         self.kernels = [block.kernel(weights) for block, weights in pairs] if len(pairs) > 1 else []
         self.sweeps: list[Sweep] = [
             block.family.sweep(block.params, weights)
-            if _is_additive(block.family) and block.family.offers(Family.sweep)
+            if is_additive(block.family) and block.family.offers(Family.sweep)
             else _PlainSweep(block, weights)
             for block, weights in pairs
         ]
@@ -82,26 +83,41 @@ def responsibilities(model: Model, X: Array, w: Array) -> Array:
     return R
 
 
-def em_step(model: Model, rows: Rows) -> tuple[float, Model]:
-    """The model's objective per row, and the model after one step. Blocks with no M-step stay as they are."""
+def em_step(model: Model, rows: Rows, past: Array | None = None) -> tuple[float, Model]:
+    """The model's objective per row, and the model after one step. Blocks with no M-step stay as they are.
+
+    `past` holds further sums, as `Expectation`'s, of rows that are gone.
+    """
     sums = rows.sum(Expectation(model), model.workload)
+    score = (sums[0][0] + model.log_prior) / rows.total
     shares = functools.cache(lambda: responsibilities(model, *rows.weighted()))
-    blocks, counts = [], []
-    for block, span, flat in zip(model.blocks, model.spans, sums, strict=True):
+    blocks, totals = [], []
+    for block, span, flat in zip(model.blocks, model.spans, sums if past is None else sums + past, strict=True):
         family, params = block.family, block.params
-        counts.append(np.maximum(flat[1 : 1 + block.count], EMPTY) + family.weight_prior)
-        if not has_m_step(family, block.d):
+        counts, statistics = flat[1 : 1 + block.count], flat[1 + block.count :].reshape(block.count, -1)
+        totals.append(np.maximum(counts, EMPTY) + family.weight_prior)
+        if not has_m_step(family, rows):
             blocks.append(block)
             continue
-        if _is_additive(family):
-            params = family.update(params, flat[1 : 1 + block.count], flat[1 + block.count :])
+        if block.held:
+            params = family.update_holding(params, counts, statistics, block.held)
+        elif is_additive(family):
+            params = family.update(params, counts, statistics)
         elif not family.is_fixed(block.d):
             params = family.refit(params, rows.chunk()[0], shares()[:, span])
         blocks.append(block.with_params(params).checked())
-    weights = np.concatenate(counts)
-    return (sums[0][0] + model.log_prior) / rows.total, replace(
-        model, blocks=tuple(blocks), weights=weights / weights.sum()
-    )
+    return score, replace(model, blocks=tuple(blocks), weights=model.shared_out(np.concatenate(totals)))
+
+
+def rebased(old: Model, new: Model, sums: Array) -> Array:
+    """Sums that one model gathered, for the same components after a step."""
+    moved = np.empty(len(sums), dtype=object)
+    for i, (before, after, flat) in enumerate(zip(old.blocks, new.blocks, sums, strict=True)):
+        statistics = flat[1 + before.count :].reshape(before.count, -1)
+        moved[i] = np.r_[
+            flat[: 1 + before.count], after.family.rebased(before.params, after.params, statistics).ravel()
+        ]
+    return moved
 
 
 class EMMap(NamedTuple):
@@ -115,7 +131,7 @@ class EMMap(NamedTuple):
 def em_map(model: Model, rows: Rows) -> EMMap:
     """The map that `kernels.iterate` runs: wholly compiled if the model is of one family that offers that."""
     block = model.blocks[0]
-    if len(model.blocks) == 1 and block.family.offers(Family.compiled_em):
+    if model.is_simple and block.family.offers(Family.compiled_em):
         iteration, point, unpack = block.family.compiled_em(block.params, model.weights, rows)
 
         def model_at(point: Array) -> Model:

@@ -1,5 +1,6 @@
 """The one fit loop: refusals, restarts, stopping, history, callbacks and progress."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.contracts import registry
+from mixframe.contracts.family import Family
 from mixframe.contracts.optimizer import Optimizer, State
 from mixframe.contracts.problem import Problem
 from mixframe.contracts.regularizer import Regularizer
 from mixframe.data.types import Array, Rng
 from mixframe.data.workers import serial_blas
 from mixframe.fitting.criterion import with_closed_forms
+from mixframe.fitting.holding import with_holds
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.start import best_start
@@ -56,7 +59,8 @@ class Fit:
         return self.state.model
 
 
-def _objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
+def objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
+    """Every reason why the problem cannot be solved in this way."""
     wanted, rows = sum(part.count for part in problem.parts), problem.rows
     if wanted > MAX_COMPONENTS:
         yield f"n_components={wanted} is past the limit of {MAX_COMPONENTS}."
@@ -64,6 +68,14 @@ def _objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
         yield f"n_components={wanted} needs at least as many rows, and X has n_samples={rows.n}. Use fewer components."
     elif not rows.has_distinct(wanted):
         yield f"n_components={wanted} needs as many distinct rows, and X has {rows.sample.n}. Use fewer components."
+    for family in problem.families if rows.has_holes else ():
+        if not family.offers(Family.conditional):
+            yield (
+                f"X has missing cells, and the {family.label} family has no formula for a row's marginal to learn "
+                "from. Use a family that has one, or fill the cells first with `Model.impute`."
+            )
+    if problem.holds and optimizer.searches:
+        yield f"The {optimizer.label} optimizer replaces components, so none can be fixed. Use a local optimizer."
     if not optimizer.searches:
         for regularizer in problem.regularizers:
             if not regularizer.can_be_climbed:
@@ -96,14 +108,29 @@ def improve(problem: Problem, optimizer: Optimizer, model: Model, rng: Rng, limi
     return last.model
 
 
+def with_search(problem: Problem, optimizer: Optimizer) -> Optimizer:
+    """The optimizer, inside a search if the problem needs one."""
+    wanted = problem.is_open and not optimizer.searches
+    return registry.choose("optimizer", "auto", problem).around(optimizer) if wanted else optimizer
+
+
+def refamilied(model: Model, problem: Problem) -> Model:
+    """The same parameters in the problem's families, with priors that suit them."""
+    pairs = zip(model.blocks, problem.families, strict=True)
+    return replace(model, blocks=tuple(replace(block, family=family) for block, family in pairs)).anchored()
+
+
+def _started(problem: Problem, start: Callable[[Problem, Rng], Model], rng: Rng) -> Model:
+    model = start(problem, rng)
+    return with_holds(model, problem.holds, start is best_start) if problem.holds else model
+
+
 def _quick_fit(problem: Problem, model: Model | None, rng: Rng) -> Model:
     optimizer = registry.choose("optimizer", "auto", problem)
     problem = with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem
     if model is None:
-        return improve(problem, optimizer, best_start(problem, rng), rng, 200)
-    pairs = zip(model.blocks, problem.families, strict=True)
-    model = replace(model, blocks=tuple(replace(block, family=family) for block, family in pairs)).anchored()
-    return improve(problem, optimizer, model, rng, 100 if optimizer.uses_m_step(problem) else 3)
+        return improve(problem, optimizer, _started(problem, best_start, rng), rng, 200)
+    return improve(problem, optimizer, refamilied(model, problem), rng, 100 if optimizer.uses_m_step(problem) else 3)
 
 
 def fit(
@@ -122,9 +149,8 @@ def fit(
 
     `score` is where an earlier fit, which this one continues, left off.
     """
-    if problem.is_open and not optimizer.searches:
-        optimizer = registry.choose("optimizer", "auto", problem).around(optimizer)
-    if reasons := list(dict.fromkeys(_objections(problem, optimizer))):
+    optimizer = with_search(problem, optimizer)
+    if reasons := list(dict.fromkeys(objections(problem, optimizer))):
         raise Refusal(*reasons)
     best, interrupted = None, False
     with serial_blas, Progress("fitting", show_progress) as progress:
@@ -132,18 +158,21 @@ def fit(
         regularizers = problem.regularizers
         problem = with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem
         for restart in range(n_init):
-            first = optimizer.start(problem, start(problem, rng), rng)
+            first = optimizer.start(problem, _started(problem, start, rng), rng)
             state = first = first if score is None else replace(first, scores=[score])
             history: list[float] = []
+            trail = deque([first.model], 64 * any(not family.normalised for family in problem.families))
             for state in climb(problem, optimizer, first, rng, max_iter, 1 if callback else max_iter):
                 history.extend(state.scores)
+                trail.append(state.model)
                 progress.advance(len(state.scores), score=state.score, components=state.model.n_components)
                 answer = callback(Step(restart, len(history), state.score, state.model)) if callback else None
                 if interrupted := answer is True or answer is np.True_:
                     break
             if best is None or state.score > best.state.score + 1e-9:  # rounding must not break a tie
+                earlier = list(dict.fromkeys(trail))[:-1]
                 best = Fit(state, np.array(history), state.gain < problem.tol, regularizers)
             if interrupted:
                 break
         assert best is not None
-        return replace(best, state=replace(best.state, model=normalised(best.model, problem, rng)))
+        return replace(best, state=replace(best.state, model=normalised(best.model, problem, rng, earlier)))

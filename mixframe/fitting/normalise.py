@@ -1,5 +1,6 @@
 """Gives a model's components their normalising constants."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,15 @@ def roughly_normalised(model: Model, problem: Problem, seed: int = 0) -> Model:
     return with_masses(model, component_nodes(model, problem, rng, effort=8))[0]
 
 
-def normalised(model: Model, problem: Problem, rng: Rng) -> Model:
-    """With every constant found afresh, on nodes that training never saw."""
-    blocks = (block if block.family.normalised else block.integrated(problem.integrator, rng) for block in model.blocks)
+def normalised(model: Model, problem: Problem, rng: Rng, earlier: Sequence[Model] = ()) -> Model:
+    """With every constant found afresh, on nodes that training never saw.
+
+    If one cannot be found, training has hidden mass from its nodes, and a model from earlier in the fit takes over.
+    """
+    try:
+        blocks = [b if b.family.normalised else b.integrated(problem.integrator, rng) for b in model.blocks]
+    except ValueError:
+        if not earlier:
+            raise
+        return normalised(earlier[len(earlier) // 3], problem, rng, earlier[: len(earlier) // 3])
     return replace(model, blocks=tuple(blocks))

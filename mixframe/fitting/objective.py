@@ -1,5 +1,6 @@
 """The objective per row and its gradient, as a function of a model's free coordinates."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,10 +13,12 @@ from mixframe.contracts.integrator import Nodes
 from mixframe.contracts.problem import Problem
 from mixframe.contracts.regularizer import Situation
 from mixframe.data.logs import log_sum_exp
+from mixframe.data.remote import RemoteRows
 from mixframe.data.rows import Rows
 from mixframe.data.sampling import spread_indices
 from mixframe.data.types import Array, Rng
 from mixframe.fitting.criterion import penalty, penalty_nodes
+from mixframe.fitting.em_step import responsibilities
 from mixframe.model.block import Block, Mass
 from mixframe.model.gradients import Gradients
 from mixframe.model.model import Model
@@ -76,7 +79,12 @@ class Objective:
         ]
         self.compiled: CompiledObjective | None = None
         block = model.blocks[0]
-        if len(model.blocks) == 1 and not problem.penalties and block.family.offers(Family.compiled_objective):
+        if (
+            model.is_simple
+            and not problem.penalties
+            and not isinstance(problem.rows, RemoteRows)
+            and block.family.offers(Family.compiled_objective)
+        ):
             self.compiled = block.family.compiled_objective(block.params, total, logistic)
 
     def point_of(self, model: Model) -> Array:
@@ -97,17 +105,16 @@ class Objective:
         counts = weights * self.total + 1
         spans = self.model.spans
         parts = [gradients.curvature(counts[span]) for gradients, span in zip(self.gradients, spans, strict=True)]
-        return np.asarray(np.sqrt(self.total / np.concatenate([counts, *parts])))
+        movable = [1.0 - np.broadcast_to(False if self.model.held is None else self.model.held, counts.shape)]
+        movable += [block.movable for block in self.model.blocks]
+        return np.asarray(np.sqrt(self.total / np.concatenate([counts, *parts])) * np.concatenate(movable))
 
-    def __call__(self, point: Array, rows: Rows, nodes: ModelNodes, R: Array | None = None) -> tuple[float, Array]:
-        """The value and gradient on these rows. With responsibilities R, those of EM's expected log-likelihood."""
-        if self.compiled and R is None:
+    def __call__(self, point: Array, rows: Rows, nodes: ModelNodes, owner: Model | None = None) -> tuple[float, Array]:
+        """The value and gradient on these rows. With an `owner`, those of EM's log-likelihood as it expects it."""
+        if self.compiled and owner is None:
             return self.compiled(point, rows, nodes.blocks[0])
         model, node_shares = with_masses(self.model_at(point), nodes.blocks)
-        if R is None:
-            sums = rows.sum(lambda X, w: self._sums(model, X, w, None), model.workload)
-        else:
-            sums = self._sums(model, rows.chunk()[0], None, R)
+        sums = rows.sum(functools.partial(_sums, self.gradients, model, owner), model.workload)
         sums /= rows.total
         direct = np.zeros(len(point))
         for regularizer in self.problem.penalties:
@@ -115,46 +122,30 @@ class Objective:
             sums[0] -= slope.value / self.total
             direct -= 0 if slope.gradient is None else slope.gradient / self.total
             if slope.points is not None and slope.R is not None:
-                sums[1:] -= self._pulled(model, slope.points, slope.R) / self.total
+                sums[1:] -= _pulled(self.gradients, model, slope.points, slope.R) / self.total
         value, counts, gradient = sums[0], sums[1 : 1 + model.n_components].copy(), sums[1:] + direct
         value += model.log_weight_prior / self.total
         pseudo = model.pseudo_rows / self.total
-        gradient[: len(counts)] += pseudo - (counts.sum() + pseudo.sum()) * model.weights
+        free = np.ones(len(counts)) if model.held is None else 1.0 - model.held
+        gradient[: len(counts)] += pseudo - (counts + pseudo) @ free * model.weights / (model.weights @ free or 1)
         if self.logistic:
             gradient[: len(counts)] *= np.exp(-np.logaddexp(0, point[: len(counts)]))
-        for i, (block, span, free) in enumerate(zip(model.blocks, model.spans, model.free_spans, strict=True)):
+        for i, (block, span, own_span) in enumerate(zip(model.blocks, model.spans, model.free_spans, strict=True)):
             prior, by_prior = self.gradients[i].prior(block)
             value += prior / self.total
-            gradient[free] += by_prior / self.total
+            gradient[own_span] += by_prior / self.total
             if own := nodes.blocks[i]:
                 charge, by_log_mass = _mass_penalty(block)
                 value -= charge
                 for k, by in enumerate(-counts[span] - by_log_mass):
-                    gradient[free] += self.gradients[i].node_pullback(block, k, own[k].points, by * node_shares[i][k])
+                    gradient[own_span] += self.gradients[i].node_pullback(
+                        block, k, own[k].points, by * node_shares[i][k]
+                    )
         return float(value), gradient
 
     def regularity(self, model: Model) -> float:
-        """All of a normalised model's objective but the log-likelihood."""
-        charges = sum(_mass_penalty(block)[0] for block in model.blocks)
-        return (model.log_prior - penalty(self.problem, model, self.total, math.nan, 0)) / self.total - charges
-
-    def _sums(self, model: Model, X: Array, w: Array | None, R: Array | None) -> Array:
-        """[value, counts, the gradient of each block with its normaliser held]."""
-        joint = np.empty((len(X), model.n_components))
-        model.kernel.log_joint(X, joint)
-        np.maximum(joint, -1e300, out=joint)
-        if R is None:
-            total, w = log_sum_exp(joint), np.ones(len(X)) if w is None else w
-            value, R = float(w @ total), np.exp(joint - total[:, None]) * w[:, None]
-        else:
-            value = float(np.vdot(R, joint))
-        return np.concatenate([[value], self._pulled(model, X, np.where(1e-12 * R.max(initial=0) < R, R, 0))])
-
-    def _pulled(self, model: Model, X: Array, R: Array) -> Array:
-        blocks = zip(self.gradients, model.blocks, model.spans, strict=True)
-        return np.concatenate(
-            [R.sum(axis=0), *(gradients.pullback(block, X, R[:, span]) for gradients, block, span in blocks)]
-        )
+        """The priors and penalties of a normalised model. A unit integral costs nothing: an amplitude supplies it."""
+        return (model.log_prior - penalty(self.problem, model, self.total, math.nan, 0)) / self.total
 
     def ascend(self, point: Array, rates: Array, X: Array, nodes: ModelNodes) -> Array:
         """One plain gradient step for each row in turn."""
@@ -165,7 +156,7 @@ class Objective:
         return point
 
     def maximise(
-        self, point: Array, scales: Array, steps: int, rows: Rows, nodes: ModelNodes, R: Array | None = None
+        self, point: Array, scales: Array, steps: int, rows: Rows, nodes: ModelNodes, owner: Model | None = None
     ) -> tuple[Array, float]:
         """Up to `steps` of L-BFGS: the new point, and the gain per step. A scale of zero holds its coordinate."""
         from scipy import optimize
@@ -178,7 +169,7 @@ class Objective:
             trial = point + scales * move
             try:
                 with np.errstate(all="ignore"):
-                    value, gradient = self(trial, rows, nodes, R)
+                    value, gradient = self(trial, rows, nodes, owner)
             except ValueError:
                 if not values:
                     raise
@@ -195,6 +186,25 @@ class Objective:
         options = {"maxiter": steps, "maxfun": 3 * steps, "ftol": 1e-13, "gtol": 1e-9}
         optimize.minimize(loss, np.zeros(len(point)), jac=True, method="L-BFGS-B", options=options)  # type: ignore[call-overload]
         return best, (values[-1] - values[0]) / steps
+
+
+def _sums(gradients: Sequence[Gradients], model: Model, owner: Model | None, X: Array, w: Array | None) -> Array:
+    """[value, counts, the gradient of each block with its normaliser held]."""
+    joint, w = np.empty((len(X), model.n_components)), np.ones(len(X)) if w is None else w
+    model.kernel.log_joint(X, joint)
+    np.maximum(joint, -1e300, out=joint)
+    if owner is None:
+        total = log_sum_exp(joint)
+        value, R = float(w @ total), np.exp(joint - total[:, None]) * w[:, None]
+    else:
+        R = responsibilities(owner, X, w)
+        value = float(np.vdot(R, joint))
+    return np.concatenate([[value], _pulled(gradients, model, X, np.where(1e-12 * R.max(initial=0) < R, R, 0))])
+
+
+def _pulled(gradients: Sequence[Gradients], model: Model, X: Array, R: Array) -> Array:
+    blocks = zip(gradients, model.blocks, model.spans, strict=True)
+    return np.concatenate([R.sum(axis=0), *(each.pullback(block, X, R[:, span]) for each, block, span in blocks)])
 
 
 def _mass_penalty(block: Block) -> tuple[float, Array]:

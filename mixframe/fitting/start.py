@@ -11,7 +11,7 @@ from mixframe.contracts.problem import Part, Problem
 from mixframe.data.arguments import split
 from mixframe.data.columns import Columns
 from mixframe.data.rows import Rows
-from mixframe.data.sampling import thin
+from mixframe.data.sampling import filled, thin
 from mixframe.data.types import Array, Labels, Rng
 from mixframe.data.workers import parallel_map, threads
 from mixframe.fitting.em_step import has_m_step, responsibilities, run_em
@@ -88,7 +88,7 @@ def _within(Z: Array, w: Array, labels: Labels, count: int) -> Array:
 def partitions(rows: Rows, columns: Columns, count: int, rng: Rng) -> list[Labels]:
     """k-means in the metrics that suit round clusters, correlated columns and clusters of one shape."""
     X, w = rows.weighted()
-    Z = columns.standardise(X)
+    Z = columns.standardise(filled(X, w, columns))
     if rows.d == 1 or count == 1:
         return [kernels.kmeans(Z, w, count, rng)]
 
@@ -109,7 +109,7 @@ def best_start(problem: Problem, rng: Rng) -> Model:
     parts = tuple(Part(pilot or family, count) for pilot, (family, count, _) in zip(pilots, problem.parts, strict=True))
     rows = problem.rows.sample
     starts = [_from_partitions(replace(problem, parts=parts), rng) for _ in range(PILOT_RUNS)]
-    if all(has_m_step(family, rows.d) for family, *_ in parts):
+    if all(has_m_step(family, rows) for family, *_ in parts):
         starts = [_best(parallel_map(lambda model: run_em(model, rows, 200, 1e-5), starts))]
     return successor(problem, starts[0], rng)
 
@@ -136,10 +136,10 @@ def _from_partitions(problem: Problem, rng: Rng) -> Model:
     if count == 0 or sum(part.count for part in problem.parts) == 1:
         return model_from_shares(problem.parts, rows, np.ones((rows.n, count)), rng)
     models = _candidates(problem, rows, problem.rows.columns, rng)
-    if count < sum(part.count for part in problem.parts) and (core := _core(rows)).n >= count:
+    if count < sum(part.count for part in problem.parts) and (core := _core(rows, problem.rows.columns)).n >= count:
         # k-means spends its centres on outliers, which here have a background to go to.
-        models += _candidates(problem, core, core.columns, rng)
-    if len(models) == 1 or not all(has_m_step(family, rows.d) for family in problem.families):
+        models += _candidates(problem, core, Rows(filled(*core.weighted(), problem.rows.columns)).columns, rng)
+    if len(models) == 1 or not all(has_m_step(family, rows) for family in problem.families):
         return models[0]
     with threads(None if rows.X.size * count > 2e4 else 1):
         return _best(parallel_map(lambda model: run_em(model, rows, 8, 1e-4), models))
@@ -151,11 +151,11 @@ def _candidates(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -> lis
     return [model_from_shares(problem.parts, rows, shares_of(labels, count), rng) for labels in different.values()]
 
 
-def _core(rows: Rows) -> Rows:
+def _core(rows: Rows, columns: Columns) -> Rows:
     """The rows within three interquartile ranges of the median in every column."""
     X, w = rows.weighted()
-    low, middle, high = np.quantile(X, [0.25, 0.5, 0.75], axis=0, weights=w, method="inverted_cdf")
-    near = ((abs(X - middle) <= 3 * (high - low)) | (high == low)).all(axis=1)
+    low, middle, high = np.quantile(filled(X, w, columns), [0.25, 0.5, 0.75], axis=0, weights=w, method="inverted_cdf")
+    near = (~(abs(X - middle) > 3 * (high - low)) | (high == low)).all(axis=1)
     return Rows(X[near], w[near], rows.names)
 
 

@@ -100,16 +100,16 @@ def integrate(target: Target, integrator: Integrator, rng: Rng, goal: float | No
     goal = goal or (2e-4 if target.d == 1 else 2e-3 if target.d <= 10 else 4e-3)
     target = focus(target, rng)
     for effort in EFFORTS:
-        logs, reports = np.empty(REPLICATES), []
-        for i in range(REPLICATES):
+        logs, reports = np.empty(0), []
+        while len(logs) < REPLICATES and not (len(logs) == 3 and np.ptp(logs) < 1e-3 * goal):  # as grids agree at once
             nodes = integrator.nodes(target, rng, effort)
             terms = log_terms(target, nodes)
-            logs[i] = log_sum_exp(terms)
-            if not np.isfinite(logs[i]):
-                return Integral(float(logs[i]), math.inf, {})
+            logs = np.append(logs, log_sum_exp(terms))
+            if not np.isfinite(logs[-1]):
+                return Integral(float(logs[-1]), math.inf, {})
             reports.append({"nodes": len(terms), "effective_size": effective_size(shares(terms)), **nodes.diagnostics})
-        error = float(shares(logs).std(ddof=1) * math.sqrt(REPLICATES))
+        error = float(shares(logs).std(ddof=1) * math.sqrt(len(logs)))
         if error < goal:
             break
     diagnostics = {name: float(np.mean([report[name] for report in reports])) for name in reports[0]}
-    return Integral(float(log_sum_exp(logs)) - math.log(REPLICATES), error, diagnostics)
+    return Integral(float(log_sum_exp(logs)) - math.log(len(logs)), error, diagnostics)

@@ -5,10 +5,10 @@ import os
 import secrets
 import shutil
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import numpy as np
 
@@ -16,8 +16,11 @@ from mixframe.contracts import registry
 from mixframe.contracts.family import Family
 from mixframe.data.arguments import check_count
 from mixframe.data.table import MAX_COLUMNS
-from mixframe.data.types import Array, Names
 from mixframe.model.block import Block, Frame, Mass
+from mixframe.model.warp import Warp
+
+if TYPE_CHECKING:
+    from mixframe.model.model import Model
 
 VERSION = 1
 MAX_BYTES = 2**31
@@ -47,23 +50,26 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def write(path: str | os.PathLike[str], blocks: Sequence[Block], weights: Array, columns: Names) -> None:
-    entries = [{"family": _encode(block.family), "count": block.count} for block in blocks]
-    header = {"format": "mixframe", "version": VERSION, "d": blocks[0].d, "columns": columns, "blocks": entries}
-    arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), "weights": weights}
-    arrays |= {f"{i}.{name}": value for i, block in enumerate(blocks) for name, value in block.params.items()}
-    for i, block in enumerate(blocks):
+def write(path: str | os.PathLike[str], model: "Model") -> None:
+    entries = [{"family": _encode(b.family), "count": b.count, "d": b.d, "kept": b.kept} for b in model.blocks]
+    header = {"format": "mixframe", "version": VERSION, "columns": model.columns, "blocks": entries}
+    arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), "weights": model.weights}
+    arrays |= {"held": model.held, "calibration": model.calibration}
+    for i, block in enumerate(model.blocks):
+        arrays |= {f"{i}.{name}": value for name, value in block.params.items()}
+        arrays |= {f"{i}:held.{name}": mask for name, mask in (block.held or {}).items()}
+        arrays |= {f"{i}:{name}": values for name, values in (block.frame._asdict() if block.frame else {}).items()}
+        arrays[f"{i}:warp"] = block.warp
         if not block.family.normalised:
             arrays[f"{i}:mass"] = [block.log_mass, block.mass.error if block.mass else np.full(block.count, np.nan)]
-        if block.frame:
-            arrays |= {f"{i}:{name}": values for name, values in block.frame._asdict().items()}
+    arrays = {name: array for name, array in arrays.items() if array is not None}
     if sum(np.asarray(array).nbytes + 256 for array in arrays.values()) > MAX_BYTES:
         raise ValueError(f"The model is larger than a file's limit of {MAX_BYTES >> 20} MiB. Use fewer components.")
     with replacing(path) as file:
         np.savez(file, **arrays)
 
 
-def read(path: str | os.PathLike[str], build: Callable[[tuple[Block, ...], Array, Names], Built]) -> Built:
+def read(path: str | os.PathLike[str], build: Callable[..., Built]) -> Built:
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -77,7 +83,13 @@ def read(path: str | os.PathLike[str], build: Callable[[tuple[Block, ...], Array
             raise ValueError(f"{os.fspath(path)} is damaged, or is not a mixframe model: {error}") from error
 
 
-def _contents(archive: zipfile.ZipFile) -> tuple[tuple[Block, ...], Array, Names]:
+def _contents(archive: zipfile.ZipFile) -> tuple[Any, ...]:
+    """The fields of the model."""
+    members = set(archive.namelist())
+
+    def optional(name: str, dtype: type = np.float64) -> Any:
+        return array(name, dtype) if f"{name}.npy" in members else None
+
     def array(name: str, dtype: type = np.float64) -> Any:
         with archive.open(f"{name}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False).astype(dtype, casting="equiv")
@@ -87,15 +99,17 @@ def _contents(archive: zipfile.ZipFile) -> tuple[tuple[Block, ...], Array, Names
         raise ValueError(f"its format is {header['format']!r}")
     if check_count("version", header["version"]) > VERSION:
         raise _Refusal(f"its format version {header['version']} is newer than {VERSION}. Upgrade mixframe.")
-    d, blocks = check_count("d", header["d"], 1, MAX_COLUMNS), []
+    blocks = []
     for i, entry in enumerate(header["blocks"]):
-        family = _decode(entry["family"])
+        family, d = _decode(entry["family"]), check_count("d", entry["d"], 1, MAX_COLUMNS)
         params = {name: array(f"{i}.{name}") for name in family.parameters(d)}
         mass = None if family.normalised else Mass(*array(f"{i}:mass"))
-        framed = f"{i}:centres.npy" in archive.namelist()
-        frame = Frame(*(array(f"{i}:{name}") for name in Frame._fields)) if framed else None
-        blocks.append(Block(family, params, check_count("count", entry["count"]), d, mass, frame).checked())
-    return tuple(blocks), array("weights"), header["columns"]
+        frame = Frame(*(array(f"{i}:{name}") for name in Frame._fields)) if f"{i}:centres.npy" in members else None
+        held = {name: mask for name in params if (mask := optional(f"{i}:held.{name}", bool)) is not None}
+        warp = Warp(*array(f"{i}:warp")) if f"{i}:warp.npy" in members else None
+        count, kept = check_count("count", entry["count"]), _decode(entry["kept"])
+        blocks.append(Block(family, params, count, d, mass, frame, held or None, kept, warp).checked())
+    return tuple(blocks), array("weights"), header["columns"], optional("held", bool), optional("calibration")
 
 
 def _encode(value: Any) -> Any:

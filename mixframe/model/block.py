@@ -2,22 +2,25 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixframe.contracts.family import Family, Kernel
+from mixframe.contracts.family import Family, Kernel, Laws
 from mixframe.contracts.integrator import Integrator, Target
 from mixframe.contracts.parameters import Real
 from mixframe.contracts.registry import choose
 from mixframe.data.arguments import split
-from mixframe.data.types import Array, Labels, Params, Rng
+from mixframe.data.table import column_indices
+from mixframe.data.types import Array, Labels, Mask, Params, Rng
 from mixframe.data.workers import parallel_map
 from mixframe.integration import chains, estimate
 from mixframe.integration.proposal import proposal_nodes
+from mixframe.model import numerical
 from mixframe.model.kernels import PlainKernel
+from mixframe.model.warp import Warp
 
 
 def frozen(values: ArrayLike) -> Array:
@@ -50,10 +53,14 @@ class FrozenParams(Mapping[str, Array]):
 
 
 class Mass(NamedTuple):
-    """The log of each component's integral before it is normalised, and the standard error of that."""
+    """The log of each component's integral before it is normalised, and the standard error of that.
+
+    `reports` holds what the integrator said of each, such as its effective sample size. A file does not keep those.
+    """
 
     log: Array
     error: Array
+    reports: tuple[Mapping[str, float], ...] = ()
 
 
 class Frame(NamedTuple):
@@ -70,6 +77,8 @@ class Block:
 
     If the family is not normalised, `mass` holds the constants; left out, they are found when first needed.
     `frame` remembers where the components were last found, if numerical work needs that.
+    `held` marks, for some parameters, the components whose value no fit may change.
+    The methods work in the family's d coordinates. The user's columns are the `kept` ones, before the `warp`.
     """
 
     family: Family
@@ -78,13 +87,26 @@ class Block:
     d: int
     mass: Mass | None = None
     frame: Frame | None = None
+    held: Mapping[str, Mask] | None = None
+    kept: tuple[int, ...] | None = None
+    warp: Warp | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.params, FrozenParams):
             object.__setattr__(self, "params", FrozenParams(self.params))
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
-        return type(self), (self.family, self.params, self.count, self.d, self.mass, self.frame)
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def width(self) -> int:
+        """The number of the user's columns."""
+        return self.d if self.kept is None else len(self.kept)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the family's coordinates are the user's columns."""
+        return self.kept is None and self.warp is None
 
     @functools.cached_property
     def kinds(self) -> Mapping[str, Real]:
@@ -93,7 +115,8 @@ class Block:
     @property
     def n_parameters(self) -> int:
         """The degrees of freedom, without the weights."""
-        return sum(kind.size * (1 if kind.shared else self.count) for kind in self.kinds.values())
+        held = sum(self.kinds[name].size * int(mask.sum()) for name, mask in (self.held or {}).items())
+        return sum(kind.size * (1 if kind.shared else self.count) for kind in self.kinds.values()) - held
 
     @property
     def n_free(self) -> int:
@@ -123,18 +146,41 @@ class Block:
         stored += zip(self.frame, [(self.d,), (self.d, self.d), (self.d,)], strict=True) if self.frame else []
         if not all(value.shape == (self.count, *shape) and np.isfinite(value).all() for value, shape in stored):
             raise ValueError(f"The {label} block's masses and frames must be finite, with one for each component.")
+        if any(
+            mask.shape != self._shape(self.kinds[name])[: not self.kinds[name].shared]
+            for name, mask in (self.held or {}).items()
+        ):
+            raise ValueError(f"The {label} block must say of each component whether it is held.")
+        if self.kept is not None:
+            column_indices("The block", self.kept, self.d, None)
+        if self.warp:
+            self.warp.checked(self.width)
         self.family.check(self.params)
         return self
 
     def with_params(self, params: Params) -> Self:
+        """With new parameters, but for those that are held."""
+        if self.held:
+            params = dict(params) | {
+                name: np.where(self._mask(name), self.params[name], params[name]) for name in self.held
+            }
         return replace(self, params=params, mass=None)
+
+    def _mask(self, name: str) -> Mask:
+        mask, value = (self.held or {}).get(name, np.False_), self.params[name]
+        return np.broadcast_to(np.reshape(mask, mask.shape + (1,) * (value.ndim - mask.ndim)), value.shape)
+
+    @property
+    def movable(self) -> Array:
+        """One for each coordinate of `flatten` that is not held, and zero for the others."""
+        return self.concatenate({name: 1.0 - self._mask(name) for name in self.kinds})
 
     def take(self, indices: Labels | list[int]) -> Self:
         """Some of the components."""
         params = {name: value if self.kinds[name].shared else value[indices] for name, value in self.params.items()}
         mass = self.mass and Mass(self.mass.log[indices], self.mass.error[indices])
         frame = self.frame and Frame(*(values[indices] for values in self.frame))
-        return replace(self, params=params, count=len(indices), mass=mass, frame=frame)
+        return replace(self, params=params, count=len(indices), mass=mass, frame=frame, held=None)
 
     def join(self, other: "Block") -> Self:
         """These components and the other's. Shared parameters stay this block's."""
@@ -144,9 +190,8 @@ class Block:
         }
         pairs = zip(self.whereabouts, other.whereabouts, strict=True) if self.frame or other.frame else ()
         frame = [np.concatenate(pair) for pair in pairs]
-        return replace(
-            self, params=params, count=self.count + other.count, mass=None, frame=Frame(*frame) if frame else None
-        )
+        count = self.count + other.count
+        return replace(self, params=params, count=count, mass=None, frame=Frame(*frame) if frame else None, held=None)
 
     def concatenate(self, values: Params) -> Array:
         """Values shaped as the parameters that can be learned, as one vector."""
@@ -180,15 +225,34 @@ class Block:
         return values
 
     def log_density(self, X: Array) -> Array:
-        """Each component's log-density at each row, (n, count)."""
+        """Each component's log-density at each row, or of the cells that the row has, (n, count)."""
+        if not self.family.offers(Family.conditional) and np.isnan(X).any():
+            return numerical.log_marginal(self, X)
         values = self.raw_log_density(X)
         return values if self.family.normalised else values - self.log_mass
 
-    def kernel(self, weights: Array) -> Kernel:
-        """The fastest way that the family has to score rows."""
-        if self.family.normalised and self.family.offers(Family.kernel):
-            return self.family.kernel(self.params, weights)
+    def kernel(self, weights: Array, holes: bool = False) -> Kernel:
+        """The fastest way that the family has to score rows, which may have `holes`."""
+        family = self.family
+        if family.normalised and family.offers(Family.kernel) and (not holes or family.offers(Family.conditional)):
+            return family.kernel(self.params, weights)
         return PlainKernel(self.log_density, weights)
+
+    def conditional(self, X: Array, labels: Labels, wanted: Mask) -> Laws:
+        """As `Family.conditional`."""
+        if self.family.offers(Family.conditional):
+            return self.family.conditional(self.params, X, labels, wanted)
+        return numerical.conditional(self, X, labels, wanted)
+
+    def marginal(self, columns: Labels) -> "Block":
+        """Over some of the user's columns."""
+        warp = self.warp and self.warp.take(columns)
+        inner = columns if self.kept is None else np.array(self.kept)[columns]
+        if self.family.normalised and self.family.offers(Family.marginal):
+            return Block(*self.family.marginal(self.params, inner), self.count, len(inner), warp=warp)
+        numerical.check_hidden(self.family, self.d - len(inner))
+        kept = tuple(inner.tolist())
+        return replace(self, kept=None if kept == tuple(range(self.d)) else kept, warp=warp)
 
     def component(self, k: int) -> Callable[[Array], Array]:
         """Component k's raw log-density."""
@@ -230,7 +294,8 @@ class Block:
         ]
 
     @functools.cached_property
-    def _focused(self) -> list[Target]:
+    def focused(self) -> list[Target]:
+        """The same, with the frames that their mass really has."""
         return parallel_map(lambda target: estimate.focus(target, np.random.default_rng(0)), self.targets)
 
     @property
@@ -241,7 +306,7 @@ class Block:
         """With its remembered frame brought up to date."""
         if self.d == 1 and not self.needs_frame:  # in one dimension a rough frame serves
             return self
-        found = [(t.centre, t.scale, np.zeros(self.d) if t.skew is None else t.skew) for t in self._focused]
+        found = [(t.centre, t.scale, np.zeros(self.d) if t.skew is None else t.skew) for t in self.focused]
         return replace(self, frame=Frame(*map(frozen, zip(*found, strict=True))))
 
     def integrated(self, integrator: Integrator, rng: Rng) -> Self:
@@ -255,7 +320,8 @@ class Block:
                     f"integrator: its standard error is {integral.error:.1%}. Use another integrator, more nodes, "
                     "fewer columns or a simpler component."
                 )
-        return replace(self, mass=Mass(frozen([i.log_value for i in integrals]), frozen([i.error for i in integrals])))
+        logs, errors, reports = zip(*((i.log_value, i.error, i.diagnostics) for i in integrals), strict=True)
+        return replace(self, mass=Mass(frozen(logs), frozen(errors), reports))
 
     @functools.cached_property
     def log_mass(self) -> Array:
@@ -272,7 +338,7 @@ class Block:
             return self.family.sample(self.params, labels, rng)
         X = np.empty((len(labels), self.d))
         for k in np.unique(labels):
-            X[labels == k] = chains.draw(self._focused[k], int((labels == k).sum()), rng)
+            X[labels == k] = chains.draw(self.focused[k], int((labels == k).sum()), rng)
         return X
 
     @functools.cached_property
@@ -286,5 +352,5 @@ class Block:
             nodes = proposal_nodes(target, 2**16, np.random.default_rng(0))
             return estimate.moments(nodes.points, estimate.shares(estimate.log_terms(target, nodes)))
 
-        pairs = parallel_map(of, self._focused)
+        pairs = parallel_map(of, self.focused)
         return frozen([mean for mean, _ in pairs]), frozen([covariance for _, covariance in pairs])

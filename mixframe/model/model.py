@@ -3,7 +3,8 @@
 import functools
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,12 +16,20 @@ from mixframe.contracts.integrator import Integrator
 from mixframe.contracts.parameters import Simplex
 from mixframe.contracts.registry import choose, resolve
 from mixframe.data.arguments import as_rng, check_count
+from mixframe.data.remote import is_remote, lazily
 from mixframe.data.rows import Rows, as_floats, chunks
-from mixframe.data.table import as_table, check_cells, check_matrix, match_columns
-from mixframe.data.types import Array, Labels, Names, Seed
+from mixframe.data.table import (
+    check_cells,
+    column_indices,
+    like,
+    matched_cells,
+    shaped,
+)
+from mixframe.data.types import Array, Labels, Mask, Names, Seed
 from mixframe.data.workers import parallel_map
-from mixframe.model import archive, summary
+from mixframe.model import anomaly, archive, cells, summary, views
 from mixframe.model.block import Block, frozen
+from mixframe.model.conditional import Conditional
 from mixframe.model.kernels import MixedKernel
 from mixframe.model.nodes import mixture_nodes
 
@@ -30,12 +39,16 @@ class Model:
     """A mixture density: blocks of components, one weight for each component, and the columns' names if known.
 
     Methods that take X accept an array, a list, a data frame or a dict of columns. Named columns may come in any order.
-    A flat X is one column if the model has one, and otherwise one row.
+    A flat X is one column if the model has one, and otherwise one row. NaN is a missing cell.
+
+    `held` marks the weights that no fit may change. `calibration` holds scores of held-out rows and their p-values.
     """
 
     blocks: tuple[Block, ...]
     weights: Array
     columns: Names = None
+    held: Mask | None = None
+    calibration: Array | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "blocks", tuple(self.blocks))
@@ -44,8 +57,12 @@ class Model:
             raise ValueError(f"weights must have one value for each component; got shape {self.weights.shape}.")
         if fault := Simplex().fault(self.weights):
             raise ValueError(f"weights must be {fault}; got {self.weights}.")
-        if any(block.d != self.d for block in self.blocks):
-            raise ValueError(f"The blocks must have the same dimension; got {[block.d for block in self.blocks]}.")
+        if any(block.width != self.d for block in self.blocks):
+            raise ValueError(f"The blocks must have the same dimension; got {[block.width for block in self.blocks]}.")
+        if self.held is not None and self.held.shape != self.weights.shape:
+            raise ValueError(f"held must have one value for each component; got shape {self.held.shape}.")
+        if self.calibration is not None:
+            object.__setattr__(self, "calibration", frozen(anomaly.checked(self.calibration)))
         if self.columns is not None:
             object.__setattr__(self, "columns", tuple(self.columns))
             if not (
@@ -54,7 +71,7 @@ class Model:
                 raise ValueError(f"columns must be {self.d} different names; got {self.columns}.")
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
-        return type(self), (self.blocks, self.weights, self.columns)
+        return type(self), (self.blocks, self.weights, self.columns, self.held, self.calibration)
 
     @classmethod
     def build(
@@ -87,7 +104,7 @@ class Model:
     @property
     def d(self) -> int:
         """The number of columns."""
-        return self.blocks[0].d
+        return self.blocks[0].width
 
     @property
     def n_components(self) -> int:
@@ -96,7 +113,13 @@ class Model:
     @property
     def n_parameters(self) -> int:
         """The degrees of freedom, as BIC counts them."""
-        return self.n_components - 1 + sum(block.n_parameters for block in self.blocks)
+        free = self.n_components - (0 if self.held is None else int(self.held.sum()))
+        return max(free - 1, 0) + sum(block.n_parameters for block in self.blocks)
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether it is one block with nothing held, as a family's compiled loops need."""
+        return len(self.blocks) == 1 and self.held is None and not self.blocks[0].held
 
     @property
     def complexity(self) -> float:
@@ -141,29 +164,35 @@ class Model:
         blocks = [replace(b, family=b.family.anchored(b.params, self.weights[span], broad)) for b, span in pairs]
         return replace(self, blocks=tuple(blocks))
 
+    def _kernel(self, holes: bool) -> Kernel:
+        weights = [self.weights[span] for span in self.spans]
+        kernels = [views.kernel(block, w, holes) for block, w in zip(self.blocks, weights, strict=True)]
+        return kernels[0] if len(kernels) == 1 else MixedKernel(kernels, weights)
+
     @functools.cached_property
     def kernel(self) -> Kernel:
         """Scores chunks of float64 rows, with no checks."""
-        weights = [self.weights[span] for span in self.spans]
-        kernels = [block.kernel(w) for block, w in zip(self.blocks, weights, strict=True)]
-        return kernels[0] if len(kernels) == 1 else MixedKernel(kernels, weights)
+        return self._kernel(False)
+
+    @functools.cached_property
+    def _kernel_for_holes(self) -> Kernel:
+        return self._kernel(True)
 
     def logpdf(self, X: Any) -> Array:
         """The log-density of each row, (n,)."""
-        return self._answer(X, self.kernel.logpdf)
+        return self._answer("logpdf", (), float, X)
 
     def pdf(self, X: Any) -> Array:
         """The density of each row, (n,)."""
-        values = self.logpdf(X)
-        return np.exp(values, out=values)
+        return np.exp(self.logpdf(X))
 
     def responsibilities(self, X: Any) -> Array:
         """The probability that each component produced each row, (n, K)."""
-        return self._answer(X, self.kernel.responsibilities, (self.n_components,))
+        return self._answer("responsibilities", (self.n_components,), float, X)
 
     def predict(self, X: Any) -> Labels:
         """Each row's likeliest component, (n,)."""
-        return self._answer(X, self.kernel.labels, dtype=np.intp)
+        return self._answer("labels", (), np.intp, X)
 
     def mean_logpdf(self, rows: Rows) -> float:
         """The mean log-density of weighted rows."""
@@ -175,27 +204,91 @@ class Model:
 
         return float(rows.sum(work, self.workload)[0]) / rows.total
 
-    def _answer(
-        self, table: Any, write: Callable[[Array, Any], None], shape: tuple[int, ...] = (), dtype: type = float
-    ) -> NDArray[Any]:
-        X, names = as_table(table)
-        if X.ndim == 1 and self.d > 1 and hasattr(table, "keys"):  # a data frame's row
-            X, names = as_table({label: [table[label]] for label in table.keys()})  # noqa: SIM118
-        if X.ndim < 2:
-            X = X.reshape((-1, 1) if self.d == 1 else (1, -1))
-        check_matrix(X)
-        order = match_columns(names, self.columns)
-        if X.shape[1] != self.d:
-            raise ValueError(f"X has {X.shape[1]} columns, and the model has {self.d}.")
+    def _answer(self, method: str, shape: tuple[int, ...], dtype: type, table: Any) -> NDArray[Any]:
+        """What a method of the kernel writes for a user's table; lazily for a Dask one."""
+        if is_remote(table):
+            return lazily(functools.partial(self._answer, method, shape, dtype), table)  # type: ignore[no-any-return]
+        (X, names), order = shaped(table, self.d, self.columns)
         out: NDArray[Any] = np.empty((len(X), *shape), dtype)
 
         def work(part: slice) -> None:
             chunk = as_floats(X[part])
-            check_cells(chunk, part.start, names)
-            write(chunk if order is None else chunk[:, order], out[part])
+            kernel = self._kernel_for_holes if check_cells(chunk, part.start, names) else self.kernel
+            getattr(kernel, method)(chunk if order is None else chunk[:, order], out[part])
 
         parallel_map(work, chunks(len(X), self.workload, self.d))
         return out
+
+    def p_values(self, X: Any) -> Array:
+        """For each row, the chance that an ordinary one has as low a density, (n,).
+
+        Ordinary rows are the held-out ones of the `calibration` or, without one, the model's own draws.
+        """
+        if is_remote(X):
+            return lazily(self.p_values, X)  # type: ignore[no-any-return]
+        table = matched_cells(X, self.d, self.columns)
+        scores = anomaly.comparable_scores(self, table, self.logpdf(table))
+        return anomaly.p_values(self._own_calibration if self.calibration is None else self.calibration, scores)
+
+    @functools.cached_property
+    def _own_scores(self) -> Array:
+        return self.logpdf(self.sample(2**16, rng=0))
+
+    @functools.cached_property
+    def _own_calibration(self) -> Array:
+        return anomaly.calibration(self._own_scores, np.ones(len(self._own_scores)))
+
+    def level(self, mass: ArrayLike) -> Array:
+        """The density whose contour encloses this share of the mass, found to about 0.2% of mass on fixed draws."""
+        shares = np.asarray(mass, dtype=float)
+        if not ((shares > 0) & (shares < 1)).all():
+            raise ValueError(f"mass must be between 0 and 1; got {mass!r}.")
+        return np.asarray(np.exp(np.quantile(self._own_scores, 1 - shares)))
+
+    def support(self) -> Array:
+        """The lowest and highest corner of the box outside which there is no mass, (2, d)."""
+        corners = np.concatenate([views.support(block) for block in self.blocks])
+        return np.array([corners.min(axis=0), corners.max(axis=0)])
+
+    def marginal(self, columns: Any) -> "Model":
+        """The density of some columns, given by index or name, in that order."""
+        if not (indices := column_indices("columns", columns, self.d, self.columns)):
+            raise ValueError("columns must name at least one column.")
+        blocks = tuple(block.marginal(np.array(indices)) for block in self.blocks)
+        return Model(blocks, self.weights, self.columns and tuple(self.columns[j] for j in indices))
+
+    def condition(self, columns: Any, values: Any) -> Conditional:
+        """The densities of the other columns, one for each row of `values`, (m, len(columns))."""
+        indices = column_indices("columns", columns, self.d, self.columns)
+        if not 0 < len(indices) < self.d:
+            raise ValueError(f"columns must name some of the model's {self.d} columns, but not all; got {columns!r}.")
+        known = matched_cells(values, len(indices), self.columns and tuple(self.columns[j] for j in indices))
+        given = np.full((len(known), self.d), np.nan)
+        given[:, indices] = known
+        return Conditional(self, given, np.setdiff1d(np.arange(self.d), indices))
+
+    def _single(self, method: str) -> Conditional:
+        if self.d > 1:
+            raise ValueError(f"{method} needs a model of one column, and this has {self.d}. Take a `marginal` first.")
+        return Conditional(self, np.full((1, 1), np.nan), np.zeros(1, np.intp))
+
+    def cdf(self, x: Any) -> Array:
+        """The probability of a value up to each x. For a model of one column."""
+        return self._single("cdf").cdf(x).reshape(() if np.isscalar(x) else -1)
+
+    def ppf(self, q: ArrayLike) -> Array:
+        """The inverse of `cdf`, in the shape of q."""
+        return self._single("ppf").ppf(q)[..., 0, 0]
+
+    def impute(self, X: Any, draw: bool = False, rng: Seed = None) -> Any:
+        """A copy of X, of the same kind, with each missing cell at its conditional mean, or its median if it has none.
+
+        With `draw`, a row's missing cells are drawn together instead; repeat that for multiple imputation.
+        """
+        table = matched_cells(X, self.d, self.columns)
+        if draw:
+            return like(X, cells.drawn(self, table, as_rng(rng)), self.columns)
+        return like(X, cells.answered(self, table, np.isnan(table), lambda laws, _: laws.centre()), self.columns)
 
     def sample(self, n: int = 1, rng: Seed = None) -> Array:
         """n independent draws, (n, d)."""
@@ -207,30 +300,36 @@ class Model:
         labels = np.repeat(np.arange(self.n_components), generator.multinomial(check_count("n", n, 0), self.weights))
         generator.shuffle(labels)
         if len(self.blocks) == 1:
-            return self.blocks[0].sample(labels, generator), labels
+            return views.outward(self.blocks[0], self.blocks[0].sample(labels, generator)), labels
         X = np.empty((n, self.d))
         for block, span in zip(self.blocks, self.spans, strict=True):
             own = (labels >= span.start) & (labels < span.stop)
-            X[own] = block.sample(labels[own] - span.start, generator)
+            X[own] = views.outward(block, block.sample(labels[own] - span.start, generator))
         return X, labels
 
     def component_moments(self) -> tuple[Array, Array]:
         """Each component's mean (K, d) and covariance (K, d, d)."""
-        means, covariances = zip(*(block.moments for block in self.blocks), strict=True)
+        means, covariances = zip(*self._moments, strict=True)
         return np.concatenate(means), np.concatenate(covariances)
 
+    @functools.cached_property
+    def _moments(self) -> list[tuple[Array, Array]]:
+        return [views.moments(block) for block in self.blocks]
+
     def mean(self) -> Array:
-        """The mean, (d,)."""
+        """The mean, (d,); NaN if the tails are too heavy for one."""
         return self.weights @ self.component_moments()[0]
 
     def cov(self) -> Array:
-        """The covariance, (d, d)."""
+        """The covariance, (d, d); infinite if the tails are too heavy for one."""
         means, covariances = self.component_moments()
-        offsets = means - self.mean()
+        offsets = np.nan_to_num(means - self.mean())
         return np.tensordot(self.weights, covariances, 1) + offsets.T * self.weights @ offsets
 
     def entropy(self, integrator: str | Integrator = "auto", rng: Seed = 0) -> float:
-        """The differential entropy in nats, by numerical integration."""
+        """The differential entropy in nats, by numerical integration; for warped or numerical marginals, on draws."""
+        if not all(block.is_plain for block in self.blocks):
+            return -float(self._own_scores.mean())
         effort = min(32, max(1, 256 / self.n_components))
         nodes = mixture_nodes(self, choose("integrator", integrator, self.d), as_rng(rng), effort)
         values = self.logpdf(nodes.points)
@@ -243,7 +342,16 @@ class Model:
     def unflatten(self, free: Array) -> Self:
         """The inverse of `flatten`."""
         blocks = [block.unflatten(free[span]) for block, span in zip(self.blocks, self.free_spans, strict=True)]
-        return replace(self, blocks=tuple(blocks), weights=Simplex().constrain(free[: self.n_components]))
+        return replace(
+            self, blocks=tuple(blocks), weights=self.shared_out(Simplex().constrain(free[: self.n_components]))
+        )
+
+    def shared_out(self, counts: Array) -> Array:
+        """Weights in proportion to the counts, but for those that are held."""
+        if self.held is None:
+            return np.asarray(counts / counts.sum())
+        rest = max(1 - self.weights[self.held].sum(), 0) / (counts[~self.held].sum() or 1)
+        return np.where(self.held, self.weights, counts * rest)
 
     def summary(self) -> str:
         """A table of the components' weights, means and standard deviations."""
@@ -251,12 +359,15 @@ class Model:
         return summary.table(families, self.weights, *self.component_moments(), self.columns)
 
     def __repr__(self) -> str:
-        parts = " + ".join(f"{block.count} {block.family.label}" for block in self.blocks)
+        counts = Counter[str]()
+        for block in self.blocks:
+            counts["warped " * bool(block.warp) + block.family.label] += block.count
+        parts = " + ".join(f"{count} {label}" for label, count in counts.items())
         return f"<Model: {parts} over {summary.column_list(self.d, self.columns)}>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly this path, as a versioned .npz file. An older file survives a failure."""
-        archive.write(path, self.blocks, self.weights, self.columns)
+        archive.write(path, self)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

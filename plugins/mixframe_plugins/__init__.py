@@ -3,6 +3,7 @@
 from mixframe.api import Family, Integrator, Optimizer, Regularizer, hookimpl
 from mixframe_plugins.families.gaussian import Gaussian
 from mixframe_plugins.families.neural import Neural
+from mixframe_plugins.families.student import StudentT
 from mixframe_plugins.families.uniform import Uniform
 from mixframe_plugins.integrators.metropolis import Metropolis
 from mixframe_plugins.integrators.quadrature import Quadrature
@@ -30,13 +31,14 @@ __all__ = [
     "Roughness",
     "Sobol",
     "SplitMerge",
+    "StudentT",
     "Uniform",
 ]
 
 
 @hookimpl
 def mixframe_families() -> list[type[Family]]:
-    return [Gaussian, Neural, Uniform]
+    return [Gaussian, Neural, StudentT, Uniform]
 
 
 @hookimpl

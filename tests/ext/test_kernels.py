@@ -33,7 +33,8 @@ def assert_statistics(sums, X, R, means):
     count, d = means.shape
     offsets = X - means[:, None]
     expected = (offsets.mT * R.T[:, None]) @ offsets
-    counts, seconds, firsts = np.split(sums[1:], [count, len(sums) - 1 - count * d])
+    counts, statistics = sums[1 : 1 + count], sums[1 + count :].reshape(count, -1)
+    seconds, firsts = statistics[:, : -d - 2], statistics[:, -d - 2 : -2]
     if seconds.size == count * d:
         assert_allclose(seconds.reshape(count, d), expected.diagonal(0, 1, 2), atol=1e-9)
     else:
@@ -103,7 +104,7 @@ def test_update_is_the_weighted_mean_and_covariance(kernels, form, d):
     ellipses, X, joint, _ = case(kernels, form, 300, d, 3)
     R = special.softmax(joint / d, axis=1)
     update = kernels.Update(np.full(d, 0.01), form == "tied", form == "spherical", 0, 0)
-    weights, means, factors = update(ellipses, ellipses.moments(X, R))
+    weights, means, factors, _ = update(ellipses, ellipses.moments(X, R))
     full = np.array([np.cov(X.T, aweights=r, bias=True) + 0.01 * np.eye(d) for r in R.T])
     expected = {
         "full": full,

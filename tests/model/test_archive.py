@@ -64,7 +64,7 @@ def test_a_failed_save_leaves_the_older_file_and_nothing_else(path, monkeypatch)
     [
         ({"version": 999}, {}, "newer.*Upgrade"),
         ({"format": "other"}, {}, "not a mixframe model"),
-        ({"d": 10**9}, {}, "damaged"),
+        ({"blocks": [{"family": {"name": "gaussian", "options": {}}, "count": 3, "d": 10**9}]}, {}, "damaged"),
         ({"blocks": []}, {}, "damaged"),
         ({"blocks": [{"family": {"name": "absent", "options": {}}, "count": 3}]}, {}, "install.*'absent'"),
         ({}, {"weights": np.ones(3)}, "damaged.*weights"),

@@ -130,7 +130,7 @@ def test_repr_and_summary_name_the_families_columns_and_figures():
         ({"covariances": np.ones((2, 2, 2))}, "positive definite"),
         ({"covariances": [[[1, 0.5], [0, 1]]] * 2}, "symmetric"),
         ({"columns": ["a", "a"]}, "columns"),
-        ({"scales": [1, 1]}, "means.*covariances"),
+        ({"scales": [1, 1]}, "has the parameters"),
     ],
 )
 def test_bad_parameters_are_refused(change, message):

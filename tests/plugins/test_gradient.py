@@ -105,7 +105,7 @@ def test_gradient_matches_differences_for_mixed_families_and_those_with_none(fam
 @pytest.mark.parametrize("family", [mf.Gaussian(), NEURAL["rho"]], ids=["gaussian", "neural"])
 def test_gradient_of_the_numerical_m_step_matches_differences(family):
     case = Case([family], 2)
-    case.assert_gradient(case.rng.dirichlet([1, 1], 60) * case.rows.weights[:, None])
+    case.assert_gradient(case.objective.model)
 
 
 def test_sigmoid_mixing_is_the_papers_equation_4():

@@ -1,58 +1,46 @@
-"""Forms of covariance: how each stores its factors, and how the kernels see them."""
+"""Forms of covariance: the parameters that each stores, and the factors that the kernels see.
+
+Kernels take one factor for each component: a lower Cholesky factor, (K, d, d), or standard deviations, (K, d).
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.api import Array, Cholesky, Positive, Real
+from mixframe.api import Array, Cholesky, Params, Positive, Real
 
 
 @dataclass(frozen=True)
-class Dense:
-    """Lower Cholesky factors, one for each component or, if tied, one for all."""
+class Full:
+    """Any covariance for each component."""
 
-    tied: bool = False
+    dense = True
+    tied = False
     spherical = False
+    native = True  # the kernels' M-step already has this form
 
-    def kind(self, d: int) -> Real:
-        return Cholesky((d, d), shared=self.tied)
+    def kinds(self, d: int) -> dict[str, Real]:
+        return {"factors": Cholesky((d, d), shared=self.tied)}
 
-    def expand(self, factors: Array, count: int, d: int) -> Array:
-        """One factor for each component, as the kernels take them."""
-        return np.broadcast_to(factors, (count, d, d)) if self.tied else factors
+    def expand(self, params: Params) -> Array:
+        """The kernels' factors."""
+        return params["factors"]
 
-    def contract(self, expanded: Array) -> Array:
-        return expanded[0] if self.tied else expanded
+    def contract(self, factors: Array, counts: Array, old: Params | None) -> Params:
+        """The likeliest parameters, or a step from `old` towards them, for rows with these counts and factors."""
+        return {"factors": factors}
 
-    def diagonal(self, deviations: Array) -> Array:
-        """Expanded factors with these standard deviations, (K, d)."""
-        return deviations[:, None] * np.eye(deviations.shape[1])
+    def pull(self, params: Params, by_covariances: Array) -> Params:
+        """The gradient in the parameters, from that in the covariances, which has the shape of the factors."""
+        return {"factors": np.tril(2 * by_covariances @ params["factors"])}
 
-    def matrices(self, expanded: Array) -> Array:
-        """Expanded factors as (K, d, d)."""
-        return expanded
-
-    def gradient(self, expanded: Array, counts: Array, firsts: Array, seconds: Array) -> tuple[Array, Array]:
-        """The log-likelihood's gradient in the means and the factors, from moments about the means."""
-        whiteners = np.linalg.inv(expanded)
-        seconds = np.tril(seconds) + np.tril(seconds, -1).mT
-        excess = whiteners @ seconds @ whiteners.mT - counts[:, None, None] * np.eye(firsts.shape[1])
-        by_factors = np.tril(whiteners.mT @ excess)
-        return (whiteners.mT @ (whiteners @ firsts[..., None]))[..., 0], by_factors.sum(
-            axis=0
-        ) if self.tied else by_factors
-
-    def gather(self, by_matrices: Array) -> Array:
-        """A gradient in `matrices`, as one in the factors."""
-        return by_matrices.sum(axis=0) if self.tied else by_matrices
-
-    def curvature(self, counts: Array, information: Array) -> Array:
-        """That in the factors' free coordinates, from the information about the means, (K, d)."""
+    def curvature(self, params: Params, counts: Array, information: Array) -> Params:
+        """That in the free coordinates, from the information about the means, (K, d)."""
         diagonal = np.eye(information.shape[1], dtype=bool)
-        each = np.where(diagonal, 2 * counts[:, None, None], information[:, :, None])
-        return each.sum(axis=0) if self.tied else each
+        return {"factors": np.where(diagonal, 2 * counts[:, None, None], information[:, :, None])}
 
     def factorise(self, covariances: Array) -> Array:
+        """The `factors` parameter, from covariances in scikit-learn's shape."""
         try:
             factors = np.linalg.cholesky(covariances)
             scale = np.sqrt(covariances.diagonal(0, -2, -1))
@@ -63,38 +51,37 @@ class Dense:
         raise ValueError(f"covariances must be symmetric, positive definite matrices; got shape {covariances.shape}.")
 
 
-@dataclass(frozen=True)
-class Diagonal:
-    """Standard deviations, one for each column or, if spherical, one for all columns."""
+class Tied(Full):
+    """One covariance for all."""
 
-    spherical: bool = False
-    tied = False
+    tied = True
 
-    def kind(self, d: int) -> Real:
-        return Positive(() if self.spherical else (d,))
+    def expand(self, params: Params) -> Array:
+        return np.broadcast_to(params["factors"], (len(params["means"]), *params["factors"].shape))
 
-    def expand(self, factors: Array, count: int, d: int) -> Array:
-        return np.broadcast_to(factors[:, None], (count, d)) if self.spherical else factors
+    def contract(self, factors: Array, counts: Array, old: Params | None) -> Params:
+        return {"factors": factors[0]}
 
-    def contract(self, expanded: Array) -> Array:
-        return expanded[:, 0] if self.spherical else expanded
+    def pull(self, params: Params, by_covariances: Array) -> Params:
+        return super().pull(params, by_covariances.sum(axis=0))
 
-    def diagonal(self, deviations: Array) -> Array:
-        return deviations
+    def curvature(self, params: Params, counts: Array, information: Array) -> Params:
+        return {"factors": super().curvature(params, counts, information)["factors"].sum(axis=0)}
 
-    def matrices(self, expanded: Array) -> Array:
-        return Dense().diagonal(expanded)
 
-    def gradient(self, expanded: Array, counts: Array, firsts: Array, seconds: Array) -> tuple[Array, Array]:
-        by_factors = (seconds / expanded**2 - counts[:, None]) / expanded
-        return firsts / expanded**2, by_factors.sum(axis=1) if self.spherical else by_factors
+class Diagonal(Full):
+    """Uncorrelated columns."""
 
-    def gather(self, by_matrices: Array) -> Array:
-        by_factors = by_matrices.diagonal(0, 1, 2)
-        return by_factors.sum(axis=1) if self.spherical else by_factors
+    dense = False
 
-    def curvature(self, counts: Array, information: Array) -> Array:
-        return 2 * counts * information.shape[1] if self.spherical else 2 * counts[:, None] + 0 * information
+    def kinds(self, d: int) -> dict[str, Real]:
+        return {"factors": Positive(() if self.spherical else (d,))}
+
+    def pull(self, params: Params, by_covariances: Array) -> Params:
+        return {"factors": 2 * by_covariances * params["factors"]}
+
+    def curvature(self, params: Params, counts: Array, information: Array) -> Params:
+        return {"factors": 2 * counts[:, None] + 0 * information}
 
     def factorise(self, covariances: Array) -> Array:
         if not (covariances > 0).all():
@@ -102,9 +89,131 @@ class Diagonal:
         return np.sqrt(covariances)
 
 
-FORMS: dict[str, Dense | Diagonal] = {
-    "full": Dense(),
-    "tied": Dense(tied=True),
+class Spherical(Diagonal):
+    """One variance for all the columns."""
+
+    spherical = True
+
+    def expand(self, params: Params) -> Array:
+        return np.broadcast_to(params["factors"][:, None], params["means"].shape)
+
+    def contract(self, factors: Array, counts: Array, old: Params | None) -> Params:
+        return {"factors": factors[:, 0]}
+
+    def pull(self, params: Params, by_covariances: Array) -> Params:
+        return super().pull(params, by_covariances.sum(axis=1))
+
+    def curvature(self, params: Params, counts: Array, information: Array) -> Params:
+        return {"factors": 2 * counts * information.shape[1]}
+
+
+class _Shape(Cholesky):
+    """A factor whose overall size is not its own."""
+
+    @property
+    def size(self) -> int:
+        return super().size - 1
+
+
+class Proportional(Full):
+    """One shape for all, and a size for each: component k's factor is sizes[k] * shape."""
+
+    native = False
+
+    def kinds(self, d: int) -> dict[str, Real]:
+        return {"shape": _Shape((d, d), shared=True), "sizes": Positive()}
+
+    def expand(self, params: Params) -> Array:
+        return params["sizes"][:, None, None] * params["shape"]
+
+    def contract(self, factors: Array, counts: Array, old: Params | None) -> Params:
+        sizes = _geometric_mean(factors) if old is None else old["sizes"]
+        shape = np.linalg.cholesky(np.tensordot(counts / sizes**2, factors @ factors.mT, 1))
+        shape /= _geometric_mean(shape)
+        return {
+            "shape": shape,
+            "sizes": np.linalg.norm(np.linalg.inv(shape) @ factors, axis=(1, 2)) / len(shape) ** 0.5,
+        }
+
+    def pull(self, params: Params, by_covariances: Array) -> Params:
+        by_factors = np.tril(2 * by_covariances @ self.expand(params))
+        by_sizes = (by_factors * params["shape"]).sum(axis=(1, 2))
+        return {"shape": np.tensordot(params["sizes"], by_factors, 1), "sizes": by_sizes}
+
+    def curvature(self, params: Params, counts: Array, information: Array) -> Params:
+        each = super().curvature(params, counts, information * params["sizes"][:, None] ** 2)["factors"]
+        return {"shape": each.sum(axis=0), "sizes": 2 * counts * information.shape[1]}
+
+
+def _geometric_mean(factors: Array) -> Array:
+    return np.asarray(np.exp(np.log(factors.diagonal(0, -2, -1)).mean(axis=-1)))
+
+
+class _Loadings(Real):
+    """A (d, rank) matrix, of which rotations make no difference."""
+
+    @property
+    def size(self) -> int:
+        d, rank = self.shape
+        return min(d * rank - rank * (rank - 1) // 2, d * (d - 1) // 2)
+
+
+@dataclass(frozen=True)
+class LowRank(Full):
+    """Factor analysis in each component: the covariance is loadings @ loadings.T + diag(deviations ** 2)."""
+
+    native = False
+    rank: int | None = None
+
+    def _rank(self, d: int) -> int:
+        return min(self.rank or max(1, d // 4), d)
+
+    def kinds(self, d: int) -> dict[str, Real]:
+        return {"loadings": _Loadings((d, self._rank(d))), "deviations": Positive((d,))}
+
+    def expand(self, params: Params) -> Array:
+        return np.linalg.cholesky(params["loadings"] @ params["loadings"].mT + as_matrices(params["deviations"] ** 2))
+
+    def contract(self, factors: Array, counts: Array, old: Params | None) -> Params:
+        S, rank = factors @ factors.mT, self._rank(factors.shape[1])
+        variances = S.diagonal(0, 1, 2)
+        if old is None:  # principal components, in units of what the other columns leave unexplained
+            unique = 1 / (np.linalg.inv(factors) ** 2).sum(axis=1)
+            values, axes = np.linalg.eigh(S / np.sqrt(unique[:, :, None] * unique[:, None]))
+            loadings = axes[..., -rank:] * np.sqrt(unique[..., None] * np.maximum(values[:, None, -rank:] - 1, 0.01))
+        else:
+            loadings, unique = old["loadings"], old["deviations"] ** 2
+        loadings = loadings * (variances.shape[1] > 1)
+        for _ in range(3):  # Rubin and Thayer's EM
+            weighted = loadings.mT / unique[:, None]
+            doubt = np.linalg.inv(np.eye(rank) + weighted @ loadings)
+            reader = doubt @ weighted
+            cross = reader @ S
+            loadings = np.linalg.solve(doubt + cross @ reader.mT, cross).mT
+            unique = np.maximum(variances - (loadings * cross.mT).sum(axis=2), 1e-9 * variances)
+        return {"loadings": loadings, "deviations": np.sqrt(unique)}
+
+    def pull(self, params: Params, by_covariances: Array) -> Params:
+        by_deviations = 2 * by_covariances.diagonal(0, 1, 2) * params["deviations"]
+        return {"loadings": 2 * by_covariances @ params["loadings"], "deviations": by_deviations}
+
+    def curvature(self, params: Params, counts: Array, information: Array) -> Params:
+        return {
+            "loadings": information[..., None] + 0 * params["loadings"],
+            "deviations": 2 * counts[:, None] + 0 * information,
+        }
+
+
+def as_matrices(factors: Array) -> Array:
+    """The kernels' factors as (K, d, d)."""
+    return factors if factors.ndim == 3 else factors[:, None] * np.eye(factors.shape[1])
+
+
+FORMS = {
+    "full": Full(),
+    "tied": Tied(),
     "diag": Diagonal(),
-    "spherical": Diagonal(spherical=True),
+    "spherical": Spherical(),
+    "proportional": Proportional(),
+    "lowrank": LowRank(),
 }

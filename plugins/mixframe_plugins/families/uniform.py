@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from mixframe.api import Array, Columns, Family, Fixed, Labels, Params, Real, Rng, Rows, check_number
+from mixframe.api import Array, Columns, Family, Fixed, Labels, Laws, Mask, Params, Real, Rng, Rows, check_number
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ class Uniform(Family):
 
     def log_density(self, params: Params, X: Array) -> Array:
         low, high = params["low"], params["high"]
-        inside = ((X[:, None] >= low) & (X[:, None] <= high)).all(axis=2)
-        return np.where(inside, -np.log(high - low).sum(axis=1), -np.inf)
+        outside = ((X[:, None] < low) | (X[:, None] > high)).any(axis=2)
+        return np.where(outside, -np.inf, np.isfinite(X) @ -np.log(high - low).T)
 
     def sample(self, params: Params, labels: Labels, rng: Rng) -> Array:
         return rng.uniform(params["low"][labels], params["high"][labels])
@@ -64,3 +64,23 @@ class Uniform(Family):
     def moments(self, params: Params) -> tuple[Array, Array]:
         width = params["high"] - params["low"]
         return params["low"] + width / 2, width[:, None] ** 2 / 12 * np.eye(width.shape[1])
+
+    def marginal(self, params: Params, columns: Labels) -> tuple[Family, Params]:
+        return Uniform(), {name: corner[:, columns] for name, corner in params.items()}
+
+    def conditional(self, params: Params, X: Array, labels: Labels, wanted: Mask) -> Laws:
+        return _Intervals(params["low"][labels][wanted], (params["high"] - params["low"])[labels][wanted])
+
+
+class _Intervals(NamedTuple):
+    low: Array
+    width: Array
+
+    def cdf(self, x: Array) -> Array:
+        return np.clip((x - self.low) / self.width, 0, 1)
+
+    def ppf(self, q: Array | float) -> Array:
+        return self.low + q * self.width
+
+    def mean(self) -> Array:
+        return self.ppf(0.5)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.api import Array, Integrator, Nodes, Problem, Rng, Target, check_count
+from mixframe.api import Integrator, Nodes, Problem, Rng, Target, check_count
 
 PER_AXIS = {1: 96, 2: 40, 3: 20}
 TOO_MANY = (
@@ -43,13 +43,14 @@ class Quadrature(Integrator):
             raise ValueError(TOO_MANY.format(max(PER_AXIS), d))
         count = math.ceil(min((self.size or PER_AXIS[d]) * effort ** (1 / d), 2 ** (21 / d)))
         reach = np.full((2, d), min(0.7 * math.sqrt(count), 12)) * [[-1], [1]]
-        scale = target.scale
+        scale, log_volume = target.scale, target.log_volume
         if target.box is not None:  # lay the grid along the box, and end it there
             scale = np.diag(np.linalg.norm(scale, axis=1))
+            log_volume = np.log(scale.diagonal()).sum()
             edges = np.arcsinh((target.box - target.centre) / scale.diagonal())
             reach = np.clip(edges, np.minimum(reach[0], edges[1] - 1), np.maximum(reach[1], edges[0] + 1))
         spacing = (reach[1] - reach[0]) / count
         t = reach[0] + (np.arange(count)[:, None] + rng.random(d)) * spacing
-        Z: Array = np.stack(np.meshgrid(*np.sinh(t).T, indexing="ij"), axis=-1).reshape(-1, d)
+        Z = np.sinh(t)[np.indices((count,) * d).reshape(d, -1).T, np.arange(d)]
         log_weights = functools.reduce(np.add.outer, np.log(np.cosh(t) * spacing).T).ravel()
-        return Nodes(target.centre + Z @ scale.T, log_weights + np.linalg.slogdet(scale)[1])
+        return Nodes(target.centre + Z @ scale.T, log_weights + log_volume)

@@ -1,6 +1,7 @@
 """Expectation-maximisation."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from mixframe.api import (
     Array,
+    Family,
     Model,
     Objective,
     Optimizer,
@@ -24,7 +26,6 @@ from mixframe.api import (
     has_m_step,
     kernels,
     perturbed,
-    responsibilities,
     roughly_normalised,
     row_cost,
     training_rows,
@@ -61,8 +62,17 @@ class EM(Optimizer):
         check_choice("accelerate", self.accelerate, (True, False))
         check_count("inner_steps", self.inner_steps)
 
+    def objections(self, problem: Problem) -> Iterator[str]:
+        family = problem.families[0]
+        if (
+            set(problem.holds) - {"weights"}
+            and has_m_step(family, problem.rows)
+            and not family.offers(Family.update_holding)
+        ):
+            yield f"The {family.label} family's M-step cannot hold parameters fixed. Use the gradient optimizer."
+
     def preference(self, problem: Problem) -> float:
-        return 2 if has_exact_steps(problem) else 0
+        return 2 if has_exact_steps(problem) and not any(self.objections(problem)) else 0
 
     def uses_m_step(self, problem: Problem) -> bool:
         return has_exact_steps(problem)
@@ -101,11 +111,10 @@ class EM(Optimizer):
             if not problem.penalties:  # hold what has had its own M-step
                 scales[: model.n_components] = 0
                 for block, span in zip(model.blocks, model.free_spans, strict=True):
-                    scales[span] *= not has_m_step(block.family, model.d)
+                    scales[span] *= not has_m_step(block.family, rows)
             origin = state.model if problem.penalties else model
             nodes = draw_nodes(origin, problem, rng, effort=1 if model.d == 1 else 8)
-            R = responsibilities(state.model, *rows.weighted())
-            point, _ = objective.maximise(origin.flatten(), scales, self.inner_steps, rows, nodes, R)
+            point, _ = objective.maximise(origin.flatten(), scales, self.inner_steps, rows, nodes, state.model)
             model = roughly_normalised(objective.model_at(point), problem)
         score = model.mean_logpdf(clean) + (objective.regularity(model) if objective else model.log_prior / clean.total)
         # Fresh nodes or rows make the scores noisy, so the gain is that from one window's mean to the next.

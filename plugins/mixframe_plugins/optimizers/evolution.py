@@ -46,7 +46,7 @@ def _split(parent: Survey, mate: Survey, b: int, rng: Rng) -> Model:
     counts = parent.counts[members] + 1e-300
 
     def change(X: Array, w: Array, shares: Array) -> Array:
-        return divided(shares, next(halves(X, w, parent.rows.columns.spread, [way], rng), np.full(len(X), 0.5)))
+        return divided(shares, next(halves(X, w, parent.rows.columns, [way], rng), np.full(len(X), 0.5)))
 
     return _rebuilt(parent, b, [int(rng.choice(members, p=counts / counts.sum()))], change, rng)
 
@@ -132,19 +132,29 @@ class Evolution(Search):
         return None if problem.can_be_climbed else 4
 
     def start(self, problem: Problem, model: Model, rng: Rng) -> State:
-        if problem.can_be_climbed:
+        shares = any(kind.shared and kind.size for block in model.blocks for kind in block.kinds.values())
+        if problem.can_be_climbed and problem.is_open and shares and self.uses_m_step(problem):
+            model = self.plain_search(problem, problem.parts, rng)  # one split alone cannot narrow a shared shape
+        elif problem.can_be_climbed:
             model = self.first_model(problem, model, rng)
         else:  # a criterion with no maximum rewards misfit, so begin at a good fit and hold the prior that it suggests
             model = self.plain_search(problem, problem.parts, rng).anchored(broad=True)
         model = roughly_normalised(model, problem)
         return State(model, memory=Population([Survey(model, problem.rows.summary)], np.full(len(OPERATORS), 0.3)))
 
+    def resume(self, problem: Problem, state: State, rng: Rng) -> State:
+        old = state.memory if isinstance(state.memory, Population) else None
+        models = [parent.model for parent in old.parents] if old else [state.model]
+        parents = [Survey(model, problem.rows.summary) for model in models]
+        success = old.success if old else np.full(len(OPERATORS), 0.3)
+        return State(state.model, memory=Population(parents, success, -1))  # so that the step is never the last
+
     def step(self, problem: Problem, state: State, rng: Rng, limit: int) -> State:
         if isinstance(state.memory, Polish):
             return self.polish_step(problem, state.memory, rng, limit)
         population, score = self.generation(problem, state.memory, rng)
         best = population.parents[0].model
-        if population.generation < self.generations and population.idle < self.patience:
+        if not population.generation or (population.generation < self.generations and population.idle < self.patience):
             return State(best, [score], memory=population)
         if not problem.can_be_climbed:
             return State(best, [score], -math.inf, population)  # more local steps would undo what selection did

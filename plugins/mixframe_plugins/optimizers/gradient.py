@@ -20,7 +20,6 @@ from mixframe.api import (
     draw_nodes,
     perturbed,
     roughly_normalised,
-    spread_indices,
     training_rows,
 )
 
@@ -84,7 +83,7 @@ class Gradient(Optimizer):
         check_choice("mixing", self.mixing, ("softmax", "sigmoid"))
         check_number("holdout", self.holdout, 0, 0.9)
         for option in ("rounds", "steps", "batch", "patience"):
-            if getattr(self, option) is not None:
+            if getattr(self, option) is not None or option in ("batch", "patience"):
                 check_count(option, getattr(self, option))
         if self.rate is not None:
             check_number("rate", self.rate, 1e-300)
@@ -119,7 +118,9 @@ class Gradient(Optimizer):
             if run.method == "lbfgs":
                 raise
             score = -math.inf
-        if run.method == "lbfgs" and (_integrates(problem, run.model) or problem.perturbations):
+        if run.held is not None:
+            gain = math.inf  # patience decides
+        elif run.method == "lbfgs" and (_integrates(problem, run.model) or problem.perturbations):
             gain = score - run.best - RESOLUTION  # the gain within a round is partly a fit to its nodes
         if score > run.best:
             state, run = replace(state, model=model), replace(moved, model=model, best=score, waited=0)
@@ -188,9 +189,9 @@ def _even_scales(run: Run) -> Array:
 
 def _batches(run: Run, count: int, size: int, rng: Rng) -> list[Rows]:
     """Batches that together hold each row in proportion to its weight, as nearly as can be."""
-    picked = rng.permutation(spread_indices(run.rows.n, run.rows.weights, count * size, rng.random()))
-    rows = perturbed(run.objective.problem, run.model, Rows(np.asarray(run.rows.X[picked], dtype=float)), rng)
-    return [Rows(X) for X in rows.X.reshape(count, size, -1)]
+    X = run.rows.pick(count * size, rng.random())
+    rows = perturbed(run.objective.problem, run.model, Rows(X[rng.permutation(len(X))]), rng)
+    return [Rows(X) for X in np.array_split(rows.X, count)]
 
 
 def _integrates(problem: Problem, model: Model) -> bool:
@@ -202,11 +203,18 @@ def _integrates(problem: Problem, model: Model) -> bool:
 def _hold_out(rows: Rows, share: float, rng: Rng) -> tuple[Rows, Rows | None]:
     if not share:
         return rows, None
-    X, w = rows.weighted()
-    held = rng.permutation(len(X)) < math.ceil(share * len(X))
-    if held.all():
-        raise ValueError(f"holdout={share} leaves none of the {len(X)} rows to train on. Lower it.")
-    return Rows(X[~held], w[~held]), Rows(X[held], w[held])
+    seed = int(rng.integers(2**63))
+
+    def part(held: bool) -> Rows:
+        def change(X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array]:
+            chosen = rng.permutation(len(X)) < math.ceil(share * len(X))
+            return X, (chosen == held) * (1.0 if w is None else w)
+
+        return rows.through(change, np.random.default_rng(seed))
+
+    if not (training := part(False)).total:
+        raise ValueError(f"holdout={share} leaves none of the {rows.n} rows to train on. Lower it.")
+    return training, part(True) if rows.is_small else Rows(part(True).pick(2**17))
 
 
 def _judge(run: Run, model: Model) -> float:
@@ -215,5 +223,5 @@ def _judge(run: Run, model: Model) -> float:
         return model.mean_logpdf(run.held)
     rows = run.rows
     if run.objective.problem.perturbations:  # the same noise for every round, and enough of it
-        rows = _batches(run, 1, max(rows.n, 8192), np.random.default_rng(0))[0]
+        rows = _batches(run, 1, min(max(rows.n, 8192), 2**18), np.random.default_rng(0))[0]
     return model.mean_logpdf(rows) + run.objective.regularity(model)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.api import Array, Block, Labels, Model, Rng, Rows, log_sum_exp, moments
+from mixframe.api import Array, Block, Columns, Labels, Model, Rng, Rows, filled, log_sum_exp, moments
 
 UNOWNED = 1e-4  # rows of which a group of components owns less take no part in its moves
 CONFUSED = 0.08  # the share of its rows that a component must have in common with another to be of its cluster
@@ -105,13 +105,13 @@ class Survey:
         return bool(shortfall > max(REMOTE[0] * self.counts[k], REMOTE[1]))
 
 
-def halves(X: Array, w: Array, spread: Array, ways: Sequence[str], rng: Rng) -> Iterator[Array]:
+def halves(X: Array, w: Array, columns: Columns, ways: Sequence[str], rng: Rng) -> Iterator[Array]:
     """Ways to divide weighted rows in two, each as the share of every row that goes to the first half.
 
     "principal" cuts the longest axis, "flat" the one most like two lumps, "tail" cuts off the longest tail,
     "core" parts the middle from the rim, and "random" cuts anywhere.
     """
-    shares = w / w.sum()
+    X, shares, spread = filled(X, w, columns), w / w.sum(), columns.spread
     mean, covariance = moments(X, shares)
     variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
     kept = variances > 1e-12 * variances[-1]

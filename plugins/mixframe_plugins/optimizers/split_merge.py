@@ -19,6 +19,7 @@ from mixframe.api import (
     Rng,
     Rows,
     State,
+    best_start,
     block_from_shares,
     check_count,
     choose,
@@ -104,7 +105,32 @@ class SplitMerge(Search):
                 )
                 progress = Progress(tags, frozenset(refused), new.stop, progress.rounds + 1)
                 return State(trials.applied(moves), [score], memory=progress)
+        if progress.rounds < self.rounds and (wider := self._leap(problem, plain, local, survey, score, rng)):
+            new = range(progress.next_tag, progress.next_tag + wider.n_components)
+            return State(wider, [score], memory=Progress(tuple(new), frozenset(), new.stop, progress.rounds + 1))
         return State(survey.model, [score], memory=self.polish(problem, survey.model, rng))
+
+    def _leap(
+        self, problem: Problem, plain: Problem, local: Optimizer, survey: Survey, score: float, rng: Rng
+    ) -> Model | None:
+        """A better fresh start with several times the components: among evenly spaced clusters no one split pays."""
+        if not (problem.is_open and local.uses_m_step(plain)):
+            return None
+        for factor in (2, 4, 8):
+            pairs = zip(problem.parts, survey.model.blocks, strict=True)
+            parts = tuple(Part(part.family, min(factor * block.count, part.limit)) for part, block in pairs)
+            count = sum(part.count for part in parts)
+            if count * (plain.rows.d + 2) > plain.rows.n or (factor > 2 and count > 64):
+                break
+            wider = replace(plain, parts=parts, tol=1e-2)
+            try:
+                model = improve(wider, local, best_start(wider, rng), rng, 5)
+            except (ValueError, np.linalg.LinAlgError):
+                continue
+            model = pruned(problem, Survey(model, plain.rows)).model
+            if criterion(problem, model, plain.rows) > score + 10 / plain.rows.total:
+                return model
+        return None
 
 
 @dataclass(frozen=True)
@@ -173,7 +199,7 @@ class _Trials:
         elif not may_grow:
             return
         if (w := patch.w * shares[:, 0]).sum() > 2:
-            for half in halves(patch.X, w, self.plain.rows.columns.spread, ways, self.rng):
+            for half in halves(patch.X, w, self.plain.rows.columns, ways, self.rng):
                 yield divided(shares, half)
 
     def _best(self, stage: str, group: list[int], may_grow: bool, may_shrink: bool) -> Move | None:

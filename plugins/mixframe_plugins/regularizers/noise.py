@@ -39,7 +39,9 @@ class Noise(Regularizer):
 
     def ladder(self, problem: Problem, pilot: Model) -> list[Self]:
         # Each column's spread with the others held, pooled so that narrow components count most.
-        precisions = np.linalg.inv(pilot.component_moments()[1]).diagonal(0, 1, 2)
+        precisions = (np.linalg.inv(np.concatenate([block.whereabouts.scales for block in pilot.blocks])) ** 2).sum(
+            axis=1
+        )
         spread = (pilot.weights @ precisions) ** -0.5
         return [replace(self, scale=(share * spread).tolist()) for share in LADDER]
 

@@ -1,0 +1,121 @@
+"""The best density for a table, with nothing to tune."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any, Self
+
+from mixframe.contracts.registry import lookup
+from mixframe.data.arguments import as_rng, check_number
+from mixframe.data.remote import as_rows
+from mixframe.data.rows import Rows
+from mixframe.data.types import Array, Seed
+from mixframe.data.workers import serial_blas, threads
+from mixframe.estimators.base import DensityEstimator, shows_progress
+from mixframe.estimators.mixture import Mixture
+from mixframe.fitting.progress import Progress
+from mixframe.fitting.stack import stack
+from mixframe.fitting.warping import Warped, as_box
+from mixframe.model.model import Model
+
+
+def default_candidates(n: float, d: int) -> list[Mixture]:
+    """The pool for a table of n rows and d columns. Add to it, and pass it to `Density` as `candidates`."""
+    student, gaussian = lookup("family", "student"), lookup("family", "gaussian")
+    pool = [
+        Mixture(student(prior=0.5)),
+        Mixture(Warped(student(prior=0.5))),
+        Mixture(Warped(student(prior=2 * d + 4))),
+        Mixture(gaussian(prior=d + 1), max_iter=6),  # stopping early leaves it smooth
+    ]
+    if d > 2 and n < 60 * d:  # few rows for each covariance
+        pool.append(Mixture(Warped(student("proportional")), max_components=8))
+    if d >= 8 and n < d * d:
+        pool.append(Mixture(Warped(student("lowrank")), max_components=3))
+    if d <= 2:  # where narrow peaks, which k-means misses, can be told from chance
+        search = lookup("optimizer", "split_merge")(rounds=5)
+        pool.append(Mixture(gaussian(prior=0.3), optimizer=search, complexity=0.8, max_components=16))
+    return pool + [Mixture("neural")] * (d == 1 and n >= 50)
+
+
+class Density(DensityEstimator):
+    """An average of many mixtures, weighted by how well they predict rows that they did not see.
+
+    Parameters
+    ----------
+    bounds : dict, (low, high) or None
+        Limits by column index or name, as in {"depth": (0, None)}. There is no mass outside them.
+    candidates : list of Mixture, or None
+        Recipes to try in place of `default_candidates`. One with `n_components="auto"` is tried at many sizes.
+    time_budget : float or None
+        Roughly the most seconds to take. A fit that it cuts short is not reproducible.
+    random_state : int, Generator, RandomState or None
+    n_jobs : int or None
+        Threads; None for every core. The result does not depend on it.
+    verbose : bool or None
+        Whether to show progress. None shows it on long fits in a terminal or a notebook.
+
+    Attributes
+    ----------
+    model_ : Model
+    members_ : list of (description, n_components, weight, score)
+        The candidates that were kept, heaviest first.
+    held_out_score_ : float
+        The mean log-density of held-out rows under their average.
+    """
+
+    def __init__(
+        self,
+        *,
+        bounds: Any = None,
+        candidates: Sequence[Mixture] | None = None,
+        time_budget: float | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.bounds = bounds
+        self.candidates = candidates
+        self.time_budget = time_budget
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the rows of X. Whole-number weights are counts; others are relative."""
+        budget = math.inf if self.time_budget is None else check_number("time_budget", self.time_budget)
+        deadline, rng = time.monotonic() + budget / 2, as_rng(self.random_state, "random_state")
+        with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
+            rows = as_rows(X, sample_weight)
+            recipes = [candidate._recipe() for candidate in self._candidates(rows)]
+            result = stack(rows, recipes, as_box(self.bounds, rows), rng, deadline, progress)
+        self._adopt(result.model, rng)
+        self.members_, self.n_candidates_, self.held_out_score_ = result.members, result.tried, result.score
+        return self
+
+    def _candidates(self, rows: Rows) -> Sequence[Mixture]:
+        pool = default_candidates(rows.summary.total, rows.d) if self.candidates is None else self.candidates
+        if not (isinstance(pool, list | tuple) and pool and all(isinstance(each, Mixture) for each in pool)):
+            raise ValueError(f"candidates must be a list of Mixture estimators; got {pool!r}.")
+        if any(each.bounds is not None or each.fixed is not None for each in pool):
+            raise ValueError("A candidate takes neither `fixed` nor `bounds`. Give bounds to Density itself.")
+        return pool
+
+    def p_values(self, X: Any) -> Array:
+        """For each row, the chance that a fresh row of the table has as low a density, (n,). Small is anomalous."""
+        return self._ask(Model.p_values, X)
+
+    def sample(self, n_samples: int = 1) -> Array:
+        """New draws, (n, d)."""
+        return self._draw(n_samples)[0]
+
+    def summary(self) -> str:
+        """What was chosen."""
+        self._model()
+        width = max(len(member.description) for member in self.members_)
+        lines = [f"{'candidate':{width}}  components  weight  held-out score"]
+        lines += [
+            f"{name:{width}}  {count:10}  {weight:6.3f}  {score:14.4f}" for name, count, weight, score in self.members_
+        ]
+        kept = f"{len(self.members_)} of {self.n_candidates_} candidates"
+        return "\n".join([*lines, f"The average of these {kept} scores {self.held_out_score_:.4f} a row."])

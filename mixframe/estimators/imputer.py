@@ -1,0 +1,63 @@
+"""Fills missing cells, in a pipeline."""
+
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from mixframe.data.arguments import as_rng, check_choice
+from mixframe.data.types import Seed
+from mixframe.estimators.base import DensityEstimator
+from mixframe.estimators.density import Density
+
+
+class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """`Model.impute` as a scikit-learn transformer.
+
+    Parameters
+    ----------
+    estimator : Density, Mixture, GaussianMixture or None
+        A copy of it is fitted. None is `Density()`.
+    draw : bool
+        Draw the missing cells, instead of giving their conditional means.
+    random_state : int, Generator, RandomState or None
+        For the draws, and for the estimator if that has none.
+    """
+
+    def __init__(
+        self, estimator: DensityEstimator | None = None, *, draw: bool = False, random_state: Seed = None
+    ) -> None:
+        self.estimator = estimator
+        self.draw = draw
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        check_choice("draw", self.draw, (True, False))
+        if not isinstance(self.estimator, DensityEstimator | None):
+            raise ValueError(f"estimator must be one of mixframe's estimators, or None; got {self.estimator!r}.")
+        estimator = Density() if self.estimator is None else clone(self.estimator)
+        if estimator.random_state is None:
+            estimator.set_params(random_state=self.random_state)
+        self.estimator_ = estimator.fit(X, sample_weight=sample_weight)
+        self._rng = as_rng(self.random_state, "random_state")
+        return self
+
+    @property
+    def n_features_in_(self) -> int:
+        return int(self.estimator_.n_features_in_)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self.estimator_.feature_names_in_
+
+    def transform(self, X: Any) -> Any:
+        """X with its missing cells filled. A data frame comes back as one, with its columns in the fitted order."""
+        check_is_fitted(self)
+        filled = self.estimator_._ask(lambda model, _: model.impute(X, self.draw, self._rng), X)
+        names = list(self.estimator_.model_.columns or ())
+        return filled[names] if names and set(getattr(filled, "columns", ())) == set(names) else filled
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

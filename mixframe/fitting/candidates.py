@@ -1,0 +1,184 @@
+"""The candidates of a stack: recipes tried on folds of the rows, at more and more components."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mixframe._ext import kernels
+from mixframe.contracts.family import Family
+from mixframe.contracts.optimizer import Optimizer
+from mixframe.contracts.problem import Part, Problem
+from mixframe.contracts.registry import choose
+from mixframe.data.rows import Rows
+from mixframe.data.sampling import filled, thin
+from mixframe.data.types import Array, Labels, Rng
+from mixframe.fitting.criterion import with_closed_forms
+from mixframe.fitting.loop import improve
+from mixframe.fitting.recipe import Recipe
+from mixframe.fitting.start import cluster_count, model_from_shares, shares_of, successor
+from mixframe.model.model import Model
+from mixframe.model.warp import Warp
+
+TOL = 5e-4  # averaging gains more than converging would
+STEPS, ROUNDS = 40, 2  # on a fold: the most steps of EM, and the rounds of a slow optimizer
+SLOW_ROWS = 4096  # the most rows of a fold that a slow optimizer trains on
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The rows under one warp: all of them, each fold's training rows, and each row's fold and log-Jacobian."""
+
+    warp: Warp | None
+    rows: Rows
+    training: list[Rows]
+    fold: Labels
+    log_jacobians: Array
+
+    @classmethod
+    def of(cls, spread: Rows, warp: Warp | None, fold: Labels) -> Self:
+        X, w = spread.weighted()
+        Z, log_slopes = warp.forward(X) if warp else (X, np.zeros(X.shape))
+        rows = Rows(Z, w, spread.names)
+        others = [(fold != i) | (len(fold) == 1) for i in range(fold.max() + 1)]
+        training = [Rows(Z[mask], w[mask], spread.names).described_as(rows) for mask in others]
+        return cls(warp, rows.described_as(rows), training, fold, log_slopes.sum(axis=1))
+
+    def partition(self, i: int, count: int, rng: Rng) -> tuple[Rows, Array]:
+        """Some of a fold's rows, in `count` clusters. Folds take different metrics, which makes their fits differ."""
+        columns = self.rows.columns
+        X, w = thin(*self.training[i].weighted(), columns, max(1024, count * max(32, 4 * self.rows.d)), rng.random())
+        Z = columns.standardise(filled(X, w, columns))
+        if i % 2:
+            Z = Z @ np.linalg.inv(np.linalg.cholesky(Z.T @ Z / len(Z) + 0.01 * np.eye(Z.shape[1]))).T
+        return Rows(X, w, self.rows.names), shares_of(kernels.kmeans(Z, w, min(count, len(Z)), rng), count)
+
+
+class Fold(NamedTuple):
+    """A model in its family's coordinates, and the log-density in the user's of the rows that it did not see."""
+
+    model: Model
+    scores: Array
+
+
+class Trial(NamedTuple):
+    """A recipe at one size. `fits` has, for each fold, models and their shares; `scores` each row's held-out score."""
+
+    line: "Line"
+    fits: list[list[tuple[Model, float]]]
+    scores: Array
+    total: float
+
+    @property
+    def n_components(self) -> int:
+        """Of its typical model."""
+        return round(sum(share * model.n_components for fold in self.fits for model, share in fold) / len(self.fits))
+
+
+@dataclass(eq=False)
+class Line:
+    """One recipe in one space, and its trials so far."""
+
+    recipe: Recipe
+    space: Space
+    trials: list[Trial] = field(default_factory=list)
+    tried: set[tuple[int, ...]] = field(default_factory=set)
+
+    @functools.cached_property
+    def problem(self) -> Problem:
+        return replace(self.recipe.problem(self.space.rows), tol=max(TOL, 0.3 / self.space.rows.total))
+
+    @functools.cached_property
+    def optimizer(self) -> Optimizer:
+        optimizer: Optimizer = choose("optimizer", self.recipe.optimizer, self.problem.closed())
+        return optimizer
+
+    @functools.cached_property
+    def is_quick(self) -> bool:
+        return self.optimizer.uses_m_step(self.problem.closed())
+
+    @property
+    def _steps(self) -> int:
+        return min(STEPS if self.is_quick else ROUNDS, self.recipe.max_iter)
+
+    @property
+    def description(self) -> str:
+        families = " + ".join(_describe(part.family) for part in self.recipe.parts)
+        how = f" by {self.optimizer.label}" * self.optimizer.searches + f" in {self._steps} steps" * (
+            self.recipe.max_iter < STEPS
+        )
+        return "warped " * self.recipe.bend + families + how
+
+    def counts(self, rung: int) -> tuple[int, ...]:
+        """A recipe that names a search is tried once, from the fewest components."""
+        rung = 1 if self.optimizer.searches else rung
+        return tuple(min(max(rung, part.count), part.limit) for part in self.problem.parts)
+
+    def suits(self, pilot: Model) -> bool:
+        """Whether it may have as many components as the pilot."""
+        return all(p.count <= block.count <= p.limit for p, block in zip(self.problem.parts, pilot.blocks, strict=True))
+
+    def _sized(self, counts: Sequence[int], rows: Rows) -> Problem:
+        parts = tuple(Part(family, count) for family, count in zip(self.problem.families, counts, strict=True))
+        problem = replace(self.problem, rows=rows, parts=parts)
+        return with_closed_forms(problem) if self.is_quick else problem
+
+    def fitted(self, i: int, counts: Sequence[int], pilot: Model | None, rng: Rng) -> Fold | None:
+        """On fold i, from a pilot or else from k-means; None if the fit breaks down."""
+        rows = self.space.training[i]
+        if not self.is_quick:
+            rows = Rows(*thin(*rows.weighted(), rows.columns, SLOW_ROWS, rng.random()), rows.names).described_as(rows)
+        problem = self._sized(counts, rows)
+        try:
+            if pilot:
+                model = successor(problem, pilot, rng)
+            else:
+                model = model_from_shares(
+                    problem.parts, *self.space.partition(i, cluster_count(problem) or 1, rng), rng
+                )
+            if self.optimizer.searches:
+                problem = replace(
+                    problem,
+                    parts=tuple(
+                        p._replace(most=own.most) for p, own in zip(problem.parts, self.problem.parts, strict=True)
+                    ),
+                )
+            model = improve(problem, self.optimizer, model, rng, self._steps)
+            held = self.space.fold == i
+            return Fold(
+                model, np.maximum(model.logpdf(self.space.rows.X[held]), -1e100) + self.space.log_jacobians[held]
+            )
+        except (ValueError, np.linalg.LinAlgError):
+            return None
+
+    def finished(self, model: Model, rows: Rows, rng: Rng) -> Model:
+        """A fold's model after a little training on all the rows."""
+        problem = self._sized([block.count for block in model.blocks], rows)
+        optimizer = choose("optimizer", "auto", problem) if self.optimizer.searches else self.optimizer
+        try:
+            return improve(
+                replace(problem, tol=problem.tol / 4),
+                optimizer,
+                model,
+                rng,
+                -(-self._steps // 4) if self.is_quick else self._steps,
+            )
+        except (ValueError, np.linalg.LinAlgError):
+            return model
+
+    def goes_on(self, best: float) -> bool:
+        """Whether more components may help: not after two sizes that did not, nor if it gains too slowly to lead."""
+        totals = [trial.total for trial in self.trials]
+        if len(totals) < 2:
+            return len(self.tried) < 3
+        if (gain := totals[-1] - max(totals[:-1])) > 0:
+            return best - totals[-1] < 4 * gain + 10
+        return len(totals) - int(np.argmax(totals)) <= 2 and best - totals[-1] < 30
+
+
+def _describe(family: Family) -> str:
+    defaults = {option.name: option.default for option in fields(family)}
+    options = [f"{name}={value!r}" for name, value in family.options().items() if repr(value) != repr(defaults[name])]
+    return family.label + (f"({', '.join(options)})" if options else "")

@@ -1,0 +1,138 @@
+"""Chooses a table's warp: one that frees its columns of their bounds and, if asked, makes them more nearly normal."""
+
+import functools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mixframe.data.rows import Rows
+from mixframe.data.sampling import filled
+from mixframe.data.table import column_indices, column_label
+from mixframe.data.types import Array, Rng
+from mixframe.model.model import Model
+from mixframe.model.warp import Warp
+
+SIZE = 768  # rows on which the bends are chosen
+COST = 2.0  # nats that a bend must gain
+
+
+@dataclass(frozen=True)
+class Warped:
+    """Wraps a family, or a list of (family, count): it then models columns that are bent to be more nearly normal."""
+
+    family: Any = "gaussian"
+
+
+def as_box(bounds: Any, rows: Rows) -> Array | None:
+    """A user's bounds as corners, (2, d), once the rows are known to lie inside."""
+    if bounds is None:
+        return None
+    box = np.full((2, rows.d), np.inf) * [[-1], [1]]
+    if isinstance(bounds, Mapping):
+        columns, pairs = column_indices("bounds", list(bounds), rows.d, rows.names), list(bounds.values())
+    else:
+        columns, pairs = list(range(rows.d)), list(bounds) if isinstance(bounds, list | tuple | np.ndarray) else []
+        pairs = [bounds] * rows.d if not any(np.ndim(pair) for pair in pairs) else pairs
+    if len(pairs) != len(columns):
+        raise ValueError(f"bounds must be (low, high), a dict of those by column, or a list of {rows.d} of them.")
+    for j, pair in zip(columns, pairs, strict=True):
+        try:
+            given = (None, None) if pair is None else pair
+            box[:, j] = [edge if value is None else float(value) for edge, value in zip(box[:, j], given, strict=True)]
+            sound = box[0, j] < box[1, j] and (np.isinf(box[:, j]) | (abs(box[:, j]) <= 1e100)).all()
+        except (TypeError, ValueError):
+            sound = False
+        if not sound:
+            raise ValueError(
+                f"The bounds of {column_label(j, rows.names)} must be (low, high) with low below high, "
+                f"and None for an open side; got {pair!r}."
+            )
+    _check_inside(box, rows)
+    return box if np.isfinite(box).any() else None
+
+
+def _check_inside(box: Array, rows: Rows) -> None:
+    def first(X: Array, w: Array | None) -> list[Any]:
+        found = np.argwhere((box[0] > X) | (box[1] < X))[:1].tolist()
+        return [(len(X), [(i, j, X[i, j]) for i, j in found])]
+
+    before = 0
+    for length, found in rows.sum(first):
+        for i, j, value in found:
+            row = before + i if rows.weights is None else np.flatnonzero(rows.weights)[before + i]
+            raise ValueError(
+                f"X has {value} at row {row}, {column_label(j, rows.names)}, outside its bounds of {box[0, j]:g} to "
+                f"{box[1, j]:g}. Widen the bounds, or mend the cell."
+            )
+        before += length
+
+
+def choose_warp(rows: Rows, box: Array | None, bend: bool, rng: Rng) -> Warp | None:
+    """None if it would change nothing."""
+    if box is None and not bend:
+        return None
+    columns, zeros = rows.columns, np.zeros(rows.d)
+    low, high = np.full((2, rows.d), np.inf) * [[-1], [1]] if box is None else box
+    edge = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, columns.centre))
+    reach = abs(columns.centre - edge) + columns.step / 4
+    cap = np.clip((np.maximum(abs(columns.low - edge), abs(columns.high - edge)) + columns.step) / reach, 1, 20)
+    warp = Warp(low, high, np.minimum(columns.step, high - low) / 4, reach, cap, zeros, zeros + 1, zeros, zeros)
+    if bend:
+        sample = Rows(warp.unbound(rows.summary.dequantised(rng, box).X)[0])
+        Y = sample.X[np.linspace(0, sample.n - 1, min(sample.n, SIZE)).astype(np.intp)]
+        centre, width = _bends(filled(Y, np.ones(len(Y)), sample.columns), sample.columns.low, sample.columns.high)
+        bent = width > 0
+        first, last = ((edge - centre) / (width + ~bent) * bent for edge in (sample.columns.low, sample.columns.high))
+        warp = warp._replace(centre=centre, width=width + ~bent, first=first, last=last)
+    return warp if box is not None or warp.bends else None
+
+
+def _bends(Y: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """The centre and width of each column's asinh, with a width of zero for none.
+
+    Each is the likeliest of a fixed set under one Gaussian: first alone, then given the other columns.
+    """
+    (n, d), chosen = Y.shape, np.zeros((2, Y.shape[1]))
+    quantiles = np.quantile(Y, [0.1, 0.25, 0.5, 0.75, 0.9], axis=0)
+    scale = np.maximum((quantiles[3] - quantiles[1]) / 1.35, 0.01 * Y.std(axis=0)) + 1e-300
+    beyond = np.array([0.02, 0.1, 0.25, 0.5, 1, 2, 4])[:, None] * scale
+    centres = np.vstack([low - beyond, high + beyond, *[quantiles] * 3])
+    widths = np.r_[np.full(2 * len(beyond), 0.05), np.repeat([0.3, 0.8, 2], len(quantiles))][:, None] * scale
+    Z = np.empty((d, n))
+    for joint in (False, True, True)[: 3 if 1 < d <= min(n / 4, 100) else 1]:
+        for j in range(d):
+            U = (Y[:, j] - centres[:, j, None]) / widths[:, j, None]
+            trials = np.vstack([(Y[:, j] - quantiles[2, j]) / scale[j], np.arcsinh(U)])
+            log_slopes = np.r_[-math.log(scale[j]), -np.log1p(U * U).mean(axis=1) / 2 - np.log(widths[:, j])]
+            trials -= trials.mean(axis=1, keepdims=True)
+            squares = unexplained = np.einsum("ij,ij->i", trials, trials) + 1e-300
+            if joint:
+                others = np.delete(Z, j, axis=0)
+                shared = others @ trials.T
+                explained = (shared * np.linalg.solve(others @ others.T + 1e-9 * np.eye(d - 1), shared)).sum(axis=0)
+                unexplained = np.maximum(squares - explained, 1e-12 * squares)
+            gains = n * (log_slopes - np.log(unexplained) / 2)
+            gains[0] += COST
+            best = int(gains.argmax())
+            Z[j] = trials[best] / math.sqrt(squares[best])
+            chosen[:, j] = (centres[best - 1, j], widths[best - 1, j]) if best else 0
+    return chosen[0], chosen[1]
+
+
+def _forward(warp: Warp, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:
+    return warp.forward(X)[0], w
+
+
+def warped_rows(spread: Rows, warp: Warp | None, rng: Rng) -> Rows:
+    """Rows that have been dequantised, since a warp gives rounding no one size, in the family's coordinates."""
+    return spread.through(functools.partial(_forward, warp), rng) if warp else spread
+
+
+def with_warp(model: Model, warp: Warp | None) -> Model:
+    """The model of the user's columns, from that of the warped ones; or with None, the reverse."""
+    if all(block.warp is warp for block in model.blocks):
+        return model
+    return replace(model, blocks=tuple(replace(block, warp=warp) for block in model.blocks))

@@ -1,0 +1,53 @@
+"""How unusual a row is: the share of ordinary rows whose density is as low."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mixframe.data.types import Array
+from mixframe.data.workers import parallel_map
+
+if TYPE_CHECKING:
+    from mixframe.model.model import Model
+
+LEVELS = 2048  # the most scores that a calibration keeps
+
+
+def calibration(scores: Array, w: Array) -> Array:
+    """Sorted scores and the p-value of each, (2, m). The lowest are all kept, and the others thinned."""
+    order = np.argsort(scores)
+    unit = w @ w / w.sum()  # the weight of one more row, the one that is being judged
+    levels = np.minimum((np.cumsum(w[order]) + unit) / (w.sum() + unit), 1)
+    kept = np.unique(np.geomspace(1, len(w), min(LEVELS, 16 * len(w))).round().astype(np.intp)) - 1
+    return np.array(
+        [np.r_[-1e308, np.maximum(scores[order][kept], -1e308)], np.r_[unit / (w.sum() + unit), levels[kept]]]
+    )
+
+
+def checked(table: Array) -> Array:
+    sound = table.ndim == 2 and len(table) == 2 and table.size and np.isfinite(table).all()
+    if not (sound and (table[:, 1:] >= table[:, :-1]).all() and 0 <= table[1, 0] <= table[1, -1] <= 1 + 1e-9):
+        raise ValueError("A calibration must hold rising scores and their p-values.")
+    return table
+
+
+def p_values(table: Array, scores: Array) -> Array:
+    return np.where(scores == -np.inf, 0, table[1][np.searchsorted(table[0], scores, side="right").clip(1) - 1])
+
+
+def comparable_scores(model: "Model", X: Array, scores: Array) -> Array:
+    """Rows with holes get the score of a whole row that is as unusual, judged on the model's draws with those holes."""
+    holed = np.flatnonzero(np.isnan(X).any(axis=1))
+    if not len(holed):
+        return scores
+    patterns, which = np.unique(np.isnan(X[holed]), axis=0, return_inverse=True)
+    draws = model.sample(int(np.clip(2**18 // len(patterns), 256, 4096)), rng=0)
+    whole, *partial = parallel_map(
+        lambda holes: np.quantile(model.logpdf(np.where(holes, np.nan, draws)), [0.05, 0.5]),
+        [np.zeros(model.d, dtype=bool), *patterns],
+    )
+    low, middle = np.array(partial)[which].T
+    out = scores.copy()
+    out[holed] = whole[1] + (scores[holed] - middle) * (whole[1] - whole[0] + 1e-9) / (middle - low + 1e-9)
+    out[np.isnan(X).all(axis=1)] = np.inf
+    return out

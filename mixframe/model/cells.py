@@ -1,0 +1,104 @@
+"""Questions about missing cells, given the rest of their rows: means, quantiles and draws."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mixframe.contracts.family import Family, Laws
+from mixframe.data.arguments import split
+from mixframe.data.types import Array, Labels, Mask, Rng
+from mixframe.data.workers import parallel_map
+from mixframe.model import views
+
+if TYPE_CHECKING:
+    from mixframe.model.model import Model
+
+NEGLIGIBLE = 1e-13  # a component that owns less of a row takes no part in its cells' laws
+
+
+class CellLaws:
+    """The law of each wanted cell of X, in row-major order: a mixture of its laws under the components."""
+
+    def __init__(self, model: "Model", X: Array, wanted: Mask) -> None:
+        R = model.responsibilities(X)
+        self.size = int(wanted.sum())
+        numbers = np.full(X.shape, -1)
+        numbers[wanted] = np.arange(self.size)
+        self.parts: list[tuple[Laws, Labels, Array]] = []
+        for block, span in zip(model.blocks, model.spans, strict=True):
+            labels, rows = np.nonzero(R[:, span].T > NEGLIGIBLE)
+            if len(rows):
+                laws, cells, places = views.conditional(block, X, rows, labels, numbers)
+                self.parts.append((laws, cells, R[rows, span.start + labels][places]))
+
+    def _mixed(self, answer: Callable[[Laws, Labels], Array]) -> Array:
+        sums = (np.bincount(cells, shares * answer(laws, cells), self.size) for laws, cells, shares in self.parts)
+        return np.asarray(sum(sums), dtype=float)
+
+    def cdf(self, x: Array) -> Array:
+        return np.minimum(self._mixed(lambda laws, cells: laws.cdf(x[cells])), 1)
+
+    def mean(self) -> Array:
+        return self._mixed(lambda laws, cells: laws.mean())
+
+    def ppf(self, q: Array | float) -> Array:
+        """The root lies between the lowest and the highest of the components' own quantiles."""
+        from scipy.optimize.elementwise import find_root
+
+        low, high = np.full(self.size, np.inf), np.full(self.size, -np.inf)
+        for laws, cells, _ in self.parts:
+            own = laws.ppf(q if isinstance(q, float) else q[cells])
+            np.minimum.at(low, cells, own)
+            np.maximum.at(high, cells, own)
+        x, levels = low.copy(), np.broadcast_to(q, self.size)
+
+        def excess(trial: Array, cells: Labels) -> Array:
+            x[cells] = trial
+            return np.asarray(self.cdf(x)[cells] - levels[cells])
+
+        root = find_root(excess, (low, high), args=(np.arange(self.size),), tolerances={"frtol": 1e-13, "fatol": 0})
+        # Rounding can leave the root just outside a narrow bracket; the nearer end is then the answer.
+        return np.where(np.isfinite(root.x), root.x, np.where(root.f_bracket[0] >= 0, low, high))
+
+    def centre(self) -> Array:
+        """The mean, or the median where there is no mean."""
+        means = self.mean()
+        return np.where(np.isnan(means), self.ppf(0.5), means) if np.isnan(means).any() else means
+
+
+def _pieces(model: "Model", rows: Labels) -> list[Labels]:
+    """Few enough rows at a time that their laws are small in memory. A law on a grid is large."""
+    size = sum(block.count * (1 if block.family.offers(Family.conditional) else 256) for block in model.blocks)
+    return np.array_split(rows, min(len(rows), len(rows) * size * model.d // 2**18 + 1) or 1)
+
+
+def answered(model: "Model", X: Array, wanted: Mask, question: Callable[[CellLaws, Labels], Array]) -> Array:
+    """X with question(laws, rows) in its wanted cells, where `rows` are those that the laws belong to."""
+    out = X.copy()
+
+    def work(rows: Labels) -> None:
+        piece = X[rows]
+        piece[wanted[rows]] = question(CellLaws(model, X[rows], wanted[rows]), rows)
+        out[rows] = piece
+
+    if wanted.any():
+        parallel_map(work, _pieces(model, np.flatnonzero(wanted.any(axis=1))))
+    return out
+
+
+def drawn(model: "Model", X: Array, rng: Rng) -> Array:
+    """X with its holes drawn jointly."""
+    out = X.copy()
+
+    def work(task: tuple[Labels, Rng]) -> None:
+        rows, generator = task
+        cumulative = model.responsibilities(X[rows]).cumsum(axis=1)
+        labels = (cumulative < generator.random((len(rows), 1)) * cumulative[:, -1:]).sum(axis=1)
+        for block, span in zip(model.blocks, model.spans, strict=True):
+            own = (labels >= span.start) & (labels < span.stop)
+            out[rows[own]] = views.complete(block, X[rows[own]], labels[own] - span.start, generator)
+
+    pieces = _pieces(model, np.flatnonzero(np.isnan(X).any(axis=1)))
+    parallel_map(work, list(zip(pieces, split(rng, len(pieces)), strict=True)))
+    return out

@@ -1,0 +1,100 @@
+"""A batch of conditional densities."""
+
+import functools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixframe.data.arguments import as_rng, check_count
+from mixframe.data.table import matched_cells
+from mixframe.data.types import Array, Labels, Mask, Names, Seed
+from mixframe.model.cells import answered, drawn
+
+if TYPE_CHECKING:
+    from mixframe.model.model import Model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Conditional:
+    """m densities of the r columns that were not given, one for each row of given values. `Model.condition` makes it.
+
+    An argument Y has one row for each density. One row serves all of them, and one density takes any number of rows.
+    """
+
+    model: "Model"
+    given: Array  # (m, d), with NaN in the other columns
+    others: Labels
+
+    def __post_init__(self) -> None:
+        if (outside := np.flatnonzero(self._log_given == -np.inf)).size:
+            raise ValueError(f"Row {outside[0]} of the given values has no density: it is outside the model's bounds.")
+
+    @functools.cached_property
+    def _log_given(self) -> Array:
+        return self.model.logpdf(self.given)
+
+    @property
+    def columns(self) -> Names:
+        """The names of the r columns."""
+        return self.model.columns and tuple(self.model.columns[j] for j in self.others)
+
+    def __len__(self) -> int:
+        return len(self.given)
+
+    def __repr__(self) -> str:
+        return f"<Conditional: {len(self)} densities of {list(self.columns or self.others.tolist())}>"
+
+    def _wanted(self, count: int) -> Mask:
+        return np.tile(np.isin(np.arange(self.model.d), self.others), (count, 1))
+
+    def _paired(self, Y: Array) -> tuple[Array, Array]:
+        """As many given rows as rows of Y."""
+        if len(Y) != len(self) and 1 not in (len(Y), len(self)):
+            raise ValueError(f"Y must have one row for each of the {len(self)} densities, or one in all; got {len(Y)}.")
+        count = len(Y) if len(self) == 1 else len(self)
+        return np.broadcast_to(self.given, (count, self.model.d)).copy(), np.broadcast_to(Y, (count, Y.shape[1]))
+
+    def logpdf(self, Y: Any) -> Array:
+        """The log-density of each row of Y, (m,)."""
+        X, values = self._paired(matched_cells(Y, len(self.others), self.columns))
+        X[:, self.others] = values
+        return self.model.logpdf(X) - self._log_given
+
+    def pdf(self, Y: Any) -> Array:
+        return np.exp(self.logpdf(Y))
+
+    def mean(self) -> Array:
+        """(m, r), with NaN where the tails are too heavy for a mean."""
+        return answered(self.model, self.given, self._wanted(len(self)), lambda laws, _: laws.mean())[:, self.others]
+
+    def cdf(self, Y: Any) -> Array:
+        """For each column on its own, the probability of a value up to Y's, (m, r)."""
+        X, values = self._paired(matched_cells(Y, len(self.others), self.columns, infinite=True))
+        known = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
+        answer = answered(self.model, X, self._wanted(len(X)), lambda laws, rows: laws.cdf(known[rows].ravel()))
+        return np.where(np.isfinite(values), answer[:, self.others], np.clip(values, 0, 1))
+
+    def ppf(self, q: ArrayLike) -> Array:
+        """Each column's quantile: (m, r) for one level, and (len(q), m, r) for several."""
+        levels = np.asarray(q, dtype=float)
+        if not ((levels >= 0) & (levels <= 1)).all():
+            raise ValueError(f"q must be from 0 to 1; got {levels[~((levels >= 0) & (levels <= 1))].flat[0]}.")
+        X, inner = np.tile(self.given, (levels.size, 1)), np.clip(levels.ravel(), 1e-300, 1 - 2**-53)
+        each = np.repeat(inner, len(self))
+        answer = answered(
+            self.model,
+            X,
+            self._wanted(len(X)),
+            lambda laws, rows: laws.ppf(np.repeat(each[rows], len(self.others)) if levels.ndim else float(inner[0])),
+        )
+        answer = answer[:, self.others].reshape(*levels.shape, len(self), len(self.others))
+        low, high = self.model.support()[:, self.others]
+        return np.where(levels[..., None, None] == 0, low, np.where(levels[..., None, None] == 1, high, answer))
+
+    def sample(self, n: int | None = None, rng: Seed = None) -> Array:
+        """One draw from each density, (m, r); or n of them, (n, m, r)."""
+        shape = () if n is None else (check_count("n", n, 0),)
+        X = drawn(self.model, np.tile(self.given, (1 if n is None else n, 1)), as_rng(rng))
+        return X[:, self.others].reshape(*shape, len(self), len(self.others))

@@ -1,0 +1,161 @@
+"""Marginals and conditionals of components that have no formula for them, on grids that stretch into the tails."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mixframe.contracts.family import Family
+from mixframe.contracts.integrator import Target
+from mixframe.data.logs import log_sum_exp
+from mixframe.data.types import Array, Labels, Mask
+
+if TYPE_CHECKING:
+    from mixframe.model.block import Block
+
+NODES = {1: 257, 2: 81, 3: 41}  # on each axis, by the number of columns to integrate out
+LAW_NODES = {0: 2049, 1: 513, 2: 129}  # along the column of a law, by the number of others that are missing
+
+
+def check_hidden(family: Family, count: int) -> None:
+    if count > max(NODES):
+        raise ValueError(
+            f"The {family.label} family has no formula for marginals, and a grid can integrate out at most "
+            f"{max(NODES)} columns; this needs {count}. Fit the columns that matter, or use a family that has one."
+        )
+
+
+def _patterns(X: Array) -> list[tuple[Mask, Labels]]:
+    """Each pattern of holes, and the rows that have it."""
+    patterns, which = np.unique(np.isnan(X), axis=0, return_inverse=True)
+    return [(pattern, np.flatnonzero(which == i)) for i, pattern in enumerate(patterns)]
+
+
+def _guess(target: Target, X: Array, holes: Mask) -> tuple[Array, Array]:
+    """Where the holes would lie if the target were normal: centres (n, m), and a root of their covariance."""
+    whitener = np.linalg.inv(target.scale)
+    turn, root = np.linalg.qr(whitener[:, holes])
+    root = np.linalg.inv(root)
+    offsets = (X[:, ~holes] - target.centre[~holes]) @ whitener[:, ~holes].T
+    offsets /= np.maximum(1, np.linalg.norm(offsets, axis=1, keepdims=True) / 6)  # it is not normal far out
+    return target.centre[holes] - offsets @ turn @ root.T, root
+
+
+def _axis(centres: Array, scale: Array | float, box: Array | None, size: int) -> tuple[Array, Array]:
+    """Evenly spaced t, (..., size), such that centre + scale * sinh(t) covers the support, and their spacing."""
+    reach = min(0.65 * math.sqrt(size), 14)
+    low, high = np.full(centres.shape, -reach), np.full(centres.shape, reach)
+    if box is not None:
+        low, high = (np.clip(np.arcsinh((edge - centres) / scale), -reach, reach) for edge in box)
+    spacing = np.maximum(high - low, 1e-300) / (size - 1)
+    return low[..., None] + spacing[..., None] * np.arange(size), spacing
+
+
+def _integrate_out(target: Target, X: Array, holes: Mask) -> Array:
+    """The target's log-density, integrated over the holes, which every row has."""
+    m = int(holes.sum())
+    if not m:
+        return target.log_density(X)
+    size, out = NODES[m], np.empty(len(X))
+    centres, root = _guess(target, X, holes)
+    box = None if target.box is None else target.box[:, holes]
+    if box is not None:  # lay the grid along the box
+        root, centres = np.diag(np.linalg.norm(root, axis=1)), np.clip(centres, *box)
+    places = np.indices((size,) * m).reshape(m, -1)
+    simpson = np.r_[1, np.tile([4, 2], size // 2)[:-1], 1] / 3 if box is not None else np.ones(size)
+    for rows in np.array_split(np.arange(len(X)), len(X) * size**m // 2**18 + 1):
+        t, spacing = _axis(centres[rows], root.diagonal(), box, size)
+        log_weights = np.log(np.cosh(t) * spacing[..., None] * simpson)[:, np.arange(m)[:, None], places].sum(axis=1)
+        values = centres[rows, None] + np.sinh(t)[:, np.arange(m)[:, None], places].mT @ root.T
+        points = np.repeat(X[rows, None], size**m, axis=1)
+        points[..., holes] = values if box is None else np.clip(values, *box)
+        terms = target.log_density(points.reshape(-1, target.d)).reshape(log_weights.shape)
+        out[rows] = log_sum_exp(terms + log_weights)
+    return out + float(np.linalg.slogdet(root)[1])
+
+
+def log_marginal(block: "Block", X: Array) -> Array:
+    """Each component's log-density of the cells that are there, (n, count)."""
+    out = np.zeros((len(X), block.count))
+    for holes, rows in _patterns(X):
+        if not holes.any():
+            out[rows] = block.log_density(X[rows])
+        elif not holes.all() and block.family.offers(Family.marginal):
+            out[rows] = block.marginal(np.flatnonzero(~holes)).log_density(X[rows][:, ~holes])
+        elif not holes.all():
+            check_hidden(block.family, int(holes.sum()))
+            out[rows] = np.transpose([_integrate_out(target, X[rows], holes) for target in block.focused])
+            out[rows] -= block.log_mass
+    return out
+
+
+@dataclass(frozen=True)
+class GridLaws:
+    """Laws known by their density in t at the points centre + scale * sinh(t), for evenly spaced t, (n, size)."""
+
+    centres: Array
+    scales: Array
+    t: Array
+    densities: Array  # per step of the grid
+
+    @functools.cached_property
+    def _cumulative(self) -> tuple[Array, Array]:
+        """The cdf at the nodes, by the trapezoid rule with its end correction, and the slopes there."""
+        steps = (self.densities[:, 1:] + self.densities[:, :-1]) / 2 - np.diff(np.gradient(self.densities, axis=1)) / 12
+        sums = np.cumsum(np.pad(np.maximum(steps, 0), ((0, 0), (1, 0))), axis=1)
+        return sums / sums[:, -1:], self.densities / sums[:, -1:]
+
+    def _at(self, places: Array) -> Array:
+        """The cdf at fractional node numbers, by cubic interpolation."""
+        (values, slopes), each = self._cumulative, np.arange(len(places))
+        i = np.clip(places, 0, values.shape[1] - 2).astype(np.intp)
+        s, low, high = np.clip(places - i, 0, 1), values[each, i], values[each, i + 1]
+        bulge = (1 - s) * (slopes[each, i] - (high - low)) - s * (slopes[each, i + 1] - (high - low))
+        return np.asarray(np.clip(low + s * (high - low) + s * (1 - s) * bulge, low, high))
+
+    def cdf(self, x: Array) -> Array:
+        return self._at((np.arcsinh((x - self.centres) / self.scales) - self.t[:, 0]) / (self.t[:, 1] - self.t[:, 0]))
+
+    def ppf(self, q: Array | float) -> Array:
+        places, step = np.zeros(len(self.t)), float(self.t.shape[1] - 1)
+        for _ in range(52):
+            step /= 2
+            places += step * (self._at(places + step) < q)
+        return self.centres + self.scales * np.sinh(self.t[:, 0] + places * (self.t[:, 1] - self.t[:, 0]))
+
+    def mean(self) -> Array:
+        weights = self.densities * np.r_[0.5, np.ones(self.t.shape[1] - 2), 0.5]
+        return np.asarray(self.centres + self.scales * (weights * np.sinh(self.t)).sum(axis=1) / weights.sum(axis=1))
+
+
+def conditional(block: "Block", X: Array, labels: Labels, wanted: Mask) -> GridLaws:
+    """As `Family.conditional`."""
+    owners, columns = np.nonzero(wanted)
+    others = int(np.isnan(X[owners]).sum(axis=1).max(initial=1)) - 1
+    check_hidden(block.family, others)
+    size = LAW_NODES.get(others, 65)
+    centres, scales, (t, logs) = np.empty(len(owners)), np.empty(len(owners)), np.empty((2, len(owners), size))
+    for holes, sharing in _patterns(X[owners]):
+        for k, j in {(labels[owners[cell]], columns[cell]) for cell in sharing}:
+            cells = sharing[(labels[owners[sharing]] == k) & (columns[sharing] == j)]
+            rows, back = np.unique(np.where(holes, 0, X[owners[cells]]), axis=0, return_inverse=True)
+            centre, scale, own_t, own_logs = _along(block.focused[k], rows, holes, j, size)
+            centres[cells], scales[cells], t[cells], logs[cells] = centre[back], scale, own_t[back], own_logs[back]
+    logs = np.maximum(logs, -1e300)
+    return GridLaws(centres, scales, t, np.exp(logs - logs.max(axis=1, keepdims=True)))
+
+
+def _along(target: Target, X: Array, holes: Mask, j: int, size: int) -> tuple[Array, float, Array, Array]:
+    """A grid along column j for each row: its centres, its scale, its t, and the log-density in t."""
+    guesses, root = _guess(target, X, holes)
+    place, box = int(holes[:j].sum()), None if target.box is None else target.box[:, j]
+    centres, scale = guesses[:, place], float(np.linalg.norm(root[place]))
+    centres = centres if box is None else np.clip(centres, *box)
+    t, _ = _axis(centres, scale, box, size)
+    values = (centres[:, None] + scale * np.sinh(t)).ravel()
+    points = np.repeat(X, size, axis=0)
+    points[:, j] = values if box is None else np.clip(values, *box)
+    logs = _integrate_out(target, points, holes & (np.arange(len(holes)) != j))
+    return centres, scale, t, logs.reshape(t.shape) + np.log(np.cosh(t))

@@ -1,0 +1,254 @@
+"""What Gaussian and Student-t components share: a centre, a scale matrix and the compiled kernels."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from mixframe.api import (
+    Array,
+    Columns,
+    CompiledEM,
+    Family,
+    Kernel,
+    Labels,
+    Laws,
+    Mask,
+    Params,
+    Positive,
+    Real,
+    Rng,
+    Rows,
+    Sweep,
+    check_choice,
+    check_count,
+    check_number,
+    kernels,
+)
+from mixframe_plugins.families import elliptical_math as formulas
+from mixframe_plugins.families.covariance import FORMS, Full, LowRank, as_matrices
+
+RIDGE = 1e-9  # of a component's own variances: keeps dependent columns from making it singular
+FLOOR = 1e-3  # the least deviation, in steps of the column
+SCARCITY = (0.25 / FLOOR) ** 2  # raises that to a quarter of a step, for a component on a single row
+
+
+@dataclass(frozen=True)
+class Elliptical(Family):
+    """The options are described under `Gaussian`. Components are Student's if their parameters include `dofs`."""
+
+    covariance: str = "full"
+    prior: float = 1.0
+    rounding: bool = True
+    floor: float | None = None
+    rank: int | None = None
+    columns: Columns | None = field(default=None, compare=False, repr=False, kw_only=True)
+    blur: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
+    anchor: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        check_choice("covariance", self.covariance, FORMS)
+        check_choice("rounding", self.rounding, (True, False))
+        check_number("prior", self.prior)
+        if self.floor is not None:
+            check_number("floor", self.floor)
+        if self.rank is not None and check_count("rank", self.rank) and self.covariance != "lowrank":
+            raise ValueError(f'rank is an option of covariance="lowrank"; got covariance={self.covariance!r}.')
+
+    @property
+    def form(self) -> Full:
+        return LowRank(self.rank) if self.rank else FORMS[self.covariance]
+
+    @property
+    def tails(self) -> tuple[Real, float] | None:
+        """The kind of the degrees of freedom and their first value, if there are any."""
+        return None
+
+    @property
+    def _fits_dof(self) -> bool:
+        return self.tails is not None and isinstance(self.tails[0], Positive)
+
+    def parameters(self, d: int) -> dict[str, Real]:
+        return {"means": Real((d,)), **self.form.kinds(d)} | ({"dofs": self.tails[0]} if self.tails else {})
+
+    def offers(self, method: Callable[..., Any]) -> bool:
+        return super().offers(method) and (self.form.native or method is not Family.compiled_em)
+
+    def prepare(self, columns: Columns) -> Self:
+        return replace(self, columns=columns, blur=None, anchor=None)
+
+    def blurred(self, variances: Array) -> Self:
+        return replace(self, blur=variances)
+
+    def from_known(self, **values: Array) -> Params:
+        if "covariances" in values and self.form.native:
+            values["factors"] = self.form.factorise(values.pop("covariances"))
+        return values
+
+    @property
+    def weight_prior(self) -> float:
+        return min(self.prior, 1.0)
+
+    def anchored(self, params: Params, weights: Array, broad: bool = False) -> Self:
+        return self._anchored(params["means"], self.form.expand(params), weights, broad)
+
+    def _anchored(self, means: Array, factors: Array, weights: Array, broad: bool = False) -> Self:
+        if not (self.prior and self.columns):
+            return self
+        pooled = formulas.pooled(means, as_matrices(factors), weights, self.columns.atoms, broad)
+        # Taking a share off each correlation keeps a table with more columns than rows from being flat.
+        share = min(1, (len(pooled) / self.columns.total) ** 2 + RIDGE)
+        pooled = (1 - share) * pooled + share * np.diag(pooled.diagonal())
+        return replace(self, anchor=np.linalg.cholesky(pooled) if self.form.dense else np.sqrt(pooled.diagonal()))
+
+    def _each_column(self, variances: Array) -> Array:
+        """A sphere has one variance: that of the finest column that varies."""
+        if not (self.form.spherical and self.columns):
+            return variances
+        varying = variances[~self.columns.constant]
+        return np.full(len(variances), varying.min() if len(varying) else variances.min())
+
+    @functools.cached_property
+    def _noise(self) -> Array | None:
+        """The variance of each column's rounding error and added noise."""
+        if not (self.rounding and self.columns):
+            return self.blur
+        return self._each_column(self.columns.step**2 / 12) + (0 if self.blur is None else self.blur)
+
+    def _update(self, d: int) -> kernels.Update:
+        floor = np.full(d, self.floor or 0.0)
+        if self.floor is None and self.columns:
+            size = np.maximum(-self.columns.low, self.columns.high)
+            floor = self._each_column((FLOOR * self.columns.step) ** 2 + (1e-15 * size) ** 2)
+        form, (ridge, scarcity) = self.form, (RIDGE, SCARCITY) if self.floor is None else (0, 0)
+        return kernels.Update(
+            floor,
+            form.tied,
+            form.spherical,
+            ridge,
+            self.anchor,
+            self.prior,
+            self.weight_prior,
+            self._fits_dof,
+            scarcity,
+        )
+
+    def _ellipses(self, params: Params, weights: Array | None = None, noisy: bool = False) -> kernels.Ellipses:
+        means, noise = params["means"], self._noise if noisy else None
+        weights = np.ones(len(means)) if weights is None else weights
+        return kernels.Ellipses(weights, means, self.form.expand(params), noise, params.get("dofs"))
+
+    def _params(self, means: Array, factors: Array, dofs: Array | None, counts: Array, old: Params | None) -> Params:
+        scales = self.form.contract(factors, counts + self.prior + 1e-12, old)
+        return {"means": means, **scales} | ({} if dofs is None else {"dofs": dofs})
+
+    def init(self, X: Array, R: Array, rng: Rng) -> Params:
+        if not self.columns:
+            return self.prepare(Rows(X).columns).init(X, R, rng)
+        counts, ones = R.sum(axis=0), np.ones(R.shape[1])
+        means, spreads = formulas.rough_moments(X, R, self.columns)
+        ellipses = kernels.Ellipses(ones, means, as_matrices(spreads) if self.form.dense else spreads, self._noise)
+        sums, family = ellipses.moments(X, R), self
+        if self.prior and self.anchor is None:
+            floor = self._each_column(self.columns.step**2 / 12) * (not self.rounding)
+            _, means, factors, _ = kernels.Update(floor, True, self.form.spherical, RIDGE)(ellipses, sums)
+            family = self._anchored(means[:1], factors[:1], ones[:1])
+        _, means, factors, _ = family._update(X.shape[1])(ellipses, sums)
+        return self._params(means, factors, self.tails[1] * ones if self.tails else None, counts, None)
+
+    def log_density(self, params: Params, X: Array) -> Array:
+        out = np.empty((len(X), len(params["means"])))
+        self._ellipses(params).log_joint(X, out)
+        return out
+
+    def kernel(self, params: Params, weights: Array) -> Kernel:
+        return self._ellipses(params, weights)
+
+    def sweep(self, params: Params, weights: Array) -> Sweep:
+        return self._ellipses(params, weights, noisy=True).sweep
+
+    def statistics(self, params: Params, X: Array, R: Array) -> Array:
+        return self._ellipses(params, noisy=True).moments(X, R)[1 + R.shape[1] :].reshape(R.shape[1], -1)
+
+    def rebased(self, old: Params, new: Params, statistics: Array) -> Array:
+        return formulas.Moments.split(statistics, old["means"].shape[1]).shifted(old["means"] - new["means"]).joined()
+
+    def update(self, params: Params, counts: Array, statistics: Array) -> Params:
+        ellipses = self._ellipses(params, noisy=True)
+        sums = np.concatenate([[0], counts, statistics.ravel()])
+        return self._params(*self._update(ellipses.d)(ellipses, sums)[1:], counts, params)
+
+    def update_holding(self, params: Params, counts: Array, statistics: Array, held: Mapping[str, Mask]) -> Params:
+        moments = formulas.Moments.split(statistics, params["means"].shape[1])
+        if "means" in held:  # the moments are about the present means, so this leaves those where they are
+            moments = moments._replace(firsts=moments.firsts * ~held["means"][:, None])
+        return self.update(params, counts, moments.joined())
+
+    def refit(self, params: Params, X: Array, R: Array) -> Params:
+        return self.update(params, R.sum(axis=0), self.statistics(params, X, R))
+
+    def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM:
+        ellipses, count = self._ellipses(params, weights, noisy=True), len(weights)
+        gather = rows.chunk() if rows.is_one_chunk(count) else functools.partial(rows.sum, n_components=count)
+
+        def unpack(point: Array) -> tuple[Array, Params]:
+            weights, means, factors, dofs = ellipses.unpack(point)
+            return weights, self._params(means, factors, dofs, weights, None)
+
+        iteration = kernels.EllipseIteration(ellipses, self._update(rows.d), gather, rows.total)
+        return CompiledEM(iteration, ellipses.flatten(), unpack)
+
+    def pullback(self, params: Params, X: Array, R: Array) -> Params:
+        (count, d), counts = params["means"].shape, R.sum(axis=0)
+        moments = formulas.Moments.split(self._ellipses(params).moments(X, R)[1 + count :].reshape(count, -1), d)
+        by_means, by_covariances = formulas.gradient(self.form.expand(params), counts, moments.firsts, moments.seconds)
+        by_dofs = {"dofs": formulas.by_dofs(params["dofs"], d, counts, moments.excesses)} if self._fits_dof else {}
+        return {"means": by_means, **self.form.pull(params, by_covariances), **by_dofs}
+
+    def log_prior(self, params: Params) -> tuple[float, Params]:
+        """Minus the divergence of each component from the pseudo-rows, and a weak gamma prior on fitted dofs."""
+        if self.anchor is None:
+            return 0.0, {name: np.zeros(value.shape) for name, value in params.items()}
+        count = len(params["means"])
+        counts = np.full(count, self.prior / count if self.form.tied else self.prior)
+        value, by_covariances = formulas.anchor_prior(self.form.expand(params), self.anchor, counts)
+        gradient = {"means": 0 * params["means"], **self.form.pull(params, by_covariances)}
+        if self._fits_dof:
+            scaled = kernels.dof_rate() * params["dofs"]
+            value, gradient["dofs"] = value + float((np.log(scaled) + 1 - scaled).sum()), (1 - scaled) / params["dofs"]
+        return value, gradient
+
+    def curvature(self, params: Params, counts: Array) -> Params:
+        information = counts[:, None] * (np.linalg.inv(self.frame(params)[1]) ** 2).sum(axis=1)
+        by_dofs = {"dofs": 1 + counts / params["dofs"] ** 2} if self._fits_dof else {}
+        return {"means": information, **self.form.curvature(params, counts, information), **by_dofs}
+
+    def frame(self, params: Params) -> tuple[Array, Array]:
+        return params["means"], as_matrices(self.form.expand(params))
+
+    def sample(self, params: Params, labels: Labels, rng: Rng) -> Array:
+        draws = rng.standard_normal((len(labels), params["means"].shape[1]))
+        if "dofs" in params:
+            dofs = params["dofs"][labels]
+            draws *= np.sqrt(dofs / np.maximum(rng.chisquare(dofs), 1e-300))[:, None]
+        self._ellipses(params).colour(labels, draws)
+        return draws
+
+    def moments(self, params: Params) -> tuple[Array, Array]:
+        means, factors = self.frame(params)
+        if "dofs" not in params:
+            return means, factors @ factors.mT
+        dofs = params["dofs"][:, None, None]
+        covariances = np.where(dofs > 2, factors @ factors.mT * (dofs / np.maximum(dofs - 2, 1e-16)), np.inf)
+        return np.where(dofs[:, 0] > 1, means, np.nan), covariances
+
+    def marginal(self, params: Params, columns: Labels) -> tuple[Family, Params]:
+        rows = self.form.expand(params)[:, columns]
+        family = replace(self, covariance="full" if self.form.dense else "diag", rank=None, columns=None)
+        kept = {"means": params["means"][:, columns], "factors": formulas.triangular(rows) if self.form.dense else rows}
+        return replace(family, blur=None, anchor=None), kept | ({"dofs": params["dofs"]} if self.tails else {})
+
+    def conditional(self, params: Params, X: Array, labels: Labels, wanted: Mask) -> Laws:
+        return formulas.conditional(params["means"], self.form.expand(params), params.get("dofs"), X, labels, wanted)

@@ -1,0 +1,133 @@
+"""Formulas for Gaussian and Student-t components. `factors` are as the kernels take them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mixframe.api import Array, Columns, Labels, Mask, kernels
+
+
+class Moments(NamedTuple):
+    """The parts of the kernels' statistics. `seconds` is flat, and if dense only its lower triangle counts."""
+
+    seconds: Array
+    firsts: Array
+    masses: Array
+    excesses: Array
+
+    @classmethod
+    def split(cls, statistics: Array, d: int) -> Self:
+        return cls(statistics[:, : -d - 2], statistics[:, -d - 2 : -2], statistics[:, -2], statistics[:, -1])
+
+    def joined(self) -> Array:
+        return np.column_stack(self)
+
+    def shifted(self, shift: Array) -> Self:
+        """The moments of the same rows, if each lay further from its mean by `shift`."""
+        firsts = self.firsts + self.masses[:, None] * shift
+        if self.seconds.shape == shift.shape:
+            added = shift * (firsts + self.firsts)
+        else:
+            added = firsts[:, :, None] * shift[:, None] + shift[:, :, None] * self.firsts[:, None]
+        return self._replace(seconds=self.seconds + added.reshape(self.seconds.shape), firsts=firsts)
+
+
+def rough_moments(X: Array, R: Array, columns: Columns) -> tuple[Array, Array]:
+    """Each component's mean and, as far as filling holes needs it, its spread in each column."""
+    seen = np.isfinite(X)
+    if seen.all():
+        means = X[0] + R.T @ (X - X[0]) / np.maximum(R.sum(axis=0), 1e-300)[:, None]
+        return means, columns.spread + 0 * means
+    Z, counts = columns.standardise(X), R.T @ seen + 1e-3  # a column that a component never sees looks like the table
+    means = R.T @ Z / counts
+    variances = np.maximum((R.T @ (Z * Z) + 1e-3) / counts - means**2, 1e-12)
+    return columns.centre + columns.spread * means, columns.spread * np.sqrt(variances)
+
+
+def pooled(means: Array, factors: Array, weights: Array, atoms: Sequence[tuple[int, float]], broad: bool) -> Array:
+    """The harmonic mean of the covariances, which leaves narrow components narrow; if `broad`, their plain mean."""
+    for j, atom in atoms:  # a component that is narrow because it sits on tied values sets no example
+        spreads = np.linalg.norm(factors[:, j], axis=1)
+        tied = (abs(means[:, j] - atom) < spreads) & (spreads < spreads.max())
+        weights = weights if weights[~tied].sum() == 0 else np.where(tied, 0, weights)
+    if broad or len(weights) == 1:
+        return np.tensordot(weights / weights.sum(), factors @ factors.mT, 1)
+    whiteners = np.linalg.inv(factors) * np.sqrt(weights / weights.sum())[:, None, None]
+    root = np.linalg.inv(np.linalg.qr(whiteners.reshape(-1, whiteners.shape[2]), mode="r"))
+    return root @ root.T
+
+
+def gradient(factors: Array, counts: Array, firsts: Array, seconds: Array) -> tuple[Array, Array]:
+    """The log-likelihood's gradient in the means and the covariances, from moments about the means."""
+    seconds = seconds.reshape(factors.shape)
+    if factors.ndim == 2:
+        return firsts / factors**2, (seconds / factors**2 - counts[:, None]) / (2 * factors**2)
+    whiteners, seconds = np.linalg.inv(factors), np.tril(seconds) + np.tril(seconds, -1).mT
+    excess = whiteners @ seconds @ whiteners.mT - counts[:, None, None] * np.eye(firsts.shape[1])
+    return (whiteners.mT @ (whiteners @ firsts[..., None]))[..., 0], whiteners.mT @ excess @ whiteners / 2
+
+
+def by_dofs(dofs: Array, d: int, counts: Array, excesses: Array) -> Array:
+    """The log-likelihood's gradient in the degrees of freedom."""
+    from scipy.special import digamma
+
+    return np.asarray((counts * (digamma((dofs + d) / 2) - digamma(dofs / 2) - np.log1p(d / dofs)) - excesses) / 2)
+
+
+def anchor_prior(factors: Array, anchor: Array, counts: Array) -> tuple[float, Array]:
+    """Minus the divergence from pseudo-rows with the factor `anchor`, and its gradient in the covariances."""
+    dense, (count, d) = anchor.ndim == 2, factors.shape[:2]
+    whitened = np.linalg.solve(factors, anchor) if dense else anchor / factors
+    ratios = whitened.diagonal(0, 1, 2) if dense else whitened
+    divergences = ((whitened**2).reshape(count, -1).sum(axis=1) - d) / 2 - np.log(ratios).sum(axis=1)
+    seconds = np.multiply.outer(counts, anchor @ anchor.T if dense else anchor**2)
+    return float(-counts @ divergences), gradient(factors, counts, np.zeros((count, d)), seconds)[1]
+
+
+def triangular(roots: Array) -> Array:
+    """The Cholesky factors of roots @ roots.T, without the precision that forming it would lose."""
+    factors = np.asarray(np.linalg.qr(roots.mT, mode="r")).mT
+    return np.asarray(factors * np.sign(factors.diagonal(0, 1, 2))[:, None])
+
+
+@dataclass(frozen=True)
+class ScaledLaws:
+    """Normal laws, or Student's if they have `dofs`."""
+
+    centres: Array
+    scales: Array
+    dofs: Array | None
+
+    def cdf(self, x: Array) -> Array:
+        from scipy import special
+
+        z = (x - self.centres) / self.scales
+        return np.asarray(special.ndtr(z) if self.dofs is None else special.stdtr(self.dofs, z))
+
+    def ppf(self, q: Array | float) -> Array:
+        from scipy import special
+
+        if self.dofs is None:
+            return np.asarray(self.centres + self.scales * special.ndtri(q))
+        dofs, which = (self.dofs, slice(None)) if np.ndim(q) else np.unique(self.dofs, return_inverse=True)
+        return np.asarray(self.centres + self.scales * special.stdtrit(dofs, q)[which])
+
+    def mean(self) -> Array:
+        return self.centres if self.dofs is None else np.where(self.dofs > 1, self.centres, np.nan)
+
+
+def conditional(means: Array, factors: Array, dofs: Array | None, X: Array, labels: Labels, wanted: Mask) -> ScaledLaws:
+    """As `Family.conditional`."""
+    centres, variances, distances = np.empty(X.shape), np.empty(X.shape), np.empty(len(X))
+    order = np.argsort(labels, kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+        if len(k := labels[own[:1]]):
+            answer = kernels.Ellipses(np.ones(1), means[k], factors[k]).conditional(X[own])
+            centres[own], variances[own], distances[own] = answer
+    if dofs is None:
+        return ScaledLaws(centres[wanted], np.sqrt(variances[wanted]), None)
+    rows, after = np.nonzero(wanted)[0], dofs[labels] + np.isfinite(X).sum(axis=1)
+    widening = (dofs[labels] + np.fmin(distances, 1e300)) / after
+    return ScaledLaws(centres[wanted], np.sqrt(variances[wanted]) * np.sqrt(widening[rows]), after[rows])
