@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -95,29 +95,32 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
     return results
 
 
+@functools.cache
+def _blas() -> tuple[Any, ThreadPoolExecutor]:
+    """OpenBLAS's limit can be lifted only by the thread that set it, so one thread does both for every fit."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas"), ThreadPoolExecutor(1, "mixframe-blas")
+
+
 class _SerialBlas:
     """Holds BLAS to one thread while any fit runs: its threads would fight ours, and change the bits."""
 
     def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-        self.controller: Any = None
-        self.limit: Any = None
+        self.lock, self.users, self.limit = threading.Lock(), 0, ExitStack()
 
     def __enter__(self) -> None:
         with self.lock:
-            if self.controller is None:
-                from threadpoolctl import ThreadpoolController
-
-                self.controller = ThreadpoolController().select(user_api="blas")
+            controller, keeper = _blas()
             if not self.users:
-                self.limit = self.controller.limit(limits=1)
+                keeper.submit(lambda: self.limit.enter_context(controller.limit(limits=1))).result()
             self.users += 1
 
     def __exit__(self, *error: object) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
-                self.limit.restore_original_limits()
+                _blas()[1].submit(self.limit.close).result()
 
 
 serial_blas = _SerialBlas()
@@ -125,6 +128,7 @@ serial_blas = _SerialBlas()
 
 def _after_fork() -> None:
     _pool.cache_clear()
+    _blas.cache_clear()
     serial_blas.lock = threading.Lock()
 
 

@@ -156,7 +156,10 @@ class Stream:
             champion = champion.faded(kept).learned(problem, local, memory.scale, rng)
             challenger = contest.challenger and contest.challenger.faded(kept)
             if not challenger and contest.rows >= contest.wait:
-                proposal = _proposal(replace(problem, rows=evidence), optimizer, champion.model, rng)
+                cost = problem.complexity * (
+                    1 if kept == 1 else 0.7
+                )  # what a stream forgets, it cannot overfit for long
+                proposal = _proposal(replace(problem, rows=evidence, complexity=cost), optimizer, champion.model, rng)
                 challenger = champion.succeeded_by(proposal, evidence) if proposal else None
                 contest = Contest(wait=contest.wait if proposal else _longer(contest.wait, kept))
             contest = contest._replace(challenger=challenger and challenger.learned(problem, local, memory.scale, rng))

@@ -12,7 +12,7 @@ from mixframe.data.types import Array, Rng
 from mixframe.integration.proposal import proposal_nodes
 
 REPLICATES = 12
-EFFORTS = (8, 32, 128, 512)
+EFFORTS = (16, 64, 256, 512)  # all past the stored points of the proposal, so that replicates are independent
 
 
 @dataclass(frozen=True)

@@ -88,8 +88,8 @@ def test_reported_error_is_the_size_of_the_real_one(name, case):
 
 
 def test_a_tighter_goal_spends_more_nodes_and_is_met():
-    loose, tight = (integral_of(target_of("banana"), "sobol", goal=goal) for goal in (1, 5e-4))
-    assert tight.error < 5e-4 < loose.error
+    loose, tight = (integral_of(target_of("banana"), "sobol", goal=goal) for goal in (1, 2e-4))
+    assert tight.error < 2e-4 < loose.error
     assert tight.diagnostics["nodes"] > loose.diagnostics["nodes"]
 
 
