@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint benchmark clean
+.PHONY: demo test lint benchmark sanitize clean
 
 demo: .venv/built
 	$(BIN)/mixframe fit examples/data/penguins.csv -k 3 --exclude year -o build/penguins.npz
@@ -19,6 +19,17 @@ lint: .venv/extra-lint
 
 benchmark: .venv/built
 	$(BIN)/python -m benchmarks
+
+# Builds a copy with AddressSanitizer and UndefinedBehaviorSanitizer, and runs the kernels' tests on it. Needs GCC.
+SANITIZED := build/sanitized
+sanitize: .venv/extra-test
+	rm -rf $(SANITIZED) && mkdir -p $(SANITIZED)/source
+	tar --create --exclude '*.so' --exclude '*.egg-info' ext mixframe plugins pyproject.toml setup.py README.md LICENSE \
+		| tar --extract --directory $(SANITIZED)/source
+	CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all" \
+		$(PIP) --no-deps --target $(SANITIZED)/lib ./$(SANITIZED)/source
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
+		MIXFRAME_TEST_HUGE=1 PYTHONSAFEPATH=1 PYTHONPATH=$(SANITIZED)/lib $(BIN)/python -m pytest -q --capture=sys tests/ext
 
 clean:
 	rm -rf .venv build dist *.egg-info mixframe/_ext/*.so

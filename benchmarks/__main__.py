@@ -6,7 +6,19 @@ import importlib
 import mixframe as mf
 from benchmarks.harness import Bench
 
-SUITES = ["iteration", "whole_fit", "memory", "neural", "search"]
+SUITES = [
+    "iteration",
+    "whole_fit",
+    "memory",
+    "scaling",
+    "operations",
+    "neural",
+    "search",
+    "density",
+    "missing",
+    "large",
+    "command_line",
+]
 
 
 def main():

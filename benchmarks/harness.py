@@ -38,7 +38,7 @@ def installed(*libraries):
 
 class Bench:
     def __init__(self):
-        self.pools, self.shortfalls, self.checked = {}, [], 0
+        self.pools, self.shortfalls, self.checked, self.ratios = {}, [], 0, {}
 
     def __enter__(self):
         return self
@@ -64,14 +64,18 @@ class Bench:
         """Print the times, and the ratio to `against`, or else to the fastest peer."""
         ours, peers = seconds["mixframe"], {k: v for k, v in seconds.items() if k != "mixframe" and v == v}
         ratio = (seconds[against] if against else min(peers.values(), default=math.nan)) / ours
+        self.ratios[label] = min(peers.values(), default=math.inf) / ours
         times = "  ".join(f"{name} {1e3 * value:.4g} ms ({value / ours:.1f}x)" for name, value in peers.items())
         self.verdict(label, f"{1e3 * ours:9.4g} ms  {times}  target {target}x", ratio >= target)
 
     def verdict(self, label, text, holds):
-        print(f"  {label:36}{text}{'' if holds else '  SHORT'}", flush=True)
+        print(f"  {label:48}{text}{'' if holds else '  SHORT'}", flush=True)
         self.checked += 1
         if not holds:
             self.shortfalls.append(label)
 
     def conclude(self):
+        print("\nRanked by the ratio to the fastest peer, worst first:")
+        for label in sorted(self.ratios, key=self.ratios.get):
+            print(f"  {self.ratios[label]:8.2f}x  {label}")
         print(f"\n{self.checked - len(self.shortfalls)} of {self.checked} targets met", *self.shortfalls, sep="; ")

@@ -67,3 +67,10 @@ def run(bench):
         libraries = ["mixframe", "sklearn", *(installed("pomegranate", "gmmx") if form == "full" and d < 100 else [])]
         seconds = {library: bench.measure(library, seconds_per_iteration, n, d, count, form) for library in libraries}
         bench.compare(f"{form} n={n} d={d} K={count}", seconds, target, "sklearn")
+        if form == "full":
+            ratio = (
+                min(value for name, value in seconds.items() if name != "mixframe" and value == value)
+                / seconds["mixframe"]
+            )
+            goal = 30 if d <= 9 else 12 if d <= 32 else 5
+            bench.verdict(f"  the same at n={n} d={d}, fastest peer", f"{ratio:9.1f}x  target {goal}x", ratio >= goal)

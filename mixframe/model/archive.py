@@ -7,6 +7,7 @@ import shutil
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
@@ -108,8 +109,19 @@ def _contents(archive: zipfile.ZipFile) -> tuple[Any, ...]:
         held = {name: mask for name in params if (mask := optional(f"{i}:held.{name}", bool)) is not None}
         warp = Warp(*array(f"{i}:warp")) if f"{i}:warp.npy" in members else None
         count, kept = check_count("count", entry["count"]), _decode(entry["kept"])
-        blocks.append(Block(family, params, count, d, mass, frame, held or None, kept, warp).checked())
+        blocks.append(_tried(Block(family, params, count, d, mass, frame, held or None, kept, warp).checked()))
     return tuple(blocks), array("weights"), header["columns"], optional("held", bool), optional("calibration")
+
+
+def _tried(block: Block) -> Block:
+    """A numerical block, once it is seen to have a place and a density: no kind of parameter can promise those."""
+    if not block.family.normalised:
+        with np.errstate(all="ignore"):
+            for centres, scales, skews in (block.whereabouts, replace(block, frame=None).whereabouts):
+                if not ((abs(np.linalg.slogdet(scales)[1]) < 300 * block.d).all() and (abs(skews) < 1).all()):
+                    raise ValueError("a component has no extent")
+                block.raw_log_density(centres[:4])
+    return block
 
 
 def _encode(value: Any) -> Any:

@@ -36,7 +36,7 @@ def test_fits_and_scores_may_run_in_several_threads(kind):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_one_job_starts_no_thread_and_forked_children_can_fit():
+def test_one_job_starts_no_worker_and_forked_children_can_fit():
     result = python("""
         import multiprocessing, threading, numpy as np, mixframe as mf
         X = np.random.default_rng(0).normal(size=(40_000, 4)) + 9 * (np.arange(40_000) % 3)[:, None]
@@ -44,8 +44,8 @@ def test_one_job_starts_no_thread_and_forked_children_can_fit():
             kinds = mf.Mixture, mf.GaussianMixture
             return [kind(n_components=3, random_state=0, n_jobs=n_jobs).fit(X).means_.tolist() for kind in kinds]
         serial = means(1)
-        assert threading.active_count() == 1
-        assert means(2) == serial and threading.active_count() > 1
+        assert not any(thread.name.startswith("mixframe_") for thread in threading.enumerate())
+        assert means(2) == serial and any(thread.name.startswith("mixframe_") for thread in threading.enumerate())
         with multiprocessing.get_context("fork").Pool(1) as pool:
             assert pool.apply_async(means, (2,)).get(60) == serial
     """)

@@ -1,7 +1,7 @@
 """What Gaussian and Student-t components share: a centre, a scale matrix and the compiled kernels."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from mixframe.api import (
     Mask,
     Params,
     Positive,
+    Problem,
     Real,
     Rng,
     Rows,
@@ -30,6 +31,7 @@ from mixframe.api import (
 from mixframe_plugins.families import elliptical_math as formulas
 from mixframe_plugins.families.covariance import FORMS, Full, LowRank, as_matrices
 
+MAX_ENTRIES = 2**27
 RIDGE = 1e-9  # of a component's own variances: keeps dependent columns from making it singular
 FLOOR = 1e-3  # the least deviation, in steps of the column
 SCARCITY = (0.25 / FLOOR) ** 2  # raises that to a quarter of a step, for a component on a single row
@@ -75,6 +77,14 @@ class Elliptical(Family):
 
     def offers(self, method: Callable[..., Any]) -> bool:
         return super().offers(method) and (self.form.native or method is not Family.compiled_em)
+
+    def objections(self, problem: Problem) -> Iterator[str]:
+        count, d = sum(part.count for part in problem.parts if part.family is self), problem.rows.d
+        if self.form.dense and count * d * d > MAX_ENTRIES:
+            yield (
+                f"{count} covariances of {d} columns are past the limit of {MAX_ENTRIES:,} entries in all. "
+                'Use fewer components or columns, or covariance="diag".'
+            )
 
     def prepare(self, columns: Columns) -> Self:
         return replace(self, columns=columns, blur=None, anchor=None)
