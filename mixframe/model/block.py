@@ -314,11 +314,11 @@ class Block:
         tasks = list(zip(self.targets, split(rng, self.count), strict=True))
         integrals = parallel_map(lambda task: estimate.integrate(task[0], integrator, task[1]), tasks)
         for k, integral in enumerate(integrals):
-            if not integral.error <= 0.005:
+            if not integral.error <= (4e-4 if self.d == 1 else 5e-3):
                 raise ValueError(
-                    f"The mass of {self.family.label} component {k} could not be found to 1% by the {integrator.label} "
-                    f"integrator: its standard error is {integral.error:.1%}. Use another integrator, more nodes, "
-                    "fewer columns or a simpler component."
+                    f"The mass of {self.family.label} component {k} could not be found to 1% (0.1% in one column) by "
+                    f"the {integrator.label} integrator: its standard error is {integral.error:.2%}. Use another "
+                    "integrator, more nodes, fewer columns or a simpler component."
                 )
         logs, errors, reports = zip(*((i.log_value, i.error, i.diagnostics) for i in integrals), strict=True)
         return replace(self, mass=Mass(frozen(logs), frozen(errors), reports))

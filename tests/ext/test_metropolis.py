@@ -96,3 +96,26 @@ def test_an_error_in_the_density_reaches_the_caller(kernels):
 def test_bad_arguments_are_refused(kernels, change):
     with pytest.raises(ValueError, match="kernel"):
         run(kernels, **{"density": normal, "starts": np.zeros((3, 2))} | change)
+
+
+def test_moves_are_independent_logistic_noise_through_the_scale(kernels):
+    scale = np.array([[2.0, 0.5], [-1.0, 3.0]])
+    points, _, acceptance, step = run(kernels, lambda X: 0 * X[:, 0], np.zeros((3001, 2)), scale=scale, draws=4, step=2)
+    noise = np.diff(points, axis=0, prepend=0) @ np.linalg.inv(2 * scale).T
+    assert (acceptance, step) == (1, 2)
+    assert stats.kstest(noise.ravel(), "logistic").pvalue > 0.001
+    across_steps_and_columns = noise.transpose(1, 0, 2).reshape(3001, 8)
+    assert_allclose(np.corrcoef(across_steps_and_columns.T), np.eye(8), atol=0.07)
+    assert abs(np.corrcoef(noise[:, 1:].ravel(), noise[:, :-1].ravel())[0, 1]) < 0.03
+
+
+def test_chains_move_as_a_numpy_sampler_does(kernels):
+    rng, starts, accepted = np.random.default_rng(1), np.full((5000, 3), 2.0), []
+    X = starts
+    for _ in range(8):
+        proposal = X + 0.6 * rng.logistic(size=X.shape)
+        accepted.append(np.log(rng.random(len(X))) < normal(proposal) - normal(X))
+        X = np.where(accepted[-1][:, None], proposal, X)
+    points, _, acceptance, _ = run(kernels, normal, starts, step=0.6, draws=8)
+    assert acceptance == pytest.approx(np.mean(accepted), abs=0.01)
+    assert stats.ks_2samp(normal(points[-1]), normal(X)).pvalue > 0.001

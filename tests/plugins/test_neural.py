@@ -222,6 +222,7 @@ def test_tables_that_do_not_suit_are_refused(family, d, message):
         {"shared": "yes"},
         {"box": (0, 1, 2)},
         {"rho": -1},
+        {"rho": 1000},
         {"prior": np.nan},
     ],
     ids=str,

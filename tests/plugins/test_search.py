@@ -232,3 +232,24 @@ def test_evolution_selects_on_a_penalty_that_the_local_step_cannot_see():
 def test_a_bad_option_is_named(make, option, value):
     with pytest.raises(ValueError, match=option):
         make(**{option: value}).fit(blobs())
+
+
+def lattice(side, d, each, seed=0):
+    centres = np.stack(np.meshgrid(*[8.0 * np.arange(side)] * d), axis=-1).reshape(-1, d)
+    return np.repeat(centres, each, axis=0) + np.random.default_rng(seed).normal(size=(each * len(centres), d))
+
+
+@both_searches
+@pytest.mark.parametrize("side", [2, 3])
+def test_tied_covariance_finds_clusters_on_a_lattice(search, side):
+    assert fitted(lattice(side, 2, 100), search, mf.Gaussian("tied")).n_components_ == side**2
+
+
+@pytest.mark.parametrize(("side", "d", "each"), [(20, 1, 20), (20, 1, 50), (6, 2, 30)])
+def test_finds_evenly_spaced_clusters(side, d, each):
+    assert fitted(lattice(side, d, each)).n_components_ == side**d
+
+
+def test_a_block_of_fixed_count_does_not_keep_several_clusters():
+    model = fitted(round_groups(500, 5), SEARCHES[0], [(Normal(), 1), ("gaussian", "auto")]).model_
+    assert [block.count for block in model.blocks] == [1, 4]

@@ -65,7 +65,7 @@ class Neural(Family):
     def __post_init__(self) -> None:
         check_choice("start", self.start, ("gaussian", "random"))
         check_choice("shared", self.shared, (True, False))
-        check_number("rho", self.rho)
+        check_number("rho", self.rho, 0, 20)  # beyond that, the noise in the integrals drowns the rows
         check_number("prior", self.prior)
         if self.hidden is not None:
             sizes = self.hidden if isinstance(self.hidden, Sequence) else [self.hidden]
