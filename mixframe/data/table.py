@@ -1,5 +1,6 @@
 """Turns what users pass into a numeric array with column names, or says what is wrong with it."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.data.types import Array, Labels, Names
+from mixframe.data.types import Array, Names
 
 MAX_COLUMNS = 2048
 
@@ -27,7 +28,7 @@ def as_table(table: Any) -> Table:
         return Table(_numeric(table, None), None)
     if hasattr(table, "tocsr"):
         raise ValueError("X is a sparse matrix, and mixtures need dense data. Pass X.toarray().")
-    labels = _labels(table)
+    labels = column_labels(table)
     names = tuple(map(str, labels)) if len(labels) and all(isinstance(label, str) for label in labels) else None
     if names and len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
@@ -45,7 +46,8 @@ def as_table(table: Any) -> Table:
         raise ValueError(f"X is not a table of real numbers whose rows are equally long: {error}") from None
 
 
-def _labels(table: Any) -> Sequence[Any]:
+def column_labels(table: Any) -> Sequence[Any]:
+    """What a table calls its columns, text or not; nothing for an array or a list."""
     if isinstance(table, np.ndarray):
         return table.dtype.names or ()
     return list(table if isinstance(table, Mapping) else getattr(table, "column_names", getattr(table, "columns", ())))
@@ -75,8 +77,8 @@ def _numeric_column(column: Any, j: int, names: Names) -> Array:
         raise ValueError(
             f"X has dates or durations in {column_label(j, names)}. Convert them to numbers, such as days."
         )
-    if cells.dtype.kind == "O" and hasattr(column, "isna"):
-        cells = np.where(column.isna(), np.nan, cells)
+    if cells.dtype.kind == "O" and (pandas := sys.modules.get("pandas")):  # its NA also turns up in lists and arrays
+        cells = np.where(pandas.isna(cells), np.nan, cells)
     try:
         return _numeric(cells, names).astype(float) if cells.dtype.kind == "c" else cells.astype(float)
     except (ValueError, TypeError, OverflowError):
@@ -93,6 +95,14 @@ def _numeric_column(column: Any, j: int, names: Names) -> Array:
 
 class NotANumber(ValueError, TypeError):
     """A cell that is not a number. scikit-learn's conventions expect a TypeError for some of these."""
+
+
+def as_numbers(argument: str, values: Any) -> Array:
+    """An argument as a float64 array of any shape."""
+    try:
+        return np.asarray(values, dtype=float)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{argument} must hold numbers: {error}") from None
 
 
 def column_label(j: int, names: Names) -> str:
@@ -133,8 +143,8 @@ def check_cells(X: Array, first_row: int, names: Names) -> bool:
 
 def column_indices(argument: str, keys: Any, d: int, names: Names) -> list[int]:
     """The places of columns that are given by index or name, alone or in a list."""
-    indices = []
-    for key in [keys] if isinstance(keys, str | Integral) else keys if isinstance(keys, Iterable) else [keys]:
+    indices, keys = [], keys.tolist() if isinstance(keys, np.ndarray) else keys
+    for key in keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]:
         if isinstance(key, str) and names and key in names:
             indices.append(names.index(key))
         elif isinstance(key, Integral) and not isinstance(key, bool) and -d <= int(key) < d:
@@ -147,7 +157,7 @@ def column_indices(argument: str, keys: Any, d: int, names: Names) -> list[int]:
     return indices
 
 
-def shaped(table: Any, d: int, expected: Names) -> tuple[Table, list[int] | None]:
+def shaped(table: Any, d: int, expected: Names, argument: str = "X") -> tuple[Table, list[int] | None]:
     """A table for a model of d columns, and where those are in it. A flat one is a column if d is 1, or else a row."""
     X, names = as_table(table)
     if X.ndim == 1 and d > 1 and hasattr(table, "keys"):  # a data frame's row
@@ -155,80 +165,30 @@ def shaped(table: Any, d: int, expected: Names) -> tuple[Table, list[int] | None
     if X.ndim < 2:
         X = X.reshape((-1, 1) if d == 1 else (1, -1))
     check_matrix(X.shape)
-    order = match_columns(names, expected)
+    order = match_columns(names, expected, argument)
     if X.shape[1] != d:
-        raise ValueError(f"X has {X.shape[1]} columns, and the model has {d}.")
+        wanted = f"the model has {d}" if argument == "X" else f"must have {d}"
+        raise ValueError(f"{argument} has {X.shape[1]} columns, and {wanted}.")
     return Table(X, names), order
 
 
-def matched_cells(table: Any, d: int, expected: Names, infinite: bool = False) -> Array:
+def matched_cells(table: Any, d: int, expected: Names, argument: str = "X", infinite: bool = False) -> Array:
     """The same, as float64 in the model's order."""
-    (X, names), order = shaped(table, d, expected)
+    (X, names), order = shaped(table, d, expected, argument)
     X = np.asarray(X, dtype=float)
     if not infinite:
         check_cells(X, 0, names)
     return X if order is None else X[:, order]
 
 
-def like(table: Any, X: Array, names: Names) -> Any:
-    """A table of the given one's kind, whose holes hold the cells of X. Columns without holes are left as they are."""
-    labels = _labels(table) if not isinstance(table, np.ndarray) else ()
-    (cells, found), order = shaped(table, X.shape[1], names)
-    X = X if order is None else X[:, np.argsort(order)]
-    if not len(labels):
-        return X.reshape(np.shape(table))
-    filled = {label: X[:, j] for j, label in enumerate(labels) if np.isnan(cells[:, j]).any()}
-    if hasattr(table, "with_columns"):
-        return table.with_columns(**filled)
-    out = table.copy() if hasattr(table, "copy") else {label: table[label] for label in found or labels}
-    for label, column in filled.items():
-        out[label] = column
-    return out
-
-
-def match_columns(found: Names, expected: Names) -> list[int] | None:
+def match_columns(found: Names, expected: Names, argument: str = "X") -> list[int] | None:
     """Where each expected column is in a table, if their names say that they are in another order."""
     if not found or not expected or found == expected:
         return None
     if set(found) != set(expected):
         missing, unknown = [n for n in expected if n not in found], [n for n in found if n not in expected]
-        faults = [f"it lacks {missing}"] * bool(missing) + [f"the model does not know {unknown}"] * bool(unknown)
-        raise ValueError(f"The feature names of X should match the model's columns, but {' and '.join(faults)}.")
+        extra = "the model does not know" if argument == "X" else "it also has"
+        faults = [f"it lacks {missing}"] * bool(missing) + [f"{extra} {unknown}"] * bool(unknown)
+        wanted = "the model's columns" if argument == "X" else list(expected)
+        raise ValueError(f"The feature names of {argument} should match {wanted}, but {' and '.join(faults)}.")
     return [found.index(name) for name in expected]
-
-
-def check_weights(sample_weight: Any, n: int) -> Array:
-    """One finite number of at least zero for each row."""
-    try:
-        w = np.asarray(sample_weight, dtype=float)
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"sample_weight must hold numbers: {error}") from None
-    w = np.full(n, w) if w.ndim == 0 else np.ascontiguousarray(w)
-    if w.shape != (n,):
-        raise ValueError(f"sample_weight must have one value for each of the {n} rows; got shape {w.shape}.")
-    if n and not (w.min() >= 0 and w.max() < np.inf):
-        i = int(np.argmin((w >= 0) & (w < np.inf)))
-        raise ValueError(f"sample_weight must be finite and not negative; row {i} has {w[i]}.")
-    return w
-
-
-def weight_scale(total: float, largest: float, norm: float, whole: bool) -> float:
-    """Whole numbers are counts. Other weights are relative, and are scaled to sum to their effective sample size."""
-    if not largest:
-        raise ValueError("Every row has a sample_weight of zero, or nothing observed. At least one must count.")
-    return 1 if whole and largest <= 2**53 else total / norm / norm
-
-
-def as_weights(sample_weight: Any, n: int, blank: Labels) -> Array | None:
-    """A user's weights, scaled, with none for the `blank` rows."""
-    if sample_weight is None and not len(blank):
-        return None
-    w = check_weights(1 if sample_weight is None else sample_weight, n)
-    if len(blank):
-        w = w.copy()
-        w[blank] = 0
-    if 0 < w.max() <= 2**53 and all((part == np.rint(part)).all() for part in np.array_split(w, n // 2**16 + 1)):
-        return w
-    relative: Array = w / (w.max() or 1)
-    relative *= weight_scale(relative.sum(), relative.max(), float(np.linalg.norm(relative)), False)
-    return relative

@@ -11,9 +11,10 @@ from sklearn.exceptions import NotFittedError
 from mixframe.contracts.plugin import Plugin
 from mixframe.contracts.registry import lookup
 from mixframe.data.arguments import check_count
-from mixframe.data.remote import empty_like, is_remote
-from mixframe.data.table import as_table, as_weights, check_matrix
+from mixframe.data.remote import empty_like, is_remote, lazily
+from mixframe.data.table import as_table, check_matrix
 from mixframe.data.types import Array, Labels, Rng
+from mixframe.data.weights import as_weights
 from mixframe.data.workers import threads
 from mixframe.model.model import Model
 
@@ -26,6 +27,10 @@ def shows_progress(verbose: Any) -> bool | None:
         if verbose is None
         else bool(check_count("verbose", int(verbose) if isinstance(verbose, bool) else verbose, 0))
     )
+
+
+def _are_blank(X: Any) -> Any:
+    return np.asarray(lazily(_are_blank, X)) if is_remote(X) else np.isnan(as_table(X).cells).all(axis=1)
 
 
 class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
@@ -61,11 +66,12 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return self._ask(Model.logpdf, X)
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        """The summed log-density, and the number of rows."""
+        """The summed log-density, and the number of rows with something observed."""
         scores = np.asarray(self.score_samples(X))
         if not len(scores):
             raise ValueError("X has no rows to score.")
-        w = as_weights(sample_weight, len(scores), np.empty(0, np.intp))
+        suspect = (abs(scores) < 1e-6).any()  # a row with nothing observed scores zero
+        w = as_weights(sample_weight, len(scores), np.flatnonzero(_are_blank(X) if suspect else []))
         return (float(scores.sum()), len(scores)) if w is None else (float(scores[w > 0] @ w[w > 0]), float(w.sum()))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

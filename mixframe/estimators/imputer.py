@@ -6,6 +6,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, 
 from sklearn.utils.validation import check_is_fitted
 
 from mixframe.data.arguments import as_rng, check_choice
+from mixframe.data.table import column_labels
 from mixframe.data.types import Seed
 from mixframe.estimators.base import DensityEstimator
 from mixframe.estimators.density import Density
@@ -55,7 +56,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         check_is_fitted(self)
         filled = self.estimator_._ask(lambda model, _: model.impute(X, self.draw, self._rng), X)
         names = list(self.estimator_.model_.columns or ())
-        return filled[names] if names and set(getattr(filled, "columns", ())) == set(names) else filled
+        if not names or set(column_labels(filled)) != set(names):
+            return filled
+        if isinstance(filled, dict):
+            return {name: filled[name] for name in names}
+        return filled.select(names) if hasattr(filled, "column_names") else filled[names]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

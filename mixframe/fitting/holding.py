@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixframe.contracts.family import Family
 from mixframe.contracts.problem import Hold, Part
 from mixframe.data.arguments import check_count
-from mixframe.data.types import Array, Labels
+from mixframe.data.table import as_numbers
+from mixframe.data.types import Array, Labels, Mask
 from mixframe.model.model import Model
 
 
@@ -20,48 +22,58 @@ class Given(NamedTuple):
 
 
 def given(name: str, setting: Any, count: int) -> Given:
-    """One entry of `fixed`: a whole array, or a dict of values by component."""
-    keys = list(setting) if isinstance(setting, Mapping) else None
-    components = np.array([check_count(f"A component in fixed[{name!r}]", k, 0, count - 1) for k in keys or ()])
-    try:
-        return Given(components if keys else None, np.array(list(setting.values()) if keys else setting, dtype=float))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"fixed[{name!r}] must be an array, or a dict of values by component: {error}") from None
+    """One entry of `fixed`: a whole array, or a dict of values by component. Components come in rising order."""
+    if not isinstance(setting, Mapping):
+        return Given(None, as_numbers(f"fixed[{name!r}]", setting).copy())
+    if not setting:
+        raise ValueError(f"fixed[{name!r}] names no component. Leave it out.")
+    components = sorted(check_count(f"A component in fixed[{name!r}]", k, 0, count - 1) for k in setting)
+    return Given(np.array(components), as_numbers(f"fixed[{name!r}]", [setting[k] for k in components]))
 
 
 def as_holds(fixed: Any, parts: tuple[Part, ...], d: int) -> dict[str, Hold]:
     """A user's `fixed`, checked, by the names of the family's own parameters."""
-    if not isinstance(fixed, Mapping):
+    if not (isinstance(fixed, Mapping) and all(isinstance(setting, str) for setting in fixed)):
         raise ValueError(f'fixed must be a dict such as {{"means": {{0: [0, 0]}}}}; got {fixed!r}.')
-    if any(part.most > part.count for part in parts) or (len(parts) > 1 and set(fixed) != {"weights"}):
+    if (fixed and any(part.most > part.count for part in parts)) or (len(parts) > 1 and set(fixed) - {"weights"}):
         raise ValueError("fixed needs a given number of components and, for all but the weights, a single family.")
-    family, count, holds = parts[0].family, sum(part.count for part in parts), {}
-    kinds = family.parameters(d)
+    count, holds = sum(part.count for part in parts), {}
     for setting in fixed:
         components, values = given(setting, fixed[setting], count)
         mask = np.ones(count, dtype=bool) if components is None else np.isin(np.arange(count), components)
-        values = values if components is None else values[np.argsort(components)]
         if setting == "weights":
-            rest = 1 - values.sum()
-            if not (
-                values.shape == (mask.sum(),) and values.min() > 0 and (abs(rest) < 1e-9 if mask.all() else rest > 0)
-            ):
-                raise ValueError(
-                    f"fixed weights must be above zero, and sum to one if all {count} are given, or else to less."
-                )
-            holds[setting] = Hold(mask, values)
-            continue
-        for name, value in family.from_known(**{setting: values}).items():
-            if not (kind := kinds.get(name)) or not kind.size:
-                raise ValueError(
-                    f"fixed has {setting!r}, which the {family.label} family does not learn: {list(kinds)}."
-                )
-            shape = kind.shape if kind.shared else (int(mask.sum()), *kind.shape)
-            if value.shape != shape or (kind.shared and components is not None):
-                raise ValueError(f"fixed[{setting!r}] must make an array of shape {shape}; got {value.shape}.")
-            if fault := kind.fault(value):
-                raise ValueError(f"fixed[{setting!r}] must be {fault}.")
-            holds[name] = Hold(np.array(True) if kind.shared else mask, value)
+            holds[setting] = Hold(mask, _checked_weights(values, mask))
+        else:
+            holds |= _parameter_holds(parts[0].family, d, setting, Hold(mask, values), components is None)
+    return holds
+
+
+def _checked_weights(values: Array, mask: Mask) -> Array:
+    rest = 1 - values.sum()
+    if not (values.shape == (mask.sum(),) and values.min() > 0 and (abs(rest) < 1e-9 if mask.all() else rest > 0)):
+        raise ValueError(
+            f"fixed['weights'] must be {mask.sum()} above zero, which sum to one if they are all the weights and "
+            f"otherwise to less; got {values}."
+        )
+    return values
+
+
+def _parameter_holds(family: Family, d: int, setting: str, hold: Hold, whole: bool) -> dict[str, Hold]:
+    """The family's parameters that one setting determines."""
+    kinds, holds = {name: kind for name, kind in family.parameters(d).items() if kind.size}, {}
+    for name, value in family.from_known(**{setting: hold.values}).items():
+        if name not in kinds:
+            known = ["weights", *("covariances" if each == "factors" else each for each in kinds)]
+            raise ValueError(f"fixed has {setting!r}, and this {family.label} family can hold only {known}.")
+        kind = kinds[name]
+        if kind.shared and not whole:
+            raise ValueError(f"The components share their {setting}, so fixed[{setting!r}] must be one array.")
+        shape = kind.shape if kind.shared else (int(hold.mask.sum()), *kind.shape)
+        if value.shape != shape:
+            raise ValueError(f"fixed[{setting!r}] must make an array of shape {shape}; got {value.shape}.")
+        if fault := kind.fault(value):
+            raise ValueError(f"fixed[{setting!r}] must be {fault}.")
+        holds[name] = Hold(np.array(True) if kind.shared else hold.mask, value)
     return holds
 
 

@@ -87,6 +87,11 @@ def answered(model: "Model", X: Array, wanted: Mask, question: Callable[[CellLaw
     return out
 
 
+def centred(model: "Model", X: Array) -> Array:
+    """X with each hole at its mean, or its median if it has none."""
+    return answered(model, X, np.isnan(X), lambda laws, _: laws.centre())
+
+
 def drawn(model: "Model", X: Array, rng: Rng) -> Array:
     """X with its holes drawn jointly."""
     out = X.copy()

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixframe.data.arguments import as_rng, check_count
-from mixframe.data.table import matched_cells
+from mixframe.data.table import as_numbers, matched_cells
 from mixframe.data.types import Array, Labels, Mask, Names, Seed
 from mixframe.model.cells import answered, drawn
 
@@ -29,7 +29,7 @@ class Conditional:
 
     def __post_init__(self) -> None:
         if (outside := np.flatnonzero(self._log_given == -np.inf)).size:
-            raise ValueError(f"Row {outside[0]} of the given values has no density: it is outside the model's bounds.")
+            raise ValueError(f"Row {outside[0]} of the given values has no density: it is outside the model's support.")
 
     @functools.cached_property
     def _log_given(self) -> Array:
@@ -38,7 +38,7 @@ class Conditional:
     @property
     def columns(self) -> Names:
         """The names of the r columns."""
-        return self.model.columns and tuple(self.model.columns[j] for j in self.others)
+        return self.model.names_of(self.others)
 
     def __len__(self) -> int:
         return len(self.given)
@@ -58,7 +58,7 @@ class Conditional:
 
     def logpdf(self, Y: Any) -> Array:
         """The log-density of each row of Y, (m,)."""
-        X, values = self._paired(matched_cells(Y, len(self.others), self.columns))
+        X, values = self._paired(matched_cells(Y, len(self.others), self.columns, "Y"))
         X[:, self.others] = values
         return self.model.logpdf(X) - self._log_given
 
@@ -71,17 +71,17 @@ class Conditional:
 
     def cdf(self, Y: Any) -> Array:
         """For each column on its own, the probability of a value up to Y's, (m, r)."""
-        X, values = self._paired(matched_cells(Y, len(self.others), self.columns, infinite=True))
+        X, values = self._paired(matched_cells(Y, len(self.others), self.columns, "Y", infinite=True))
         known = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
         answer = answered(self.model, X, self._wanted(len(X)), lambda laws, rows: laws.cdf(known[rows].ravel()))
         return np.where(np.isfinite(values), answer[:, self.others], np.clip(values, 0, 1))
 
     def ppf(self, q: ArrayLike) -> Array:
         """Each column's quantile: (m, r) for one level, and (len(q), m, r) for several."""
-        levels = np.asarray(q, dtype=float)
+        levels = as_numbers("q", q)
         if not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"q must be from 0 to 1; got {levels[~((levels >= 0) & (levels <= 1))].flat[0]}.")
-        X, inner = np.tile(self.given, (levels.size, 1)), np.clip(levels.ravel(), 1e-300, 1 - 2**-53)
+        X, inner = np.tile(self.given, (levels.size, 1)), np.where((levels > 0) & (levels < 1), levels, 0.5).ravel()
         each = np.repeat(inner, len(self))
         answer = answered(
             self.model,

@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,16 +15,11 @@ from mixframe.contracts.family import Family, Kernel
 from mixframe.contracts.integrator import Integrator
 from mixframe.contracts.parameters import Simplex
 from mixframe.contracts.registry import choose, resolve
-from mixframe.data.arguments import as_rng, check_count
+from mixframe.data.arguments import as_rng, check_choice, check_count
+from mixframe.data.filling import filled_copy
 from mixframe.data.remote import is_remote, lazily
 from mixframe.data.rows import Rows, as_floats, chunks
-from mixframe.data.table import (
-    check_cells,
-    column_indices,
-    like,
-    matched_cells,
-    shaped,
-)
+from mixframe.data.table import as_numbers, as_table, check_cells, column_indices, matched_cells, shaped
 from mixframe.data.types import Array, Labels, Mask, Names, Seed
 from mixframe.data.workers import parallel_map
 from mixframe.model import anomaly, archive, cells, summary, views
@@ -240,10 +235,10 @@ class Model:
 
     def level(self, mass: ArrayLike) -> Array:
         """The density whose contour encloses this share of the mass, found to about 0.2% of mass on fixed draws."""
-        shares = np.asarray(mass, dtype=float)
+        shares = as_numbers("mass", mass)
         if not ((shares > 0) & (shares < 1)).all():
             raise ValueError(f"mass must be between 0 and 1; got {mass!r}.")
-        return np.asarray(np.exp(np.quantile(self._own_scores, 1 - shares)))
+        return np.asarray(np.exp(np.quantile(self._own_scores, 1 - shares)))[()]
 
     def support(self) -> Array:
         """The lowest and highest corner of the box outside which there is no mass, (2, d)."""
@@ -255,14 +250,18 @@ class Model:
         if not (indices := column_indices("columns", columns, self.d, self.columns)):
             raise ValueError("columns must name at least one column.")
         blocks = tuple(block.marginal(np.array(indices)) for block in self.blocks)
-        return Model(blocks, self.weights, self.columns and tuple(self.columns[j] for j in indices))
+        return Model(blocks, self.weights, self.names_of(indices))
+
+    def names_of(self, indices: Iterable[int]) -> Names:
+        """The names of some columns, if they have any."""
+        return self.columns and tuple(self.columns[j] for j in indices)
 
     def condition(self, columns: Any, values: Any) -> Conditional:
         """The densities of the other columns, one for each row of `values`, (m, len(columns))."""
         indices = column_indices("columns", columns, self.d, self.columns)
         if not 0 < len(indices) < self.d:
             raise ValueError(f"columns must name some of the model's {self.d} columns, but not all; got {columns!r}.")
-        known = matched_cells(values, len(indices), self.columns and tuple(self.columns[j] for j in indices))
+        known = matched_cells(values, len(indices), self.names_of(indices), "values")
         given = np.full((len(known), self.d), np.nan)
         given[:, indices] = known
         return Conditional(self, given, np.setdiff1d(np.arange(self.d), indices))
@@ -273,22 +272,27 @@ class Model:
         return Conditional(self, np.full((1, 1), np.nan), np.zeros(1, np.intp))
 
     def cdf(self, x: Any) -> Array:
-        """The probability of a value up to each x. For a model of one column."""
-        return self._single("cdf").cdf(x).reshape(() if np.isscalar(x) else -1)
+        """The probability of a value up to each x, in its shape; flat for a table. For a model of one column."""
+        law, (points, names) = self._single("cdf"), as_table(x)
+        if points.ndim == 2 and (names or points.shape[1] == 1):
+            return law.cdf(x)[:, 0]
+        return law.cdf(points.ravel()).reshape(points.shape)[()]
 
     def ppf(self, q: ArrayLike) -> Array:
         """The inverse of `cdf`, in the shape of q."""
-        return self._single("ppf").ppf(q)[..., 0, 0]
+        return self._single("ppf").ppf(q)[..., 0, 0][()]
 
     def impute(self, X: Any, draw: bool = False, rng: Seed = None) -> Any:
         """A copy of X, of the same kind, with each missing cell at its conditional mean, or its median if it has none.
 
         With `draw`, a row's missing cells are drawn together instead; repeat that for multiple imputation.
         """
+        check_choice("draw", draw, (True, False))
+        if is_remote(X):
+            raise ValueError("impute takes a table that is in memory. Map it over a Dask table's partitions.")
         table = matched_cells(X, self.d, self.columns)
-        if draw:
-            return like(X, cells.drawn(self, table, as_rng(rng)), self.columns)
-        return like(X, cells.answered(self, table, np.isnan(table), lambda laws, _: laws.centre()), self.columns)
+        whole = cells.drawn(self, table, as_rng(rng)) if draw else cells.centred(self, table)
+        return filled_copy(X, whole, self.columns)
 
     def sample(self, n: int = 1, rng: Seed = None) -> Array:
         """n independent draws, (n, d)."""
@@ -318,13 +322,14 @@ class Model:
 
     def mean(self) -> Array:
         """The mean, (d,); NaN if the tails are too heavy for one."""
-        return self.weights @ self.component_moments()[0]
+        alive = self.weights > 0
+        return self.weights[alive] @ self.component_moments()[0][alive]
 
     def cov(self) -> Array:
         """The covariance, (d, d); infinite if the tails are too heavy for one."""
-        means, covariances = self.component_moments()
+        weights, means, covariances = (each[self.weights > 0] for each in (self.weights, *self.component_moments()))
         offsets = np.nan_to_num(means - self.mean())
-        return np.tensordot(self.weights, covariances, 1) + offsets.T * self.weights @ offsets
+        return np.tensordot(weights, covariances, 1) + offsets.T * weights @ offsets
 
     def entropy(self, integrator: str | Integrator = "auto", rng: Seed = 0) -> float:
         """The differential entropy in nats, by numerical integration; for warped or numerical marginals, on draws."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.contracts.family import Kernel, Laws
+from mixframe.contracts.family import Family, Kernel, Laws
 from mixframe.data.types import Array, Labels, Mask, Rng
 from mixframe.model.block import Block
 from mixframe.model.warp import Warp
@@ -110,23 +110,36 @@ def support(block: Block) -> Array:
 
 
 def moments(block: Block) -> tuple[Array, Array]:
-    """The components' means and covariances. Under a warp the correlations are those of a fixed set of draws."""
+    """The components' means and covariances. Under a warp, what has no formula comes from a fixed set of draws."""
     kept = list(range(block.d) if block.kept is None else block.kept)
     means, covariances = block.moments[0][:, kept], block.moments[1][:, kept][:, :, kept]
     if not block.warp:
         return means, covariances
-    rng, size, shape = np.random.default_rng(0), max(2048, 2**18 // block.count), means.shape
-    draws = (outward(block, block.sample(np.full(size, k), rng)) for k in range(block.count))
-    centred = (X - X.mean(axis=0) for X in draws)
-    scatters = np.array([X.T @ X / size for X in centred])
-    deviations = np.sqrt(scatters.diagonal(0, 1, 2)) + 1e-300
-    correlations = scatters / deviations[:, :, None] / deviations[:, None]
-
-    each, blank = np.arange(block.count), np.full(shape, np.nan)
-    laws, cells, _ = conditional(block, blank, each, each, np.arange(blank.size).reshape(shape))
-    order = np.argsort(cells)
-    means, nodes = laws.mean()[order], np.array([laws.ppf(q)[order] for q in QUANTILES])
-    deviations = np.sqrt(SHARES @ (nodes - SHARES @ nodes) ** 2).reshape(shape)
     unbounded = np.isinf(block.warp.high - block.warp.low)
-    finite = np.isfinite(covariances) | ~(unbounded[:, None] & unbounded)
-    return means.reshape(shape), np.where(finite, correlations * deviations[:, :, None] * deviations[:, None], np.inf)
+    endless = np.isinf(covariances.diagonal(0, 1, 2)) & unbounded  # the columns that have no variance
+    means, covariances = _drawn_moments(block)
+    if block.family.offers(Family.conditional):  # each column's own moments are then known better
+        means, deviations = _column_moments(block)
+        ratios = np.where(endless, 1, deviations / (np.sqrt(covariances.diagonal(0, 1, 2)) + 1e-300))
+        covariances = covariances * ratios[:, :, None] * ratios[:, None]
+    lost = np.isnan(means)
+    return means, np.where(
+        endless[:, :, None] & endless[:, None] | lost[:, :, None] | lost[:, None], np.inf, covariances
+    )
+
+
+def _drawn_moments(block: Block) -> tuple[Array, Array]:
+    rng, size = np.random.default_rng(0), max(2048, 2**18 // block.count)
+    draws = (outward(block, block.sample(np.full(size, k), rng)) for k in range(block.count))
+    means, covariances = zip(*((X.mean(axis=0), np.atleast_2d(np.cov(X.T))) for X in draws), strict=True)
+    return np.array(means), np.array(covariances)
+
+
+def _column_moments(block: Block) -> tuple[Array, Array]:
+    """Each component's mean and standard deviation in each column, by quadrature over its quantiles."""
+    each, blank = np.arange(block.count), np.full((block.count, block.width), np.nan)
+    laws, cells, _ = conditional(block, blank, each, each, np.arange(blank.size).reshape(blank.shape))
+    order = np.argsort(cells)
+    nodes = np.array([laws.ppf(q)[order] for q in QUANTILES])
+    deviations = np.sqrt(SHARES @ (nodes - SHARES @ nodes) ** 2)
+    return laws.mean()[order].reshape(blank.shape), deviations.reshape(blank.shape)

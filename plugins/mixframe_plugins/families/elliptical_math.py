@@ -111,6 +111,10 @@ class ScaledLaws:
 
         if self.dofs is None:
             return np.asarray(self.centres + self.scales * special.ndtri(q))
+        if np.any(far := np.less(q, 1e-100)):  # where stdtrit goes wrong, even in its sign
+            shares = np.maximum(special.betaincinv(self.dofs / 2, 0.5, np.where(far, 2 * q, 1)), 1e-307)
+            tail = self.centres - self.scales * np.sqrt(self.dofs * (1 - shares)) / np.sqrt(shares)
+            return np.where(far, tail, self.ppf(np.where(far, 0.5, q)))
         dofs, which = (self.dofs, slice(None)) if np.ndim(q) else np.unique(self.dofs, return_inverse=True)
         return np.asarray(self.centres + self.scales * special.stdtrit(dofs, q)[which])
 
