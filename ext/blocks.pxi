@@ -14,6 +14,7 @@ cdef extern from "vector.h" nogil:
     vec vexp_bounded(vec x)
     vec vlog(vec x)
     vec uniform(vec* state)
+    vec gather(const double* table, const Py_ssize_t* rows, Py_ssize_t stride, const Py_ssize_t* columns)
     double lane_sum(vec x)
 
 ctypedef Py_ssize_t index

@@ -20,7 +20,7 @@ cdef struct Sums:
 cdef class Components:
     cdef readonly index count, d
     cdef readonly bint diagonal, student
-    cdef index area, size, stride, sums_size
+    cdef index area, padded_area, size, stride, sums_size
     cdef Point point
     cdef double* whiteners
     cdef double* constants
@@ -38,6 +38,7 @@ cdef class Components:
         require(dofs is None or np.shape(dofs) == (self.count,), "degrees of freedom for each mean")
         require(noise is None or np.shape(noise) == (self.d,), "one noise variance for each column")
         self.area = self.d if self.diagonal else self.d * self.d
+        self.padded_area = self.d if self.diagonal else (self.d + 1) * (self.d + 1)
         self.size = self.count * (1 + self.d + self.area + self.student)
         self.stride = self.area + self.d + 2
         self.sums_size = 1 + self.count * (1 + self.stride)
@@ -113,16 +114,16 @@ cdef class Components:
         return True
 
     cdef void write_precision(self, index k, double* precision) noexcept nogil:
-        """The inverse of the scale matrix; of a diagonal one, the logarithms."""
+        """The inverse of the scale matrix, with a last row and column of zeros; of a diagonal one, the logarithms."""
         cdef index d = self.d, i, j
         cdef const double* whitener = self.whiteners + k * self.area
-        memset(precision, 0, self.area * sizeof(double))
+        memset(precision, 0, self.padded_area * sizeof(double))
         for i in range(d):
             if self.diagonal:
                 precision[i] = 2 * log(whitener[i])
             else:
                 for j in range(i + 1):
-                    add_scaled(precision + j * d, whitener[i * d + j], whitener + i * d, i + 1)
+                    add_scaled(precision + j * (d + 1), whitener[i * d + j], whitener + i * d, i + 1)
 
     def colour(self, const index[::1] labels not None, double[:, ::1] Z not None):
         """Turn standard rows, in place, into draws from the labelled components."""

@@ -59,25 +59,25 @@ cdef class Ellipses(Components):
         return 0
 
     cdef double* hole_terms(self, Workspace* room, index k) noexcept nogil:
-        return <double*> room.for_holes + k * (self.area + 2 * self.d + 2)
+        return <double*> room.for_holes + k * (self.padded_area + 2 * self.d + 2)
 
-    cdef int load(self, Workspace* room, const double[:, :] X, index first) except -1 nogil:
-        """Take in the block that starts at row `first`."""
+    cdef int load(self, Workspace* room, const double[:, :] X, index first, bint any_order=False) except -1 nogil:
+        """Take in the block that starts at row `first`. For `any_order`, `weight` and `total` must be loaded."""
         cdef index d = self.d, k, m, row
         cdef double* terms
         room.rows = min(<index> BLOCK, X.shape[0] - first)
         room.vectors = vectors_for(room.rows)
         load_rows(X, first, room.rows, room.x)
-        find_holes(room.x, room.vectors, d, &room.holes)
+        find_holes(room.x, room.rows, d, room.weight if any_order else NULL, room.total, &room.holes)
         if not room.holes.most:
             return 0
         if not room.for_holes:
-            room.for_holes = allocate(self.count * (self.area + 2 * d + 2) // LANES + 1)
+            room.for_holes = allocate(self.count * (self.padded_area + 2 * d + 2) // LANES + 1)
             for k in range(self.count):
                 self.write_precision(k, self.hole_terms(room, k))
         for m in range(room.known, room.holes.most + 1):
             for k in range(self.count):
-                terms = self.hole_terms(room, k) + self.area + 2 * m
+                terms = self.hole_terms(room, k) + self.padded_area + 2 * m
                 terms[0] = log_constant(self.dof(k), d - m) - log_constant(self.dof(k), d)
                 terms[1] = digamma_gap(self.dof(k) + d) - digamma_gap(self.dof(k) + d - m) if self.student else 0
             room.known = m + 1
@@ -111,7 +111,7 @@ cdef class Ellipses(Components):
             line, blur = room.table + k * VECTORS, self.blurs[k] if blurred else 0
             lowest = splat(LOWEST if self.constants[k] > -INFINITY else 2 * LOWEST)  # a weight of zero always loses
             if holed:
-                terms = self.hole_terms(room, k) + self.area
+                terms = self.hole_terms(room, k) + self.padded_area
                 for row in range(vectors * LANES):
                     lanes(room.level)[row] = terms[2 * room.holes.counts[row]]
                 for v in range(vectors):
@@ -145,7 +145,7 @@ cdef class Ellipses(Components):
                 room.precisions[k * VECTORS + v] = u = power * shrink / stretch
                 room.excesses[k * VECTORS + v] = u - 1 + log_stretch - log_ratio
         if room.precisions and room.holes.most:
-            terms = self.hole_terms(room, k) + self.area + 1
+            terms = self.hole_terms(room, k) + self.padded_area + 1
             for row in range(room.rows):
                 lanes(room.excesses)[k * BLOCK + row] += terms[2 * room.holes.counts[row]]
 
@@ -180,9 +180,7 @@ cdef class Ellipses(Components):
             else:
                 self.fill(room, k, v, skipped)
                 skipped = False
-                add_doubt(
-                    &room.holes, v, d, lanes(line + v), self.point.factors + k * self.area, self.diagonal, sums.second
-                )
+                add_doubt(&room.holes, v, d, line[v], self.point.factors + k * self.area, self.diagonal, sums.second)
         if self.student:
             count = splat(0)
             for v in range(vectors):
@@ -199,12 +197,13 @@ cdef class Ellipses(Components):
     cdef int add_sums(self, const double[:, :] X, const double* w, const double* others, double* flat) except -1 nogil:
         cdef Workspace room
         self.open(&room, True)
-        cdef index first = 0, k, v
+        cdef index first = 0, rows, k, v
         cdef vec score = splat(0)
         while first < X.shape[0]:
-            self.load(&room, X, first)
-            load_values(w + first if w else NULL, room.rows, 1, room.weight)
-            load_values(others + first if others else NULL, room.rows, -INFINITY, room.total)
+            rows = min(<index> BLOCK, X.shape[0] - first)
+            load_values(w + first if w else NULL, rows, 1, room.weight)
+            load_values(others + first if others else NULL, rows, -INFINITY, room.total)
+            self.load(&room, X, first, True)
             for v in range(room.vectors):
                 room.peak[v] = room.total[v]
             self.fill_table(&room, True)
@@ -274,10 +273,10 @@ cdef class Ellipses(Components):
                     self.fill(&room, 0, v, False)
                     for row in range(v * LANES, min(v * LANES + LANES, room.rows)):
                         for a in range(room.holes.counts[row]):
-                            j = room.holes.columns[row * self.d + a]
+                            j = room.holes.slots[(v * self.d + a) * LANES + row % LANES]
                             variances[first + row, j] = (
                                 self.point.factors[j] ** 2 if self.diagonal
-                                else lanes(room.holes.matrix + a * (room.holes.depths[v] + 1))[row % LANES]
+                                else -lanes(room.holes.matrix + a * (room.holes.depths[v] + 1))[row % LANES]
                             )
                 self.measure(&room, room.holes.filled if room.holes.most else room.x, 0)
                 store_rows(room.holes.filled if room.holes.most else room.x, centres[first:first + room.rows])

@@ -1,11 +1,12 @@
 # Missing cells. Under one component a row's holes are normal, with the inverse of their part of the precision matrix
-# as covariance. Each lane inverts that small matrix for its own row, so any mix of patterns is equally fast.
+# as covariance. Each lane inverts that small matrix for its own row, so any mix of patterns is about equally fast.
+# A precision matrix has a last row and column of zeros, where rows with fewer holes than their neighbours point.
 
 cdef struct Holes:
     index most  # the most holes in a row of this block
     index capacity  # the most that `matrix` has room for
     index* counts  # for each row
-    index* columns  # d places for each row
+    index* slots  # [(v * d + a) * LANES + lane]: the column of that row's a-th hole, or d
     index* depths  # for each vector, the most holes in its rows
     index* repeats  # for each vector, whether its rows have the holes of the vector before
     vec* filled  # the block, with each hole at its conditional mean
@@ -14,39 +15,73 @@ cdef struct Holes:
     vec log_determinant  # of the precision of the holes in the vector that was filled last
 
 
-cdef int find_holes(const vec* x, index vectors, index d, Holes* holes) except -1 nogil:
-    """List the block's NaNs. Memory is taken when the first one is found; release `filled` and `matrix`."""
+cdef bint has_holes(const vec* x, index vectors, index d) noexcept nogil:
     cdef vec probe[TILE]
-    cdef index i, j, row, count, v
-    cdef index* columns
+    cdef index i, j
     for j in range(TILE):
         probe[j] = splat(0)
     for i in range(vectors // TILE * d):
         for j in range(TILE):
             probe[j] += x[i * TILE + j] * 0
-    holes.most = 0
     for j in range(1, TILE):
         probe[0] += probe[j]
-    if not isnan(lane_sum(probe[0])):
+    return isnan(lane_sum(probe[0]))
+
+
+cdef void sort_by_holes(vec* x, index rows, index d, vec* weight, vec* other, Holes* holes) noexcept nogil:
+    """Reorder a block, and two values for each row, so that the rows of a vector have about as many holes."""
+    cdef index* places = holes.slots
+    cdef index row, j, place, total = 0
+    cdef vec* copy = holes.filled
+    memset(places, 0, (d + 1) * sizeof(index))
+    for row in range(rows):
+        holes.counts[row] = 0
+        for j in range(d):
+            holes.counts[row] += isnan(lanes(x + row // LANES * d + j)[row % LANES]) != 0
+        places[holes.counts[row]] += 1
+    for j in range(d + 1):
+        places[j], total = total, total + places[j]
+    memcpy(copy, x, vectors_for(rows) * d * sizeof(vec))
+    for row in range(rows):
+        place = places[holes.counts[row]]
+        places[holes.counts[row]], holes.counts[row] = place + 1, place
+        for j in range(d):
+            lanes(x + place // LANES * d + j)[place % LANES] = lanes(copy + row // LANES * d + j)[row % LANES]
+    for j in range(2):
+        memcpy(copy, other if j else weight, rows * sizeof(double))
+        for row in range(rows):
+            lanes(other if j else weight)[holes.counts[row]] = lanes(copy)[row]
+
+
+cdef int find_holes(vec* x, index rows, index d, vec* weight, vec* other, Holes* holes) except -1 nogil:
+    """List the block's NaNs. With a `weight` and an `other` value for each row, the rows may be reordered.
+
+    Memory is taken when the first NaN is found; release `filled` and `matrix`.
+    """
+    cdef index vectors = vectors_for(rows), j, lane, count, v
+    cdef index* slots
+    holes.most = 0
+    if not has_holes(x, vectors, d):
         return 0
     if not holes.filled:
-        holes.filled = allocate((VECTORS + 1) * d + VECTORS * (d + 3))
+        holes.filled = allocate((VECTORS + 1) * d + 1 + VECTORS * (d + 3))
         holes.slope = holes.filled + VECTORS * d
-        holes.counts = <index*> (holes.slope + d)
-        holes.depths, holes.repeats = holes.counts + BLOCK, holes.counts + BLOCK + VECTORS
-        holes.columns = holes.counts + 3 * BLOCK
+        holes.counts = <index*> (holes.slope + d + 1)
+        holes.depths, holes.repeats = holes.counts + BLOCK, holes.counts + 2 * BLOCK
+        holes.slots = holes.counts + 3 * BLOCK
+    if weight:
+        sort_by_holes(x, rows, d, weight, other, holes)
     for v in range(vectors):
-        holes.depths[v], holes.repeats[v] = 0, v > 0
-        for row in range(v * LANES, v * LANES + LANES):
-            count, columns = 0, holes.columns + row * d
+        slots, holes.depths[v] = holes.slots + v * d * LANES, 0
+        for lane in range(LANES):
+            count = 0
             for j in range(d):
-                columns[count] = j
-                count += isnan((<const double*> (x + v * d + j))[row % LANES]) != 0
-            holes.counts[row], holes.depths[v] = count, max(holes.depths[v], count)
-            if holes.repeats[v]:
-                holes.repeats[v] = count == holes.counts[row - LANES] and not memcmp(
-                    columns, columns - LANES * d, count * sizeof(index)
-                )
+                slots[count * LANES + lane] = j
+                count += isnan(lanes(x + v * d + j)[lane]) != 0
+            for j in range(count, d):
+                slots[j * LANES + lane] = d
+            holes.counts[v * LANES + lane], holes.depths[v] = count, max(holes.depths[v], count)
+        holes.repeats[v] = v > 0 and not memcmp(slots, slots - d * LANES, d * LANES * sizeof(index))
         holes.most = max(holes.most, holes.depths[v])
     if holes.most > holes.capacity:
         release(holes.matrix)
@@ -55,27 +90,22 @@ cdef int find_holes(const vec* x, index vectors, index d, Holes* holes) except -
     return 0
 
 
-cdef void invert_holes(Holes* holes, index v, index d, const double* precision) noexcept nogil:
-    """Leave the holes' covariance in the lower triangle of `matrix`, by Gauss-Jordan sweeps."""
-    cdef index m = holes.depths[v], a, b, p, lane
+cdef inline void invert_holes(Holes* holes, index v, index d, index m, const double* precision) noexcept nogil:
+    """Leave minus the holes' covariance in the lower triangle of `matrix`, by Gauss-Jordan sweeps."""
+    cdef index a, b, p
     cdef vec* matrix = holes.matrix
     cdef vec* column = matrix + m * m
-    cdef const index* columns
-    cdef vec pivot, share
+    cdef const index* slots = holes.slots + v * d * LANES
+    cdef vec pivot, share, log_determinant = splat(0)
     for a in range(m):
         for b in range(a + 1):
-            matrix[a * m + b] = splat(a == b)  # rows with fewer holes are padded with the identity
-    for lane in range(LANES):
-        columns = holes.columns + (v * LANES + lane) * d
-        for a in range(holes.counts[v * LANES + lane]):
-            for b in range(a + 1):
-                lanes(matrix + a * m + b)[lane] = precision[columns[a] * d + columns[b]]
-    holes.log_determinant = splat(0)
+            matrix[a * m + b] = gather(precision, slots + a * LANES, d + 1, slots + b * LANES)
+        matrix[a * m + a] = if_greater(matrix[a * m + a], splat(0), matrix[a * m + a], splat(1))
     for p in range(m):
         for a in range(m):
             column[a] = matrix[max(a, p) * m + min(a, p)]
         pivot = vmax(column[p], splat(1e-300))
-        holes.log_determinant += vlog(pivot)
+        log_determinant += vlog(pivot)
         pivot = 1 / pivot
         for a in range(m):
             share = column[a] * pivot
@@ -84,63 +114,83 @@ cdef void invert_holes(Holes* holes, index v, index d, const double* precision) 
         for a in range(m):
             matrix[max(a, p) * m + min(a, p)] = column[a] * pivot
         matrix[p * m + p] = -pivot
+    holes.log_determinant = log_determinant
+
+
+cdef inline void solve_holes(
+    Holes* holes, index v, index d, index m, const double* precision, bint fresh
+) noexcept nogil:
+    """Move the holes of vector v of `filled` from the mean to their conditional mean, down the `slope`."""
+    cdef index a, b, lane
+    cdef index each[LANES]
+    cdef const index* slots = holes.slots + v * d * LANES
+    cdef vec* pull = holes.matrix + m * (m + 1)
+    cdef vec shift
+    if fresh or not holes.repeats[v]:
+        invert_holes(holes, v, d, m, precision)
+    for lane in range(LANES):
+        each[lane] = lane
     for a in range(m):
-        for b in range(a + 1):
-            matrix[a * m + b] = -matrix[a * m + b]
+        pull[a] = gather(lanes(holes.slope), slots + a * LANES, LANES, each)
+    for a in range(m):
+        shift = splat(0)
+        for b in range(m):
+            shift += holes.matrix[max(a, b) * m + min(a, b)] * pull[b]
+        for lane in range(LANES):  # a spare slot adds zero to the next vector's first column
+            lanes(holes.filled + v * d + slots[a * LANES + lane])[lane] += lanes(&shift)[lane]
 
 
 cdef void fill_holes(
     Holes* holes, const vec* x, index v, index d, const double* mean, const double* precision, bint diagonal, bint fresh
 ) noexcept nogil:
     """Write vector v to `filled`. Unless `fresh`, the last call was for the vector before, and this component."""
-    cdef index m = holes.depths[v], i, j, a, b, lane
+    cdef index m = holes.depths[v], i, j, tile
     cdef vec* filled = holes.filled + v * d
-    cdef vec* pull = holes.matrix + m * m
-    cdef vec* shift = pull + m
-    cdef vec total, seen = splat(-INFINITY)  # only NaN fails to exceed it
+    cdef vec total[TILE]
+    cdef vec centred, seen = splat(-INFINITY)  # only NaN fails to exceed it
     x += v * d
-    if diagonal or not m:
-        holes.log_determinant = splat(0)
-        for j in range(d):
-            filled[j] = if_greater(x[j], seen, x[j], splat(mean[j]))
-            if m:
-                holes.log_determinant += if_greater(x[j], seen, splat(0), splat(precision[j]))
-        return
-    if fresh or not holes.repeats[v]:
-        invert_holes(holes, v, d, precision)
     for j in range(d):
-        filled[j] = if_greater(x[j], seen, x[j] - mean[j], splat(0))
-    for i in range(d):
-        total = splat(0)
+        filled[j] = if_greater(x[j], seen, x[j], splat(mean[j]))
+    if diagonal or not m:
+        centred = splat(0)
+        for j in range(d if m else 0):
+            centred += if_greater(x[j], seen, splat(0), splat(precision[j]))
+        holes.log_determinant = centred
+        return
+    for tile in range((d + TILE - 1) // TILE):
+        for i in range(TILE):
+            total[i] = splat(0)
         for j in range(d):
-            total += precision[i * d + j] * filled[j]
-        holes.slope[i] = total
-    for a in range(m):
-        pull[a] = shift[a] = splat(0)
-    for lane in range(LANES):
-        for a in range(holes.counts[v * LANES + lane]):
-            lanes(pull + a)[lane] = lanes(holes.slope + holes.columns[(v * LANES + lane) * d + a])[lane]
-    for a in range(m):
-        for b in range(m):
-            shift[a] += holes.matrix[max(a, b) * m + min(a, b)] * pull[b]
-    memcpy(filled, x, d * sizeof(vec))
-    for lane in range(LANES):
-        for a in range(holes.counts[v * LANES + lane]):
-            j = holes.columns[(v * LANES + lane) * d + a]
-            lanes(filled + j)[lane] = mean[j] - lanes(shift + a)[lane]
+            centred = filled[j] - mean[j]
+            for i in range(TILE):  # a tile past the edge reads the next row, and is not kept
+                total[i] += precision[j * (d + 1) + tile * TILE + i] * centred
+        for i in range(TILE):
+            holes.slope[min(tile * TILE + i, d)] = total[i]
+    holes.slope[d] = splat(0)
+    # Literal sizes let the compiler unroll the sweeps.
+    if m == 1:
+        solve_holes(holes, v, d, 1, precision, fresh)
+    elif m == 2:
+        solve_holes(holes, v, d, 2, precision, fresh)
+    elif m == 3:
+        solve_holes(holes, v, d, 3, precision, fresh)
+    else:
+        solve_holes(holes, v, d, m, precision, fresh)
 
 
 cdef void add_doubt(
-    Holes* holes, index v, index d, const double* r, const double* factor, bint diagonal, double* second
+    Holes* holes, index v, index d, vec r, const double* factor, bint diagonal, double* second
 ) noexcept nogil:
     """Add the covariance of the holes in the vector just filled, its rows weighted by r, to the second moments."""
-    cdef index m = holes.depths[v], a, b, lane
-    cdef const index* columns
-    for lane in range(LANES):
-        columns = holes.columns + (v * LANES + lane) * d
-        for a in range(holes.counts[v * LANES + lane] if r[lane] != 0 else 0):
-            if diagonal:
-                second[columns[a]] += r[lane] * factor[columns[a]] * factor[columns[a]]
-            else:
-                for b in range(a + 1):
-                    second[columns[a] * d + columns[b]] += r[lane] * lanes(holes.matrix + a * m + b)[lane]
+    cdef index m = holes.depths[v], a, b, lane, row, column
+    cdef const index* slots = holes.slots + v * d * LANES
+    cdef vec term
+    for a in range(m):
+        for b in range(a if diagonal else 0, a + 1):
+            term = r if diagonal else r * holes.matrix[a * m + b]
+            for lane in range(LANES):
+                row, column = slots[a * LANES + lane], slots[b * LANES + lane]
+                if row < d and diagonal:
+                    second[row] += lanes(&term)[lane] * factor[row] * factor[row]
+                elif row < d:
+                    second[row * d + column] -= lanes(&term)[lane]

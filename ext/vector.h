@@ -90,6 +90,21 @@ PRIMITIVE double lane_sum(vec x) {
 #endif
 }
 
+/* table[rows[lane] * stride + columns[lane]] in each lane. */
+PRIMITIVE vec gather(const double *table, const Py_ssize_t *rows, Py_ssize_t stride, const Py_ssize_t *columns) {
+#define AT(lane) table[rows[lane] * stride + columns[lane]]
+#if LANES == 8
+    return (vec){AT(0), AT(1), AT(2), AT(3), AT(4), AT(5), AT(6), AT(7)};
+#elif LANES == 4
+    return (vec){AT(0), AT(1), AT(2), AT(3)};
+#elif LANES == 2
+    return (vec){AT(0), AT(1)};
+#else
+    return AT(0);
+#endif
+#undef AT
+}
+
 #define LN2 0.6931471805599453
 /* Adding this rounds to a whole number and leaves it, biased as an exponent, in the low bits. */
 #define ROUNDER (0x1.8p52 + 1023)
