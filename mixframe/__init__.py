@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from mixframe import plots as plots
     from mixframe.api import Block as Block
     from mixframe.api import Conditional as Conditional
     from mixframe.api import Model as Model
@@ -49,6 +50,8 @@ __all__ = sorted(_HOME_OF)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return importlib.import_module("mixframe.plots")
     if name not in _HOME_OF:
         raise AttributeError(f"module 'mixframe' has no attribute {name!r}")
     globals()[name] = value = getattr(importlib.import_module(_HOME_OF[name]), name)
@@ -56,4 +59,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "plots", "__version__"]

@@ -1,0 +1,166 @@
+"""What the pictures draw, read back from their axes."""
+
+import io
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from matplotlib.contour import ContourSet
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import mixframe as mf
+
+pyplot.switch_backend("agg")
+TWO = mf.Model.build(
+    "gaussian", [0.3, 0.7], means=[[0, 5, 1], [6, 0, 1]], covariances=[np.eye(3), 4 * np.eye(3)], columns="abc"
+)
+
+
+@pytest.fixture(autouse=True)
+def closed():
+    yield
+    pyplot.close("all")
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def outlines(ax):
+    """For each contour from the outermost in, its closed loops."""
+    [lines] = [child for child in ax.collections if isinstance(child, ContourSet) and not child.filled]
+    return lines.allsegs
+
+
+def share_inside(loops, X):
+    from matplotlib.path import Path
+
+    return np.mean(sum(Path(loop).contains_points(X) for loop in loops) % 2)
+
+
+def test_the_curves_are_the_marginal_and_its_weighted_components():
+    ax = mf.plots.density(TWO, column="a")
+    x = ax.lines[0].get_xdata()
+    parts = [0.3 * stats.norm.pdf(x), 0.7 * stats.norm(6, 2).pdf(x)]
+    assert_allclose([line.get_ydata() for line in ax.lines], [sum(parts), *parts], atol=1e-12)
+    assert (ax.get_xlabel(), legend(ax)) == ("a", ["model", "component 0 (30%)", "component 1 (70%)"])
+
+
+def test_many_components_are_summed_by_hill():
+    means = np.r_[np.linspace(-0.5, 0.5, 50), np.linspace(9.5, 10.5, 150)][:, None]
+    ax = mf.plots.density(
+        mf.Model.build("gaussian", np.full(200, 0.005), means=means, covariances=np.ones((200, 1, 1)))
+    )
+    assert legend(ax) == ["model", "50 components (25%)", "150 components (75%)"]
+    assert np.trapezoid(*ax.lines[1].get_data()[::-1]) == pytest.approx(0.25, abs=0.005)
+
+
+def test_a_long_tail_is_cut_off_and_counted_without_inflating_the_histogram():
+    x = np.random.default_rng(0).standard_cauchy(2000)
+    ax = mf.plots.density(mf.Mixture(mf.StudentT(dof=1), 1).fit(x[:, None]), np.r_[x, np.nan])
+    (low, high), (heights, edges, _) = ax.get_xlim(), ax.patches[0].get_data()
+    beyond = np.sum((x < low) | (x > high))
+    assert 10 < high < 50
+    assert legend(ax)[0] == f"2,000 rows ({beyond} off the plot)"
+    assert heights @ np.diff(edges) == pytest.approx(1 - beyond / 2000)
+
+
+def test_a_small_far_cluster_stays_in_view():
+    model = mf.Model.build("gaussian", [0.99, 0.01], means=[[0], [100]], covariances=np.ones((2, 1, 1)))
+    assert mf.plots.density(model).get_xlim()[1] > 101
+
+
+def test_rounded_values_give_an_even_histogram():
+    x = np.tile(np.arange(60.0), 10)
+    heights = mf.plots.density(mf.Mixture("uniform", 1).fit(x[:, None]), x).patches[0].get_data().values
+    assert_allclose(heights[1:-1], 1 / 60)
+
+
+def test_a_density_that_soars_at_a_bound_does_not_flatten_the_rest():
+    x = np.random.default_rng(0).gamma(0.5, size=(500, 1))
+    ax = mf.plots.density(mf.Mixture(n_components=2, bounds=(0, None), random_state=0).fit(x), x)
+    heights, edges, _ = ax.patches[0].get_data()
+    assert edges[0] == 0
+    assert ax.get_ylim()[1] < 3 * heights.max()
+    assert not ax.lines[0].get_ydata()[ax.lines[0].get_xdata() < 0].any()
+
+
+def test_a_gaussians_contours_are_its_chi_squared_circles():
+    model = mf.Model.build("gaussian", [1], means=[[0, 0]], covariances=[np.eye(2)])
+    ax = mf.plots.contours(model, masses=[0.999, 0.5])
+    for [loop], mass in zip(outlines(ax), [0.999, 0.5], strict=True):
+        assert_allclose(np.hypot(*loop.T), stats.chi(2).ppf(mass), rtol=0.02)
+        assert_array_equal(loop[0], loop[-1])
+    assert legend(ax) == ["50% of the mass", "99.9% of the mass"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"family": "student"},
+        {"family": mf.Warped(), "bounds": (0, None)},
+        {"family": [("gaussian", 1), ("uniform", 1)]},
+        {"family": "neural", "max_iter": 2},
+    ],
+    ids=["student", "bounded", "mixed", "neural"],
+)
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
+def test_contours_enclose_their_masses_in_every_family(settings):
+    X = np.random.default_rng(0).gamma([2, 4, 9], size=(200, 3)) * [1, 10, 100]
+    model = mf.Mixture(n_components=2, random_state=0, **settings).fit(X).model_
+    ax, fresh = mf.plots.contours(model, X, [2, 0], masses=[0.5, 0.9]), model.sample(5000, rng=1)[:, [2, 0]]
+    assert_allclose([share_inside(loops, fresh) for loops in outlines(ax)], [0.9, 0.5], atol=0.025)
+    curve = mf.plots.density(model, X, 1).lines[0]
+    assert np.trapezoid(*curve.get_data()[::-1]) == pytest.approx(1, abs=0.02)
+
+
+def test_a_plateau_is_labelled_with_the_mass_that_it_really_holds():
+    X = np.random.default_rng(0).random((50, 2))
+    assert legend(mf.plots.contours(mf.Mixture("uniform", 1).fit(X))) == ["100% of the mass"]
+
+
+def test_a_corner_plot_takes_columns_by_name_from_a_table_with_text_and_holes():
+    table = pd.DataFrame({"kind": list("xyz"), "c": [1, 2, np.nan], "a": [3, 4, 5]})
+    axes = mf.plots.corner(TWO, table, ["a", "c"])
+    assert (axes[1, 0].get_xlabel(), axes[1, 0].get_ylabel(), axes[1, 1].get_xlabel()) == ("a", "c", "c")
+    assert_array_equal(axes[1, 0].collections[-1].get_offsets(), [[3, 1], [4, 2]])
+    assert not axes[0, 1].get_visible()
+
+
+def test_names_are_not_read_as_mathematics():
+    model = replace(TWO, columns=(r"$\nonsense{$", "$a^^b$", "c"))
+    for ax in (mf.plots.corner(model, columns=[0, 1])[0, 0], mf.plots.history([1, 2], label="$a^^b$")):
+        ax.figure.savefig(io.BytesIO(), format="svg")
+
+
+def test_history_draws_each_iteration_on_the_given_axes():
+    fit, ax = mf.Mixture(n_components=3, random_state=0).fit(TWO.sample(200, rng=0)), pyplot.subplots()[1]
+    assert mf.plots.history(fit, ax=ax) is ax
+    assert_array_equal(ax.lines[0].get_xydata(), list(enumerate(fit.history_, 1)))
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda: mf.plots.density(TWO), r"Choose 1 of the model's columns \(a, b, c\)"),
+        (lambda: mf.plots.density(TWO, column="z"), "'z'"),
+        (lambda: mf.plots.density(TWO, column=0, limits=(1, 0)), "limits"),
+        (lambda: mf.plots.contours(TWO, columns=[0, 1], masses=[95]), "between 0 and 1"),
+        (lambda: mf.plots.corner(mf.Density()), "no fit"),
+        (lambda: mf.plots.history(TWO), "has none"),
+    ],
+)
+def test_a_bad_request_is_refused_before_a_figure_opens(draw, message):
+    with pytest.raises(ValueError, match=message):
+        draw()
+    assert not pyplot.get_fignums()
+
+
+def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match=r"mixframe\[plot\]"):
+        mf.plots.density(TWO, column=0)
