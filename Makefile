@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 .PHONY: demo test lint benchmark sanitize clean
 
 demo: .venv/built
-	$(BIN)/mixframe fit examples/data/penguins.csv -k 3 --exclude year -o build/penguins.npz
+	$(BIN)/mixframe fit examples/data/penguins.csv --exclude year -o build/penguins.npz
 
 test: .venv/extra-test
 	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile

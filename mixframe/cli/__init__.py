@@ -12,10 +12,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import mixframe as mf
-from mixframe.cli import fit, info
+from mixframe.cli import fit, impute, info, plot, plugins, sample, score, show
 from mixframe.cli.messages import say
 
-COMMANDS = {"fit": fit, "info": info}
+COMMANDS = {
+    module.__name__.rpartition(".")[2]: module for module in (fit, score, sample, impute, plot, show, plugins, info)
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if str(error) == "Query interrupted":  # How DuckDB reports Ctrl-C.
             return 130
         raise
-    except (ValueError, OSError, MemoryError) as error:
+    except (ValueError, OSError, MemoryError, ImportError) as error:
         say(f"mixframe: error: {_describe(error)}")
         return 1
     return 0

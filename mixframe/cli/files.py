@@ -10,6 +10,7 @@ import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import duckdb
 
@@ -19,29 +20,44 @@ from mixframe.cli.options import Dialect
 # Left to itself, DuckDB would pass over lines that it takes for titles or comments.
 _AS_WRITTEN = """header = false, skip = $skip, comment = '', quote = '"', escape = '"'"""
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+_UNSPLIT = "cannot split the table into cells; look for an unclosed quote, or give --separator"
 
 
-def load(source: str, dialect: Dialect) -> tuple[duckdb.DuckDBPyConnection, list[str]]:
-    """Read a file, or ``-``. Return a database with its rows in ``cells``, and its header, where names may be empty."""
+class Loaded(NamedTuple):
+    """A database with the rows in `cells`; the header, where names may be empty; and a text file's separator."""
+
+    database: duckdb.DuckDBPyConnection
+    header: list[str]
+    separator: str | None
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """A database in memory that downloads nothing, prints nothing and leaves no files."""
     database = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
     database.execute("set enable_progress_bar = false; set temp_directory = ''")
-    piped = source == "-"
+    return database
+
+
+def load(source: str, dialect: Dialect) -> Loaded:
+    """Read a file, or ``-``."""
+    database, separator, piped = connect(), None, source == "-"
     with open(sys.stdin.fileno() if piped else source, "rb", closefd=not piped) as file, TemporaryDirectory() as folder:
         copy = Path(folder, "table")
         try:
             if file.peek().startswith(b"PAR1"):
                 _load_parquet(database, file, copy)
             else:
-                _load_text(database, file, copy, dialect)
-                if dialect.header is not False:
-                    return database, _take_header(database, dialect)
+                separator = _load_text(database, file, copy, dialect)
         except UnicodeError:
             raise ValueError(
                 "cannot decode the table; give its --encoding (such as cp1252 or utf-16), or save it as UTF-8 CSV"
             ) from None
         except duckdb.Error as error:
-            raise ValueError(_explain(str(error).replace(str(copy), source))) from None
-    return database, database.table("cells").columns
+            reason = str(error).replace(str(copy), source).splitlines()[0]
+            raise ValueError(_UNSPLIT if "sniffing" in reason else f"cannot read the table: {reason}") from None
+    if separator and dialect.header is not False:
+        return Loaded(database, _take_header(database, dialect), separator)
+    return Loaded(database, database.table("cells").columns, separator)
 
 
 def _load_parquet(database: duckdb.DuckDBPyConnection, file: io.BufferedReader, copy: Path) -> None:
@@ -50,34 +66,54 @@ def _load_parquet(database: duckdb.DuckDBPyConnection, file: io.BufferedReader, 
     database.execute("create table cells as from read_parquet(?, hive_partitioning = false)", [str(copy)])
 
 
-def _load_text(database: duckdb.DuckDBPyConnection, file: io.BufferedReader, copy: Path, dialect: Dialect) -> None:
-    with io.TextIOWrapper(file, dialect.encoding) as lines, copy.open("w", encoding="utf-8") as target:
-        # DuckDB refuses mixed line ends and lines of spaces.
-        target.writelines("\n" if line.isspace() else line for line in lines)
+def _load_text(database: duckdb.DuckDBPyConnection, file: io.BufferedReader, copy: Path, dialect: Dialect) -> str:
+    """Returns the separator."""
+    with io.TextIOWrapper(file, dialect.encoding) as text, copy.open("w", encoding="utf-8", newline="") as target:
+        shutil.copyfileobj(text, target)  # DuckDB takes only UTF-8, with one kind of line end.
 
     given: dict[str, object] = {"path": str(copy), "skip": dialect.skip}
     if dialect.separator:
         given["separator"] = dialect.separator
     [(separator, width)] = database.execute(
         f"""select Delimiter, len(Columns) from sniff_csv($path, {_AS_WRITTEN}, all_varchar = true,
-        ignore_errors = true {", delim = $separator" if dialect.separator else ""})""",
+        ignore_errors = true, sample_size = 2048 {", delim = $separator" if dialect.separator else ""})""",
         given,
     ).fetchall()
     if separator == dialect.decimal and not dialect.separator:
         raise ValueError("commas may separate cells or decimals here; give --separator (';' for a single column)")
     database.execute(
-        f"""create table cells as
-        from read_csv($path, {_AS_WRITTEN}, auto_detect = false, delim = $separator, columns = $columns)""",
+        f"""create table cells as from read_csv($path, {_AS_WRITTEN}, auto_detect = false, delim = $separator,
+        columns = $columns, store_rejects = true)""",
         given | {"separator": separator, "columns": {f"column{i + 1}": "varchar" for i in range(width)}},
     )
+    _check_rejects(database, width)
+    return str(separator)
+
+
+def _check_rejects(database: duckdb.DuckDBPyConnection, width: int) -> None:
+    """Of the lines that DuckDB could not split, only blank ones may be passed over."""
+    reject = database.execute(
+        r"""select line, error_type, error_message from reject_errors
+        where not regexp_full_match(csv_line, '\s*') order by line limit 1"""
+    ).fetchone()
+    if reject is None:
+        return
+    line, kind, message = reject
+    if kind in ("MISSING COLUMNS", "TOO MANY COLUMNS"):
+        raise ValueError(
+            f"line {line} has {'fewer' if kind == 'MISSING COLUMNS' else 'more'} than the {count(width, 'cell')} "
+            "expected; correct it, or give --skip N if N lines stand above the header, or --separator and --decimal"
+        )
+    raise ValueError(f"line {line}: {_UNSPLIT if kind == 'UNQUOTED VALUE' else message}")
 
 
 def _take_header(database: duckdb.DuckDBPyConnection, dialect: Dialect) -> list[str]:
-    header = database.execute("select rowid, * from cells where concat(*columns(*)) != '' limit 1").fetchone()
+    header = database.execute("select rowid, * from cells where trim(concat(*columns(*))) != '' limit 1").fetchone()
     if header is None:
         raise ValueError("the table has no rows")
     position, *names = header
-    names = [(name or "").strip() for name in names]
+    # Undo the apostrophe with which `output` keeps a name from being a formula.
+    names = [re.sub(r"^'(?=[-+=@])", "", (name or "").strip()) for name in names]
     if dialect.header is None and (number := next(filter(_NUMBER.fullmatch, names), None)):
         raise ValueError(
             f"the first line holds the number {number}; give --no-header if it is data, "
@@ -85,16 +121,3 @@ def _take_header(database: duckdb.DuckDBPyConnection, dialect: Dialect) -> list[
         )
     database.execute("delete from cells where rowid <= ?", [position])
     return names
-
-
-def _explain(error: str) -> str:
-    """Shorten DuckDB's report, whose remedies are options that this command lacks."""
-    if ragged := re.search(r"Line: (\d+).*Expected Number of Columns: (\d+) Found: (\d+)", error, re.DOTALL):
-        line, expected, found = map(int, ragged.groups())
-        return (
-            f"line {line} has {'more' if found > expected else 'fewer'} than the {count(expected, 'cell')} expected; "
-            "correct it, or give --skip N if N lines stand above the header, or --separator and --decimal"
-        )
-    if "sniffing" in error or "unterminated quote" in error:
-        return "cannot split the table into cells; look for an unclosed quote, or give --separator"
-    return f"cannot read the table: {error.splitlines()[0]}"

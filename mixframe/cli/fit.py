@@ -1,42 +1,174 @@
-"""Fit a Gaussian mixture to a table, print its components and save it."""
+"""Fit a density to a table, print what was chosen and save it."""
 
 import argparse
+import math
+import os
+import re
+from typing import TYPE_CHECKING, Any
 
 import mixframe as mf
-from mixframe.cli.messages import count, say
-from mixframe.cli.options import Dialect, add_table_arguments, at_least
-from mixframe.cli.output import check_output
+from mixframe.cli import plot, show
+from mixframe.cli.messages import count, print_json, say
+from mixframe.cli.options import add_json_argument, add_seed_argument, add_table_arguments, at_least, check_output
+
+if TYPE_CHECKING:
+    from mixframe.cli.table import Columns
+
+_SETTINGS = ("n_components", "complexity", "max_components", "n_init", "max_iter", "tol")
+_MIXTURE_ONLY = ("family", "optimizer", "regularizer", "integrator", "warp", "history", *_SETTINGS)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-k", "--components", type=at_least(1), required=True, metavar="K", help="the number of components")
-    add("-o", "--output", required=True, metavar="MODEL.npz", help="where to save the model")
-    add("--covariance", choices=["full", "tied", "diag", "spherical"], default="full", help="(default: full)")
-    add("--seed", type=at_least(0), default=0, help="the same seed gives the same model (default: 0)")
+    add("-o", "--output", metavar="MODEL.npz", help="where to save the model")
+    text = "there is no mass outside them; leave a side empty if it is open, as in depth=0:"
+    add("--bounds", nargs="+", action="extend", type=_bound, default=[], metavar="NAME=LOW:HIGH", help=text)
+    add("--time-budget", type=float, metavar="SECONDS", help="roughly the longest that the default fit may take")
+    add_seed_argument(parser)
+    add_json_argument(parser)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--columns", nargs="+", action="extend", metavar="NAME", help="fit these (default: all columns of numbers)")
     add("--exclude", nargs="+", action="extend", metavar="NAME", default=[], help="leave these columns out")
+
+    add = parser.add_argument_group(
+        "one mixture",
+        "The default is an average of many mixtures. Any of these options fits a single one instead. "
+        "A PLUGIN is NAME or 'NAME(OPTION=VALUE, ...)'; `mixframe plugins` lists them.",
+    ).add_argument
+    add("-k", "--components", dest="n_components", type=_size, metavar="K", help="a number, or auto (the default)")
+    add("--family", action="append", metavar="PLUGIN[:K]", help="repeat it to mix families (default: gaussian)")
+    add("--optimizer", metavar="PLUGIN", help="(default: auto)")
+    add("--regularizer", action="append", metavar="PLUGIN", help="may be repeated (default: likelihood)")
+    add("--integrator", metavar="PLUGIN", help="(default: auto)")
+    add("--warp", action="store_const", const=True, help="first bend the columns to be more nearly normal")
+    add("--complexity", type=_cost, metavar="COST", help="what a search charges a parameter: bic, aic or nats")
+    add("--max-components", type=at_least(1), metavar="K", help="the most that a search may choose")
+    add("--n-init", type=at_least(1), metavar="N", help="the number of restarts")
+    add("--max-iter", type=at_least(1), metavar="N", help="the most iterations in each")
+    add("--tol", type=float, help="stop once an iteration gains less than this a row")
+    add("--history", metavar="PICTURE", help="plot the objective at each iteration")
     add_table_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from mixframe.cli.table import Table, complete_rows
+    if args.output is not None:
+        check_output(args.output, args.table)
+    if args.history is not None:
+        plot.check_picture(args.history, args.table)
+        if args.output and os.path.realpath(args.output) == os.path.realpath(args.history):
+            raise ValueError("-o and --history name the same file")
+    single = any(getattr(args, name) is not None for name in _MIXTURE_ONLY)
+    settings = {"bounds": dict(args.bounds) or None, "random_state": args.seed}
+    estimator = _mixture(args, settings) if single else mf.Density(time_budget=args.time_budget, **settings)
+    columns = _columns(args)
+    _check_bounds(dict(args.bounds), columns)
+    estimator.fit(columns)
+    if args.output:
+        estimator.model_.save(args.output)
+    if args.history:
+        plot.save(mf.plots.history(estimator), args.history)
+    _report(estimator, columns, args)
 
-    check_output(args.output, args.table)
-    table = Table(args.table, Dialect.from_arguments(args))
-    columns = complete_rows(table.named_columns(args.columns) if args.columns else table.numeric_columns(args.exclude))
-    del table  # The cells as text are several times the size of the numbers.
 
-    family = mf.Gaussian(covariance=args.covariance)
-    estimator = mf.Mixture(family, n_components=args.components, random_state=args.seed).fit(columns)
-    estimator.model_.save(args.output)
+def _mixture(args: argparse.Namespace, settings: dict[str, Any]) -> "mf.Mixture":
+    from mixframe.cli.specs import plugin
 
-    rows = len(next(iter(columns.values())))
-    ending = "converged" if estimator.converged_ else "stopped, unconverged,"
-    say(
-        f"Fitted {count(rows, 'row')} of {count(len(columns), 'column')}: {ending} after "
-        f"{count(estimator.n_iter_, 'iteration')}, with mean log-density {estimator.score(columns):.4f}."
-    )
-    say(f"Saved {args.output}.")
-    print(estimator.model_.summary())
+    if args.time_budget is not None:
+        raise ValueError("--time-budget is for the default fit; limit a single mixture with --max-iter")
+    settings = settings | {name: getattr(args, name) for name in _SETTINGS if getattr(args, name) is not None}
+    for kind in ("optimizer", "integrator"):
+        if getattr(args, kind) not in (None, "auto"):
+            settings[kind] = plugin(kind, getattr(args, kind))
+    if args.regularizer:
+        settings["regularizer"] = [plugin("regularizer", text) for text in args.regularizer]
+    parts = [(plugin("family", text), size) for text, size in map(_part, args.family or ["gaussian"])]
+    family = parts[0][0] if len(parts) == 1 and parts[0][1] == "auto" else parts
+    if family is parts and args.n_components is not None:
+        raise ValueError("give either -k or a count after each family, as in --family gaussian:3 --family uniform:1")
+    return mf.Mixture(mf.Warped(family) if args.warp else family, **settings)
+
+
+def _columns(args: argparse.Namespace) -> "Columns":
+    """The numbers to fit, with a word on all that is left out."""
+    import numpy as np
+
+    from mixframe.cli.table import Table, list_holes, list_rows
+
+    table = Table.from_arguments(args)
+    columns = table.named_columns(args.columns) if args.columns else table.numeric_columns(args.exclude)
+    holes = {name: np.isnan(values) for name, values in columns.items()}
+    for name in (name for name in holes if holes[name].all()):
+        raise ValueError(f"cannot use column {name!r}: it is empty")
+    if args.columns and (others := [name for name in table.names if name not in columns]):
+        say(f"Left out {count(len(others), 'column')} not asked for: {', '.join(map(repr, others))}.")
+    if any(hole.any() for hole in holes.values()):
+        say(f"Found {list_holes(columns)}.")
+    if (empty := np.logical_and.reduce(list(holes.values()))).any():
+        say(f"Nothing to learn from {list_rows(empty)} with every fitted cell missing.")
+    return columns
+
+
+def _check_bounds(bounds: dict[str, tuple[float, float]], columns: "Columns") -> None:
+    """The library checks this too, but it counts rows from 0."""
+    for name, (low, high) in bounds.items():
+        if name not in columns:
+            raise ValueError(f"--bounds names {name!r}, but the fitted columns are {' '.join(map(repr, columns))}")
+        for row in ((columns[name] < low) | (columns[name] > high)).nonzero()[0]:
+            value = columns[name][row]
+            raise ValueError(f"row {row + 1}, column {name!r}: {value} is outside the bounds {low:g} to {high:g}")
+
+
+def _report(estimator: "mf.Density | mf.Mixture", columns: "Columns", args: argparse.Namespace) -> None:
+    from mixframe.cli.table import as_matrix, has_numbers
+
+    X = as_matrix(columns)
+    X = X[has_numbers(X)]
+    facts: dict[str, Any] = {"rows": len(X)}
+    fitted = f"Fitted {count(len(X), 'row')} of {count(len(columns), 'column')}"
+    if isinstance(estimator, mf.Density):
+        facts["held_out_score"] = estimator.held_out_score_
+        facts["members"] = [member._asdict() for member in estimator.members_]
+        say(f"{fitted} with an average of mixtures. For sub-populations, give -k auto.")
+    else:
+        facts |= {"converged": estimator.converged_, "iterations": estimator.n_iter_, "score": estimator.score(X)}
+        ending = "converged" if estimator.converged_ else "stopped, unconverged,"
+        steps = count(estimator.n_iter_, "iteration")
+        say(f"{fitted}: {ending} after {steps}, with mean log-density {facts['score']:.4f}.")
+    say(f"Saved {args.output}." if args.output else "Not saved; give -o MODEL.npz to keep it.")
+    if args.json:
+        print_json(facts | show.facts(estimator.model_))
+    else:
+        print(estimator.summary() if isinstance(estimator, mf.Density) else estimator.model_.summary())
+
+
+def _size(text: str) -> int | str:
+    if text != "auto" and not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError(f"expected auto or a whole number of at least 1, got {text!r}")
+    return text if text == "auto" else int(text)
+
+
+def _part(text: str) -> tuple[str, int | str]:
+    """``gaussian:3`` as a plugin's text and its count."""
+    if found := re.fullmatch(r"(.*):(\d+)|(.*):auto", text):
+        return (found[1], int(found[2])) if found[2] else (found[3], "auto")
+    return text, "auto"
+
+
+def _cost(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _bound(text: str) -> tuple[str, tuple[float, float]]:
+    name, _, limits = text.rpartition("=")
+    try:
+        low, high = (
+            float(side) if side else end for side, end in zip(limits.split(":"), (-math.inf, math.inf), strict=True)
+        )
+    except ValueError:
+        low = high = math.nan
+    if not (name and low < high):
+        raise argparse.ArgumentTypeError(f"expected NAME=LOW:HIGH with LOW below HIGH, as in depth=0:, got {text!r}")
+    return name, (low, high)

@@ -3,12 +3,16 @@
 import argparse
 
 import mixframe as mf
+from mixframe.cli.messages import print_json
+from mixframe.cli.options import add_json_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has none."""
+    add_json_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    for name, value in mf.info().items():
-        print(f"{name}: {value}")
+    if args.json:
+        print_json(mf.info())
+    else:
+        print(*(f"{name}: {value}" for name, value in mf.info().items()), sep="\n")

@@ -1,9 +1,14 @@
 """Options that commands share."""
 
 import argparse
+import os
+import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
+
+FORMATS = ("csv", "tsv", "parquet", "json", "jsonl")
 
 
 @dataclass(frozen=True)
@@ -23,9 +28,75 @@ class Dialect:
         return cls(**{name: value for name, value in given.items() if value is not None})
 
 
-def add_table_arguments(parser: argparse.ArgumentParser) -> None:
+@dataclass(frozen=True)
+class Destination:
+    """Where a table goes. The format is one of `FORMATS`, or empty for text with the input's separator."""
+
+    path: str = "-"
+    format: str = ""
+    verbatim: bool = False
+
+    @classmethod
+    def from_arguments(cls, args: argparse.Namespace, *inputs: str) -> Self:
+        ending = os.path.splitext(args.output)[1][1:].lower()
+        if not args.format and ending not in (*FORMATS, "", "txt"):
+            raise ValueError(f"cannot write a .{ending} file; end its name in .{', .'.join(FORMATS)}, or give --format")
+        kind = args.format or (ending if ending in FORMATS else "")
+        if args.output != "-":
+            check_output(args.output, *inputs)
+        elif kind == "parquet" and sys.stdout.isatty():
+            raise ValueError("Parquet is not for a terminal; give -o FILE, or a pipe")
+        return cls(args.output, kind, args.verbatim)
+
+
+def check_output(output: str, *inputs: str | None) -> None:
+    """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
+    if output in ("", "-") or (os.path.exists(output) and not os.path.isfile(output)):
+        raise ValueError(f"cannot write {output!r}: give the name of a file")
+    if os.path.exists(output):
+        for source in filter(None, inputs):
+            if os.path.samestat(os.stat(output), os.stat(sys.stdin.fileno() if source == "-" else source)):
+                raise ValueError(f"cannot write {output!r}: it is the input; give another name")
+        if not os.access(output, os.W_OK):
+            raise ValueError(f"cannot write {output!r}: it is read-only")
+    folder = os.path.dirname(output) or "."
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise ValueError(f"cannot write {output!r}: {folder}: {error.strerror}") from None
+
+
+def add_model_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file that `mixframe fit` or Model.save wrote")
+
+
+def add_matching_argument(parser: argparse.ArgumentParser) -> None:
+    text = "the table's names for the model's columns, in the model's order (default: the model's own)"
+    parser.add_argument("--columns", nargs="+", action="extend", metavar="NAME", help=text)
+
+
+def add_seed_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=at_least(0), default=0, help="the same seed gives the same result (default: 0)")
+
+
+def add_json_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_destination_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add an option for each field of `Destination`."""
+    group = parser.add_argument_group("the table to write")
+    group.add_argument("-o", "--output", default="-", metavar="FILE", help="(default: standard output)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--format", choices=FORMATS, help="(default: by the file's ending, or else text like the input)")
+    add("--json", dest="format", action="store_const", const="json", help="short for --format json")
+    group.add_argument("--verbatim", action="store_true", help="put no ' before text that a spreadsheet would run")
+
+
+def add_table_arguments(parser: argparse.ArgumentParser, optional: bool = False) -> None:
     """Add the table to read, and an option for each field of `Dialect`."""
-    parser.add_argument("table", metavar="TABLE", help="a CSV, TSV or Parquet file, or - for standard input")
+    text = "a CSV, TSV or Parquet file, or - for standard input"
+    parser.add_argument("table", nargs="?" if optional else None, metavar="TABLE", help=text)
     add = parser.add_argument_group("how the table was written").add_argument
     add("--separator", metavar="CHAR", help=r"what stands between cells, \t for a tab (default: detected)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or , (default: .)")

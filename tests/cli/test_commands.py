@@ -1,52 +1,18 @@
-"""The commands, from their arguments to their output, files and exit status."""
+"""What all commands share: errors, outputs, pipes and imports. And the commands that only describe."""
 
+import json
 import os
 import subprocess
 import sys
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 
-import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose
 
 import mixframe as mf
 from mixframe.cli import main
-
-PENGUINS = Path(__file__).parents[2] / "examples/data/penguins.csv"
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("t.csv").write_text("x,y\n1,2\n2,1\n3,5\n4,3\n")
-
-
-@pytest.fixture
-def refusal(capsys):
-    def run(*argv):
-        assert main(argv) == 1
-        out, err = capsys.readouterr()
-        assert out == ""
-        [line] = err.splitlines()
-        assert line.startswith("mixframe: error: ")
-        return line
-
-    return run
-
-
-@pytest.mark.parametrize(
-    ("options", "covariance", "seed"), [([], "full", 0), (["--covariance", "diag", "--seed", "5"], "diag", 5)]
-)
-def test_fit_saves_and_prints_the_model_that_the_library_fits(capsys, options, covariance, seed):
-    assert main(["fit", str(PENGUINS), "-k", "3", "--exclude", "year", "-o", "model", *options]) == 0
-    frame = pd.read_csv(PENGUINS).iloc[:, 2:6].dropna()
-    expected = mf.Mixture(mf.Gaussian(covariance=covariance), 3, random_state=seed).fit(frame)
-    assert_array_equal(mf.load("model").logpdf(frame), expected.model_.logpdf(frame))
-    out, err = capsys.readouterr()
-    assert out == f"{expected.model_.summary()}\n"
-    assert "Fitted 342 rows of 4 columns: converged" in err
-    assert f"mean log-density {expected.score(frame):.4f}" in err
 
 
 def test_a_missing_input_is_named(refusal):
@@ -73,7 +39,9 @@ def test_a_refused_fit_leaves_the_earlier_output(refusal):
     assert Path("m.npz").read_text() == "earlier"
 
 
-@pytest.mark.parametrize("options", [["-k", "0"], ["--encoding", "morse"], ["--columns", "x", "--exclude", "y"]])
+@pytest.mark.parametrize(
+    "options", [["-k", "0"], ["--encoding", "morse"], ["--bounds", "x=2:1"], ["--columns", "x", "--exclude", "y"]]
+)
 def test_a_mistake_in_the_arguments_is_one_line(capsys, options):
     with pytest.raises(SystemExit, match="2"):
         main(["fit", "t.csv", "-k", "1", "-o", "m.npz", *options])
@@ -91,6 +59,68 @@ def test_info_prints_what_the_library_reports(capsys):
     assert main(["info"]) == 0
     printed = dict(line.split(": ") for line in capsys.readouterr().out.splitlines())
     assert printed == {name: str(value) for name, value in mf.info().items()}
+
+
+def test_show_describes_the_columns_and_the_components(printed, model):
+    assert model.summary() in printed("show", "model.npz")
+    shown = json.loads(printed("show", "model.npz", "--json"))
+    assert shown["columns"][0] == {"name": "x", "mean": 3, "sd": pytest.approx(2), "low": None, "high": None}
+    assert_allclose([part["mean"] for part in shown["components"]], [[0, 0], [4, 2]])
+
+
+def test_plugins_lists_a_registered_plugin_with_its_options(printed, refusal, scratch_registry):
+    @mf.register
+    @dataclass(frozen=True)
+    class Mine(mf.Likelihood):
+        """One line.
+
+        And more.
+        """
+
+        name = "mine"
+        size: int = 3
+
+    assert "regularizer mine(size=3)\n    One line.\nregularizer" in printed("plugins")
+    assert "And more." in printed("plugins", "mine")
+    listed = {plugin["name"]: plugin["options"] for plugin in json.loads(printed("plugins", "regularizer", "--json"))}
+    assert listed.keys() == mf.registered("regularizer").keys()
+    assert listed["mine"] == {"size": 3}
+    assert "no kind or plugin is named 'yours'" in refusal("plugins", "yours")
+
+
+@pytest.mark.parametrize(
+    ("options", "start"),
+    [(["t.csv", "-o", "p.png"], b"\x89PNG"), (["--only", "y", "-o", "p.svg"], b"<?xml")],
+)
+def test_plot_writes_the_format_that_the_name_asks_for(printed, model, options, start):
+    printed("plot", "model.npz", *options)
+    assert Path(options[-1]).read_bytes().startswith(start)
+
+
+def test_plot_refuses_unknown_formats_and_columns_and_names_the_extra(refusal, model, monkeypatch):
+    assert ".png, .svg, .pdf" in refusal("plot", "model.npz", "-o", "p.doc")
+    assert "'z'" in refusal("plot", "model.npz", "t.csv", "--only", "z", "-o", "p.png")
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert "mixframe[plot]" in refusal("plot", "model.npz", "-o", "p.png")
+
+
+def test_using_a_model_does_not_import_scikit_learn(model):
+    script = """
+import sys
+from mixframe.cli import main
+for command in ["score model.npz t.csv", "impute model.npz t.csv --draw", "sample model.npz", "show model.npz"]:
+    assert main(command.split()) == 0
+assert not {"sklearn", "matplotlib", "pandas"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_a_reader_that_leaves_early_ends_the_command_quietly(model):
+    command = [sys.executable, "-m", "mixframe", "sample", "model.npz", "-n", "100000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"x,y\n"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
 def test_help_imports_nothing_heavy():

@@ -1,4 +1,4 @@
-"""The manual's examples print what it shows, where ``...`` stands for anything."""
+"""The manual's shell examples, run in order, print what it shows, where ``...`` stands for anything."""
 
 import doctest
 import re
@@ -9,14 +9,28 @@ from pathlib import Path
 
 import pytest
 
+from mixframe.cli import main
+
 ROOT = Path(__file__).parents[2]
-EXAMPLES = re.findall(r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", (ROOT / "docs/command-line.md").read_text(), re.MULTILINE)
 
 
-@pytest.mark.parametrize(("command", "shown"), EXAMPLES, ids=[command for command, _ in EXAMPLES])
-def test_example_prints_what_the_manual_shows(tmp_path, command, shown):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    script = f'mixframe() {{ {shlex.quote(sys.executable)} -m mixframe "$@" 2>&1; }}; {command}'
-    result = subprocess.run(script, shell=True, cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == (1 if shown.startswith("mixframe: error") else 0), result.stdout
-    assert doctest.OutputChecker().check_output(shown, result.stdout, doctest.ELLIPSIS), result.stdout
+def outcome(command, capsys):
+    """The status and all that is printed. Only pipelines pay for processes of their own."""
+    if "|" not in command:
+        status = main(shlex.split(command)[1:])
+        out, err = capsys.readouterr()
+        return status, err + out
+    script = f'mixframe() {{ {shlex.quote(sys.executable)} -m mixframe "$@"; }}; {command}'
+    result = subprocess.run(script, shell=True, capture_output=True, text=True)
+    return result.returncode, result.stderr + result.stdout
+
+
+@pytest.mark.parametrize("page", ["command-line.md", "tutorial.md"])
+def test_examples_print_what_the_manual_shows(page, capsys):
+    Path("examples").symlink_to(ROOT / "examples")
+    examples = re.findall(r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", (ROOT / "docs" / page).read_text(), re.MULTILINE)
+    assert examples
+    for command, shown in examples:
+        status, text = outcome(command, capsys)
+        assert status == (1 if shown.startswith("mixframe: error") else 0), text
+        assert doctest.OutputChecker().check_output(shown, text, doctest.ELLIPSIS), f"{command}\n{text}"

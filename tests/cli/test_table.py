@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_equal
 
 from mixframe.cli.options import Dialect
-from mixframe.cli.table import Table, complete_rows
+from mixframe.cli.table import Table
 
 CLEAN = {"x": [1.5, -3.0, 5.25], "y": [2.0, 4000.0, 6.0]}
 
@@ -33,6 +33,7 @@ def table(tmp_path):
         pytest.param('\ufeff"x","y"\r\n"1.5","2"\r\n"-3","4e3"\r\n"5.25","6"\r\n', id="mark, quotes and CRLF"),
         pytest.param("x,y\r\n1.5,2\n-3,4e3\r5.25,6\n", id="mixed line ends"),
         pytest.param("\ufeff\nx,y\n\n1.5,2\n  \n-3,4e3\n5.25,6\n\n\n", id="blank lines"),
+        pytest.param("x,y\n1.5,2\n\t\n \n-3,4e3\n5.25,6\n ", id="lines of spaces"),
         pytest.param("x , y\n 1.5, 2\n-3 , 4e3\n5.25,\xa06\n", id="spaces"),
         pytest.param("x,y,\n1.5,2,\n-3,4e3,\n5.25,6,\n", id="trailing separators"),
         pytest.param(",x,y\n0,1.5,2\n1,-3,4e3\n2,5.25,6\n", id="unnamed index"),
@@ -50,6 +51,7 @@ def test_common_forms_need_no_option(table, content):
         ('x,y\n"1,5",2\n-3,4e3\n"5,25",6\n', "--decimal ','", {"decimal": ",", "separator": ","}),
         ("x y\n1.5 2\n-3 4e3\n5.25 6\n", "--separator ' '", {"separator": " "}),
         ("Survey\n\nx,y\n1.5,2\n-3,4e3\n5.25,6\n", "--skip", {"skip": 2}),
+        ("  \nx,y\n1.5,2\n-3,4e3\n5.25,6\n", "--skip", {"skip": 1}),
         ("Survey\n\nx;y\n1.5;2\n-3;4e3\n5.25;6\n", "--skip", {"skip": 2}),
         ("Survey,\n,\nx,y\n1.5,2\n-3,4e3\n5.25,6\n", "--skip", {"skip": 2}),
         ("x,y\n1.5,2\n-3,4e3\n5.25,6\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
@@ -98,6 +100,9 @@ def test_declared_words_and_codes_are_missing(table):
         ("x,y\n1,2\n3,4,5\n6,7\n", {}, "line 3 has more than the 2 cells"),
         ("x,y\n1,2\n\n3\n6,7\n", {}, "line 4 has fewer than the 2 cells"),
         ('x,y\n1,"2\n3,4\n', {"separator": ","}, "unclosed quote"),
+        ("x,y\n" + "1,2\n" * 5000 + '3,"4\n5,6\n', {}, "unclosed quote"),
+        ("x,y\n" + "1,2\n" * 5000 + " \n3\n", {}, "line 5003 has fewer"),
+        ("x,y\n1,2\n \n3,4\n \n5\n", {}, "line 6 has fewer"),
         ("x,x\n1,2\n", {}, "2 columns are named 'x'"),
         ("x\nred\nblue\n", {}, "no column of numbers"),
         ("x,y\n", {}, "no rows"),
@@ -115,35 +120,35 @@ def test_the_first_stray_is_named_however_far_down(table):
         table("x\n" + "1\n" * 130_000 + "first\n" + "1\n" * 130_000 + "second\n").numeric_columns()
 
 
-def test_every_column_and_row_left_out_is_reported(table, capsys):
+def test_every_column_left_out_is_reported(table, capsys):
     columns = table(",kind,x,y,void,id\n0,a,1,2,,7\n1,b,NA,4,,8\n2,c,5,6,,9\n").numeric_columns(exclude=["id"])
-    assert_equal(complete_rows(columns), {"x": [1, 5], "y": [2, 6]})
+    assert_equal(columns, {"x": [1, np.nan, 5], "y": [2, 4, 6]})
     assert capsys.readouterr().err.splitlines() == [
         "Left out column 'column1': it has no name (--columns can ask for it).",
         "Left out column 'kind': it holds text, such as 'a'.",
         "Left out column 'void': it is empty.",
         "Left out column 'id': excluded.",
-        "Left out 1 row (2) for missing cells: 1 in 'x'.",
     ]
 
 
-def test_a_table_without_a_complete_row_is_refused(table):
-    with pytest.raises(ValueError, match="every row has a missing cell"):
-        complete_rows(table("x,y\n1,\n,2\n").numeric_columns())
-
-
-def test_named_columns_come_in_the_order_asked(table, capsys):
+def test_named_columns_come_in_the_order_asked(table):
     columns = table(",x,y\n0,1,2\n1,oops,4\n").named_columns(["y", "column1"])
     assert [(name, list(values)) for name, values in columns.items()] == [("y", [2, 4]), ("column1", [0, 1])]
-    assert "not asked for: 'x'" in capsys.readouterr().err
+
+
+def test_a_name_in_another_case_matches_unless_that_is_ambiguous(table):
+    cases = table("DEPTH,ab,AB\n1,2,3\n")
+    assert_equal(cases.named_columns(["depth", "AB"]), {"DEPTH": [1], "AB": [3]})
+    with pytest.raises(ValueError, match="no column is named 'Ab'"):
+        cases.named_columns(["Ab"])
 
 
 def test_asking_for_text_or_for_an_unknown_column_is_refused(table):
     kinds = table("kind,x\na,1\n")
     with pytest.raises(ValueError, match="cannot use column 'kind': it holds text"):
         kinds.named_columns(["kind"])
-    with pytest.raises(ValueError, match="no column is named 'X'; the table has 'kind' 'x'"):
-        kinds.numeric_columns(exclude=["X"])
+    with pytest.raises(ValueError, match="no column is named 'z'; the table has 'kind' 'x'"):
+        kinds.numeric_columns(exclude=["z"])
 
 
 def test_column_names_stay_text(table):

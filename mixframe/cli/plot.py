@@ -1,0 +1,78 @@
+"""Draw a model, over a table if one is given: a curve, contours or a corner plot."""
+
+import argparse
+import os
+import sys
+from dataclasses import replace
+from typing import Any
+
+import mixframe as mf
+from mixframe.cli import options, show
+from mixframe.cli.messages import say
+
+FORMATS = ("png", "svg", "pdf")
+MOST_COLUMNS = 8  # of a corner plot, unless they are asked for
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model_argument(parser)
+    options.add_table_arguments(parser, optional=True)
+    add = parser.add_argument
+    add("-o", "--output", required=True, metavar="PICTURE", help="a .png, .svg or .pdf file, or - for PNG on a pipe")
+    add("--only", nargs="+", action="extend", metavar="NAME", help="the model's columns to draw (default: all)")
+    text = "the shares of the mass that the contours enclose (default: 0.5 0.8 0.95)"
+    add("--masses", nargs="+", type=float, default=(0.5, 0.8, 0.95), metavar="SHARE", help=text)
+    options.add_matching_argument(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.output != "-":
+        check_picture(args.output, args.model, args.table)
+    elif sys.stdout.isatty():
+        raise ValueError("a picture is not for a terminal; give -o FILE, or a pipe")
+    model = mf.load(args.model)
+    names = args.only or show.column_names(model)[:MOST_COLUMNS]
+    data = _data(model, names, args) if args.table else None
+    if not args.only and model.d > MOST_COLUMNS:
+        say(f"Drawing the first {MOST_COLUMNS} of {model.d} columns; --only chooses others.")
+    model = replace(model, columns=tuple(show.column_names(model)))
+    if len(names) == 1:
+        axes = mf.plots.density(model, data, names[0])
+    elif len(names) == 2:
+        axes = mf.plots.contours(model, data, names, masses=args.masses)
+    else:
+        axes = mf.plots.corner(model, data, names, masses=args.masses)[0, 0]
+    save(axes, args.output)
+
+
+def _data(model: "mf.Model", drawn: list[str], args: argparse.Namespace) -> dict[str, Any]:
+    """The table's numbers under the model's names. Where those match, it needs only the columns that are drawn."""
+    from mixframe.cli.table import Table
+
+    table, names = Table.from_arguments(args), show.column_names(model)
+    if model.columns and not args.columns:
+        names = [name for name in names if name in drawn]
+        return dict(zip(names, table.named_columns(names).values(), strict=True))
+    return dict(zip(names, table.columns_for(model, args.columns).values(), strict=True))
+
+
+def check_picture(output: str, *inputs: str | None) -> None:
+    """Refuse, before any work, a picture that could not be drawn or written."""
+    options.check_output(output, *inputs)
+    if _format(output) not in FORMATS:
+        raise ValueError(f"cannot write {output!r}: end its name in .{', .'.join(FORMATS)}")
+    mf.plots.pyplot()
+
+
+def save(axes: Any, output: str) -> None:
+    from mixframe.cli.output import opened
+
+    try:
+        with opened(output) as file:
+            axes.figure.savefig(file, format=_format(output), dpi=120)
+    finally:
+        mf.plots.pyplot().close(axes.figure)
+
+
+def _format(output: str) -> str:
+    return "png" if output == "-" else os.path.splitext(output)[1][1:].lower()

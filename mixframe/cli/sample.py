@@ -1,0 +1,32 @@
+"""Draw new rows from a model."""
+
+import argparse
+
+import mixframe as mf
+from mixframe.cli import options, show
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model_argument(parser)
+    add = parser.add_argument
+    add("-n", "--rows", type=options.at_least(1), default=10, metavar="N", help="how many (default: 10)")
+    add("--labels", action="store_true", help="add the component that made each row")
+    options.add_seed_argument(parser)
+    options.add_destination_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from mixframe.cli.output import Sheet
+
+    sheet, model = Sheet(options.Destination.from_arguments(args, args.model)), mf.load(args.model)
+    names = show.column_names(model)
+    if args.labels and "component" in names:
+        raise ValueError("the model has a column named 'component', which --labels would repeat")
+    if args.rows * model.d > 2**40:
+        raise ValueError(f"{args.rows:,} rows would not fit in memory; draw fewer at a time, with different seeds")
+    X, labels = model.sample_labelled(args.rows, args.seed)
+    for name, values in zip(names, X.T, strict=True):
+        sheet.add(name, values)
+    if args.labels:
+        sheet.add("component", labels, whole=True)
+    sheet.write()

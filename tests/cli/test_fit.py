@@ -1,0 +1,82 @@
+"""`mixframe fit` fits what the library would, from the same settings."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mixframe as mf
+from mixframe.cli.specs import plugin
+
+PENGUINS = Path(__file__).parents[2] / "examples/data/penguins.csv"
+FRAME = pd.read_csv(PENGUINS).iloc[:, 2:6]
+
+
+def test_the_default_is_a_density_and_says_what_it_left_out(printed):
+    out = printed("fit", PENGUINS, "--exclude", "year", "-o", "m.npz")
+    expected = mf.Density(random_state=0).fit(FRAME)
+    assert_allclose(mf.load("m.npz").p_values(FRAME), expected.p_values(FRAME))
+    assert out == f"{expected.summary()}\n"
+    for remark in ["column 'species'", "column 'year'", "2 rows (4, 272)", "Fitted 342 rows of 4 columns"]:
+        assert remark in printed.remarks
+    assert "--all lists" in printed("show", "m.npz")
+
+
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        ("-k 3", {"n_components": 3}),
+        ("-k auto --complexity bic --max-components 2", {"complexity": "bic", "max_components": 2}),
+        ("--family student(diag,dof=4) --seed 5", {"family": mf.StudentT("diag", dof=4), "random_state": 5}),
+        ("--family gaussian:2 --family uniform:1", {"family": [("gaussian", 2), ("uniform", 1)]}),
+        ("-k 2 --warp --n-init 2", {"family": mf.Warped(), "n_components": 2, "n_init": 2}),
+        (
+            "-k 2 --optimizer em(accelerate=false) --regularizer noise(scale=0.5) --integrator sobol --tol 0.001",
+            {"n_components": 2, "optimizer": mf.EM(False), "regularizer": mf.Noise(0.5), "tol": 0.001},
+        ),
+        ("-k 1 --bounds body_mass_g=2000:", {"n_components": 1, "bounds": {"body_mass_g": (2000, None)}}),
+    ],
+)
+def test_options_give_the_mixture_that_the_library_fits(printed, options, settings):
+    out = printed("fit", PENGUINS, "--exclude", "year", "-o", "m.npz", *options.split())
+    expected = mf.Mixture(**{"random_state": 0} | settings).fit(FRAME).model_
+    assert_array_equal(mf.load("m.npz").logpdf(FRAME), expected.logpdf(FRAME))
+    assert out == f"{expected.summary()}\n"
+
+
+def test_a_row_with_a_hole_counts(printed):
+    Path("t.csv").write_text("x,y,z\n1,2,0\n2,1,0\n3,5,0\n4,3,0\n15,NA,0\n,,0\n")
+    facts = json.loads(printed("fit", "t.csv", "-k", "1", "--columns", "x", "y", "--json", "--history", "h.png"))
+    assert (facts["rows"], facts["columns"][0]["mean"]) == (5, pytest.approx(np.mean([1, 2, 3, 4, 15])))
+    assert "not asked for: 'z'" in printed.remarks
+    assert "Not saved" in printed.remarks
+    assert Path("h.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_plugin_may_hold_lists_and_other_plugins():
+    assert plugin("family", "neural(hidden=[4, 3], box=(-1, 2.5))") == mf.Neural(hidden=(4, 3), box=(-1, 2.5))
+    assert plugin("optimizer", "evolution(local=em(accelerate=False))") == mf.Evolution(local=mf.EM(accelerate=False))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--family gausian", "The known ones are: gaussian"),
+        ("--family student(df=4)", "no option 'df'; it has covariance"),
+        ("--family student(dof=4", "NAME(OPTION=VALUE"),
+        ("--family student(dof=2*2)", "cannot read the value 2 * 2"),
+        ("--family student(dof=many)", "dof"),
+        ("--regularizer likelihood(1)", "cannot make the likelihood regularizer"),
+        ("--family gaussian:2 -k 2", "either -k or a count"),
+        ("-k 2 --time-budget 1", "--time-budget is for the default fit"),
+        ("--bounds z=0:", "--bounds names 'z'"),
+        ("--bounds y=:4", "row 3, column 'y': 5.0 is outside"),
+        ("--columns x x", "asked for twice"),
+        ("-o a.png --history a.png", "the same file"),
+    ],
+)
+def test_a_bad_setting_is_named(refusal, options, message):
+    assert message in refusal("fit", "t.csv", *options.split())
