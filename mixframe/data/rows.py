@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from mixframe._ext import kernels
 from mixframe.data.columns import Columns, describe
 from mixframe.data.sampling import copies, distinct, spread_indices
-from mixframe.data.table import as_table, as_weights, check_cells, check_size
+from mixframe.data.table import as_table, check_cells, check_size
 from mixframe.data.types import Array, Labels, Names, Rng
+from mixframe.data.weights import as_weights
 from mixframe.data.workers import in_order, parallel_map
 
 SAMPLE_SIZE = 32768  # larger tables are described, and started, on this many rows
@@ -46,6 +47,13 @@ def _counted(X: Array, w: Array | None) -> tuple[Array, Array | None]:
     return (X, w) if w is None or w.all() else (X[w > 0], w[w > 0])
 
 
+def _unit(sample_weight: Any, scaled: Array | None) -> float:
+    if sample_weight is None or scaled is None:
+        return 1
+    heaviest = scaled.argmax()
+    return float(np.broadcast_to(np.asarray(sample_weight), scaled.shape)[heaviest]) / float(scaled[heaviest])
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """A table to fit, where NaN is a missing cell. `X` may be of any real dtype and larger than memory.
@@ -58,19 +66,25 @@ class Rows:
     weights: Array | None = None
     names: Names = None
     changes: tuple[tuple[Change, int], ...] = ()  # with their seeds; made to each chunk as it is read
+    unit: float = field(default=1.0, kw_only=True)  # the user's weight that became a weight of one
 
     def __post_init__(self) -> None:
         if self.X.ndim != 2 or (self.weights is not None and self.weights.shape != (len(self.X),)):
             raise ValueError("Rows takes X of shape (n, d) and weights of shape (n,).")
+
+    def __sizeof__(self) -> int:
+        """Dask asks this, to know what is dear to move between workers and when to spill to disk."""
+        return int(self.X.nbytes + (0 if self.weights is None else self.weights.nbytes))
 
     @classmethod
     def checked(cls, table: Any, sample_weight: Any = None) -> Self:
         """Rows from a user's table and weights. A row with nothing observed gets no weight."""
         X, names = as_table(table)
         check_size(X.shape)
-        X = as_floats(X) if X.size <= 2**22 else X
+        X = as_floats(X) if X.size <= SMALL // 4 else X
         holes, blank = inspect(X, names)
-        rows = cls(X, as_weights(sample_weight, len(X), blank), names)
+        w = as_weights(sample_weight, len(X), blank)
+        rows = cls(X, w, names, unit=_unit(sample_weight, w))
         vars(rows)["has_holes"] = holes
         return rows
 
@@ -133,7 +147,8 @@ class Rows:
     def pick(self, size: int, phase: float = 0) -> Array:
         """Rows from all over the table, each as often as its weight says. Changes may drop some of the `size`."""
         picked = spread_indices(self.n, self.weights, size, phase)
-        return self._changed(self.X.take(picked, axis=0) if self.X.flags.c_contiguous else self.X[picked], None, 0)[0]
+        plain = self.X.flags.c_contiguous and self.X.flags.aligned  # `take` is quicker, but copies any other whole
+        return self._changed(self.X.take(picked, axis=0) if plain else self.X[picked], None, 0)[0]
 
     def through(self, change: Change, rng: Rng) -> "Rows":
         """The rows after a change, which may be random. A large table is changed a chunk at a time, at each reading."""

@@ -124,10 +124,12 @@ class GaussianMixture(MixtureEstimator):
             score=getattr(self, "lower_bound_", None) if warm else None,
             n_init=1 if warm else n_init,
         )
-        _warn_of_collapse(fit.model, rows)
         if self.verbose:
             print(f"Best start {'converged' if fit.converged else 'did not converge'}: {fit.state.score:.5f}")
         return fit
+
+    def _review(self, model: Model, rows: Rows) -> None:
+        _warn_of_collapse(model, rows)
 
     def _adopt_fit(self, fit: Fit, recipe: Recipe, rng: Rng) -> None:
         super()._adopt_fit(fit, recipe, rng)

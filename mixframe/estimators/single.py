@@ -1,28 +1,44 @@
 """What the estimators of a single mixture, whose components mean something, share."""
 
 import copy
-import functools
+import dataclasses
 import math
 import warnings
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from mixframe.contracts.optimizer import State
 from mixframe.contracts.parameters import Cholesky
 from mixframe.data.arguments import as_rng, check_number
 from mixframe.data.remote import as_rows, is_remote
-from mixframe.data.rows import Rows
-from mixframe.data.table import Table, as_table, check_matrix, check_weights, match_columns
+from mixframe.data.rows import Rows, inspect
+from mixframe.data.table import Table, as_table, check_matrix, check_size, column_label, matched_cells
 from mixframe.data.types import Array, Labels, Rng, Seed
+from mixframe.data.weights import as_weights, check_weights
 from mixframe.data.workers import serial_blas, threads
 from mixframe.estimators.base import DensityEstimator
 from mixframe.fitting.holding import given
 from mixframe.fitting.loop import Fit
+from mixframe.fitting.memory import Memory
 from mixframe.fitting.recipe import Recipe
-from mixframe.fitting.stream import Stream, stream_batch
+from mixframe.fitting.stream import Stream, must_wait
+from mixframe.fitting.warping import as_box
 from mixframe.model.model import Model
+
+
+def _plain(setting: Any) -> object:
+    """A copy in built-in containers, which is equal to another exactly if the settings are."""
+    if dataclasses.is_dataclass(setting):
+        fields = [field.name for field in dataclasses.fields(setting) if field.compare and field.repr]
+        return type(setting).__qualname__, [_plain(getattr(setting, name)) for name in fields]
+    if isinstance(setting, Mapping):
+        return {key: _plain(value) for key, value in setting.items()}
+    if isinstance(setting, list | tuple):
+        return [_plain(value) for value in setting]
+    return np.asarray(setting).tolist() if hasattr(setting, "__array__") else setting
 
 
 class MixtureEstimator(DensityEstimator):
@@ -32,13 +48,20 @@ class MixtureEstimator(DensityEstimator):
     max_iter: int
     forgetting: float
     fixed: Any
-    _stream_rng: Rng
+    _stream: Stream | None = None
+    _stream_rng: Rng | None = None
+    _waiting: Rows | None = None  # a stream's first rows, with the user's weights, until each column has a value
+    _settings: object = None
+    _unit = 1.0
 
     def _recipe(self) -> Recipe:
         raise NotImplementedError
 
     def _fit(self, recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
         raise NotImplementedError
+
+    def _review(self, model: Model, rows: Rows) -> None:
+        """Warn of what is amiss in a fit of these rows."""
 
     def _new_rng(self) -> Rng:
         return as_rng(self.random_state, "random_state")
@@ -50,58 +73,100 @@ class MixtureEstimator(DensityEstimator):
         with threads(self.n_jobs), serial_blas:
             rows = as_rows(X, sample_weight)
             fit = self._fit(recipe, rows, rng)
+            self._review(fit.model, rows)
         if not fit.converged and len(fit.history) >= self.max_iter > 0:
             message = f"The fit did not converge in max_iter={self.max_iter} iterations. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         self._adopt_fit(fit, recipe, rng)
-        self.n_samples_seen_ = rows.total
+        self.n_samples_seen_, self._unit = rows.total, rows.unit
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch, of any size. A refused batch changes nothing. To checkpoint, pickle this."""
         forgetting, recipe = check_number("forgetting", self.forgetting, 0, 1), self._recipe()
-        fitted = "model_" in vars(self)
-        if fitted and repr(recipe) != vars(self).get("_settings", repr(recipe)):
+        if self._settings not in (None, _plain(recipe)):
             raise ValueError("The settings have changed since the last batch. Call `fit`, or begin a new estimator.")
-        rng = copy.deepcopy(self._stream_rng) if "_stream_rng" in vars(self) else self._new_rng()
+        rng = copy.deepcopy(self._stream_rng) or self._new_rng()
         with threads(self.n_jobs), serial_blas:
-            table = self._batch(X)
-            w = check_weights(1 if sample_weight is None else sample_weight, len(table.cells))
-            counted = (w > 0) & ~np.isnan(table.cells).all(axis=1)
-            if fitted and not counted.any():
-                return self
-            batch, stream = Rows.checked(table, counted.astype(float)), vars(self).get("_stream")
-            if fitted and not stream:
-                last = Fit(State(self.model_), np.empty(0), True, vars(self).get("regularizers_", ()))
-                stream = Stream.continuing(recipe, last, vars(self).get("n_samples_seen_", len(w)), rng)
-            stream = stream_batch(
-                stream, recipe, batch, w[counted], forgetting, functools.partial(self._fit, rng=rng), rng
-            )
-        seen = vars(self).get("n_samples_seen_", 0) + int(counted.sum())
-        self._adopt_fit(stream.fit, recipe, self._rng if fitted else copy.deepcopy(rng))
-        self._stream, self._stream_rng, self.n_samples_seen_ = stream, rng, seen
+            batch = self._batch(X, sample_weight, recipe)
+            if "model_" not in vars(self) and must_wait(recipe, batch.X):
+                self._wait(batch, recipe)
+            elif batch.n:
+                stream = self._streamed(batch, recipe, 1 - forgetting, rng)
+                if self._comes_of_age(stream):
+                    self._review(stream.fit.model, stream.memory.rows)
+                self._adopt_stream(stream, batch, rng)
         return self
 
-    def _batch(self, X: Any) -> Table:
+    def _batch(self, X: Any, sample_weight: Any, recipe: Recipe) -> Rows:
+        """The rows that count, after any that were waiting, checked and with the user's own weights."""
+        cells, names = self._matched(X)
+        w = check_weights(1 if sample_weight is None else sample_weight, len(cells)).copy()
+        w[inspect(cells, names)[1]] = 0
+        rows = Rows(cells, w, names)
+        as_box(recipe.bounds, rows)
+        parts = [self._waiting.weighted()] if self._waiting else []
+        cells, w = map(np.concatenate, zip(*parts, rows.weighted(), strict=True))
+        return Rows(cells, w, names)
+
+    def _matched(self, X: Any) -> Table:
         """A batch, with the columns of the earlier ones."""
         if is_remote(X):
             raise ValueError("partial_fit takes a batch that is in memory. Pass a Dask table to `fit`.")
-        cells, names = as_table(X) if "model_" not in vars(self) else self._ask(lambda _, table: table, X)
-        check_matrix(cells.shape)
+        if "model_" in vars(self):
+            table, d, names = self._ask(lambda _, table: table, X), self.model_.d, self.model_.columns
+        elif self._waiting:
+            table, d, names = as_table(X), self._waiting.d, self._waiting.names
+        else:
+            table = as_table(X)
+            check_size(table.cells.shape)
+            return table
+        check_matrix(table.cells.shape)
+        return Table(matched_cells(table, d, names), names)
+
+    def _wait(self, batch: Rows, recipe: Recipe) -> None:
+        if batch.n:
+            _ = Rows(np.nan_to_num(batch.X), None, batch.names).columns  # refuses now what would spoil later batches
+            self._waiting, self._settings = batch, _plain(recipe)
+
+    def _streamed(self, batch: Rows, recipe: Recipe, kept: float, rng: Rng) -> Stream:
+        """The stream after a batch. Nothing here changes the estimator."""
+        X, w = batch.weighted()
         if "model_" not in vars(self):
-            return Table(cells, names)
-        order = match_columns(names, self.model_.columns)
-        return Table(cells if order is None else cells[:, order], self.model_.columns)
+            check_size(X.shape)
+            return Stream.begun(recipe, Memory.of(X, batch.names, w), len(X), self._fit, rng)
+        if not (stream := self._stream):
+            last = Fit(State(self.model_), np.empty(0), True, vars(self).get("regularizers_", ()))
+            stream = Stream.continuing(recipe, last, vars(self).get("n_samples_seen_", len(X)), self._unit, rng)
+        return dataclasses.replace(stream, recipe=recipe).after(X, w, kept, self._fit, rng)
+
+    def _comes_of_age(self, stream: Stream) -> bool:
+        """Whether this was its last fresh start, on rows enough that what is amiss will not pass by itself."""
+        was_young = self._stream.is_young if self._stream else "model_" not in vars(self)
+        return was_young and not stream.is_young and stream.memory.rows.total >= 5 * stream.fit.model.n_parameters
+
+    def _adopt_stream(self, stream: Stream, batch: Rows, rng: Rng) -> None:
+        w = as_weights(batch.weights, batch.n, np.empty(0, np.intp))
+        seen = vars(self).get("n_samples_seen_", 0) + Rows(batch.X, w).total
+        # Draws have a generator of their own, so that sampling between batches does not change the stream.
+        self._adopt_fit(stream.fit, stream.recipe, vars(self).get("_rng") or copy.deepcopy(rng))
+        self._stream, self._stream_rng, self.n_samples_seen_ = stream, rng, seen
+
+    def _model(self) -> Model:
+        if self._waiting:
+            column = column_label(int(np.isnan(self._waiting.X).all(axis=0).argmax()), self._waiting.names)
+            raise NotFittedError(f"There is no model yet: `partial_fit` is waiting for a first value in {column}.")
+        return super()._model()
 
     def _adopt(self, model: Model, rng: Rng) -> None:
-        for name in ("_stream", "_stream_rng", "_settings", "_fixed_covariances"):
+        for name in ("_stream", "_stream_rng", "_waiting", "_settings", "_fixed_covariances"):
             self.__dict__.pop(name, None)
         super()._adopt(model, rng)
 
     def _adopt_fit(self, fit: Fit, recipe: Recipe, rng: Rng) -> None:
         self._adopt(fit.model, rng)
         self.converged_, self.n_iter_, self.history_ = bool(fit.converged), len(fit.history), fit.history
-        self.regularizers_, self._settings = fit.regularizers, repr(recipe)
+        self.regularizers_, self._settings = fit.regularizers, _plain(recipe)
         if fit.model.blocks[0].held and "covariances" in self.fixed and "dofs" not in fit.model.blocks[0].params:
             self._fixed_covariances = given("covariances", self.fixed["covariances"], fit.model.n_components)
 

@@ -6,7 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from mixframe.data.types import Array, Labels, Rng
+from mixframe.data.rows import Rows
+from mixframe.data.types import Array, Labels, Names, Rng
+from mixframe.data.weights import weight_scale
+from mixframe.model.model import Model
 
 SIZES = (1024, 4096)  # a memory is thinned, to a size between these, once it is twice as large
 
@@ -19,14 +22,22 @@ class Memory:
     """
 
     X: Array
+    names: Names
     own: Array
     boost: Array
     norm: float = 0.0
     whole: bool = True
 
     @classmethod
-    def empty(cls, d: int) -> Self:
-        return cls(np.empty((0, d)), np.empty(0), np.empty(0))
+    def of(cls, X: Array, names: Names, w: Array) -> Self:
+        return cls(X[:0], names, np.empty(0), np.empty(0)).added(X, w)
+
+    @classmethod
+    def standing_for(cls, X: Array, names: Names, total: float, unit: float) -> Self:
+        """Rows in place of `total` others, each of weight `unit`."""
+        each = total / len(X)
+        own, boost = np.full(len(X), unit * min(each, 1)), np.full(len(X), max(each, 1))
+        return cls(X, names, own, boost, unit * total**0.5, unit == 1)
 
     @property
     def weights(self) -> Array:
@@ -35,7 +46,11 @@ class Memory:
     @property
     def scale(self) -> float:
         """From the user's weights to numbers of rows, as for a whole table."""
-        return 1 if self.whole else float(self.weights.sum()) / self.norm / self.norm
+        return weight_scale(float(self.weights.sum()), float(self.own.max()), self.norm, self.whole)
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(self.X, self.weights * self.scale, self.names)
 
     def faded(self, kept: float) -> Self:
         """With this share of every weight. Rows that no longer count for anything go."""
@@ -56,6 +71,12 @@ class Memory:
             whole=self.whole and bool((w == np.rint(w)).all()),
         )
 
+    def completed(self, model: Model, rng: Rng) -> Self:
+        """With the model's draws in a column that has nothing observed any more, so that its beliefs stay."""
+        if not (lost := np.isnan(self.X).all(axis=0)).any():
+            return self
+        return replace(self, X=np.where(lost, model.impute(self.X, draw=True, rng=rng), self.X))
+
     def size(self, parameters: int) -> int:
         """How many rows to keep, for a model of this many parameters."""
         return max(int(np.clip(2 * self.scale * self.weights.sum(), *SIZES)), min(2 * parameters, 8 * SIZES[1]))
@@ -71,6 +92,5 @@ class Memory:
         order = np.lexsort((rng.random(len(w)), labels))
         kept = np.sort(order[np.diff(np.floor(np.cumsum(chance[order]) + rng.random()), prepend=0) > 0])
         boost = self.boost[kept] / chance[kept]
-        return replace(
-            self, X=self.X[kept], own=self.own[kept], boost=boost * (w.sum() / (boost @ self.own[kept]))
-        ), kept
+        boost *= w.sum() / (boost @ self.own[kept])
+        return replace(self, X=self.X[kept], own=self.own[kept], boost=boost), kept

@@ -1,0 +1,106 @@
+"""How a stream changes its structure: a challenger must predict the next batches better than the champion does."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from mixframe.contracts.optimizer import Optimizer
+from mixframe.contracts.problem import Problem
+from mixframe.data.types import Array, Rng
+from mixframe.fitting.holding import with_holds
+from mixframe.fitting.learner import Learner
+from mixframe.fitting.loop import improve
+from mixframe.fitting.start import best_start
+from mixframe.model.model import Model
+
+TRIAL = 1000  # rows on which a challenger is judged
+DECISIVE = 10.0  # nats by which it wins or loses before that
+OBVIOUS = 3.0  # nats for each of its parameters, gained on the memory, that chance cannot explain: it needs no trial
+ALARM = 25.0  # deviations of unusually low scores, summed over rows, that call for a challenger at once
+LENIENCE = 0.7  # on the cost of a parameter: what a stream forgets, it cannot overfit for long
+
+
+@dataclass(frozen=True)
+class Contest:
+    """A challenger, its lead in nats and the rows that it was judged on; or, without one, the rows since the last."""
+
+    champion: Learner
+    challenger: Learner | None = None
+    lead: float = 0
+    rows: float = 0
+    wait: float = TRIAL  # the rows from one contest to the next
+    surprise: float = 0
+
+    def is_due(self, problem: Problem) -> bool:
+        """Whether to find a challenger. A component that has lost its rows cuts a long wait short."""
+        wait = min(self.wait, TRIAL) if _has_spare(self.champion.model, problem) else self.wait
+        return self.challenger is None and self.rows >= wait
+
+    def each(self, change: Callable[[Learner], Learner]) -> Self:
+        return replace(self, champion=change(self.champion), challenger=self.challenger and change(self.challenger))
+
+    def judged(self, X: Array, w: Array, earlier: Array, forgets: bool) -> "Contest":
+        """Score a batch that neither model has learned from, and end the contest if that settles it."""
+        w = np.minimum(w, 1)  # copies of a row are no further evidence
+        champion, challenger, rows = self.champion, self.challenger, self.rows + float(w.sum())
+        if challenger is None:
+            surprise = self._surprise(X, w, earlier)
+            return Contest(champion, wait=0) if surprise > ALARM else replace(self, rows=rows, surprise=surprise)
+        lead = self.lead + float(w @ (_scores(challenger, X) - _scores(champion, X)))
+        extra = challenger.model.n_components - champion.model.n_components
+        if lead > DECISIVE + max(extra, 0) or (rows >= TRIAL and lead > (extra or 1) / 2):
+            return Contest(challenger, wait=0 if lead > DECISIVE else TRIAL)
+        if lead < -DECISIVE or rows >= TRIAL:
+            return self._postponed(forgets)
+        return replace(self, lead=lead, rows=rows)
+
+    def _surprise(self, X: Array, w: Array, earlier: Array) -> float:
+        """Page's cumulative sum: it grows only while scores stay well below the usual."""
+        if not len(earlier):
+            return self.surprise
+        usual = _scores(self.champion, earlier)
+        shortfalls = (usual.mean() - _scores(self.champion, X)) / (usual.std() + 1e-9)
+        return max(self.surprise + float(w @ np.maximum(shortfalls - 4, 0)) - 0.02 * len(X), 0)
+
+    def _postponed(self, forgets: bool) -> "Contest":
+        """A stream that forgets may always change, so it goes on looking."""
+        return Contest(self.champion, wait=min(max(2 * self.wait, TRIAL), 16 * TRIAL if forgets else 1e300))
+
+    def opened(self, problem: Problem, optimizer: Optimizer, forgets: bool, rng: Rng) -> "Contest":
+        """With a new challenger, fitted to the problem's rows."""
+        problem = replace(problem, complexity=problem.complexity * (LENIENCE if forgets else 1))
+        if not (proposal := _proposal(problem, optimizer, self.champion.model, rng)):
+            return self._postponed(forgets)
+        challenger = self.champion.succeeded_by(proposal, problem.rows)
+        X, w = problem.rows.weighted()
+        gains = np.minimum(_scores(challenger, X) - _scores(self.champion, X), 5)  # so that a spike cannot win it
+        if np.minimum(w, 1) @ gains > DECISIVE + OBVIOUS * proposal.n_parameters:
+            return Contest(challenger)  # in a sorted stream the next batches would say nothing of it
+        return Contest(self.champion, challenger, wait=self.wait)
+
+
+def _scores(learner: Learner, X: Array) -> Array:
+    return np.maximum(learner.model.logpdf(X), -1e100)
+
+
+def _has_spare(model: Model, problem: Problem) -> bool:
+    """Whether a component that a search may drop owns less than a row."""
+    owned = model.weights * problem.rows.total - model.pseudo_rows
+    pairs = zip(model.spans, problem.parts, strict=True)
+    return any(len(owned[span]) > part.count and owned[span].min() < 1 for span, part in pairs)
+
+
+def _proposal(problem: Problem, optimizer: Optimizer, model: Model, rng: Rng) -> Model | None:
+    """A few rounds of the search, or else a fresh start."""
+    if not problem.rows.has_distinct(sum(part.count for part in problem.parts)):
+        return None
+    try:
+        if optimizer.searches:
+            return improve(problem, optimizer, model, rng, 4)
+        start = best_start(problem, rng)
+        start = with_holds(start, problem.holds, True) if problem.holds else start
+        return improve(problem, optimizer, start, rng, 30 if optimizer.uses_m_step(problem) else 3)
+    except ValueError:
+        return None

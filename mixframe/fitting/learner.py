@@ -1,0 +1,110 @@
+"""A model that learns from a stream's memory.
+
+Where statistics add up, those that thinning takes from the memory are kept beside it, so no row is forgotten.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mixframe.contracts.optimizer import Optimizer
+from mixframe.contracts.problem import Problem
+from mixframe.data.rows import Rows
+from mixframe.data.types import Array, Labels, Rng
+from mixframe.fitting.criterion import has_exact_steps
+from mixframe.fitting.em_step import Expectation, em_step, is_additive, rebased, responsibilities
+from mixframe.fitting.loop import improve, refamilied
+from mixframe.fitting.start import block_from_shares
+from mixframe.model.block import Block
+from mixframe.model.model import Model
+
+ALIKE = 0.98  # the cosine between two components' shares of the rows, above which one inherits the other's statistics
+
+
+def adds_up(problem: Problem, optimizer: Optimizer) -> bool:
+    """Whether statistics can stand for rows."""
+    exact = has_exact_steps(problem) and not problem.perturbations and optimizer.uses_m_step(problem)
+    return exact and all(is_additive(family) or family.is_fixed(problem.rows.d) for family in problem.families)
+
+
+class Learner(NamedTuple):
+    """A model in the families' coordinates, and the statistics, as `Expectation`'s, that its memory lacks."""
+
+    model: Model
+    past: Array | None = None
+
+    def learned(self, problem: Problem, local: Optimizer, scale: float, rng: Rng) -> "Learner":
+        """After a few steps on the problem's rows. `scale` turns the weights of the past into theirs."""
+        model = _with_backgrounds(refamilied(self.model, problem), problem.rows, rng)
+        if self.past is not None:
+            try:
+                return Learner(model, self.past)._stepped(problem.rows, scale)
+            except ValueError:  # the components have moved too far for the statistics to suit them
+                pass
+        closed = problem.closed(model)
+        return Learner(improve(closed, local, model, rng, 10 if local.uses_m_step(closed) else 1))
+
+    def _stepped(self, rows: Rows, scale: float) -> "Learner":
+        model, past = self
+        assert past is not None
+        for _ in range(3):
+            stepped = em_step(model, rows, past * scale)[1]
+            model, past = stepped, rebased(model, stepped, past)
+        return Learner(model, past)
+
+    def faded(self, kept: float) -> "Learner":
+        return self if self.past is None else self._replace(past=self.past * kept)
+
+    def thinned(self, before: Rows, after: Rows) -> "Learner":
+        """With the statistics that the memory loses from `before` to `after`."""
+        sums = Expectation(self.model)
+        lost = before.sum(sums, self.model.workload) - after.sum(sums, self.model.workload)
+        return self._replace(past=lost if self.past is None else self.past + lost)
+
+    def succeeded_by(self, model: Model, rows: Rows) -> "Learner":
+        """The other model, whose components take the places and statistics of those of this that own the same rows."""
+        from scipy.optimize import linear_sum_assignment
+
+        likeness = _likeness(self.model, model, rows)
+        blocks, weights, past = [], [], np.empty(len(model.blocks), dtype=object)
+        for b, (block, span) in enumerate(zip(model.blocks, model.spans, strict=True)):
+            own = likeness[self.model.spans[b], span]
+            old, new = linear_sum_assignment(own, maximize=True)
+            if block.held or model.held is not None:  # fixed components keep their places
+                new = old
+            order = np.r_[new, np.setdiff1d(np.arange(block.count), new)]
+            blocks.append(replace(block.take(order), held=block.held))
+            weights.append(model.weights[span][order])
+            if self.past is not None:
+                heirs = np.flatnonzero(own[old, new] > ALIKE)
+                past[b] = _inherited(self.past[b], self.model.blocks[b], old[heirs], blocks[-1], heirs)
+        model = replace(model, blocks=tuple(blocks), weights=np.concatenate(weights))
+        return Learner(model, None if self.past is None else past)
+
+
+def _with_backgrounds(model: Model, rows: Rows, rng: Rng) -> Model:
+    """Components that learn nothing are set up from the rows, as a box is, and so must follow them."""
+
+    def renewed(block: Block) -> Block:
+        X, w = rows.weighted()
+        return block_from_shares(block.family, X, np.outer(w, np.ones(block.count)), rng)
+
+    return replace(model, blocks=tuple(renewed(b) if b.family.is_fixed(rows.d) else b for b in model.blocks))
+
+
+def _likeness(first: Model, second: Model, rows: Rows) -> Array:
+    """For each pair of their components, the cosine between their shares of the rows."""
+    X, w = rows.weighted()
+    old, new = (responsibilities(model, X, np.sqrt(w)) for model in (first, second))
+    return np.asarray(old.T @ new / (np.outer(np.linalg.norm(old, axis=0), np.linalg.norm(new, axis=0)) + 1e-300))
+
+
+def _inherited(sums: Array, old: Block, givers: Labels, new: Block, heirs: Labels) -> Array:
+    """The new block's sums: those of the old one's `givers` for its `heirs`, and none for the others."""
+    counts, statistics = sums[1 : 1 + old.count], sums[1 + old.count :].reshape(old.count, -1)
+    new_counts, new_statistics = np.zeros(new.count), np.zeros((new.count, statistics.shape[1]))
+    new_counts[heirs] = counts[givers]
+    if len(heirs) and statistics.size:
+        new_statistics[heirs] = new.family.rebased(old.take(givers).params, new.take(heirs).params, statistics[givers])
+    return np.concatenate([[0], new_counts, new_statistics.ravel()])
