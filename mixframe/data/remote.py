@@ -1,17 +1,23 @@
 """Dask arrays and data frames. Their rows stay on the workers; only parameters, statistics and samples travel."""
 
+import contextlib
 import functools
+import itertools
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mixframe.data.rows import Change, Rows, Total, inspect
-from mixframe.data.table import as_table, check_size, check_weights, weight_scale
-from mixframe.data.types import Array, Rng
+from mixframe.data.table import as_table, check_size
+from mixframe.data.types import Array
+from mixframe.data.weights import check_weights, weight_scale
+
+Kept: TypeAlias = tuple[tuple[Any, ...], tuple[Any, ...]]  # results that stay on the workers, and a report on each
 
 
 def is_remote(table: Any) -> bool:
@@ -23,20 +29,20 @@ def as_rows(table: Any, sample_weight: Any = None) -> Rows:
     return RemoteRows.spread(table, sample_weight) if is_remote(table) else Rows.checked(table, sample_weight)
 
 
-def _whole_rows(table: Any) -> Any:
-    """With every column of a row in one partition."""
-    if hasattr(table, "rechunk"):
-        return table.rechunk({1: -1}) if table.ndim == 2 else table
-    return table
+def _is_array(table: Any) -> bool:
+    return hasattr(table, "rechunk")
 
 
 def _partitions(table: Any) -> list[Any]:
-    return list(np.ravel(np.array(_whole_rows(table).to_delayed(), dtype=object)))
+    """Delayed pieces, each of whole rows. A frame's optimiser may join some, as it does small files."""
+    if not _is_array(table):
+        return list(table.to_delayed())
+    return list((table.rechunk({1: -1}) if table.ndim == 2 else table).to_delayed().ravel())
 
 
 def empty_like(table: Any) -> Any:
     """A local table with the same columns and no rows."""
-    return np.empty((0, *table.shape[1:]), table.dtype) if hasattr(table, "rechunk") else table._meta
+    return np.empty((0, *table.shape[1:]), table.dtype) if _is_array(table) else table._meta
 
 
 def lazily(answer: Callable[[Any], NDArray[Any]], table: Any) -> Any:
@@ -46,7 +52,9 @@ def lazily(answer: Callable[[Any], NDArray[Any]], table: Any) -> Any:
 
     sample, task = answer(empty_like(table)), dask.delayed(answer, pure=False)
     parts = _partitions(table)
-    lengths = table.chunks[0] if hasattr(table, "rechunk") else [np.nan] * len(parts)
+    if not _is_array(table) and len(parts) != table.npartitions:  # the answer must line up with the frame
+        parts = table.to_delayed(optimize_graph=False)
+    lengths = table.chunks[0] if _is_array(table) else [np.nan] * len(parts)
     pieces = [
         dask.array.from_delayed(task(part), (length, *sample.shape[1:]), sample.dtype)
         for part, length in zip(parts, lengths, strict=True)
@@ -54,41 +62,98 @@ def lazily(answer: Callable[[Any], NDArray[Any]], table: Any) -> Any:
     return dask.array.concatenate(pieces, allow_unknown_chunksizes=True)
 
 
-def _compute(tasks: list[Any]) -> tuple[Any, ...]:
+def _tasks(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
+    """`map`, delayed."""
     import dask
 
-    return tuple(dask.compute(*tasks))
+    return list(map(dask.delayed(function, pure=False), *arguments))
 
 
-def _load(partition: Any, weights: Any, number: int) -> Rows:
+def _computed(function: Callable[..., Any], *arguments: Iterable[Any]) -> tuple[Any, ...]:
+    """`map` on the workers, with the results brought back."""
+    import dask
+
+    return tuple(dask.compute(*_tasks(function, *arguments)))
+
+
+def _kept(report: Callable[[Any], Any], function: Callable[..., Any], *arguments: Iterable[Any]) -> Kept:
+    """`map` with the results left on the workers, and a report on each. Those of a lost worker are made again."""
+    import dask
+
+    parts = tuple(dask.persist(*_tasks(function, *arguments)))
+    return parts, _computed(report, parts)
+
+
+class _Survey(NamedTuple):
+    """A partition's rows, whether they have holes, and its weights' sum, largest, norm and whether they are counts."""
+
+    n: int
+    has_holes: bool
+    total: float
+    largest: float
+    norm: float
+    whole: bool
+
+    @classmethod
+    def of(cls, rows: Rows) -> "_Survey":
+        if (w := rows.weights) is None or not rows.n:
+            return cls(rows.n, rows.has_holes, rows.n, min(rows.n, 1), rows.n**0.5, True)
+        norm = w.max() * float(np.linalg.norm(w / (w.max() or 1)))
+        return cls(rows.n, rows.has_holes, w.sum(), w.max(), norm, bool((w == np.rint(w)).all()))
+
+
+@contextlib.contextmanager
+def _naming(partition: int) -> Iterator[None]:
     try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"In partition {partition}: {error}") from None
+
+
+def _load(partition: Any, number: int) -> Rows:
+    """Checked rows, of which those with nothing observed have no weight."""
+    with _naming(number):
         X, names = as_table(partition)
         holes, blank = inspect(X, names)
-        w = None if weights is None and not len(blank) else check_weights(1 if weights is None else weights, len(X))
-    except ValueError as error:
-        raise ValueError(f"In partition {number}: {error}") from None
-    if w is not None:
-        w = w.copy()
-        w[blank] = 0
-    rows = Rows(X, w, names)
+    rows = Rows(X, np.isin(np.arange(len(X)), blank, invert=True) * 1.0 if len(blank) else None, names)
     vars(rows)["has_holes"] = holes
     return rows
 
 
-def _survey(rows: Rows) -> tuple[int, bool, list[float]]:
-    """The rows, whether they have holes, and their weights' sum, largest, norm and distance from whole numbers."""
-    if (w := rows.weights) is None or not rows.n:
-        return rows.n, rows.has_holes, [rows.n, min(rows.n, 1), rows.n**0.5, 0]
-    largest = w.max() or 1
-    return rows.n, rows.has_holes, [w.sum(), w.max(), largest * np.linalg.norm(w / largest), abs(w - w.round()).max()]
+def _weighted(rows: Rows, weights: Any, number: int) -> Rows:
+    with _naming(number):
+        w = check_weights(weights, rows.n)
+    weighted = replace(rows, weights=w if rows.weights is None else w * rows.weights)
+    vars(weighted)["has_holes"] = rows.has_holes
+    return weighted
 
 
-def _scaled(rows: Rows, scale: float) -> Rows:
-    return replace(rows, weights=np.full(rows.n, scale) if rows.weights is None else rows.weights * scale)
+def _with_weights(parts: Sequence[Any], sizes: Sequence[int], sample_weight: Any) -> Kept:
+    """The partitions with a user's weights, however those are cut."""
+    ends = np.cumsum(sizes)
+    weights: Sequence[Any]
+    if is_remote(sample_weight):
+        pieces, lengths = _kept(len, np.asarray, _partitions(sample_weight))  # which last only while they are held
+        if sum(lengths) != ends[-1] or sample_weight.ndim != 1:
+            raise ValueError(
+                f"sample_weight must be flat, with a value for each of {ends[-1]} rows; it has {sum(lengths)}."
+            )
+        weights = _tasks(np.concatenate, map(functools.partial(_stretch, pieces, lengths), ends - sizes, ends))
+    elif np.isscalar(sample_weight):
+        weights = [sample_weight] * len(parts)
+    else:
+        weights = np.split(check_weights(sample_weight, ends[-1]), ends[:-1])
+    return _kept(_Survey.of, _weighted, parts, weights, itertools.count())
 
 
-def _visit(rows: Rows, changes: tuple[tuple[Change, int], ...], number: int, visit: Callable[[Rows], Any]) -> Any:
-    return visit(replace(rows, changes=tuple((change, seed + number) for change, seed in changes)))
+def _stretch(pieces: Sequence[Any], lengths: Sequence[int], start: int, stop: int) -> list[Any]:
+    """The slices of delayed pieces that hold the values from `start` to `stop`."""
+    spans = zip(pieces, itertools.pairwise([0, *itertools.accumulate(lengths)]), strict=True)
+    return [piece[max(start - a, 0) : stop - a] for piece, (a, b) in spans if a < stop and b > start] or [[]]
+
+
+def _visit(visit: Callable[..., Any], changes: tuple[tuple[Change, int], ...], rows: Rows, number: int) -> Any:
+    return visit(replace(rows, changes=tuple((change, seed + number) for change, seed in changes)), number)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,23 +166,20 @@ class RemoteRows(Rows):
 
     @classmethod
     def spread(cls, table: Any, sample_weight: Any) -> "RemoteRows":
-        """Check each partition where it is, and keep it there. A lost worker's partitions are made again."""
-        import dask
-
+        """Check each partition where it is, and keep it there."""
         X, names = as_table(empty_like(table))
         check_size((1, *X.shape[1:]))
-        partitions = _partitions(table)
-        weights = _weight_partitions(sample_weight, table, partitions)
-        pairs = enumerate(zip(partitions, weights, strict=True))
-        parts = dask.persist(*(dask.delayed(_load)(partition, w, i) for i, (partition, w) in pairs))
-        sizes, holes, facts = zip(*_compute([dask.delayed(_survey)(part) for part in parts]), strict=True)
+        parts, surveys = _kept(_Survey.of, _load, _partitions(table), itertools.count())
+        sizes = tuple(survey.n for survey in surveys)
         check_size((sum(sizes), X.shape[1]))
-        totals, largest, norms, fractions = np.array(facts).T
-        scale = weight_scale(totals.sum(), largest.max(), float(np.hypot.reduce(norms)), not fractions.any())
+        if sample_weight is not None:
+            parts, surveys = _with_weights(parts, sizes, sample_weight)
+        _, holes, totals, largest, norms, whole = zip(*surveys, strict=True)
+        scale = weight_scale(sum(totals), max(largest), math.hypot(*norms), all(whole))
         if scale != 1:
-            parts = dask.persist(*(dask.delayed(_scaled)(part, scale) for part in parts))
-        rows = cls(X, None, names, (), parts, sizes, tuple(totals * scale))
-        vars(rows).update(has_holes=any(holes), total=float(totals.sum() * scale))
+            parts, surveys = _kept(_Survey.of, _weighted, parts, itertools.repeat(scale), itertools.count())
+        rows = cls(X, None, names, (), parts, sizes, tuple(survey.total for survey in surveys), unit=1 / scale)
+        vars(rows).update(has_holes=any(holes), total=float(sum(rows.totals)))
         return rows
 
     @property
@@ -128,21 +190,13 @@ class RemoteRows(Rows):
     def is_small(self) -> bool:
         return False
 
-    @functools.cached_property
-    def total(self) -> float:
-        return float(self.sum(lambda X, w: np.array([len(X) if w is None else w.sum()]))[0])
-
-    def _each(self, visits: list[Callable[[Rows], Any]]) -> tuple[Any, ...]:
-        import dask
-
-        task, changes = dask.delayed(_visit), dask.delayed(self.changes, traverse=False)
-        packed = {id(visit): dask.delayed(visit, traverse=False) for visit in visits}  # sent once
-        pairs = enumerate(zip(self.parts, visits, strict=True))
-        return _compute([task(part, changes, i, packed[id(visit)]) for i, (part, visit) in pairs if self.totals[i]])
+    def _each(self, visit: Callable[[Rows, int], Any]) -> tuple[Any, ...]:
+        """visit(rows, number) of each partition that counts."""
+        numbers = [i for i, total in enumerate(self.totals) if total]
+        return _computed(functools.partial(_visit, visit, self.changes), [self.parts[i] for i in numbers], numbers)
 
     def sum(self, work: Callable[[Array, Array | None], Total], n_components: int = 1) -> Total:
-        visit = operator.methodcaller("sum", work, n_components)
-        total: Total = functools.reduce(operator.add, self._each([visit] * len(self.parts)))
+        total: Total = functools.reduce(operator.add, self._each(lambda rows, _: rows.sum(work, n_components)))
         return total
 
     def is_one_chunk(self, n_components: int) -> bool:
@@ -153,23 +207,4 @@ class RemoteRows(Rows):
 
     def pick(self, size: int, phase: float = 0) -> Array:
         counts = np.diff(np.rint(size * np.cumsum([0, *self.totals]) / np.sum(self.totals))).astype(int)
-        return np.concatenate(self._each([operator.methodcaller("pick", int(count), phase) for count in counts]))
-
-    def through(self, change: Change, rng: Rng) -> Rows:
-        return replace(self, changes=(*self.changes, (change, int(rng.integers(2**62)))))
-
-
-def _weight_partitions(sample_weight: Any, table: Any, partitions: list[Any]) -> list[Any]:
-    """The weights, cut as the table is."""
-    import dask
-
-    if sample_weight is None or np.isscalar(sample_weight):
-        return [sample_weight] * len(partitions)
-    if hasattr(sample_weight, "rechunk") and hasattr(table, "rechunk") and sample_weight.shape == table.shape[:1]:
-        sample_weight = sample_weight.rechunk(table.chunks[:1])
-    if is_remote(sample_weight):
-        if len(weights := _partitions(sample_weight)) != len(partitions):
-            raise ValueError(f"sample_weight must have X's {len(partitions)} partitions; it has {len(weights)}.")
-        return weights
-    ends = np.cumsum(_compute([dask.delayed(len)(partition) for partition in partitions]))
-    return np.split(check_weights(sample_weight, ends[-1]), ends[:-1])
+        return np.concatenate(self._each(lambda rows, number: rows.pick(int(counts[number]), phase)))
