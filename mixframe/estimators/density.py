@@ -2,8 +2,11 @@
 
 import math
 import time
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
+
+from sklearn.exceptions import FitFailedWarning
 
 from mixframe.contracts.registry import lookup
 from mixframe.data.arguments import as_rng, check_number
@@ -47,6 +50,7 @@ class Density(DensityEstimator):
         Limits by column index or name, as in {"depth": (0, None)}. There is no mass outside them.
     candidates : list of Mixture, or None
         Recipes to try in place of `default_candidates`. One with `n_components="auto"` is tried at many sizes.
+        One that cannot be fitted is left out, with a `FitFailedWarning`.
     time_budget : float or None
         Roughly the most seconds to take. A fit that it cuts short is not reproducible.
     random_state : int, Generator, RandomState or None
@@ -60,6 +64,8 @@ class Density(DensityEstimator):
     model_ : Model
     members_ : list of (description, n_components, weight, score)
         The candidates that were kept, heaviest first.
+    n_candidates_ : int
+        How many were tried, counting each size of each recipe.
     held_out_score_ : float
         The mean log-density of held-out rows under their average.
     """
@@ -84,11 +90,13 @@ class Density(DensityEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the rows of X. Whole-number weights are counts; others are relative."""
         budget = math.inf if self.time_budget is None else check_number("time_budget", self.time_budget)
-        deadline, rng = time.monotonic() + budget / 2, as_rng(self.random_state, "random_state")
+        deadline, rng = time.monotonic() + budget, as_rng(self.random_state, "random_state")
         with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
             rows = as_rows(X, sample_weight)
             recipes = [candidate._recipe() for candidate in self._candidates(rows)]
             result = stack(rows, recipes, as_box(self.bounds, rows), rng, deadline, progress)
+        for failure in result.failures if self.candidates is not None else ():
+            warnings.warn(failure, FitFailedWarning, stacklevel=2)
         self._adopt(result.model, rng)
         self.members_, self.n_candidates_, self.held_out_score_ = result.members, result.tried, result.score
         return self

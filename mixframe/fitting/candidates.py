@@ -1,6 +1,7 @@
 """The candidates of a stack: recipes tried on folds of the rows, at more and more components."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple, Self
@@ -16,9 +17,10 @@ from mixframe.data.rows import Rows
 from mixframe.data.sampling import filled, thin
 from mixframe.data.types import Array, Labels, Rng
 from mixframe.fitting.criterion import with_closed_forms
-from mixframe.fitting.loop import improve
+from mixframe.fitting.loop import improve, objections, quick_fit
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.start import cluster_count, model_from_shares, shares_of, successor
+from mixframe.fitting.tuning import tuned
 from mixframe.model.model import Model
 from mixframe.model.warp import Warp
 
@@ -79,25 +81,39 @@ class Trial(NamedTuple):
 
 @dataclass(eq=False)
 class Line:
-    """One recipe in one space, and its trials so far."""
+    """One recipe in one space, and its trials so far. `faults` says why it was refused, or why a fit broke down."""
 
     recipe: Recipe
     space: Space
     trials: list[Trial] = field(default_factory=list)
     tried: set[tuple[int, ...]] = field(default_factory=set)
+    faults: list[str] = field(default_factory=list)
 
     @functools.cached_property
     def problem(self) -> Problem:
         return replace(self.recipe.problem(self.space.rows), tol=max(TOL, 0.3 / self.space.rows.total))
 
+    @property
+    def _smallest(self) -> Problem:
+        return replace(self.problem.closed(), regularizers=self.problem.regularizers)
+
     @functools.cached_property
     def optimizer(self) -> Optimizer:
-        optimizer: Optimizer = choose("optimizer", self.recipe.optimizer, self.problem.closed())
+        optimizer: Optimizer = choose("optimizer", self.recipe.optimizer, self._smallest)
         return optimizer
 
     @functools.cached_property
     def is_quick(self) -> bool:
         return self.optimizer.uses_m_step(self.problem.closed())
+
+    def admitted(self) -> bool:
+        """Whether it can fit these rows at all."""
+        self.faults = list(objections(self._smallest, self.optimizer))
+        return not self.faults
+
+    def tune(self, rng: Rng) -> None:
+        """Choose, once, the strengths that its regularizers leave open."""
+        self.problem = tuned(self.problem, quick_fit, rng)
 
     @property
     def _steps(self) -> int:
@@ -106,10 +122,12 @@ class Line:
     @property
     def description(self) -> str:
         families = " + ".join(_describe(part.family) for part in self.recipe.parts)
-        how = f" by {self.optimizer.label}" * self.optimizer.searches + f" in {self._steps} steps" * (
-            self.recipe.max_iter < STEPS
-        )
-        return "warped " * self.recipe.bend + families + how
+        regularizers = [each.label for each in self.problem.penalties + self.problem.perturbations]
+        words = ["warped"] * self.recipe.bend + [families]
+        words += ["with", " and ".join(dict.fromkeys(regularizers))] if regularizers else []
+        words += ["by", self.optimizer.label] if self.optimizer.searches else []
+        words += [f"in {self._steps} steps"] if self.recipe.max_iter < STEPS else []
+        return " ".join(words)
 
     def counts(self, rung: int) -> tuple[int, ...]:
         """A recipe that names a search is tried once, from the fewest components."""
@@ -131,40 +149,35 @@ class Line:
         if not self.is_quick:
             rows = Rows(*thin(*rows.weighted(), rows.columns, SLOW_ROWS, rng.random()), rows.names).described_as(rows)
         problem = self._sized(counts, rows)
+        held = self.space.fold == i
         try:
-            if pilot:
-                model = successor(problem, pilot, rng)
-            else:
-                model = model_from_shares(
-                    problem.parts, *self.space.partition(i, cluster_count(problem) or 1, rng), rng
-                )
-            if self.optimizer.searches:
-                problem = replace(
-                    problem,
-                    parts=tuple(
-                        p._replace(most=own.most) for p, own in zip(problem.parts, self.problem.parts, strict=True)
-                    ),
-                )
-            model = improve(problem, self.optimizer, model, rng, self._steps)
-            held = self.space.fold == i
-            return Fold(
-                model, np.maximum(model.logpdf(self.space.rows.X[held]), -1e100) + self.space.log_jacobians[held]
-            )
-        except (ValueError, np.linalg.LinAlgError):
+            model = self._start(problem, i, pilot, rng)
+            model = improve(self._reopened(problem), self.optimizer, model, rng, self._steps)
+            scores = np.maximum(model.logpdf(self.space.rows.X[held]), -1e100)
+        except (ValueError, np.linalg.LinAlgError) as error:
+            self.faults.append(str(error))
             return None
+        return Fold(model, scores + self.space.log_jacobians[held])
+
+    def _start(self, problem: Problem, i: int, pilot: Model | None, rng: Rng) -> Model:
+        if pilot:
+            return successor(problem, pilot, rng)
+        return model_from_shares(problem.parts, *self.space.partition(i, cluster_count(problem) or 1, rng), rng)
+
+    def _reopened(self, problem: Problem) -> Problem:
+        """A search may go as far as the recipe allows."""
+        if not self.optimizer.searches:
+            return problem
+        pairs = zip(problem.parts, self.problem.parts, strict=True)
+        return replace(problem, parts=tuple(part._replace(most=own.most) for part, own in pairs))
 
     def finished(self, model: Model, rows: Rows, rng: Rng) -> Model:
         """A fold's model after a little training on all the rows."""
-        problem = self._sized([block.count for block in model.blocks], rows)
+        problem = self._sized([block.count for block in model.blocks], rows).closed()
         optimizer = choose("optimizer", "auto", problem) if self.optimizer.searches else self.optimizer
+        steps = math.ceil(self._steps / 4) if self.is_quick else self._steps
         try:
-            return improve(
-                replace(problem, tol=problem.tol / 4),
-                optimizer,
-                model,
-                rng,
-                -(-self._steps // 4) if self.is_quick else self._steps,
-            )
+            return improve(replace(problem, tol=problem.tol / 4), optimizer, model, rng, steps)
         except (ValueError, np.linalg.LinAlgError):
             return model
 

@@ -125,7 +125,8 @@ def _started(problem: Problem, start: Callable[[Problem, Rng], Model], rng: Rng)
     return with_holds(model, problem.holds, start is best_start) if problem.holds else model
 
 
-def _quick_fit(problem: Problem, model: Model | None, rng: Rng) -> Model:
+def quick_fit(problem: Problem, model: Model | None, rng: Rng) -> Model:
+    """A rough fit for choosing strengths, from a fresh start or from the given model."""
     optimizer = registry.choose("optimizer", "auto", problem)
     problem = with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem
     if model is None:
@@ -154,7 +155,7 @@ def fit(
         raise Refusal(*reasons)
     best, interrupted = None, False
     with serial_blas, Progress("fitting", show_progress) as progress:
-        problem = tuned(problem, _quick_fit, rng)
+        problem = tuned(problem, quick_fit, rng)
         regularizers = problem.regularizers
         problem = with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem
         for restart in range(n_init):

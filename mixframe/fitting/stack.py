@@ -1,7 +1,6 @@
 """The best density for a table: many mixtures, each scored on rows that it did not see, averaged by those scores."""
 
 import functools
-import itertools
 import math
 import time
 from collections import defaultdict
@@ -17,7 +16,7 @@ from mixframe.data.rows import SAMPLE_SIZE, Rows, fold_labels, jitter
 from mixframe.data.types import Array, Rng
 from mixframe.data.workers import parallel_map
 from mixframe.fitting.candidates import Fold, Line, Space, Trial
-from mixframe.fitting.loop import Refusal, objections
+from mixframe.fitting.loop import Refusal
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.recipe import Recipe
@@ -29,7 +28,8 @@ from mixframe.model.model import Model
 LADDER = (1, 2, 3, 5, 8, 13, 20, 32, 50, 80, 128)
 FOLDS = 4
 MEMBERS = 8  # the most candidates in the result; half as many for a large table, on which each must be finished
-HINDSIGHT = 0.2  # 1 / (2 * FOLDS - 1) for a parametric model, and a little more since the folds are averaged
+HINDSIGHT = 0.1  # 1 / (2 * FOLDS - 1) for a parametric model; less keeps false alarms down where rows are few
+HURRIED_ROWS = 1024  # with missing cells and time short, the rows that calibrate the p-values
 TEMPERATURE = 3.0  # nats: how softly the better of several local optima is preferred
 
 
@@ -43,26 +43,36 @@ class Member(NamedTuple):
 
 
 class Stack(NamedTuple):
+    """`failures` names each candidate that could not be fitted at any size, and says why."""
+
     model: Model
     members: list[Member]
     tried: int
     score: float
+    failures: list[str]
 
 
 def stack(
     rows: Rows, recipes: Sequence[Recipe], box: Array | None, rng: Rng, deadline: float, progress: Progress
 ) -> Stack:
-    """Candidates that would begin after the `deadline`, on the monotonic clock, are left out."""
+    """Half of the time until the `deadline`, on the monotonic clock, goes to trials, and the rest to finishing."""
     stacker = _Stacker(rows, box, rng, deadline, progress)
     lines = stacker.lines(recipes)
-    quick = [line for line in lines if line.is_quick] or lines
+    admitted = [line for line in lines if line.admitted()]
+    quick = [line for line in admitted if line.is_quick] or admitted
     stacker.climb(quick)
-    for line in lines:
-        if line not in quick and time.monotonic() < deadline:
+    for line in admitted:
+        if line not in quick and stacker.may_try():
             stacker.follow(line)
+    failures = [
+        f"The candidate {line.description} could not be fitted. {' '.join(sorted(set(line.faults))[:3])}"
+        for line in lines
+        if line.faults and not line.trials
+    ]
     if not stacker.trials:
-        raise ValueError("No candidate could be fitted to these rows.")
-    return stacker.combined()
+        raise Refusal(*failures)
+    model, members, score = stacker.combined()
+    return Stack(model, members, len(stacker.trials), score, failures)
 
 
 class _Stacker:
@@ -70,6 +80,7 @@ class _Stacker:
 
     def __init__(self, rows: Rows, box: Array | None, rng: Rng, deadline: float, progress: Progress) -> None:
         self.rows, self.box, self.rng, self.deadline, self.progress = rows, box, rng, deadline, progress
+        self.halfway = (time.monotonic() + deadline) / 2
         self.raw = rows.summary.unstacked()
         self.w = self.raw.weighted()[1]
         self.fold = fold_labels(self.raw.n, FOLDS, rng)
@@ -77,29 +88,31 @@ class _Stacker:
         self.trials: list[Trial] = []
 
     def lines(self, recipes: Sequence[Recipe]) -> list[Line]:
-        """Those that can fit these rows, less any whose warp bends nothing and that another therefore repeats."""
+        """One for each recipe, less any whose warp bends nothing and that another therefore repeats."""
         spread = self.raw.through(functools.partial(jitter, self.rows.columns.step, self.box), self.rng)
         warps = {bend: choose_warp(self.rows, self.box, bend, self.rng) for bend in sorted({r.bend for r in recipes})}
         spaces = {bend: Space.of(spread, warp, self.fold) for bend, warp in warps.items()}
         bends = any(warp and warp.bends for warp in warps.values())
-        lines = [
-            Line(r, spaces[r.bend]) for r in recipes if bends or not (r.bend and replace(r, bend=False) in recipes)
-        ]
-        reasons = [list(objections(line.problem.closed(), line.optimizer)) for line in lines]
-        if all(reasons):
-            raise Refusal(*dict.fromkeys(itertools.chain(*reasons)))
-        return [line for line, own in zip(lines, reasons, strict=True) if not own]
+        return [Line(r, spaces[r.bend]) for r in recipes if bends or not (r.bend and replace(r, bend=False) in recipes)]
+
+    def may_try(self) -> bool:
+        """Whether another trial may begin. However short the time, there must be one."""
+        return not self.trials or time.monotonic() < self.halfway
 
     def climb(self, lines: list[Line]) -> None:
         """Try the lines at more and more components, for as long as that may help."""
         for rung in [rung for rung in LADDER if rung == 1 or 4 * rung <= self.raw.n]:
             due = [line for line in lines if line.counts(rung) not in line.tried]
-            fits = self._fit([(line, i, line.counts(rung), None) for line in due for i in self.folds])
-            for line in due:
-                line.tried.add(line.counts(rung))
-                self._record(line, fits)
+            # Together they keep more threads busy; one at a time they can stop sooner.
+            for batch in [due] if self.deadline == math.inf else [[line] for line in due]:
+                if not self.may_try():
+                    return
+                fits = self._fit([(line, i, line.counts(rung), None) for line in batch for i in self.folds])
+                for line in batch:
+                    line.tried.add(line.counts(rung))
+                    self._record(line, fits)
             best = max((t.total for t in self.trials if not t.line.optimizer.searches), default=-math.inf)
-            lines = [line for line in lines if line.goes_on(best) and time.monotonic() < self.deadline]
+            lines = [line for line in lines if line.goes_on(best)]
 
     def follow(self, line: Line) -> None:
         """A slow line has one trial: on each fold, an average of fits that start from the best quick ones there."""
@@ -123,6 +136,8 @@ class _Stacker:
 
     def _fit(self, jobs: Sequence[tuple[Line, int, Sequence[int], Model | None]]) -> dict[tuple[Line, int], list[Fold]]:
         """The fits that succeed, by line and fold."""
+        for line, *_ in jobs:
+            line.tune(self.rng)
         tasks = list(zip(jobs, split(self.rng, len(jobs)), strict=True))
         fits = defaultdict[tuple[Line, int], list[Fold]](list)
         for job, fit in zip(jobs, parallel_map(lambda task: Line.fitted(*task[0], task[1]), tasks), strict=True):
@@ -158,8 +173,8 @@ class _Stacker:
             weights = weights * (densities @ (w / (weights @ densities)))
         return weights / weights.sum(), float(w @ (peak + np.log(weights @ densities)))
 
-    def combined(self) -> Stack:
-        """Weigh the trials, drop the light ones, and finish the rest on all the rows."""
+    def combined(self) -> tuple[Model, list[Member], float]:
+        """Drop the light trials and finish the rest: their average, its members and its held-out score."""
         large = self.rows.n > SAMPLE_SIZE
         weights, _ = self._weights(self.trials)
         order = np.argsort(-weights, kind="stable")[: MEMBERS // 2 if large else MEMBERS]
@@ -172,14 +187,14 @@ class _Stacker:
         if not any(trial is self.trials[0] for trial in trials):  # the broadest one insures against unseen tails
             trials, weights = [*trials, self.trials[0]], np.r_[weights, 0.5 / (self.w.sum() + 50)]
             weights /= weights.sum()
-        spread = self.rows.dequantised(self.rng, self.box) if large else None
+        spread = self.rows.dequantised(self.rng, self.box) if large and time.monotonic() < self.deadline else None
         whole = {
             s: warped_rows(spread, s.warp, self.rng) for s in dict.fromkeys(t.line.space for t in trials) if spread
         }
         parts = [self._finished(trial, whole.get(trial.line.space)) for trial in trials]
         model = _merged(Model.combine(parts, weights))
         model = replace(model, calibration=self._calibration(trials, weights, model))
-        return Stack(model, sorted(members, key=lambda member: -member.weight), len(self.trials), score)
+        return model, sorted(members, key=lambda member: -member.weight), score
 
     def _finished(self, trial: Trial, whole: Rows | None) -> Model:
         """The average of a trial's models, once each has seen all the rows. On a `whole` large table, just one."""
@@ -187,18 +202,12 @@ class _Stacker:
         models = [model for fold in trial.fits[: 1 if whole else None] for model, _ in fold]
 
         def finish(task: tuple[Model, Rng]) -> Model:
+            if time.monotonic() >= self.deadline:
+                return task[0]
             return line.finished(task[0], whole if whole and line.is_quick else rows, task[1])
 
         models = parallel_map(finish, list(zip(models, split(self.rng, len(models)), strict=True)))
-        likelihoods = np.array([model.mean_logpdf(rows) * rows.total for model in models])
-        if line.is_quick:  # folds that reached the same optimum need one model between them
-            shares = (
-                np.bincount((abs(likelihoods[:, None] - likelihoods) < 0.02).argmax(axis=1), minlength=len(models))
-                * 1.0
-            )
-        else:  # a nat for each parameter of a Gaussian, since a prior holds the rest
-            sizes = np.array([model.n_components for model in models])
-            shares = _soft_choice(likelihoods - sizes * (rows.d + 1) * (rows.d + 2) / 2)
+        shares = _final_shares(models, rows, line.is_quick)
         kept, done = np.flatnonzero(shares >= 0.05 * shares.max()), {}
         for k in kept:
             try:
@@ -213,8 +222,12 @@ class _Stacker:
         """From the rows as they came, since those are what users will ask about.
 
         The final model has seen more rows than a fold's, so a held-out score moves a little towards its score there.
+        A row that the table repeats many times moves all the way, since fresh copies will get exactly that score.
         """
-        scores = np.empty(self.raw.n)
+        hurried = self.raw.has_holes and self.deadline < math.inf  # each pattern of holes is judged on its own draws
+        every = math.ceil(self.raw.n / HURRIED_ROWS) if hurried and time.monotonic() >= self.halfway else 1
+        X, w, fold = self.raw.X[::every], self.w[::every], self.fold[::every]
+        scores = np.empty(len(X))
         for i in self.folds:
             fits = [
                 (with_warp(m, t.line.space.warp), w * s)
@@ -222,9 +235,28 @@ class _Stacker:
                 for m, s in t.fits[i]
             ]
             unseen = Model.combine([fit for fit, _ in fits], [share for _, share in fits])
-            scores[self.fold == i] = unseen.logpdf(self.raw.X[self.fold == i])
-        scores = (1 - HINDSIGHT) * scores + HINDSIGHT * model.logpdf(self.raw.X)
-        return calibration(comparable_scores(model, self.raw.X, scores), self.w)
+            scores[fold == i] = unseen.logpdf(X[fold == i])
+        final = model.logpdf(X)
+        scores = np.where(_run_lengths(X) >= FOLDS, final, (1 - HINDSIGHT) * scores + HINDSIGHT * final)
+        return calibration(comparable_scores(model, X, scores), w)
+
+
+def _run_lengths(X: Array) -> Array:
+    """How many copies each row has, itself included, if equal rows are neighbours."""
+    differ = ((X[1:] != X[:-1]) & ~(np.isnan(X[1:]) & np.isnan(X[:-1]))).any(axis=1)
+    runs = np.r_[0, np.cumsum(differ)]
+    return np.asarray(np.bincount(runs)[runs])
+
+
+def _final_shares(models: Sequence[Model], rows: Rows, are_quick: bool) -> Array:
+    """Of a trial's finished models, in any unit."""
+    likelihoods = np.array([model.mean_logpdf(rows) * rows.total for model in models])
+    if are_quick:  # folds that reached the same optimum need one model between them
+        firsts = (abs(likelihoods[:, None] - likelihoods) < 0.02).argmax(axis=1)
+        return np.bincount(firsts, minlength=len(models)).astype(float)
+    sizes = np.array([model.n_components for model in models])
+    # A nat for each parameter of a Gaussian, since a prior holds the rest.
+    return _soft_choice(likelihoods - sizes * (rows.d + 1) * (rows.d + 2) / 2)
 
 
 def _soft_choice(totals: Array) -> Array:

@@ -17,6 +17,7 @@ from mixframe.model.warp import Warp
 
 SIZE = 768  # rows on which the bends are chosen
 COST = 2.0  # nats that a bend must gain
+FEWEST = 10  # on fewer rows than this, a bend fits chance
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,8 @@ def choose_warp(rows: Rows, box: Array | None, bend: bool, rng: Rng) -> Warp | N
     reach = abs(columns.centre - edge) + columns.step / 4
     cap = np.clip((np.maximum(abs(columns.low - edge), abs(columns.high - edge)) + columns.step) / reach, 1, 20)
     warp = Warp(low, high, np.minimum(columns.step, high - low) / 4, reach, cap, zeros, zeros + 1, zeros, zeros)
-    if bend:
-        sample = Rows(warp.unbound(rows.summary.dequantised(rng, box).X)[0])
+    if bend and (spread := rows.summary.dequantised(rng, box)).n >= FEWEST:
+        sample = Rows(warp.unbound(spread.X)[0])
         Y = sample.X[np.linspace(0, sample.n - 1, min(sample.n, SIZE)).astype(np.intp)]
         centre, width = _bends(filled(Y, np.ones(len(Y)), sample.columns), sample.columns.low, sample.columns.high)
         bent = width > 0
@@ -97,7 +98,8 @@ def _bends(Y: Array, low: Array, high: Array) -> tuple[Array, Array]:
     """
     (n, d), chosen = Y.shape, np.zeros((2, Y.shape[1]))
     quantiles = np.quantile(Y, [0.1, 0.25, 0.5, 0.75, 0.9], axis=0)
-    scale = np.maximum((quantiles[3] - quantiles[1]) / 1.35, 0.01 * Y.std(axis=0)) + 1e-300
+    varies = np.ptp(Y, axis=0) > 1e-14 * abs(Y).max(axis=0)  # not if a lone value has filled its holes
+    scale = np.where(varies, np.maximum((quantiles[3] - quantiles[1]) / 1.35, 0.01 * Y.std(axis=0)), 1)
     beyond = np.array([0.02, 0.1, 0.25, 0.5, 1, 2, 4])[:, None] * scale
     centres = np.vstack([low - beyond, high + beyond, *[quantiles] * 3])
     widths = np.r_[np.full(2 * len(beyond), 0.05), np.repeat([0.3, 0.8, 2], len(quantiles))][:, None] * scale
@@ -115,7 +117,7 @@ def _bends(Y: Array, low: Array, high: Array) -> tuple[Array, Array]:
                 explained = (shared * np.linalg.solve(others @ others.T + 1e-9 * np.eye(d - 1), shared)).sum(axis=0)
                 unexplained = np.maximum(squares - explained, 1e-12 * squares)
             gains = n * (log_slopes - np.log(unexplained) / 2)
-            gains[0] += COST
+            gains[0] += COST if varies[j] else np.inf
             best = int(gains.argmax())
             Z[j] = trials[best] / math.sqrt(squares[best])
             chosen[:, j] = (centres[best - 1, j], widths[best - 1, j]) if best else 0

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from mixframe.model.model import Model
 
 LEVELS = 2048  # the most scores that a calibration keeps
+TIE = 1e-9  # scores this close are equal but for rounding, and share the p-value of the highest
 
 
 def calibration(scores: Array, w: Array) -> Array:
@@ -18,10 +19,10 @@ def calibration(scores: Array, w: Array) -> Array:
     order = np.argsort(scores)
     unit = w @ w / w.sum()  # the weight of one more row, the one that is being judged
     levels = np.minimum((np.cumsum(w[order]) + unit) / (w.sum() + unit), 1)
+    scores = np.clip(scores[order], -1e308, 1e308)
+    levels = levels[np.searchsorted(scores, scores + TIE, side="right") - 1]
     kept = np.unique(np.geomspace(1, len(w), min(LEVELS, 16 * len(w))).round().astype(np.intp)) - 1
-    return np.array(
-        [np.r_[-1e308, np.maximum(scores[order][kept], -1e308)], np.r_[unit / (w.sum() + unit), levels[kept]]]
-    )
+    return np.array([np.r_[-1e308, scores[kept] - TIE], np.r_[unit / (w.sum() + unit), levels[kept]]])
 
 
 def checked(table: Array) -> Array:
@@ -41,9 +42,10 @@ def comparable_scores(model: "Model", X: Array, scores: Array) -> Array:
     if not len(holed):
         return scores
     patterns, which = np.unique(np.isnan(X[holed]), axis=0, return_inverse=True)
-    draws = model.sample(int(np.clip(2**18 // len(patterns), 256, 4096)), rng=0)
+    # As many as can be afforded for every possible pattern, so that a row's answer does not depend on the other rows.
+    draws = model.sample(min(max(2**18 >> model.d, 64), 4096), rng=0)
     whole, *partial = parallel_map(
-        lambda holes: np.quantile(model.logpdf(np.where(holes, np.nan, draws)), [0.05, 0.5]),
+        lambda holes: _landmarks(model.logpdf(np.where(holes, np.nan, draws))),
         [np.zeros(model.d, dtype=bool), *patterns],
     )
     low, middle = np.array(partial)[which].T
@@ -51,3 +53,9 @@ def comparable_scores(model: "Model", X: Array, scores: Array) -> Array:
     out[holed] = whole[1] + (scores[holed] - middle) * (whole[1] - whole[0] + 1e-9) / (middle - low + 1e-9)
     out[np.isnan(X).all(axis=1)] = np.inf
     return out
+
+
+def _landmarks(scores: Array) -> tuple[float, float]:
+    """Nearly the 5% point and the median, but steadier: the means of the lowest seventh and of the middle half."""
+    ordered, n = np.sort(scores), len(scores)
+    return float(ordered[: n // 7].mean()), float(ordered[n // 4 : -n // 4].mean())
