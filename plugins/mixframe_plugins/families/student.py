@@ -1,8 +1,12 @@
 """Student-t components."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from mixframe.api import Fixed, Params, Positive, Real, check_number
+import numpy as np
+
+from mixframe.api import Array, Family, Fixed, Params, Positive, Real, check_number
 from mixframe_plugins.families.elliptical import Elliptical
 
 FIRST_DOF = 12.0
@@ -23,10 +27,21 @@ class StudentT(Elliptical):
         if self.dof is not None:
             check_number("dof", self.dof, 0.1, 1e6)
 
+    def offers(self, method: Callable[..., Any]) -> bool:
+        # The closed form for noise climbs a bound, which is too loose for very heavy tails.
+        return super().offers(method) and not (method is Family.blurred and self.dof is not None and self.dof < 4)
+
     @property
     def tails(self) -> tuple[Real, float]:
         return (Positive(), FIRST_DOF) if self.dof is None else (Fixed(), self.dof)
 
+    def from_known(self, **values: Array) -> Params:
+        if self.dof is not None and "means" in values and len(values) > 1:  # a whole model, not one value to hold
+            values.setdefault("dofs", np.full(np.shape(values["means"])[:1], self.dof))
+        return super().from_known(**values)
+
     def check(self, params: Params) -> None:
         if not (params["dofs"] >= 0.1).all():
             raise ValueError(f"The student family's dofs must be at least 0.1; got {params['dofs'].min()}.")
+        if self.dof is not None and (params["dofs"] != self.dof).any():
+            raise ValueError(f"The dofs {params['dofs']} disagree with the family's dof={self.dof}. Leave one out.")
