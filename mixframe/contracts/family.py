@@ -43,7 +43,8 @@ class Sweep(Protocol):
 class Laws(Protocol):
     """A flat batch of distributions of one number. Arguments and answers have one value for each."""
 
-    def cdf(self, x: Array) -> Array: ...
+    def cdf(self, x: Array) -> Array:
+        """The probability of a value up to x."""
 
     def ppf(self, q: Array | float) -> Array:
         """The inverse of `cdf`, for q strictly between 0 and 1."""
@@ -76,6 +77,8 @@ class Family(Plugin, ABC):
 
     X is (n, d) float64, and may have no rows. R is (n, K): how much of each row, with its weight, each
     component owns. Methods must not change their arguments, and may be called from several threads.
+
+    Only the abstract methods are needed. `mixframe.testing.check_family` tests the others against them.
     """
 
     kind: ClassVar[str] = "family"
@@ -94,10 +97,16 @@ class Family(Plugin, ABC):
 
     @abstractmethod
     def log_density(self, params: Params, X: Array) -> Array:
-        """Each component's log-density at each row, (n, K)."""
+        """Each component's log-density at each row, (n, K): never NaN, and minus infinity outside the support.
+
+        `params` may hold any subset of the components.
+        """
 
     def prepare(self, columns: Columns) -> Self:
-        """A copy that knows what it needs of the table. Keep that in fields with `compare=False`."""
+        """A copy that knows what it needs of the table. Keep that in fields with `compare=False`.
+
+        No file keeps those fields, so whatever `log_density` needs must be a `Fixed` parameter instead.
+        """
         return self
 
     def anchored(self, params: Params, weights: Array, broad: bool = False) -> Self:
@@ -137,7 +146,10 @@ class Family(Plugin, ABC):
 
     @optional(log_density)
     def refit(self, params: Params, X: Array, R: Array) -> Params:
-        """The M-step from all the rows at once."""
+        """The M-step from all the rows at once: parameters that raise sum(R * log_density) + log_prior.
+
+        A column of R may be all zero, and the parameters must be valid even then.
+        """
         raise NotImplementedError
 
     @optional(log_density, refit)

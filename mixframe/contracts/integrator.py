@@ -47,10 +47,12 @@ class Target:
 
     @property
     def d(self) -> int:
+        """The number of columns."""
         return len(self.centre)
 
     @functools.cached_property
     def log_volume(self) -> float:
+        """The log of the scale's determinant."""
         return float(np.linalg.slogdet(self.scale)[1])
 
 
@@ -73,8 +75,8 @@ class Integrator(Plugin, ABC):
     def nodes(self, target: Target, rng: Rng, effort: float = 1, progress: float | None = None) -> Nodes:
         """Nodes that are random enough for the spread between calls to show their error.
 
-        `effort` multiplies their number, 1 being enough for one gradient step. `progress` runs from 0 to 1
-        during training, and is None when the integral itself is wanted.
+        `effort` multiplies their number, 1 being enough for one gradient step; it may be a fraction. `progress`
+        runs from 0 to 1 during training, and is None when the integral itself is wanted.
         """
 
     def preference(self, d: int) -> float | None:

@@ -31,12 +31,17 @@ class State:
 
     @property
     def score(self) -> float:
+        """The last score, or minus infinity before the first."""
         return float(self.scores[-1]) if len(self.scores) else -math.inf
 
 
 @dataclass(frozen=True)
 class Optimizer(Plugin, ABC):
-    """Two pure functions. Restarts, stopping, history and progress belong to the fit loop."""
+    """Two pure functions. Restarts, stopping, history and progress belong to the fit loop.
+
+    The objective is the weighted log-likelihood plus `Model.log_prior`, less the penalties and, for a search, the
+    cost of the parameters. An optimizer must honour a problem's penalties, perturbations and holds, or object to them.
+    """
 
     kind: ClassVar[str] = "optimizer"
     searches = False  # if True, it chooses the number of components, and ranks by any regularizer
@@ -64,4 +69,4 @@ class Optimizer(Plugin, ABC):
 
     @abstractmethod
     def step(self, problem: "Problem", state: State, rng: Rng, limit: int) -> State:
-        """Make at least one iteration and at most `limit`, and return within about a second."""
+        """Make at least one iteration and at most `limit`, and return within about a second. `state` stays as it is."""

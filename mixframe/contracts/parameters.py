@@ -28,9 +28,11 @@ class Real:
         return None if np.isfinite(value).all() else "finite"
 
     def free(self, value: Array) -> Array:
+        """The free coordinates of a value."""
         return value
 
     def constrain(self, free: Array) -> Array:
+        """The inverse of `free`."""
         return free
 
     def pull(self, value: Array, gradient: Array) -> Array:

@@ -23,6 +23,7 @@ class Part(NamedTuple):
 
     @property
     def limit(self) -> int:
+        """The most components that it may have."""
         return max(self.count, self.most)
 
 
@@ -68,10 +69,12 @@ class Problem:
 
     @property
     def penalties(self) -> list[Regularizer]:
+        """The regularizers that charge a model."""
         return [regularizer for regularizer in self.regularizers if regularizer.offers(Regularizer.penalty)]
 
     @property
     def perturbations(self) -> list[Regularizer]:
+        """The regularizers that change the rows."""
         return [regularizer for regularizer in self.regularizers if regularizer.offers(Regularizer.perturb)]
 
     def closed(self, model: "Model | None" = None) -> Self:

@@ -70,7 +70,7 @@ class Regularizer(Plugin):
 
     @optional(penalty)
     def slope(self, model: "Model", situation: Situation) -> Slope:
-        """The penalty with its gradient."""
+        """The penalty with its gradient, with the nodes and any normalising constants held."""
         raise NotImplementedError
 
     @optional()

@@ -1,0 +1,154 @@
+"""Checks that what a family says of its components follows from their log-density."""
+
+import numpy as np
+
+from mixframe.contracts.family import Family
+from mixframe.data.types import Array
+from mixframe.model.block import Block, frozen
+from mixframe.testing.common import relative, require, require_close, seeded
+from mixframe.testing.specimen import Checks, Cloud, Specimen, quantiles
+
+LEVELS = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
+DRAWS = 12_000  # for each component
+
+
+def check_log_density(s: Specimen) -> None:
+    block, X = s.block, s.X
+    values = block.raw_log_density(X)
+    block.raw_log_density(X[:0])
+    with np.errstate(all="ignore"):
+        block.raw_log_density(frozen([X.mean(axis=0) + far * X.std(axis=0) for far in (-1e6, -1e3, 1e3, 1e6)]))
+    some = block.raw_log_density(np.asfortranarray(X[:7]))
+    require_close("log_density of a few rows", some, "a call on all the rows", values[:7], relative(some))
+    one = block.take([1]).raw_log_density(X)
+    require_close("log_density of component 1 alone", one, "a call on all of them", values[:, 1:2], relative(one))
+
+
+def check_support(s: Specimen) -> None:
+    boxes, shape = s.family.support(s.params), (s.block.count, 2, s.block.d)
+    require(s.family.bounded == (boxes is not None), "`support` must give a box if `bounded` is True, and only then.")
+    if boxes is None:
+        return
+    require(boxes.shape == shape, f"support must have shape {shape}; got {boxes.shape}.")
+    for k, side, j in np.argwhere(np.isfinite(boxes)):
+        beyond = s.X[s.typical(k)]
+        beyond[:, j] = boxes[k, side, j] + (2 * side - 1) * 1e-3 * s.X[:, j].std()
+        values = s.block.component(k)(beyond)
+        require(values.max() == -np.inf, f"log_density must be -inf outside the support; got {values.max():.7g}.")
+
+
+def check_mass(s: Specimen) -> None:
+    for k, cloud in enumerate(s.clouds):
+        require(
+            not s.family.normalised or abs(cloud.mass - 1) < cloud.error,
+            f"component {k} integrates to {cloud.mass:.4g}, not 1. Mend its constant, or set `normalised = False`.",
+        )
+
+
+def check_sample(s: Specimen) -> None:
+    """Compares distribution functions along each column, two diagonals and the distance from the centre."""
+    count, d = s.block.count, s.block.d
+    labels = seeded().permutation(count * DRAWS) % count
+    draws = s.family.sample(s.params, labels, seeded())
+    require(draws.shape == (len(labels), d), f"sample must have shape {(len(labels), d)}; got {draws.shape}.")
+    require_close("a draw", draws, "a second call with an equal rng", s.family.sample(s.params, labels, seeded()), 0)
+    require(s.family.sample(s.params, labels[:0], seeded()).shape == (0, d), "no labels must give no rows.")
+    for k, (cloud, target) in enumerate(zip(s.clouds, s.targets, strict=True)):
+        whitener = np.linalg.inv(target.scale).T
+        drawn, known = (_views(X, (X - target.centre) @ whitener) for X in (draws[labels == k], cloud.points))
+        for name, values in drawn.items():
+            below = (values[:, None] <= quantiles(known[name], cloud.shares, LEVELS)).mean(axis=0)
+            what = f"the distribution function of component {k}'s draws, in {name},"
+            require_close(what, below, "log_density", LEVELS, cloud.error + 4 * np.sqrt(LEVELS * (1 - LEVELS) / DRAWS))
+
+
+def _views(X: Array, Z: Array) -> dict[str, Array]:
+    joint = {"the sum of the columns": Z.sum(axis=1), "a contrast": 2 * Z[:, 0] - Z.sum(axis=1)}
+    return {f"column {j}": x for j, x in enumerate(X.T)} | joint | {"the distance from its centre": (Z * Z).sum(axis=1)}
+
+
+def _require_mean(what: str, stated: float, values: Array, shares: Array, unit: float) -> None:
+    """Heavy tails widen the tolerance, and a moment that is said not to exist is taken on trust."""
+    mean = shares @ values
+    error = np.linalg.norm(shares * (values - mean))
+    if np.isfinite(stated):
+        require_close(what, stated, "integrating log_density", mean, 0.005 * unit + 5 * error)
+
+
+def check_moments(s: Specimen) -> None:
+    means, covariances = s.family.moments(s.params)
+    count, d = s.block.count, s.block.d
+    got, shapes = (means.shape, covariances.shape), ((count, d), (count, d, d))
+    require(got == shapes, f"moments must have the shapes {shapes}; got {got}.")
+    for k, (_, points, shares, _) in enumerate(s.clouds):
+        offsets, spread = points - shares @ points, np.linalg.norm(s.targets[k].scale, axis=1)
+        for i in range(d):
+            _require_mean(f"component {k}'s mean in column {i}", means[k, i], points[:, i], shares, spread[i])
+        for i, j in np.ndindex(d, d):
+            what, products = f"component {k}'s covariance at [{i}, {j}]", offsets[:, i] * offsets[:, j]
+            _require_mean(what, covariances[k, i, j], products, shares, spread[i] * spread[j])
+
+
+def check_frame(s: Specimen) -> None:
+    centres, scales = s.family.frame(s.params)
+    count, d = s.block.count, s.block.d
+    got, shapes = (centres.shape, scales.shape), ((count, d), (count, d, d))
+    require(got == shapes, f"frame must have the shapes {shapes}; got {got}.")
+    for k, (_, points, shares, _) in enumerate(s.clouds):
+        lengths = np.linalg.norm(np.linalg.solve(scales[k], (points - centres[k]).T), axis=0) / np.sqrt(d)
+        (median,) = quantiles(lengths, shares, np.array([0.5]))
+        require(0.1 < median < 5, f"component {k}'s mass lies {median:.3g} scales from its centre, not about one.")
+
+
+def _marginal(s: Specimen, columns: list[int]) -> Block:
+    return Block(*s.family.marginal(s.params, np.array(columns)), s.block.count, len(columns)).checked()
+
+
+def check_marginal(s: Specimen) -> None:
+    d = s.block.d
+    order = [*range(1, d), 0]
+    moved, values = _marginal(s, order).raw_log_density(s.X[:, order]), s.block.raw_log_density(s.X)
+    require_close(f"the log-density over columns {order}", moved, "log_density", values, relative(values))
+    for j, k in np.ndindex(d * (d > 1), s.block.count):
+        kept, rows = [i for i in order if i != j], s.X[s.typical(k)]
+        stated = _marginal(s, kept).component(k)(rows[:, kept])
+        known = np.log([s.line(k, row, j).mass for row in rows])
+        require_close(f"the log-density over columns {kept}", stated, f"integrating out column {j}", known, 2e-3)
+
+
+def check_conditional(s: Specimen) -> None:
+    """One call holds, for each component, rows with a cell missing and a row with all of them missing."""
+    d, rows, labels, wholes = s.block.d, [], [], []
+    cells: list[tuple[Cloud, int]] = []
+    for k, cloud in enumerate(s.clouds):
+        for j, row in enumerate(s.X[np.resize(s.typical(k), d)]):
+            cells.append((s.line(k, row, j), j))
+            rows.append(np.where(np.arange(d) == j, np.nan, row))
+            wholes.append(cells[-1][0])
+        cells += [(cloud, j) for j in range(d)]
+        rows.append(np.full(d, np.nan))
+        wholes.append(cloud)
+        labels += [k] * (d + 1)
+    X, owners = frozen(rows), np.array(labels)
+    stated = s.block.raw_log_density(X)[np.arange(len(X)), owners]
+    known, errors = np.log([whole.mass for whole in wholes]), [whole.error for whole in wholes]
+    require_close("log_density of a row with NaN", stated, "integrating out its missing cells", known, errors)
+
+    laws = s.family.conditional(s.params, X, owners, np.isnan(X))
+    known = np.array([quantiles(cloud.points[:, j], cloud.shares, LEVELS) for cloud, j in cells]).T
+    for level, x in zip(LEVELS, known, strict=True):
+        each = np.full(len(cells), level)
+        require_close("a cell's cdf", laws.cdf(x), "integrating log_density", each, [cloud.error for cloud, _ in cells])
+        for q in (each, float(level)):
+            require_close("cdf(ppf(q))", laws.cdf(laws.ppf(q)), "q", each, 1e-5)
+    for mean, (cloud, j), spread in zip(laws.mean(), cells, known[-2] - known[1], strict=True):
+        _require_mean("a cell's mean", mean, cloud.points[:, j], cloud.shares, spread)
+
+
+CHECKS: Checks = [
+    (Family.sample, check_sample),
+    (Family.moments, check_moments),
+    (Family.frame, check_frame),
+    (Family.marginal, check_marginal),
+    (Family.conditional, check_conditional),
+]

@@ -1,0 +1,81 @@
+"""The check of a family."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixframe.contracts.family import Family
+from mixframe.contracts.problem import Part
+from mixframe.data.rows import Rows
+from mixframe.data.types import Array
+from mixframe.fitting.recipe import Recipe
+from mixframe.model.block import frozen
+from mixframe.testing import densities, learning, shortcuts
+from mixframe.testing.common import GROUPS, checking, declared, relative, require, require_close, seeded, table
+from mixframe.testing.specimen import Specimen
+
+
+def check_family(family: str | Family, X: ArrayLike | None = None) -> None:
+    """Check a family's mass, and every optional method that it offers against its `log_density`.
+
+    The default tables have one and two columns of positive numbers. For a family that those do not suit, give X:
+    a few hundred unrounded rows, in up to about four columns.
+    """
+    plugin: Family = declared("family", family)
+    for rows in [table(1), table(2)] if X is None else [_own_table(X)]:
+        where = f"(d={rows.shape[1]})"
+        with checking(plugin, f"init {where}"):
+            specimen = Specimen.started(plugin, rows)
+        with checking(plugin, f"log_density {where}"):
+            densities.check_log_density(specimen)
+            specimen = specimen.nudged()
+        with checking(plugin, f"support {where}"):
+            densities.check_support(specimen)
+        with checking(plugin, f"its mass {where}"):
+            densities.check_mass(specimen)
+        for method, check in [*densities.CHECKS, *learning.CHECKS, *shortcuts.CHECKS]:
+            if specimen.family.offers(method):
+                with checking(plugin, f"{method.__name__} {where}"):
+                    check(specimen)
+        with checking(plugin, f"saving {where}"):
+            _check_saving(specimen)
+        with checking(plugin, f"a short fit {where}"):
+            _check_fit(plugin, rows)
+
+
+def _own_table(X: ArrayLike) -> Array:
+    rows = frozen(X)
+    rows = rows[:, None] if rows.ndim == 1 else rows
+    if rows.ndim != 2 or len(rows) < 100 or not np.isfinite(rows).all():
+        raise ValueError(f"X must be a table of at least 100 rows, with no missing cells; got shape {rows.shape}.")
+    return rows
+
+
+def _as_loaded(option: Any) -> Any:
+    """What a model file gives back for a family or one of its options."""
+    if isinstance(option, Family):
+        return type(option)(**{name: _as_loaded(value) for name, value in option.options().items()})
+    if isinstance(option, np.ndarray | np.generic):
+        return _as_loaded(option.tolist())
+    if isinstance(option, tuple | list):
+        return tuple(map(_as_loaded, option))
+    require(
+        isinstance(option, str | int | float | None),
+        f"an option holds a {type(option).__name__}, but a file keeps only numbers, text, families and tuples of "
+        "those. Give a field that `prepare` fills `compare=False`.",
+    )
+    return option
+
+
+def _check_saving(s: Specimen) -> None:
+    """A file keeps the options and the parameters, and nothing that `prepare` or `anchored` added."""
+    loaded, known = replace(s.block, family=_as_loaded(s.family)).checked(), s.block.raw_log_density(s.X)
+    what = "without what `prepare` added, which no file keeps, log_density"
+    require_close(what, loaded.raw_log_density(s.X), "the prepared family", known, relative(known))
+
+
+def _check_fit(family: Family, X: Array) -> None:
+    model = Recipe((Part(family, GROUPS),), max_iter=1).fit(Rows(X), seeded(), show_progress=False).model
+    require(np.isfinite(model.logpdf(X)).all(), "some of the rows that it was fitted to have no density.")

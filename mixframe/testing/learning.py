@@ -1,0 +1,156 @@
+"""Checks of how a family learns: its gradients and its M-step."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from mixframe.contracts.family import Family
+from mixframe.data.types import Array, Params
+from mixframe.fitting.em_step import is_additive
+from mixframe.model.block import Block, frozen
+from mixframe.model.gradients import Gradients
+from mixframe.testing.common import derivative, relative, require, require_close, seeded
+from mixframe.testing.specimen import Checks, Specimen
+
+SLACK = 1e-3  # the nats per row that an M-step may lose to floors and ridges
+
+
+def require_shapes(s: Specimen, method: str, values: Params) -> None:
+    for name, kind in s.block.kinds.items():
+        shape, got = s.params[name].shape, np.shape(values[name]) if name in values else "nothing"
+        require(not kind.size or got == shape, f"{method} must give {name} of shape {shape}; got {got}.")
+
+
+def require_gradient(s: Specimen, method: str, gradient: Params, function: Callable[[Block], float]) -> None:
+    """That a gradient in the parameters is the function's."""
+    require_shapes(s, method, gradient)
+    block, pulled = s.block, s.block.pull(gradient)
+    noise = 1e-8 * abs(function(block)) + 1e-12
+    for name, direction in s.directions():
+        known = derivative(lambda point: function(block.unflatten(point)), block.flatten(), direction)
+        what, tolerance = f"{method}'s derivative along a step in {name}", 1e-4 * abs(pulled) @ abs(direction) + noise
+        require_close(what, pulled @ direction, "a finite difference", known, tolerance)
+
+
+def check_pullback(s: Specimen) -> None:
+    signed = frozen(s.R * seeded().choice([-1, 1], s.R.shape))
+    require_gradient(s, "pullback", s.family.pullback(s.params, s.X, s.R), s.owned)
+    gradient = s.family.pullback(s.params, s.X, signed)
+    require_gradient(s, "with negative R, pullback", gradient, lambda block: s.owned(block, signed))
+
+
+def check_log_prior(s: Specimen) -> None:
+    require_gradient(s, "log_prior", s.family.log_prior(s.params)[1], lambda b: s.family.log_prior(b.params)[0])
+
+
+def check_curvature(s: Specimen) -> None:
+    curvature = s.family.curvature(s.params, frozen(s.R.sum(axis=0)))
+    require_shapes(s, "curvature", curvature)
+    flat = s.block.concatenate(curvature)
+    require(((flat > 0) & (flat < np.inf)).all(), "curvature must be finite and above zero.")
+
+
+def _objective(s: Specimen, block: Block) -> float:
+    """What an M-step climbs, per row."""
+    prior = s.family.log_prior(block.params)[0] if s.family.offers(Family.log_prior) else 0
+    return float((s.owned(block) + prior) / s.w.sum())
+
+
+def _summit(s: Specimen) -> Block:
+    """Near the maximum, by L-BFGS. Any step from there that is not an M-step loses."""
+    from scipy import optimize
+
+    gradients, point, best = Gradients(s.block, s.X, s.R), s.block.flatten(), [(_objective(s, s.block), s.block)]
+
+    def loss(move: Array) -> tuple[float, Array]:
+        block = s.block.unflatten(point + s.scales * move)
+        try:
+            value = _objective(s, block.checked())
+        except ValueError:
+            value = -np.inf
+        if value == -np.inf:
+            return 10 - best[0][0], 0 * move
+        best.append((value, block))
+        return -value, -s.scales * (gradients.pullback(block, s.X, s.R) + gradients.prior(block)[1]) / s.w.sum()
+
+    with np.errstate(all="ignore"):
+        optimize.minimize(loss, 0 * point, jac=True, method="L-BFGS-B", options={"maxiter": 25})
+    return max(best, key=lambda pair: pair[0])[1]
+
+
+def _require_gain(s: Specimen, method: str, before: Block, params: Params) -> Block:
+    after = before.with_params(params).checked()
+    loss = _objective(s, before) - _objective(s, after)
+    require(
+        loss < SLACK,
+        f"{method} loses {loss:.3g} of log-likelihood per row. It must raise sum(R * log_density) + log_prior.",
+    )
+    return after
+
+
+def _require_m_step(s: Specimen, method: str, step: Callable[[Specimen], Params]) -> None:
+    """From the specimen it must gain, and from the maximum it must not lose."""
+    summit = _summit(s)
+    gain = _objective(s, _require_gain(s, method, s.block, step(s))) - _objective(s, s.block)
+    room = _objective(s, summit) - _objective(s, s.block)
+    require(gain > 0.05 * room - SLACK, f"{method} gains {gain:.3g} per row, where {room:.3g} is to be had.")
+    _require_gain(s, method, summit, step(replace(s, block=summit)))
+    if s.family.offers(Family.conditional) and s.block.d > 1:
+        holed = replace(s, X=s.with_holes(), block=summit)
+        _require_gain(holed, f"with missing cells, {method}", summit, step(holed))
+
+
+def check_refit(s: Specimen) -> None:
+    _require_m_step(s, "refit", lambda s: s.family.refit(s.params, s.X, s.R))
+
+
+def _sums(s: Specimen) -> tuple[Array, Array]:
+    return frozen(s.R.sum(axis=0)), frozen(s.family.statistics(s.params, s.X, s.R))
+
+
+def check_statistics(s: Specimen) -> None:
+    family, (counts, whole) = s.family, _sums(s)
+    require(whole.ndim == 2 and len(whole) == len(counts), f"there must be a row for each component: {whole.shape}.")
+    parts = [family.statistics(s.params, s.X[part], s.R[part]) for part in (slice(0), slice(41), slice(41, None))]
+    require_close("a statistic summed over chunks", np.sum(parts, axis=0), "one call", whole, relative(whole))
+    require(is_additive(family), "EM uses `statistics` only in a normalised family that has `update` too.")
+    _require_m_step(s, "update", lambda s: family.update(s.params, *_sums(s)))
+    new = s.block.with_params(family.update(s.params, counts, whole))
+    again = family.update(new.params, counts, family.rebased(s.params, new.params, whole))
+    _require_gain(s, "on statistics from earlier parameters, passed through `rebased`, update", new, again)
+
+
+def check_update_holding(s: Specimen) -> None:
+    for name, kind in s.block.kinds.items():
+        held = {name: np.array(True) if kind.shared else np.arange(s.block.count) == 1}
+        if kind.size and s.family.offers(Family.statistics):
+            params = s.family.update_holding(s.params, *_sums(s), held)
+            _require_gain(s, f"with {name} held, update_holding", replace(s.block, held=held), params)
+
+
+def check_blurred(s: Specimen) -> None:
+    """On noisy rows, its M-step must win most of what the plain one wins by seeing them."""
+    if not s.family.offers(Family.statistics):
+        return
+    spread, copies = 0.6 * s.X.std(axis=0) / s.block.count, 40
+    X = np.tile(s.X, (copies, 1)) + spread * seeded().standard_normal((copies * len(s.X), s.block.d))
+    noisy = replace(s, X=X, R=np.tile(s.R, (copies, 1)) / copies)
+    plain = s.block.with_params(s.family.update(s.params, *_sums(noisy)))
+    blurred = replace(s, block=replace(s.block, family=s.family.blurred(frozen(spread**2))))
+    stated = s.block.with_params(blurred.family.update(s.params, *_sums(blurred)))
+    unaware = s.block.with_params(s.family.update(s.params, *_sums(s)))
+    got, known, least = (_objective(noisy, block) for block in (stated, plain, unaware))
+    what = "after its M-step, the log-likelihood of noisy rows"
+    require_close(what, got, "a step on those rows", known, SLACK + abs(known - least) / 2)
+
+
+CHECKS: Checks = [
+    (Family.pullback, check_pullback),
+    (Family.log_prior, check_log_prior),
+    (Family.curvature, check_curvature),
+    (Family.refit, check_refit),
+    (Family.statistics, check_statistics),
+    (Family.update_holding, check_update_holding),
+    (Family.blurred, check_blurred),
+]

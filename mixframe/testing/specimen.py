@@ -1,0 +1,156 @@
+"""Components of a family under test, and what can be known of them from `log_density` alone."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from mixframe.contracts.family import Family
+from mixframe.contracts.integrator import Target
+from mixframe.data.logs import log_sum_exp
+from mixframe.data.rows import Rows
+from mixframe.data.types import Array, Labels, Params
+from mixframe.fitting.start import block_from_shares
+from mixframe.integration import estimate
+from mixframe.integration.proposal import proposal_nodes
+from mixframe.model.block import Block, frozen
+from mixframe.model.gradients import Differences
+from mixframe.testing.common import GROUPS, require, require_close, row_weights, seeded
+
+
+class Cloud(NamedTuple):
+    """A component as weighted points: its mass, the points, and their shares of it. `error` bounds that of a share."""
+
+    mass: float
+    points: Array
+    shares: Array
+    error: float
+
+
+@dataclass(frozen=True, eq=False)
+class Specimen:
+    """A block, the rows X with weights w that it was started on, and the shares R of them that its components own."""
+
+    block: Block
+    X: Array
+    w: Array
+    R: Array
+
+    @classmethod
+    def started(cls, family: Family, X: Array) -> Self:
+        """Each component has a stretch of the first column, and a little of the other rows."""
+        n, d = X.shape
+        count = GROUPS + (d == GROUPS)  # so that no shape can pass for another
+        w, labels = row_weights(n), X[:, 0].argsort().argsort() * count // n
+        R = frozen(w[:, None] * (np.eye(count)[labels] + 1e-3) / (1 + count * 1e-3))
+        family = family.prepare(Rows(X, w).columns)
+        block = block_from_shares(family, X, R, seeded()).checked()
+        for name, again in family.init(X, R, seeded()).items():
+            require_close(f"init's {name}", block.params[name], "a second call with an equal rng", again, 0)
+        return cls(replace(block, family=family.anchored(block.params, R.sum(axis=0) / R.sum())), X, w, R)
+
+    def nudged(self) -> Self:
+        """Away from the start, where gradients may vanish and an M-step has nothing to do."""
+        block = self.block
+        move = self.scales * seeded().standard_normal(block.n_free) * np.sqrt(0.25 * block.count / (block.n_free + 1))
+        for share in (1, 0.1, 0):
+            moved = block.unflatten(block.flatten() + share * move)
+            try:
+                if (self.R[moved.checked().raw_log_density(self.X) == -np.inf] < 0.1).all():
+                    break
+            except ValueError:  # the family's own `check` rules the move out
+                continue
+        values = moved.raw_log_density(self.X)
+        near = values > values.max(axis=0) - 30 - 2 * block.d  # a row deep in a thin tail would outweigh all others
+        return replace(self, block=moved, R=frozen(self.R * near))
+
+    @property
+    def family(self) -> Family:
+        return self.block.family
+
+    @property
+    def params(self) -> Params:
+        return self.block.params
+
+    @property
+    def weights(self) -> Array:
+        """Unequal weights for the components."""
+        ranks = np.arange(2, 2 + self.block.count)
+        return frozen(ranks / ranks.sum())
+
+    @functools.cached_property
+    def scales(self) -> Array:
+        """For each free coordinate, a step that changes the log-density by about one or less."""
+        curvature = Differences(self.block, self.X, self.R).curvature(np.ones(self.block.count))
+        return np.asarray(np.minimum(curvature**-0.5, 1 + abs(self.block.flatten())))
+
+    def directions(self) -> Iterator[tuple[str, Array]]:
+        """Two random steps in the free coordinates of each parameter that can be learned."""
+        rng = seeded()
+        for name in [name for name, kind in self.block.kinds.items() if kind.size] * 2:
+            own = self.block.concatenate({key: np.full(v.shape, key == name) for key, v in self.params.items()})
+            yield name, own * self.scales * rng.standard_normal(len(own))
+
+    def owned(self, block: Block, R: Array | None = None) -> float:
+        """sum(R * log_density)."""
+        shares = self.R if R is None else R
+        return float(np.vdot(shares, np.where(shares != 0, block.raw_log_density(self.X), 0)))
+
+    def with_holes(self) -> Array:
+        """The rows, with one cell missing in every fifth."""
+        X, rows = self.X.copy(), np.arange(0, len(self.X), 5)
+        X[rows, rows // 5 % X.shape[1]] = np.nan
+        return frozen(X)
+
+    @functools.cached_property
+    def targets(self) -> list[Target]:
+        """Found from the rows, since the family's own frame and moments are under test."""
+        boxes, found = self.family.support(self.params), []
+        for k, r in enumerate(self.R.T):
+            centre, covariance = estimate.moments(self.X, r / r.sum())
+            box = None if boxes is None else boxes[k]
+            rough = Target(self.block.component(k), centre, np.linalg.cholesky(covariance), box)
+            found.append(estimate.focus(rough, seeded()))
+        return found
+
+    @functools.cached_property
+    def clouds(self) -> list[Cloud]:
+        clouds = []
+        for k, target in enumerate(self.targets):
+            nodes = proposal_nodes(target, 2**15, seeded())
+            terms = estimate.log_terms(target, nodes)
+            require(
+                terms.max() > -np.inf and estimate.effective_size(estimate.shares(terms)) > 300,
+                f"the mass of component {k} cannot be found near the rows that it owns. Is it finite?",
+            )
+            shares = estimate.shares(terms)
+            error = 0.003 + float(np.linalg.norm(shares))
+            clouds.append(Cloud(float(np.exp(log_sum_exp(terms))), nodes.points, shares, error))
+        return clouds
+
+    def typical(self, k: int) -> Labels:
+        """Three of the rows that component k owns."""
+        own = np.flatnonzero(self.R[:, k] > 0.1)
+        return own[[0, len(own) // 2, -1]]
+
+    def line(self, k: int, row: Array, j: int) -> Cloud:
+        """Component k along column j, with the row's other cells held. Its mass is the density of those."""
+        target = self.targets[k]
+        centre, spread, ends = target.centre[j], np.linalg.norm(target.scale[j]), np.array([-14, 14])
+        if target.box is not None:
+            ends = np.clip(np.arcsinh((target.box[:, j] - centre) / spread), *ends)
+        edges = centre + spread * np.sinh(np.linspace(ends[0], ends[1], 8001))
+        points = np.tile(row, (len(edges) - 1, 1))
+        points[:, j] = (edges[1:] + edges[:-1]) / 2
+        terms = target.log_density(points) + np.log(np.diff(edges))
+        return Cloud(float(np.exp(log_sum_exp(terms))), points, estimate.shares(terms), 0.002)
+
+
+Checks: TypeAlias = list[tuple[Callable[..., Any], Callable[[Specimen], None]]]  # optional methods, and their checks
+
+
+def quantiles(values: Array, shares: Array, levels: Array) -> Array:
+    order = np.argsort(values)
+    return np.asarray(np.interp(levels, np.cumsum(shares[order]) - shares[order] / 2, values[order]))
