@@ -20,7 +20,7 @@ from mixframe.cli.options import Dialect
 # Left to itself, DuckDB would pass over lines that it takes for titles or comments.
 _AS_WRITTEN = """header = false, skip = $skip, comment = '', quote = '"', escape = '"'"""
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
-_UNSPLIT = "cannot split the table into cells; look for an unclosed quote, or give --separator"
+_RAGGED = re.compile(r"Line: (?P<line>\d+)\s+Original Line:(?P<text>.*?)Expected Number.*?Found: (?P<found>\d+)", re.S)
 
 
 class Loaded(NamedTuple):
@@ -53,8 +53,7 @@ def load(source: str, dialect: Dialect) -> Loaded:
                 "cannot decode the table; give its --encoding (such as cp1252 or utf-16), or save it as UTF-8 CSV"
             ) from None
         except duckdb.Error as error:
-            reason = str(error).replace(str(copy), source).splitlines()[0]
-            raise ValueError(_UNSPLIT if "sniffing" in reason else f"cannot read the table: {reason}") from None
+            raise ValueError(_explain(str(error).replace(str(copy), source))) from None
     if separator and dialect.header is not False:
         return Loaded(database, _take_header(database, dialect), separator)
     return Loaded(database, database.table("cells").columns, separator)
@@ -81,30 +80,44 @@ def _load_text(database: duckdb.DuckDBPyConnection, file: io.BufferedReader, cop
     ).fetchall()
     if separator == dialect.decimal and not dialect.separator:
         raise ValueError("commas may separate cells or decimals here; give --separator (';' for a single column)")
-    database.execute(
-        f"""create table cells as from read_csv($path, {_AS_WRITTEN}, auto_detect = false, delim = $separator,
-        columns = $columns, store_rejects = true)""",
-        given | {"separator": separator, "columns": {f"column{i + 1}": "varchar" for i in range(width)}},
-    )
-    _check_rejects(database, width)
+    columns = {f"column{i + 1}": "varchar" for i in range(width)}
+    _split(database, given | {"separator": separator, "columns": columns}, width)
     return str(separator)
 
 
-def _check_rejects(database: duckdb.DuckDBPyConnection, width: int) -> None:
-    """Of the lines that DuckDB could not split, only blank ones may be passed over."""
-    reject = database.execute(
-        r"""select line, error_type, error_message from reject_errors
-        where not regexp_full_match(csv_line, '\s*') order by line limit 1"""
-    ).fetchone()
-    if reject is None:
-        return
-    line, kind, message = reject
-    if kind in ("MISSING COLUMNS", "TOO MANY COLUMNS"):
-        raise ValueError(
-            f"line {line} has {'fewer' if kind == 'MISSING COLUMNS' else 'more'} than the {count(width, 'cell')} "
-            "expected; correct it, or give --skip N if N lines stand above the header, or --separator and --decimal"
-        )
-    raise ValueError(f"line {line}: {_UNSPLIT if kind == 'UNQUOTED VALUE' else message}")
+def _split(database: duckdb.DuckDBPyConnection, given: dict[str, object], width: int) -> None:
+    """Make the table `cells`. Of the lines that do not fit it, only those of spaces may be passed over."""
+    read = f"""create table cells as from read_csv($path, {_AS_WRITTEN}, auto_detect = false, delim = $separator,
+        columns = $columns, store_rejects = $lenient)"""
+    try:
+        database.execute(read, given | {"lenient": False})  # Listing every bad line of a large file is slow.
+    except duckdb.InvalidInputException as error:
+        if not (ragged := _RAGGED.search(str(error))):
+            raise
+        if ragged["text"].strip():
+            raise _misfit(int(ragged["line"]), int(ragged["found"]) < width, width) from None
+        database.execute(read, given | {"lenient": True})
+        for line, kind, message in database.execute(
+            r"""select line, error_type, error_message from reject_errors
+            where not regexp_full_match(csv_line, '\s*') order by line limit 1"""
+        ).fetchall():
+            if kind in ("MISSING COLUMNS", "TOO MANY COLUMNS"):
+                raise _misfit(line, kind == "MISSING COLUMNS", width) from None
+            raise duckdb.InvalidInputException(message) from None
+
+
+def _misfit(line: int, is_short: bool, width: int) -> ValueError:
+    return ValueError(
+        f"line {line} has {'fewer' if is_short else 'more'} than the {count(width, 'cell')} expected; "
+        "correct it, or give --skip N if N lines stand above the header, or --separator and --decimal"
+    )
+
+
+def _explain(error: str) -> str:
+    """Shorten DuckDB's report, whose remedies are options that this command lacks."""
+    if "sniffing" in error or "unterminated quote" in error:
+        return "cannot split the table into cells; look for an unclosed quote, or give --separator"
+    return f"cannot read the table: {error.splitlines()[0]}"
 
 
 def _take_header(database: duckdb.DuckDBPyConnection, dialect: Dialect) -> list[str]:

@@ -61,7 +61,6 @@ def run(args: argparse.Namespace) -> None:
     settings = {"bounds": dict(args.bounds) or None, "random_state": args.seed}
     estimator = _mixture(args, settings) if single else mf.Density(time_budget=args.time_budget, **settings)
     columns = _columns(args)
-    _check_bounds(dict(args.bounds), columns)
     estimator.fit(columns)
     if args.output:
         estimator.model_.save(args.output)
@@ -101,10 +100,12 @@ def _columns(args: argparse.Namespace) -> "Columns":
         raise ValueError(f"cannot use column {name!r}: it is empty")
     if args.columns and (others := [name for name in table.names if name not in columns]):
         say(f"Left out {count(len(others), 'column')} not asked for: {', '.join(map(repr, others))}.")
+    _check_bounds(dict(args.bounds), columns)
     if any(hole.any() for hole in holes.values()):
         say(f"Found {list_holes(columns)}.")
     if (empty := np.logical_and.reduce(list(holes.values()))).any():
         say(f"Nothing to learn from {list_rows(empty)} with every fitted cell missing.")
+        return {name: values[~empty] for name, values in columns.items()}
     return columns
 
 
@@ -119,18 +120,15 @@ def _check_bounds(bounds: dict[str, tuple[float, float]], columns: "Columns") ->
 
 
 def _report(estimator: "mf.Density | mf.Mixture", columns: "Columns", args: argparse.Namespace) -> None:
-    from mixframe.cli.table import as_matrix, has_numbers
-
-    X = as_matrix(columns)
-    X = X[has_numbers(X)]
-    facts: dict[str, Any] = {"rows": len(X)}
-    fitted = f"Fitted {count(len(X), 'row')} of {count(len(columns), 'column')}"
+    rows = len(next(iter(columns.values())))
+    facts: dict[str, Any] = {"rows": rows}
+    fitted = f"Fitted {count(rows, 'row')} of {count(len(columns), 'column')}"
     if isinstance(estimator, mf.Density):
         facts["held_out_score"] = estimator.held_out_score_
         facts["members"] = [member._asdict() for member in estimator.members_]
         say(f"{fitted} with an average of mixtures. For sub-populations, give -k auto.")
     else:
-        facts |= {"converged": estimator.converged_, "iterations": estimator.n_iter_, "score": estimator.score(X)}
+        facts |= {"converged": estimator.converged_, "iterations": estimator.n_iter_, "score": estimator.score(columns)}
         ending = "converged" if estimator.converged_ else "stopped, unconverged,"
         steps = count(estimator.n_iter_, "iteration")
         say(f"{fitted}: {ending} after {steps}, with mean log-density {facts['score']:.4f}.")

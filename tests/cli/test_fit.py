@@ -12,7 +12,7 @@ import mixframe as mf
 from mixframe.cli.specs import plugin
 
 PENGUINS = Path(__file__).parents[2] / "examples/data/penguins.csv"
-FRAME = pd.read_csv(PENGUINS).iloc[:, 2:6]
+FRAME = pd.read_csv(PENGUINS).iloc[:, 2:6].dropna(how="all")
 
 
 def test_the_default_is_a_density_and_says_what_it_left_out(printed):
@@ -54,6 +54,11 @@ def test_a_row_with_a_hole_counts(printed):
     assert "not asked for: 'z'" in printed.remarks
     assert "Not saved" in printed.remarks
     assert Path("h.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_an_empty_row_does_not_stop_a_family_that_needs_whole_ones(printed):
+    printed("fit", PENGUINS, "--columns", "bill_length_mm", "--family", "neural:1", "--max-iter", "1")
+    assert "Fitted 342 rows" in printed.remarks
 
 
 def test_a_plugin_may_hold_lists_and_other_plugins():

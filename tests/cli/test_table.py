@@ -103,6 +103,7 @@ def test_declared_words_and_codes_are_missing(table):
         ("x,y\n" + "1,2\n" * 5000 + '3,"4\n5,6\n', {}, "unclosed quote"),
         ("x,y\n" + "1,2\n" * 5000 + " \n3\n", {}, "line 5003 has fewer"),
         ("x,y\n1,2\n \n3,4\n \n5\n", {}, "line 6 has fewer"),
+        ("x,y\n \n" + "1,2\n" * 5000 + '3,"4\n5,6\n', {}, "unclosed quote"),
         ("x,x\n1,2\n", {}, "2 columns are named 'x'"),
         ("x\nred\nblue\n", {}, "no column of numbers"),
         ("x,y\n", {}, "no rows"),
