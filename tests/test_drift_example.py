@@ -1,0 +1,49 @@
+"""The drifting-ring example runs, and shows what the manual says that it shows."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+SCRIPT = Path(__file__).parents[1] / "examples/drifting_ring.py"
+
+
+@pytest.fixture(scope="module")
+def drift():
+    return SimpleNamespace(**runpy.run_path(str(SCRIPT)))
+
+
+def test_the_script_writes_its_table_and_figure(tmp_path):
+    options = ["--batches", "4", "--output", tmp_path / "new"]
+    result = subprocess.run([sys.executable, SCRIPT, *options], capture_output=True, text=True, timeout=300)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert len((tmp_path / "new/drifting-ring.md").read_text(encoding="utf-8").splitlines()) == 2 + 4
+    assert (tmp_path / "new/drifting-ring.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_rows_follow_the_stated_truth(drift):
+    r = np.linspace(0, 3, 6001)
+    density = 2 * np.pi * r * np.exp(drift.true_logpdf(np.c_[r, 0 * r], 1.7))
+    cdf = integrate.cumulative_trapezoid(density, r, initial=0)
+    assert cdf[-1] == pytest.approx(1)
+    rows = drift.ring(5000, 1.7, np.random.default_rng(0))
+    assert stats.kstest(np.hypot(*rows.T), lambda x: np.interp(x, r, cdf)).pvalue > 0.01
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_streams_follow_the_steepest_stretch_more_closely_than_a_warm_start(drift):
+    errors = {}
+    for name, learn in drift.methods().items():
+        rng, trail = np.random.default_rng(0), []
+        for radius in drift.radius_at(np.arange(40) / 1000):
+            fitted, fresh = learn(drift.ring(drift.ROWS, radius, rng)), drift.ring(2000, radius, rng)
+            trail.append(drift.true_logpdf(fresh, radius).mean() - fitted.score(fresh))
+        errors[name] = np.mean(trail[15:])
+    assert 0 < errors[drift.STEPWISE] < 0.8 * errors[drift.PEER]
+    assert errors[drift.AUTOMATIC] < 0.05
+    assert errors[drift.WITH_Q] < 0.25
