@@ -138,6 +138,10 @@ cdef class Components:
             for row in range(Z.shape[0]):
                 k, z = labels[row], &Z[row, 0]
                 factor = self.point.factors + k * self.area
-                for i in range(d - 1, -1, -1):
-                    z[i] = factor[i] * z[i] if self.diagonal else dot(factor + i * d, z, i + 1)
-                    z[i] += self.point.means[k * d + i]
+                mean = self.point.means + k * d
+                if self.diagonal:
+                    for i in range(d):
+                        z[i] = mean[i] + factor[i] * z[i]
+                else:
+                    for i in range(d - 1, -1, -1):
+                        z[i] = mean[i] + dot(factor + i * d, z, i + 1)

@@ -60,8 +60,7 @@ def metropolis(
     points, values = np.empty((draws, n, d)), np.empty((draws, n))
     cdef double[:, :, :] kept_points = points
     cdef double[:, ::1] kept_values = values
-    cdef const double[:, :] seeds = rng.integers(1, 2 ** 64, (n, 2), np.uint64).view(float)
-    require(seeds.shape[0] == n and seeds.shape[1] == 2, "a NumPy generator")
+    cdef const double[:, :] seeds = seeds_for(n, rng)
 
     cdef vec* x = allocate(vectors * (2 * d + 5) + d)
     cdef vec* proposal = x + vectors * d

@@ -80,7 +80,8 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return total / n
 
     def _draw(self, n_samples: int) -> tuple[Array, Labels]:
-        return self._model().sample_labelled(check_count("n_samples", n_samples), self._rng)
+        with threads(self.n_jobs):
+            return self._model().sample_labelled(check_count("n_samples", n_samples), self._rng)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -20,6 +20,7 @@ from mixframe.model.block import Block, Frame
 from mixframe.model.model import Model
 
 PILOT_RUNS = 3
+WIDE = 32  # in more columns EM moves few rows, and whitening the whole table drowns its clusters
 BACKGROUND = 0.05  # the starting weight of the components that have nothing to learn
 
 
@@ -31,7 +32,7 @@ def cluster_count(problem: Problem) -> int:
 def start_rows(problem: Problem, rng: Rng) -> Rows:
     """Enough rows to tell good starts from bad."""
     rows = problem.rows
-    size = max(2048, cluster_count(problem) * max(128, 16 * rows.d))
+    size = max(2048, cluster_count(problem) * max(128, min(16 * rows.d, 384 + 2 * rows.d)))
     return Rows(*thin(*rows.sample.weighted(), rows.columns, size, rng.random()), rows.names)
 
 
@@ -96,7 +97,8 @@ def partitions(rows: Rows, columns: Columns, count: int, rng: Rng) -> list[Label
         labels = kernels.kmeans(task[0], w, count, task[1])
         return [labels, kernels.kmeans(_whitened(Z, _within(Z, w, labels, count), w), w, count, task[1])]
 
-    tasks = list(zip([Z, _whitened(Z, Z, w)], split(rng, 2), strict=True))
+    metrics = [Z] if rows.d > WIDE else [Z, _whitened(Z, Z, w)]
+    tasks = list(zip(metrics, split(rng, len(metrics)), strict=True))
     with threads(None if Z.size * count > 1e5 else 1):
         return [labels for pair in parallel_map(family_of, tasks) for labels in pair]
 
@@ -142,7 +144,7 @@ def _from_partitions(problem: Problem, rng: Rng) -> Model:
     if len(models) == 1 or not all(has_m_step(family, rows) for family in problem.families):
         return models[0]
     with threads(None if rows.X.size * count > 2e4 else 1):
-        return _best(parallel_map(lambda model: run_em(model, rows, 8, 1e-4), models))
+        return _best(parallel_map(lambda model: run_em(model, rows, 2 if rows.d > WIDE else 8, 1e-4), models))
 
 
 def _candidates(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -> list[Model]:

@@ -67,10 +67,14 @@ class CellLaws:
         return np.where(np.isnan(means), self.ppf(0.5), means) if np.isnan(means).any() else means
 
 
-def _pieces(model: "Model", rows: Labels) -> list[Labels]:
-    """Few enough rows at a time that their laws are small in memory. A law on a grid is large."""
-    size = sum(block.count * (1 if block.family.offers(Family.conditional) else 256) for block in model.blocks)
+def _pieces(model: "Model", rows: Labels, alike: bool = False) -> list[Labels]:
+    """Few enough rows at a time that their laws are small in memory. A grid is large, but `alike` rows share it."""
+    size = sum(block.count * (1 if alike or block.family.offers(Family.conditional) else 256) for block in model.blocks)
     return np.array_split(rows, min(len(rows), len(rows) * size * model.d // 2**18 + 1) or 1)
+
+
+def _are_alike(X: Array) -> bool:
+    return bool(((X[:1] == X) | (np.isnan(X[:1]) & np.isnan(X))).all())
 
 
 def answered(model: "Model", X: Array, wanted: Mask, question: Callable[[CellLaws, Labels], Array]) -> Array:
@@ -83,7 +87,7 @@ def answered(model: "Model", X: Array, wanted: Mask, question: Callable[[CellLaw
         out[rows] = piece
 
     if wanted.any():
-        parallel_map(work, _pieces(model, np.flatnonzero(wanted.any(axis=1))))
+        parallel_map(work, _pieces(model, np.flatnonzero(wanted.any(axis=1)), _are_alike(X)))
     return out
 
 

@@ -22,7 +22,7 @@ from mixframe.data.rows import Rows, as_floats, chunks
 from mixframe.data.table import as_numbers, as_table, check_cells, column_indices, matched_cells, shaped
 from mixframe.data.types import Array, Labels, Mask, Names, Seed
 from mixframe.data.workers import parallel_map
-from mixframe.model import anomaly, archive, cells, summary, views
+from mixframe.model import anomaly, archive, cells, draws, summary, views
 from mixframe.model.block import Block, frozen
 from mixframe.model.conditional import Conditional
 from mixframe.model.kernels import MixedKernel
@@ -300,16 +300,7 @@ class Model:
 
     def sample_labelled(self, n: int = 1, rng: Seed = None) -> tuple[Array, Labels]:
         """n independent draws, and the component that made each."""
-        generator = as_rng(rng)
-        labels = np.repeat(np.arange(self.n_components), generator.multinomial(check_count("n", n, 0), self.weights))
-        generator.shuffle(labels)
-        if len(self.blocks) == 1:
-            return views.outward(self.blocks[0], self.blocks[0].sample(labels, generator)), labels
-        X = np.empty((n, self.d))
-        for block, span in zip(self.blocks, self.spans, strict=True):
-            own = (labels >= span.start) & (labels < span.stop)
-            X[own] = views.outward(block, block.sample(labels[own] - span.start, generator))
-        return X, labels
+        return draws.sample(self, check_count("n", n, 0), as_rng(rng))
 
     def component_moments(self) -> tuple[Array, Array]:
         """Each component's mean (K, d) and covariance (K, d, d)."""

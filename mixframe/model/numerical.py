@@ -3,9 +3,10 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mixframe.contracts.family import Family
 from mixframe.contracts.integrator import Target
@@ -27,9 +28,16 @@ def check_hidden(family: Family, count: int) -> None:
         )
 
 
+def _distinct(table: NDArray[Any]) -> tuple[NDArray[Any], Labels]:
+    """The distinct rows, and which of them each row is. Sorting rows is slow, and they are often all alike."""
+    if (table == table[:1]).all():
+        return table[:1], np.zeros(len(table), np.intp)
+    return np.unique(table, axis=0, return_inverse=True)
+
+
 def _patterns(X: Array) -> list[tuple[Mask, Labels]]:
     """Each pattern of holes, and the rows that have it."""
-    patterns, which = np.unique(np.isnan(X), axis=0, return_inverse=True)
+    patterns, which = _distinct(np.isnan(X))
     return [(pattern, np.flatnonzero(which == i)) for i, pattern in enumerate(patterns)]
 
 
@@ -93,12 +101,13 @@ def log_marginal(block: "Block", X: Array) -> Array:
 
 @dataclass(frozen=True)
 class GridLaws:
-    """Laws known by their density in t at the points centre + scale * sinh(t), for evenly spaced t, (n, size)."""
+    """Laws known by their density in t at the points centre + scale * sinh(t), for evenly spaced t, (grids, size)."""
 
     centres: Array
     scales: Array
     t: Array
     densities: Array  # per step of the grid
+    grids: Labels  # which each law has
 
     @functools.cached_property
     def _cumulative(self) -> tuple[Array, Array]:
@@ -109,42 +118,55 @@ class GridLaws:
 
     def _at(self, places: Array) -> Array:
         """The cdf at fractional node numbers, by cubic interpolation."""
-        (values, slopes), each = self._cumulative, np.arange(len(places))
+        (values, slopes), each = self._cumulative, self.grids
         i = np.clip(places, 0, values.shape[1] - 2).astype(np.intp)
         s, low, high = np.clip(places - i, 0, 1), values[each, i], values[each, i + 1]
         bulge = (1 - s) * (slopes[each, i] - (high - low)) - s * (slopes[each, i + 1] - (high - low))
         return np.asarray(np.clip(low + s * (high - low) + s * (1 - s) * bulge, low, high))
 
+    @functools.cached_property
+    def _axes(self) -> tuple[Array, ...]:
+        """Each law's centre, scale, first t and step in t."""
+        return tuple(
+            each[self.grids] for each in (self.centres, self.scales, self.t[:, 0], self.t[:, 1] - self.t[:, 0])
+        )
+
     def cdf(self, x: Array) -> Array:
-        return self._at((np.arcsinh((x - self.centres) / self.scales) - self.t[:, 0]) / (self.t[:, 1] - self.t[:, 0]))
+        centres, scales, first, spacing = self._axes
+        return self._at((np.arcsinh((x - centres) / scales) - first) / spacing)
 
     def ppf(self, q: Array | float) -> Array:
-        places, step = np.zeros(len(self.t)), float(self.t.shape[1] - 1)
+        centres, scales, first, spacing = self._axes
+        places, step = np.zeros(len(self.grids)), float(self.t.shape[1] - 1)
         for _ in range(52):
             step /= 2
             places += step * (self._at(places + step) < q)
-        return self.centres + self.scales * np.sinh(self.t[:, 0] + places * (self.t[:, 1] - self.t[:, 0]))
+        return centres + scales * np.sinh(first + places * spacing)
 
     def mean(self) -> Array:
         weights = self.densities * np.r_[0.5, np.ones(self.t.shape[1] - 2), 0.5]
-        return np.asarray(self.centres + self.scales * (weights * np.sinh(self.t)).sum(axis=1) / weights.sum(axis=1))
+        means = self.centres + self.scales * (weights * np.sinh(self.t)).sum(axis=1) / weights.sum(axis=1)
+        return np.asarray(means[self.grids])
 
 
 def conditional(block: "Block", X: Array, labels: Labels, wanted: Mask) -> GridLaws:
-    """As `Family.conditional`."""
+    """As `Family.conditional`. Equal rows share their grids."""
     owners, columns = np.nonzero(wanted)
     others = int(np.isnan(X[owners]).sum(axis=1).max(initial=1)) - 1
     check_hidden(block.family, others)
-    size = LAW_NODES.get(others, 65)
-    centres, scales, (t, logs) = np.empty(len(owners)), np.empty(len(owners)), np.empty((2, len(owners), size))
+    size, grids, made = LAW_NODES.get(others, 65), np.empty(len(owners), np.intp), 0
+    parts = [(np.empty(0), np.empty(0), np.empty((0, size)), np.empty((0, size)))]
     for holes, sharing in _patterns(X[owners]):
-        for k, j in {(labels[owners[cell]], columns[cell]) for cell in sharing}:
-            cells = sharing[(labels[owners[sharing]] == k) & (columns[sharing] == j)]
-            rows, back = np.unique(np.where(holes, 0, X[owners[cells]]), axis=0, return_inverse=True)
-            centre, scale, own_t, own_logs = _along(block.focused[k], rows, holes, j, size)
-            centres[cells], scales[cells], t[cells], logs[cells] = centre[back], scale, own_t[back], own_logs[back]
+        keys = labels[owners[sharing]] * block.d + columns[sharing]
+        for key in np.unique(keys).tolist():
+            cells, (k, j) = sharing[keys == key], divmod(key, block.d)
+            rows, back = _distinct(np.where(holes, 0, X[owners[cells]]))
+            centres, scale, t, logs = _along(block.focused[k], rows, holes, j, size)
+            parts.append((centres, np.full(len(rows), scale), t, logs))  # type: ignore[arg-type]
+            grids[cells], made = made + back, made + len(rows)
+    centres, scales, t, logs = (np.concatenate(field) for field in zip(*parts, strict=True))
     logs = np.maximum(logs, -1e300)
-    return GridLaws(centres, scales, t, np.exp(logs - logs.max(axis=1, keepdims=True)))
+    return GridLaws(centres, scales, t, np.exp(logs - logs.max(axis=1, keepdims=True)), grids)
 
 
 def _along(target: Target, X: Array, holes: Mask, j: int, size: int) -> tuple[Array, float, Array, Array]:

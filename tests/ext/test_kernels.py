@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import special, stats
 
 from mixframe._ext import variants
 from support import FORMS, blobs, known, log_joint, python
@@ -187,3 +187,20 @@ def test_the_environment_chooses_the_variant(setting, chosen):
 
 def test_an_unknown_variant_lists_the_choices():
     assert "Choose from baseline" in python("import mixframe._ext", MIXFRAME_CPU="z80").stderr
+
+
+def test_normals_are_standard_independent_and_alike_in_every_build(kernels):
+    Z = kernels.normals(100_003, 2, np.random.default_rng(0)).ravel()
+    assert stats.kstest(Z, "norm").pvalue > 0.001
+    assert stats.binomtest(int((abs(Z) > 3.5).sum()), len(Z), 2 * stats.norm.sf(3.5)).pvalue > 0.001
+    for lag in (1, 192, 384):
+        assert abs(np.corrcoef(Z[lag:], Z[:-lag])[0, 1]) < 0.01
+        assert abs(np.corrcoef(Z[lag:] ** 2, Z[:-lag] ** 2)[0, 1]) < 0.01
+    baseline = importlib.import_module("mixframe._ext.baseline")
+    assert_allclose(Z, baseline.normals(100_003, 2, np.random.default_rng(0)).ravel(), atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [0, 1, 7, 5000])
+def test_choose_inverts_the_cumulative_weights(kernels, n):
+    weights, u = np.array([0, 0.2, 0, 1e-3, 0.799, 0]), np.random.default_rng(0).random(n)
+    assert_array_equal(kernels.choose(weights, u), np.searchsorted(np.cumsum(weights), u, side="right"))

@@ -239,7 +239,7 @@ class Elliptical(Family):
         return params["means"], as_matrices(self.form.expand(params))
 
     def sample(self, params: Params, labels: Labels, rng: Rng) -> Array:
-        draws = rng.standard_normal((len(labels), params["means"].shape[1]))
+        draws = kernels.normals(len(labels), params["means"].shape[1], rng)
         if "dofs" in params:
             dofs = params["dofs"][labels]
             draws *= np.sqrt(dofs / np.maximum(rng.chisquare(dofs), 1e-300))[:, None]

@@ -55,8 +55,8 @@ class Uniform(Family):
 
     def log_density(self, params: Params, X: Array) -> Array:
         low, high = params["low"], params["high"]
-        outside = ((X[:, None] < low) | (X[:, None] > high)).any(axis=2)
-        return np.where(outside, -np.inf, np.isfinite(X) @ -np.log(high - low).T)
+        outside, holes, logs = ((X[:, None] < low) | (X[:, None] > high)).any(axis=2), np.isnan(X), np.log(high - low)
+        return np.where(outside, -np.inf, ~holes @ -logs.T if holes.any() else -logs.sum(axis=1))
 
     def sample(self, params: Params, labels: Labels, rng: Rng) -> Array:
         return rng.uniform(params["low"][labels], params["high"][labels])

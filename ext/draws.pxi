@@ -1,0 +1,63 @@
+# Random labels and normal numbers. Each place in a block has a generator of its own, so every variant draws the same.
+
+cdef seeds_for(index count, rng):
+    cdef const double[:, :] seeds = rng.integers(1, 2 ** 64, (count, 2), np.uint64).view(float)
+    require(seeds.shape[0] == count and seeds.shape[1] == 2, "a NumPy generator")
+    return seeds
+
+
+cdef inline void normal_pair(vec* state, vec* first, vec* second) noexcept nogil:
+    """Box and Muller's transform, from the sine and cosine of half the angle by their series."""
+    cdef vec radius = vexp_bounded(0.5 * vlog(-2 * vlog(uniform(state)))), half = M_PI * (uniform(state) - 0.5)
+    cdef vec square = half * half, sine = splat(1), cosine = splat(1)
+    cdef index i
+    for i in range(10, 0, -1):
+        sine = 1 - square * (1.0 / (2 * i * (2 * i + 1))) * sine
+        cosine = 1 - square * (1.0 / (2 * i * (2 * i - 1))) * cosine
+    sine *= half
+    first[0], second[0] = radius * (1 - 2 * sine * sine), radius * 2 * sine * cosine
+
+
+def normals(index n, index d, rng):
+    """Standard normal numbers, (n, d)."""
+    cdef index size = n * d, first = 0, v
+    if size < 4 * BLOCK:
+        return rng.standard_normal((n, d))
+    draws = np.empty((n, d))
+    cdef double[::1] flat = draws.reshape(-1)
+    cdef const double[:, :] seeds = seeds_for(BLOCK, rng)
+    cdef vec* states = allocate(4 * VECTORS)
+    cdef vec* block = states + 2 * VECTORS
+    with nogil:
+        load_rows(seeds, 0, BLOCK, states)
+        while first < size:
+            for v in range(VECTORS):
+                normal_pair(states + 2 * v, block + v, block + VECTORS + v)
+            memcpy(&flat[first], block, min(<index> (2 * BLOCK), size - first) * sizeof(double))
+            first += 2 * BLOCK
+        release(states)
+    return draws
+
+
+def choose(const double[::1] weights not None, const double[::1] uniforms not None):
+    """The component that each uniform number falls in, by Chen and Asau's table of where to start looking."""
+    cdef index count = weights.shape[0], size = min(32 * count, uniforms.shape[0] // 4 + 1), i, k = 0
+    cdef double[::1] ends = np.cumsum(weights)
+    require(count > 0 and 0 < ends[count - 1] < INFINITY, "weights with a positive sum")
+    labels = np.empty(uniforms.shape[0], np.intp)
+    cdef index[::1] out = labels, guide = np.empty(size, np.intp)
+    cdef double u
+    with nogil:
+        for i in range(count):
+            ends[i] = ends[i] / ends[count - 1] * size
+        for i in range(size):
+            while k < count - 1 and ends[k] <= i:
+                k += 1
+            guide[i] = k
+        for i in range(uniforms.shape[0]):
+            u = uniforms[i] * size
+            k = guide[<index> u if 0 <= u < size else 0]
+            while ends[k] <= u and k < count - 1:
+                k += 1
+            out[i] = k
+    return labels
