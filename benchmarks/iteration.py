@@ -43,7 +43,7 @@ def fitter(library, X, means, form, steps):
         import gmmx
 
         start = gmmx.GaussianMixtureModelJax.from_squeezed(means, identity, weights)
-        return lambda: gmmx.EMFitter(max_iter=steps, tol=0.0).fit(X, start)
+        return lambda: float(gmmx.EMFitter(max_iter=steps, tol=0.0).fit(X, start).log_likelihood)  # waits for JAX
     if library == "sklearn":
         from sklearn.mixture import GaussianMixture
     else:

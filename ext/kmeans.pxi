@@ -158,7 +158,7 @@ def kmeans(const double[:, ::1] Z not None, const double[::1] w, index count, rn
     """Label each row with one of `count` clusters. Without `refine`, by the nearest k-means++ seed."""
     require(Z.shape[0] >= count >= 1 and Z.shape[1] >= 1, "at least one row for each cluster")
     cdef Clustering clustering = Clustering(Z, w, count)
-    cdef index trials = 2 + <index> log(count), swaps = 4 + 2 * count, _swap
+    cdef index trials = 2 + <index> log(count), swaps = 4 + count * (2 + min(Z.shape[1] // 4, 6)), _swap
     cdef const double[::1] uniforms = rng.random(count * trials + swaps)
     cdef double cost
     require(uniforms.shape[0] == count * trials + swaps, "a NumPy generator")

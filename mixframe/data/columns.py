@@ -81,11 +81,12 @@ def _grid(ordered: Array, size: float) -> tuple[float, float]:
 
 
 def _atoms(column: Array, ordered: Array, w: Array) -> list[float]:
+    run = int(0.005 * w.sum() / w.max())  # an atom has more rows than this
+    if not (ordered[max(run, 1) :] == ordered[: -max(run, 1)]).any() and (run or w.max() < 4 * w.min()):
+        return []
     firsts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
     if w.min() == w.max():
         masses = np.diff(firsts, append=len(column)).astype(float)
-    elif w.max() < 5 * w.min() and len(firsts) == len(column):
-        return []
     else:
         masses = np.add.reduceat(w[np.argsort(column)], firsts)
     beside = np.maximum(np.r_[0, masses[:-1]], np.r_[masses[1:], 0])
