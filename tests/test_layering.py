@@ -11,8 +11,19 @@ from support import python
 ROOT = Path(__file__).parents[1]
 CORE = sorted((ROOT / "mixframe").rglob("*.py"))
 BUILT_INS = sorted((ROOT / "plugins").rglob("*.py"))
-LAYERS = {"_ext": 0, "data": 1, "contracts": 2, "integration": 3, "model": 4, "fitting": 5, "api": 6, "estimators": 6}
-LEAF = 7  # the command line, and anything else that nothing in the core may need
+LAYERS = {
+    "_ext": 0,
+    "data": 1,
+    "contracts": 2,
+    "integration": 3,
+    "model": 4,
+    "fitting": 5,
+    "stacking": 6,
+    "streaming": 6,
+    "api": 7,
+    "estimators": 7,
+}
+LEAF = 8  # the command line, and anything else that nothing in the core may need
 
 
 def imports(node):

@@ -17,9 +17,9 @@ from mixframe.data.workers import serial_blas, threads
 from mixframe.estimators.base import DensityEstimator, shows_progress
 from mixframe.estimators.mixture import Mixture
 from mixframe.fitting.progress import Progress
-from mixframe.fitting.stack import stack
 from mixframe.fitting.warping import Warped, as_box
 from mixframe.model.model import Model
+from mixframe.stacking.stack import stack
 
 
 def default_candidates(n: float, d: int) -> list[Mixture]:

@@ -22,11 +22,11 @@ from mixframe.data.workers import serial_blas, threads
 from mixframe.estimators.base import DensityEstimator
 from mixframe.fitting.holding import given
 from mixframe.fitting.loop import Fit
-from mixframe.fitting.memory import Memory
 from mixframe.fitting.recipe import Recipe
-from mixframe.fitting.stream import Stream, must_wait
 from mixframe.fitting.warping import as_box
 from mixframe.model.model import Model
+from mixframe.streaming.memory import Memory
+from mixframe.streaming.stream import Stream, must_wait
 
 
 def _plain(setting: Any) -> object:

@@ -19,7 +19,8 @@ from mixframe.integration.estimate import moments
 from mixframe.model.block import Block, Frame
 from mixframe.model.model import Model
 
-PILOT_RUNS = 3
+PILOT_RUNS = (8, 3)  # in one column, where each has a single partition to offer, and in more
+CLOSE = 0.3  # nats a row: a start that trails by more after two steps gets no further ones
 WIDE = 32  # in more columns EM moves few rows, and whitening the whole table drowns its clusters
 BACKGROUND = 0.05  # the starting weight of the components that have nothing to learn
 
@@ -110,7 +111,7 @@ def best_start(problem: Problem, rng: Rng) -> Model:
         return _from_partitions(problem, rng)
     parts = tuple(Part(pilot or family, count) for pilot, (family, count, _) in zip(pilots, problem.parts, strict=True))
     rows = problem.rows.sample
-    starts = [_from_partitions(replace(problem, parts=parts), rng) for _ in range(PILOT_RUNS)]
+    starts = [_from_partitions(replace(problem, parts=parts), rng) for _ in range(PILOT_RUNS[rows.d > 1])]
     if all(has_m_step(family, rows) for family, *_ in parts):
         starts = [_best(parallel_map(lambda model: run_em(model, rows, 200, 1e-5), starts))]
     return successor(problem, starts[0], rng)
@@ -144,7 +145,11 @@ def _from_partitions(problem: Problem, rng: Rng) -> Model:
     if len(models) == 1 or not all(has_m_step(family, rows) for family in problem.families):
         return models[0]
     with threads(None if rows.X.size * count > 2e4 else 1):
-        return _best(parallel_map(lambda model: run_em(model, rows, 2 if rows.d > WIDE else 8, 1e-4), models))
+        trials = parallel_map(lambda model: run_em(model, rows, 2, 1e-4), models)
+        close = [model for score, model in trials if score > max(score for score, _ in trials) - CLOSE]
+        if len(close) > 1 and rows.d <= WIDE:
+            trials = parallel_map(lambda model: run_em(model, rows, 12, 1e-4), close)
+        return _best(trials)
 
 
 def _candidates(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -> list[Model]:

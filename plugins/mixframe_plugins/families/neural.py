@@ -112,7 +112,7 @@ class Neural(Family):
                 yield f"The rows run from {columns.low} to {columns.high}, outside the neural box. Widen it."
 
     def pilot(self) -> Family | None:
-        return Gaussian(columns=self.columns) if self.start == "gaussian" else None
+        return Gaussian(prior=0.3, columns=self.columns) if self.start == "gaussian" else None
 
     @property
     def bounded(self) -> bool:  # type: ignore[override]

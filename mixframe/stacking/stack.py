@@ -15,7 +15,6 @@ from mixframe.data.logs import log_sum_exp
 from mixframe.data.rows import SAMPLE_SIZE, Rows, fold_labels, jitter
 from mixframe.data.types import Array, Rng
 from mixframe.data.workers import parallel_map
-from mixframe.fitting.candidates import Fold, Line, Space, Trial
 from mixframe.fitting.loop import Refusal
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.progress import Progress
@@ -24,6 +23,7 @@ from mixframe.fitting.warping import choose_warp, warped_rows, with_warp
 from mixframe.model.anomaly import calibration, comparable_scores
 from mixframe.model.block import Block
 from mixframe.model.model import Model
+from mixframe.stacking.candidates import Fold, Line, Space, Trial
 
 LADDER = (1, 2, 3, 5, 8, 13, 20, 32, 50, 80, 128)
 FOLDS = 4

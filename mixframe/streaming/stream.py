@@ -13,16 +13,16 @@ from mixframe.contracts.registry import choose
 from mixframe.data.rows import SMALL, Rows, jitter
 from mixframe.data.sampling import thin
 from mixframe.data.types import Array, Rng
-from mixframe.fitting.contest import Contest
 from mixframe.fitting.criterion import with_closed_forms
 from mixframe.fitting.em_step import is_additive
-from mixframe.fitting.learner import Learner, adds_up
 from mixframe.fitting.loop import Fit, Refusal, objections, with_search
-from mixframe.fitting.memory import SIZES, Memory
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.warping import as_box, with_warp
 from mixframe.model.warp import Warp
+from mixframe.streaming.contest import Contest
+from mixframe.streaming.learner import Learner, adds_up
+from mixframe.streaming.memory import SIZES, Memory
 
 YOUNG = 1024  # until it has this many rows, a stream starts afresh whenever they have doubled
 FEW = 5  # rows for each component, below which a start is made on blurred copies of them

@@ -10,10 +10,10 @@ from mixframe.contracts.optimizer import Optimizer
 from mixframe.contracts.problem import Problem
 from mixframe.data.types import Array, Rng
 from mixframe.fitting.holding import with_holds
-from mixframe.fitting.learner import Learner
 from mixframe.fitting.loop import improve
 from mixframe.fitting.start import best_start
 from mixframe.model.model import Model
+from mixframe.streaming.learner import Learner
 
 TRIAL = 1000  # rows on which a challenger is judged
 DECISIVE = 10.0  # nats by which it wins or loses before that
