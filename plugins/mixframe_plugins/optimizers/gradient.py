@@ -36,7 +36,7 @@ class Schedule:
 SCHEDULES = {"lbfgs": Schedule(30, 20, 1), "adam": Schedule(16, 25, 0.02), "online": Schedule(20, 1000, 0.005)}
 DOUBT = 0.07  # a round whose masses are less sure than this is hiding mass from the nodes
 RESOLUTION = 5e-4  # the least gain per row that integrals on a round's nodes can show
-SETBACK = 0.5  # a round that loses this much per row has diverged
+SETBACK = 0.5  # a round that loses this much per row has diverged; above the usual rate, a tenth of it
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class Gradient(Optimizer):
             gain = score - run.best - RESOLUTION  # the gain within a round is partly a fit to its nodes
         if score > run.best:
             state, run = replace(state, model=model), replace(moved, model=model, best=score, waited=0)
-        elif score > run.best - SETBACK:
+        elif score > run.best - (SETBACK if run.schedule.rate <= SCHEDULES[run.method].rate else SETBACK / 10):
             run = replace(moved, model=model, waited=run.waited + 1)
         elif run.schedule.rate < SCHEDULES[run.method].rate / 50:
             if state.model is run.objective.model:
