@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from arguments import positive
 from matplotlib.figure import Figure
 from scipy import special
 from sklearn.exceptions import ConvergenceWarning
@@ -107,12 +108,6 @@ def plot(runs, courses):
     right.set(xlabel="batch", ylabel="KL divergence from the truth", ylim=(0, None))
     below.legend(loc="outside lower center", ncols=4, frameon=False)
     return figure
-
-
-def positive(text):
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be at least 1; got {text}")
-    return int(text)
 
 
 def main():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import as_printed  # noqa: F401  (registers the plugins named "printed")
 import numpy as np
+from arguments import positive
 from matplotlib.figure import Figure
 from scipy import integrate, spatial, stats
 
@@ -128,12 +129,6 @@ def plot(trials):
         axes.set(title=f"{groups} Gumbel groups", xlim=(-1, 13), ylim=(0, None), xlabel="x", ylabel="density")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     return figure
-
-
-def positive(text):
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be at least 1; got {text}")
-    return int(text)
 
 
 def main():

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from arguments import positive
 from matplotlib.figure import Figure
 from scipy import special
 
@@ -135,12 +136,6 @@ def plot_courses(samples, settings):
         axes.set(title=name, xlabel="generation")
     figure.axes[1].legend(frameon=False)
     return figure
-
-
-def positive(text):
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be at least 1; got {text}")
-    return int(text)
 
 
 def main():

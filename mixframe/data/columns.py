@@ -75,6 +75,15 @@ def _grid(ordered: Array, size: float) -> tuple[float, float]:
     gaps = gaps[gaps > noise]
     if not len(gaps):
         return 1e-5 * (size or 1), 1  # a constant has no scale but its own size
+    # Arithmetic, or a trip through float32, splits tied values into near-copies. Look for the grid behind them.
+    if len(gaps) < 0.8 * len(ordered) and (wide := gaps > 1e-3 * np.quantile(gaps, 0.98)).sum() >= 2:
+        step, share = _step(gaps[wide], size)
+        if share > 0.5 and gaps[~wide].max(initial=0) < 1e-3 * step:
+            return step, share
+    return _step(gaps, size)
+
+
+def _step(gaps: Array, size: float) -> tuple[float, float]:
     quartile = (len(gaps) - 1) // 4  # not the smallest gap, which one stray value would set
     step = max(float(np.partition(gaps, quartile)[quartile]), 1e-30 * size)
     return step, np.count_nonzero(abs(gaps - step) < 0.02 * step) / len(gaps)

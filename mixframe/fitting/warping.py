@@ -51,6 +51,10 @@ def as_box(bounds: Any, rows: Rows) -> Array | None:
                 f"The bounds of {column_label(j, rows.names)} must be (low, high) with low below high, "
                 f"and None for an open side; got {pair!r}."
             )
+    with np.errstate(over="ignore"):
+        single = box.astype(np.float32).astype(float)  # a value that was clipped in float32 lies on this bound
+    clipped = rows.sum(lambda X, w: 1.0 * (X[:, None] == single).any(axis=0)) > 0
+    box = np.where(clipped & np.array([single[0] < box[0], single[1] > box[1]]), single, box)
     _check_inside(box, rows)
     return box if np.isfinite(box).any() else None
 

@@ -60,3 +60,23 @@ def test_a_nested_setting_that_cannot_take_effect_is_refused(settings):
 def test_a_bad_part_is_named(settings, message):
     with pytest.raises(ValueError, match=message):
         mf.Mixture(n_components=3, **settings).fit(X)
+
+
+@pytest.mark.parametrize("noise", ["subtraction", "float32"])
+def test_rounded_values_that_differ_in_their_last_bits_are_still_ties(noise):
+    rng = np.random.default_rng(0)
+    before, x = rng.normal(70, 14, (3000, 1)).round(1), rng.normal(5, 0.3, (3000, 1)).round(1)
+    noisy = (before + x).round(1) - before if noise == "subtraction" else np.r_[x[:1500], x[1500:].astype("f4")]
+    fitted = mf.Mixture(random_state=0).fit(noisy)
+    assert fitted.n_components_ == 1
+    assert fitted.score(x) == pytest.approx(mf.Mixture(random_state=0).fit(x).score(x), abs=1e-4)
+
+
+def test_tight_clusters_at_even_spacing_are_not_taken_for_rounding():
+    X = 100.0 * (np.arange(200) % 5)[:, None] + np.random.default_rng(0).normal(0, 1e-3, (200, 1))
+    assert mf.Mixture(n_components=5, random_state=0).fit(X).covariances_.max() < 3e-6
+
+
+def test_values_clipped_to_the_bounds_in_float32_are_inside():
+    X = np.random.default_rng(0).random((200, 1), np.float32).clip(0.1, 0.3)
+    assert np.isfinite(mf.Mixture(n_components=1, bounds=(0.1, 0.3)).fit(X).score_samples(X)).all()
