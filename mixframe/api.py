@@ -17,7 +17,7 @@ from mixframe.data.logs import log_sum_exp
 from mixframe.data.rows import Rows, row_cost
 from mixframe.data.sampling import filled, spread_indices
 from mixframe.data.types import Array, Labels, Mask, Params, Rng
-from mixframe.data.workers import parallel_map, thread_count, threads
+from mixframe.data.workers import parallel_map, seeded_map, thread_count, threads
 from mixframe.fitting.criterion import criterion, has_exact_steps, likelihood, perturbed, training_rows
 from mixframe.fitting.em_step import em_map, em_step, has_m_step, responsibilities, run_em
 from mixframe.fitting.loop import Fit, Refusal, Step, climb, fit, improve
@@ -111,6 +111,7 @@ __all__ = [
     "row_cost",
     "run_chains",
     "run_em",
+    "seeded_map",
     "split",
     "spread_indices",
     "thread_count",

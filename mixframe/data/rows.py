@@ -228,12 +228,12 @@ class Rows:
         return len(set(first[first == first].tolist())) >= count or self.sample.n >= count
 
 
-def inspect(X: NDArray[Any], names: Names, first_row: int = 0) -> tuple[bool, Labels]:
+def inspect(X: NDArray[Any], names: Names) -> tuple[bool, Labels]:
     """Refuse infinite cells. Say whether a row is partly missing, and which rows are wholly so."""
 
     def work(part: slice) -> tuple[bool, Labels]:
         chunk = as_floats(X[part])
-        if not check_cells(chunk, first_row + part.start, names):
+        if not check_cells(chunk, part.start, names):
             return False, np.empty(0, np.intp)
         holes = np.isnan(chunk).sum(axis=1)
         return bool((holes % X.shape[1]).any()), part.start + np.flatnonzero(holes == X.shape[1])
@@ -245,6 +245,11 @@ def inspect(X: NDArray[Any], names: Names, first_row: int = 0) -> tuple[bool, La
 def fold_labels(n: int, count: int, rng: Rng) -> Labels:
     """At random. Dealing out sorted rows would make held-out ones look more like the others than fresh rows do."""
     return rng.permutation(n) % count
+
+
+def everywhere(d: int) -> Array:
+    """The corners of the box that is all of space, (2, d)."""
+    return np.array([np.full(d, -np.inf), np.full(d, np.inf)])
 
 
 def reflect(X: Array, box: Array | None) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from mixframe._ext import kernels
 from mixframe.data.columns import Columns
-from mixframe.data.types import Array, Labels
+from mixframe.data.types import Array, Labels, Mask
 
 GOLDEN = (5**0.5 - 1) / 2
 
@@ -28,6 +28,11 @@ def projection(X: Array, columns: Columns) -> Array:
     return key
 
 
+def differ(first: Array, second: Array) -> Mask:
+    """Whether each pair of rows differs. One hole is like another."""
+    return np.asarray(((first != second) & ~(np.isnan(first) & np.isnan(second))).any(axis=1))
+
+
 def distinct(X: Array, w: Array | None, columns: Columns) -> tuple[Array, Array]:
     """The distinct rows and their summed weights, sorted along a fixed direction."""
     key = projection(X, columns)
@@ -37,7 +42,7 @@ def distinct(X: Array, w: Array | None, columns: Columns) -> tuple[Array, Array]
     if not len(ties):
         return X, w
     first = np.ones(len(X), dtype=bool)
-    first[ties + 1] = ((X[ties] != X[ties + 1]) & ~(np.isnan(X[ties]) & np.isnan(X[ties + 1]))).any(axis=1)
+    first[ties + 1] = differ(X[ties], X[ties + 1])
     return X[first], np.add.reduceat(w, np.flatnonzero(first))
 
 

@@ -10,7 +10,8 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from mixframe.data.arguments import check_count
+from mixframe.data.arguments import check_count, split
+from mixframe.data.types import Rng
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -93,6 +94,11 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
     results: list[Result] = []
     in_order(work, items, results.append)
     return results
+
+
+def seeded_map(work: Callable[[Item, Rng], Result], items: Sequence[Item], rng: Rng) -> list[Result]:
+    """`parallel_map` with a generator for each item, so that the results do not depend on the threads."""
+    return parallel_map(lambda task: work(*task), list(zip(items, split(rng, len(items)), strict=True)))
 
 
 @functools.cache

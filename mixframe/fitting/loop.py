@@ -120,7 +120,8 @@ def refamilied(model: Model, problem: Problem) -> Model:
     return replace(model, blocks=tuple(replace(block, family=family) for block, family in pairs)).anchored()
 
 
-def _started(problem: Problem, start: Callable[[Problem, Rng], Model], rng: Rng) -> Model:
+def started(problem: Problem, start: Callable[[Problem, Rng], Model], rng: Rng) -> Model:
+    """A starting model, with the values that the user holds fixed in place."""
     model = start(problem, rng)
     return with_holds(model, problem.holds, start is best_start) if problem.holds else model
 
@@ -130,7 +131,7 @@ def quick_fit(problem: Problem, model: Model | None, rng: Rng) -> Model:
     optimizer = registry.choose("optimizer", "auto", problem)
     problem = with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem
     if model is None:
-        return improve(problem, optimizer, _started(problem, best_start, rng), rng, 200)
+        return improve(problem, optimizer, started(problem, best_start, rng), rng, 200)
     return improve(problem, optimizer, refamilied(model, problem), rng, 100 if optimizer.uses_m_step(problem) else 3)
 
 
@@ -159,7 +160,7 @@ def fit(
         regularizers = problem.regularizers
         problem = with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem
         for restart in range(n_init):
-            first = optimizer.start(problem, _started(problem, start, rng), rng)
+            first = optimizer.start(problem, started(problem, start, rng), rng)
             state = first = first if score is None else replace(first, scores=[score])
             history: list[float] = []
             trail = deque([first.model], 64 * any(not family.normalised for family in problem.families))

@@ -8,12 +8,11 @@ import numpy as np
 from mixframe._ext import kernels
 from mixframe.contracts.family import Family
 from mixframe.contracts.problem import Part, Problem
-from mixframe.data.arguments import split
 from mixframe.data.columns import Columns
 from mixframe.data.rows import Rows
 from mixframe.data.sampling import filled, thin
 from mixframe.data.types import Array, Labels, Rng
-from mixframe.data.workers import parallel_map, threads
+from mixframe.data.workers import parallel_map, seeded_map, threads
 from mixframe.fitting.em_step import has_m_step, responsibilities, run_em
 from mixframe.integration.estimate import moments
 from mixframe.model.block import Block, Frame
@@ -94,14 +93,13 @@ def partitions(rows: Rows, columns: Columns, count: int, rng: Rng) -> list[Label
     if rows.d == 1 or count == 1:
         return [kernels.kmeans(Z, w, count, rng)]
 
-    def family_of(task: tuple[Array, Rng]) -> list[Labels]:
-        labels = kernels.kmeans(task[0], w, count, task[1])
-        return [labels, kernels.kmeans(_whitened(Z, _within(Z, w, labels, count), w), w, count, task[1])]
+    def family_of(metric: Array, rng: Rng) -> list[Labels]:
+        labels = kernels.kmeans(metric, w, count, rng)
+        return [labels, kernels.kmeans(_whitened(Z, _within(Z, w, labels, count), w), w, count, rng)]
 
     metrics = [Z] if rows.d > WIDE else [Z, _whitened(Z, Z, w)]
-    tasks = list(zip(metrics, split(rng, len(metrics)), strict=True))
     with threads(None if Z.size * count > 1e5 else 1):
-        return [labels for pair in parallel_map(family_of, tasks) for labels in pair]
+        return [labels for pair in seeded_map(family_of, metrics, rng) for labels in pair]
 
 
 def best_start(problem: Problem, rng: Rng) -> Model:

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from mixframe.contracts.problem import Problem
-from mixframe.data.arguments import split
 from mixframe.data.rows import Rows
 from mixframe.data.types import Rng
-from mixframe.data.workers import parallel_map
+from mixframe.data.workers import seeded_map
 from mixframe.model.model import Model
 
 FOLDS = 4
@@ -28,9 +27,7 @@ def tuned(problem: Problem, solve: Solve, rng: Rng) -> Problem:
         return replace(problem, regularizers=weakest)
 
     folds = [(replace(plain.closed(pilot), rows=train), held) for train, held in rows.folds(FOLDS, rng)]
-    models = parallel_map(
-        lambda task: solve(task[0][0], None, task[1]), list(zip(folds, split(rng, FOLDS), strict=True))
-    )
+    models = seeded_map(lambda fold, rng: solve(fold[0], None, rng), folds, rng)
     chosen = list(problem.regularizers)
     for i in [i for i, regularizer in enumerate(chosen) if not regularizer.is_tuned]:
         best, idle, latest = -np.inf, 0, models

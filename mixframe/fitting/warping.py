@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mixframe.data.rows import Rows
+from mixframe.data.rows import Rows, everywhere
 from mixframe.data.sampling import filled
 from mixframe.data.table import column_indices, column_label
 from mixframe.data.types import Array, Rng
@@ -31,7 +31,7 @@ def as_box(bounds: Any, rows: Rows) -> Array | None:
     """A user's bounds as corners, (2, d), once the rows are known to lie inside."""
     if bounds is None:
         return None
-    box = np.full((2, rows.d), np.inf) * [[-1], [1]]
+    box = everywhere(rows.d)
     if isinstance(bounds, Mapping):
         columns, pairs = column_indices("bounds", list(bounds), rows.d, rows.names), list(bounds.values())
     else:
@@ -53,8 +53,9 @@ def as_box(bounds: Any, rows: Rows) -> Array | None:
             )
     with np.errstate(over="ignore"):
         single = box.astype(np.float32).astype(float)  # a value that was clipped in float32 lies on this bound
-    clipped = rows.sum(lambda X, w: 1.0 * (X[:, None] == single).any(axis=0)) > 0
-    box = np.where(clipped & np.array([single[0] < box[0], single[1] > box[1]]), single, box)
+    if (outside := np.array([single[0] < box[0], single[1] > box[1]])).any():
+        clipped = rows.sum(lambda X, w: 1.0 * (X[:, None] == single).any(axis=0)) > 0
+        box = np.where(clipped & outside, single, box)
     _check_inside(box, rows)
     return box if np.isfinite(box).any() else None
 
@@ -80,7 +81,7 @@ def choose_warp(rows: Rows, box: Array | None, bend: bool, rng: Rng) -> Warp | N
     if box is None and not bend:
         return None
     columns, zeros = rows.columns, np.zeros(rows.d)
-    low, high = np.full((2, rows.d), np.inf) * [[-1], [1]] if box is None else box
+    low, high = everywhere(rows.d) if box is None else box
     edge = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, columns.centre))
     reach = abs(columns.centre - edge) + columns.step / 4
     cap = np.clip((np.maximum(abs(columns.low - edge), abs(columns.high - edge)) + columns.step) / reach, 1, 20)

@@ -7,9 +7,8 @@ import numpy as np
 
 from mixframe._ext import kernels
 from mixframe.contracts.integrator import Target
-from mixframe.data.arguments import split
 from mixframe.data.types import Array, Rng
-from mixframe.data.workers import parallel_map
+from mixframe.data.workers import seeded_map
 from mixframe.integration.estimate import log_terms, shares
 from mixframe.integration.proposal import proposal_nodes
 
@@ -43,11 +42,7 @@ def run_chains(
 def draw(target: Target, n: int, rng: Rng) -> Array:
     """n draws, each the end of a chain of its own."""
 
-    def batch(task: tuple[int, Rng]) -> Array:
-        first, generator = task
+    def batch(first: int, generator: Rng) -> Array:
         return np.asarray(run_chains(target, generator, min(BATCH, n - first), 1, 32 + 4 * target.d).points[0])
 
-    firsts = range(0, n, BATCH)
-    return np.concatenate(
-        [np.empty((0, target.d)), *parallel_map(batch, list(zip(firsts, split(rng, len(firsts)), strict=True)))]
-    )
+    return np.concatenate([np.empty((0, target.d)), *seeded_map(batch, range(0, n, BATCH), rng)])

@@ -12,10 +12,9 @@ from mixframe.contracts.family import Family, Kernel, Laws
 from mixframe.contracts.integrator import Integrator, Target
 from mixframe.contracts.parameters import Real
 from mixframe.contracts.registry import choose
-from mixframe.data.arguments import split
 from mixframe.data.table import column_indices
 from mixframe.data.types import Array, Labels, Mask, Params, Rng
-from mixframe.data.workers import parallel_map
+from mixframe.data.workers import parallel_map, seeded_map
 from mixframe.integration import chains, estimate
 from mixframe.integration.proposal import proposal_nodes
 from mixframe.model import numerical
@@ -111,6 +110,11 @@ class Block:
     @functools.cached_property
     def kinds(self) -> Mapping[str, Real]:
         return self.family.parameters(self.d)
+
+    @property
+    def is_coupled(self) -> bool:
+        """Whether the components share something that they learn."""
+        return any(kind.shared and kind.size for kind in self.kinds.values())
 
     @property
     def n_parameters(self) -> int:
@@ -311,8 +315,7 @@ class Block:
 
     def integrated(self, integrator: Integrator, rng: Rng) -> Self:
         """With its normalising constants, or an error if one of them cannot be found to 1%."""
-        tasks = list(zip(self.targets, split(rng, self.count), strict=True))
-        integrals = parallel_map(lambda task: estimate.integrate(task[0], integrator, task[1]), tasks)
+        integrals = seeded_map(lambda target, rng: estimate.integrate(target, integrator, rng), self.targets, rng)
         for k, integral in enumerate(integrals):
             if not integral.error <= (4e-4 if self.d == 1 else 5e-3):
                 raise ValueError(

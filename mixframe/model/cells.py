@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mixframe.contracts.family import Family, Laws
-from mixframe.data.arguments import split
+from mixframe.data.sampling import differ
 from mixframe.data.types import Array, Labels, Mask, Rng
-from mixframe.data.workers import parallel_map
+from mixframe.data.workers import parallel_map, seeded_map
 from mixframe.model import views
 
 if TYPE_CHECKING:
@@ -73,10 +73,6 @@ def _pieces(model: "Model", rows: Labels, alike: bool = False) -> list[Labels]:
     return np.array_split(rows, min(len(rows), len(rows) * size * model.d // 2**18 + 1) or 1)
 
 
-def _are_alike(X: Array) -> bool:
-    return bool(((X[:1] == X) | (np.isnan(X[:1]) & np.isnan(X))).all())
-
-
 def answered(model: "Model", X: Array, wanted: Mask, question: Callable[[CellLaws, Labels], Array]) -> Array:
     """X with question(laws, rows) in its wanted cells, where `rows` are those that the laws belong to."""
     out = X.copy()
@@ -87,7 +83,7 @@ def answered(model: "Model", X: Array, wanted: Mask, question: Callable[[CellLaw
         out[rows] = piece
 
     if wanted.any():
-        parallel_map(work, _pieces(model, np.flatnonzero(wanted.any(axis=1)), _are_alike(X)))
+        parallel_map(work, _pieces(model, np.flatnonzero(wanted.any(axis=1)), not differ(X, X[:1]).any()))
     return out
 
 
@@ -100,8 +96,7 @@ def drawn(model: "Model", X: Array, rng: Rng) -> Array:
     """X with its holes drawn jointly."""
     out = X.copy()
 
-    def work(task: tuple[Labels, Rng]) -> None:
-        rows, generator = task
+    def work(rows: Labels, generator: Rng) -> None:
         cumulative = model.responsibilities(X[rows]).cumsum(axis=1)
         labels = (cumulative < generator.random((len(rows), 1)) * cumulative[:, -1:]).sum(axis=1)
         for block, span in zip(model.blocks, model.spans, strict=True):
@@ -109,5 +104,5 @@ def drawn(model: "Model", X: Array, rng: Rng) -> Array:
             out[rows[own]] = views.complete(block, X[rows[own]], labels[own] - span.start, generator)
 
     pieces = _pieces(model, np.flatnonzero(np.isnan(X).any(axis=1)))
-    parallel_map(work, list(zip(pieces, split(rng, len(pieces)), strict=True)))
+    seeded_map(work, pieces, rng)
     return out

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mixframe._ext import kernels
-from mixframe.data.arguments import split
 from mixframe.data.types import Array, Labels, Rng
-from mixframe.data.workers import parallel_map
+from mixframe.data.workers import seeded_map
 from mixframe.model import views
 
 if TYPE_CHECKING:
@@ -23,11 +22,10 @@ def sample(model: "Model", n: int, rng: Rng) -> tuple[Array, Labels]:
         return _sample(model, n, rng)
     X, labels, firsts = np.empty((n, model.d)), np.empty(n, np.intp), range(0, n, size)
 
-    def work(task: tuple[int, Rng]) -> None:
-        first, generator = task
+    def work(first: int, generator: Rng) -> None:
         X[first : first + size], labels[first : first + size] = _sample(model, min(size, n - first), generator)
 
-    parallel_map(work, list(zip(firsts, split(rng, len(firsts)), strict=True)))
+    seeded_map(work, firsts, rng)
     return X, labels
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixframe.contracts.family import Family, Kernel, Laws
+from mixframe.data.rows import everywhere
 from mixframe.data.types import Array, Labels, Mask, Rng
 from mixframe.model.block import Block
 from mixframe.model.warp import Warp
@@ -105,7 +106,7 @@ def complete(block: Block, X: Array, labels: Labels, rng: Rng) -> Array:
 def support(block: Block) -> Array:
     """The corners of the components' supports, (2 K, width)."""
     boxes = block.family.support(block.params)
-    corners = np.full((2, block.d), np.inf) * [[-1], [1]] if boxes is None else boxes.reshape(-1, block.d)
+    corners = everywhere(block.d) if boxes is None else boxes.reshape(-1, block.d)
     return outward(block, corners)
 
 

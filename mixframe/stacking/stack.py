@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.data.arguments import split
 from mixframe.data.logs import log_sum_exp
 from mixframe.data.rows import SAMPLE_SIZE, Rows, fold_labels, jitter
+from mixframe.data.sampling import differ
 from mixframe.data.types import Array, Rng
-from mixframe.data.workers import parallel_map
+from mixframe.data.workers import seeded_map
 from mixframe.fitting.loop import Refusal
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.progress import Progress
@@ -138,9 +138,8 @@ class _Stacker:
         """The fits that succeed, by line and fold."""
         for line, *_ in jobs:
             line.tune(self.rng)
-        tasks = list(zip(jobs, split(self.rng, len(jobs)), strict=True))
         fits = defaultdict[tuple[Line, int], list[Fold]](list)
-        for job, fit in zip(jobs, parallel_map(lambda task: Line.fitted(*task[0], task[1]), tasks), strict=True):
+        for job, fit in zip(jobs, seeded_map(lambda job, rng: Line.fitted(*job, rng), jobs, self.rng), strict=True):
             fits[job[:2]] += [fit] if fit else []
         return fits
 
@@ -201,12 +200,12 @@ class _Stacker:
         line, rows = trial.line, trial.line.space.rows
         models = [model for fold in trial.fits[: 1 if whole else None] for model, _ in fold]
 
-        def finish(task: tuple[Model, Rng]) -> Model:
+        def finish(model: Model, rng: Rng) -> Model:
             if time.monotonic() >= self.deadline:
-                return task[0]
-            return line.finished(task[0], whole if whole and line.is_quick else rows, task[1])
+                return model
+            return line.finished(model, whole if whole and line.is_quick else rows, rng)
 
-        models = parallel_map(finish, list(zip(models, split(self.rng, len(models)), strict=True)))
+        models = seeded_map(finish, models, self.rng)
         shares = _final_shares(models, rows, line.is_quick)
         kept, done = np.flatnonzero(shares >= 0.05 * shares.max()), {}
         for k in kept:
@@ -243,8 +242,7 @@ class _Stacker:
 
 def _run_lengths(X: Array) -> Array:
     """How many copies each row has, itself included, if equal rows are neighbours."""
-    differ = ((X[1:] != X[:-1]) & ~(np.isnan(X[1:]) & np.isnan(X[:-1]))).any(axis=1)
-    runs = np.r_[0, np.cumsum(differ)]
+    runs = np.r_[0, np.cumsum(differ(X[1:], X[:-1]))]
     return np.asarray(np.bincount(runs)[runs])
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from mixframe.contracts.optimizer import Optimizer
 from mixframe.contracts.problem import Problem
 from mixframe.data.types import Array, Rng
-from mixframe.fitting.holding import with_holds
-from mixframe.fitting.loop import improve
+from mixframe.fitting.loop import improve, started
 from mixframe.fitting.start import best_start
 from mixframe.model.model import Model
 from mixframe.streaming.learner import Learner
@@ -99,8 +98,7 @@ def _proposal(problem: Problem, optimizer: Optimizer, model: Model, rng: Rng) ->
     try:
         if optimizer.searches:
             return improve(problem, optimizer, model, rng, 4)
-        start = best_start(problem, rng)
-        start = with_holds(start, problem.holds, True) if problem.holds else start
+        start = started(problem, best_start, rng)
         return improve(problem, optimizer, start, rng, 30 if optimizer.uses_m_step(problem) else 3)
     except ValueError:
         return None

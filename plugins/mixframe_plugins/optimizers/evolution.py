@@ -21,7 +21,7 @@ from mixframe.api import (
     parallel_map,
     perturbed,
     roughly_normalised,
-    split,
+    seeded_map,
     threads,
 )
 from mixframe_plugins.optimizers.moves import Survey, divided, halves, merged, replaced
@@ -132,7 +132,7 @@ class Evolution(Search):
         return None if problem.can_be_climbed else 4
 
     def start(self, problem: Problem, model: Model, rng: Rng) -> State:
-        shares = any(kind.shared and kind.size for block in model.blocks for kind in block.kinds.values())
+        shares = any(block.is_coupled for block in model.blocks)
         if problem.can_be_climbed and problem.is_open and shares and self.uses_m_step(problem):
             model = self.plain_search(problem, problem.parts, rng)  # one split alone cannot narrow a shared shape
         elif problem.can_be_climbed:
@@ -168,15 +168,15 @@ class Evolution(Search):
         used = rng.choice(len(OPERATORS), self.children, p=population.probabilities)
         lines = rng.integers(len(parents), size=(self.children, 2))
 
-        def bear(task: tuple[int, Rng]) -> Survey | None:
-            (first, second), operator = lines[task[0]], list(OPERATORS.values())[used[task[0]]]
-            return _child(problem, plain, local, operator, parents[first], parents[second], task[1])
+        def bear(i: int, rng: Rng) -> Survey | None:
+            (first, second), operator = lines[i], list(OPERATORS.values())[used[i]]
+            return _child(problem, plain, local, operator, parents[first], parents[second], rng)
 
         def rank(survey: Survey | None) -> float:
             return -math.inf if survey is None else criterion(problem, survey.model, rows, seed)
 
         with threads(None if rows.n * parents[0].model.workload * rows.d > 2e5 else 1):
-            everyone = [*parents, *parallel_map(bear, list(enumerate(split(rng, self.children))))]
+            everyone = [*parents, *seeded_map(bear, range(self.children), rng)]
             scores = np.array(parallel_map(rank, everyone))
         success = population.success.copy()
         for operator, (first, _), score in zip(used, lines, scores[len(parents) :], strict=True):

@@ -154,18 +154,13 @@ class _Trials:
         """Of one more component."""
         return self.problem.complexity * (1 + self.block.family.complexity(self.block.d))
 
-    @functools.cached_property
-    def is_coupled(self) -> bool:
-        """Whether the components share what they learn, so that every trial must take in all of them."""
-        return any(kind.shared and kind.size for kind in self.block.kinds.values())
-
     def run(self, stage: str, tags: Sequence[int], refused: set[tuple[object, ...]], score: float) -> list[Move]:
         """The moves that pay, no two of which touch the same component."""
         part, moves, busy = self.problem.parts[self.b], list[Move](), set[int]()
         count = self.block.count
         for core in self._cores(stage):
             key = (stage, *sorted(tags[k] for k in core))
-            extra = count if self.is_coupled else 0 if stage == "split" else 2
+            extra = count if self.block.is_coupled else 0 if stage == "split" else 2
             group = core + (self.survey.neighbours(self.b, core, extra) if extra else [])
             if key in refused or busy.intersection(group):
                 continue
