@@ -136,7 +136,7 @@ def numpy_chains(log_density, X, scale, step, rng):
 def seconds_per_chain_step(library, chains, d):
     model = partly_trained(gumbel_groups(512, d, 1), 1)
     (block,), starts, rng = model.blocks, model.sample(chains, rng=0), np.random.default_rng(0)
-    (target,), step = block.targets, 1.3 / math.sqrt(d)
+    (target,), step = block.integrals.targets, 1.3 / math.sqrt(d)
     scale = np.ascontiguousarray(target.scale)
     walk = ours = partial(api.kernels.metropolis, target.compiled(), starts, scale, step, False, 0, 1, STEPS, rng)
     if library == "numpy":

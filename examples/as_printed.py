@@ -124,4 +124,4 @@ def paper_parameters(model):
     """One for each coordinate that the paper's model has: mixing weights, amplitudes and each net's own weights."""
     (block,) = model.blocks
     has = {name: np.full(value.shape, name in ("log_amplitude", "shape")) for name, value in block.params.items()}
-    return np.concatenate([np.ones(block.count), block.concatenate(has)])
+    return np.concatenate([np.ones(block.count), block.coordinates.concatenate(has)])

@@ -8,26 +8,28 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from mixframe import plots as plots
     from mixframe.api import Block as Block
-    from mixframe.api import Conditional as Conditional
     from mixframe.api import Model as Model
-    from mixframe.api import Warped as Warped
     from mixframe.api import hookimpl as hookimpl
-    from mixframe.api import info as info
-    from mixframe.api import load as load
-    from mixframe.api import register as register
-    from mixframe.api import registered as registered
-    from mixframe.api import threads as threads
+    from mixframe.api.fast import info as info
+    from mixframe.api.fast import threads as threads
+    from mixframe.api.toolkit import Conditional as Conditional
+    from mixframe.api.toolkit import Warped as Warped
+    from mixframe.api.toolkit import load as load
+    from mixframe.api.toolkit import register as register
+    from mixframe.api.toolkit import registered as registered
     from mixframe.estimators import CollapseWarning as CollapseWarning
     from mixframe.estimators import Density as Density
     from mixframe.estimators import GaussianMixture as GaussianMixture
     from mixframe.estimators import Imputer as Imputer
     from mixframe.estimators import Mixture as Mixture
     from mixframe_plugins import EM as EM
+    from mixframe_plugins import CovarianceForm as CovarianceForm
     from mixframe_plugins import Entropy as Entropy
     from mixframe_plugins import Evolution as Evolution
     from mixframe_plugins import Gaussian as Gaussian
     from mixframe_plugins import Gradient as Gradient
     from mixframe_plugins import Likelihood as Likelihood
+    from mixframe_plugins import LowRank as LowRank
     from mixframe_plugins import Metropolis as Metropolis
     from mixframe_plugins import Neural as Neural
     from mixframe_plugins import Noise as Noise
@@ -43,7 +45,7 @@ _HOMES = {
     "mixframe.api": "Block Conditional Model Warped hookimpl info load register registered threads",
     "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
-    "Roughness Sobol SplitMerge StudentT Uniform",
+    "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_HOME_OF)

@@ -1,6 +1,6 @@
 import pytest
 
-from mixframe.contracts import registry
+from mixframe.plugin import registry
 
 
 @pytest.fixture

@@ -10,7 +10,10 @@ import pytest
 import mixframe as mf
 
 PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
-MODULES = [importlib.import_module(f"mixframe{suffix}") for suffix in ("", ".api", ".plots", ".testing")]
+MODULES = [
+    importlib.import_module(f"mixframe{suffix}")
+    for suffix in ("", ".api", ".api.toolkit", ".api.fast", ".plots", ".testing")
+]
 
 
 @pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)

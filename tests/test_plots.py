@@ -132,7 +132,7 @@ def test_a_corner_plot_takes_columns_by_name_from_a_table_with_text_and_holes():
 
 
 def test_names_are_not_read_as_mathematics():
-    model = replace(TWO, columns=(r"$\nonsense{$", "$a^^b$", "c"))
+    model = replace(TWO, schema=(r"$\nonsense{$", "$a^^b$", "c"))
     for ax in (mf.plots.corner(model, columns=[0, 1])[0, 0], mf.plots.history([1, 2], label="$a^^b$")):
         ax.figure.savefig(io.BytesIO(), format="svg")
 

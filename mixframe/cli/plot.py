@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     data = _data(model, names, args) if args.table else None
     if not args.only and model.d > MOST_COLUMNS:
         say(f"Drawing the first {MOST_COLUMNS} of {model.d} columns; --only chooses others.")
-    model = replace(model, columns=tuple(show.column_names(model)))
+    model = replace(model, schema=model.schema.named(show.column_names(model)))
     if len(names) == 1:
         axes = mf.plots.density(model, data, names[0])
     elif len(names) == 2:

@@ -41,7 +41,13 @@ def facts(model: "mf.Model") -> dict[str, Any]:
     """The model, for JSON."""
     blocks = [block for block in model.blocks for _ in range(block.count)]
     components = [
-        {"family": block.family.label, "warped": bool(block.warp), "weight": weight, "mean": mean, "covariance": spread}
+        {
+            "family": block.family.label,
+            "warped": bool(block.view.warp),
+            "weight": weight,
+            "mean": mean,
+            "covariance": spread,
+        }
         for block, weight, mean, spread in zip(blocks, model.weights, *model.component_moments(), strict=True)
     ]
     return {"columns": _columns(model), "parameters": model.n_parameters, "components": components}

@@ -4,7 +4,7 @@ import ast
 import dataclasses
 from typing import Any
 
-from mixframe.contracts.registry import lookup
+from mixframe.plugin.registry import lookup
 
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 

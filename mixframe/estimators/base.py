@@ -8,15 +8,15 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import NotFittedError
 
-from mixframe.contracts.plugin import Plugin
-from mixframe.contracts.registry import lookup
-from mixframe.data.arguments import check_count
-from mixframe.data.remote import empty_like, is_remote, lazily
-from mixframe.data.table import as_table, check_matrix
-from mixframe.data.types import Array, Labels, Rng
-from mixframe.data.weights import as_weights
-from mixframe.data.workers import threads
 from mixframe.model.model import Model
+from mixframe.plugin.base import Plugin
+from mixframe.plugin.registry import lookup
+from mixframe.table.arguments import check_count
+from mixframe.table.reading import as_table, check_matrix
+from mixframe.table.remote import empty_like, is_remote, lazily
+from mixframe.table.types import Array, Labels, Rng
+from mixframe.table.weights import as_weights
+from mixframe.table.workers import threads
 
 Answer = TypeVar("Answer")
 

@@ -8,18 +8,17 @@ from typing import Any, Self
 
 from sklearn.exceptions import FitFailedWarning
 
-from mixframe.contracts.registry import lookup
-from mixframe.data.arguments import as_rng, check_number
-from mixframe.data.remote import as_rows
-from mixframe.data.rows import Rows
-from mixframe.data.types import Array, Seed
-from mixframe.data.workers import serial_blas, threads
 from mixframe.estimators.base import DensityEstimator, shows_progress
 from mixframe.estimators.mixture import Mixture
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.warping import Warped, as_box
 from mixframe.model.model import Model
+from mixframe.plugin.registry import lookup
 from mixframe.stacking.stack import stack
+from mixframe.table.arguments import as_rng, check_number
+from mixframe.table.remote import as_rows
+from mixframe.table.types import Array, Seed
+from mixframe.table.workers import serial_blas, threads
 
 
 def default_candidates(n: float, d: int) -> list[Mixture]:
@@ -92,8 +91,9 @@ class Density(DensityEstimator):
         budget = math.inf if self.time_budget is None else check_number("time_budget", self.time_budget)
         deadline, rng = time.monotonic() + budget, as_rng(self.random_state, "random_state")
         with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
-            rows = as_rows(X, sample_weight)
-            recipes = [candidate._recipe() for candidate in self._candidates(rows)]
+            own = [candidate._recipe() for candidate in self._candidates()]
+            rows = as_rows(X, sample_weight, own[0].column_type if own else "real")
+            recipes = own or [candidate._recipe() for candidate in default_candidates(rows.summary.total, rows.d)]
             result = stack(rows, recipes, as_box(self.bounds, rows), rng, deadline, progress)
         for failure in result.failures if self.candidates is not None else ():
             warnings.warn(failure, FitFailedWarning, stacklevel=2)
@@ -101,8 +101,9 @@ class Density(DensityEstimator):
         self.members_, self.n_candidates_, self.held_out_score_ = result.members, result.tried, result.score
         return self
 
-    def _candidates(self, rows: Rows) -> Sequence[Mixture]:
-        pool = default_candidates(rows.summary.total, rows.d) if self.candidates is None else self.candidates
+    def _candidates(self) -> Sequence[Mixture]:
+        if (pool := self.candidates) is None:
+            return []
         if not (isinstance(pool, list | tuple) and pool and all(isinstance(each, Mixture) for each in pool)):
             raise ValueError(f"candidates must be a list of Mixture estimators; got {pool!r}.")
         if any(each.bounds is not None or each.fixed is not None for each in pool):

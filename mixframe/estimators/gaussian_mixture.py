@@ -13,19 +13,20 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from mixframe.contracts.problem import Part, Problem
-from mixframe.contracts.registry import lookup
-from mixframe.data.arguments import as_rng, check_choice, check_count, check_number, is_auto
-from mixframe.data.rows import Rows
-from mixframe.data.table import column_label
-from mixframe.data.types import Array, Rng, Seed
 from mixframe.estimators.single import MixtureEstimator
 from mixframe.estimators.sklearn_starts import STARTS, given_array, given_covariances
+from mixframe.family.queries import Values
 from mixframe.fitting.loop import Fit, Step
+from mixframe.fitting.problem import Part, Problem
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.start import best_start
 from mixframe.model.block import Block
 from mixframe.model.model import Model
+from mixframe.plugin.registry import lookup
+from mixframe.table.arguments import as_rng, check_choice, check_count, check_number, is_auto
+from mixframe.table.reading import column_label
+from mixframe.table.rows import Rows
+from mixframe.table.types import Array, Rng, Seed
 
 ASSIGNABLE = ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_")
 
@@ -166,9 +167,9 @@ class GaussianMixture(MixtureEstimator):
                 return model
             weights = model.weights if weights is None else weights
             means = model.blocks[0].params["means"] if means is None else means
-            covariances = _covariances(model) if covariances is None else covariances
-        block = Block(family, family.from_known(means=means, covariances=covariances), count, d)
-        return Model((block,), weights / weights.sum(), problem.rows.names)
+            covariances = _known(model, "covariances") if covariances is None else covariances
+        block = Block(family, Values(family).from_known(means=means, covariances=covariances), count, d)
+        return Model((block,), weights / weights.sum(), problem.rows.schema)
 
     def _warm_start(self, problem: Problem, rng: Rng) -> Model:
         (family, count, _), (old,), rows = problem.parts[0], self._model().blocks, problem.rows
@@ -183,7 +184,7 @@ class GaussianMixture(MixtureEstimator):
                     f"warm_start continues the last fit, but {setting} changed from {then} to {now}. "
                     "Set warm_start=False."
                 )
-        return Model((replace(old, family=family, held=None),), self.model_.weights, problem.rows.names)
+        return Model((replace(old, family=family, held={}),), self.model_.weights, problem.rows.schema)
 
     def _report(self, began: float, step: Step) -> None:
         if step.iteration == 1:
@@ -209,7 +210,10 @@ class GaussianMixture(MixtureEstimator):
         if assigned := self.__dict__.get("_assigned"):
             model = assembled(self._family(), assigned)
             names = self.model_.columns if "model_" in self.__dict__ and self.model_.d == model.d else None
-            self._adopt(replace(model, columns=names), self.__dict__.get("_rng") or as_rng(self.random_state))
+            self._adopt(
+                replace(model, schema=model.schema.named(names or [None] * model.d)),
+                self.__dict__.get("_rng") or as_rng(self.random_state),
+            )
         return super()._model()
 
     def _adopt(self, model: Model, rng: Rng) -> None:
@@ -222,25 +226,23 @@ class GaussianMixture(MixtureEstimator):
 
     @property
     def covariances_(self) -> Array:
-        return self._as_fixed(_covariances(self._model()))
+        return self._as_fixed(_known(self._model(), "covariances"))
 
     @property
     def precisions_cholesky_(self) -> Array:
-        block = self._model().blocks[0]
-        factors = block.params["factors"]
-        return np.triu(np.linalg.inv(factors).mT) if _is_dense(block) else 1 / factors
+        return _known(self._model(), "precision_roots")
 
     @property
     def precisions_(self) -> Array:
         root = self.precisions_cholesky_
-        return root @ root.mT if _is_dense(self.model_.blocks[0]) else root**2
+        return root @ root.mT if _is_dense(self.model_.blocks[0].family) else root**2
 
 
 def assembled(family: Any, assigned: dict[str, Array]) -> Model:
     """The model that assigned attributes describe."""
     if len(assigned) < 3:
         raise NotFittedError(f"Only {list(assigned)} are set. Set weights_, means_ and covariances_, or call `fit`.")
-    dense = family.covariance in ("full", "tied")
+    dense = _is_dense(family)
     covariances, precisions = assigned.get("covariances_"), assigned.get("precisions_")
     if (root := assigned.get("precisions_cholesky_")) is not None:
         precisions = root @ root.mT if dense else root**2
@@ -249,14 +251,14 @@ def assembled(family: Any, assigned: dict[str, Array]) -> Model:
     return Model.build(family, assigned["weights_"], means=assigned["means_"], covariances=covariances)  # type: ignore[arg-type]
 
 
-def _is_dense(block: Block) -> bool:
-    return len(block.kinds["factors"].shape) == 2
+def _is_dense(family: Any) -> bool:
+    return bool(family.form.dense)
 
 
-def _covariances(model: Model) -> Array:
-    """In the shape that scikit-learn gives them."""
-    factors = model.blocks[0].params["factors"]
-    return factors @ factors.mT if _is_dense(model.blocks[0]) else factors**2
+def _known(model: Model, name: str) -> Array:
+    """What the family's form of covariance gives under this name, in scikit-learn's shape."""
+    family: Any = model.blocks[0].family
+    return np.asarray(getattr(family.form, name)(model.blocks[0].params))
 
 
 def _warn_of_collapse(model: Model, rows: Rows) -> None:
@@ -264,8 +266,10 @@ def _warn_of_collapse(model: Model, rows: Rows) -> None:
     for k in np.flatnonzero(model.weights * rows.total < 1e-6)[:1]:
         message = f"Component {k} owns no rows. Start it nearer to the data, or use fewer components."
         return warnings.warn(message, CollapseWarning, stacklevel=4)
-    factors = block.params["factors"]
-    deviations = np.sqrt((factors**2).sum(axis=-1)) if _is_dense(block) else factors.reshape(block.count, -1)
+    variances = _known(model, "covariances")
+    deviations = np.sqrt(
+        variances.diagonal(0, -2, -1) if _is_dense(block.family) else variances.reshape(block.count, -1)
+    )
     collapsed = (deviations < columns.step / math.sqrt(12)) & ~columns.constant
     if collapsed.any():
         k, j = map(int, np.argwhere(np.broadcast_to(collapsed, (block.count, rows.d)))[0])

@@ -5,11 +5,11 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from mixframe.data.arguments import as_rng, check_choice
-from mixframe.data.table import column_labels
-from mixframe.data.types import Seed
 from mixframe.estimators.base import DensityEstimator
 from mixframe.estimators.density import Density
+from mixframe.table.arguments import as_rng, check_choice
+from mixframe.table.reading import column_labels
+from mixframe.table.types import Seed
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]

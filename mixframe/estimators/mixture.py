@@ -3,20 +3,19 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mixframe.contracts.family import Family
-from mixframe.contracts.integrator import Integrator
-from mixframe.contracts.optimizer import Optimizer
-from mixframe.contracts.problem import Part
-from mixframe.contracts.registry import resolve
-from mixframe.contracts.regularizer import Regularizer
-from mixframe.data.arguments import check_count, check_number, is_auto
-from mixframe.data.rows import Rows
-from mixframe.data.types import Array, Rng, Seed
 from mixframe.estimators.base import shows_progress
 from mixframe.estimators.single import MixtureEstimator
+from mixframe.family.contract import Family
 from mixframe.fitting.loop import MAX_COMPONENTS, Fit, Step
+from mixframe.fitting.optimizer import Optimizer
+from mixframe.fitting.problem import Part, Regularizer
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.warping import Warped
+from mixframe.integration.contract import Integrator
+from mixframe.plugin.registry import resolve
+from mixframe.table.arguments import check_count, check_number, is_auto
+from mixframe.table.rows import Rows
+from mixframe.table.types import Array, Rng, Seed
 
 
 class Mixture(MixtureEstimator):

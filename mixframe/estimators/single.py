@@ -10,23 +10,23 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from mixframe.contracts.optimizer import State
-from mixframe.contracts.parameters import Cholesky
-from mixframe.data.arguments import as_rng, check_number
-from mixframe.data.remote import as_rows, is_remote
-from mixframe.data.rows import Rows, inspect
-from mixframe.data.table import Table, as_table, check_matrix, check_size, column_label, matched_cells
-from mixframe.data.types import Array, Labels, Rng, Seed
-from mixframe.data.weights import as_weights, check_weights
-from mixframe.data.workers import serial_blas, threads
 from mixframe.estimators.base import DensityEstimator
 from mixframe.fitting.holding import given
 from mixframe.fitting.loop import Fit
+from mixframe.fitting.optimizer import State
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.warping import as_box
 from mixframe.model.model import Model
 from mixframe.streaming.memory import Memory
 from mixframe.streaming.stream import Stream, must_wait
+from mixframe.table.arguments import as_rng, check_number
+from mixframe.table.reading import Table, as_table, check_matrix, check_size, column_label, matched_cells
+from mixframe.table.remote import as_rows, is_remote
+from mixframe.table.rows import Rows, inspect
+from mixframe.table.schema import Schema
+from mixframe.table.types import Array, Labels, Rng, Seed
+from mixframe.table.weights import as_weights, check_weights
+from mixframe.table.workers import serial_blas, threads
 
 
 def _plain(setting: Any) -> object:
@@ -71,7 +71,7 @@ class MixtureEstimator(DensityEstimator):
         check_number("forgetting", self.forgetting, 0, 1)
         recipe, rng = self._recipe(), self._new_rng()
         with threads(self.n_jobs), serial_blas:
-            rows = as_rows(X, sample_weight)
+            rows = as_rows(X, sample_weight, recipe.column_type)
             fit = self._fit(recipe, rows, rng)
             self._review(fit.model, rows)
         if not fit.converged and len(fit.history) >= self.max_iter > 0:
@@ -93,7 +93,7 @@ class MixtureEstimator(DensityEstimator):
                 self._wait(batch, recipe)
             elif batch.n:
                 stream = self._streamed(batch, recipe, 1 - forgetting, rng)
-                if self._comes_of_age(stream):
+                if self._ends_warm_up(stream):
                     self._review(stream.fit.model, stream.memory.rows)
                 self._adopt_stream(stream, batch, rng)
         return self
@@ -102,12 +102,13 @@ class MixtureEstimator(DensityEstimator):
         """The rows that count, after any that were waiting, checked and with the user's own weights."""
         cells, names = self._matched(X)
         w = check_weights(1 if sample_weight is None else sample_weight, len(cells)).copy()
-        w[inspect(cells, names)[1]] = 0
-        rows = Rows(cells, w, names)
+        schema = Schema.plain(cells.shape[1], names, recipe.column_type)
+        w[inspect(cells, schema)[1]] = 0
+        rows = Rows(cells, w, schema)
         as_box(recipe.bounds, rows)
         parts = [self._waiting.weighted()] if self._waiting else []
         cells, w = map(np.concatenate, zip(*parts, rows.weighted(), strict=True))
-        return Rows(cells, w, names)
+        return Rows(cells, w, schema)
 
     def _matched(self, X: Any) -> Table:
         """A batch, with the columns of the earlier ones."""
@@ -126,7 +127,7 @@ class MixtureEstimator(DensityEstimator):
 
     def _wait(self, batch: Rows, recipe: Recipe) -> None:
         if batch.n:
-            _ = Rows(np.nan_to_num(batch.X), None, batch.names).columns  # refuses now what would spoil later batches
+            _ = Rows(np.nan_to_num(batch.X), None, batch.schema).columns  # refuses now what would spoil later batches
             self._waiting, self._settings = batch, _plain(recipe)
 
     def _streamed(self, batch: Rows, recipe: Recipe, kept: float, rng: Rng) -> Stream:
@@ -134,16 +135,20 @@ class MixtureEstimator(DensityEstimator):
         X, w = batch.weighted()
         if "model_" not in vars(self):
             check_size(X.shape)
-            return Stream.begun(recipe, Memory.of(X, batch.names, w), len(X), self._fit, rng)
+            return Stream.begun(recipe, Memory.of(X, batch.schema, w), len(X), self._fit, rng)
         if not (stream := self._stream):
             last = Fit(State(self.model_), np.empty(0), True, vars(self).get("regularizers_", ()))
             stream = Stream.continuing(recipe, last, vars(self).get("n_samples_seen_", len(X)), self._unit, rng)
         return dataclasses.replace(stream, recipe=recipe).after(X, w, kept, self._fit, rng)
 
-    def _comes_of_age(self, stream: Stream) -> bool:
+    def _ends_warm_up(self, stream: Stream) -> bool:
         """Whether this was its last fresh start, on rows enough that what is amiss will not pass by itself."""
-        was_young = self._stream.is_young if self._stream else "model_" not in vars(self)
-        return was_young and not stream.is_young and stream.memory.rows.total >= 5 * stream.fit.model.n_parameters
+        was_warming_up = self._stream.is_warming_up if self._stream else "model_" not in vars(self)
+        return (
+            was_warming_up
+            and not stream.is_warming_up
+            and stream.memory.rows.total >= 5 * stream.fit.model.n_parameters
+        )
 
     def _adopt_stream(self, stream: Stream, batch: Rows, rng: Rng) -> None:
         w = as_weights(batch.weights, batch.n, np.empty(0, np.intp))
@@ -167,17 +172,20 @@ class MixtureEstimator(DensityEstimator):
         self._adopt(fit.model, rng)
         self.converged_, self.n_iter_, self.history_ = bool(fit.converged), len(fit.history), fit.history
         self.regularizers_, self._settings = fit.regularizers, _plain(recipe)
-        if fit.model.blocks[0].held and "covariances" in self.fixed and "dofs" not in fit.model.blocks[0].params:
+        if fit.model.blocks[0].held and "covariances" in self.fixed:
             self._fixed_covariances = given("covariances", self.fixed["covariances"], fit.model.n_components)
 
     def _as_fixed(self, covariances: Array) -> Array:
         """With those that the user fixed exactly as given, which the product of their factors is not."""
-        if "_fixed_covariances" in vars(self):
-            components, values = self._fixed_covariances
-            covariances, place = covariances.copy(), ... if components is None else components
-            if covariances.ndim == 3 and not isinstance(self._model().blocks[0].kinds["factors"], Cholesky):
-                values = values.reshape(len(values), 1, -1) * np.eye(covariances.shape[1])
-            covariances[place] = values
+        if "_fixed_covariances" not in vars(self):
+            return covariances
+        (components, values), covariances = self._fixed_covariances, covariances.copy()
+        place = ... if components is None else components
+        own = covariances[place]
+        if own.ndim == 3 and values.ndim < 3 and not self._model().blocks[0].is_coupled:
+            values = values.reshape(len(values), 1, -1) * np.eye(own.shape[1])  # they were given as variances
+        is_same = abs(own - values) <= 1e-12 * abs(values).max()  # as a scale matrix is not, under heavy tails
+        covariances[place] = values if is_same.all() else own
         return covariances
 
     @property

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixframe._ext import kernels
-from mixframe.contracts.problem import Problem
-from mixframe.data.rows import Rows
-from mixframe.data.types import Array, Labels, Rng
+from mixframe.fitting.problem import Problem
 from mixframe.fitting.start import best_start, model_from_shares, shares_of, start_rows
 from mixframe.model.model import Model
+from mixframe.table.rows import Rows
+from mixframe.table.types import Array, Labels, Rng
 
 
 def _nearest(Z: Array, centres: Array) -> Labels:

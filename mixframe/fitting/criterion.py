@@ -4,20 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixframe.contracts.family import Family
-from mixframe.contracts.integrator import Nodes
-from mixframe.contracts.problem import Problem
-from mixframe.contracts.regularizer import Situation
-from mixframe.data.rows import Rows, reflect
-from mixframe.data.types import Array, Rng
+from mixframe.family.fast import FastPaths
+from mixframe.family.learning import MStep
 from mixframe.fitting.em_step import Expectation, has_m_step
+from mixframe.fitting.problem import Part, Problem, Situation
+from mixframe.fitting.rounding import Rounding
+from mixframe.integration.contract import Nodes
 from mixframe.model.model import Model
 from mixframe.model.nodes import mixture_nodes
+from mixframe.table.boxes import reflect
+from mixframe.table.rows import Rows
+from mixframe.table.types import Array, Rng
 
 
 def likelihood(model: Model, rows: Rows) -> float:
     """The summed log-likelihood as EM sees it, which allows for rounding and for noise in closed form."""
-    if not any(block.family.offers(Family.sweep) for block in model.blocks):
+    if not any(FastPaths(block.family).sweep for block in model.blocks):
         return model.mean_logpdf(rows) * rows.total
     return float(rows.sum(Expectation(model), model.workload)[0][0])
 
@@ -46,20 +48,18 @@ def criterion(problem: Problem, model: Model, rows: Rows, seed: int = 0) -> floa
 
 def training_rows(problem: Problem, model: Model, rng: Rng) -> Rows:
     """The rows for numerical training: dequantised if a family that learns asks for it."""
-    if not any(family.rounding and not family.is_fixed(model.d) for family in problem.families):
-        return problem.rows
-    return problem.rows.dequantised(rng, model.support())
+    return Rounding.of(problem.rows, problem.families, None).spread(problem.rows, rng)
 
 
 def perturbed(problem: Problem, model: Model, rows: Rows, rng: Rng) -> Rows:
-    """The rows as the regularizers change them for one step."""
+    """The rows as the regularizers change their real cells for one step."""
     if not problem.perturbations:
         return rows
-    regularizers, box = problem.perturbations, model.support()
+    regularizers, box, real = problem.perturbations, model.support(), rows.schema.real
 
     def change(X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:
         for regularizer in regularizers:
-            X = regularizer.perturb(X, rng)
+            X = np.where(real, regularizer.perturb(X, rng), X)
         return reflect(X, box), w
 
     return rows.through(change, rng)
@@ -74,9 +74,12 @@ def with_closed_forms(problem: Problem) -> Problem:
     """Noise moved from the rows into the families, if all that learn can take it there."""
     d = problem.rows.d
     blurs = [regularizer.blur(d) for regularizer in problem.perturbations]
-    learners = [family for family in problem.families if not family.is_fixed(d)]
-    if not (blurs and has_exact_steps(problem) and all(family.offers(Family.blurred) for family in learners)):
+    if not (blurs and has_exact_steps(problem)):
         return problem
-    variances = sum((blur for blur in blurs if blur is not None), np.zeros(d))
-    parts = tuple(p if p.family.is_fixed(d) else p._replace(family=p.family.blurred(variances)) for p in problem.parts)
+    variances = sum((blur for blur in blurs if blur is not None), np.zeros(d)) * problem.rows.schema.real
+    parts: tuple[Part, ...] = ()
+    for part in problem.parts:
+        if not ((blurred := MStep(part.family).blurred) or part.family.is_fixed(d)):
+            return problem
+        parts += (part._replace(family=blurred(variances)) if blurred else part,)
     return replace(problem, parts=parts, regularizers=tuple(r for r in problem.regularizers if r.blur(d) is None))

@@ -8,25 +8,38 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe._ext import kernels
-from mixframe.contracts.family import Family, Sweep
-from mixframe.data.logs import log_sum_exp
-from mixframe.data.rows import Rows
-from mixframe.data.types import Array
+from mixframe.family.contract import Family
+from mixframe.family.fast import FastPaths, Sweep
+from mixframe.family.learning import MStep
+from mixframe.model import routes
 from mixframe.model.block import Block
 from mixframe.model.model import Model
+from mixframe.table.logs import log_sum_exp
+from mixframe.table.rows import Rows
+from mixframe.table.types import Array
 
 EMPTY = 1e-12  # the rows that a component is credited with when it owns none
 
 
 def has_m_step(family: Family, rows: Rows) -> bool:
     """Whether EM can update the family without numerical optimisation. A refit needs all the rows at once."""
-    refits = family.offers(Family.refit) and rows.is_small
-    return family.normalised and (family.is_fixed(rows.d) or is_additive(family) or refits)
+    step = MStep(family)
+    return family.normalised and (family.is_fixed(rows.d) or step.is_additive or bool(step.refit and rows.is_small))
 
 
-def is_additive(family: Family) -> bool:
-    gathers = family.offers(Family.sweep) or family.offers(Family.statistics)
-    return family.normalised and gathers and family.offers(Family.update)
+class Sums(NamedTuple):
+    """The parts of the flat array that a sweep gives."""
+
+    likelihood: float
+    counts: Array
+    statistics: Array
+
+    @classmethod
+    def split(cls, flat: Array, count: int) -> "Sums":
+        return cls(flat[0], flat[1 : 1 + count], flat[1 + count :].reshape(count, -1))
+
+    def joined(self) -> Array:
+        return np.concatenate([np.ravel(part) for part in self])
 
 
 @dataclass(frozen=True)
@@ -38,7 +51,7 @@ class _PlainSweep:
 
     def __call__(self, X: Array, w: Array | None, others: Array | None) -> Array:
         joint = np.empty((len(X), self.block.count))
-        self.block.kernel(self.weights).log_joint(X, joint)
+        routes.kernel(self.block, self.weights).log_joint(X, joint)
         total = log_sum_exp(joint) if others is None else np.logaddexp(log_sum_exp(joint), others)
         if (total == -np.inf).any():
             raise ValueError(
@@ -47,9 +60,14 @@ class _PlainSweep:
             )
         w = np.ones(len(X)) if w is None else w
         R = np.exp(joint - total[:, None]) * w[:, None]
-        family = self.block.family
-        statistics = family.statistics(self.block.params, X, R) if is_additive(family) else ()
-        return np.concatenate([[w @ total], R.sum(axis=0), np.ravel(statistics)])
+        step = MStep(self.block.family)
+        statistics = step.statistics(self.block.params, X, R) if step.statistics and step.is_additive else np.empty(0)
+        return Sums(float(w @ total), R.sum(axis=0), statistics).joined()
+
+
+def _sweep(block: Block, weights: Array) -> Sweep:
+    fused = FastPaths(block.family).sweep
+    return fused(block.params, weights) if fused and MStep(block.family).is_additive else _PlainSweep(block, weights)
 
 
 class Expectation:
@@ -57,13 +75,8 @@ class Expectation:
 
     def __init__(self, model: Model) -> None:
         pairs = [(block, model.weights[span]) for block, span in zip(model.blocks, model.spans, strict=True)]
-        self.kernels = [block.kernel(weights) for block, weights in pairs] if len(pairs) > 1 else []
-        self.sweeps: list[Sweep] = [
-            block.family.sweep(block.params, weights)
-            if is_additive(block.family) and block.family.offers(Family.sweep)
-            else _PlainSweep(block, weights)
-            for block, weights in pairs
-        ]
+        self.kernels = [routes.kernel(block, weights) for block, weights in pairs] if len(pairs) > 1 else []
+        self.sweeps = [_sweep(block, weights) for block, weights in pairs]
 
     def __call__(self, X: Array, w: Array | None) -> Array:
         densities = np.empty((len(self.kernels), len(X)))
@@ -93,30 +106,30 @@ def em_step(model: Model, rows: Rows, past: Array | None = None) -> tuple[float,
     shares = functools.cache(lambda: responsibilities(model, *rows.weighted()))
     blocks, totals = [], []
     for block, span, flat in zip(model.blocks, model.spans, sums if past is None else sums + past, strict=True):
-        family, params = block.family, block.params
-        counts, statistics = flat[1 : 1 + block.count], flat[1 + block.count :].reshape(block.count, -1)
-        totals.append(np.maximum(counts, EMPTY) + family.weight_prior)
-        if not has_m_step(family, rows):
+        step, (_, counts, statistics) = MStep(block.family), Sums.split(flat, block.count)
+        totals.append(np.maximum(counts, EMPTY))
+        if block.family.is_fixed(block.d) or not has_m_step(block.family, rows):
             blocks.append(block)
             continue
-        if block.held:
-            params = family.update_holding(params, counts, statistics, block.held)
-        elif is_additive(family):
-            params = family.update(params, counts, statistics)
-        elif not family.is_fixed(block.d):
-            params = family.refit(params, rows.chunk()[0], shares()[:, span])
+        if block.held and step.update_holding:
+            params = step.update_holding(block.params, counts, statistics, block.held)
+        elif step.is_additive and step.update:
+            params = step.update(block.params, counts, statistics)
+        elif step.refit:
+            params = step.refit(block.params, rows.chunk()[0], shares()[:, span])
         blocks.append(block.with_params(params).checked())
-    return score, replace(model, blocks=tuple(blocks), weights=model.shared_out(np.concatenate(totals)))
+    weights = model.shared_out(np.concatenate(totals) + model.pseudo_rows)
+    return score, replace(model, blocks=tuple(blocks), weights=weights)
 
 
 def rebased(old: Model, new: Model, sums: Array) -> Array:
     """Sums that one model gathered, for the same components after a step."""
     moved = np.empty(len(sums), dtype=object)
     for i, (before, after, flat) in enumerate(zip(old.blocks, new.blocks, sums, strict=True)):
-        statistics = flat[1 + before.count :].reshape(before.count, -1)
-        moved[i] = np.r_[
-            flat[: 1 + before.count], after.family.rebased(before.params, after.params, statistics).ravel()
-        ]
+        own = Sums.split(flat, before.count)
+        moved[i] = own._replace(
+            statistics=MStep(after.family).rebased(before.params, after.params, own.statistics)
+        ).joined()
     return moved
 
 
@@ -131,12 +144,12 @@ class EMMap(NamedTuple):
 def em_map(model: Model, rows: Rows) -> EMMap:
     """The map that `kernels.iterate` runs: wholly compiled if the model is of one family that offers that."""
     block = model.blocks[0]
-    if model.is_simple and block.family.offers(Family.compiled_em):
-        iteration, point, unpack = block.family.compiled_em(block.params, model.weights, rows)
+    if model.is_simple and (compiled := FastPaths(block.family).compiled_em):
+        iteration, point, unpack = compiled(block.params, model.weights, rows)
 
         def model_at(point: Array) -> Model:
             weights, params = unpack(point)
-            return Model((block.with_params(params),), weights, model.columns)
+            return Model((block.with_params(params),), weights, model.schema)
 
         return EMMap(iteration, point, model_at)
 

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixframe.contracts.family import Family
-from mixframe.contracts.problem import Hold, Part
-from mixframe.data.arguments import check_count
-from mixframe.data.table import as_numbers
-from mixframe.data.types import Array, Labels, Mask
+from mixframe.family.contract import Family
+from mixframe.family.queries import Values
+from mixframe.fitting.problem import Hold, Part
 from mixframe.model.model import Model
+from mixframe.table.arguments import check_count
+from mixframe.table.reading import as_numbers
+from mixframe.table.types import Array, Labels, Mask
 
 
 class Given(NamedTuple):
@@ -61,9 +62,9 @@ def _checked_weights(values: Array, mask: Mask) -> Array:
 def _parameter_holds(family: Family, d: int, setting: str, hold: Hold, whole: bool) -> dict[str, Hold]:
     """The family's parameters that one setting determines."""
     kinds, holds = {name: kind for name, kind in family.parameters(d).items() if kind.size}, {}
-    for name, value in family.from_known(**{setting: hold.values}).items():
+    for name, value in Values(family).from_known(**{setting: hold.values}).items():
         if name not in kinds:
-            known = ["weights", *("covariances" if each == "factors" else each for each in kinds)]
+            known = ["weights", *Values(family).known_names(d)]
             raise ValueError(f"fixed has {setting!r}, and this {family.label} family can hold only {known}.")
         kind = kinds[name]
         if kind.shared and not whole:
@@ -89,9 +90,7 @@ def with_holds(model: Model, holds: Mapping[str, Hold], reorder: bool) -> Model:
     if "weights" in holds:
         held = holds["weights"].mask
         weights[~held] *= (1 - weights[held].sum()) / (weights[~held].sum() or 1)
-    block = replace(
-        block, params=params, mass=None, held={n: h.mask for n, h in holds.items() if n != "weights"} or None
-    )
+    block = replace(block, params=params, mass=None, held={n: h.mask for n, h in holds.items() if n != "weights"})
     return replace(model, blocks=(block, *model.blocks[1:]), weights=weights, held=held)
 
 

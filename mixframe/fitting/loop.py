@@ -7,22 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.contracts import registry
-from mixframe.contracts.family import Family
-from mixframe.contracts.optimizer import Optimizer, State
-from mixframe.contracts.problem import Problem
-from mixframe.contracts.regularizer import Regularizer
-from mixframe.data.types import Array, Rng
-from mixframe.data.workers import serial_blas
+from mixframe.family.queries import Queries
 from mixframe.fitting.criterion import with_closed_forms
 from mixframe.fitting.holding import with_holds
 from mixframe.fitting.normalise import normalised
+from mixframe.fitting.optimizer import Optimizer, State
+from mixframe.fitting.problem import Problem, Regularizer
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.start import best_start
 from mixframe.fitting.tuning import tuned
 from mixframe.model.model import Model
+from mixframe.plugin import registry
+from mixframe.table.reading import column_label
+from mixframe.table.types import Array, Rng
+from mixframe.table.workers import serial_blas
 
 MAX_COMPONENTS = 10_000
+FALLBACKS = 64  # earlier models that are kept, in case the mass of the last cannot be found
 
 
 class Refusal(ValueError):
@@ -69,11 +70,19 @@ def objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
     elif not rows.has_distinct(wanted):
         yield f"n_components={wanted} needs as many distinct rows, and X has {rows.sample.n}. Use fewer components."
     for family in problem.families if rows.has_holes else ():
-        if not family.offers(Family.conditional):
+        if not Queries(family).takes_holes:
             yield (
                 f"X has missing cells, and the {family.label} family has no formula for a row's marginal to learn "
                 "from. Use a family that has one, or fill the cells first with `Model.impute`."
             )
+    for family in problem.families:
+        for j in [j for j, column in enumerate(rows.schema) if column.type not in family.types][:1]:
+            yield (
+                f"The {family.label} family takes only {' and '.join(family.types)} columns, and "
+                f"{column_label(j, rows.names)} is {rows.schema[j].type}. Mix only families that take the same types."
+            )
+    if problem.perturbations and not rows.schema.real.any():
+        yield f"The {problem.perturbations[0].label} regularizer changes real cells, and X has none. Leave it out."
     if problem.holds and optimizer.searches:
         yield f"The {optimizer.label} optimizer replaces components, so none can be fixed. Use a local optimizer."
     if not optimizer.searches:
@@ -114,7 +123,7 @@ def with_search(problem: Problem, optimizer: Optimizer) -> Optimizer:
     return registry.choose("optimizer", "auto", problem).around(optimizer) if wanted else optimizer
 
 
-def refamilied(model: Model, problem: Problem) -> Model:
+def with_families(model: Model, problem: Problem) -> Model:
     """The same parameters in the problem's families, with priors that suit them."""
     pairs = zip(model.blocks, problem.families, strict=True)
     return replace(model, blocks=tuple(replace(block, family=family) for block, family in pairs)).anchored()
@@ -132,7 +141,7 @@ def quick_fit(problem: Problem, model: Model | None, rng: Rng) -> Model:
     problem = with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem
     if model is None:
         return improve(problem, optimizer, started(problem, best_start, rng), rng, 200)
-    return improve(problem, optimizer, refamilied(model, problem), rng, 100 if optimizer.uses_m_step(problem) else 3)
+    return improve(problem, optimizer, with_families(model, problem), rng, 100 if optimizer.uses_m_step(problem) else 3)
 
 
 def fit(
@@ -163,7 +172,7 @@ def fit(
             first = optimizer.start(problem, started(problem, start, rng), rng)
             state = first = first if score is None else replace(first, scores=[score])
             history: list[float] = []
-            trail = deque([first.model], 64 * any(not family.normalised for family in problem.families))
+            trail = deque([first.model], FALLBACKS * any(not family.normalised for family in problem.families))
             for state in climb(problem, optimizer, first, rng, max_iter, 1 if callback else max_iter):
                 history.extend(state.scores)
                 trail.append(state.model)

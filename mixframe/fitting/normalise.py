@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixframe.contracts.problem import Problem
-from mixframe.data.types import Rng
 from mixframe.fitting.objective import component_nodes, with_masses
+from mixframe.fitting.problem import Problem
 from mixframe.model.model import Model
+from mixframe.table.types import Rng
 
 
 def roughly_normalised(model: Model, problem: Problem, seed: int = 0) -> Model:
@@ -17,7 +17,11 @@ def roughly_normalised(model: Model, problem: Problem, seed: int = 0) -> Model:
         return model
     rng = np.random.default_rng(seed)
     model = replace(
-        model, blocks=tuple(block if block.family.normalised else block.refocused() for block in model.blocks)
+        model,
+        blocks=tuple(
+            block if block.family.normalised else replace(block, frame=block.integrals.refocused())
+            for block in model.blocks
+        ),
     )
     return with_masses(model, component_nodes(model, problem, rng, effort=8))[0]
 
@@ -28,7 +32,10 @@ def normalised(model: Model, problem: Problem, rng: Rng, earlier: Sequence[Model
     If one cannot be found, training has hidden mass from its nodes, and a model from earlier in the fit takes over.
     """
     try:
-        blocks = [b if b.family.normalised else b.integrated(problem.integrator, rng) for b in model.blocks]
+        blocks = [
+            b if b.family.normalised else replace(b, mass=b.integrals.measured(problem.integrator, rng))
+            for b in model.blocks
+        ]
     except ValueError:
         if not earlier:
             raise

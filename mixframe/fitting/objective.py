@@ -8,20 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.contracts.family import CompiledObjective, Family
-from mixframe.contracts.integrator import Nodes
-from mixframe.contracts.problem import Problem
-from mixframe.contracts.regularizer import Situation
-from mixframe.data.logs import log_sum_exp
-from mixframe.data.remote import RemoteRows
-from mixframe.data.rows import Rows
-from mixframe.data.sampling import spread_indices
-from mixframe.data.types import Array, Rng
+from mixframe.family.fast import CompiledObjective, FastPaths
+from mixframe.family.learning import Priors
 from mixframe.fitting.criterion import penalty, penalty_nodes
 from mixframe.fitting.em_step import responsibilities
-from mixframe.model.block import Block, Mass
+from mixframe.fitting.problem import Problem, Situation
+from mixframe.integration.contract import Nodes
+from mixframe.integration.estimate import nodes_for
 from mixframe.model.gradients import Gradients
+from mixframe.model.integrals import Mass
 from mixframe.model.model import Model
+from mixframe.table.logs import log_sum_exp
+from mixframe.table.remote import RemoteRows
+from mixframe.table.rows import Rows
+from mixframe.table.sampling import spread_indices
+from mixframe.table.types import Array, Rng
 
 
 class ModelNodes(NamedTuple):
@@ -35,7 +36,9 @@ def component_nodes(
     model: Model, problem: Problem, rng: Rng, effort: float, progress: float | None = None
 ) -> list[list[Nodes]]:
     return [
-        [] if block.family.normalised else [problem.integrator.nodes(t, rng, effort, progress) for t in block.targets]
+        []
+        if block.family.normalised
+        else [nodes_for(t, problem.integrator, rng, effort, progress) for t in block.integrals.targets]
         for block in model.blocks
     ]
 
@@ -83,9 +86,9 @@ class Objective:
             model.is_simple
             and not problem.penalties
             and not isinstance(problem.rows, RemoteRows)
-            and block.family.offers(Family.compiled_objective)
+            and (compiled := FastPaths(block.family).compiled_objective)
         ):
-            self.compiled = block.family.compiled_objective(block.params, total, logistic)
+            self.compiled = compiled(block.params, total, logistic)
 
     def point_of(self, model: Model) -> Array:
         point = model.flatten()
@@ -106,7 +109,7 @@ class Objective:
         spans = self.model.spans
         parts = [gradients.curvature(counts[span]) for gradients, span in zip(self.gradients, spans, strict=True)]
         movable = [1.0 - np.broadcast_to(False if self.model.held is None else self.model.held, counts.shape)]
-        movable += [block.movable for block in self.model.blocks]
+        movable += [block.coordinates.movable for block in self.model.blocks]
         return np.asarray(np.sqrt(self.total / np.concatenate([counts, *parts])) * np.concatenate(movable))
 
     def __call__(self, point: Array, rows: Rows, nodes: ModelNodes, owner: Model | None = None) -> tuple[float, Array]:
@@ -135,7 +138,7 @@ class Objective:
             value += prior / self.total
             gradient[own_span] += by_prior / self.total
             if own := nodes.blocks[i]:
-                charge, by_log_mass = _mass_penalty(block)
+                charge, by_log_mass = Priors(block.family).mass_penalty(block.integrals.log_mass)
                 value -= charge
                 for k, by in enumerate(-counts[span] - by_log_mass):
                     gradient[own_span] += self.gradients[i].node_pullback(
@@ -205,11 +208,3 @@ def _sums(gradients: Sequence[Gradients], model: Model, owner: Model | None, X: 
 def _pulled(gradients: Sequence[Gradients], model: Model, X: Array, R: Array) -> Array:
     blocks = zip(gradients, model.blocks, model.spans, strict=True)
     return np.concatenate([R.sum(axis=0), *(each.pullback(block, X, R[:, span]) for each, block, span in blocks)])
-
-
-def _mass_penalty(block: Block) -> tuple[float, Array]:
-    """The soft unit-integral constraint, and its derivative in each log-mass."""
-    if not block.family.rho:
-        return 0.0, np.zeros(block.count)
-    mass = np.exp(block.log_mass)
-    return block.family.rho / 2 * float((1 - mass) @ (1 - mass)), block.family.rho * (mass - 1) * mass

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from mixframe.contracts.optimizer import Optimizer
-from mixframe.contracts.problem import Part, Problem
-from mixframe.contracts.registry import choose
-from mixframe.contracts.regularizer import Regularizer
-from mixframe.data.arguments import check_choice, check_number
-from mixframe.data.rows import Rows
-from mixframe.data.types import Rng
+from mixframe.family.contract import Family
 from mixframe.fitting.holding import as_holds
 from mixframe.fitting.loop import Fit, Step, fit
+from mixframe.fitting.optimizer import Optimizer
+from mixframe.fitting.problem import Part, Problem, Regularizer
+from mixframe.fitting.rounding import Rounding
 from mixframe.fitting.warping import as_box, choose_warp, warped_rows, with_warp
+from mixframe.plugin.registry import choose
+from mixframe.table.arguments import check_choice, check_number
+from mixframe.table.rows import Rows
+from mixframe.table.types import Rng
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,15 @@ class Recipe:
     bounds: Any = None
     fixed: Any = None
     max_iter: int = field(default=1000, repr=False)
+
+    @property
+    def families(self) -> list[Family]:
+        return [part.family for part in self.parts]
+
+    @property
+    def column_type(self) -> str:
+        """What a table's numbers are taken for."""
+        return self.families[0].types[0]
 
     def problem(self, rows: Rows) -> Problem:
         """For rows in the families' own coordinates."""
@@ -56,11 +66,12 @@ class Recipe:
     def fit(self, rows: Rows, rng: Rng, callback: Callable[[Step], object] | None = None, **options: Any) -> Fit:
         """Warp the rows if need be, and run the fit loop with these options. Scores are in the user's units."""
         box = as_box(self.bounds, rows)
-        warp, offset = choose_warp(rows, box, self.bend, rng), 0.0
+        warp, offset = choose_warp(rows, self.families, box, self.bend, rng), 0.0
         if warp:
-            X, w = rows.sample.dequantised(rng, box).weighted()
+            rounding = Rounding.of(rows, self.families, box)
+            X, w = rounding.spread(rows.sample, rng).weighted()
             offset = float(np.average(warp.forward(X)[1].sum(axis=1), weights=w))
-            rows = warped_rows(rows.dequantised(rng, box), warp, rng)
+            rows = warped_rows(rounding.spread(rows, rng), warp, rng)
 
         def report(step: Step) -> object:
             return callback and callback(step._replace(score=step.score + offset, model=with_warp(step.model, warp)))

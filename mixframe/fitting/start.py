@@ -6,17 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from mixframe._ext import kernels
-from mixframe.contracts.family import Family
-from mixframe.contracts.problem import Part, Problem
-from mixframe.data.columns import Columns
-from mixframe.data.rows import Rows
-from mixframe.data.sampling import filled, thin
-from mixframe.data.types import Array, Labels, Rng
-from mixframe.data.workers import parallel_map, seeded_map, threads
+from mixframe.family.contract import Family
+from mixframe.family.learning import Structure
 from mixframe.fitting.em_step import has_m_step, responsibilities, run_em
+from mixframe.fitting.problem import Part, Problem
 from mixframe.integration.estimate import moments
-from mixframe.model.block import Block, Frame
+from mixframe.model.block import Block
+from mixframe.model.integrals import Frame
 from mixframe.model.model import Model
+from mixframe.table.columns import Columns
+from mixframe.table.rows import Rows
+from mixframe.table.sampling import filled, thin
+from mixframe.table.types import Array, Labels, Rng
+from mixframe.table.workers import parallel_map, seeded_map, threads
 
 PILOT_RUNS = (8, 3)  # in one column, where each has a single partition to offer, and in more
 CLOSE = 0.3  # nats a row: a start that trails by more after two steps gets no further ones
@@ -33,7 +35,7 @@ def start_rows(problem: Problem, rng: Rng) -> Rows:
     """Enough rows to tell good starts from bad."""
     rows = problem.rows
     size = max(2048, cluster_count(problem) * max(128, min(16 * rows.d, 384 + 2 * rows.d)))
-    return Rows(*thin(*rows.sample.weighted(), rows.columns, size, rng.random()), rows.names)
+    return Rows(*thin(*rows.sample.weighted(), rows.columns, size, rng.random()), rows.schema)
 
 
 def model_from_shares(parts: Sequence[Part], rows: Rows, shares: Array, rng: Rng) -> Model:
@@ -49,13 +51,13 @@ def model_from_shares(parts: Sequence[Part], rows: Rows, shares: Array, rng: Rng
         blocks.append(block_from_shares(family, X, R, rng).checked())
         counts.append(R.sum(axis=0))
     weights = np.concatenate(counts)
-    return Model(tuple(blocks), weights / weights.sum(), rows.names).anchored()
+    return Model(tuple(blocks), weights / weights.sum(), rows.schema).anchored()
 
 
 def block_from_shares(family: Family, X: Array, R: Array, rng: Rng) -> Block:
     """Components that start on these weighted shares of the rows."""
     block = Block(family, family.init(X, R, rng), R.shape[1], X.shape[1])
-    if not block.needs_frame:
+    if block.integrals.has_own_frame:
         return block
     centres, covariances = zip(*(moments(X, r / r.sum()) for r in R.T + 1e-300), strict=True)
     rounding = Rows(X).columns.step ** 2 / 12
@@ -104,7 +106,7 @@ def partitions(rows: Rows, columns: Columns, count: int, rng: Rng) -> list[Label
 
 def best_start(problem: Problem, rng: Rng) -> Model:
     """A start from the fit of the families' pilots if they name any, and otherwise from k-means."""
-    pilots = [family.pilot() for family in problem.families]
+    pilots = [Structure(family).pilot() for family in problem.families]
     if not any(pilots):
         return _from_partitions(problem, rng)
     parts = tuple(Part(pilot or family, count) for pilot, (family, count, _) in zip(pilots, problem.parts, strict=True))
@@ -161,7 +163,7 @@ def _core(rows: Rows, columns: Columns) -> Rows:
     X, w = rows.weighted()
     low, middle, high = np.quantile(filled(X, w, columns), [0.25, 0.5, 0.75], axis=0, weights=w, method="inverted_cdf")
     near = (~(abs(X - middle) > 3 * (high - low)) | (high == low)).all(axis=1)
-    return Rows(X[near], w[near], rows.names)
+    return Rows(X[near], w[near], rows.schema)
 
 
 def _signature(labels: Labels) -> bytes:

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixframe.contracts.problem import Problem
-from mixframe.data.rows import Rows
-from mixframe.data.types import Rng
-from mixframe.data.workers import seeded_map
+from mixframe.fitting.problem import Problem
 from mixframe.model.model import Model
+from mixframe.table.rows import Rows
+from mixframe.table.types import Rng
+from mixframe.table.workers import seeded_map
 
 FOLDS = 4
 Solve = Callable[[Problem, Model | None, Rng], Model]  # a quick fit, from a fresh start or from the given model

@@ -2,18 +2,21 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mixframe.data.rows import Rows, everywhere
-from mixframe.data.sampling import filled
-from mixframe.data.table import column_indices, column_label
-from mixframe.data.types import Array, Rng
+from mixframe.family.contract import Family
+from mixframe.fitting.rounding import Rounding
 from mixframe.model.model import Model
 from mixframe.model.warp import Warp
+from mixframe.table.boxes import everywhere
+from mixframe.table.reading import column_label
+from mixframe.table.rows import Rows
+from mixframe.table.sampling import filled
+from mixframe.table.types import Array, Rng
 
 SIZE = 768  # rows on which the bends are chosen
 COST = 2.0  # nats that a bend must gain
@@ -33,7 +36,7 @@ def as_box(bounds: Any, rows: Rows) -> Array | None:
         return None
     box = everywhere(rows.d)
     if isinstance(bounds, Mapping):
-        columns, pairs = column_indices("bounds", list(bounds), rows.d, rows.names), list(bounds.values())
+        columns, pairs = rows.schema.places("bounds", list(bounds)), list(bounds.values())
     else:
         columns, pairs = list(range(rows.d)), list(bounds) if isinstance(bounds, list | tuple | np.ndarray) else []
         pairs = [bounds] * rows.d if not any(np.ndim(pair) for pair in pairs) else pairs
@@ -51,6 +54,8 @@ def as_box(bounds: Any, rows: Rows) -> Array | None:
                 f"The bounds of {column_label(j, rows.names)} must be (low, high) with low below high, "
                 f"and None for an open side; got {pair!r}."
             )
+        if np.isfinite(box[:, j]).any() and not rows.schema.real[j]:
+            raise ValueError(f"Only real columns take bounds, and {column_label(j, rows.names)} is discrete.")
     with np.errstate(over="ignore"):
         single = box.astype(np.float32).astype(float)  # a value that was clipped in float32 lies on this bound
     if (outside := np.array([single[0] < box[0], single[1] > box[1]])).any():
@@ -76,7 +81,7 @@ def _check_inside(box: Array, rows: Rows) -> None:
         before += length
 
 
-def choose_warp(rows: Rows, box: Array | None, bend: bool, rng: Rng) -> Warp | None:
+def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, bend: bool, rng: Rng) -> Warp | None:
     """None if it would change nothing."""
     if box is None and not bend:
         return None
@@ -86,11 +91,12 @@ def choose_warp(rows: Rows, box: Array | None, bend: bool, rng: Rng) -> Warp | N
     reach = abs(columns.centre - edge) + columns.step / 4
     cap = np.clip((np.maximum(abs(columns.low - edge), abs(columns.high - edge)) + columns.step) / reach, 1, 20)
     warp = Warp(low, high, np.minimum(columns.step, high - low) / 4, reach, cap, zeros, zeros + 1, zeros, zeros)
-    if bend and (spread := rows.summary.dequantised(rng, box)).n >= FEWEST:
+    if bend and (spread := Rounding.of(rows, families, box).spread(rows.summary, rng)).n >= FEWEST:
         sample = Rows(warp.unbound(spread.X)[0])
         Y = sample.X[np.linspace(0, sample.n - 1, min(sample.n, SIZE)).astype(np.intp)]
         centre, width = _bends(filled(Y, np.ones(len(Y)), sample.columns), sample.columns.low, sample.columns.high)
-        bent = width > 0
+        width = width * rows.schema.real
+        centre, bent = centre * rows.schema.real, width > 0
         first, last = ((edge - centre) / (width + ~bent) * bent for edge in (sample.columns.low, sample.columns.high))
         warp = warp._replace(centre=centre, width=width + ~bent, first=first, last=last)
     return warp if box is not None or warp.bends else None
@@ -140,6 +146,6 @@ def warped_rows(spread: Rows, warp: Warp | None, rng: Rng) -> Rows:
 
 def with_warp(model: Model, warp: Warp | None) -> Model:
     """The model of the user's columns, from that of the warped ones; or with None, the reverse."""
-    if all(block.warp is warp for block in model.blocks):
+    if all(block.view.warp is warp for block in model.blocks):
         return model
-    return replace(model, blocks=tuple(replace(block, warp=warp) for block in model.blocks))
+    return replace(model, blocks=tuple(replace(block, view=replace(block.view, warp=warp)) for block in model.blocks))

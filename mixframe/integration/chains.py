@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe._ext import kernels
-from mixframe.contracts.integrator import Target
-from mixframe.data.types import Array, Rng
-from mixframe.data.workers import seeded_map
+from mixframe.integration.contract import Target
 from mixframe.integration.estimate import log_terms, shares
+from mixframe.integration.modes import Modes
 from mixframe.integration.proposal import proposal_nodes
+from mixframe.table.types import Array, Rng
+from mixframe.table.workers import seeded_map
 
 BATCH = 2048  # chains that run together when drawing
 
@@ -29,20 +30,33 @@ def run_chains(
 ) -> Chains:
     """`step` is the logistic proposal's scale in the data's units. None follows the target's shape, and adapts."""
     nodes = proposal_nodes(target, max(8 * count, 256 * target.d), rng)
-    terms = log_terms(target, nodes)
+    starts = _resampled(nodes.points, log_terms(target, nodes), count, rng)
+    return _run(target, starts, rng, length, burn_in, thin, step)
+
+
+def _resampled(points: Array, terms: Array, count: int, rng: Rng) -> Array:
     if not terms.max() > -np.inf:
         raise ValueError("No point with any density was found to start a chain from. Give the family a `frame`.")
-    starts = nodes.points[rng.choice(len(terms), count, p=shares(terms))]
+    return points[rng.choice(len(terms), count, p=shares(terms))]
+
+
+def _run(target: Target, starts: Array, rng: Rng, length: int, burn_in: int, thin: int, step: float | None) -> Chains:
     density = target.compiled() if target.compiled else kernels.PythonDensity(target.log_density, target.d)
     scale = np.ascontiguousarray(target.scale) if step is None else np.eye(target.d)
     size = step or 1.3 / math.sqrt(target.d)
     return Chains(*kernels.metropolis(density, starts, scale, size, step is None, burn_in, length, thin, rng))
 
 
-def draw(target: Target, n: int, rng: Rng) -> Array:
-    """n draws, each the end of a chain of its own."""
+def draw(modes: Modes, n: int, rng: Rng) -> Array:
+    """n draws, each the end of a chain of its own. Chains seldom change their mode, so the starts must weigh those."""
+    target = modes.frames[0]
 
     def batch(first: int, generator: Rng) -> Array:
-        return np.asarray(run_chains(target, generator, min(BATCH, n - first), 1, 32 + 4 * target.d).points[0])
+        count = min(BATCH, n - first)
+        starts = _resampled(*modes.weighed(max(8 * count, 256 * target.d), generator), count, generator)
+        if target.discrete:  # anywhere in its cell, as a chain that has settled is
+            starts = starts + generator.uniform(-0.5, 0.5, starts.shape)
+        ends = _run(target, starts, generator, 1, 32 + 4 * target.d, 1, None).points[0]
+        return np.asarray(np.rint(ends) + 0 if target.discrete else ends)
 
     return np.concatenate([np.empty((0, target.d)), *seeded_map(batch, range(0, n, BATCH), rng)])

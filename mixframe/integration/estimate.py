@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mixframe.contracts.integrator import Integrator, Nodes, Target
-from mixframe.data.logs import log_sum_exp
-from mixframe.data.types import Array, Rng
+from mixframe.integration.contract import Integrator, Nodes, Target
+from mixframe.integration.lattice import lattice_nodes, occupied
 from mixframe.integration.proposal import proposal_nodes
+from mixframe.table.logs import log_sum_exp
+from mixframe.table.types import Array, Rng
 
 REPLICATES = 12
 EFFORTS = (16, 64, 256, 512)  # all past the stored points of the proposal, so that replicates are independent
@@ -95,6 +96,14 @@ def _towards_support(target: Target, found: Array) -> Target:
     )
 
 
+def nodes_for(target: Target, integrator: Integrator, rng: Rng, effort: float, progress: float | None = None) -> Nodes:
+    """The integrator's nodes; for a discrete target, all the whole points that matter or else the nearest ones."""
+    if not target.discrete:
+        return integrator.nodes(target, rng, effort, progress)
+    nodes = lattice_nodes(occupied(target, rng)) or integrator.nodes(target, rng, effort, progress)
+    return replace(nodes, points=np.rint(nodes.points))
+
+
 def integrate(target: Target, integrator: Integrator, rng: Rng, goal: float | None = None) -> Integral:
     """Add nodes until independent estimates agree to the relative standard error `goal`, or effort runs out."""
     goal = goal or (2e-4 if target.d == 1 else 2e-3 if target.d <= 10 else 4e-3)
@@ -102,7 +111,7 @@ def integrate(target: Target, integrator: Integrator, rng: Rng, goal: float | No
     for effort in EFFORTS:
         logs, reports = np.empty(0), []
         while len(logs) < REPLICATES and not (len(logs) == 3 and np.ptp(logs) < 1e-3 * goal):  # as grids agree at once
-            nodes = integrator.nodes(target, rng, effort)
+            nodes = nodes_for(target, integrator, rng, effort)
             terms = log_terms(target, nodes)
             logs = np.append(logs, log_sum_exp(terms))
             if not np.isfinite(logs[-1]):

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from mixframe.contracts.integrator import Nodes, Target
-from mixframe.data.types import Array, Rng
+from mixframe.integration.contract import Nodes, Target
+from mixframe.table.types import Array, Rng
 
 WIDE_SHARE, WIDE_SCALE = 1 / 8, 4.0
 LEAN_MEAN = 2.22

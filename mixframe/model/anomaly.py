@@ -1,14 +1,10 @@
 """How unusual a row is: the share of ordinary rows whose density is as low."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from mixframe.data.types import Array
-from mixframe.data.workers import parallel_map
-
-if TYPE_CHECKING:
-    from mixframe.model.model import Model
+from mixframe.model.weighted import WeightedBlocks
+from mixframe.table.types import Array
+from mixframe.table.workers import parallel_map
 
 LEVELS = 2048  # the most scores that a calibration keeps
 TIE = 1e-9  # scores this close are equal but for rounding, and share the p-value of the highest
@@ -36,16 +32,16 @@ def p_values(table: Array, scores: Array) -> Array:
     return np.where(scores == -np.inf, 0, table[1][np.searchsorted(table[0], scores, side="right").clip(1) - 1])
 
 
-def comparable_scores(model: "Model", X: Array, scores: Array) -> Array:
+def comparable_scores(model: WeightedBlocks, X: Array, scores: Array) -> Array:
     """Rows with holes get the score of a whole row that is as unusual, judged on the model's draws with those holes."""
     holed = np.flatnonzero(np.isnan(X).any(axis=1))
     if not len(holed):
         return scores
     patterns, which = np.unique(np.isnan(X[holed]), axis=0, return_inverse=True)
     # As many as can be afforded for every possible pattern, so that a row's answer does not depend on the other rows.
-    draws = model.sample(min(max(2**18 >> model.d, 64), 4096), rng=0)
+    draws = model.draw(min(max(2**18 >> model.d, 64), 4096), np.random.default_rng(0))[0]
     whole, *partial = parallel_map(
-        lambda holes: _landmarks(model.logpdf(np.where(holes, np.nan, draws))),
+        lambda holes: _landmarks(model.evaluate("logpdf", np.where(holes, np.nan, draws))),
         [np.zeros(model.d, dtype=bool), *patterns],
     )
     low, middle = np.array(partial)[which].T

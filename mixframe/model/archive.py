@@ -2,28 +2,33 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
-from mixframe.contracts import registry
-from mixframe.contracts.family import Family
-from mixframe.data.arguments import check_count
-from mixframe.data.table import MAX_COLUMNS
-from mixframe.model.block import Block, Frame, Mass
+from mixframe.family.contract import Family
+from mixframe.model.block import Block
+from mixframe.model.integrals import Frame, Integrals, Mass
+from mixframe.model.trainable import Trainable
+from mixframe.model.view import View
 from mixframe.model.warp import Warp
+from mixframe.plugin import registry
+from mixframe.plugin.base import Option
+from mixframe.table.arguments import check_count
+from mixframe.table.columns import Columns
+from mixframe.table.reading import MAX_COLUMNS
+from mixframe.table.schema import Column, Schema
+from mixframe.table.types import Array
 
-if TYPE_CHECKING:
-    from mixframe.model.model import Model
-
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2**31
 Built = TypeVar("Built")
 
@@ -51,23 +56,45 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def write(path: str | os.PathLike[str], model: "Model") -> None:
-    entries = [{"family": _encode(b.family), "count": b.count, "d": b.d, "kept": b.kept} for b in model.blocks]
-    header = {"format": "mixframe", "version": VERSION, "columns": model.columns, "blocks": entries}
+def write(path: str | os.PathLike[str], model: Trainable, schema: Schema, calibration: Array | None) -> None:
+    """In the oldest version of the format that can hold the model."""
+    entries = [_entry(block) for block in model.blocks]
+    header = {"format": "mixframe", "version": 1, "columns": schema.names, "blocks": entries}
+    if schema != Schema.plain(model.d, schema.names) or re.search('"(prepared|kind)":', json.dumps(entries)):
+        header |= {"version": VERSION, "schema": asdict(schema)}
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), "weights": model.weights}
-    arrays |= {"held": model.held, "calibration": model.calibration}
+    arrays |= {"held": model.held, "calibration": calibration}
     for i, block in enumerate(model.blocks):
         arrays |= {f"{i}.{name}": value for name, value in block.params.items()}
-        arrays |= {f"{i}:held.{name}": mask for name, mask in (block.held or {}).items()}
+        arrays |= {f"{i}:held.{name}": mask for name, mask in block.held.items()}
         arrays |= {f"{i}:{name}": values for name, values in (block.frame._asdict() if block.frame else {}).items()}
-        arrays[f"{i}:warp"] = block.warp
+        arrays[f"{i}:warp"] = block.view.warp
         if not block.family.normalised:
-            arrays[f"{i}:mass"] = [block.log_mass, block.mass.error if block.mass else np.full(block.count, np.nan)]
+            arrays[f"{i}:mass"] = [
+                block.integrals.log_mass,
+                block.mass.error if block.mass else np.full(block.count, np.nan),
+            ]
     arrays = {name: array for name, array in arrays.items() if array is not None}
     if sum(np.asarray(array).nbytes + 256 for array in arrays.values()) > MAX_BYTES:
         raise ValueError(f"The model is larger than a file's limit of {MAX_BYTES >> 20} MiB. Use fewer components.")
     with replacing(path) as file:
         np.savez(file, **arrays)
+
+
+def shapes_follow_the_table(block: Block) -> bool:
+    """Whether the family needs what `prepare` told it, such as a count of levels, to declare its parameters."""
+    try:
+        return type(block.family)(**block.family.options()).parameters(block.d) != block.kinds
+    except Exception:  # a family that is not prepared may raise anything
+        return True
+
+
+def _entry(block: Block) -> dict[str, Any]:
+    family = _encode(block.family)
+    if shapes_follow_the_table(block):
+        names = [field.name for field in fields(block.family) if field.init and not field.compare]
+        family["prepared"] = {name: _encode(getattr(block.family, name), keep_arrays=True) for name in names}
+    return {"family": family, "count": block.count, "d": block.d, "kept": block.view.kept}
 
 
 def read(path: str | os.PathLike[str], build: Callable[..., Built]) -> Built:
@@ -77,14 +104,14 @@ def read(path: str | os.PathLike[str], build: Callable[..., Built]) -> Built:
                 unpacked = sum(member.file_size for member in archive.infolist())
                 if unpacked > min(MAX_BYTES, 2**24 + 50 * os.fstat(file.fileno()).st_size):
                     raise _Refusal(f"it is too large, at {unpacked >> 20} MiB unpacked")
-                return build(*_contents(archive))
+                return build(**_contents(archive))
         except _Refusal as error:
             raise ValueError(f"Cannot open {os.fspath(path)}: {error}") from None
         except Exception as error:  # damage shows as almost any exception, from zipfile, NumPy, json or a family
             raise ValueError(f"{os.fspath(path)} is damaged, or is not a mixframe model: {error}") from error
 
 
-def _contents(archive: zipfile.ZipFile) -> tuple[Any, ...]:
+def _contents(archive: zipfile.ZipFile) -> dict[str, Any]:
     """The fields of the model."""
     members = set(archive.namelist())
 
@@ -109,35 +136,44 @@ def _contents(archive: zipfile.ZipFile) -> tuple[Any, ...]:
         held = {name: mask for name in params if (mask := optional(f"{i}:held.{name}", bool)) is not None}
         warp = Warp(*array(f"{i}:warp")) if f"{i}:warp.npy" in members else None
         count, kept = check_count("count", entry["count"]), _decode(entry["kept"])
-        blocks.append(_tried(Block(family, params, count, d, mass, frame, held or None, kept, warp).checked()))
-    return tuple(blocks), array("weights"), header["columns"], optional("held", bool), optional("calibration")
+        blocks.append(_tried(Block(family, params, count, d, mass, frame, held, View(kept, warp)).checked()))
+    schema = _decode(header.get("schema", header["columns"]))
+    extras = {"held": optional("held", bool), "calibration": optional("calibration")}
+    return {"blocks": blocks, "weights": array("weights"), "schema": schema, **extras}
 
 
 def _tried(block: Block) -> Block:
     """A numerical block, once it is seen to have a place and a density: no kind of parameter can promise those."""
     if not block.family.normalised:
         with np.errstate(all="ignore"):
-            for centres, scales, skews in (block.whereabouts, replace(block, frame=None).whereabouts):
+            for centres, scales, skews in (block.integrals.frame, Integrals(block).frame):
                 if not ((abs(np.linalg.slogdet(scales)[1]) < 300 * block.d).all() and (abs(skews) < 1).all()):
                     raise ValueError("a component has no extent")
                 block.raw_log_density(centres[:4])
     return block
 
 
-def _encode(value: Any) -> Any:
-    """A family, or one of its options, as JSON."""
-    if isinstance(value, Family):
-        cls = registry.registered(Family.kind).get(value.label)
+def _encode(value: Any, keep_arrays: bool = False) -> Any:
+    """A family, or one of its fields, as JSON."""
+    if keep_arrays and isinstance(value, np.ndarray):
+        return {"array": value.tolist()}
+    if keep_arrays and isinstance(value, Columns):
+        return {"facts": {name: _encode(fact, True) for name, fact in vars(value).items()}}
+    if keep_arrays and isinstance(value, Schema):
+        return asdict(value)
+    if isinstance(value, Family | Option):
+        cls = registry.registered(value.kind).get(value.label)
         if cls is None or (cls.__module__, cls.__qualname__) != (type(value).__module__, type(value).__qualname__):
             raise ValueError(f"To save {type(value).__name__}, give it a `name` and pass it to mixframe.register.")
-        return {"name": value.name, "options": {key: _encode(option) for key, option in value.options().items()}}
+        options = {key: _encode(option) for key, option in value.options().items()}
+        return {"name": value.name, "options": options} | ({} if isinstance(value, Family) else {"kind": value.kind})
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, tuple | list):
         return [_encode(item) for item in value]
     if isinstance(value, str | int | float | None):
         return value
-    raise ValueError(f"The option {value!r} cannot be saved: options are numbers, text, families and tuples of those.")
+    raise ValueError(f"The option {value!r} cannot be saved: options are numbers, text, plugins and tuples of those.")
 
 
 def _decode(value: Any) -> Any:
@@ -145,8 +181,14 @@ def _decode(value: Any) -> Any:
         return tuple(map(_decode, value))
     if not isinstance(value, dict):
         return value
+    if "array" in value:
+        return np.array(value["array"])
+    if "facts" in value:
+        return Columns(**{name: _decode(fact) for name, fact in value["facts"].items()})
+    if "columns" in value:
+        return Schema(tuple(Column(**column) for column in value["columns"]))
     try:
-        cls = registry.lookup(Family.kind, value["name"])
+        cls = registry.lookup(Option.kind if "kind" in value else Family.kind, value["name"])
     except ValueError as error:
         raise _Refusal(f"install or register the plugin that it uses. {error}") from None
-    return cls(**{key: _decode(option) for key, option in value["options"].items()})
+    return cls(**{key: _decode(option) for key, option in (value["options"] | value.get("prepared", {})).items()})

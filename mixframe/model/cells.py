@@ -1,35 +1,34 @@
 """Questions about missing cells, given the rest of their rows: means, quantiles and draws."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mixframe.contracts.family import Family, Laws
-from mixframe.data.sampling import differ
-from mixframe.data.types import Array, Labels, Mask, Rng
-from mixframe.data.workers import parallel_map, seeded_map
-from mixframe.model import views
-
-if TYPE_CHECKING:
-    from mixframe.model.model import Model
+from mixframe.family.queries import Laws, Queries
+from mixframe.model import answers
+from mixframe.model.weighted import WeightedBlocks
+from mixframe.table.sampling import differ
+from mixframe.table.schema import Schema
+from mixframe.table.types import Array, Labels, Mask, Rng
+from mixframe.table.workers import parallel_map, seeded_map
 
 NEGLIGIBLE = 1e-13  # a component that owns less of a row takes no part in its cells' laws
+TIE = 1e-14  # a cdf this close to a level has reached it, but for rounding
 
 
 class CellLaws:
     """The law of each wanted cell of X, in row-major order: a mixture of its laws under the components."""
 
-    def __init__(self, model: "Model", X: Array, wanted: Mask) -> None:
-        R = model.responsibilities(X)
-        self.size = int(wanted.sum())
+    def __init__(self, model: WeightedBlocks, schema: Schema, X: Array, wanted: Mask) -> None:
+        R = model.evaluate("responsibilities", X)
+        self.size, self.whole = int(wanted.sum()), ~schema.real[np.nonzero(wanted)[1]]
         numbers = np.full(X.shape, -1)
         numbers[wanted] = np.arange(self.size)
         self.parts: list[tuple[Laws, Labels, Array]] = []
         for block, span in zip(model.blocks, model.spans, strict=True):
             labels, rows = np.nonzero(R[:, span].T > NEGLIGIBLE)
             if len(rows):
-                laws, cells, places = views.conditional(block, X, rows, labels, numbers)
+                laws, cells, places = answers.conditional(block, X, rows, labels, numbers)
                 self.parts.append((laws, cells, R[rows, span.start + labels][places]))
 
     def _mixed(self, answer: Callable[[Laws, Labels], Array]) -> Array:
@@ -44,14 +43,27 @@ class CellLaws:
 
     def ppf(self, q: Array | float) -> Array:
         """The root lies between the lowest and the highest of the components' own quantiles."""
-        from scipy.optimize.elementwise import find_root
-
         low, high = np.full(self.size, np.inf), np.full(self.size, -np.inf)
         for laws, cells, _ in self.parts:
             own = laws.ppf(q if isinstance(q, float) else q[cells])
             np.minimum.at(low, cells, own)
             np.maximum.at(high, cells, own)
-        x, levels = low.copy(), np.broadcast_to(q, self.size)
+        levels = np.broadcast_to(q, self.size)
+        x = self._root(low, np.where(self.whole, low, high), levels)
+        return np.where(self.whole, self._first_whole(low, high, levels), x)
+
+    def _first_whole(self, low: Array, high: Array, levels: Array) -> Array:
+        """For discrete cells, the lowest whole number whose cdf reaches the level, by bisection."""
+        while (unsettled := self.whole & (low < high) & (high < 2**53)).any():
+            middle = np.floor((low + high) / 2)
+            reached = self.cdf(middle) >= levels - TIE
+            low, high = np.where(unsettled & ~reached, middle + 1, low), np.where(unsettled & reached, middle, high)
+        return high
+
+    def _root(self, low: Array, high: Array, levels: Array) -> Array:
+        from scipy.optimize.elementwise import find_root
+
+        x = low.copy()
 
         def excess(trial: Array, cells: Labels) -> Array:
             x[cells] = trial
@@ -62,24 +74,27 @@ class CellLaws:
         return np.where(np.isfinite(root.x), root.x, np.where(root.f_bracket[0] >= 0, low, high))
 
     def centre(self) -> Array:
-        """The mean, or the median where there is no mean."""
+        """The mean, to the nearest whole number in a discrete column, or the median where there is no mean."""
         means = self.mean()
+        means = np.where(self.whole, np.rint(means), means)
         return np.where(np.isnan(means), self.ppf(0.5), means) if np.isnan(means).any() else means
 
 
-def _pieces(model: "Model", rows: Labels, alike: bool = False) -> list[Labels]:
+def _pieces(model: WeightedBlocks, rows: Labels, alike: bool = False) -> list[Labels]:
     """Few enough rows at a time that their laws are small in memory. A grid is large, but `alike` rows share it."""
-    size = sum(block.count * (1 if alike or block.family.offers(Family.conditional) else 256) for block in model.blocks)
+    size = sum(block.count * (1 if alike or Queries(block.family).conditional else 256) for block in model.blocks)
     return np.array_split(rows, min(len(rows), len(rows) * size * model.d // 2**18 + 1) or 1)
 
 
-def answered(model: "Model", X: Array, wanted: Mask, question: Callable[[CellLaws, Labels], Array]) -> Array:
+def answered(
+    model: WeightedBlocks, schema: Schema, X: Array, wanted: Mask, question: Callable[[CellLaws, Labels], Array]
+) -> Array:
     """X with question(laws, rows) in its wanted cells, where `rows` are those that the laws belong to."""
     out = X.copy()
 
     def work(rows: Labels) -> None:
         piece = X[rows]
-        piece[wanted[rows]] = question(CellLaws(model, X[rows], wanted[rows]), rows)
+        piece[wanted[rows]] = question(CellLaws(model, schema, X[rows], wanted[rows]), rows)
         out[rows] = piece
 
     if wanted.any():
@@ -87,21 +102,21 @@ def answered(model: "Model", X: Array, wanted: Mask, question: Callable[[CellLaw
     return out
 
 
-def centred(model: "Model", X: Array) -> Array:
+def centred(model: WeightedBlocks, schema: Schema, X: Array) -> Array:
     """X with each hole at its mean, or its median if it has none."""
-    return answered(model, X, np.isnan(X), lambda laws, _: laws.centre())
+    return answered(model, schema, X, np.isnan(X), lambda laws, _: laws.centre())
 
 
-def drawn(model: "Model", X: Array, rng: Rng) -> Array:
+def drawn(model: WeightedBlocks, X: Array, rng: Rng) -> Array:
     """X with its holes drawn jointly."""
     out = X.copy()
 
     def work(rows: Labels, generator: Rng) -> None:
-        cumulative = model.responsibilities(X[rows]).cumsum(axis=1)
+        cumulative = model.evaluate("responsibilities", X[rows]).cumsum(axis=1)
         labels = (cumulative < generator.random((len(rows), 1)) * cumulative[:, -1:]).sum(axis=1)
         for block, span in zip(model.blocks, model.spans, strict=True):
             own = (labels >= span.start) & (labels < span.stop)
-            out[rows[own]] = views.complete(block, X[rows[own]], labels[own] - span.start, generator)
+            out[rows[own]] = answers.complete(block, X[rows[own]], labels[own] - span.start, generator)
 
     pieces = _pieces(model, np.flatnonzero(np.isnan(X).any(axis=1)))
     seeded_map(work, pieces, rng)

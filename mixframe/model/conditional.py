@@ -2,18 +2,17 @@
 
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixframe.data.arguments import as_rng, check_count
-from mixframe.data.table import as_numbers, matched_cells
-from mixframe.data.types import Array, Labels, Mask, Names, Seed
 from mixframe.model.cells import answered, drawn
-
-if TYPE_CHECKING:
-    from mixframe.model.model import Model
+from mixframe.model.weighted import WeightedBlocks
+from mixframe.table.arguments import as_rng, check_count
+from mixframe.table.reading import as_numbers, matched_cells
+from mixframe.table.schema import Schema
+from mixframe.table.types import Array, Labels, Mask, Names, Seed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +22,8 @@ class Conditional:
     An argument Y has one row for each density. One row serves all of them, and one density takes any number of rows.
     """
 
-    model: "Model"
+    model: WeightedBlocks
+    schema: Schema
     given: Array  # (m, d), with NaN in the other columns
     others: Labels
 
@@ -33,12 +33,12 @@ class Conditional:
 
     @functools.cached_property
     def _log_given(self) -> Array:
-        return self.model.logpdf(self.given)
+        return self.model.evaluate("logpdf", self.given)
 
     @property
     def columns(self) -> Names:
         """The names of the r columns."""
-        return self.model.names_of(self.others)
+        return self.schema.take(self.others).names
 
     def __len__(self) -> int:
         return len(self.given)
@@ -60,20 +60,24 @@ class Conditional:
         """The log-density of each row of Y, (m,)."""
         X, values = self._paired(matched_cells(Y, len(self.others), self.columns, "Y"))
         X[:, self.others] = values
-        return self.model.logpdf(X) - self._log_given
+        return np.asarray(self.model.evaluate("logpdf", X) - self._log_given)
 
     def pdf(self, Y: Any) -> Array:
         return np.exp(self.logpdf(Y))
 
     def mean(self) -> Array:
         """(m, r), with NaN where the tails are too heavy for a mean."""
-        return answered(self.model, self.given, self._wanted(len(self)), lambda laws, _: laws.mean())[:, self.others]
+        return answered(self.model, self.schema, self.given, self._wanted(len(self)), lambda laws, _: laws.mean())[
+            :, self.others
+        ]
 
     def cdf(self, Y: Any) -> Array:
         """For each column on its own, the probability of a value up to Y's, (m, r)."""
         X, values = self._paired(matched_cells(Y, len(self.others), self.columns, "Y", infinite=True))
         known = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
-        answer = answered(self.model, X, self._wanted(len(X)), lambda laws, rows: laws.cdf(known[rows].ravel()))
+        answer = answered(
+            self.model, self.schema, X, self._wanted(len(X)), lambda laws, rows: laws.cdf(known[rows].ravel())
+        )
         return np.where(np.isfinite(values), answer[:, self.others], np.clip(values, 0, 1))
 
     def ppf(self, q: ArrayLike) -> Array:
@@ -85,6 +89,7 @@ class Conditional:
         each = np.repeat(inner, len(self))
         answer = answered(
             self.model,
+            self.schema,
             X,
             self._wanted(len(X)),
             lambda laws, rows: laws.ppf(np.repeat(each[rows], len(self.others)) if levels.ndim else float(inner[0])),

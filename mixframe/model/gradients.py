@@ -1,13 +1,12 @@
 """Gradients and curvatures of a block in its free coordinates: from its family, or else by differences."""
 
 import functools
-from collections.abc import Iterator
 
 import numpy as np
 
-from mixframe.contracts.family import Family
-from mixframe.data.types import Array, Labels
+from mixframe.family.learning import Derivatives, Priors
 from mixframe.model.block import Block
+from mixframe.table.types import Array, Labels
 
 NUDGE = 1e-5  # the change in log-density at which differences are taken
 
@@ -16,8 +15,8 @@ class Differences:
     """Central differences, with steps found on the given rows so that the data's units do not matter."""
 
     def __init__(self, block: Block, X: Array, R: Array) -> None:
-        self.groups = list(_groups(block))
-        point, shares = block.flatten(), R / np.maximum(R.sum(axis=0), 1e-300)
+        self.groups = list(block.coordinates.groups())
+        point, shares = block.coordinates.point, R / np.maximum(R.sum(axis=0), 1e-300)
         self.steps = 1e-6 * (abs(point) + 1e-3)
         for group in self.groups:
             for _ in range(8):
@@ -29,7 +28,7 @@ class Differences:
                     break
 
     def pullback(self, block: Block, X: Array, R: Array) -> Array:
-        point = block.flatten()
+        point = block.coordinates.point
         gradient = np.zeros(len(point))
         for group in self.groups:
             change = (R * _change(block, point, group, self.steps, X)).sum(axis=0)
@@ -45,22 +44,12 @@ class Differences:
         return curvature
 
 
-def _groups(block: Block) -> Iterator[Labels]:
-    """Coordinates that can be nudged together: the same one of every component, or a shared one alone."""
-    at = 0
-    for name, kind in block.kinds.items():
-        if kind.size:
-            size = block.params[name].size
-            yield from np.arange(at, at + size).reshape(1 if kind.shared else block.count, -1).T
-            at += size
-
-
 def _change(block: Block, point: Array, group: Labels, steps: Array, X: Array) -> Array:
     """Half the change in log-density from one step down to one step up; zero where there is no density."""
     nudge = np.zeros(len(point))
     nudge[group] = steps[group]
     with np.errstate(all="ignore"):
-        up, down = (block.family.log_density(block.unflatten(point + sign * nudge).params, X) for sign in (1, -1))
+        up, down = (block.family.log_density(block.moved_to(point + sign * nudge).params, X) for sign in (1, -1))
         return np.nan_to_num((up - down) / 2, nan=0, posinf=0, neginf=0)
 
 
@@ -68,7 +57,7 @@ class Gradients:
     """What gradient methods need of a block, near its present parameters. R says which rows its components own."""
 
     def __init__(self, block: Block, X: Array, R: Array) -> None:
-        self.block, self.X, self.R = block, X, R
+        self.block, self.X, self.R, self.own = block, X, R, Derivatives(block.family)
 
     @functools.cached_property
     def differences(self) -> Differences:
@@ -76,15 +65,15 @@ class Gradients:
 
     def pullback(self, block: Block, X: Array, R: Array) -> Array:
         """The gradient of sum(R * the log-density before it is normalised)."""
-        if block.family.offers(Family.pullback):
-            return block.pull(block.family.pullback(block.params, X, R))
+        if self.own.pullback:
+            return block.pull(self.own.pullback(block.params, X, R))
         return self.differences.pullback(block, X, R)
 
     def node_pullback(self, block: Block, k: int, X: Array, r: Array) -> Array:
         """The same for component k alone."""
-        if not block.family.offers(Family.pullback):
+        if not self.own.pullback:
             return self.pullback(block, X, np.outer(r, np.arange(block.count) == k))
-        own = block.family.pullback(block.take([k]).params, X, r[:, None])
+        own = self.own.pullback(block.select([k]), X, r[:, None])
         gradient = {name: np.zeros(block.params[name].shape) for name in own}
         for name, value in own.items():
             gradient[name][... if block.kinds[name].shared else k] = value if block.kinds[name].shared else value[0]
@@ -92,14 +81,13 @@ class Gradients:
 
     def prior(self, block: Block) -> tuple[float, Array]:
         """The log-prior and its gradient."""
-        if not block.family.offers(Family.log_prior):
-            return 0.0, np.zeros(block.n_free)
-        value, gradient = block.family.log_prior(block.params)
+        if not (log_prior := Priors(block.family).log_prior):
+            return 0.0, np.zeros(block.coordinates.size)
+        value, gradient = log_prior(block.params)
         return value, block.pull(gradient)
 
     def curvature(self, counts: Array) -> Array:
         """Roughly the objective's second derivative in each coordinate, if the components own this many rows."""
-        block = self.block
-        if not block.family.offers(Family.curvature):
+        if not self.own.curvature:
             return self.differences.curvature(counts)
-        return block.concatenate(block.family.curvature(block.params, counts))
+        return self.block.coordinates.concatenate(self.own.curvature(self.block.params, counts))

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mixframe.contracts.family import Kernel
-from mixframe.data.logs import log_sum_exp
-from mixframe.data.types import Array, Labels
+from mixframe.family.fast import Kernel
+from mixframe.table.logs import log_sum_exp
+from mixframe.table.types import Array, Labels
 
 
 class TableKernel:

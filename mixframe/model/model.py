@@ -1,72 +1,62 @@
 """The immutable mixture that every fit returns."""
 
 import functools
-import itertools
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mixframe.contracts.family import Family, Kernel
-from mixframe.contracts.integrator import Integrator
-from mixframe.contracts.parameters import Simplex
-from mixframe.contracts.registry import choose, resolve
-from mixframe.data.arguments import as_rng, check_choice, check_count
-from mixframe.data.filling import filled_copy
-from mixframe.data.remote import is_remote, lazily
-from mixframe.data.rows import Rows, as_floats, chunks
-from mixframe.data.table import as_numbers, as_table, check_cells, column_indices, matched_cells, shaped
-from mixframe.data.types import Array, Labels, Mask, Names, Seed
-from mixframe.data.workers import parallel_map
-from mixframe.model import anomaly, archive, cells, draws, summary, views
-from mixframe.model.block import Block, frozen
+from mixframe.family.components import frozen
+from mixframe.family.contract import Family
+from mixframe.family.queries import Values
+from mixframe.integration.contract import Integrator
+from mixframe.model import anomaly, answers, archive, cells, summary
+from mixframe.model.block import Block
 from mixframe.model.conditional import Conditional
-from mixframe.model.kernels import MixedKernel
 from mixframe.model.nodes import mixture_nodes
+from mixframe.model.trainable import Trainable
+from mixframe.plugin.registry import choose, resolve
+from mixframe.table.arguments import as_rng, check_choice, check_count
+from mixframe.table.filling import filled_copy
+from mixframe.table.reading import as_numbers, as_table, matched_cells, shaped
+from mixframe.table.remote import is_remote, lazily
+from mixframe.table.schema import Schema
+from mixframe.table.types import Array, Labels, Names, Seed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
-    """A mixture density: blocks of components, one weight for each component, and the columns' names if known.
+class Model(Trainable):
+    """A mixture density: blocks of components, one weight for each component, and the `schema` of its columns.
 
     Methods that take X accept an array, a list, a data frame or a dict of columns. Named columns may come in any order.
     A flat X is one column if the model has one, and otherwise one row. NaN is a missing cell.
 
-    `held` marks the weights that no fit may change. `calibration` holds scores of held-out rows and their p-values.
+    `schema` may be given as the columns' names. `calibration` holds scores of held-out rows and their p-values.
     """
 
-    blocks: tuple[Block, ...]
-    weights: Array
-    columns: Names = None
-    held: Mask | None = None
-    calibration: Array | None = None
+    schema: Schema = None  # type: ignore[assignment]
+    calibration: Array | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "blocks", tuple(self.blocks))
-        object.__setattr__(self, "weights", frozen(self.weights))
-        if self.weights.shape != (sum(block.count for block in self.blocks),):
-            raise ValueError(f"weights must have one value for each component; got shape {self.weights.shape}.")
-        if fault := Simplex().fault(self.weights):
-            raise ValueError(f"weights must be {fault}; got {self.weights}.")
-        if any(block.width != self.d for block in self.blocks):
-            raise ValueError(f"The blocks must have the same dimension; got {[block.width for block in self.blocks]}.")
-        if self.held is not None and self.held.shape != self.weights.shape:
-            raise ValueError(f"held must have one value for each component; got shape {self.held.shape}.")
+        super().__post_init__()
+        if not isinstance(self.schema, Schema):
+            names = None if self.schema is None else tuple(self.schema)
+            object.__setattr__(self, "schema", Schema.plain(self.d, names, self.blocks[0].family.types[0]))
+        if len(self.schema) != self.d:
+            raise ValueError(f"The schema must have {self.d} columns; got {len(self.schema)}.")
         if self.calibration is not None:
             object.__setattr__(self, "calibration", frozen(anomaly.checked(self.calibration)))
-        if self.columns is not None:
-            object.__setattr__(self, "columns", tuple(self.columns))
-            if not (
-                len(self.columns) == len(set(self.columns)) == self.d and all(isinstance(c, str) for c in self.columns)
-            ):
-                raise ValueError(f"columns must be {self.d} different names; got {self.columns}.")
 
-    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
-        return type(self), (self.blocks, self.weights, self.columns, self.held, self.calibration)
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}  # and nothing that it has cached
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
     @classmethod
     def build(
@@ -76,106 +66,40 @@ class Model:
         plugin: Family = resolve("family", family)
         shares = np.array(weights, dtype=float, ndmin=1)
         try:
-            params = plugin.from_known(**{name: frozen(value) for name, value in values.items()})
+            params = Values(plugin).from_known(**{name: frozen(value) for name, value in values.items()})
         except TypeError as error:
             raise ValueError(f"These are not the {plugin.label} family's parameters: {error}") from None
         lengths = sorted({1, *(length for value in params.values() for length in value.shape)})
         blocks = [Block(plugin, params, len(shares), d) for d in lengths]
-        block = max(blocks, key=Block.matching_shapes).checked()
-        model = cls((block,), shares, None if columns is None else tuple(columns))
+        block = max(blocks, key=_matching_shapes).checked()
+        model = cls((block,), shares, columns)  # type: ignore[arg-type]
         return replace(model, weights=shares / shares.sum())
 
     @classmethod
     def combine(cls, models: Sequence["Model"], weights: ArrayLike) -> Self:
         """The mixture of several models over the same columns."""
         shares = np.array(weights, dtype=float, ndmin=1)
-        names = {model.columns for model in models} - {None}
-        if not models or shares.shape != (len(models),) or len(names) > 1:
+        named = {model.schema for model in models if model.columns}
+        if (
+            not models
+            or shares.shape != (len(models),)
+            or len(named) > 1
+            or len({tuple(m.schema.real) for m in models}) > 1
+        ):
             raise ValueError("combine takes one weight for each model, and models with the same columns.")
         combined = np.concatenate([share * model.weights for share, model in zip(shares, models, strict=True)])
-        model = cls(tuple(block for model in models for block in model.blocks), combined, next(iter(names), None))
+        blocks = tuple(block for model in models for block in model.blocks)
+        model = cls(blocks, combined, next(iter(named), models[0].schema))
         return replace(model, weights=combined / combined.sum())
 
     @property
-    def d(self) -> int:
-        """The number of columns."""
-        return self.blocks[0].width
-
-    @property
-    def n_components(self) -> int:
-        return len(self.weights)
-
-    @property
-    def n_parameters(self) -> int:
-        """The degrees of freedom, as BIC counts them."""
-        free = self.n_components - (0 if self.held is None else int(self.held.sum()))
-        return max(free - 1, 0) + sum(block.n_parameters for block in self.blocks)
-
-    @property
-    def is_simple(self) -> bool:
-        """Whether it is one block with nothing held, as a family's compiled loops need."""
-        return len(self.blocks) == 1 and self.held is None and not self.blocks[0].held
-
-    @property
-    def complexity(self) -> float:
-        """The parameters that a search charges for."""
-        return sum(block.count * (1 + block.family.complexity(self.d)) for block in self.blocks) - 1
-
-    @functools.cached_property
-    def spans(self) -> list[slice]:
-        """Where each block's components are among the weights."""
-        ends = itertools.accumulate(block.count for block in self.blocks)
-        return [slice(end - block.count, end) for block, end in zip(self.blocks, ends, strict=True)]
-
-    @functools.cached_property
-    def free_spans(self) -> list[slice]:
-        """Where each block's coordinates are in `flatten`."""
-        edges = itertools.accumulate((block.n_free for block in self.blocks), initial=self.n_components)
-        return [slice(start, end) for start, end in itertools.pairwise(edges)]
-
-    @functools.cached_property
-    def workload(self) -> int:
-        """How many Gaussian components would cost as much to score."""
-        return round(sum(block.count * block.family.workload(self.d) for block in self.blocks))
-
-    @property
-    def pseudo_rows(self) -> Array:
-        """The prior on each component's weight."""
-        return np.concatenate([np.full(block.count, block.family.weight_prior) for block in self.blocks])
-
-    @property
-    def log_weight_prior(self) -> float:
-        return float(self.pseudo_rows @ np.log(np.maximum(self.n_components * self.weights, 1e-300)))
-
-    @functools.cached_property
-    def log_prior(self) -> float:
-        """What the priors add to the summed log-likelihood in a fit's objective."""
-        priors = [b.family.log_prior(b.params)[0] for b in self.blocks if b.family.offers(Family.log_prior)]
-        return self.log_weight_prior + sum(priors)
-
-    def anchored(self, broad: bool = False) -> Self:
-        """With priors that suit the present parameters."""
-        pairs = zip(self.blocks, self.spans, strict=True)
-        blocks = [replace(b, family=b.family.anchored(b.params, self.weights[span], broad)) for b, span in pairs]
-        return replace(self, blocks=tuple(blocks))
-
-    def _kernel(self, holes: bool) -> Kernel:
-        weights = [self.weights[span] for span in self.spans]
-        kernels = [views.kernel(block, w, holes) for block, w in zip(self.blocks, weights, strict=True)]
-        return kernels[0] if len(kernels) == 1 else MixedKernel(kernels, weights)
-
-    @functools.cached_property
-    def kernel(self) -> Kernel:
-        """Scores chunks of float64 rows, with no checks."""
-        return self._kernel(False)
-
-    @functools.cached_property
-    def _kernel_for_holes(self) -> Kernel:
-        return self._kernel(True)
+    def columns(self) -> Names:
+        """The columns' names, if they have any."""
+        return self.schema.names
 
     def logpdf(self, X: Any) -> Array:
         """The log-density of each row, (n,)."""
-        return self._answer("logpdf", (), float, X)
+        return self._answer("logpdf", X)
 
     def pdf(self, X: Any) -> Array:
         """The density of each row, (n,)."""
@@ -183,36 +107,18 @@ class Model:
 
     def responsibilities(self, X: Any) -> Array:
         """The probability that each component produced each row, (n, K)."""
-        return self._answer("responsibilities", (self.n_components,), float, X)
+        return self._answer("responsibilities", X)
 
     def predict(self, X: Any) -> Labels:
         """Each row's likeliest component, (n,)."""
-        return self._answer("labels", (), np.intp, X)
+        return self._answer("labels", X)
 
-    def mean_logpdf(self, rows: Rows) -> float:
-        """The mean log-density of weighted rows."""
-
-        def work(X: Array, w: Array | None) -> Array:
-            values = np.empty(len(X))
-            self.kernel.logpdf(X, values)
-            return np.array([values.sum() if w is None else w @ values])
-
-        return float(rows.sum(work, self.workload)[0]) / rows.total
-
-    def _answer(self, method: str, shape: tuple[int, ...], dtype: type, table: Any) -> NDArray[Any]:
+    def _answer(self, method: str, table: Any) -> NDArray[Any]:
         """What a method of the kernel writes for a user's table; lazily for a Dask one."""
         if is_remote(table):
-            return lazily(functools.partial(self._answer, method, shape, dtype), table)  # type: ignore[no-any-return]
+            return lazily(functools.partial(self._answer, method), table)  # type: ignore[no-any-return]
         (X, names), order = shaped(table, self.d, self.columns)
-        out: NDArray[Any] = np.empty((len(X), *shape), dtype)
-
-        def work(part: slice) -> None:
-            chunk = as_floats(X[part])
-            kernel = self._kernel_for_holes if check_cells(chunk, part.start, names) else self.kernel
-            getattr(kernel, method)(chunk if order is None else chunk[:, order], out[part])
-
-        parallel_map(work, chunks(len(X), self.workload, self.d))
-        return out
+        return self.evaluate(method, X, order, names)
 
     def p_values(self, X: Any) -> Array:
         """For each row, the chance that an ordinary one has as low a density, (n,).
@@ -240,36 +146,27 @@ class Model:
             raise ValueError(f"mass must be between 0 and 1; got {mass!r}.")
         return np.asarray(np.exp(np.quantile(self._own_scores, 1 - shares)))[()]
 
-    def support(self) -> Array:
-        """The lowest and highest corner of the box outside which there is no mass, (2, d)."""
-        corners = np.concatenate([views.support(block) for block in self.blocks])
-        return np.array([corners.min(axis=0), corners.max(axis=0)])
-
     def marginal(self, columns: Any) -> "Model":
         """The density of some columns, given by index or name, in that order."""
-        if not (indices := column_indices("columns", columns, self.d, self.columns)):
+        if not (indices := self.schema.places("columns", columns)):
             raise ValueError("columns must name at least one column.")
-        blocks = tuple(block.marginal(np.array(indices)) for block in self.blocks)
-        return Model(blocks, self.weights, self.names_of(indices))
-
-    def names_of(self, indices: Iterable[int]) -> Names:
-        """The names of some columns, if they have any."""
-        return self.columns and tuple(self.columns[j] for j in indices)
+        blocks = tuple(answers.marginal(block, np.array(indices)) for block in self.blocks)
+        return Model(blocks, self.weights, self.schema.take(indices))
 
     def condition(self, columns: Any, values: Any) -> Conditional:
         """The densities of the other columns, one for each row of `values`, (m, len(columns))."""
-        indices = column_indices("columns", columns, self.d, self.columns)
+        indices = self.schema.places("columns", columns)
         if not 0 < len(indices) < self.d:
             raise ValueError(f"columns must name some of the model's {self.d} columns, but not all; got {columns!r}.")
-        known = matched_cells(values, len(indices), self.names_of(indices), "values")
+        known = matched_cells(values, len(indices), self.schema.take(indices).names, "values")
         given = np.full((len(known), self.d), np.nan)
         given[:, indices] = known
-        return Conditional(self, given, np.setdiff1d(np.arange(self.d), indices))
+        return Conditional(self, self.schema, given, np.setdiff1d(np.arange(self.d), indices))
 
     def _single(self, method: str) -> Conditional:
         if self.d > 1:
             raise ValueError(f"{method} needs a model of one column, and this has {self.d}. Take a `marginal` first.")
-        return Conditional(self, np.full((1, 1), np.nan), np.zeros(1, np.intp))
+        return Conditional(self, self.schema, np.full((1, 1), np.nan), np.zeros(1, np.intp))
 
     def cdf(self, x: Any) -> Array:
         """The probability of a value up to each x, in its shape; flat for a table. For a model of one column."""
@@ -291,7 +188,7 @@ class Model:
         if is_remote(X):
             raise ValueError("impute takes a table that is in memory. Map it over a Dask table's partitions.")
         table = matched_cells(X, self.d, self.columns)
-        whole = cells.drawn(self, table, as_rng(rng)) if draw else cells.centred(self, table)
+        whole = cells.drawn(self, table, as_rng(rng)) if draw else cells.centred(self, self.schema, table)
         return filled_copy(X, whole, self.columns)
 
     def sample(self, n: int = 1, rng: Seed = None) -> Array:
@@ -300,7 +197,7 @@ class Model:
 
     def sample_labelled(self, n: int = 1, rng: Seed = None) -> tuple[Array, Labels]:
         """n independent draws, and the component that made each."""
-        return draws.sample(self, check_count("n", n, 0), as_rng(rng))
+        return self.draw(check_count("n", n, 0), as_rng(rng))
 
     def component_moments(self) -> tuple[Array, Array]:
         """Each component's mean (K, d) and covariance (K, d, d)."""
@@ -309,7 +206,7 @@ class Model:
 
     @functools.cached_property
     def _moments(self) -> list[tuple[Array, Array]]:
-        return [views.moments(block) for block in self.blocks]
+        return [answers.moments(block) for block in self.blocks]
 
     def mean(self) -> Array:
         """The mean, (d,); NaN if the tails are too heavy for one."""
@@ -323,31 +220,13 @@ class Model:
         return np.tensordot(weights, covariances, 1) + offsets.T * weights @ offsets
 
     def entropy(self, integrator: str | Integrator = "auto", rng: Seed = 0) -> float:
-        """The differential entropy in nats, by numerical integration; for warped or numerical marginals, on draws."""
-        if not all(block.is_plain for block in self.blocks):
+        """The entropy in nats, by numerical integration; for warped or numerical marginals, on draws."""
+        if not all(block.view.is_plain for block in self.blocks):
             return -float(self._own_scores.mean())
         effort = min(32, max(1, 256 / self.n_components))
         nodes = mixture_nodes(self, choose("integrator", integrator, self.d), as_rng(rng), effort)
         values = self.logpdf(nodes.points)
         return float(-np.exp(nodes.log_weights + values) @ values)
-
-    def flatten(self) -> Array:
-        """The free coordinates of the weights and of every block, as one vector."""
-        return np.concatenate([Simplex().free(self.weights), *(block.flatten() for block in self.blocks)])
-
-    def unflatten(self, free: Array) -> Self:
-        """The inverse of `flatten`."""
-        blocks = [block.unflatten(free[span]) for block, span in zip(self.blocks, self.free_spans, strict=True)]
-        return replace(
-            self, blocks=tuple(blocks), weights=self.shared_out(Simplex().constrain(free[: self.n_components]))
-        )
-
-    def shared_out(self, counts: Array) -> Array:
-        """Weights in proportion to the counts, but for those that are held."""
-        if self.held is None:
-            return np.asarray(counts / counts.sum())
-        rest = max(1 - self.weights[self.held].sum(), 0) / (counts[~self.held].sum() or 1)
-        return np.where(self.held, self.weights, counts * rest)
 
     def summary(self) -> str:
         """A table of the components' weights, means and standard deviations."""
@@ -357,13 +236,19 @@ class Model:
     def __repr__(self) -> str:
         counts = Counter[str]()
         for block in self.blocks:
-            counts["warped " * bool(block.warp) + block.family.label] += block.count
+            counts["warped " * bool(block.view.warp) + block.family.label] += block.count
         parts = " + ".join(f"{count} {label}" for label, count in counts.items())
         return f"<Model: {parts} over {summary.column_list(self.d, self.columns)}>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly this path, as a versioned .npz file. An older file survives a failure."""
-        archive.write(path, self)
+        archive.write(path, self, self.schema, self.calibration)
+
+
+def _matching_shapes(block: Block) -> int:
+    """How many parameters have the shape that the family declares for one component."""
+    shapes = [(block.params[name].shape, kind) for name, kind in block.kinds.items() if name in block.params]
+    return sum(shape[not kind.shared :] == kind.shape for shape, kind in shapes)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -1,28 +1,26 @@
 """Nodes for integrals over a whole mixture."""
 
 import itertools
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mixframe.contracts.integrator import Integrator, Nodes, Target
-from mixframe.data.types import Array, Rng
+from mixframe.integration.contract import Integrator, Nodes, Target
+from mixframe.integration.estimate import nodes_for
 from mixframe.model.block import Block
-
-if TYPE_CHECKING:
-    from mixframe.model.model import Model
+from mixframe.model.weighted import WeightedBlocks
+from mixframe.table.types import Array, Rng
 
 
 def _component_nodes(block: Block, standard: Nodes, integrator: Integrator, rng: Rng, effort: float) -> list[Nodes]:
-    if block.family.bounded or not block.family.normalised:
-        return [integrator.nodes(target, rng, effort) for target in block.targets]
-    centres, scales, _ = block.whereabouts
+    if block.family.bounded or not block.family.normalised or "real" not in block.family.types:
+        return [nodes_for(target, integrator, rng, effort) for target in block.integrals.targets]
+    centres, scales, _ = block.integrals.frame
     points = standard.points @ scales.mT + centres[:, None]
     log_weights = standard.log_weights + np.linalg.slogdet(scales)[1][:, None]
     return list(map(Nodes, points, log_weights))
 
 
-def mixture_nodes(model: "Model", integrator: Integrator, rng: Rng, effort: float = 1) -> Nodes:
+def mixture_nodes(model: WeightedBlocks, integrator: Integrator, rng: Rng, effort: float = 1) -> Nodes:
     """Each component's nodes, weighted by its responsibility there and scaled so that they give it its true weight.
 
     Nodes laid over a standard normal serve every unbounded component, so one seed gives all the same random numbers.
@@ -41,4 +39,4 @@ def mixture_nodes(model: "Model", integrator: Integrator, rng: Rng, effort: floa
     shares = np.exp(np.maximum(own + log_weights, -700)) * (own > -1e299)
     shares *= (model.weights / np.maximum(np.bincount(owners, shares), 1e-300))[owners]
     points, shares = points[shares > 1e-14], shares[shares > 1e-14]
-    return Nodes(points, np.log(shares) - model.logpdf(points))
+    return Nodes(points, np.log(shares) - model.evaluate("logpdf", points))

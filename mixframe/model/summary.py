@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mixframe.data.types import Array, Names
+from mixframe.table.types import Array, Names
 
 WIDTH = 120
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mixframe.data.types import Array, Labels
+from mixframe.table.types import Array, Labels
 
 LOG_ROOT_TAU = math.log(2 * math.pi) / 2
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mixframe.data.table import column_indices, matched_cells
-from mixframe.data.types import Array
 from mixframe.model.model import Model
 from mixframe.plots.geometry import MOST_CURVES, Scene, Window, bin_edges, grouped
+from mixframe.table.reading import column_indices, matched_cells
+from mixframe.table.types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

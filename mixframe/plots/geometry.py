@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.contracts.family import Family
-from mixframe.data.types import Array, Labels
 from mixframe.model.model import Model
+from mixframe.model.routes import has_exact_marginals
+from mixframe.table.types import Array, Labels
 
 Window = tuple[float, float]
 
@@ -33,10 +33,7 @@ class Scene:
 
     def is_exact(self, shown: int) -> bool:
         """Whether a marginal of so many columns is quick to score. If not, it is drawn from smoothed draws."""
-        return all(
-            (block.family.normalised and block.family.offers(Family.marginal)) or block.d <= max(shown, 2)
-            for block in self.model.blocks
-        )
+        return all(has_exact_marginals(block) or block.d <= max(shown, 2) for block in self.model.blocks)
 
     def window(self, j: int, values: Array, mass: float = 0.0) -> Window:
         """A range of column j that holds the draws and the values, but for long tails, and a contour of `mass`."""

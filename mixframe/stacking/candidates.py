@@ -9,23 +9,25 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mixframe._ext import kernels
-from mixframe.contracts.family import Family
-from mixframe.contracts.optimizer import Optimizer
-from mixframe.contracts.problem import Part, Problem
-from mixframe.contracts.registry import choose
-from mixframe.data.rows import Rows
-from mixframe.data.sampling import filled, thin
-from mixframe.data.types import Array, Labels, Rng
+from mixframe.family.contract import Family
 from mixframe.fitting.criterion import with_closed_forms
 from mixframe.fitting.loop import improve, objections, quick_fit
+from mixframe.fitting.optimizer import Optimizer
+from mixframe.fitting.problem import Part, Problem
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.start import cluster_count, model_from_shares, shares_of, successor
 from mixframe.fitting.tuning import tuned
 from mixframe.model.model import Model
 from mixframe.model.warp import Warp
+from mixframe.plugin.registry import choose
+from mixframe.table.rows import Rows
+from mixframe.table.sampling import filled, thin
+from mixframe.table.types import Array, Labels, Rng
 
 TOL = 5e-4  # averaging gains more than converging would
 STEPS, ROUNDS = 40, 2  # on a fold: the most steps of EM, and the rounds of a slow optimizer
+LOOKAHEAD = 4  # a series goes on if this many more sizes, each gaining as the last did, would bring it near the lead
+CLOSE_NATS = 10  # held-out totals this close may swap places by chance
 SLOW_ROWS = 4096  # the most rows of a fold that a slow optimizer trains on
 
 
@@ -43,9 +45,9 @@ class Space:
     def of(cls, spread: Rows, warp: Warp | None, fold: Labels) -> Self:
         X, w = spread.weighted()
         Z, log_slopes = warp.forward(X) if warp else (X, np.zeros(X.shape))
-        rows = Rows(Z, w, spread.names)
+        rows = Rows(Z, w, spread.schema)
         others = [(fold != i) | (len(fold) == 1) for i in range(fold.max() + 1)]
-        training = [Rows(Z[mask], w[mask], spread.names).described_as(rows) for mask in others]
+        training = [Rows(Z[mask], w[mask], spread.schema).described_as(rows) for mask in others]
         return cls(warp, rows.described_as(rows), training, fold, log_slopes.sum(axis=1))
 
     def partition(self, i: int, count: int, rng: Rng) -> tuple[Rows, Array]:
@@ -55,7 +57,7 @@ class Space:
         Z = columns.standardise(filled(X, w, columns))
         if i % 2:
             Z = Z @ np.linalg.inv(np.linalg.cholesky(Z.T @ Z / len(Z) + 0.01 * np.eye(Z.shape[1]))).T
-        return Rows(X, w, self.rows.names), shares_of(kernels.kmeans(Z, w, min(count, len(Z)), rng), count)
+        return Rows(X, w, self.rows.schema), shares_of(kernels.kmeans(Z, w, min(count, len(Z)), rng), count)
 
 
 class Fold(NamedTuple):
@@ -68,7 +70,7 @@ class Fold(NamedTuple):
 class Trial(NamedTuple):
     """A recipe at one size. `fits` has, for each fold, models and their shares; `scores` each row's held-out score."""
 
-    line: "Line"
+    series: "CandidateSeries"
     fits: list[list[tuple[Model, float]]]
     scores: Array
     total: float
@@ -80,8 +82,8 @@ class Trial(NamedTuple):
 
 
 @dataclass(eq=False)
-class Line:
-    """One recipe in one space, and its trials so far. `faults` says why it was refused, or why a fit broke down."""
+class CandidateSeries:
+    """One recipe in one space, and its trials at each size. `faults` says why it was refused, or a fit broke down."""
 
     recipe: Recipe
     space: Space
@@ -147,7 +149,7 @@ class Line:
         """On fold i, from a pilot or else from k-means; None if the fit breaks down."""
         rows = self.space.training[i]
         if not self.is_quick:
-            rows = Rows(*thin(*rows.weighted(), rows.columns, SLOW_ROWS, rng.random()), rows.names).described_as(rows)
+            rows = Rows(*thin(*rows.weighted(), rows.columns, SLOW_ROWS, rng.random()), rows.schema).described_as(rows)
         problem = self._sized(counts, rows)
         held = self.space.fold == i
         try:
@@ -181,14 +183,14 @@ class Line:
         except (ValueError, np.linalg.LinAlgError):
             return model
 
-    def goes_on(self, best: float) -> bool:
+    def may_improve(self, best: float) -> bool:
         """Whether more components may help: not after two sizes that did not, nor if it gains too slowly to lead."""
         totals = [trial.total for trial in self.trials]
         if len(totals) < 2:
             return len(self.tried) < 3
         if (gain := totals[-1] - max(totals[:-1])) > 0:
-            return best - totals[-1] < 4 * gain + 10
-        return len(totals) - int(np.argmax(totals)) <= 2 and best - totals[-1] < 30
+            return best - totals[-1] < LOOKAHEAD * gain + CLOSE_NATS
+        return len(totals) - int(np.argmax(totals)) <= 2 and best - totals[-1] < 3 * CLOSE_NATS
 
 
 def _describe(family: Family) -> str:

@@ -10,26 +10,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.data.logs import log_sum_exp
-from mixframe.data.rows import SAMPLE_SIZE, Rows, fold_labels, jitter
-from mixframe.data.sampling import differ
-from mixframe.data.types import Array, Rng
-from mixframe.data.workers import seeded_map
+from mixframe.family.contract import Family
 from mixframe.fitting.loop import Refusal
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.recipe import Recipe
+from mixframe.fitting.rounding import Rounding
 from mixframe.fitting.warping import choose_warp, warped_rows, with_warp
 from mixframe.model.anomaly import calibration, comparable_scores
 from mixframe.model.block import Block
 from mixframe.model.model import Model
-from mixframe.stacking.candidates import Fold, Line, Space, Trial
+from mixframe.stacking.candidates import CandidateSeries, Fold, Space, Trial
+from mixframe.table.logs import log_sum_exp
+from mixframe.table.rows import SAMPLE_SIZE, Rows, fold_labels
+from mixframe.table.sampling import differ
+from mixframe.table.types import Array, Rng
+from mixframe.table.workers import seeded_map
 
 LADDER = (1, 2, 3, 5, 8, 13, 20, 32, 50, 80, 128)
 FOLDS = 4
 MEMBERS = 8  # the most candidates in the result; half as many for a large table, on which each must be finished
 HINDSIGHT = 0.1  # 1 / (2 * FOLDS - 1) for a parametric model; less keeps false alarms down where rows are few
 HURRIED_ROWS = 1024  # with missing cells and time short, the rows that calibrate the p-values
+RUINED = 8  # nats below the broadest candidate's score, past which a row costs a candidate no more
+SEED_WEIGHT, WEIGHT_STEPS = 0.003, 60  # what even a poor trial starts with, and the EM steps in which it may grow
+LIGHT = 0.05  # a member with less than this share of the heaviest's weight is dropped
 TEMPERATURE = 3.0  # nats: how softly the better of several local optima is preferred
 
 
@@ -56,18 +61,18 @@ def stack(
     rows: Rows, recipes: Sequence[Recipe], box: Array | None, rng: Rng, deadline: float, progress: Progress
 ) -> Stack:
     """Half of the time until the `deadline`, on the monotonic clock, goes to trials, and the rest to finishing."""
-    stacker = _Stacker(rows, box, rng, deadline, progress)
-    lines = stacker.lines(recipes)
-    admitted = [line for line in lines if line.admitted()]
-    quick = [line for line in admitted if line.is_quick] or admitted
+    stacker = _Stacker(rows, [family for recipe in recipes for family in recipe.families], box, rng, deadline, progress)
+    pool = stacker.candidates(recipes)
+    admitted = [series for series in pool if series.admitted()]
+    quick = [series for series in admitted if series.is_quick] or admitted
     stacker.climb(quick)
-    for line in admitted:
-        if line not in quick and stacker.may_try():
-            stacker.follow(line)
+    for series in admitted:
+        if series not in quick and stacker.may_try():
+            stacker.follow(series)
     failures = [
-        f"The candidate {line.description} could not be fitted. {' '.join(sorted(set(line.faults))[:3])}"
-        for line in lines
-        if line.faults and not line.trials
+        f"The candidate {series.description} could not be fitted. {' '.join(sorted(set(series.faults))[:3])}"
+        for series in pool
+        if series.faults and not series.trials
     ]
     if not stacker.trials:
         raise Refusal(*failures)
@@ -78,8 +83,11 @@ def stack(
 class _Stacker:
     """Works on a sample of the rows. They are dequantised, so that ties cannot win a spike."""
 
-    def __init__(self, rows: Rows, box: Array | None, rng: Rng, deadline: float, progress: Progress) -> None:
+    def __init__(
+        self, rows: Rows, families: list[Family], box: Array | None, rng: Rng, deadline: float, progress: Progress
+    ) -> None:
         self.rows, self.box, self.rng, self.deadline, self.progress = rows, box, rng, deadline, progress
+        self.families, self.rounding = families, Rounding.of(rows, families, box)
         self.halfway = (time.monotonic() + deadline) / 2
         self.raw = rows.summary.unstacked()
         self.w = self.raw.weighted()[1]
@@ -87,39 +95,46 @@ class _Stacker:
         self.folds = range(min(FOLDS, self.raw.n))
         self.trials: list[Trial] = []
 
-    def lines(self, recipes: Sequence[Recipe]) -> list[Line]:
+    def candidates(self, recipes: Sequence[Recipe]) -> list[CandidateSeries]:
         """One for each recipe, less any whose warp bends nothing and that another therefore repeats."""
-        spread = self.raw.through(functools.partial(jitter, self.rows.columns.step, self.box), self.rng)
-        warps = {bend: choose_warp(self.rows, self.box, bend, self.rng) for bend in sorted({r.bend for r in recipes})}
+        spread = self.raw.through(self.rounding, self.rng)
+        warps = {
+            bend: choose_warp(self.rows, self.families, self.box, bend, self.rng)
+            for bend in sorted({r.bend for r in recipes})
+        }
         spaces = {bend: Space.of(spread, warp, self.fold) for bend, warp in warps.items()}
         bends = any(warp and warp.bends for warp in warps.values())
-        return [Line(r, spaces[r.bend]) for r in recipes if bends or not (r.bend and replace(r, bend=False) in recipes)]
+        return [
+            CandidateSeries(r, spaces[r.bend])
+            for r in recipes
+            if bends or not (r.bend and replace(r, bend=False) in recipes)
+        ]
 
     def may_try(self) -> bool:
         """Whether another trial may begin. However short the time, there must be one."""
         return not self.trials or time.monotonic() < self.halfway
 
-    def climb(self, lines: list[Line]) -> None:
-        """Try the lines at more and more components, for as long as that may help."""
+    def climb(self, pool: list[CandidateSeries]) -> None:
+        """Try each series at more and more components, for as long as that may help."""
         for rung in [rung for rung in LADDER if rung == 1 or 4 * rung <= self.raw.n]:
-            due = [line for line in lines if line.counts(rung) not in line.tried]
+            due = [series for series in pool if series.counts(rung) not in series.tried]
             # Together they keep more threads busy; one at a time they can stop sooner.
-            for batch in [due] if self.deadline == math.inf else [[line] for line in due]:
+            for batch in [due] if self.deadline == math.inf else [[series] for series in due]:
                 if not self.may_try():
                     return
-                fits = self._fit([(line, i, line.counts(rung), None) for line in batch for i in self.folds])
-                for line in batch:
-                    line.tried.add(line.counts(rung))
-                    self._record(line, fits)
-            best = max((t.total for t in self.trials if not t.line.optimizer.searches), default=-math.inf)
-            lines = [line for line in lines if line.goes_on(best)]
+                fits = self._fit([(series, i, series.counts(rung), None) for series in batch for i in self.folds])
+                for series in batch:
+                    series.tried.add(series.counts(rung))
+                    self._record(series, fits)
+            best = max((t.total for t in self.trials if not t.series.optimizer.searches), default=-math.inf)
+            pool = [series for series in pool if series.may_improve(best)]
 
-    def follow(self, line: Line) -> None:
-        """A slow line has one trial: on each fold, an average of fits that start from the best quick ones there."""
+    def follow(self, series: CandidateSeries) -> None:
+        """A slow series has one trial: on each fold, an average of fits that start from the best quick ones there."""
         peers = [
             t
             for t in self.trials
-            if t.line.space is line.space and len(t.line.problem.parts) == len(line.problem.parts)
+            if t.series.space is series.space and len(t.series.problem.parts) == len(series.problem.parts)
         ]
         jobs = []
         for i in self.folds:
@@ -127,36 +142,44 @@ class _Stacker:
             ranked = [t.fits[i][0][0] for t in sorted(peers, key=lambda t: -self.w[held] @ t.scores[held])]
             sizes = {tuple(block.count for block in pilot.blocks): pilot for pilot in reversed(ranked)}
             allowed = [
-                pilot for pilot in ranked if pilot in sizes.values() and pilot.n_components <= 32 and line.suits(pilot)
+                pilot
+                for pilot in ranked
+                if pilot in sizes.values() and pilot.n_components <= 32 and series.suits(pilot)
             ]
             jobs += [(i, pilot) for pilot in allowed[: max(1, min(4, 6000 // self.raw.n))]]
         if {i for i, _ in jobs} != set(self.folds):
-            return self.climb([line])
-        self._record(line, self._fit([(line, i, [block.count for block in pilot.blocks], pilot) for i, pilot in jobs]))
+            return self.climb([series])
+        self._record(
+            series, self._fit([(series, i, [block.count for block in pilot.blocks], pilot) for i, pilot in jobs])
+        )
 
-    def _fit(self, jobs: Sequence[tuple[Line, int, Sequence[int], Model | None]]) -> dict[tuple[Line, int], list[Fold]]:
-        """The fits that succeed, by line and fold."""
-        for line, *_ in jobs:
-            line.tune(self.rng)
-        fits = defaultdict[tuple[Line, int], list[Fold]](list)
-        for job, fit in zip(jobs, seeded_map(lambda job, rng: Line.fitted(*job, rng), jobs, self.rng), strict=True):
+    def _fit(
+        self, jobs: Sequence[tuple[CandidateSeries, int, Sequence[int], Model | None]]
+    ) -> dict[tuple[CandidateSeries, int], list[Fold]]:
+        """The fits that succeed, by series and fold."""
+        for series, *_ in jobs:
+            series.tune(self.rng)
+        fits = defaultdict[tuple[CandidateSeries, int], list[Fold]](list)
+        for job, fit in zip(
+            jobs, seeded_map(lambda job, rng: CandidateSeries.fitted(*job, rng), jobs, self.rng), strict=True
+        ):
             fits[job[:2]] += [fit] if fit else []
         return fits
 
-    def _record(self, line: Line, results: dict[tuple[Line, int], list[Fold]]) -> None:
+    def _record(self, series: CandidateSeries, results: dict[tuple[CandidateSeries, int], list[Fold]]) -> None:
         self.progress.advance(1)
         scores, fits = np.empty(self.raw.n), []
         for i in self.folds:
-            if not (folds := results[line, i]):
+            if not (folds := results[series, i]):
                 return
             table = np.array([fit.scores for fit in folds])
             shares = _soft_choice(table @ self.w[self.fold == i])
             scores[self.fold == i] = log_sum_exp(table + np.log(shares + 1e-300)[:, None], axis=0)
             fits.append([(fit.model, float(share)) for fit, share in zip(folds, shares, strict=True)])
         # An average can cover a few ruined rows with another member, so those must not sink a candidate.
-        floor = self.trials[0].scores - 8 if self.trials else scores
-        line.trials.append(Trial(line, fits, scores, float(self.w @ np.maximum(scores, floor))))
-        self.trials.append(line.trials[-1])
+        floor = self.trials[0].scores - RUINED if self.trials else scores
+        series.trials.append(Trial(series, fits, scores, float(self.w @ np.maximum(scores, floor))))
+        self.trials.append(series.trials[-1])
 
     def _weights(self, trials: Sequence[Trial]) -> tuple[Array, float]:
         """Shares, and the held-out score of that average.
@@ -166,9 +189,9 @@ class _Stacker:
         table, w = np.array([trial.scores for trial in trials]), self.w / self.w.sum()
         peak = table.max(axis=0)
         densities = np.exp(np.maximum(table - peak, -200))
-        doubt = 1 if self.rows.d == 1 else 4  # totals are noisier in several columns, and members differ more
-        weights = _soft_choice(np.array([trial.total for trial in trials]) / doubt) + 0.003 * doubt
-        for _ in range(60):
+        softness = 1 if self.rows.d == 1 else 4  # totals are noisier in several columns, and members differ more
+        weights = _soft_choice(np.array([trial.total for trial in trials]) / softness) + SEED_WEIGHT * softness
+        for _ in range(WEIGHT_STEPS):
             weights = weights * (densities @ (w / (weights @ densities)))
         return weights / weights.sum(), float(w @ (peak + np.log(weights @ densities)))
 
@@ -177,40 +200,43 @@ class _Stacker:
         large = self.rows.n > SAMPLE_SIZE
         weights, _ = self._weights(self.trials)
         order = np.argsort(-weights, kind="stable")[: MEMBERS // 2 if large else MEMBERS]
-        trials = [self.trials[i] for i in order if weights[i] > 0.05 * weights.max()]
+        trials = [self.trials[i] for i in order if weights[i] > LIGHT * weights.max()]
         weights, score = self._weights(trials)
         members = [
-            Member(t.line.description, t.n_components, float(share), float(np.average(t.scores, weights=self.w)))
+            Member(t.series.description, t.n_components, float(share), float(np.average(t.scores, weights=self.w)))
             for t, share in zip(trials, weights, strict=True)
         ]
         if not any(trial is self.trials[0] for trial in trials):  # the broadest one insures against unseen tails
-            trials, weights = [*trials, self.trials[0]], np.r_[weights, 0.5 / (self.w.sum() + 50)]
+            trials, weights = (
+                [*trials, self.trials[0]],
+                np.r_[weights, 0.5 / (self.w.sum() + 50)],
+            )  # half a row, at most 1%
             weights /= weights.sum()
-        spread = self.rows.dequantised(self.rng, self.box) if large and time.monotonic() < self.deadline else None
+        spread = self.rounding.spread(self.rows, self.rng) if large and time.monotonic() < self.deadline else None
         whole = {
-            s: warped_rows(spread, s.warp, self.rng) for s in dict.fromkeys(t.line.space for t in trials) if spread
+            s: warped_rows(spread, s.warp, self.rng) for s in dict.fromkeys(t.series.space for t in trials) if spread
         }
-        parts = [self._finished(trial, whole.get(trial.line.space)) for trial in trials]
+        parts = [self._finished(trial, whole.get(trial.series.space)) for trial in trials]
         model = _merged(Model.combine(parts, weights))
         model = replace(model, calibration=self._calibration(trials, weights, model))
         return model, sorted(members, key=lambda member: -member.weight), score
 
     def _finished(self, trial: Trial, whole: Rows | None) -> Model:
         """The average of a trial's models, once each has seen all the rows. On a `whole` large table, just one."""
-        line, rows = trial.line, trial.line.space.rows
+        series, rows = trial.series, trial.series.space.rows
         models = [model for fold in trial.fits[: 1 if whole else None] for model, _ in fold]
 
         def finish(model: Model, rng: Rng) -> Model:
             if time.monotonic() >= self.deadline:
                 return model
-            return line.finished(model, whole if whole and line.is_quick else rows, rng)
+            return series.finished(model, whole if whole and series.is_quick else rows, rng)
 
         models = seeded_map(finish, models, self.rng)
-        shares = _final_shares(models, rows, line.is_quick)
-        kept, done = np.flatnonzero(shares >= 0.05 * shares.max()), {}
+        shares = _final_shares(models, rows, series.is_quick)
+        kept, done = np.flatnonzero(shares >= LIGHT * shares.max()), {}
         for k in kept:
             try:
-                done[k] = with_warp(normalised(models[k], line.problem, self.rng), line.space.warp)
+                done[k] = with_warp(normalised(models[k], series.problem, self.rng), series.space.warp)
             except ValueError:  # its mass cannot be found, so the broadest candidate stands in
                 if trial is self.trials[0]:
                     raise
@@ -229,7 +255,7 @@ class _Stacker:
         scores = np.empty(len(X))
         for i in self.folds:
             fits = [
-                (with_warp(m, t.line.space.warp), w * s)
+                (with_warp(m, t.series.space.warp), w * s)
                 for t, w in zip(trials, weights, strict=True)
                 for m, s in t.fits[i]
             ]
@@ -267,7 +293,7 @@ def _merged(model: Model) -> Model:
     groups: dict[object, list[tuple[Block, Array]]] = {}
     for block, span in zip(model.blocks, model.spans, strict=True):
         alone = any(kind.shared for kind in block.kinds.values()) or not block.family.normalised
-        key = span.start if alone else (repr(block.family), id(block.warp))
+        key = span.start if alone else (repr(block.family), id(block.view.warp))
         groups.setdefault(key, []).append((block, model.weights[span]))
     blocks = [functools.reduce(Block.join, [block for block, _ in group]) for group in groups.values()]
     return replace(

@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.contracts.optimizer import Optimizer
-from mixframe.contracts.problem import Problem
-from mixframe.data.rows import Rows
-from mixframe.data.types import Array, Labels, Rng
+from mixframe.family.learning import MStep
 from mixframe.fitting.criterion import has_exact_steps
-from mixframe.fitting.em_step import Expectation, em_step, is_additive, rebased, responsibilities
-from mixframe.fitting.loop import improve, refamilied
+from mixframe.fitting.em_step import Expectation, Sums, em_step, rebased, responsibilities
+from mixframe.fitting.loop import improve, with_families
+from mixframe.fitting.optimizer import Optimizer
+from mixframe.fitting.problem import Problem
 from mixframe.fitting.start import block_from_shares
 from mixframe.model.block import Block
 from mixframe.model.model import Model
+from mixframe.table.rows import Rows
+from mixframe.table.types import Array, Labels, Rng
 
 ALIKE = 0.98  # the cosine between two components' shares of the rows, above which one inherits the other's statistics
 
@@ -25,7 +26,7 @@ ALIKE = 0.98  # the cosine between two components' shares of the rows, above whi
 def adds_up(problem: Problem, optimizer: Optimizer) -> bool:
     """Whether statistics can stand for rows."""
     exact = has_exact_steps(problem) and not problem.perturbations and optimizer.uses_m_step(problem)
-    return exact and all(is_additive(family) or family.is_fixed(problem.rows.d) for family in problem.families)
+    return exact and all(MStep(family).is_additive or family.is_fixed(problem.rows.d) for family in problem.families)
 
 
 class Learner(NamedTuple):
@@ -36,7 +37,7 @@ class Learner(NamedTuple):
 
     def learned(self, problem: Problem, local: Optimizer, scale: float, rng: Rng) -> "Learner":
         """After a few steps on the problem's rows. `scale` turns the weights of the past into theirs."""
-        model = _with_backgrounds(refamilied(self.model, problem), problem.rows, rng)
+        model = _with_backgrounds(with_families(self.model, problem), problem.rows, rng)
         if self.past is not None:
             try:
                 return Learner(model, self.past)._stepped(problem.rows, scale)
@@ -74,7 +75,7 @@ class Learner(NamedTuple):
             if block.held or model.held is not None:  # fixed components keep their places
                 new = old
             order = np.r_[new, np.setdiff1d(np.arange(block.count), new)]
-            blocks.append(replace(block.take(order), held=block.held))
+            blocks.append(block.take(order))
             weights.append(model.weights[span][order])
             if self.past is not None:
                 heirs = np.flatnonzero(own[old, new] > ALIKE)
@@ -102,9 +103,9 @@ def _likeness(first: Model, second: Model, rows: Rows) -> Array:
 
 def _inherited(sums: Array, old: Block, givers: Labels, new: Block, heirs: Labels) -> Array:
     """The new block's sums: those of the old one's `givers` for its `heirs`, and none for the others."""
-    counts, statistics = sums[1 : 1 + old.count], sums[1 + old.count :].reshape(old.count, -1)
+    _, counts, statistics = Sums.split(sums, old.count)
     new_counts, new_statistics = np.zeros(new.count), np.zeros((new.count, statistics.shape[1]))
     new_counts[heirs] = counts[givers]
     if len(heirs) and statistics.size:
-        new_statistics[heirs] = new.family.rebased(old.take(givers).params, new.take(heirs).params, statistics[givers])
-    return np.concatenate([[0], new_counts, new_statistics.ravel()])
+        new_statistics[heirs] = MStep(new.family).rebased(old.select(givers), new.select(heirs), statistics[givers])
+    return Sums(0, new_counts, new_statistics).joined()

@@ -6,10 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from mixframe.data.rows import Rows
-from mixframe.data.types import Array, Labels, Names, Rng
-from mixframe.data.weights import weight_scale
 from mixframe.model.model import Model
+from mixframe.table.rows import Rows
+from mixframe.table.schema import Schema
+from mixframe.table.types import Array, Labels, Rng
+from mixframe.table.weights import weight_scale
 
 SIZES = (1024, 4096)  # a memory is thinned, to a size between these, once it is twice as large
 
@@ -22,22 +23,22 @@ class Memory:
     """
 
     X: Array
-    names: Names
+    schema: Schema
     own: Array
     boost: Array
     norm: float = 0.0
     whole: bool = True
 
     @classmethod
-    def of(cls, X: Array, names: Names, w: Array) -> Self:
-        return cls(X[:0], names, np.empty(0), np.empty(0)).added(X, w)
+    def of(cls, X: Array, schema: Schema, w: Array) -> Self:
+        return cls(X[:0], schema, np.empty(0), np.empty(0)).added(X, w)
 
     @classmethod
-    def standing_for(cls, X: Array, names: Names, total: float, unit: float) -> Self:
+    def standing_for(cls, X: Array, schema: Schema, total: float, unit: float) -> Self:
         """Rows in place of `total` others, each of weight `unit`."""
         each = total / len(X)
         own, boost = np.full(len(X), unit * min(each, 1)), np.full(len(X), max(each, 1))
-        return cls(X, names, own, boost, unit * total**0.5, unit == 1)
+        return cls(X, schema, own, boost, unit * total**0.5, unit == 1)
 
     @property
     def weights(self) -> Array:
@@ -50,7 +51,7 @@ class Memory:
 
     @property
     def rows(self) -> Rows:
-        return Rows(self.X, self.weights * self.scale, self.names)
+        return Rows(self.X, self.weights * self.scale, self.schema)
 
     def faded(self, kept: float) -> Self:
         """With this share of every weight. Rows that no longer count for anything go."""

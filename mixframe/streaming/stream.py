@@ -6,25 +6,26 @@ from typing import Self
 
 import numpy as np
 
-from mixframe.contracts.family import Family
-from mixframe.contracts.optimizer import Optimizer
-from mixframe.contracts.problem import Problem
-from mixframe.contracts.registry import choose
-from mixframe.data.rows import SMALL, Rows, jitter
-from mixframe.data.sampling import thin
-from mixframe.data.types import Array, Rng
+from mixframe.family.learning import MStep
+from mixframe.family.queries import Queries
 from mixframe.fitting.criterion import with_closed_forms
-from mixframe.fitting.em_step import is_additive
 from mixframe.fitting.loop import Fit, Refusal, objections, with_search
 from mixframe.fitting.normalise import normalised
+from mixframe.fitting.optimizer import Optimizer
+from mixframe.fitting.problem import Problem
 from mixframe.fitting.recipe import Recipe
+from mixframe.fitting.rounding import Rounding
 from mixframe.fitting.warping import as_box, with_warp
 from mixframe.model.warp import Warp
+from mixframe.plugin.registry import choose
 from mixframe.streaming.contest import Contest
 from mixframe.streaming.learner import Learner, adds_up
 from mixframe.streaming.memory import SIZES, Memory
+from mixframe.table.rows import SMALL, Rows
+from mixframe.table.sampling import thin
+from mixframe.table.types import Array, Rng
 
-YOUNG = 1024  # until it has this many rows, a stream starts afresh whenever they have doubled
+WARM_UP = 1024  # until it has this many rows, a stream starts afresh whenever they have doubled
 FEW = 5  # rows for each component, below which a start is made on blurred copies of them
 PATIENCE = 8192  # the most rows that may wait for a column's first value
 
@@ -50,7 +51,13 @@ class Stream:
         fit = replace(fit, state=replace(fit.state, memory=None))  # which would hold on to the rows
         contest = Contest(Learner(with_warp(fit.model, None)))
         stream = cls(
-            recipe, memory, fit, fit.model.blocks[0].warp, contest, seen, 2 * seen if 2 * seen <= YOUNG else np.inf
+            recipe,
+            memory,
+            fit,
+            fit.model.blocks[0].view.warp,
+            contest,
+            seen,
+            2 * seen if 2 * seen <= WARM_UP else np.inf,
         )
         return stream._thinned(*stream._problem(rng), rng) if stream._is_full else stream
 
@@ -58,14 +65,14 @@ class Stream:
     def continuing(cls, recipe: Recipe, fit: Fit, total: float, unit: float, rng: Rng) -> Self:
         """From a fit of `total` rows that are gone, each of weight `unit`: its own draws stand in for them."""
         model, size = fit.model, 2 * SIZES[1]
-        if all(is_additive(block.family) for block in model.blocks):  # their statistics will outlast the draws
+        if all(MStep(block.family).is_additive for block in model.blocks):  # their statistics will outlast the draws
             size = max(size, min(200 * model.n_parameters, SMALL // 2 // model.d))
-        memory = Memory.standing_for(model.sample(size, rng), model.columns, total, unit)
+        memory = Memory.standing_for(model.draw(size, rng)[0], model.schema, total, unit)
         contest = Contest(Learner(with_warp(model, None)), wait=2 * SIZES[1])
-        return cls(recipe, memory, fit, model.blocks[0].warp, contest, YOUNG)
+        return cls(recipe, memory, fit, model.blocks[0].view.warp, contest, WARM_UP)
 
     @property
-    def is_young(self) -> bool:
+    def is_warming_up(self) -> bool:
         return self.restart < np.inf
 
     def after(self, X: Array, w: Array, kept: float, start: Start, rng: Rng) -> "Stream":
@@ -88,8 +95,9 @@ class Stream:
         """That of fitting the memory, row for row, in the families' coordinates."""
         rows = self.memory.rows
         if warp := self.warp:
-            X, w = jitter(4 * warp.inset, np.array([warp.low, warp.high]), rows.X, rows.weights, rng)
-            rows = Rows(warp.forward(X)[0], w, rows.names)
+            rounding = Rounding.of(rows, self.recipe.families, np.array([warp.low, warp.high]), 4 * warp.inset)
+            X, w = rounding(rows.X, rows.weights, rng)
+            rows = Rows(warp.forward(X)[0], w, rows.schema)
         problem = replace(self.recipe, regularizers=self.fit.regularizers).problem(rows)
         optimizer = with_search(problem, choose("optimizer", self.recipe.optimizer, problem))
         if rows.has_holes:  # the start may have had none, and nothing else that a plugin objects to can change
@@ -108,7 +116,7 @@ class Stream:
         """After one step of an optimizer whose state lives on."""
         rows = problem.rows
         some = thin(*self._evidence(rows).summary.weighted(), rows.columns, SIZES[0], rng.random())
-        problem = replace(problem, rows=Rows(*some, rows.names).described_as(rows))
+        problem = replace(problem, rows=Rows(*some, rows.schema).described_as(rows))
         state = optimizer.resume(problem, replace(self.fit.state, model=self.contest.champion.model), rng)
         state = optimizer.step(problem, state, rng, 1)
         return replace(self, fit=replace(self.fit, state=state), contest=Contest(Learner(state.model)))
@@ -157,10 +165,10 @@ def _padded(rows: Rows, recipe: Recipe, rng: Rng) -> Rows:
     X, w = rows.sample.weighted()
     copies = max(FEW, -(-FEW * wanted // len(X)))
     X, w = np.repeat(X, copies, axis=0), np.repeat(w / copies, copies)
-    return Rows(*jitter(rows.columns.step, as_box(recipe.bounds, rows), X, w, rng), rows.names)
+    return Rows(*Rounding(rows.columns.step * rows.schema.real, as_box(recipe.bounds, rows))(X, w, rng), rows.schema)
 
 
 def must_wait(recipe: Recipe, X: Array) -> bool:
     """Whether a stream's first rows have nothing in some column, and can be kept until others have."""
-    takes_holes = all(part.family.offers(Family.conditional) for part in recipe.parts)
+    takes_holes = all(Queries(family).takes_holes for family in recipe.families)
     return takes_holes and len(X) <= PATIENCE and bool(np.isnan(X).all(axis=0).any())

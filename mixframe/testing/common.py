@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixframe.contracts.plugin import Plugin
-from mixframe.contracts.registry import resolve
-from mixframe.data.types import Array, Rng
-from mixframe.model.block import frozen
+from mixframe.family.components import frozen
+from mixframe.family.contract import Family
+from mixframe.plugin.base import Plugin
+from mixframe.plugin.registry import resolve
+from mixframe.table.rows import Rows
+from mixframe.table.schema import Schema
+from mixframe.table.types import Array, Rng
 
 GROUPS = 3
 
@@ -81,6 +84,24 @@ def table(d: int, n: int = 300) -> Array:
     noise = seeded().standard_normal((n, d)) @ (np.eye(d) + 0.5 * np.eye(d, k=1))
     centres = 9 + 6 * ((labels[:, None] + np.arange(d)) % GROUPS)
     return frozen((centres + noise * (0.8 + 0.2 * labels[:, None])) * 0.6 / (1 + np.arange(d)))
+
+
+def rows_of(family: Family, X: Array, w: Array | None = None) -> Rows:
+    """Rows whose columns are of the family's type."""
+    return Rows(X, w, Schema.plain(X.shape[1], None, family.types[0]))
+
+
+def table_for(family: Family, d: int, n: int = 300) -> Array:
+    """The same, in whole numbers for a discrete family, and moved inside a support that does not follow the rows."""
+    X = table(d, n) if "real" in family.types else np.rint(4 * table(d, n))
+    if family.bounded:
+        prepared = family.prepare(rows_of(family, X).columns)
+        boxes = prepared.support(prepared.init(X, np.ones((n, 1)), seeded()))
+        if boxes is not None and boxes.shape == (1, 2, d) and ((boxes[0, 0] > X) | (boxes[0, 1] < X)).any():
+            span = np.minimum(np.ptp(boxes[0], axis=0), np.ptp(X, axis=0))
+            low = np.where(np.isfinite(boxes[0, 0]), boxes[0, 0], np.minimum(boxes[0, 1] - span, X.min(axis=0)))
+            X = low + span * (0.02 + 0.96 * (X - X.min(axis=0)) / np.ptp(X, axis=0))
+    return frozen(X if "real" in family.types else np.rint(X))
 
 
 def row_weights(n: int) -> Array:

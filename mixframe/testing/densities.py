@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from mixframe.contracts.family import Family
-from mixframe.data.types import Array
-from mixframe.model.block import Block, frozen
+from mixframe.family.components import frozen
+from mixframe.family.contract import Family
+from mixframe.model.block import Block
+from mixframe.table.types import Array
 from mixframe.testing.common import relative, require, require_close, seeded
 from mixframe.testing.specimen import Checks, Cloud, Specimen, quantiles
 
@@ -17,7 +18,9 @@ def check_log_density(s: Specimen) -> None:
     values = block.raw_log_density(X)
     block.raw_log_density(X[:0])
     with np.errstate(all="ignore"):
-        block.raw_log_density(frozen([X.mean(axis=0) + far * X.std(axis=0) for far in (-1e6, -1e3, 1e3, 1e6)]))
+        block.raw_log_density(
+            frozen([X[0] + far * (1 if s.is_discrete else X.std(axis=0)) for far in (-1e6, -1e3, 1e3, 1e6)])
+        )
     some = block.raw_log_density(np.asfortranarray(X[:7]))
     require_close("log_density of a few rows", some, "a call on all the rows", values[:7], relative(some))
     one = block.take([1]).raw_log_density(X)
@@ -32,7 +35,7 @@ def check_support(s: Specimen) -> None:
     require(boxes.shape == shape, f"support must have shape {shape}; got {boxes.shape}.")
     for k, side, j in np.argwhere(np.isfinite(boxes)):
         beyond = s.X[s.typical(k)]
-        beyond[:, j] = boxes[k, side, j] + (2 * side - 1) * 1e-3 * s.X[:, j].std()
+        beyond[:, j] = boxes[k, side, j] + (2 * side - 1) * (1 if s.is_discrete else 1e-3 * s.X[:, j].std())
         values = s.block.component(k)(beyond)
         require(values.max() == -np.inf, f"log_density must be -inf outside the support; got {values.max():.7g}.")
 
@@ -57,9 +60,11 @@ def check_sample(s: Specimen) -> None:
         whitener = np.linalg.inv(target.scale).T
         drawn, known = (_views(X, (X - target.centre) @ whitener) for X in (draws[labels == k], cloud.points))
         for name, values in drawn.items():
-            below = (values[:, None] <= quantiles(known[name], cloud.shares, LEVELS)).mean(axis=0)
+            marks = quantiles(known[name], cloud.shares, LEVELS)
+            marks += 1e-9 * (marks[-1] - marks[0])  # so that rounding does not part equal values
+            below, levels = (values[:, None] <= marks).mean(axis=0), cloud.shares @ (known[name][:, None] <= marks)
             what = f"the distribution function of component {k}'s draws, in {name},"
-            require_close(what, below, "log_density", LEVELS, cloud.error + 4 * np.sqrt(LEVELS * (1 - LEVELS) / DRAWS))
+            require_close(what, below, "log_density", levels, cloud.error + 4 * np.sqrt(LEVELS * (1 - LEVELS) / DRAWS))
 
 
 def _views(X: Array, Z: Array) -> dict[str, Array]:
@@ -101,7 +106,8 @@ def check_frame(s: Specimen) -> None:
 
 
 def _marginal(s: Specimen, columns: list[int]) -> Block:
-    return Block(*s.family.marginal(s.params, np.array(columns)), s.block.count, len(columns)).checked()
+    family, params = s.family.marginal(s.params, np.array(columns))
+    return Block(family, params, s.block.count, len(columns)).checked()
 
 
 def check_marginal(s: Specimen) -> None:
@@ -138,10 +144,13 @@ def check_conditional(s: Specimen) -> None:
     known = np.array([quantiles(cloud.points[:, j], cloud.shares, LEVELS) for cloud, j in cells]).T
     for level, x in zip(LEVELS, known, strict=True):
         each = np.full(len(cells), level)
-        require_close("a cell's cdf", laws.cdf(x), "integrating log_density", each, [cloud.error for cloud, _ in cells])
+        tie = 1 if s.is_discrete else 0.5  # a point that stands for an interval has half of it below
+        below = [c.shares @ np.heaviside(mark - c.points[:, j], tie) for (c, j), mark in zip(cells, x, strict=True)]
+        require_close("a cell's cdf", laws.cdf(x), "integrating log_density", below, [c.error for c, _ in cells])
         for q in (each, float(level)):
-            require_close("cdf(ppf(q))", laws.cdf(laws.ppf(q)), "q", each, 1e-5)
-    for mean, (cloud, j), spread in zip(laws.mean(), cells, known[-2] - known[1], strict=True):
+            nearest = np.clip(each, laws.cdf(laws.ppf(q) - s.is_discrete), laws.cdf(laws.ppf(q)))  # a step spans q
+            require_close("cdf(ppf(q))", nearest, "q", each, 1e-5)
+    for mean, (cloud, j), spread in zip(laws.mean(), cells, known[-2] - known[1] + s.is_discrete, strict=True):
         _require_mean("a cell's mean", mean, cloud.points[:, j], cloud.shares, spread)
 
 

@@ -6,25 +6,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixframe.contracts.family import Family
-from mixframe.contracts.problem import Part
-from mixframe.data.rows import Rows
-from mixframe.data.types import Array
+from mixframe.family.components import frozen
+from mixframe.family.contract import Family
+from mixframe.fitting.problem import Part
 from mixframe.fitting.recipe import Recipe
-from mixframe.model.block import frozen
+from mixframe.model.archive import shapes_follow_the_table
+from mixframe.plugin.base import Option
+from mixframe.table.types import Array
 from mixframe.testing import densities, learning, shortcuts
-from mixframe.testing.common import GROUPS, checking, declared, relative, require, require_close, seeded, table
+from mixframe.testing.common import (
+    GROUPS,
+    checking,
+    declared,
+    relative,
+    require,
+    require_close,
+    rows_of,
+    seeded,
+    table_for,
+)
 from mixframe.testing.specimen import Specimen
 
 
 def check_family(family: str | Family, X: ArrayLike | None = None) -> None:
     """Check a family's mass, and every optional method that it offers against its `log_density`.
 
-    The default tables have one and two columns of positive numbers. For a family that those do not suit, give X:
-    a few hundred unrounded rows, in up to about four columns.
+    The default tables have one and two columns that suit the family's type and support. If they do not suit
+    it otherwise, give X: a few hundred rows, unrounded if they are real, in up to about four columns.
     """
     plugin: Family = declared("family", family)
-    for rows in [table(1), table(2)] if X is None else [_own_table(X)]:
+    with checking(plugin, "init"):
+        tables = [table_for(plugin, d) for d in (1, 2)] if X is None else []
+    for rows in tables or [_own_table(X)]:
         where = f"(d={rows.shape[1]})"
         with checking(plugin, f"init {where}"):
             specimen = Specimen.started(plugin, rows)
@@ -45,8 +58,8 @@ def check_family(family: str | Family, X: ArrayLike | None = None) -> None:
             _check_fit(plugin, rows)
 
 
-def _own_table(X: ArrayLike) -> Array:
-    rows = frozen(X)
+def _own_table(X: ArrayLike | None) -> Array:
+    rows = frozen(np.asarray(X))
     rows = rows[:, None] if rows.ndim == 1 else rows
     if rows.ndim != 2 or len(rows) < 100 or not np.isfinite(rows).all():
         raise ValueError(f"X must be a table of at least 100 rows, with no missing cells; got shape {rows.shape}.")
@@ -55,7 +68,7 @@ def _own_table(X: ArrayLike) -> Array:
 
 def _as_loaded(option: Any) -> Any:
     """What a model file gives back for a family or one of its options."""
-    if isinstance(option, Family):
+    if isinstance(option, Family | Option):
         return type(option)(**{name: _as_loaded(value) for name, value in option.options().items()})
     if isinstance(option, np.ndarray | np.generic):
         return _as_loaded(option.tolist())
@@ -71,11 +84,13 @@ def _as_loaded(option: Any) -> Any:
 
 def _check_saving(s: Specimen) -> None:
     """A file keeps the options and the parameters, and nothing that `prepare` or `anchored` added."""
-    loaded, known = replace(s.block, family=_as_loaded(s.family)).checked(), s.block.raw_log_density(s.X)
+    family = _as_loaded(s.family)
+    loaded = s.block if shapes_follow_the_table(s.block) else replace(s.block, family=family).checked()
+    known = s.block.raw_log_density(s.X)
     what = "without what `prepare` added, which no file keeps, log_density"
     require_close(what, loaded.raw_log_density(s.X), "the prepared family", known, relative(known))
 
 
 def _check_fit(family: Family, X: Array) -> None:
-    model = Recipe((Part(family, GROUPS),), max_iter=1).fit(Rows(X), seeded(), show_progress=False).model
+    model = Recipe((Part(family, GROUPS),), max_iter=1).fit(rows_of(family, X), seeded(), show_progress=False).model
     require(np.isfinite(model.logpdf(X)).all(), "some of the rows that it was fitted to have no density.")

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.contracts.integrator import Integrator, Nodes, Target
-from mixframe.contracts.problem import Problem
-from mixframe.data.rows import Rows
-from mixframe.data.types import Array
+from mixframe.family.components import frozen
+from mixframe.fitting.problem import Problem
+from mixframe.integration.contract import Integrator, Nodes, Target
 from mixframe.integration.estimate import integrate, log_terms
-from mixframe.model.block import frozen
+from mixframe.table.rows import Rows
+from mixframe.table.types import Array
 from mixframe.testing.common import checking, declared, require, require_close, seeded, table
 
 REPEATS = 16

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixframe.contracts.family import Family
-from mixframe.data.types import Array, Params
-from mixframe.fitting.em_step import is_additive
-from mixframe.model.block import Block, frozen
+from mixframe.family.components import frozen
+from mixframe.family.contract import Family
+from mixframe.family.learning import MStep
+from mixframe.family.queries import Queries
+from mixframe.model.block import Block
 from mixframe.model.gradients import Gradients
+from mixframe.table.types import Array, Params
 from mixframe.testing.common import derivative, relative, require, require_close, seeded
 from mixframe.testing.specimen import Checks, Specimen
 
@@ -28,7 +30,7 @@ def require_gradient(s: Specimen, method: str, gradient: Params, function: Calla
     block, pulled = s.block, s.block.pull(gradient)
     noise = 1e-8 * abs(function(block)) + 1e-12
     for name, direction in s.directions():
-        known = derivative(lambda point: function(block.unflatten(point)), block.flatten(), direction)
+        known = derivative(lambda point: function(block.moved_to(point)), block.coordinates.point, direction)
         what, tolerance = f"{method}'s derivative along a step in {name}", 1e-4 * abs(pulled) @ abs(direction) + noise
         require_close(what, pulled @ direction, "a finite difference", known, tolerance)
 
@@ -47,7 +49,7 @@ def check_log_prior(s: Specimen) -> None:
 def check_curvature(s: Specimen) -> None:
     curvature = s.family.curvature(s.params, frozen(s.R.sum(axis=0)))
     require_shapes(s, "curvature", curvature)
-    flat = s.block.concatenate(curvature)
+    flat = s.block.coordinates.concatenate(curvature)
     require(((flat > 0) & (flat < np.inf)).all(), "curvature must be finite and above zero.")
 
 
@@ -61,10 +63,14 @@ def _summit(s: Specimen) -> Block:
     """Near the maximum, by L-BFGS. Any step from there that is not an M-step loses."""
     from scipy import optimize
 
-    gradients, point, best = Gradients(s.block, s.X, s.R), s.block.flatten(), [(_objective(s, s.block), s.block)]
+    gradients, point, best = (
+        Gradients(s.block, s.X, s.R),
+        s.block.coordinates.point,
+        [(_objective(s, s.block), s.block)],
+    )
 
     def loss(move: Array) -> tuple[float, Array]:
-        block = s.block.unflatten(point + s.scales * move)
+        block = s.block.moved_to(point + s.scales * move)
         try:
             value = _objective(s, block.checked())
         except ValueError:
@@ -96,7 +102,7 @@ def _require_m_step(s: Specimen, method: str, step: Callable[[Specimen], Params]
     room = _objective(s, summit) - _objective(s, s.block)
     require(gain > 0.05 * room - SLACK, f"{method} gains {gain:.3g} per row, where {room:.3g} is to be had.")
     _require_gain(s, method, summit, step(replace(s, block=summit)))
-    if s.family.offers(Family.conditional) and s.block.d > 1:
+    if Queries(s.family).takes_holes and s.block.d > 1:
         holed = replace(s, X=s.with_holes(), block=summit)
         _require_gain(holed, f"with missing cells, {method}", summit, step(holed))
 
@@ -114,7 +120,7 @@ def check_statistics(s: Specimen) -> None:
     require(whole.ndim == 2 and len(whole) == len(counts), f"there must be a row for each component: {whole.shape}.")
     parts = [family.statistics(s.params, s.X[part], s.R[part]) for part in (slice(0), slice(41), slice(41, None))]
     require_close("a statistic summed over chunks", np.sum(parts, axis=0), "one call", whole, relative(whole))
-    require(is_additive(family), "EM uses `statistics` only in a normalised family that has `update` too.")
+    require(MStep(family).is_additive, "EM uses `statistics` only in a normalised family that has `update` too.")
     _require_m_step(s, "update", lambda s: family.update(s.params, *_sums(s)))
     new = s.block.with_params(family.update(s.params, counts, whole))
     again = family.update(new.params, counts, family.rebased(s.params, new.params, whole))

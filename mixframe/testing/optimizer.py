@@ -6,20 +6,18 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
-from mixframe.contracts.family import Family
-from mixframe.contracts.optimizer import Optimizer, State
-from mixframe.contracts.problem import Part, Problem
-from mixframe.contracts.registry import choose, resolve
-from mixframe.contracts.regularizer import Regularizer, Situation, Slope
-from mixframe.data.rows import Rows
-from mixframe.data.types import Rng
+from mixframe.family.contract import Family
 from mixframe.fitting.criterion import penalty
 from mixframe.fitting.holding import with_holds
 from mixframe.fitting.loop import fit, objections
+from mixframe.fitting.optimizer import Optimizer, State
+from mixframe.fitting.problem import Part, Problem, Regularizer, Situation, Slope
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.start import model_from_shares
 from mixframe.model.model import Model
-from mixframe.testing.common import GROUPS, checking, declared, require, require_close, seeded, table
+from mixframe.plugin.registry import choose, resolve
+from mixframe.table.types import Rng
+from mixframe.testing.common import GROUPS, checking, declared, require, require_close, rows_of, seeded, table_for
 
 ITERATIONS = 200
 SLACK = 0.04  # nats per row
@@ -63,8 +61,8 @@ def check_optimizer(optimizer: str | Optimizer, family: str | Family = "gaussian
 
 
 def _problems(family: Family, searches: bool) -> dict[str, Problem]:
-    X = table(2, 600)
-    rows, parts = Rows(X, np.array([0.6, 0.8, 1.6])[np.arange(len(X)) % GROUPS]), (Part(family, GROUPS),)
+    X = table_for(family, 2, 600)
+    rows, parts = rows_of(family, X, np.array([0.6, 0.8, 1.6])[np.arange(len(X)) % GROUPS]), (Part(family, GROUPS),)
     recipes = {
         "on weighted rows": Recipe(parts),
         "with a penalty": Recipe(parts, regularizers=(_Evening(),)),
@@ -76,7 +74,9 @@ def _problems(family: Family, searches: bool) -> dict[str, Problem]:
 def _poor_start(problem: Problem, rng: Rng) -> Model:
     """Components that are too wide, off centre and of equal weight, but each on a group of its own."""
     count, X = problem.parts[0].count, problem.rows.X
-    blurred = Rows(X + X.std(axis=0) * rng.normal(0.05, 0.2, X.shape))
+    moved = X + X.std(axis=0) * rng.normal(0.05, 0.2, X.shape)
+    is_free = problem.rows.schema.real & (not problem.families[0].bounded)
+    blurred = replace(problem.rows, X=np.where(is_free, moved, X), weights=None)
     return model_from_shares(problem.parts, blurred, np.eye(count)[np.arange(len(X)) % count], rng)
 
 

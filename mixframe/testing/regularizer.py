@@ -5,18 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixframe.contracts.family import Family
-from mixframe.contracts.problem import Part, Problem
-from mixframe.contracts.registry import choose, resolve
-from mixframe.contracts.regularizer import Regularizer, Situation
-from mixframe.data.rows import Rows
-from mixframe.data.types import Array
+from mixframe.family.contract import Family
 from mixframe.fitting.loop import fit
 from mixframe.fitting.normalise import roughly_normalised
+from mixframe.fitting.problem import Part, Problem, Regularizer, Situation
 from mixframe.fitting.recipe import Recipe
 from mixframe.model.model import Model
 from mixframe.model.nodes import mixture_nodes
-from mixframe.testing.common import GROUPS, checking, declared, derivative, require, require_close, seeded, table
+from mixframe.plugin.registry import choose, resolve
+from mixframe.table.types import Array
+from mixframe.testing.common import (
+    GROUPS,
+    checking,
+    declared,
+    derivative,
+    require,
+    require_close,
+    rows_of,
+    seeded,
+    table_for,
+)
 from mixframe.testing.specimen import Specimen
 
 
@@ -52,9 +60,9 @@ def check_regularizer(regularizer: str | Regularizer, family: str | Family = "ga
 
 def _case(regularizer: Regularizer, family: Family, d: int, blocks: int) -> tuple[Problem, Model, Array]:
     """A problem, a model that is near its solution, and a natural step in each of the model's coordinates."""
-    specimen = Specimen.started(family, table(d)).nudged()
+    specimen = Specimen.started(family, table_for(family, d)).nudged()
     parts = (Part(family, GROUPS),) * blocks
-    problem = Recipe(parts, regularizers=(regularizer,)).problem(Rows(specimen.X, specimen.w))
+    problem = Recipe(parts, regularizers=(regularizer,)).problem(rows_of(family, specimen.X, specimen.w))
     pieces = [specimen, specimen.nudged()][:blocks]
     model = Model(tuple(piece.block for piece in pieces), np.tile(specimen.weights, blocks) / blocks)
     scales = np.concatenate([np.ones(model.n_components), *(piece.scales for piece in pieces)])

@@ -3,20 +3,20 @@
 import numpy as np
 
 from mixframe._ext import kernels
-from mixframe.contracts.family import Family
-from mixframe.contracts.parameters import Simplex
-from mixframe.contracts.problem import Part, Problem
-from mixframe.contracts.registry import choose
-from mixframe.data.logs import log_sum_exp
-from mixframe.data.rows import Rows
-from mixframe.data.types import Array
+from mixframe.family.components import frozen
+from mixframe.family.contract import Family
+from mixframe.family.parameters import Simplex
+from mixframe.family.queries import Queries
 from mixframe.fitting.em_step import em_step
 from mixframe.fitting.normalise import roughly_normalised
 from mixframe.fitting.objective import Objective, draw_nodes
-from mixframe.model.block import frozen
+from mixframe.fitting.problem import Part, Problem
 from mixframe.model.kernels import PlainKernel
 from mixframe.model.model import Model
-from mixframe.testing.common import derivative, relative, require_close, seeded
+from mixframe.plugin.registry import choose
+from mixframe.table.logs import log_sum_exp
+from mixframe.table.types import Array
+from mixframe.testing.common import derivative, relative, require_close, rows_of, seeded
 from mixframe.testing.learning import require_gradient
 from mixframe.testing.specimen import Checks, Specimen
 
@@ -24,7 +24,7 @@ ROUNDING = 2e-3  # a fused step may allow for the rounding of the rows, as log_d
 
 
 def _tables(s: Specimen) -> list[Array]:
-    return [s.X, s.with_holes()] if s.family.offers(Family.conditional) and s.block.d > 1 else [s.X]
+    return [s.X, s.with_holes()] if Queries(s.family).takes_holes and s.block.d > 1 else [s.X]
 
 
 def check_kernel(s: Specimen) -> None:
@@ -56,7 +56,7 @@ def check_sweep(s: Specimen) -> None:
 
 
 def check_compiled_em(s: Specimen) -> None:
-    rows = Rows(s.X, s.w)
+    rows = rows_of(s.family, s.X, s.w)
     iteration, point, unpack = s.family.compiled_em(s.params, s.weights, rows)
     point, _, _, scores, _ = kernels.iterate(iteration, point, point, 0, (), 1, 0.0, False)
     score, known = em_step(Model((s.block,), s.weights), rows)
@@ -76,7 +76,7 @@ def check_compiled_density(s: Specimen) -> None:
 
 
 def check_compiled_objective(s: Specimen) -> None:
-    rows = Rows(s.X, s.w)
+    rows = rows_of(s.family, s.X, s.w)
     problem = Problem(rows, (Part(s.family, s.block.count),), choose("integrator", "auto", rows.d))
     model = roughly_normalised(Model((s.block,), s.weights), problem)
     nodes = draw_nodes(model, problem, seeded(), 0.25)

@@ -7,17 +7,20 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from mixframe.contracts.family import Family
-from mixframe.contracts.integrator import Target
-from mixframe.data.logs import log_sum_exp
-from mixframe.data.rows import Rows
-from mixframe.data.types import Array, Labels, Params
+from mixframe.family.components import frozen
+from mixframe.family.contract import Family
+from mixframe.family.learning import Priors
 from mixframe.fitting.start import block_from_shares
 from mixframe.integration import estimate
-from mixframe.integration.proposal import proposal_nodes
-from mixframe.model.block import Block, frozen
+from mixframe.integration.contract import Target
+from mixframe.integration.lattice import lattice_nodes
+from mixframe.integration.modes import Modes
+from mixframe.model.block import Block
 from mixframe.model.gradients import Differences
-from mixframe.testing.common import GROUPS, require, require_close, row_weights, seeded
+from mixframe.model.integrals import Frame, Integrals
+from mixframe.table.logs import log_sum_exp
+from mixframe.table.types import Array, Labels, Params
+from mixframe.testing.common import GROUPS, require, require_close, row_weights, rows_of, seeded
 
 
 class Cloud(NamedTuple):
@@ -45,30 +48,40 @@ class Specimen:
         count = GROUPS + (d == GROUPS)  # so that no shape can pass for another
         w, labels = row_weights(n), X[:, 0].argsort().argsort() * count // n
         R = frozen(w[:, None] * (np.eye(count)[labels] + 1e-3) / (1 + count * 1e-3))
-        family = family.prepare(Rows(X, w).columns)
+        family = family.prepare(rows_of(family, X, w).columns)
         block = block_from_shares(family, X, R, seeded()).checked()
         for name, again in family.init(X, R, seeded()).items():
             require_close(f"init's {name}", block.params[name], "a second call with an equal rng", again, 0)
-        return cls(replace(block, family=family.anchored(block.params, R.sum(axis=0) / R.sum())), X, w, R)
+        return cls(replace(block, family=Priors(family).anchored(block.params, R.sum(axis=0) / R.sum())), X, w, R)
 
     def nudged(self) -> Self:
         """Away from the start, where gradients may vanish and an M-step has nothing to do."""
         block = self.block
-        move = self.scales * seeded().standard_normal(block.n_free) * np.sqrt(0.25 * block.count / (block.n_free + 1))
+        move = (
+            self.scales
+            * seeded().standard_normal(block.coordinates.size)
+            * np.sqrt(0.25 * block.count / (block.coordinates.size + 1))
+        )
         for share in (1, 0.1, 0):
-            moved = block.unflatten(block.flatten() + share * move)
+            moved = block.moved_to(block.coordinates.point + share * move)
             try:
                 if (self.R[moved.checked().raw_log_density(self.X) == -np.inf] < 0.1).all():
                     break
             except ValueError:  # the family's own `check` rules the move out
                 continue
         values = moved.raw_log_density(self.X)
+        require((values > -np.inf).any(axis=0).all(), "a component has no density at any row. Give X that suits it.")
         near = values > values.max(axis=0) - 30 - 2 * block.d  # a row deep in a thin tail would outweigh all others
         return replace(self, block=moved, R=frozen(self.R * near))
 
     @property
-    def family(self) -> Family:
+    def family(self) -> Any:
+        """Untyped, since the checks call the methods that it offers."""
         return self.block.family
+
+    @property
+    def is_discrete(self) -> bool:
+        return "real" not in self.family.types
 
     @property
     def params(self) -> Params:
@@ -84,13 +97,15 @@ class Specimen:
     def scales(self) -> Array:
         """For each free coordinate, a step that changes the log-density by about one or less."""
         curvature = Differences(self.block, self.X, self.R).curvature(np.ones(self.block.count))
-        return np.asarray(np.minimum(curvature**-0.5, 1 + abs(self.block.flatten())))
+        return np.asarray(np.minimum(curvature**-0.5, 1 + abs(self.block.coordinates.point)))
 
     def directions(self) -> Iterator[tuple[str, Array]]:
         """Two random steps in the free coordinates of each parameter that can be learned."""
         rng = seeded()
         for name in [name for name, kind in self.block.kinds.items() if kind.size] * 2:
-            own = self.block.concatenate({key: np.full(v.shape, key == name) for key, v in self.params.items()})
+            own = self.block.coordinates.concatenate(
+                {key: np.full(v.shape, key == name) for key, v in self.params.items()}
+            )
             yield name, own * self.scales * rng.standard_normal(len(own))
 
     def owned(self, block: Block, R: Array | None = None) -> float:
@@ -105,29 +120,31 @@ class Specimen:
         return frozen(X)
 
     @functools.cached_property
-    def targets(self) -> list[Target]:
+    def modes(self) -> list[Modes]:
         """Found from the rows, since the family's own frame and moments are under test."""
-        boxes, found = self.family.support(self.params), []
-        for k, r in enumerate(self.R.T):
-            centre, covariance = estimate.moments(self.X, r / r.sum())
-            box = None if boxes is None else boxes[k]
-            rough = Target(self.block.component(k), centre, np.linalg.cholesky(covariance), box)
-            found.append(estimate.focus(rough, seeded()))
-        return found
+        centres, covariances = map(
+            np.array, zip(*(estimate.moments(self.X, r / r.sum()) for r in self.R.T), strict=True)
+        )
+        rough = Integrals(self.block, None, Frame(centres, np.linalg.cholesky(covariances), 0 * centres)).targets
+        return [Modes((estimate.focus(target, seeded()),)).completed(None) for target in rough]
+
+    @property
+    def targets(self) -> list[Target]:
+        return [modes.whole for modes in self.modes]
 
     @functools.cached_property
     def clouds(self) -> list[Cloud]:
         clouds = []
-        for k, target in enumerate(self.targets):
-            nodes = proposal_nodes(target, 2**15, seeded())
-            terms = estimate.log_terms(target, nodes)
+        for k, modes in enumerate(self.modes):
+            points, terms = modes.weighed(2**15, seeded())
+            summed = self.is_discrete and lattice_nodes(modes.window) is not None
             require(
-                terms.max() > -np.inf and estimate.effective_size(estimate.shares(terms)) > 300,
+                terms.max() > -np.inf and (summed or estimate.effective_size(estimate.shares(terms)) > 300),
                 f"the mass of component {k} cannot be found near the rows that it owns. Is it finite?",
             )
             shares = estimate.shares(terms)
-            error = 0.003 + float(np.linalg.norm(shares))
-            clouds.append(Cloud(float(np.exp(log_sum_exp(terms))), nodes.points, shares, error))
+            error = 0.003 + (0 if summed else float(np.linalg.norm(shares)))
+            clouds.append(Cloud(float(np.exp(log_sum_exp(terms))), points, shares, error))
         return clouds
 
     def typical(self, k: int) -> Labels:
@@ -142,6 +159,8 @@ class Specimen:
         if target.box is not None:
             ends = np.clip(np.arcsinh((target.box[:, j] - centre) / spread), *ends)
         edges = centre + spread * np.sinh(np.linspace(ends[0], ends[1], 8001))
+        if self.is_discrete and target.box is not None:
+            edges = np.arange(target.box[0, j] - 0.5, target.box[1, j] + 1)
         points = np.tile(row, (len(edges) - 1, 1))
         points[:, j] = (edges[1:] + edges[:-1]) / 2
         terms = target.log_density(points) + np.log(np.diff(edges))
@@ -153,4 +172,4 @@ Checks: TypeAlias = list[tuple[Callable[..., Any], Callable[[Specimen], None]]] 
 
 def quantiles(values: Array, shares: Array, levels: Array) -> Array:
     order = np.argsort(values)
-    return np.asarray(np.interp(levels, np.cumsum(shares[order]) - shares[order] / 2, values[order]))
+    return values[order][np.searchsorted(np.cumsum(shares[order]), levels)]

@@ -1,6 +1,8 @@
 """The built-in plugins. They register through the same hooks as any others."""
 
 from mixframe.api import Family, Integrator, Optimizer, Regularizer, hookimpl
+from mixframe.api.toolkit import Option
+from mixframe_plugins.families.covariance import FORMS, CovarianceForm, LowRank
 from mixframe_plugins.families.gaussian import Gaussian
 from mixframe_plugins.families.neural import Neural
 from mixframe_plugins.families.student import StudentT
@@ -18,22 +20,9 @@ from mixframe_plugins.regularizers.noise import Noise
 from mixframe_plugins.regularizers.roughness import Roughness
 
 __all__ = [
-    "EM",
-    "Entropy",
-    "Evolution",
-    "Gaussian",
-    "Gradient",
-    "Likelihood",
-    "Metropolis",
-    "Neural",
-    "Noise",
-    "Quadrature",
-    "Roughness",
-    "Sobol",
-    "SplitMerge",
-    "StudentT",
-    "Uniform",
-]
+    "EM", "CovarianceForm", "Entropy", "Evolution", "Gaussian", "Gradient", "Likelihood", "LowRank", "Metropolis",
+    "Neural", "Noise", "Quadrature", "Roughness", "Sobol", "SplitMerge", "StudentT", "Uniform",
+]  # fmt: skip
 
 
 @hookimpl
@@ -54,3 +43,8 @@ def mixframe_regularizers() -> list[type[Regularizer]]:
 @hookimpl
 def mixframe_optimizers() -> list[type[Optimizer]]:
     return [EM, Evolution, Gradient, SplitMerge]
+
+
+@hookimpl
+def mixframe_options() -> list[type[Option]]:
+    return [type(form) for form in FORMS.values()]

@@ -85,7 +85,7 @@ def test_columns_can_be_matched_by_order(printed, refusal, model):
     assert_allclose(
         frame(printed("score", "model.npz", "u.csv", "--columns", "a", "b")).log_density, model.logpdf([1, 2])
     )
-    replace(model, columns=None).save("bare.npz")
+    replace(model, schema=None).save("bare.npz")
     assert_allclose(frame(printed("score", "bare.npz", "u.csv")).log_density, model.logpdf([2, 1]))
 
 
@@ -150,7 +150,7 @@ def test_text_does_not_become_a_formula_unless_asked(printed):
 
 
 def test_a_sample_with_a_guarded_name_can_be_scored(printed, model):
-    replace(model, columns=("+5V", 'a"b')).save("odd.npz")
+    replace(model, schema=("+5V", 'a"b')).save("odd.npz")
     printed("sample", "odd.npz", "-o", "s.csv")
     assert len(json.loads(printed("score", "odd.npz", "s.csv", "--json"))[0].keys() & {"+5V", 'a"b'}) == 2
 

@@ -181,7 +181,7 @@ def test_wrong_shapes_are_refused(kernels, misuse):
 
 @pytest.mark.parametrize(("setting", "chosen"), [("", variants()[-1]), ("baseline", "baseline")])
 def test_the_environment_chooses_the_variant(setting, chosen):
-    result = python("from mixframe.api import *; print(info()['cpu'], kernels.__name__)", MIXFRAME_CPU=setting)
+    result = python("from mixframe.api.fast import *; print(info()['cpu'], kernels.__name__)", MIXFRAME_CPU=setting)
     assert result.stdout.split() == [chosen, f"mixframe._ext.{chosen}"]
 
 

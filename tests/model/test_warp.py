@@ -114,7 +114,8 @@ def test_a_column_of_one_value_is_not_bent(box, X):
 
 def test_a_few_rows_are_not_bent():
     assert (
-        mf.Mixture(mf.Warped(), 1, random_state=0).fit([[1.0], [1.1], [1.3], [3], [90]]).model_.blocks[0].warp is None
+        mf.Mixture(mf.Warped(), 1, random_state=0).fit([[1.0], [1.1], [1.3], [3], [90]]).model_.blocks[0].view.warp
+        is None
     )
 
 

@@ -7,6 +7,8 @@ from scipy import stats
 from sklearn.decomposition import FactorAnalysis
 
 import mixframe as mf
+from mixframe.api import Positive
+from mixframe.testing import check_family
 from support import blobs, logpdf
 
 FORMS = ["full", "tied", "diag", "spherical", "proportional", "lowrank"]
@@ -23,12 +25,12 @@ def fitted(family, X=X, **settings):
 def shaken(family, d=4):
     """A block with a prior, away from any optimum."""
     block = fitted(family, X[:, :d]).model_.blocks[0]
-    return block.unflatten(block.flatten() + 0.1 * np.random.default_rng(0).normal(size=block.n_free))
+    return block.moved_to(block.coordinates.point + 0.1 * np.random.default_rng(0).normal(size=block.coordinates.size))
 
 
 def differences(function, block):
-    point, steps = block.flatten(), 1e-5 * np.eye(block.n_free)
-    return np.array([function(block.unflatten(point + h)) - function(block.unflatten(point - h)) for h in steps]) / 2e-5
+    point, steps = block.coordinates.point, 1e-5 * np.eye(block.coordinates.size)
+    return np.array([function(block.moved_to(point + h)) - function(block.moved_to(point - h)) for h in steps]) / 2e-5
 
 
 @each_family
@@ -37,7 +39,7 @@ def differences(function, block):
 def test_gradients_of_the_likelihood_and_the_prior_match_differences(family, form, d):
     block, rows = shaken(FAMILIES[family](form), d), X[:40, :d]
     R = np.random.default_rng(1).normal(size=(40, 3))
-    expected = differences(lambda moved: (R * moved.log_density(rows)).sum(), block)
+    expected = differences(lambda moved: (R * moved.raw_log_density(rows)).sum(), block)
     assert_allclose(block.pull(block.family.pullback(block.params, rows, R)), expected, rtol=1e-5, atol=1e-5)
     expected = differences(lambda moved: moved.family.log_prior(moved.params)[0], block)
     assert abs(expected).max() > 0.01
@@ -142,3 +144,31 @@ def test_degenerate_tables_fit(form, rows):
 def test_a_misplaced_or_bad_rank_is_refused(options):
     with pytest.raises(ValueError, match="rank"):
         mf.Gaussian(**options)
+
+
+@pytest.mark.usefixtures("scratch_registry")
+def test_a_form_may_be_an_object_of_the_users_own(tmp_path):
+    @mf.register
+    class CommonVariances(mf.CovarianceForm):
+        name = "common_variances"
+        dense = False
+
+        def kinds(self, d):
+            return {"deviations": Positive((d,), shared=True)}
+
+        def expand(self, params):
+            return np.broadcast_to(params["deviations"], params["means"].shape)
+
+        def contract(self, factors, counts, old):
+            return {"deviations": np.sqrt(counts @ factors**2 / counts.sum())}
+
+        def pull(self, params, by_covariances):
+            return {"deviations": 2 * by_covariances.sum(axis=0) * params["deviations"]}
+
+    check_family(mf.Gaussian(CommonVariances()))
+    X = blobs(gap=30)
+    model = mf.Mixture(mf.Gaussian(CommonVariances(), prior=0), 3, random_state=0).fit(X).model_
+    assert_allclose(model.blocks[0].params["deviations"] ** 2, X.reshape(-1, 3, 2).var(axis=0).mean(axis=0), rtol=1e-3)
+    for each in (model, mf.Mixture(mf.StudentT(mf.LowRank(1)), 2).fit(X).model_):
+        each.save(tmp_path / "m.npz")
+        assert_allclose(mf.load(tmp_path / "m.npz").logpdf(X), each.logpdf(X), rtol=0)

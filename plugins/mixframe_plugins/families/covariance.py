@@ -3,41 +3,72 @@
 Kernels take one factor for each component: a lower Cholesky factor, (K, d, d), or standard deviations, (K, d).
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.api import Array, Cholesky, Params, Positive, Real
+from mixframe.api import Array, Cholesky, Params, Positive, Real, check_count
+from mixframe.api.toolkit import Option
 
 
 @dataclass(frozen=True)
-class Full:
-    """Any covariance for each component."""
+class CovarianceForm(Option, ABC):
+    """Pass one to `Gaussian` or `StudentT` as `covariance`. With `dense`, the factors are matrices."""
 
     dense = True
     tied = False
     spherical = False
-    native = True  # the kernels' M-step already has this form
+
+    @abstractmethod
+    def kinds(self, d: int) -> dict[str, Real]:
+        """The parameters that it stores."""
+
+    @abstractmethod
+    def expand(self, params: Params) -> Array:
+        """The kernels' factors."""
+
+    @abstractmethod
+    def contract(self, factors: Array, counts: Array, old: Params | None) -> Params:
+        """The likeliest parameters, or a step from `old` towards them, for rows with these counts and factors."""
+
+    @abstractmethod
+    def pull(self, params: Params, by_covariances: Array) -> Params:
+        """The gradient in the parameters, from that in the covariances, which has the shape of the factors."""
+
+    def curvature(self, params: Params, counts: Array, information: Array) -> Params:
+        """That in the free coordinates, from the information about the means, (K, d). By default, a row gives one."""
+        return {name: np.full(params[name].shape, counts.mean()) for name in self.kinds(information.shape[1])}
+
+
+class Full(CovarianceForm):
+    """Any covariance for each component."""
+
+    name = "full"
 
     def kinds(self, d: int) -> dict[str, Real]:
         return {"factors": Cholesky((d, d), shared=self.tied)}
 
     def expand(self, params: Params) -> Array:
-        """The kernels' factors."""
         return params["factors"]
 
     def contract(self, factors: Array, counts: Array, old: Params | None) -> Params:
-        """The likeliest parameters, or a step from `old` towards them, for rows with these counts and factors."""
         return {"factors": factors}
 
     def pull(self, params: Params, by_covariances: Array) -> Params:
-        """The gradient in the parameters, from that in the covariances, which has the shape of the factors."""
         return {"factors": np.tril(2 * by_covariances @ params["factors"])}
 
     def curvature(self, params: Params, counts: Array, information: Array) -> Params:
-        """That in the free coordinates, from the information about the means, (K, d)."""
         diagonal = np.eye(information.shape[1], dtype=bool)
         return {"factors": np.where(diagonal, 2 * counts[:, None, None], information[:, :, None])}
+
+    def covariances(self, params: Params) -> Array:
+        """The inverse of `factorise`."""
+        return params["factors"] @ params["factors"].mT if self.dense else params["factors"] ** 2
+
+    def precision_roots(self, params: Params) -> Array:
+        """Upper triangular roots of the inverse covariances, in the same shape."""
+        return np.triu(np.linalg.inv(params["factors"]).mT) if self.dense else 1 / params["factors"]
 
     def factorise(self, covariances: Array) -> Array:
         """The `factors` parameter, from covariances in scikit-learn's shape."""
@@ -54,6 +85,7 @@ class Full:
 class Tied(Full):
     """One covariance for all."""
 
+    name = "tied"
     tied = True
 
     def expand(self, params: Params) -> Array:
@@ -72,6 +104,7 @@ class Tied(Full):
 class Diagonal(Full):
     """Uncorrelated columns."""
 
+    name = "diag"
     dense = False
 
     def kinds(self, d: int) -> dict[str, Real]:
@@ -92,6 +125,7 @@ class Diagonal(Full):
 class Spherical(Diagonal):
     """One variance for all the columns."""
 
+    name = "spherical"
     spherical = True
 
     def expand(self, params: Params) -> Array:
@@ -115,10 +149,10 @@ class _Shape(Cholesky):
         return super().size - 1
 
 
-class Proportional(Full):
+class Proportional(CovarianceForm):
     """One shape for all, and a size for each: component k's factor is sizes[k] * shape."""
 
-    native = False
+    name = "proportional"
 
     def kinds(self, d: int) -> dict[str, Real]:
         return {"shape": _Shape((d, d), shared=True), "sizes": Positive()}
@@ -141,7 +175,7 @@ class Proportional(Full):
         return {"shape": np.tensordot(params["sizes"], by_factors, 1), "sizes": by_sizes}
 
     def curvature(self, params: Params, counts: Array, information: Array) -> Params:
-        each = super().curvature(params, counts, information * params["sizes"][:, None] ** 2)["factors"]
+        each = Full().curvature(params, counts, information * params["sizes"][:, None] ** 2)["factors"]
         return {"shape": each.sum(axis=0), "sizes": 2 * counts * information.shape[1]}
 
 
@@ -159,11 +193,15 @@ class _Loadings(Real):
 
 
 @dataclass(frozen=True)
-class LowRank(Full):
+class LowRank(CovarianceForm):
     """Factor analysis in each component: the covariance is loadings @ loadings.T + diag(deviations ** 2)."""
 
-    native = False
+    name = "lowrank"
     rank: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.rank is not None:
+            check_count("rank", self.rank)
 
     def _rank(self, d: int) -> int:
         return min(self.rank or max(1, d // 4), d)
@@ -186,10 +224,10 @@ class LowRank(Full):
         loadings = loadings * (variances.shape[1] > 1)
         for _ in range(3):  # Rubin and Thayer's EM
             weighted = loadings.mT / unique[:, None]
-            doubt = np.linalg.inv(np.eye(rank) + weighted @ loadings)
-            reader = doubt @ weighted
+            posterior = np.linalg.inv(np.eye(rank) + weighted @ loadings)
+            reader = posterior @ weighted
             cross = reader @ S
-            loadings = np.linalg.solve(doubt + cross @ reader.mT, cross).mT
+            loadings = np.linalg.solve(posterior + cross @ reader.mT, cross).mT
             unique = np.maximum(variances - (loadings * cross.mT).sum(axis=2), 1e-9 * variances)
         return {"loadings": loadings, "deviations": np.sqrt(unique)}
 
@@ -209,11 +247,5 @@ def as_matrices(factors: Array) -> Array:
     return factors if factors.ndim == 3 else factors[:, None] * np.eye(factors.shape[1])
 
 
-FORMS = {
-    "full": Full(),
-    "tied": Tied(),
-    "diag": Diagonal(),
-    "spherical": Spherical(),
-    "proportional": Proportional(),
-    "lowrank": LowRank(),
-}
+NATIVE = (Full, Tied, Diagonal, Spherical)  # the forms that the kernels' own M-step gives
+FORMS: dict[str, CovarianceForm] = {form.name: form for form in (*(cls() for cls in NATIVE), Proportional(), LowRank())}

@@ -1,7 +1,7 @@
 """What Gaussian and Student-t components share: a centre, a scale matrix and the compiled kernels."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,9 +10,7 @@ import numpy as np
 from mixframe.api import (
     Array,
     Columns,
-    CompiledEM,
     Family,
-    Kernel,
     Labels,
     Laws,
     Mask,
@@ -22,14 +20,13 @@ from mixframe.api import (
     Real,
     Rng,
     Rows,
-    Sweep,
     check_choice,
     check_count,
     check_number,
-    kernels,
 )
+from mixframe.api.fast import CompiledEM, FastPaths, Kernel, Sweep, kernels
 from mixframe_plugins.families import elliptical_math as formulas
-from mixframe_plugins.families.covariance import FORMS, Full, LowRank, as_matrices
+from mixframe_plugins.families.covariance import FORMS, NATIVE, CovarianceForm, Full, LowRank, as_matrices
 
 MAX_ENTRIES = 2**27
 RIDGE = 1e-9  # of a component's own variances: keeps dependent columns from making it singular
@@ -41,7 +38,7 @@ SCARCITY = (0.25 / FLOOR) ** 2  # raises that to a quarter of a step, for a comp
 class Elliptical(Family):
     """The options are described under `Gaussian`. Components are Student's if their parameters include `dofs`."""
 
-    covariance: str = "full"
+    covariance: str | CovarianceForm = "full"
     prior: float = 1.0
     rounding: bool = True
     floor: float | None = None
@@ -51,7 +48,8 @@ class Elliptical(Family):
     anchor: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        check_choice("covariance", self.covariance, FORMS)
+        if not isinstance(self.covariance, CovarianceForm):
+            check_choice("covariance", self.covariance, FORMS)
         check_choice("rounding", self.rounding, (True, False))
         check_number("prior", self.prior)
         if self.floor is not None:
@@ -60,7 +58,9 @@ class Elliptical(Family):
             raise ValueError(f'rank is an option of covariance="lowrank"; got covariance={self.covariance!r}.')
 
     @property
-    def form(self) -> Full:
+    def form(self) -> CovarianceForm:
+        if isinstance(self.covariance, CovarianceForm):
+            return self.covariance
         return LowRank(self.rank) if self.rank else FORMS[self.covariance]
 
     @property
@@ -75,8 +75,8 @@ class Elliptical(Family):
     def parameters(self, d: int) -> dict[str, Real]:
         return {"means": Real((d,)), **self.form.kinds(d)} | ({"dofs": self.tails[0]} if self.tails else {})
 
-    def offers(self, method: Callable[..., Any]) -> bool:
-        return super().offers(method) and (self.form.native or method is not Family.compiled_em)
+    def offers(self, method: Any) -> bool:
+        return super().offers(method) and (type(self.form) in NATIVE or method is not FastPaths.compiled_em)
 
     def objections(self, problem: Problem) -> Iterator[str]:
         count, d = sum(part.count for part in problem.parts if part.family is self), problem.rows.d
@@ -93,9 +93,12 @@ class Elliptical(Family):
         return replace(self, blur=variances)
 
     def from_known(self, **values: Array) -> Params:
-        if "covariances" in values and self.form.native:
+        if "covariances" in values and isinstance(self.form, Full):
             values["factors"] = self.form.factorise(values.pop("covariances"))
         return values
+
+    def known_names(self, d: int) -> list[str]:
+        return ["covariances" if name == "factors" else name for name, kind in self.parameters(d).items() if kind.size]
 
     @property
     def weight_prior(self) -> float:

@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mixframe.api import Array, Columns, Labels, Mask, kernels
+from mixframe.api import Array, Columns, Labels, Mask
+from mixframe.api.fast import kernels
 
 
 class Moments(NamedTuple):

@@ -11,7 +11,6 @@ from mixframe.api import (
     Array,
     Block,
     Columns,
-    CompiledObjective,
     Family,
     Fixed,
     Nodes,
@@ -23,12 +22,10 @@ from mixframe.api import (
     check_choice,
     check_count,
     check_number,
-    kernels,
     log_sum_exp,
-    parallel_map,
-    proposal_nodes,
-    threads,
 )
+from mixframe.api.fast import CompiledObjective, kernels, parallel_map, threads
+from mixframe.api.toolkit import proposal_nodes
 from mixframe_plugins.families import bell
 from mixframe_plugins.families.gaussian import Gaussian
 from mixframe_plugins.families.uniform import Uniform
@@ -148,9 +145,12 @@ class Neural(Family):
 
     def _rough_log_mass(self, params: Params, rng: Rng) -> Array:
         block = Block(self, params, *params["centre"].shape)
-        nodes = [proposal_nodes(target, 512, rng) for target in block.targets]
+        nodes = [proposal_nodes(target, 512, rng) for target in block.integrals.targets]
         return np.array(
-            [log_sum_exp(t.log_density(n.points) + n.log_weights) for t, n in zip(block.targets, nodes, strict=True)]
+            [
+                log_sum_exp(t.log_density(n.points) + n.log_weights)
+                for t, n in zip(block.integrals.targets, nodes, strict=True)
+            ]
         )
 
     def _network(self, params: Params) -> kernels.Network:
@@ -179,6 +179,10 @@ class Neural(Family):
     def log_prior(self, params: Params) -> tuple[float, Params]:
         gradient = {name: -self.prior * precision * params[name] for name, precision in PRECISIONS.items()}
         return sum(float(np.vdot(by, params[name])) for name, by in gradient.items()) / 2, gradient
+
+    def mass_penalty(self, log_mass: Array) -> tuple[float, Array]:
+        mass = np.exp(log_mass if self.rho else 0 * log_mass)
+        return self.rho / 2 * float((1 - mass) @ (1 - mass)), self.rho * (mass - 1) * mass
 
     def curvature(self, params: Params, counts: Array) -> Params:
         per_row = 0.05 * params["reach"].max(axis=1, keepdims=True).clip(0, 2) ** 2 + 0 * params["reach"]

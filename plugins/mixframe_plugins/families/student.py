@@ -1,12 +1,12 @@
 """Student-t components."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mixframe.api import Array, Family, Fixed, Params, Positive, Real, check_number
+from mixframe.api import Array, Fixed, Params, Positive, Real, check_number
+from mixframe.api.toolkit import MStep
 from mixframe_plugins.families.elliptical import Elliptical
 
 FIRST_DOF = 12.0
@@ -27,9 +27,9 @@ class StudentT(Elliptical):
         if self.dof is not None:
             check_number("dof", self.dof, 0.1, 1e6)
 
-    def offers(self, method: Callable[..., Any]) -> bool:
+    def offers(self, method: Any) -> bool:
         # The closed form for noise climbs a bound, which is too loose for very heavy tails.
-        return super().offers(method) and not (method is Family.blurred and self.dof is not None and self.dof < 4)
+        return super().offers(method) and not (method is MStep.blurred and self.dof is not None and self.dof < 4)
 
     @property
     def tails(self) -> tuple[Real, float]:

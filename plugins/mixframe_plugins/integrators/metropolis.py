@@ -5,18 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.api import (
-    Array,
-    Integrator,
-    Nodes,
-    Rng,
-    Target,
-    check_count,
-    check_number,
-    log_proposal,
-    proposal_nodes,
-    run_chains,
-)
+from mixframe.api import Array, Integrator, Nodes, Rng, Target, check_count, check_number
+from mixframe.api.toolkit import log_proposal, proposal_nodes, run_chains
 
 KNOWN_SHARE = (0.125, 0.875)  # chain draws alone give a harmonic mean, whose variance is infinite
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from mixframe.api import Integrator, Nodes, Rng, Target, check_count, proposal_nodes
+from mixframe.api import Integrator, Nodes, Rng, Target, check_count
+from mixframe.api.toolkit import proposal_nodes
 
 
 @dataclass(frozen=True)

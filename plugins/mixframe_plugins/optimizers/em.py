@@ -7,27 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.api import (
-    Array,
-    Family,
-    Model,
+from mixframe.api import Array, Model, Optimizer, Problem, Rng, Rows, State, check_choice, check_count
+from mixframe.api.fast import em_map, kernels, row_cost
+from mixframe.api.toolkit import (
+    MStep,
     Objective,
-    Optimizer,
-    Problem,
-    Rng,
-    Rows,
-    State,
-    check_choice,
-    check_count,
     draw_nodes,
-    em_map,
     em_step,
     has_exact_steps,
     has_m_step,
-    kernels,
     perturbed,
     roughly_normalised,
-    row_cost,
     training_rows,
 )
 
@@ -64,11 +54,7 @@ class EM(Optimizer):
 
     def objections(self, problem: Problem) -> Iterator[str]:
         family = problem.families[0]
-        if (
-            set(problem.holds) - {"weights"}
-            and has_m_step(family, problem.rows)
-            and not family.offers(Family.update_holding)
-        ):
+        if set(problem.holds) - {"weights"} and has_m_step(family, problem.rows) and not MStep(family).update_holding:
             yield f"The {family.label} family's M-step cannot hold parameters fixed. Use the gradient optimizer."
 
     def preference(self, problem: Problem) -> float:

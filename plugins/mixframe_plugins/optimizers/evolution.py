@@ -7,23 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.api import (
-    Array,
-    Model,
-    Optimizer,
-    Problem,
-    Rng,
-    State,
-    block_from_shares,
-    check_count,
-    criterion,
-    improve,
-    parallel_map,
-    perturbed,
-    roughly_normalised,
-    seeded_map,
-    threads,
-)
+from mixframe.api import Array, Model, Optimizer, Problem, Rng, State, check_count
+from mixframe.api.fast import parallel_map, seeded_map, threads
+from mixframe.api.toolkit import block_from_shares, criterion, improve, perturbed, roughly_normalised
 from mixframe_plugins.optimizers.moves import Survey, divided, halves, merged, replaced
 from mixframe_plugins.optimizers.search import Polish, Search, open_blocks, pruned
 

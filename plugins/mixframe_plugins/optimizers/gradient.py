@@ -5,23 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mixframe.api import (
-    Array,
-    Model,
-    Objective,
-    Optimizer,
-    Problem,
-    Rng,
-    Rows,
-    State,
-    check_choice,
-    check_count,
-    check_number,
-    draw_nodes,
-    perturbed,
-    roughly_normalised,
-    training_rows,
-)
+from mixframe.api import Array, Model, Optimizer, Problem, Rng, Rows, State, check_choice, check_count, check_number
+from mixframe.api.toolkit import Objective, draw_nodes, perturbed, roughly_normalised, training_rows
 
 
 @dataclass(frozen=True)
@@ -34,7 +19,7 @@ class Schedule:
 
 
 SCHEDULES = {"lbfgs": Schedule(30, 20, 1), "adam": Schedule(16, 25, 0.02), "online": Schedule(20, 1000, 0.005)}
-DOUBT = 0.07  # a round whose masses are less sure than this is hiding mass from the nodes
+MASS_ERROR = 0.07  # a round whose masses are less sure than this is hiding mass from the nodes
 RESOLUTION = 5e-4  # the least gain per row that integrals on a round's nodes can show
 SETBACK = 0.5  # a round that loses this much per row has diverged; above the usual rate, a tenth of it
 
@@ -112,7 +97,9 @@ class Gradient(Optimizer):
                 moved, gain = {"lbfgs": self._lbfgs, "adam": self._adam, "online": self._online}[run.method](run, rng)
                 model = roughly_normalised(_framed(run.objective.model_at(moved.point), run.model), problem)
                 score = (
-                    _judge(run, model) if _doubt(model) <= max(DOUBT, 2 * _doubt(run.objective.model)) else -math.inf
+                    _judge(run, model)
+                    if _mass_error(model) <= max(MASS_ERROR, 2 * _mass_error(run.objective.model))
+                    else -math.inf
                 )
         except ValueError:
             if run.method == "lbfgs":
@@ -172,7 +159,7 @@ def _framed(model: Model, last: Model) -> Model:
     return replace(model, blocks=tuple(replace(block, frame=old.frame) for block, old in pairs))
 
 
-def _doubt(model: Model) -> float:
+def _mass_error(model: Model) -> float:
     return max((float(block.mass.error.max()) for block in model.blocks if block.mass), default=0)
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.api import Array, Block, Columns, Labels, Model, Rng, Rows, filled, log_sum_exp, moments
+from mixframe.api import Array, Block, Columns, Labels, Model, Rng, Rows, log_sum_exp
+from mixframe.api.toolkit import Priors, filled, moments
 
 UNOWNED = 1e-4  # rows of which a group of components owns less take no part in its moves
 CONFUSED = 0.08  # the share of its rows that a component must have in common with another to be of its cluster
@@ -93,7 +94,7 @@ class Survey:
 
     def spikes(self, b: int) -> list[int]:
         """The weak ones, but for remote groups that a prior gives width: those would only distort another component."""
-        spared = self.model.blocks[b].family.weight_prior
+        spared = Priors(self.model.blocks[b].family).weight_prior
         return [k for k in self.weak(b) if not (spared and self._is_remote(k))]
 
     def _is_remote(self, k: int) -> bool:
@@ -152,4 +153,4 @@ def replaced(model: Model, b: int, gone: Sequence[int] | Labels, new: Sequence[t
     pieces = [(model.blocks[b].take(kept), model.weights[span][kept])] * bool(kept) + list(new)
     block = functools.reduce(Block.join, (block for block, _ in pieces))
     weights = np.concatenate([model.weights[: span.start], *(w for _, w in pieces), model.weights[span.stop :]])
-    return Model((*model.blocks[:b], block, *model.blocks[b + 1 :]), weights / weights.sum(), model.columns)
+    return Model((*model.blocks[:b], block, *model.blocks[b + 1 :]), weights / weights.sum(), model.schema)

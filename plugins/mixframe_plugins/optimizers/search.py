@@ -4,13 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from mixframe.api import (
-    Model,
-    Optimizer,
+from mixframe.api import Model, Optimizer, Problem, Rng, State
+from mixframe.api.toolkit import (
     Part,
-    Problem,
-    Rng,
-    State,
+    Structure,
     best_start,
     block_from_shares,
     choose,
@@ -68,7 +65,7 @@ class Search(Optimizer):
         if not (problem.is_open and len(blocks := open_blocks(problem)) == 1):
             return model
         b, parts = blocks[0], list(problem.parts)
-        if not (pilot := parts[b].family.pilot()):
+        if not (pilot := Structure(parts[b].family).pilot()):
             return model
         parts[b] = parts[b]._replace(family=pilot)
         survey = Survey(self.plain_search(problem, parts, rng), problem.rows.summary)

@@ -8,20 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.api import (
-    Array,
-    Block,
-    Family,
-    Model,
-    Optimizer,
+from mixframe.api import Array, Block, Family, Model, Optimizer, Problem, Rng, Rows, State, check_count
+from mixframe.api.toolkit import (
     Part,
-    Problem,
-    Rng,
-    Rows,
-    State,
+    Structure,
     best_start,
     block_from_shares,
-    check_count,
     choose,
     criterion,
     improve,
@@ -152,7 +144,7 @@ class _Trials:
     @functools.cached_property
     def cost(self) -> float:
         """Of one more component."""
-        return self.problem.complexity * (1 + self.block.family.complexity(self.block.d))
+        return self.problem.complexity * (1 + Structure(self.block.family).complexity(self.block.d))
 
     def run(self, stage: str, tags: Sequence[int], refused: set[tuple[object, ...]], score: float) -> list[Move]:
         """The moves that pay, no two of which touch the same component."""
@@ -182,7 +174,9 @@ class _Trials:
             return [[k] for k in members]
         pairs = [[k, other] for k in reversed(members) for other in self.survey.neighbours(self.b, [k], 1)]
         # One flexible component could cover two separate groups, but would then no longer mean a group.
-        return [pair for pair in pairs if not self.block.family.pilot() or self.survey.are_one_cluster(*pair)]
+        return [
+            pair for pair in pairs if not Structure(self.block.family).pilot() or self.survey.are_one_cluster(*pair)
+        ]
 
     def _proposals(self, stage: str, patch: Patch, may_grow: bool, may_shrink: bool) -> Iterator[Array]:
         """New shares of the patch. The first column, or for a merge the first two, is what changes."""
@@ -201,7 +195,7 @@ class _Trials:
         """The first proposal that pays. A family with a pilot tries only the one that its pilot likes best."""
         patch = self.survey.patch(group)
         rows = Rows(patch.X, patch.w).described_as(self.plain.rows)
-        family, pilot = self.block.family, self.block.family.pilot()
+        family, pilot = self.block.family, Structure(self.block.family).pilot()
         weights = self.survey.model.weights[group]
         old = self.block.take([k - self.survey.model.spans[self.b].start for k in group])
         before = likelihood(Model((old,), weights / weights.sum()), rows)

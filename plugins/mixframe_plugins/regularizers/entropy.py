@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.api import Array, Model, Regularizer, Situation, Slope, check_choice, check_number, responsibilities
+from mixframe.api import Array, Model, Regularizer, Situation, Slope, check_choice, check_number
+from mixframe.api.toolkit import responsibilities
 
 
 @dataclass(frozen=True)

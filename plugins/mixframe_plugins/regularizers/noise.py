@@ -39,7 +39,7 @@ class Noise(Regularizer):
 
     def ladder(self, problem: Problem, pilot: Model) -> list[Self]:
         # Each column's spread with the others held, pooled so that narrow components count most.
-        precisions = (np.linalg.inv(np.concatenate([block.whereabouts.scales for block in pilot.blocks])) ** 2).sum(
+        precisions = (np.linalg.inv(np.concatenate([block.integrals.frame.scales for block in pilot.blocks])) ** 2).sum(
             axis=1
         )
         spread = (pilot.weights @ precisions) ** -0.5

@@ -6,19 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from mixframe.api import (
-    Array,
-    Family,
-    Model,
-    Problem,
-    Regularizer,
-    Simplex,
-    Situation,
-    Slope,
-    check_number,
-    mixture_nodes,
-    responsibilities,
-)
+from mixframe.api import Array, Model, Problem, Regularizer, Simplex, Situation, Slope, check_number
+from mixframe.api.toolkit import Queries, mixture_nodes, responsibilities
 
 LADDER = (0.0, 0.02, 0.06, 0.2, 0.6, 2, 6, 20)  # the nats per parameter that an unregularized fit would pay
 STENCIL = 0.02  # the step of the second differences, as a share of the narrowest component
@@ -51,6 +40,8 @@ class Roughness(Regularizer):
                     f"The {family.label} family's density jumps at the edge of its support, so its roughness is "
                     "infinite. Use an unbounded family, or another regularizer."
                 )
+        if not problem.rows.schema.real.all():
+            yield "Roughness is that of a density, and some columns are discrete. Use another regularizer."
         if self.units is not None and len(self.units) != problem.rows.d:
             yield f"The roughness needs one of its units for each of the {problem.rows.d} columns."
 
@@ -65,17 +56,17 @@ class Roughness(Regularizer):
         return [replace(unit, strength=nats * pilot.complexity / charge) for nats in LADDER]
 
     def wants_nodes(self, model: Model) -> bool:
-        return not (len(model.blocks) == 1 and model.blocks[0].family.offers(Family.roughness))
+        return not (len(model.blocks) == 1 and Queries(model.blocks[0].family).roughness)
 
     def penalty(self, model: Model, situation: Situation) -> float:
         return self.slope(model, situation).value
 
     def slope(self, model: Model, situation: Situation) -> Slope:
         strength, units = self.strength or 0.0, np.array(self.units or [1.0] * model.d)
-        if self.wants_nodes(model):
+        block, formula = model.blocks[0], Queries(model.blocks[0].family).roughness
+        if self.wants_nodes(model) or not formula:
             return _on_nodes(model, situation, units, strength)
-        block = model.blocks[0]
-        value, by_weights, by_params = block.family.roughness(block.params, model.weights, units)
+        value, by_weights, by_params = formula(block.params, model.weights, units)
         return Slope(
             strength * value, strength * np.r_[Simplex().pull(model.weights, by_weights), block.pull(by_params)]
         )
@@ -86,7 +77,7 @@ def _on_nodes(model: Model, situation: Situation, units: Array, strength: float)
     assert situation.nodes is not None
     points, d = situation.nodes.points, model.d
     # A power of two, so that the step stays put while the parameters move a little.
-    whiteners = np.concatenate([np.linalg.inv(block.whereabouts.scales) for block in model.blocks])
+    whiteners = np.concatenate([np.linalg.inv(block.integrals.frame.scales) for block in model.blocks])
     narrowest = 1 / np.linalg.norm(whiteners, axis=1).max(axis=0)
     steps = 2.0 ** np.round(np.log2(STENCIL * narrowest))
     offsets = np.concatenate([np.zeros((1, d)), np.diag(steps), -np.diag(steps)])

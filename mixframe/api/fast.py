@@ -1,0 +1,19 @@
+"""The compiled kernels, the threads, and what a family's fast paths return."""
+
+import mixframe
+from mixframe._ext import VARIANT, kernels
+from mixframe.family.fast import CompiledEM, CompiledObjective, FastPaths, Kernel, Sweep
+from mixframe.fitting.em_step import em_map
+from mixframe.table.arguments import split
+from mixframe.table.rows import row_cost
+from mixframe.table.workers import parallel_map, seeded_map, thread_count, threads
+
+__all__ = [
+    "CompiledEM", "CompiledObjective", "FastPaths", "Kernel", "Sweep", "em_map", "info", "kernels", "parallel_map",
+    "row_cost", "seeded_map", "split", "thread_count", "threads",
+]  # fmt: skip
+
+
+def info() -> dict[str, str | int]:
+    """The version, the CPU variant of the kernels, and the number of threads."""
+    return {"version": mixframe.__version__, "cpu": VARIANT, "threads": thread_count()}

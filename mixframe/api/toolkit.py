@@ -1,0 +1,32 @@
+"""The parts of the fit loop, of integration and of the registry, for optimizers and experiment scripts."""
+
+from mixframe.family.learning import Derivatives, MStep, Priors, Structure
+from mixframe.family.queries import Queries, Values
+from mixframe.fitting.criterion import criterion, has_exact_steps, likelihood, perturbed, training_rows
+from mixframe.fitting.em_step import em_step, has_m_step, responsibilities, run_em
+from mixframe.fitting.loop import Fit, Refusal, Step, climb, fit, improve
+from mixframe.fitting.normalise import roughly_normalised
+from mixframe.fitting.objective import ModelNodes, Objective, draw_nodes
+from mixframe.fitting.problem import Part
+from mixframe.fitting.start import best_start, block_from_shares
+from mixframe.fitting.warping import Warped
+from mixframe.integration.chains import run_chains
+from mixframe.integration.estimate import Integral, integrate, moments
+from mixframe.integration.proposal import log_proposal, proposal_nodes
+from mixframe.model.conditional import Conditional
+from mixframe.model.model import load
+from mixframe.model.nodes import mixture_nodes
+from mixframe.plugin.base import Option, Plugin
+from mixframe.plugin.registry import choose, register, registered, resolve
+from mixframe.table.arguments import is_auto
+from mixframe.table.sampling import filled, spread_indices
+from mixframe.table.schema import Column, Schema
+
+__all__ = [
+    "Column", "Conditional", "Derivatives", "Fit", "Integral", "MStep", "ModelNodes", "Objective", "Option", "Part",
+    "Plugin", "Priors", "Queries", "Refusal", "Schema", "Step", "Structure", "Values", "Warped", "best_start",
+    "block_from_shares", "choose", "climb", "criterion", "draw_nodes", "em_step", "filled", "fit", "has_exact_steps",
+    "has_m_step", "improve", "integrate", "is_auto", "likelihood", "load", "log_proposal", "mixture_nodes", "moments",
+    "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities", "roughly_normalised",
+    "run_chains", "run_em", "spread_indices", "training_rows",
+]  # fmt: skip

@@ -1,1 +1,0 @@
-"""Tables: checking them, and working through their rows on threads."""

@@ -1,0 +1,96 @@
+"""How a family learns: its M-step, its derivatives, its priors, and what a search needs to know of it."""
+
+from collections.abc import Mapping
+
+from mixframe.family.contract import Capability, Family, default, offered
+from mixframe.family.fast import FastPaths
+from mixframe.table.types import Array, Mask, Params
+
+
+class MStep(Capability):
+    """Without one, EM maximises numerically."""
+
+    @offered("log_density")
+    def refit(self, params: Params, X: Array, R: Array) -> Params:
+        """The M-step from all the rows at once: parameters that raise sum(R * log_density) + log_prior.
+
+        A column of R may be all zero, and the parameters must be valid even then.
+        """
+
+    @offered("log_density", "refit")
+    def statistics(self, params: Params, X: Array, R: Array) -> Array:
+        """One row for each component, which adds over chunks, and from which `update` makes the M-step."""
+
+    @offered("log_density", "refit")
+    def update(self, params: Params, counts: Array, statistics: Array) -> Params:
+        """The M-step from the sums of R's columns and of the statistics."""
+
+    @offered("log_density", "refit", "update")
+    def update_holding(self, params: Params, counts: Array, statistics: Array, held: Mapping[str, Mask]) -> Params:
+        """The M-step if, for each name in `held`, the marked components keep their value. The core restores those."""
+
+    @default
+    def rebased(self, old: Params, new: Params, statistics: Array) -> Array:
+        """Statistics that were gathered under `old`, for use with `new`. Needed if they are centred on parameters."""
+        return statistics
+
+    @offered("log_density", "refit", "update")
+    def blurred(self, variances: Array) -> Family:
+        """A copy whose EM step takes each row as a cloud with these further variances."""
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether sums over chunks of rows are all that it needs."""
+        return bool(self.family.normalised and self.update and (self.statistics or FastPaths(self.family).sweep))
+
+
+class Derivatives(Capability):
+    """Without them, gradient methods take finite differences."""
+
+    @offered("log_density")
+    def pullback(self, params: Params, X: Array, R: Array) -> Params:
+        """The gradient of sum(R * log_density) in each parameter that can be learned. R may be negative."""
+
+    @offered("parameters")
+    def curvature(self, params: Params, counts: Array) -> Params:
+        """Roughly minus the objective's second derivative in each free coordinate, if components own these rows."""
+
+
+class Priors(Capability):
+    """What the family adds to the log-likelihood that a fit climbs."""
+
+    @offered("parameters")
+    def log_prior(self, params: Params) -> tuple[float, Params]:
+        """The log-prior, up to a constant, and its gradient. The M-step must include it."""
+
+    @default
+    def anchored(self, params: Params, weights: Array, broad: bool = False) -> Family:
+        """A copy whose prior suits these parameters. It is held fixed while a fit climbs.
+
+        A `broad` prior keeps every component about as wide as a typical one.
+        """
+        return self.family
+
+    @default
+    def mass_penalty(self, log_mass: Array) -> tuple[float, Array]:
+        """What each row pays for the components' integrals before they are normalised, and its gradient in those."""
+        return 0.0, 0 * log_mass
+
+    @property
+    def weight_prior(self) -> float:
+        """Pseudo-rows for each component's weight, which keep it from dying."""
+        return getattr(self.family, "weight_prior", 0.0)
+
+
+class Structure(Capability):
+    """For starts, and for searches over the number of components."""
+
+    @default
+    def pilot(self) -> Family | None:
+        """A quicker family to fit first; `init` then gets its responsibilities."""
+        return None
+
+    @default
+    def complexity(self, d: int) -> float:
+        """How many parameters a search charges one component for: fewer than it has, if a prior holds them."""
+        return sum(kind.size for kind in self.family.parameters(d).values() if not kind.shared)

@@ -1,0 +1,37 @@
+"""A rounded value stands for the interval that rounds to it. Training spreads it there, so ties cannot win a spike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mixframe.family.contract import Family
+from mixframe.table.boxes import reflect
+from mixframe.table.rows import SAMPLE_SIZE, Rows
+from mixframe.table.types import Array, Rng
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """The width of each column's intervals, and a box that no row may leave. Called, it changes a chunk of rows."""
+
+    step: Array
+    box: Array | None
+
+    @classmethod
+    def of(cls, rows: Rows, families: Sequence[Family], box: Array | None, step: Array | None = None) -> Self:
+        """Only real columns are spread, and only if a family that learns asks for that."""
+        if any(family.bounded for family in families):  # a support that holds the rows holds all between them
+            box = np.array([rows.columns.low, rows.columns.high])
+        wanted = any(family.rounding and not family.is_fixed(rows.d) for family in families)
+        return cls((rows.columns.step if step is None else step) * (rows.schema.real & wanted), box)
+
+    def __call__(self, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:
+        return reflect(X + rng.uniform(-0.5, 0.5, X.shape) * self.step, self.box), w
+
+    def spread(self, rows: Rows, rng: Rng) -> Rows:
+        """The rows, with each copy of a tied one moved on its own."""
+        if not self.step.any():
+            return rows
+        return (rows.sample.unstacked() if rows.n <= SAMPLE_SIZE else rows).through(self, rng)

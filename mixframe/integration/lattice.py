@@ -1,0 +1,58 @@
+"""Sums over whole numbers, which take the place of integrals for a discrete target."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixframe.integration.contract import Nodes, Target
+from mixframe.integration.proposal import proposal_nodes
+from mixframe.table.types import Array, Labels, Rng
+
+MOST_POINTS = 2**18  # in one sum
+DEPTH = 28  # nats below the peak, past which a point adds nothing that matters
+
+
+def occupied(target: Target, rng: Rng) -> Array:
+    """The corners of a box of whole numbers that holds the target's mass."""
+    points = np.rint(proposal_nodes(target, 2**13, rng).points)
+    values = target.log_density(points)
+    points = points[values >= values.max() - DEPTH]
+    margin = np.ceil(np.ptp(points, axis=0) / 8) + 1  # for the gaps between the outermost nodes
+    box = np.array([points.min(axis=0) - margin, points.max(axis=0) + margin])
+    return box if target.box is None else np.clip(box, np.ceil(target.box[0]), np.floor(target.box[1]))
+
+
+def lattice_nodes(box: Array) -> Nodes | None:
+    """Every whole point of a box, unless they are too many."""
+    sizes = box[1] - box[0] + 1
+    if np.log(sizes).sum() > np.log(MOST_POINTS):
+        return None
+    points = box[0] + np.indices(sizes.astype(int).tolist()).reshape(len(sizes), -1).T
+    return Nodes(points, np.zeros(len(points)))
+
+
+@dataclass(frozen=True)
+class LatticeLaws:
+    """Laws over whole numbers. Each is a row of `probabilities`, whose first entry is that of its row of `firsts`."""
+
+    firsts: Array
+    probabilities: Array
+    rows: Labels
+
+    def _cumulative(self) -> Array:
+        return np.cumsum(np.pad(self.probabilities, ((0, 0), (1, 0))), axis=1)
+
+    def cdf(self, x: Array) -> Array:
+        places = np.clip(np.floor(x) - self.firsts[self.rows] + 1, 0, self.probabilities.shape[1]).astype(np.intp)
+        return np.minimum(self._cumulative()[self.rows, places], 1)
+
+    def ppf(self, q: Array | float) -> Array:
+        cumulative, last = self._cumulative(), self.probabilities.shape[1] - 1
+        levels, places = q * cumulative[self.rows, -1], np.zeros(len(self.rows), np.intp)
+        for power in reversed(range(last.bit_length())):
+            further = np.minimum(places + 2**power, last)
+            places = np.where(cumulative[self.rows, further] < levels, further, places)
+        return np.asarray(self.firsts[self.rows] + places)
+
+    def mean(self) -> Array:
+        return np.asarray((self.firsts + self.probabilities @ np.arange(self.probabilities.shape[1]))[self.rows])

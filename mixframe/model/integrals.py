@@ -1,0 +1,152 @@
+"""Where components' mass lies and how much there is, found numerically and kept once it is found."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mixframe.family.components import Components, frozen
+from mixframe.family.fast import FastPaths
+from mixframe.family.queries import Queries
+from mixframe.integration import estimate
+from mixframe.integration.contract import Integrator, Target
+from mixframe.integration.modes import Modes
+from mixframe.plugin.registry import choose
+from mixframe.table.types import Array, Rng
+from mixframe.table.workers import parallel_map, seeded_map
+
+WRONG_MASS = 0.02  # a mass that is further than this from the stated one, beyond its own error, is refused
+
+
+class Mass(NamedTuple):
+    """The log of each component's integral before it is normalised, and the standard error of that.
+
+    `reports` holds what the integrator said of each, such as its effective sample size. A file does not keep those.
+    """
+
+    log: Array
+    error: Array
+    reports: tuple[Mapping[str, float], ...] = ()
+
+
+class Frame(NamedTuple):
+    """Roughly where each component's mass lies: centres (K, d), scale matrices (K, d, d) and skews (K, d)."""
+
+    centres: Array
+    scales: Array
+    skews: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Integrals:
+    """`mass` and `last_frame` are what earlier work has found, if anything."""
+
+    components: Components
+    mass: Mass | None = None
+    last_frame: Frame | None = None
+
+    @property
+    def has_own_frame(self) -> bool:
+        queries = Queries(self.components.family)
+        return bool(queries.frame or queries.moments)
+
+    @property
+    def frame(self) -> Frame:
+        """The best that is known of where the components lie."""
+        if self.last_frame:
+            return self.last_frame
+        own, queries = self.components, Queries(self.components.family)
+        zeros = np.zeros((own.count, own.d))
+        if queries.frame:
+            return Frame(*queries.frame(own.params), zeros)
+        if queries.moments:
+            means, covariances = queries.moments(own.params)
+            return Frame(means, np.linalg.cholesky(covariances), zeros)
+        return Frame(zeros, np.tile(np.eye(own.d), (own.count, 1, 1)), zeros)
+
+    @functools.cached_property
+    def targets(self) -> list[Target]:
+        """The components, as things to integrate or draw from."""
+        own, (centres, scales, skews) = self.components, self.frame
+        boxes, discrete = own.family.support(own.params), "real" not in own.family.types
+        compiled = None if discrete else FastPaths(own.family).compiled_density
+        return [
+            Target(
+                _at_nearest(own.component(k)) if discrete else own.component(k),
+                centres[k],
+                scales[k] + discrete * np.eye(own.d) / 4,  # even a certain value has the width of its cell
+                None if boxes is None else boxes[k] + discrete * np.array([[-0.5], [0.5]]),
+                compiled and functools.partial(compiled, own.params, k),
+                skews[k] if skews[k].any() else None,
+                discrete,
+            )
+            for k in range(own.count)
+        ]
+
+    @functools.cached_property
+    def _focused(self) -> list[Target]:
+        return parallel_map(lambda target: estimate.focus(target, np.random.default_rng(0)), self.targets)
+
+    def refocused(self) -> Frame | None:
+        """The frames that the components' mass has now."""
+        if (d := self.components.d) == 1 and self.has_own_frame:  # in one dimension a rough frame serves
+            return self.last_frame
+        found = [(t.centre, t.scale, np.zeros(d) if t.skew is None else t.skew) for t in self._focused]
+        return Frame(*map(frozen, zip(*found, strict=True)))
+
+    def measured(self, integrator: Integrator, rng: Rng) -> Mass:
+        """The normalising constants, or an error if one of them cannot be found to 1%."""
+        own = self.components
+
+        def measure(k: int, rng: Rng) -> estimate.Integral:
+            if Queries(own.family).frame:  # the family knows where its mass is
+                return estimate.integrate(self.targets[k], integrator, rng)
+            return Modes((self._focused[k],)).completed(None).integral(integrator, rng)
+
+        integrals = seeded_map(measure, range(own.count), rng)
+        for k, integral in enumerate(integrals):
+            if not integral.error <= (4e-4 if own.d == 1 else 5e-3):
+                raise ValueError(
+                    f"The mass of {own.family.label} component {k} could not be found to 1% (0.1% in one column) by "
+                    f"the {integrator.label} integrator: its standard error is {integral.error:.2%}. Use another "
+                    "integrator, more nodes, fewer columns or a simpler component."
+                )
+        logs, errors, reports = zip(*((i.log_value, i.error, i.diagnostics) for i in integrals), strict=True)
+        return Mass(frozen(logs), frozen(errors), reports)
+
+    @functools.cached_property
+    def log_mass(self) -> Array:
+        """The log of each component's integral before it is normalised."""
+        own = self.components
+        if own.family.normalised:
+            return np.zeros(own.count)
+        return (self.mass or self.measured(choose("integrator", "auto", own.d), np.random.default_rng(0))).log
+
+    @functools.cached_property
+    def modes(self) -> list[Modes]:
+        """What the fallbacks work on. They refuse unless these hold each component's whole mass."""
+        own, stated = self.components, self.log_mass
+        found = parallel_map(lambda k: Modes((self._focused[k],)).completed(stated[k]), range(own.count))
+        errors = np.nan_to_num(self.mass.error) if self.mass else 0 * stated
+        for k, (log_mass, error) in enumerate(modes.log_mass for modes in found):
+            if not abs(log_mass - stated[k]) < WRONG_MASS + 4 * np.hypot(min(error, 0.1), errors[k]):
+                raise ValueError(
+                    f"The {own.family.label} family has no formula for this, and a numerical answer would be wrong: "
+                    f"component {k} has a mass of {np.exp(min(log_mass - stated[k], 700)):.3g} where it was found, "
+                    'not one. If its values are whole numbers, set `types = ("integer",)`. If it lacks its constant, '
+                    "set `normalised = False`. If its modes are narrow and far apart, give it the formula."
+                )
+        return found
+
+    @functools.cached_property
+    def moments(self) -> tuple[Array, Array]:
+        """The components' means and covariances."""
+        means, covariances = zip(*parallel_map(Modes.moments, self.modes), strict=True)
+        return frozen(means), frozen(covariances)
+
+
+def _at_nearest(log_density: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """A density whose integrals are the sums of these probabilities."""
+    return lambda X: log_density(np.rint(X))

@@ -1,0 +1,86 @@
+"""Chooses how a block answers each question, in its family's coordinates: by the family's formula, or numerically."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from mixframe.family.fast import FastPaths, Kernel
+from mixframe.family.queries import Laws, Queries
+from mixframe.integration import chains, grids
+from mixframe.model.block import Block
+from mixframe.model.kernels import PlainKernel
+from mixframe.model.view import View
+from mixframe.table.types import Array, Labels, Mask, Rng
+
+
+def _check_hidden(block: Block, count: int) -> None:
+    if count > max(grids.NODES):
+        raise ValueError(
+            f"The {block.family.label} family has no formula for marginals, and a grid can integrate out at most "
+            f"{max(grids.NODES)} columns; this needs {count}. Fit fewer columns, or use a family that has one."
+        )
+
+
+def log_density(block: Block, X: Array) -> Array:
+    """Each component's log-density at each row, or of the cells that the row has, (n, count)."""
+    queries = Queries(block.family)
+    if queries.takes_holes or not np.isnan(X).any():
+        return block.raw_log_density(X) - block.integrals.log_mass
+    out = np.zeros((len(X), block.count))
+    for holes, rows in grids.patterns_of(X):
+        if not holes.any():
+            out[rows] = log_density(block, X[rows])
+        elif not holes.all() and has_exact_marginals(block):
+            out[rows] = log_density(marginal(block, np.flatnonzero(~holes)), X[rows][:, ~holes])
+        elif not holes.all():
+            _check_hidden(block, int(holes.sum()))
+            out[rows] = np.transpose([grids.integrate_out(m.whole, X[rows], holes) for m in block.integrals.modes])
+            out[rows] -= block.integrals.log_mass
+    return out
+
+
+def kernel(block: Block, weights: Array, holes: bool = False) -> Kernel:
+    """The fastest way that the family has to score rows, which may have `holes`."""
+    fast = FastPaths(block.family).kernel
+    if fast and block.family.normalised and (not holes or Queries(block.family).takes_holes):
+        return fast(block.params, weights)
+    return PlainKernel(functools.partial(log_density, block), weights)
+
+
+def conditional(block: Block, X: Array, labels: Labels, wanted: Mask) -> Laws:
+    """As `Queries.conditional`."""
+    if formula := Queries(block.family).conditional:
+        return formula(block.params, X, labels, wanted)
+    _check_hidden(block, int(np.isnan(X[wanted.any(axis=1)]).sum(axis=1).max(initial=1)) - 1)
+    return grids.conditional([modes.whole for modes in block.integrals.modes], X, labels, wanted)
+
+
+def has_exact_marginals(block: Block) -> bool:
+    return bool(block.family.normalised and Queries(block.family).marginal)
+
+
+def marginal(block: Block, columns: Labels) -> Block:
+    """Over some of the coordinates. Without a formula, the others stay behind a view that does not show them."""
+    if (formula := Queries(block.family).marginal) and has_exact_marginals(block):
+        return Block(*formula(block.params, columns), block.count, len(columns))
+    if not Queries(block.family).takes_holes:
+        _check_hidden(block, block.d - len(columns))
+    kept = tuple(columns.tolist())
+    return replace(block, view=View(None if kept == tuple(range(block.d)) else kept))
+
+
+def sample(block: Block, labels: Labels, rng: Rng) -> Array:
+    """One draw from each of the labelled components."""
+    if formula := Queries(block.family).sample:
+        return np.asarray(formula(block.params, labels, rng), dtype=float)
+    X = np.empty((len(labels), block.d))
+    for k in np.unique(labels):
+        X[labels == k] = chains.draw(block.integrals.modes[k], int((labels == k).sum()), rng)
+    return X
+
+
+def moments(block: Block) -> tuple[Array, Array]:
+    """The components' means and covariances."""
+    formula = Queries(block.family).moments
+    return formula(block.params) if formula else block.integrals.moments

@@ -1,0 +1,1 @@
+"""What the four kinds of plugin have in common, and how they are found by name."""

@@ -1,0 +1,64 @@
+"""What the four kinds of plugin have in common."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A frozen dataclass whose fields are its options. `name` is what users call it."""
+
+    kind: ClassVar[str]
+    name: ClassVar[str]
+
+    def objections(self, problem: Any) -> Iterable[str]:
+        """Reasons why this plugin cannot take part in a `Problem`, each with its remedy."""
+        return ()
+
+    def offers(self, method: Any) -> bool:
+        """Whether it supplies an optional method, as in `family.offers(Family.sample)`."""
+        return _offers(type(self), method.__name__, getattr(method, "depends_on", ()))  # type: ignore[arg-type]
+
+    def options(self) -> dict[str, Any]:
+        """The fields that a user sets, which are those that take part in comparisons."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.compare}
+
+    @property
+    def label(self) -> str:
+        """What messages call it."""
+        return vars(type(self)).get("name") or type(self).__name__
+
+
+@dataclass(frozen=True)
+class Option(Plugin):
+    """An object that serves as an option of a family. Once it is registered, a model file can hold it."""
+
+    kind: ClassVar[str] = "option"
+
+
+def optional(*depends_on: str) -> Callable[[Method], Method]:
+    """Marks a method of a contract as optional, and as a shortcut for what the named methods define.
+
+    A subclass that redefines one of those loses the shortcuts that it would inherit, since they describe its parent.
+    """
+
+    def mark(method: Method) -> Method:
+        vars(method)["depends_on"] = depends_on
+        return method
+
+    return mark
+
+
+@functools.cache
+def _offers(cls: type, name: str, depends_on: tuple[str, ...]) -> bool:
+    for members in map(vars, cls.__mro__):
+        if name in members:
+            return not hasattr(members[name], "depends_on")  # which marks the contract's own placeholder
+        if any(source in members for source in depends_on):
+            break
+    return False

@@ -1,0 +1,105 @@
+"""What a family may know about a table's columns before it sees the rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixframe.table.reading import column_label
+from mixframe.table.schema import Schema
+from mixframe.table.types import Array
+
+EPSILON = float(np.finfo(float).eps)
+LARGEST = 1e100  # squares and their reciprocals, summed over any table, must stay finite
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """One value for each column. All of them follow a change of units.
+
+    `step` is the gap between neighbouring values: the recording unit of rounded data, and tiny otherwise.
+    `rounded` says whether the values lie on a grid of that step, so that ties can be chance.
+    `spread` is the standard deviation, but never zero. `total` is the table's weight in rows.
+    `atoms` are the (column, value) pairs that far more rows hold than rounding explains, as zeros often are.
+    """
+
+    low: Array
+    high: Array
+    centre: Array
+    spread: Array
+    step: Array
+    rounded: NDArray[np.bool_]
+    total: float
+    atoms: tuple[tuple[int, float], ...]
+    schema: Schema
+
+    @property
+    def constant(self) -> NDArray[np.bool_]:
+        """Whether the column holds one value, but for rounding error."""
+        return np.asarray(self.high - self.low < self.step / 2)
+
+    def standardise(self, X: Array) -> Array:
+        """In standard units, with a missing cell at the centre."""
+        Z = (X - self.centre) / self.spread
+        Z[np.isnan(Z)] = 0
+        return Z
+
+
+def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
+    """Describe the columns of weighted rows, by the cells that are there."""
+    facts, atoms = np.empty((6, X.shape[1])), list[tuple[int, float]]()
+    for j, column in enumerate(np.array(X.T, order="C")):
+        values, weights, ordered = column, w, np.sort(column)
+        if np.isnan(ordered[-1]):
+            seen = ~np.isnan(column)
+            values, weights, ordered = column[seen], w[seen], ordered[: np.count_nonzero(seen)]
+        if not len(values):
+            raise ValueError(f"X has nothing observed in {column_label(j, schema.names)}. Leave that column out.")
+        low, high = ordered[0], ordered[-1]
+        if (size := max(-low, high)) and not 1 / LARGEST <= size <= LARGEST:
+            raise ValueError(
+                f"The values in {column_label(j, schema.names)} reach {size:.3g}, outside the limits of "
+                f"{1 / LARGEST:g} to {LARGEST:g} in size. Rescale the column, or drop rows that hold a marker value."
+            )
+        atoms += [(j, atom) for atom in _atoms(values, ordered, weights)]
+        values, mass = values - low, weights.sum()
+        offset = values @ weights / mass
+        values -= offset
+        facts[:, j] = low, high, low + offset, np.sqrt(values * values @ weights / mass), *_grid(ordered, size)
+    low, high, centre, spread, step, on_grid = facts
+    return Columns(low, high, centre, np.maximum(spread, step / 4), step, on_grid > 0.2, total, tuple(atoms), schema)
+
+
+def _grid(ordered: Array, size: float) -> tuple[float, float]:
+    """The step, and the share of the gaps between neighbouring values that are one step."""
+    gaps = ordered[1:] - ordered[:-1]
+    noise = 4 * EPSILON * np.maximum(-ordered[:-1], ordered[1:])
+    gaps = gaps[gaps > noise]
+    if not len(gaps):
+        return 1e-5 * (size or 1), 1  # a constant has no scale but its own size
+    # Arithmetic, or a trip through float32, splits tied values into near-copies. Look for the grid behind them.
+    if len(gaps) < 0.8 * len(ordered) and (wide := gaps > 1e-3 * np.quantile(gaps, 0.98)).sum() >= 2:
+        step, share = _step(gaps[wide], size)
+        if share > 0.5 and gaps[~wide].max(initial=0) < 1e-3 * step:
+            return step, share
+    return _step(gaps, size)
+
+
+def _step(gaps: Array, size: float) -> tuple[float, float]:
+    quartile = (len(gaps) - 1) // 4  # not the smallest gap, which one stray value would set
+    step = max(float(np.partition(gaps, quartile)[quartile]), 1e-30 * size)
+    return step, np.count_nonzero(abs(gaps - step) < 0.02 * step) / len(gaps)
+
+
+def _atoms(column: Array, ordered: Array, w: Array) -> list[float]:
+    run = int(0.005 * w.sum() / w.max())  # an atom has more rows than this
+    if not (ordered[max(run, 1) :] == ordered[: -max(run, 1)]).any() and (run or w.max() < 4 * w.min()):
+        return []
+    firsts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
+    if w.min() == w.max():
+        masses = np.diff(firsts, append=len(column)).astype(float)
+    else:
+        masses = np.add.reduceat(w[np.argsort(column)], firsts)
+    beside = np.maximum(np.r_[0, masses[:-1]], np.r_[masses[1:], 0])
+    heavy = np.flatnonzero((masses > 4 * beside) & (masses > 0.005 * masses.sum()))
+    return [float(ordered[firsts[i]]) for i in heavy if masses[i] > 4 * np.median(masses)]

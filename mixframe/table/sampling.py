@@ -1,0 +1,82 @@
+"""Small sets of rows that stand for large ones."""
+
+import numpy as np
+
+from mixframe._ext import kernels
+from mixframe.table.columns import Columns
+from mixframe.table.types import Array, Labels, Mask
+
+GOLDEN = (5**0.5 - 1) / 2
+
+
+def spread_indices(n: int, w: Array | None, size: int, phase: float = 0) -> Labels:
+    """One row from each of `size` equally heavy stretches of a table, at places that follow no period."""
+    steps = np.arange(size, dtype=float)
+    offsets = steps * GOLDEN + phase
+    places: Array = (steps + (offsets - np.floor(offsets))) / size
+    if w is None:
+        return (places * n).astype(np.intp)
+    cumulative = np.cumsum(w)
+    return np.asarray(np.searchsorted(cumulative, places * cumulative[-1], side="right"))
+
+
+def projection(X: Array, columns: Columns) -> Array:
+    """A number for each row that equal rows share, and other rows almost never do."""
+    key = np.zeros(len(X))
+    for j in range(X.shape[1]):  # not a matrix product, whose rounding depends on a row's position
+        key += np.fmax((X[:, j] - columns.low[j]) / columns.spread[j], -GOLDEN) * (2 + np.sin(1.0 + j * j))
+    return key
+
+
+def differ(first: Array, second: Array) -> Mask:
+    """Whether each pair of rows differs. One hole is like another."""
+    return np.asarray(((first != second) & ~(np.isnan(first) & np.isnan(second))).any(axis=1))
+
+
+def distinct(X: Array, w: Array | None, columns: Columns) -> tuple[Array, Array]:
+    """The distinct rows and their summed weights, sorted along a fixed direction."""
+    key = projection(X, columns)
+    order = np.argsort(key)
+    X, key, w = X.take(order, axis=0), key[order], np.ones(len(X)) if w is None else w[order]
+    ties = np.flatnonzero(key[1:] == key[:-1])
+    if not len(ties):
+        return X, w
+    first = np.ones(len(X), dtype=bool)
+    first[ties + 1] = differ(X[ties], X[ties + 1])
+    return X[first], np.add.reduceat(w, np.flatnonzero(first))
+
+
+def copies(w: Array, columns: Columns) -> float:
+    """By what factor the weights of distinct rows overstate their evidence. Ties that rounding explains do not."""
+    typical = np.median(w)
+    if columns.rounded.all() and (typical > w.min() or len(w) < 32):
+        return 1
+    ordinary = np.minimum(w, 4 * typical)  # one very common row says nothing about the others
+    return max(1, float(ordinary @ ordinary / ordinary.sum()))
+
+
+def thin(X: Array, w: Array, columns: Columns, size: int, phase: float) -> tuple[Array, Array]:
+    """About `size` of the distinct rows, reweighted. Remote rows are kept more often, so small far groups survive."""
+    if len(X) <= size:
+        return X, w
+    Z = columns.standardise(X)
+    remoteness = w * np.einsum("ij,ij->i", Z, Z)
+    chance = np.minimum(1, size * (0.7 * w / w.sum() + 0.2 * remoteness / remoteness.sum() + 0.1 / len(X)))
+    kept = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + phase), prepend=0))
+    return X[kept], w[kept] / chance[kept]
+
+
+def filled(X: Array, w: Array, columns: Columns) -> Array:
+    """Rows for geometry, such as k-means: each hole gets its value by regression on the rest of its row."""
+    holes = np.isnan(X)
+    if not holes.any():
+        return X
+    Z, shares = columns.standardise(X), w / w.sum()
+    mean = shares @ Z / (shares @ ~holes + 1e-9)
+    Z = np.where(holes, mean, Z)
+    for _ in range(3):
+        covariance = (Z - mean).T * shares @ (Z - mean)
+        factor = np.linalg.cholesky(covariance + np.diag(0.02 * covariance.diagonal() + 1e-12))
+        Z = kernels.Ellipses(np.ones(1), mean[None], factor[None]).conditional(np.where(holes, np.nan, Z))[0]
+        mean = shares @ Z
+    return np.where(holes, columns.centre + columns.spread * Z, X)

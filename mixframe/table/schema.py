@@ -1,0 +1,84 @@
+"""What each column of a table is. A schema is made once, at the edge, and nothing else guesses a column's nature."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mixframe.table.arguments import check_choice
+from mixframe.table.reading import column_indices, column_label
+from mixframe.table.types import Array, Mask, Names
+
+TYPES = ("real", "integer")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's type and name. A cell of a "real" column has a density, and any other has a probability."""
+
+    type: str = "real"
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("A column's type", self.type, TYPES)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns, in the order of the cells of a row. Index it by a column's name or place."""
+
+    columns: tuple[Column, ...]
+
+    def __post_init__(self) -> None:
+        names = [column.name for column in self.columns]
+        if set(names) != {None} and not (len(set(names)) == len(names) and all(isinstance(n, str) for n in names)):
+            raise ValueError(f"columns must be {len(names)} different names; got {tuple(names)}.")
+
+    @staticmethod
+    @functools.lru_cache(64)
+    def plain(d: int, names: Names = None, type: str = "real") -> "Schema":
+        """d columns of one type."""
+        if names is not None and len(names) != d:
+            raise ValueError(f"columns must be {d} different names; got {names}.")
+        return Schema(tuple(Column(type, name) for name in names or [None] * d))
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __iter__(self) -> Iterator[Column]:
+        return iter(self.columns)
+
+    def __getitem__(self, key: int | str) -> Column:
+        return self.columns[self.places("The schema", key)[0]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.columns,)
+
+    @functools.cached_property
+    def names(self) -> Names:
+        return None if self.columns[0].name is None else tuple(str(column.name) for column in self)
+
+    @functools.cached_property
+    def real(self) -> Mask:
+        """The columns whose cells have a density. Only those may be jittered, warped or laid on a grid."""
+        return np.array([column.type == "real" for column in self])
+
+    def check(self, X: Array, first_row: int) -> None:
+        """Refuse a fraction in a column of whole numbers."""
+        for i, j in () if self.real.all() else np.argwhere((abs(X - np.rint(X)) > 0) & ~self.real)[:1].tolist():
+            raise ValueError(
+                f"X has {X[i, j]} at row {first_row + i}, {column_label(j, self.names)}, and the family takes only "
+                "whole numbers. Round the column, or use a family for real numbers."
+            )
+
+    def places(self, argument: str, keys: Any) -> list[int]:
+        """Where columns are, that an argument gives by index or name, alone or in a list."""
+        return column_indices(argument, keys, len(self), self.names)
+
+    def take(self, places: Iterable[int]) -> "Schema":
+        return Schema(tuple(self.columns[j] for j in places))
+
+    def named(self, names: Iterable[str | None]) -> "Schema":
+        return Schema(tuple(replace(column, name=name) for column, name in zip(self, names, strict=True)))
