@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+KERNELS := $(wildcard ext/*.* ext/*/*.* mixframe/_ext/*.pxd)
 
 .PHONY: demo test lint benchmark sanitize clean
 
@@ -14,7 +15,7 @@ test: .venv/extra-test
 lint: .venv/extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint ext/*.pyx ext/*.pxi
+	$(BIN)/cython-lint $(filter-out %.h,$(KERNELS)) examples/compiled_plugin/*/*.pyx
 	$(BIN)/mypy
 
 benchmark: .venv/built
@@ -32,12 +33,12 @@ sanitize: .venv/extra-test
 		MIXFRAME_TEST_HUGE=1 PYTHONSAFEPATH=1 PYTHONPATH=$(SANITIZED)/lib $(BIN)/python -m pytest -q --capture=sys tests/ext
 
 clean:
-	rm -rf .venv build dist *.egg-info mixframe/_ext/*.so
+	rm -rf .venv build dist *.egg-info mixframe/_ext/*.so mixframe/_ext/*/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/built: pyproject.toml setup.py $(wildcard ext/*) | $(BIN)/python
+.venv/built: pyproject.toml setup.py $(KERNELS) | $(BIN)/python
 	@echo "Installing into .venv and compiling the kernels; this takes a minute or two."
 	$(PIP) --editable .
 	@mkdir -p build && touch $@

@@ -13,6 +13,6 @@ cdef extern from *:
     bint HAS_AVX2, HAS_AVX512
 
 
-def variants():
-    """The builds that can run here, slowest first."""
+def supported():
+    """The variants that could run here, built or not, slowest first."""
     return ["baseline"] + ["avx2"] * HAS_AVX2 + ["avx512"] * HAS_AVX512

@@ -1,6 +1,8 @@
 """Every build that this processor can run, against NumPy and SciPy."""
 
 import importlib
+import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
-from mixframe._ext import variants
+from mixframe._ext import FOLDER, variants
 from support import FORMS, blobs, known, log_joint, python
 
 SHAPES = [(1, 1, 1), (7, 2, 3), (191, 3, 2), (192, 4, 5), (193, 5, 1), (385, 6, 9), (97, 13, 3), (200, 35, 2)]
@@ -104,7 +106,7 @@ def test_update_is_the_weighted_mean_and_covariance(kernels, form, d):
     ellipses, X, joint, _ = case(kernels, form, 300, d, 3)
     R = special.softmax(joint / d, axis=1)
     update = kernels.Update(np.full(d, 0.01), form == "tied", form == "spherical", 0, 0)
-    weights, means, factors, _ = update(ellipses, ellipses.moments(X, R))
+    means, factors, _ = update(ellipses, ellipses.moments(X, R))
     full = np.array([np.cov(X.T, aweights=r, bias=True) + 0.01 * np.eye(d) for r in R.T])
     expected = {
         "full": full,
@@ -112,7 +114,6 @@ def test_update_is_the_weighted_mean_and_covariance(kernels, form, d):
         "diag": full.diagonal(0, 1, 2),
         "spherical": np.outer(full.trace(0, 1, 2) / d, np.ones(d)),
     }[form]
-    assert_allclose(weights, R.mean(axis=0))
     assert_allclose(means, R.T @ X / R.sum(axis=0)[:, None])
     assert_allclose(factors @ factors.mT if factors.ndim == 3 else factors**2, expected, atol=1e-10)
 
@@ -165,6 +166,7 @@ MISUSES = {
     "colour": lambda k, e: e.colour(np.full(5, 3), X.copy()),
     "update sums": lambda k, e: k.Update(ones(2), False, False, 0, 0)(e, ones(3)),
     "update floor": lambda k, e: k.Update(ones(3), False, False, 0, 0)(e, e.sweep(X)),
+    "update prior": lambda k, e: k.Update(ones(2), False, False, 0, ones(3), 1).log_prior(e),
     "kmeans count": lambda k, e: k.kmeans(X, None, 6, np.random.default_rng(0)),
     "kmeans weights": lambda k, e: k.kmeans(X, ones(4), 2, np.random.default_rng(0)),
     "extremes": lambda k, e: k.extremes(X[:0]),
@@ -187,6 +189,26 @@ def test_the_environment_chooses_the_variant(setting, chosen):
 
 def test_an_unknown_variant_lists_the_choices():
     assert "Choose from baseline" in python("import mixframe._ext", MIXFRAME_CPU="z80").stderr
+
+
+def test_a_variant_that_was_not_built_is_not_offered(tmp_path):
+    copy = shutil.copytree(FOLDER, tmp_path / "mixframe/_ext")
+    (tmp_path / "mixframe/__init__.py").touch()
+    for path in copy.glob("avx*/*.*"):
+        if path.suffix != ".py":
+            path.unlink()
+    code = "from mixframe._ext import *; print(VARIANT, variants())"
+    result = python(code, PYTHONPATH=str(tmp_path), PYTHONSAFEPATH="1", MIXFRAME_CPU="")
+    assert result.stdout.strip() == "baseline ['baseline']", result.stderr
+
+
+def test_ellipses_of_any_build_unpickle_into_the_chosen_one(kernels):
+    from mixframe._ext import kernels as chosen
+
+    ellipses = case(kernels, "full", 5, 3, 2)[0]
+    copy = pickle.loads(pickle.dumps(ellipses))
+    assert type(copy) is chosen.Ellipses
+    assert_array_equal(copy.flatten(), ellipses.flatten())
 
 
 def test_normals_are_standard_independent_and_alike_in_every_build(kernels):

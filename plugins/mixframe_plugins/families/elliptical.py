@@ -34,7 +34,7 @@ from mixframe_plugins.families.covariance import FORMS, Full, LowRank, as_matric
 MAX_ENTRIES = 2**27
 RIDGE = 1e-9  # of a component's own variances: keeps dependent columns from making it singular
 FLOOR = 1e-3  # the least deviation, in steps of the column
-SCARCITY = (0.25 / FLOOR) ** 2  # raises that to a quarter of a step, for a component on a single row
+FLOOR_BOOST = (0.25 / FLOOR) ** 2  # raises that to a quarter of a step, for a component on a single row
 
 
 @dataclass(frozen=True)
@@ -132,18 +132,8 @@ class Elliptical(Family):
         if self.floor is None and self.columns:
             size = np.maximum(-self.columns.low, self.columns.high)
             floor = self._each_column((FLOOR * self.columns.step) ** 2 + (1e-15 * size) ** 2)
-        form, (ridge, scarcity) = self.form, (RIDGE, SCARCITY) if self.floor is None else (0, 0)
-        return kernels.Update(
-            floor,
-            form.tied,
-            form.spherical,
-            ridge,
-            self.anchor,
-            self.prior,
-            self.weight_prior,
-            self._fits_dof,
-            scarcity,
-        )
+        form, (ridge, boost) = self.form, (RIDGE, FLOOR_BOOST) if self.floor is None else (0, 0)
+        return kernels.Update(floor, form.tied, form.spherical, ridge, self.anchor, self.prior, self._fits_dof, boost)
 
     def _ellipses(self, params: Params, weights: Array | None = None, noisy: bool = False) -> kernels.Ellipses:
         means, noise = params["means"], self._noise if noisy else None
@@ -163,9 +153,9 @@ class Elliptical(Family):
         sums, family = ellipses.moments(X, R), self
         if self.prior and self.anchor is None:
             floor = self._each_column(self.columns.step**2 / 12) * (not self.rounding)
-            _, means, factors, _ = kernels.Update(floor, True, self.form.spherical, RIDGE)(ellipses, sums)
+            means, factors, _ = kernels.Update(floor, True, self.form.spherical, RIDGE)(ellipses, sums)
             family = self._anchored(means[:1], factors[:1], ones[:1])
-        _, means, factors, _ = family._update(X.shape[1])(ellipses, sums)
+        means, factors, _ = family._update(X.shape[1])(ellipses, sums)
         return self._params(means, factors, self.tails[1] * ones if self.tails else None, counts, None)
 
     def log_density(self, params: Params, X: Array) -> Array:
@@ -188,7 +178,7 @@ class Elliptical(Family):
     def update(self, params: Params, counts: Array, statistics: Array) -> Params:
         ellipses = self._ellipses(params, noisy=True)
         sums = np.concatenate([[0], counts, statistics.ravel()])
-        return self._params(*self._update(ellipses.d)(ellipses, sums)[1:], counts, params)
+        return self._params(*self._update(ellipses.d)(ellipses, sums), counts, params)
 
     def update_holding(self, params: Params, counts: Array, statistics: Array, held: Mapping[str, Mask]) -> Params:
         moments = formulas.Moments.split(statistics, params["means"].shape[1])
@@ -207,7 +197,8 @@ class Elliptical(Family):
             weights, means, factors, dofs = ellipses.unpack(point)
             return weights, self._params(means, factors, dofs, weights, None)
 
-        iteration = kernels.EllipseIteration(ellipses, self._update(rows.d), gather, rows.total)
+        weight_prior = kernels.PseudoRows(np.full(count, self.weight_prior))
+        iteration = kernels.EllipseIteration(ellipses, self._update(rows.d), weight_prior, gather, rows.total)
         return CompiledEM(iteration, ellipses.flatten(), unpack)
 
     def pullback(self, params: Params, X: Array, R: Array) -> Params:
@@ -221,14 +212,13 @@ class Elliptical(Family):
         """Minus the divergence of each component from the pseudo-rows, and a weak gamma prior on fitted dofs."""
         if self.anchor is None:
             return 0.0, {name: np.zeros(value.shape) for name, value in params.items()}
-        count = len(params["means"])
+        count, d = params["means"].shape
         counts = np.full(count, self.prior / count if self.form.tied else self.prior)
-        value, by_covariances = formulas.anchor_prior(self.form.expand(params), self.anchor, counts)
+        by_covariances = formulas.anchor_gradient(self.form.expand(params), self.anchor, counts)
         gradient = {"means": 0 * params["means"], **self.form.pull(params, by_covariances)}
         if self._fits_dof:
-            scaled = kernels.dof_rate() * params["dofs"]
-            value, gradient["dofs"] = value + float((np.log(scaled) + 1 - scaled).sum()), (1 - scaled) / params["dofs"]
-        return value, gradient
+            gradient["dofs"] = (1 - kernels.dof_rate() * params["dofs"]) / params["dofs"]
+        return self._update(d).log_prior(self._ellipses(params)), gradient
 
     def curvature(self, params: Params, counts: Array) -> Params:
         information = counts[:, None] * (np.linalg.inv(self.frame(params)[1]) ** 2).sum(axis=1)

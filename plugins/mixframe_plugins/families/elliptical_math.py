@@ -76,14 +76,10 @@ def by_dofs(dofs: Array, d: int, counts: Array, excesses: Array) -> Array:
     return np.asarray((counts * (digamma((dofs + d) / 2) - digamma(dofs / 2) - np.log1p(d / dofs)) - excesses) / 2)
 
 
-def anchor_prior(factors: Array, anchor: Array, counts: Array) -> tuple[float, Array]:
-    """Minus the divergence from pseudo-rows with the factor `anchor`, and its gradient in the covariances."""
-    dense, (count, d) = anchor.ndim == 2, factors.shape[:2]
-    whitened = np.linalg.solve(factors, anchor) if dense else anchor / factors
-    ratios = whitened.diagonal(0, 1, 2) if dense else whitened
-    divergences = ((whitened**2).reshape(count, -1).sum(axis=1) - d) / 2 - np.log(ratios).sum(axis=1)
-    seconds = np.multiply.outer(counts, anchor @ anchor.T if dense else anchor**2)
-    return float(-counts @ divergences), gradient(factors, counts, np.zeros((count, d)), seconds)[1]
+def anchor_gradient(factors: Array, anchor: Array, counts: Array) -> Array:
+    """The gradient in the covariances of the log-likelihood of pseudo-rows with the factor `anchor`."""
+    seconds = np.multiply.outer(counts, anchor @ anchor.T if anchor.ndim == 2 else anchor**2)
+    return gradient(factors, counts, np.zeros(factors.shape[:2]), seconds)[1]
 
 
 def triangular(roots: Array) -> Array:

@@ -1,6 +1,20 @@
 # The training objective of a mixture of neural components, and the on-line ascent on it.
+# Takes Network and Tape from network.pxi.
+
+cimport cython
+from libc.math cimport INFINITY, exp, fabs, log
+from libc.string cimport memcpy, memset
+from checks cimport index, per_row, require
+from simd.blocks cimport (
+    BLOCK, EXP_FLOOR, LANES, LOWEST, TILE, lane_sum, load_rows, load_values, release, splat, vec, vectors_for, vexp,
+    vlog, vmax,
+)
+from simd.linear cimport add_scaled, rescale
+import numpy as np
 
 cdef double UNOWNED = -20  # responsibilities below exp of this, 2e-9, are not backpropagated
+cdef double HEADROOM = 30  # a sum of exponentials is rescaled only for a term this far above its reference
+cdef double WEIGHTLESS = -100  # and a node this far below it counts for nothing
 
 
 @cython.final
@@ -55,14 +69,14 @@ cdef class NetworkObjective:
             self.network.forward(k, tape.x, vectors, tape)
             for i in range(vectors * LANES):
                 terms[i] = terms[i] + log_weights[first + i] if i < rows else -INFINITY
-                if terms[i] > peak + 30:
+                if terms[i] > peak + HEADROOM:
                     peak = terms[i]
             if peak > before:
                 mass *= exp(before - peak)
                 rescale(raw, self.network.raw_size, exp(before - peak))
             total = splat(0)
             for v in range(vectors):
-                tape.weight[v] = vexp(tape.out[v] - peak, -100)
+                tape.weight[v] = vexp(tape.out[v] - peak, WEIGHTLESS)
                 total += tape.weight[v]
             mass += lane_sum(total)
             self.network.backward(k, vectors, tape, raw)
@@ -92,7 +106,7 @@ cdef class NetworkObjective:
             for k in range(K):
                 peak = vmax(lines[k * stride + v], peak)
             for k in range(K):
-                total += vexp(lines[k * stride + v] - peak, UNDERFLOW)
+                total += vexp(lines[k * stride + v] - peak, EXP_FLOOR)
             peak += vlog(vmax(total, splat(0.5)))
             score += weight[v] * peak
             for k in range(K):

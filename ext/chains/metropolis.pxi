@@ -1,33 +1,20 @@
 # Random-walk Metropolis-Hastings with a logistic proposal. Each vector lane runs a chain of its own.
+# Takes seeds_for from draws.pxi.
 
-cdef class Density:
-    """A log-density, known up to a constant, on transposed rows."""
+from libc.math cimport exp, sqrt
+from libc.string cimport memcpy
+from checks cimport index, require
+from mixframe._ext.base cimport Density
+from simd.blocks cimport (
+    LANES, allocate, if_greater, lane_sum, lanes, load_rows, load_values, release, splat, store_rows, uniform, vec,
+    vectors_for, vlog,
+)
+import numpy as np
 
-    cdef readonly index d
-
-    cdef int evaluate(self, const vec* x, index vectors, vec* out) except -1 nogil:
-        raise NotImplementedError
-
-
-@cython.final
-cdef class PythonDensity(Density):
-    """Calls log_density(X), with X of shape (n, d), once for each step of all the chains."""
-
-    cdef object log_density
-
-    def __cinit__(self, log_density, index d):
-        self.log_density, self.d = log_density, d
-
-    cdef int evaluate(self, const vec* x, index vectors, vec* out) except -1 nogil:
-        with gil:
-            return self.call(x, vectors, out)
-
-    cdef int call(self, const vec* x, index vectors, vec* out) except -1:
-        X = np.empty((vectors * LANES, self.d))
-        store_rows(x, X)
-        cdef const double[::1] values = np.ascontiguousarray(self.log_density(X), dtype=float)
-        memcpy(out, per_row(values, vectors * LANES), vectors * sizeof(vec))
-        return 0
+# The best acceptance rate is 0.234 in many dimensions, and about 0.44 in one.
+cdef double BEST_RATE = 0.234, ONE_COLUMN_EXTRA = 0.2
+# The step's logarithm moves by this gain times the rate's error. The gain fades as the root of time, in these units.
+cdef double GAIN = 3, FADING_STEPS = 4
 
 
 cdef void propose(const vec* x, vec* states, index vectors, index d, const double* scale, double step, vec* noise,
@@ -62,23 +49,24 @@ def metropolis(
     cdef double[:, ::1] kept_values = values
     cdef const double[:, :] seeds = seeds_for(n, rng)
 
-    cdef vec* x = allocate(vectors * (2 * d + 5) + d)
+    cdef vec* x = allocate(vectors * (3 * d + 5) + d)
     cdef vec* proposal = x + vectors * d
-    cdef vec* current = proposal + vectors * d
+    cdef double* rows = lanes(proposal + vectors * d)
+    cdef vec* current = proposal + 2 * vectors * d
     cdef vec* proposed = current + vectors
     cdef vec* live = proposed + vectors
     cdef vec* states = live + vectors
     cdef vec bar, accepted
-    cdef double rate, total = 0, goal = 0.234 + 0.2 / d
+    cdef double rate, total = 0, goal = BEST_RATE + ONE_COLUMN_EXTRA / d
     try:
         with nogil:
             load_rows(starts, 0, n, x)
             load_rows(seeds, 0, n, states)
             load_values(NULL, n, 1, live)
-            density.evaluate(x, vectors, current)
+            density.evaluate_transposed(lanes(x), vectors, LANES, rows, lanes(current))
             for t in range(burn_in + draws * thin):
                 propose(x, states, vectors, d, &scale[0, 0], step, states + 2 * vectors, proposal)
-                density.evaluate(proposal, vectors, proposed)
+                density.evaluate_transposed(lanes(proposal), vectors, LANES, rows, lanes(proposed))
                 accepted = splat(0)
                 for v in range(vectors):
                     bar = current[v] + vlog(uniform(states + 2 * v))
@@ -88,7 +76,7 @@ def metropolis(
                     accepted += if_greater(proposed[v], bar, live[v], splat(0))
                 rate = lane_sum(accepted) / n
                 if t < burn_in:
-                    step *= exp(3 * (rate - goal) / sqrt(1 + t / 4.0)) if adapt else 1
+                    step *= exp(GAIN * (rate - goal) / sqrt(1 + t / FADING_STEPS)) if adapt else 1
                     continue
                 total += rate
                 if (t - burn_in + 1) % thin == 0:

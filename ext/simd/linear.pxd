@@ -1,6 +1,12 @@
 # Algebra on small row-major matrices, of which only the lower triangle is read.
 # A diagonal matrix is stored as its d entries.
 
+from libc.math cimport INFINITY, sqrt
+from libc.string cimport memset
+from checks cimport index
+from simd.blocks cimport LANES, lane_sum, splat, vec
+
+
 cdef inline void add_scaled(double* target, double scale, const double* source, index count) noexcept nogil:
     cdef index i
     for i in range(count):
@@ -26,7 +32,7 @@ cdef inline double dot(const double* a, const double* b, index count) noexcept n
     return total
 
 
-cdef bint cholesky(double* a, index d, bint diagonal) noexcept nogil:
+cdef inline bint cholesky(double* a, index d, bint diagonal) noexcept nogil:
     """Replace a by its lower Cholesky factor. False if it is not positive definite."""
     cdef index i, j
     cdef double pivot
@@ -47,7 +53,7 @@ cdef bint cholesky(double* a, index d, bint diagonal) noexcept nogil:
     return True
 
 
-cdef void invert(const double* factor, index d, bint diagonal, double* inverse) noexcept nogil:
+cdef inline void invert(const double* factor, index d, bint diagonal, double* inverse) noexcept nogil:
     """The inverse of a lower triangular matrix."""
     cdef index i, j
     cdef double reciprocal

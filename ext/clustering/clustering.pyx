@@ -1,6 +1,25 @@
 # Weighted k-means for starts: greedy k-means++ seeds, Lloyd's steps, and swaps that move a centre
 # from where it is least needed to where rows are served worst.
 
+cimport cython
+from libc.math cimport INFINITY, log
+from libc.string cimport memcpy
+from checks cimport index, per_row, require
+from simd.blocks cimport (
+    VECTORS, allocate, if_greater, lane_sum, load_rows, load_values, release, splat, vec, vectors_for, vmax, vmin,
+)
+from simd.linear cimport dot
+from simd.distances cimport diagonal_distances
+import numpy as np
+
+__all__ = ["extremes", "kmeans"]
+
+cdef double NEAR_TIE = 1 - 1e-9  # a rival must cost less than this share, so that rounding never breaks a tie
+cdef double LLOYD_GAIN = 1e-3  # steps end once one saves less than this share of a column's cost
+cdef double SWAP_GAIN = 1e-6  # the share of the cost that a swap must save
+cdef index FIRST_STEPS = 5, LAST_STEPS = 30  # the most of Lloyd's steps before the swaps, and after them
+
+
 @cython.final
 cdef class Clustering:
     cdef const double[:, ::1] Z
@@ -80,7 +99,7 @@ cdef class Clustering:
             for _trial in range(trials if k else 1):
                 row = self.draw()
                 cost = self.cost_with_trial()
-                if cost < best * (1 - 1e-9):  # the margin keeps rounding from breaking ties
+                if cost < best * NEAR_TIE:
                     best = cost
                     self.place(k, row)
             diagonal_distances(self.x, self.vectors, self.d, &self.centres[k, 0], NULL, self.trial)
@@ -89,7 +108,7 @@ cdef class Clustering:
 
     cdef void assign(self) noexcept nogil:
         cdef index first = 0, vectors, k, v
-        cdef vec distance
+        cdef vec distance, near_tie = splat(NEAR_TIE)
         while first < self.vectors:
             vectors = min(<index> VECTORS, self.vectors - first)
             for v in range(first, first + vectors):
@@ -99,7 +118,7 @@ cdef class Clustering:
                 diagonal_distances(self.x + first * self.d, vectors, self.d, &self.centres[k, 0], NULL, self.trial)
                 for v in range(first, first + vectors):
                     distance = self.trial[v - first]
-                    self.label[v] = if_greater(self.nearest[v] * (1 - 1e-9), distance, splat(k), self.label[v])
+                    self.label[v] = if_greater(self.nearest[v] * near_tie, distance, splat(k), self.label[v])
                     self.runner_up[v] = vmin(self.runner_up[v], vmax(self.nearest[v], distance))
                     self.nearest[v] = vmin(self.nearest[v], distance)
             first += vectors
@@ -122,7 +141,7 @@ cdef class Clustering:
                         self.centres[k, j] = self.totals[k, j] / self.per_centre[k]
             self.assign()
             before, cost = cost, self.tally()
-            if cost >= before * (1 - 1e-3 / self.d):
+            if cost >= before * (1 - LLOYD_GAIN / self.d):
                 break
         return cost
 
@@ -145,9 +164,9 @@ cdef class Clustering:
         if won > 0:
             gain += dot(&self.totals[0, 0], &self.totals[0, 0], self.d) / won
         for k in range(self.count):
-            if self.per_centre[k] < self.per_centre[cheapest] * (1 - 1e-9):
+            if self.per_centre[k] < self.per_centre[cheapest] * NEAR_TIE:
                 cheapest = k
-        if gain <= self.per_centre[cheapest] + 1e-6 * cost:
+        if gain <= self.per_centre[cheapest] + SWAP_GAIN * cost:
             return False
         self.place(cheapest, row)
         self.assign()
@@ -158,6 +177,7 @@ def kmeans(const double[:, ::1] Z not None, const double[::1] w, index count, rn
     """Label each row with one of `count` clusters. Without `refine`, by the nearest k-means++ seed."""
     require(Z.shape[0] >= count >= 1 and Z.shape[1] >= 1, "at least one row for each cluster")
     cdef Clustering clustering = Clustering(Z, w, count)
+    # Greedy k-means++ tries 2 + log K rows for a seed. More columns make worse seeds, so they get more swaps.
     cdef index trials = 2 + <index> log(count), swaps = 4 + count * (2 + min(Z.shape[1] // 4, 6)), _swap
     cdef const double[::1] uniforms = rng.random(count * trials + swaps)
     cdef double cost
@@ -167,9 +187,26 @@ def kmeans(const double[:, ::1] Z not None, const double[::1] w, index count, rn
         clustering.seed(trials)
         clustering.assign()
         if refine and count > 1:
-            cost = clustering.lloyd(5, clustering.tally())
+            cost = clustering.lloyd(FIRST_STEPS, clustering.tally())
             for _swap in range(swaps):
                 if clustering.swap(cost):
                     cost = clustering.lloyd(1, cost)
-            clustering.lloyd(30, cost)
+            clustering.lloyd(LAST_STEPS, cost)
     return np.asarray(<double[:Z.shape[0]]> <double*> clustering.label).astype(np.intp)
+
+
+def extremes(const double[:, :] X not None):
+    """The index of each column's lowest and highest row, as a (2, d) array."""
+    require(X.shape[0] > 0, "at least one row")
+    cdef index d = X.shape[1], i, j
+    found = np.zeros((2, d), dtype=np.intp)
+    cdef index[:, ::1] where = found
+    cdef double[:, ::1] edge = np.full((2, d), INFINITY) * [[1], [-1]]
+    with nogil:
+        for i in range(X.shape[0]):
+            for j in range(d):
+                if X[i, j] < edge[0, j]:
+                    edge[0, j], where[0, j] = X[i, j], i
+                if X[i, j] > edge[1, j]:
+                    edge[1, j], where[1, j] = X[i, j], i
+    return found

@@ -1,6 +1,14 @@
 # The M-step for Gaussian and Student-t components.
+# Takes Ellipses from ellipses.pxi, and DOF_RATE and next_dof from tails.pxi.
 
-cdef double EMPTY = 1e-12  # a component with fewer rows than this keeps its mean and covariance
+cimport cython
+from libc.math cimport log, sqrt
+from libc.string cimport memcpy, memset
+from checks cimport index, require
+from mixframe._ext.base cimport EMPTY
+from simd.linear cimport add_scaled, cholesky, dot, rescale
+import numpy as np
+
 COLLAPSE = (
     "A component collapsed onto too few distinct rows, or onto dependent columns, so its covariance is singular. "
     "Leave reg_covar at its default, raise it, or use fewer components."
@@ -9,39 +17,39 @@ COLLAPSE = (
 
 @cython.final
 cdef class Update:
-    """A rule that turns statistics into parameters.
+    """A rule that turns statistics into parameters. The weights are a WeightPrior's business.
 
     tied: the components share one covariance. spherical: a covariance is a multiple of the identity.
     floor: a variance added to each column. ridge: the share of its own variances added to a covariance.
     prior: how many pseudo-rows each covariance gets, from a normal with the Cholesky factor `anchor`.
-    weight_prior: how many pseudo-rows each weight gets. fit_dof: whether the degrees of freedom are learned.
-    scarcity: multiplies the floor of a component that owns too few rows to have a covariance.
+    fit_dof: whether the degrees of freedom are learned.
+    floor_boost: how many more floors a component gets if it owns too few rows to have a covariance.
     """
-
-    cdef bint tied, spherical, fit_dof
-    cdef const double[::1] floor, anchor
-    cdef double[::1] target
-    cdef double ridge, prior, weight_prior, scarcity
 
     def __cinit__(
         self, const double[::1] floor not None, bint tied, bint spherical, double ridge,
-        anchor=None, double prior=0, double weight_prior=0, bint fit_dof=False, double scarcity=0,
+        anchor=None, double prior=0, bint fit_dof=False, double floor_boost=0,
     ):
         self.floor, self.tied, self.spherical, self.ridge = floor, tied, spherical, ridge
-        self.prior, self.weight_prior = 0 if anchor is None else prior, weight_prior
-        self.fit_dof, self.scarcity = fit_dof, 0 if tied else scarcity
+        self.prior = 0 if anchor is None else prior
+        self.fit_dof, self.floor_boost = fit_dof, 0 if tied else floor_boost
         if self.prior:
             self.anchor = anchor.ravel()
             self.target = (anchor @ anchor.T if anchor.ndim == 2 else anchor ** 2).ravel()
 
     def __call__(self, Ellipses current not None, const double[::1] sums not None):
-        """The new (weights, means, factors, dofs), from the statistics that `current` gathered."""
+        """The new (means, factors, dofs), from the statistics that `current` gathered."""
         require(sums.shape[0] == current.sums_size and self.fits(current), "statistics of these components")
         image = np.empty(current.size)
         cdef double[::1] flat = image
         if not self.apply(current, &sums[0], &flat[0]):
             raise ValueError(COLLAPSE)
-        return current.unpack(image)
+        return current.unpack(image)[1:]
+
+    def log_prior(self, Ellipses ellipses not None):
+        """Minus the pseudo-rows' divergence from the components, plus the log of the prior on fitted dofs."""
+        require(self.fits(ellipses), "an update for these components")
+        return self.add_prior(ellipses, 0)
 
     cdef bint fits(self, Ellipses current) noexcept:
         if self.prior and not self.anchor.shape[0] == self.target.shape[0] == current.area:
@@ -49,7 +57,7 @@ cdef class Update:
         return self.floor.shape[0] == current.d and (current.diagonal or not self.spherical)
 
     cdef bint apply(self, Ellipses current, const double* sums, double* image) noexcept nogil:
-        """Write the new point. False if a covariance is singular."""
+        """Write the new point, but for its weights. False if a covariance is singular."""
         cdef index K = current.count, d = current.d, area = current.area, k, i
         cdef const double* counts = sums + 1
         cdef Point new = current.split_point(image)
@@ -58,7 +66,6 @@ cdef class Update:
         for k in range(K):
             total += max(counts[k], EMPTY)
         for k in range(K):
-            new.weights[k] = (max(counts[k], EMPTY) + self.weight_prior) / (total + K * self.weight_prior)
             self.estimate(current, current.sums_of(<double*> sums, k), k, new)
         if self.tied:
             rescale(new.factors, area, counts[0] / total)
@@ -98,18 +105,15 @@ cdef class Update:
                     total += whitener[i * d + j] * dot(&self.target[j * d], whitener + i * d, i + 1)
         return total
 
-    cdef double log_prior(self, Ellipses current) noexcept nogil:
-        """What the pseudo-rows add to the objective: minus their divergence from the components and the weights."""
+    cdef double add_prior(self, Ellipses current, double total) noexcept nogil:
         cdef index K = current.count, d = current.d, step = 1 if current.diagonal else d + 1, k, i
-        cdef double total = 0, volume
-        for k in range(K if self.weight_prior else 0):
-            total += self.weight_prior * log(K * current.point.weights[k])
+        cdef double volume
         for k in range(K if self.prior and self.fit_dof and current.student else 0):
             total += log(DOF_RATE * current.dof(k)) + 1 - DOF_RATE * current.dof(k)
         for k in range((1 if self.tied else K) if self.prior else 0):
             volume = 1
             for i in range(d):
-                if not 1e-100 < volume < 1e100:
+                if not 1e-100 < volume < 1e100:  # as in Components.move_to
                     total, volume = total + self.prior * log(volume), 1
                 volume *= current.whiteners[k * current.area + i * step] * self.anchor[i * step]
             total += self.prior * (log(volume) - 0.5 * (self.anchor_distance(current, k) - d))
@@ -121,8 +125,9 @@ cdef class Update:
         cdef double* covariance = new.factors + k * current.area
         cdef bint owns = sums.count[0] >= EMPTY and sums.mass[0] > 0
         cdef double share = 1 / sums.count[0] if owns else 0, per_mass = 1 / sums.mass[0] if owns else 0
+        # A variance needs 2 rows and a covariance d + 1. The boost sets in half a row short, and is whole at one.
         cdef double lack = (2.0 if current.diagonal else d + 1.0) - sums.count[0]
-        cdef double shift, scatter, average = 0, floors = 1 + self.scarcity * min(max(2 * lack - 1, 0.0), 1.0)
+        cdef double shift, scatter, average = 0, floors = 1 + self.floor_boost * min(max(2 * lack - 1, 0.0), 1.0)
         memset(covariance, 0, current.area * sizeof(double))
         for i in range(d):
             shift = sums.first[i] * per_mass

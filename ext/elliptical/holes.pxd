@@ -2,6 +2,14 @@
 # as covariance. Each lane inverts that small matrix for its own row, so any mix of patterns is about equally fast.
 # A precision matrix has a last row and column of zeros, where rows with fewer holes than their neighbours point.
 
+from libc.math cimport INFINITY, isnan
+from libc.string cimport memcmp, memcpy, memset
+from checks cimport index
+from simd.blocks cimport (
+    BLOCK, LANES, TILE, VECTORS, allocate, gather, if_greater, lane_sum, lanes, release, splat, vec, vectors_for, vlog,
+    vmax,
+)
+
 cdef struct Holes:
     index most  # the most holes in a row of this block
     index capacity  # the most that `matrix` has room for
@@ -15,7 +23,7 @@ cdef struct Holes:
     vec log_determinant  # of the precision of the holes in the vector that was filled last
 
 
-cdef bint has_holes(const vec* x, index vectors, index d) noexcept nogil:
+cdef inline bint has_holes(const vec* x, index vectors, index d) noexcept nogil:
     cdef vec probe[TILE]
     cdef index i, j
     for j in range(TILE):
@@ -28,7 +36,7 @@ cdef bint has_holes(const vec* x, index vectors, index d) noexcept nogil:
     return isnan(lane_sum(probe[0]))
 
 
-cdef void sort_by_holes(vec* x, index rows, index d, vec* weight, vec* other, Holes* holes) noexcept nogil:
+cdef inline void sort_by_holes(vec* x, index rows, index d, vec* weight, vec* other, Holes* holes) noexcept nogil:
     """Reorder a block, and two values for each row, so that the rows of a vector have about as many holes."""
     cdef index* places = holes.slots
     cdef index row, j, place, total = 0
@@ -53,7 +61,7 @@ cdef void sort_by_holes(vec* x, index rows, index d, vec* weight, vec* other, Ho
             lanes(other if j else weight)[holes.counts[row]] = lanes(copy)[row]
 
 
-cdef int find_holes(vec* x, index rows, index d, vec* weight, vec* other, Holes* holes) except -1 nogil:
+cdef inline int find_holes(vec* x, index rows, index d, vec* weight, vec* other, Holes* holes) except -1 nogil:
     """List the block's NaNs. With a `weight` and an `other` value for each row, the rows may be reordered.
 
     Memory is taken when the first NaN is found; release `filled` and `matrix`.
@@ -104,7 +112,7 @@ cdef inline void invert_holes(Holes* holes, index v, index d, index m, const dou
     for p in range(m):
         for a in range(m):
             column[a] = matrix[max(a, p) * m + min(a, p)]
-        pivot = vmax(column[p], splat(1e-300))
+        pivot = vmax(column[p], splat(1e-300))  # rounding must not leave it at zero or below
         log_determinant += vlog(pivot)
         pivot = 1 / pivot
         for a in range(m):
@@ -140,7 +148,7 @@ cdef inline void solve_holes(
             lanes(holes.filled + v * d + slots[a * LANES + lane])[lane] += lanes(&shift)[lane]
 
 
-cdef void fill_holes(
+cdef inline void fill_holes(
     Holes* holes, const vec* x, index v, index d, const double* mean, const double* precision, bint diagonal, bint fresh
 ) noexcept nogil:
     """Write vector v to `filled`. Unless `fresh`, the last call was for the vector before, and this component."""
@@ -178,7 +186,7 @@ cdef void fill_holes(
         solve_holes(holes, v, d, m, precision, fresh)
 
 
-cdef void add_doubt(
+cdef inline void add_hole_covariance(
     Holes* holes, index v, index d, vec r, const double* factor, bint diagonal, double* second
 ) noexcept nogil:
     """Add the covariance of the holes in the vector just filled, its rows weighted by r, to the second moments."""

@@ -105,6 +105,10 @@ PRIMITIVE vec gather(const double *table, const Py_ssize_t *rows, Py_ssize_t str
 #undef AT
 }
 
+/* Stands in for a log-density that overflows, so that no score is NaN. */
+#define LOWEST (-1e300)
+/* The exponential of anything lower is nearly denormal, and is taken as zero. */
+#define EXP_FLOOR (-700.0)
 #define LN2 0.6931471805599453
 /* Adding this rounds to a whole number and leaves it, biased as an exponent, in the low bits. */
 #define ROUNDER (0x1.8p52 + 1023)

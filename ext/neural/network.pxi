@@ -8,6 +8,19 @@
 #   for each hidden layer: its weights, biases and log-amplitude; the weights of the outputs.
 # A point is [log amplitudes, shifts, mixes, shapes, common].
 
+cimport cython
+from libc.math cimport INFINITY, exp
+from libc.string cimport memcpy, memset
+from checks cimport index, per_row, require
+from mixframe._ext.base cimport Density
+from simd.blocks cimport (
+    BLOCK, EXP_FLOOR, LANES, TILE, VECTORS, allocate, if_greater, load_rows, release, splat, vec, vectors_for, vexp,
+    vlog, vmax, vmin,
+)
+from simd.linear cimport add_scaled, dot, rescale
+from neural.layers cimport activate, affine, affine_gradient, axis_backward, axis_forward, sigmoid
+import numpy as np
+
 cdef double ENVELOPE_DOF = 4
 cdef double ENVELOPE_WIDTH = 10  # the envelope's curvature at its peak is that of a normal with this variance
 
@@ -144,7 +157,7 @@ cdef class Network:
         cdef double narrowness = 0 if self.boxed else 1 / (ENVELOPE_WIDTH * (ENVELOPE_DOF + d))
         cdef vec* inputs = tape.z
         cdef vec* outputs = tape.hidden
-        cdef vec value, zero = splat(0), nothing = splat(-INFINITY)
+        cdef vec value, zero = splat(0), nothing = splat(-INFINITY), far = splat(1e150)  # whose square is finite
         cdef Layer layer
         for j in range(d):
             for v in range(vectors):
@@ -154,7 +167,7 @@ cdef class Network:
             tape.stretch[v] = splat(1)
         for j in range(d):
             for v in range(vectors):
-                tape.z[j * VECTORS + v] = value = vmin(vmax(tape.z[j * VECTORS + v], splat(-1e150)), splat(1e150))
+                tape.z[j * VECTORS + v] = value = vmin(vmax(tape.z[j * VECTORS + v], -far), far)
                 tape.stretch[v] += narrowness * value * value
         for level in range(self.depth):
             layer = self.layers[level]
@@ -173,7 +186,7 @@ cdef class Network:
                 tape.net[(1 + j) * VECTORS + v] += tape.z[j * VECTORS + v]
         axis_forward(theta + 2, d, self.per_axis, tape.net + VECTORS, vectors, tape.axis, tape.net)
         for v in range(vectors):
-            value = vmin(tape.net[v], zero) - vlog(1 + vexp(vmin(tape.net[v], -tape.net[v]), UNDERFLOW))
+            value = vmin(tape.net[v], zero) - vlog(1 + vexp(vmin(tape.net[v], -tape.net[v]), EXP_FLOOR))
             tape.out[v] = self.log_amplitudes[k] + value - 0.5 * (ENVELOPE_DOF + d) * vlog(tape.stretch[v])
         for j in range(d if self.boxed else 0):
             for v in range(vectors):
@@ -296,11 +309,15 @@ cdef class NetworkDensity(Density):
     def __dealloc__(self):
         release(self.tape.x)
 
-    cdef int evaluate(self, const vec* x, index vectors, vec* out) except -1 nogil:
+    cdef int evaluate_transposed(
+        self, const double* x, index vectors, index width, double* X, double* out
+    ) except -1 nogil:
         cdef index first = 0, count
+        if width != LANES:
+            raise ValueError("The compiled kernel needs a network of its own CPU variant.")
         while first < vectors:
             count = min(<index> VECTORS, vectors - first)
-            self.network.forward(self.k, x + first * self.d, count, self.tape)
-            memcpy(out + first, self.tape.out, count * sizeof(vec))
+            self.network.forward(self.k, <const vec*> x + first * self.d, count, self.tape)
+            memcpy(out + first * LANES, self.tape.out, count * sizeof(vec))
             first += count
         return 0

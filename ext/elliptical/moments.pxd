@@ -1,6 +1,11 @@
 # Weighted first and second moments of a block of rows about one component's mean.
 # Only the lower triangle of the second moment is meaningful.
 
+from checks cimport index
+from simd.blocks cimport BLOCK, LANES, TILE, if_greater, lane_sum, splat, vec, vectors_for, vmax
+from simd.linear cimport add_scaled
+
+
 cdef inline void add_corner(
     const vec* x, const vec* r, index vectors, index d, const double* mean, index top, index height, bint cross,
     double* first, double* second,
@@ -90,7 +95,7 @@ cdef inline index row_vectors(index d) noexcept nogil:
     return (d + TILE + 2 * LANES - 1) // (2 * LANES) * 2
 
 
-cdef void sparse_moments(
+cdef inline void sparse_moments(
     const vec* x, const double* r, index rows, index d, const double* mean, vec* scratch, double* first, double* second
 ) noexcept nogil:
     """Gather the few rows that count, and run the lanes across columns.
@@ -132,7 +137,7 @@ cdef void sparse_moments(
                         (<vec*> (second + (top + i) * d + left))[0] += product[i][u]
 
 
-cdef void add_moments(
+cdef inline void add_moments(
     const vec* x, const vec* r, index rows, index d, const double* mean, bint diagonal, vec* scratch,
     double* first, double* second,
 ) noexcept nogil:
@@ -142,9 +147,10 @@ cdef void add_moments(
     if diagonal:
         dense_moments(x, r, vectors, d, mean, False, first, second)
         return
-    if d >= 12:
+    if d >= 12:  # with fewer columns, gathering rows never pays
         for v in range(vectors):
             owned += if_greater(vmax(r[v], -r[v]), splat(0), splat(1), splat(0))
+        # A gathered row costs about d (d + 64), and each row of a whole block about 0.7 d^2.
         if lane_sum(owned) * (d + 64) < rows * d * 0.7:
             sparse_moments(x, <const double*> r, rows, d, mean, scratch, first, second)
             return

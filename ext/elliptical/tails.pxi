@@ -1,5 +1,8 @@
 # Student's t is a normal whose precision is scaled by a gamma variable. An infinite `dof` gives the normal itself.
 
+from libc.math cimport INFINITY, M_PI, lgamma, log, pow
+from checks cimport index
+
 cdef double FEWEST_DOF = 1, MOST_DOF = 1000
 cdef double DOF_RATE = 0.05  # of the gamma prior, of shape 2, on fitted degrees of freedom
 
@@ -18,7 +21,7 @@ cdef double log_constant(double dof, index d) noexcept nogil:
 cdef double digamma_gap(double dof) noexcept nogil:
     """digamma(x) - log(x) at x = dof / 2."""
     cdef double x = dof / 2, total = 0, s
-    if x < 10:
+    if x < 10:  # the asymptotic series below is good to 1e-13 from there on
         while x < 10:
             total, x = total - 1 / x, x + 1
         total += log(2 * x / dof)

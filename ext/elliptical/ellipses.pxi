@@ -1,32 +1,20 @@
 # Scoring and the fused E-step for Gaussian and Student-t components. No rows-by-components table outlives its block.
+# Takes Components from components.pxi, and digamma_gap and log_constant from tails.pxi.
 
-cdef double LOWEST = -1e300  # stands in for a log-density that overflows, so that no score is NaN
+cimport cython
+from libc.math cimport INFINITY, log
+from libc.string cimport memcpy, memset
+from checks cimport index, per_row, require
+from simd.blocks cimport (
+    BLOCK, EXP_FLOOR, LANES, LOWEST, VECTORS, allocate, if_greater, lane_sum, lanes, load_rows, load_values, release,
+    splat, store_rows, vec, vectors_for, vexp, vlog, vmax, vmin,
+)
+from simd.distances cimport diagonal_distances, full_distances
+from elliptical.holes cimport add_hole_covariance, fill_holes, find_holes
+from elliptical.moments cimport add_moments, row_vectors
+import numpy as np
+
 cdef double NEGLIGIBLE = -37  # responsibilities below exp of this, 1e-16, are left out of the statistics
-cdef double UNDERFLOW = -700
-
-
-cdef enum Answer:
-    LOG_DENSITY
-    LABEL
-    LOG_JOINT
-    RESPONSIBILITY
-
-
-cdef struct Workspace:
-    index rows, vectors
-    vec* x
-    vec* table  # VECTORS for each component
-    vec* precisions  # as many again, of each row's u in a Student-t
-    vec* excesses  # and of u - log u - 1
-    vec* peak
-    vec* total
-    vec* weight
-    vec* level  # for one component: each row's log-density at the centre
-    vec* seen  # each row's number of observed cells
-    vec* scratch
-    Holes holes
-    vec* for_holes  # each component's precision matrix, then two terms for each number of holes
-    index known  # the numbers of holes below this have their terms
 
 
 cdef void close(Workspace* room) noexcept nogil:
@@ -138,7 +126,7 @@ cdef class Ellipses(Components):
             if room.holes.most:
                 power = dof + room.seen[v]
                 log_ratio = vlog(power * shrink)
-            stretch = vmin(1 + (line[v] + blur) * shrink, splat(1e300))
+            stretch = vmin(1 + (line[v] + blur) * shrink, splat(-LOWEST))
             log_stretch = vlog(stretch)
             line[v] = power * log_stretch
             if room.precisions:
@@ -168,6 +156,7 @@ cdef class Ellipses(Components):
         cdef vec* weight = room.weight
         cdef vec count = splat(0), excess = splat(0)
         cdef index vectors = room.vectors, d = self.d, v
+        cdef const double* factor = self.point.factors + k * self.area
         cdef bint skipped = True
         for v in range(vectors):
             line[v] *= weight[v]
@@ -180,7 +169,7 @@ cdef class Ellipses(Components):
             else:
                 self.fill(room, k, v, skipped)
                 skipped = False
-                add_doubt(&room.holes, v, d, line[v], self.point.factors + k * self.area, self.diagonal, sums.second)
+                add_hole_covariance(&room.holes, v, d, line[v], factor, self.diagonal, sums.second)
         if self.student:
             count = splat(0)
             for v in range(vectors):
@@ -208,7 +197,7 @@ cdef class Ellipses(Components):
                 room.peak[v] = room.total[v]
             self.fill_table(&room, True)
             for v in range(room.vectors):
-                room.total[v] = vexp(room.total[v] - room.peak[v], UNDERFLOW) if others else splat(0)
+                room.total[v] = vexp(room.total[v] - room.peak[v], EXP_FLOOR) if others else splat(0)
             self.exponentiate(&room, NEGLIGIBLE)
             for v in range(room.vectors):
                 room.total[v] = vmax(room.total[v], splat(0.5))  # spare lanes may hold zero
@@ -299,7 +288,7 @@ cdef class Ellipses(Components):
                     room.peak[v], room.total[v] = splat(-INFINITY), splat(0)
                 self.fill_table(&room, False)
                 if answer == LOG_DENSITY:
-                    self.exponentiate(&room, UNDERFLOW)
+                    self.exponentiate(&room, EXP_FLOOR)
                     for v in range(vectors):
                         room.total[v] = room.peak[v] + vlog(room.total[v])
                     memcpy(<double*> out + first, values, rows * sizeof(double))
@@ -313,7 +302,7 @@ cdef class Ellipses(Components):
                         (<index*> out)[first + i] = <index> values[i]
                 else:
                     if answer == RESPONSIBILITY:
-                        self.exponentiate(&room, UNDERFLOW)
+                        self.exponentiate(&room, EXP_FLOOR)
                     for v in range(vectors):
                         room.total[v] = 1 / room.total[v] if answer == RESPONSIBILITY else splat(1)
                     for i in range(rows):

@@ -1,5 +1,11 @@
 # Random labels and normal numbers. Each place in a block has a generator of its own, so every variant draws the same.
 
+from libc.math cimport INFINITY, M_PI
+from libc.string cimport memcpy
+from checks cimport index, require
+from simd.blocks cimport BLOCK, VECTORS, allocate, load_rows, release, splat, uniform, vec, vexp_bounded, vlog
+import numpy as np
+
 cdef seeds_for(index count, rng):
     cdef const double[:, :] seeds = rng.integers(1, 2 ** 64, (count, 2), np.uint64).view(float)
     require(seeds.shape[0] == count and seeds.shape[1] == 2, "a NumPy generator")
@@ -11,7 +17,7 @@ cdef inline void normal_pair(vec* state, vec* first, vec* second) noexcept nogil
     cdef vec radius = vexp_bounded(0.5 * vlog(-2 * vlog(uniform(state)))), half = M_PI * (uniform(state) - 0.5)
     cdef vec square = half * half, sine = splat(1), cosine = splat(1)
     cdef index i
-    for i in range(10, 0, -1):
+    for i in range(10, 0, -1):  # enough terms for full precision up to a right angle
         sine = 1 - square * (1.0 / (2 * i * (2 * i + 1))) * sine
         cosine = 1 - square * (1.0 / (2 * i * (2 * i - 1))) * cosine
     sine *= half
@@ -21,7 +27,7 @@ cdef inline void normal_pair(vec* state, vec* first, vec* second) noexcept nogil
 def normals(index n, index d, rng):
     """Standard normal numbers, (n, d)."""
     cdef index size = n * d, first = 0, v
-    if size < 4 * BLOCK:
+    if size < 4 * BLOCK:  # too few to repay seeding a block
         return rng.standard_normal((n, d))
     draws = np.empty((n, d))
     cdef double[::1] flat = draws.reshape(-1)
@@ -41,6 +47,7 @@ def normals(index n, index d, rng):
 
 def choose(const double[::1] weights not None, const double[::1] uniforms not None):
     """The component that each uniform number falls in, by Chen and Asau's table of where to start looking."""
+    # With 32 entries for each component few searches take a step; few draws would not repay so large a table.
     cdef index count = weights.shape[0], size = min(32 * count, uniforms.shape[0] // 4 + 1), i, k = 0
     cdef double[::1] ends = np.cumsum(weights)
     require(count > 0 and 0 < ends[count - 1] < INFINITY, "weights with a positive sum")

@@ -1,8 +1,15 @@
 # The layers of a multilayer perceptron, forward and backward, on one block of rows.
 # a[j * VECTORS + v] holds unit j for the v-th vector of rows.
 
+from checks cimport index
+from simd.blocks cimport TILE, VECTORS, lane_sum, splat, vec, vexp_bounded, vmax, vmin
+
+cdef enum:
+    SATURATED = 40  # a sigmoid is within 1e-17 of 0 or 1 beyond this, and a product of TILE denominators stays finite
+
+
 cdef inline vec sigmoid(vec x) noexcept nogil:
-    return 1 / (1 + vexp_bounded(vmin(vmax(-x, splat(-40)), splat(40))))
+    return 1 / (1 + vexp_bounded(vmin(vmax(-x, splat(-SATURATED)), splat(SATURATED))))
 
 
 cdef inline void sigmoids(vec* x) noexcept nogil:
@@ -11,7 +18,7 @@ cdef inline void sigmoids(vec* x) noexcept nogil:
     cdef vec product = splat(1)
     cdef index u
     for u in range(TILE):
-        denominators[u] = 1 + vexp_bounded(vmin(vmax(-x[u], splat(-40)), splat(40)))
+        denominators[u] = 1 + vexp_bounded(vmin(vmax(-x[u], splat(-SATURATED)), splat(SATURATED)))
     for u in range(TILE):
         x[u] = product
         product *= denominators[u]
@@ -40,7 +47,7 @@ cdef inline void affine_tile(
                 out[i * VECTORS + group * TILE + u] = total[i][u]
 
 
-cdef void affine(
+cdef inline void affine(
     const double* weights, index down, index across, const double* bias, const vec* inputs, index count,
     index units, index vectors, vec* out,
 ) noexcept nogil:
@@ -88,7 +95,7 @@ cdef inline void outer_band(
         j += 1
 
 
-cdef void affine_gradient(
+cdef inline void affine_gradient(
     const vec* deltas, index units, const vec* inputs, index count, index vectors, double* weights, double* bias
 ) noexcept nogil:
     """Add the gradients of an affine layer's weights and, unless it is NULL, its bias."""
@@ -107,14 +114,14 @@ cdef void affine_gradient(
         bias[i] += lane_sum(total)
 
 
-cdef void activate(vec* a, index units, index vectors) noexcept nogil:
+cdef inline void activate(vec* a, index units, index vectors) noexcept nogil:
     cdef index i, group
     for i in range(units):
         for group in range(vectors // TILE):
             sigmoids(a + i * VECTORS + group * TILE)
 
 
-cdef void axis_forward(
+cdef inline void axis_forward(
     const double* theta, index d, index per_axis, const vec* z, index vectors, vec* activations, vec* out
 ) noexcept nogil:
     """Add to `out` the units that each see one coordinate. theta is their slopes, biases and output weights."""
@@ -136,7 +143,7 @@ cdef void axis_forward(
             out[group * TILE + u] = total[u]
 
 
-cdef void axis_backward(
+cdef inline void axis_backward(
     const double* theta, index d, index per_axis, const vec* z, index vectors, const vec* activations,
     const vec* delta, vec* z_deltas, double* gradient,
 ) noexcept nogil:

@@ -1,6 +1,10 @@
 # Squared Mahalanobis distances from a block of rows to one component. Rows are centred before they
 # are whitened, so offset data loses no precision.
 
+from checks cimport index
+from simd.blocks cimport TILE, splat, vec
+
+
 cdef inline void add_whitened_squares(
     const vec* x, index d, const double* mean, const double* whitener, index top, index height, vec* total
 ) noexcept nogil:
@@ -45,7 +49,7 @@ cdef inline void tiled_distances(
         x += TILE * d
 
 
-cdef void full_distances(
+cdef inline void full_distances(
     const vec* x, index vectors, index d, const double* mean, const double* whitener, vec* out
 ) noexcept nogil:
     # Literal sizes let the compiler unroll each tile into registers.

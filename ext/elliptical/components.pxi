@@ -1,33 +1,15 @@
 # The parameters of Gaussian or Student-t components, and all that the loops derive from them.
+# Takes log_constant from tails.pxi.
 
-cdef struct Point:
-    # The parameters, as views of one flat array.
-    double* weights
-    double* means
-    double* factors  # lower Cholesky factors of the scale matrices, or their diagonals
-    double* dofs  # Student's only
-
-
-cdef struct Sums:
-    # One component's additive statistics. A row counts with its precision u, which is 1 in a Gaussian.
-    double* count
-    double* second  # the moments are about the current mean
-    double* first
-    double* mass  # the sum of u
-    double* excess  # the sum of u - log u - 1
+from libc.math cimport INFINITY, isfinite, log
+from libc.string cimport memcpy, memset
+from checks cimport index, require
+from simd.blocks cimport LANES, allocate, release
+from simd.linear cimport add_scaled, dot, invert
+import numpy as np
 
 
 cdef class Components:
-    cdef readonly index count, d
-    cdef readonly bint diagonal, student
-    cdef index area, padded_area, size, stride, sums_size
-    cdef Point point
-    cdef double* whiteners
-    cdef double* constants
-    cdef double* blurs  # what the noise adds to a squared distance
-    cdef double* noise
-    cdef vec* memory
-
     def __cinit__(self, weights, means, factors, noise=None, dofs=None):
         means, factors = np.asarray(means), np.asarray(factors)
         require(means.ndim == 2 and means.size > 0, "means of shape (K, d)")
@@ -51,7 +33,7 @@ cdef class Components:
         parts = [weights, means.ravel(), factors.ravel(), dofs, np.zeros(self.d) if noise is None else noise]
         cdef const double[::1] flat = np.concatenate([part for part in parts if part is not None], dtype=float)
         memcpy(self.noise, &flat[self.size], self.d * sizeof(double))
-        require(self.move_to(&flat[0]), "finite means, weights of at least zero and positive scales")
+        require(self.move_to(&flat[0], &flat[0]), "finite means, weights of at least zero and positive scales")
 
     def __dealloc__(self):
         release(self.memory)
@@ -84,8 +66,8 @@ cdef class Components:
         factors = flat[K + K * d:end].reshape([K, d] if self.diagonal else [K, d, d])
         return flat[:K], flat[K:K + K * d].reshape(K, d), factors, flat[end:] if self.student else None
 
-    cdef bint move_to(self, const double* flat) noexcept nogil:
-        """Take on new parameters. False if they are not those of a density."""
+    cdef bint move_to(self, const double* flat, const double* weights) noexcept nogil:
+        """Take on new parameters, and score rows with these weights. False if they are not those of a density."""
         cdef index d = self.d, step = 1 if self.diagonal else d + 1, k, i, j
         cdef double constant, blur, volume
         cdef double* factor
@@ -100,7 +82,7 @@ cdef class Components:
             for i in range(d):
                 if not (0 < factor[i * step] < INFINITY and isfinite(self.point.means[k * d + i])):
                     return False
-                if not 1e-100 < volume < 1e100:  # one logarithm serves many columns
+                if not 1e-100 < volume < 1e100:  # one logarithm serves many columns, until their product nears overflow
                     constant, volume = constant - log(volume), 1
                 volume *= factor[i * step]
                 if self.diagonal:
@@ -108,9 +90,9 @@ cdef class Components:
                 else:
                     for j in range(i + 1):
                         blur += self.noise[j] * whitener[i * d + j] * whitener[i * d + j]
-            if not (self.point.weights[k] >= 0 and isfinite(blur)):
+            if not (weights[k] >= 0 and isfinite(blur)):
                 return False
-            self.constants[k], self.blurs[k] = constant + log(self.point.weights[k] / volume), blur
+            self.constants[k], self.blurs[k] = constant + log(weights[k] / volume), blur
         return True
 
     cdef void write_precision(self, index k, double* precision) noexcept nogil:

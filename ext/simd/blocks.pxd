@@ -1,11 +1,16 @@
 # Rows are worked on in blocks, transposed so that vector lanes run across rows:
 # x[v * d + j] holds column j of the rows v * LANES, ..., v * LANES + LANES - 1.
 
-cdef extern from "vector.h" nogil:
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+from checks cimport index
+
+cdef extern from "simd/vector.h" nogil:
     ctypedef double vec
     enum:
         LANES
         TILE
+    const double LOWEST, EXP_FLOOR
     vec splat(double x)
     vec if_greater(vec a, vec b, vec yes, vec no)
     vec vmax(vec a, vec b)
@@ -17,11 +22,10 @@ cdef extern from "vector.h" nogil:
     vec gather(const double* table, const Py_ssize_t* rows, Py_ssize_t stride, const Py_ssize_t* columns)
     double lane_sum(vec x)
 
-ctypedef Py_ssize_t index
-
 cdef enum:
     BLOCK = 192  # rows in a block: a multiple of TILE * LANES in every variant
     VECTORS = 192 // LANES
+    CACHE_LINE = 64  # bytes
 
 
 cdef inline double* lanes(vec* x) noexcept nogil:
@@ -33,7 +37,7 @@ cdef inline index vectors_for(index rows) noexcept nogil:
     return (rows + TILE * LANES - 1) // (TILE * LANES) * TILE
 
 
-cdef void load_rows(const double[:, :] X, index first, index rows, vec* x) noexcept nogil:
+cdef inline void load_rows(const double[:, :] X, index first, index rows, vec* x) noexcept nogil:
     """Transpose rows into x. Spare lanes repeat the last row, so that they hold ordinary numbers."""
     cdef index d = X.shape[1], step = X.strides[0], v, j, lane
     cdef const char* source
@@ -51,7 +55,7 @@ cdef void load_rows(const double[:, :] X, index first, index rows, vec* x) noexc
             target += LANES
 
 
-cdef void store_rows(const vec* x, double[:, :] X) noexcept nogil:
+cdef inline void store_rows(const vec* x, double[:, :] X) noexcept nogil:
     """The inverse of load_rows."""
     cdef index d = X.shape[1], i, j
     for i in range(X.shape[0]):
@@ -59,7 +63,7 @@ cdef void store_rows(const vec* x, double[:, :] X) noexcept nogil:
             X[i, j] = (<const double*> (x + i // LANES * d + j))[i % LANES]
 
 
-cdef void load_values(const double* values, index rows, double default, vec* target) noexcept nogil:
+cdef inline void load_values(const double* values, index rows, double default, vec* target) noexcept nogil:
     """One number for each row (the default if there are none), and zero in the spare lanes."""
     cdef index i
     if values:
@@ -71,49 +75,17 @@ cdef void load_values(const double* values, index rows, double default, vec* tar
         lanes(target)[i] = 0
 
 
-cdef vec* allocate(index count) except NULL nogil:
+cdef inline vec* allocate(index count) except NULL nogil:
     """Room for count vectors, starting on a cache line. Hand it back with release."""
-    cdef char* memory = <char*> malloc(count * sizeof(vec) + 128)
+    cdef char* memory = <char*> malloc(count * sizeof(vec) + 2 * CACHE_LINE)
     if not memory:
         with gil:
             raise MemoryError()
-    cdef char** start = <char**> (memory + 128 - <size_t> memory % 64)
+    cdef char** start = <char**> (memory + 2 * CACHE_LINE - <size_t> memory % CACHE_LINE)
     (start - 1)[0] = memory
     return <vec*> start
 
 
-cdef void release(vec* start) noexcept nogil:
+cdef inline void release(vec* start) noexcept nogil:
     if start:
         free((<char**> start - 1)[0])
-
-
-cdef int require(bint holds, str what) except -1:
-    """The loops do not check bounds, so every entry point checks its shapes with this."""
-    if not holds:
-        raise ValueError(f"The compiled kernel needs {what}.")
-    return 0
-
-
-cdef const double* per_row(const double[::1] values, index rows) except? NULL:
-    """The address of an optional array with one value for each row."""
-    if values is None:
-        return NULL
-    require(values.shape[0] == rows, "one value for each row")
-    return &values[0]
-
-
-def extremes(const double[:, :] X not None):
-    """The index of each column's lowest and highest row, as a (2, d) array."""
-    require(X.shape[0] > 0, "at least one row")
-    cdef index d = X.shape[1], i, j
-    found = np.zeros((2, d), dtype=np.intp)
-    cdef index[:, ::1] where = found
-    cdef double[:, ::1] edge = np.full((2, d), INFINITY) * [[1], [-1]]
-    with nogil:
-        for i in range(X.shape[0]):
-            for j in range(d):
-                if X[i, j] < edge[0, j]:
-                    edge[0, j], where[0, j] = X[i, j], i
-                if X[i, j] > edge[1, j]:
-                    edge[1, j], where[1, j] = X[i, j], i
-    return found

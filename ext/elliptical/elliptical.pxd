@@ -1,0 +1,94 @@
+# What another module of the same variant may cimport, to drive the ellipses a block at a time.
+
+cimport cython
+from checks cimport index
+from simd.blocks cimport vec
+from elliptical.holes cimport Holes
+
+cdef struct Point:
+    # The parameters, as views of one flat array.
+    double* weights
+    double* means
+    double* factors  # lower Cholesky factors of the scale matrices, or their diagonals
+    double* dofs  # Student's only
+
+
+cdef struct Sums:
+    # One component's additive statistics. A row counts with its precision u, which is 1 in a Gaussian.
+    double* count
+    double* second  # the moments are about the current mean
+    double* first
+    double* mass  # the sum of u
+    double* excess  # the sum of u - log u - 1
+
+
+cdef enum Answer:
+    LOG_DENSITY
+    LABEL
+    LOG_JOINT
+    RESPONSIBILITY
+
+
+cdef struct Workspace:
+    index rows, vectors
+    vec* x
+    vec* table  # VECTORS for each component
+    vec* precisions  # as many again, of each row's u in a Student-t
+    vec* excesses  # and of u - log u - 1
+    vec* peak
+    vec* total
+    vec* weight
+    vec* level  # for one component: each row's log-density at the centre
+    vec* seen  # each row's number of observed cells
+    vec* scratch
+    Holes holes
+    vec* for_holes  # each component's precision matrix, then two terms for each number of holes
+    index known  # the numbers of holes below this have their terms
+
+
+cdef class Components:
+    cdef readonly index count, d
+    cdef readonly bint diagonal, student
+    cdef index area, padded_area, size, stride, sums_size
+    cdef Point point
+    cdef double* whiteners
+    cdef double* constants
+    cdef double* blurs  # what the noise adds to a squared distance
+    cdef double* noise
+    cdef vec* memory
+
+    cdef Point split_point(self, double* flat) noexcept nogil
+    cdef Sums sums_of(self, double* flat, index k) noexcept nogil
+    cdef double dof(self, index k) noexcept nogil
+    cdef bint move_to(self, const double* flat, const double* weights) noexcept nogil
+    cdef void write_precision(self, index k, double* precision) noexcept nogil
+
+
+@cython.final
+cdef class Ellipses(Components):
+    cdef int open(self, Workspace* room, bint learning) except -1 nogil
+    cdef double* hole_terms(self, Workspace* room, index k) noexcept nogil
+    cdef int load(self, Workspace* room, const double[:, :] X, index first, bint any_order=*) except -1 nogil
+    cdef inline void fill(self, Workspace* room, index k, index v, bint fresh) noexcept nogil
+    cdef inline void measure(self, Workspace* room, const vec* x, index k) noexcept nogil
+    cdef void fill_table(self, Workspace* room, bint blurred) noexcept nogil
+    cdef void lengthen_tails(self, Workspace* room, index k, double blur) noexcept nogil
+    cdef void exponentiate(self, Workspace* room, double floor) noexcept nogil
+    cdef void add_component(self, Workspace* room, index k, Sums sums) noexcept nogil
+    cdef int add_sums(self, const double[:, :] X, const double* w, const double* others, double* flat) except -1 nogil
+    cdef int evaluate(self, const double[:, :] X, Answer answer, void* out) except -1
+
+
+@cython.final
+cdef class Update:
+    cdef bint tied, spherical, fit_dof
+    cdef const double[::1] floor, anchor
+    cdef double[::1] target
+    cdef double ridge, prior, floor_boost
+
+    cdef bint fits(self, Ellipses current) noexcept
+    cdef bint apply(self, Ellipses current, const double* sums, double* image) noexcept nogil
+    cdef double expansion(self, Ellipses current, Sums sums, index k) noexcept nogil
+    cdef double anchor_distance(self, Ellipses current, index k) noexcept nogil
+    cdef double add_prior(self, Ellipses current, double total) noexcept nogil
+    cdef void estimate(self, Ellipses current, Sums sums, index k, Point new) noexcept nogil

@@ -1,0 +1,9 @@
+"""Gaussian and Student-t components: scores, statistics and EM."""
+
+include "tails.pxi"
+include "components.pxi"
+include "ellipses.pxi"
+include "update.pxi"
+include "iteration.pxi"
+
+__all__ = ["EllipseIteration", "Ellipses", "Update", "dof_rate"]

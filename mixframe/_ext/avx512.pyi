@@ -1,1 +1,0 @@
-from mixframe._ext.baseline import *  # noqa: F403
