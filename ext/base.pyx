@@ -1,7 +1,8 @@
 """The classes that mixframe/_ext/base.pxd declares, and their plain subclasses. Built once, for any processor."""
 
 cimport cython
-from libc.math cimport NAN, log
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport INFINITY, NAN, log
 from libc.string cimport memcpy
 from checks cimport index, require
 import numpy as np
@@ -12,10 +13,12 @@ EMPTY = 1e-12
 cdef double LEAST_WEIGHT = 1e-300  # keeps the prior finite at a weight of zero
 
 
-cdef to_array(const double* values, index size):
-    array = np.empty(size)
-    cdef double[::1] flat = array
-    memcpy(&flat[0], values, size * sizeof(double))
+cdef to_array(const double* values, shape):
+    cdef Py_buffer view  # quicker than a memoryview, which shows in chains of few rows
+    array = np.empty(shape)
+    PyObject_GetBuffer(array, &view, PyBUF_WRITABLE)
+    memcpy(view.buf, values, view.len)
+    PyBuffer_Release(&view)
     return array
 
 
@@ -54,8 +57,7 @@ cdef class PythonDensity(Density):
 
     cdef int evaluate(self, const double* X, index n, double* out) except -1 nogil:
         with gil:
-            values = self.log_density(to_array(X, n * self.d).reshape(n, self.d))
-            return from_array(values, n, out, "one value for each row")
+            return from_array(self.log_density(to_array(X, (n, self.d))), n, out, "one value for each row")
 
 
 cdef class Iteration:
@@ -109,8 +111,10 @@ cdef class PseudoRows(WeightPrior):
 
     def __init__(self, rows):
         rows = np.array(rows, dtype=float)
-        require(rows.ndim == 1 and rows.size and 0 <= rows.min() <= rows.max() < np.inf, "K finite pseudo-rows >= 0")
+        require(rows.ndim == 1 and rows.size, "pseudo-rows for each component")
         self.extra, self.count, self.direct = rows, len(rows), type(self) is PseudoRows
+        for k in range(self.count):
+            require(0 <= self.extra[k] < INFINITY, "finite pseudo-rows of at least zero")
 
     @property
     def rows(self):
