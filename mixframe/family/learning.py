@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
+from mixframe._ext import kernels
 from mixframe.family.contract import Capability, Family, default, offered
 from mixframe.family.fast import FastPaths
 from mixframe.table.types import Array, Mask, Params
@@ -76,10 +79,10 @@ class Priors(Capability):
         """What each row pays for the components' integrals before they are normalised, and its gradient in those."""
         return 0.0, 0 * log_mass
 
-    @property
-    def weight_prior(self) -> float:
-        """Pseudo-rows for each component's weight, which keep it from dying."""
-        return getattr(self.family, "weight_prior", 0.0)
+    def weights(self, count: int) -> kernels.WeightPrior:
+        """The prior on `count` weights, from the family's `weight_prior`: pseudo-rows for each, or the prior itself."""
+        prior = getattr(self.family, "weight_prior", 0.0)
+        return prior if isinstance(prior, kernels.WeightPrior) else kernels.PseudoRows(np.full(count, prior))
 
 
 class Structure(Capability):

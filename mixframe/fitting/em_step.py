@@ -18,8 +18,6 @@ from mixframe.table.logs import log_sum_exp
 from mixframe.table.rows import Rows
 from mixframe.table.types import Array
 
-EMPTY = 1e-12  # the rows that a component is credited with when it owns none
-
 
 def has_m_step(family: Family, rows: Rows) -> bool:
     """Whether EM can update the family without numerical optimisation. A refit needs all the rows at once."""
@@ -74,7 +72,8 @@ class Expectation:
     """The E-step of a whole model on one chunk: an array of each block's sweep."""
 
     def __init__(self, model: Model) -> None:
-        pairs = [(block, model.weights[span]) for block, span in zip(model.blocks, model.spans, strict=True)]
+        effective = model.weight_prior.effective(model.weights)
+        pairs = [(block, effective[span]) for block, span in zip(model.blocks, model.spans, strict=True)]
         self.kernels = [routes.kernel(block, weights) for block, weights in pairs] if len(pairs) > 1 else []
         self.sweeps = [_sweep(block, weights) for block, weights in pairs]
 
@@ -107,7 +106,7 @@ def em_step(model: Model, rows: Rows, past: Array | None = None) -> tuple[float,
     blocks, totals = [], []
     for block, span, flat in zip(model.blocks, model.spans, sums if past is None else sums + past, strict=True):
         step, (_, counts, statistics) = MStep(block.family), Sums.split(flat, block.count)
-        totals.append(np.maximum(counts, EMPTY))
+        totals.append(counts)
         if block.family.is_fixed(block.d) or not has_m_step(block.family, rows):
             blocks.append(block)
             continue
@@ -118,7 +117,7 @@ def em_step(model: Model, rows: Rows, past: Array | None = None) -> tuple[float,
         elif step.refit:
             params = step.refit(block.params, rows.chunk()[0], shares()[:, span])
         blocks.append(block.with_params(params).checked())
-    weights = model.shared_out(np.concatenate(totals) + model.pseudo_rows)
+    weights = model.shared_out(model.weight_prior.estimate(np.concatenate(totals)))
     return score, replace(model, blocks=tuple(blocks), weights=weights)
 
 

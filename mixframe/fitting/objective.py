@@ -127,8 +127,8 @@ class Objective:
             if slope.points is not None and slope.R is not None:
                 sums[1:] -= _pulled(self.gradients, model, slope.points, slope.R) / self.total
         value, counts, gradient = sums[0], sums[1 : 1 + model.n_components].copy(), sums[1:] + direct
-        value += model.log_weight_prior / self.total
-        pseudo = model.pseudo_rows / self.total
+        prior, pseudo = model.weight_prior.log_prior(model.weights)
+        value, pseudo = value + prior / self.total, pseudo / self.total
         free = np.ones(len(counts)) if model.held is None else 1.0 - model.held
         gradient[: len(counts)] += pseudo - (counts + pseudo) @ free * model.weights / (model.weights @ free or 1)
         if self.logistic:

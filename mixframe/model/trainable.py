@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from mixframe._ext import kernels
 from mixframe.family.learning import Priors, Structure
 from mixframe.family.parameters import Simplex
 from mixframe.model.weighted import WeightedBlocks
@@ -64,20 +65,21 @@ class Trainable(WeightedBlocks):
         rest = max(1 - self.weights[self.held].sum(), 0) / (counts[~self.held].sum() or 1)
         return np.where(self.held, self.weights, counts * rest)
 
-    @property
-    def pseudo_rows(self) -> Array:
-        """The prior on each component's weight."""
-        return np.concatenate([np.full(block.count, Priors(block.family).weight_prior) for block in self.blocks])
-
-    @property
-    def log_weight_prior(self) -> float:
-        return float(self.pseudo_rows @ np.log(np.maximum(self.n_components * self.weights, 1e-300)))
+    @functools.cached_property
+    def weight_prior(self) -> kernels.WeightPrior:
+        """Each family's pseudo-rows, unless one of them brings a prior for all the weights."""
+        rows = []
+        for block in self.blocks:
+            if type(prior := Priors(block.family).weights(block.count)) is not kernels.PseudoRows:
+                return prior
+            rows.append(prior.rows)
+        return kernels.PseudoRows(np.concatenate(rows))
 
     @functools.cached_property
     def log_prior(self) -> float:
         """What the priors add to the summed log-likelihood in a fit's objective."""
         priors = [prior(b.params)[0] for b in self.blocks if (prior := Priors(b.family).log_prior)]
-        return self.log_weight_prior + sum(priors)
+        return self.weight_prior.log_prior(self.weights)[0] + sum(priors)
 
     def anchored(self, broad: bool = False) -> Self:
         """With priors that suit the present parameters."""

@@ -86,7 +86,7 @@ def _scores(learner: Learner, X: Array) -> Array:
 
 def _has_spare(model: Model, problem: Problem) -> bool:
     """Whether a component that a search may drop owns less than a row."""
-    owned = model.weights * problem.rows.total - model.pseudo_rows
+    owned = model.weights * problem.rows.total - model.weight_prior.log_prior(model.weights)[1]
     pairs = zip(model.spans, problem.parts, strict=True)
     return any(len(owned[span]) > part.count and owned[span].min() < 1 for span, part in pairs)
 

@@ -9,6 +9,7 @@ from scipy import special
 
 import mixframe as mf
 from mixframe.api import Family, Rows, em_map, em_step, kernels
+from mixframe.api.toolkit import run_em
 from support import FORMS, Normal, blobs, gaussians, known, log_joint
 
 ROUTES = ["compiled_em", "sweep", "statistics", "refit"]
@@ -117,3 +118,25 @@ def test_a_faulty_family_is_named(method, faulty, message):
     family = type("Faulty", (Normal,), {"refit": Normal.refit, method: faulty})()
     with pytest.raises(ValueError, match=f"Faulty.*{message}"):
         mf.Mixture(family, 2, random_state=0).fit(blobs())
+
+
+class Variational(kernels.WeightPrior):
+    def estimate(self, counts):
+        return (counts + 0.1) / (counts + 0.1).sum()
+
+    def effective(self, weights):
+        return np.exp(special.digamma(30 * weights) - special.digamma(30))
+
+    def log_prior(self, weights):
+        return 0.0, 0 * weights
+
+
+@pytest.mark.parametrize("blocks", [1, 2], ids=["compiled", "plain"])
+def test_a_familys_prior_rules_the_weights(blocks):
+    family, X = type("Bayes", (mf.Gaussian,), {"weight_prior": Variational()})(), blobs(gap=1)
+    model = mf.Model.build(family, [0.02, 0.28, 0.7], means=X[:3], covariances=[np.eye(2)] * 3)
+    joint = np.exp(model.blocks[0].raw_log_density(X)) * Variational().effective(model.weights)
+    if blocks == 2:
+        model = mf.Model((model.blocks[0].take([0]), model.blocks[0].take([1, 2])), model.weights)
+    expected = Variational().estimate((joint / joint.sum(axis=1, keepdims=True)).sum(axis=0))
+    assert_allclose(run_em(model, Rows(X), 1, 0)[1].weights, expected)

@@ -25,6 +25,7 @@ from mixframe.api import (
     check_number,
 )
 from mixframe.api.fast import CompiledEM, FastPaths, Kernel, Sweep, kernels
+from mixframe.api.toolkit import Priors
 from mixframe_plugins.families import elliptical_math as formulas
 from mixframe_plugins.families.covariance import FORMS, NATIVE, CovarianceForm, Full, LowRank, as_matrices
 
@@ -200,7 +201,7 @@ class Elliptical(Family):
             weights, means, factors, dofs = ellipses.unpack(point)
             return weights, self._params(means, factors, dofs, weights, None)
 
-        weight_prior = kernels.PseudoRows(np.full(count, self.weight_prior))
+        weight_prior = Priors(self).weights(count)
         iteration = kernels.EllipseIteration(ellipses, self._update(rows.d), weight_prior, gather, rows.total)
         return CompiledEM(iteration, ellipses.flatten(), unpack)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.api import Array, Block, Columns, Labels, Model, Rng, Rows, log_sum_exp
-from mixframe.api.toolkit import Priors, filled, moments
+from mixframe.api.toolkit import filled, moments
 
 UNOWNED = 1e-4  # rows of which a group of components owns less take no part in its moves
 CONFUSED = 0.08  # the share of its rows that a component must have in common with another to be of its cluster
@@ -94,7 +94,7 @@ class Survey:
 
     def spikes(self, b: int) -> list[int]:
         """The weak ones, but for remote groups that a prior gives width: those would only distort another component."""
-        spared = Priors(self.model.blocks[b].family).weight_prior
+        spared = self.model.weight_prior.log_prior(self.model.weights)[1][self.model.spans[b]].any()
         return [k for k in self.weak(b) if not (spared and self._is_remote(k))]
 
     def _is_remote(self, k: int) -> bool:
