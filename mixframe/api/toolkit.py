@@ -12,6 +12,7 @@ from mixframe.fitting.start import best_start, block_from_shares
 from mixframe.fitting.warping import Warped
 from mixframe.integration.chains import run_chains
 from mixframe.integration.estimate import Integral, integrate, moments
+from mixframe.integration.lattice import LatticeLaws
 from mixframe.integration.proposal import log_proposal, proposal_nodes
 from mixframe.model.conditional import Conditional
 from mixframe.model.model import load
@@ -23,10 +24,10 @@ from mixframe.table.sampling import filled, spread_indices
 from mixframe.table.schema import Column, Schema
 
 __all__ = [
-    "Column", "Conditional", "Derivatives", "Fit", "Integral", "MStep", "ModelNodes", "Objective", "Option", "Part",
-    "Plugin", "Priors", "Queries", "Refusal", "Schema", "Step", "Structure", "Values", "Warped", "best_start",
-    "block_from_shares", "choose", "climb", "criterion", "draw_nodes", "em_step", "filled", "fit", "has_exact_steps",
-    "has_m_step", "improve", "integrate", "is_auto", "likelihood", "load", "log_proposal", "mixture_nodes", "moments",
-    "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities", "roughly_normalised",
-    "run_chains", "run_em", "spread_indices", "training_rows",
+    "Column", "Conditional", "Derivatives", "Fit", "Integral", "LatticeLaws", "MStep", "ModelNodes", "Objective",
+    "Option", "Part", "Plugin", "Priors", "Queries", "Refusal", "Schema", "Step", "Structure", "Values", "Warped",
+    "best_start", "block_from_shares", "choose", "climb", "criterion", "draw_nodes", "em_step", "filled", "fit",
+    "has_exact_steps", "has_m_step", "improve", "integrate", "is_auto", "likelihood", "load", "log_proposal",
+    "mixture_nodes", "moments", "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities",
+    "roughly_normalised", "run_chains", "run_em", "spread_indices", "training_rows",
 ]  # fmt: skip

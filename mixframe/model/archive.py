@@ -186,7 +186,9 @@ def _decode(value: Any) -> Any:
     if "facts" in value:
         return Columns(**{name: _decode(fact) for name, fact in value["facts"].items()})
     if "columns" in value:
-        return Schema(tuple(Column(**column) for column in value["columns"]))
+        return Schema(
+            tuple(Column(**{k: _decode(v) for k, v in c.items()}) for c in value["columns"]), value["is_encoded"]
+        )
     try:
         cls = registry.lookup(Option.kind if "kind" in value else Family.kind, value["name"])
     except ValueError as error:

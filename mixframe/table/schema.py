@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,46 @@ from mixframe.table.arguments import check_choice
 from mixframe.table.reading import column_indices, column_label
 from mixframe.table.types import Array, Mask, Names
 
-TYPES = ("real", "integer")
+TYPES = ("real", "integer", "category", "date")
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column's type and name. A cell of a "real" column has a density, and any other has a probability."""
+    """What a column is, and how its cells are to be read.
+
+    A cell is the number itself; of a date, a count of units since 1970; of a category, its level's entry in `cells`.
+
+    levels: a category's values, in the order of their cells.
+    step, origin: the cells of a discrete number are origin + step * a whole number. A continuous one has no step.
+    counts: whether those whole numbers start at zero and are mostly small, so that a family of counts suits them.
+    atoms: the cells of a number that have a probability of their own, in rising order.
+    is_constant: whether nothing but its atoms was seen.
+    """
 
     type: str = "real"
     name: str | None = None
+    levels: tuple[Any, ...] = ()
+    step: float = 0.0
+    origin: float = 0.0
+    counts: bool = False
+    atoms: tuple[float, ...] = ()
+    is_constant: bool = False
 
     def __post_init__(self) -> None:
         check_choice("A column's type", self.type, TYPES)
+        if self.type == "integer" and not self.step:
+            object.__setattr__(self, "step", 1.0)
+
+    @functools.cached_property
+    def is_number(self) -> bool:
+        """Whether its cells are quantities. A category's are if its levels are numbers or booleans, in rising order."""
+        numeric = all(isinstance(level, int | float) and abs(level) < 2**53 for level in self.levels)
+        return numeric and list(self.levels) == sorted(self.levels)
+
+    @functools.cached_property
+    def cells(self) -> Array:
+        """The cell of each level, in rising order: the level itself if those are quantities, or else its place."""
+        return np.array(self.levels if self.is_number else range(len(self.levels)), dtype=float)
 
 
 @dataclass(frozen=True)
@@ -30,6 +58,7 @@ class Schema:
     """The columns, in the order of the cells of a row. Index it by a column's name or place."""
 
     columns: tuple[Column, ...]
+    is_encoded: bool = False  # whether these are a family's own columns, whose cells need no reading and no recoding
 
     def __post_init__(self) -> None:
         names = [column.name for column in self.columns]
@@ -54,7 +83,7 @@ class Schema:
         return self.columns[self.places("The schema", key)[0]]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.columns,)
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     @functools.cached_property
     def names(self) -> Names:
@@ -78,7 +107,9 @@ class Schema:
         return column_indices(argument, keys, len(self), self.names)
 
     def take(self, places: Iterable[int]) -> "Schema":
-        return Schema(tuple(self.columns[j] for j in places))
+        return replace(self, columns=tuple(self.columns[j] for j in places))
 
     def named(self, names: Iterable[str | None]) -> "Schema":
-        return Schema(tuple(replace(column, name=name) for column, name in zip(self, names, strict=True)))
+        return replace(
+            self, columns=tuple(replace(column, name=name) for column, name in zip(self, names, strict=True))
+        )
