@@ -46,10 +46,8 @@ class Recipe:
 
     def problem(self, rows: Rows) -> Problem:
         """For rows in the families' own coordinates."""
-        parts = tuple(
-            Part(family.prepare(rows.columns), count, 0 if family.is_fixed(rows.d) else most)
-            for family, count, most in self.parts
-        )
+        prepared = (part._replace(family=part.family.prepare(rows.columns)) for part in self.parts)
+        parts = tuple(part._replace(most=0) if part.family.is_fixed(rows.d) else part for part in prepared)
         if isinstance(self.complexity, str):
             automatic = 0 if any(regularizer.ranks_structure for regularizer in self.regularizers) else 2
             costs = {"auto": automatic, "aic": 1, "bic": math.log(max(rows.total, 1)) / 2}

@@ -21,10 +21,10 @@ class Rounding:
 
     @classmethod
     def of(cls, rows: Rows, families: Sequence[Family], box: Array | None, step: Array | None = None) -> Self:
-        """Only real columns are spread, and only if a family that learns asks for that."""
+        """Only real columns are spread, and only if a family asks for that."""
         if any(family.bounded for family in families):  # a support that holds the rows holds all between them
             box = np.array([rows.columns.low, rows.columns.high])
-        wanted = any(family.rounding and not family.is_fixed(rows.d) for family in families)
+        wanted = any(family.rounding for family in families)
         return cls((rows.columns.step if step is None else step) * (rows.schema.real & wanted), box)
 
     def __call__(self, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:

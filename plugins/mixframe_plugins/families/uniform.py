@@ -15,6 +15,7 @@ class Uniform(Family):
 
     name = "uniform"
     bounded = True
+    rounding = False  # it learns nothing from where the rows lie
     low: float | Sequence[float] | None = None
     high: float | Sequence[float] | None = None
     columns: Columns | None = field(default=None, compare=False, repr=False, kw_only=True)
