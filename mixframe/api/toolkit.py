@@ -20,14 +20,14 @@ from mixframe.model.nodes import mixture_nodes
 from mixframe.plugin.base import Option, Plugin
 from mixframe.plugin.registry import choose, register, registered, resolve
 from mixframe.table.arguments import is_auto
-from mixframe.table.sampling import filled, spread_indices
+from mixframe.table.sampling import embedded, filled, spread_indices
 from mixframe.table.schema import Column, Schema
 
 __all__ = [
     "Column", "Conditional", "Derivatives", "Fit", "Integral", "LatticeLaws", "MStep", "ModelNodes", "Objective",
     "Option", "Part", "Plugin", "Priors", "Queries", "Refusal", "Schema", "Step", "Structure", "Values", "Warped",
-    "best_start", "block_from_shares", "choose", "climb", "criterion", "draw_nodes", "em_step", "filled", "fit",
-    "has_exact_steps", "has_m_step", "improve", "integrate", "is_auto", "likelihood", "load", "log_proposal",
+    "best_start", "block_from_shares", "choose", "climb", "criterion", "draw_nodes", "em_step", "embedded", "filled",
+    "fit", "has_exact_steps", "has_m_step", "improve", "integrate", "is_auto", "likelihood", "load", "log_proposal",
     "mixture_nodes", "moments", "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities",
     "roughly_normalised", "run_chains", "run_em", "spread_indices", "training_rows",
 ]  # fmt: skip

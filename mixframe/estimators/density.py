@@ -10,6 +10,7 @@ from sklearn.exceptions import FitFailedWarning
 
 from mixframe.estimators.base import DensityEstimator, shows_progress
 from mixframe.estimators.mixture import Mixture
+from mixframe.fitting.preparation import Preparation
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.warping import Warped, as_box
 from mixframe.model.model import Model
@@ -93,8 +94,12 @@ class Density(DensityEstimator):
         with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
             own = [candidate._recipe() for candidate in self._candidates()]
             rows = as_rows(X, sample_weight, own[0].column_type if own else "real")
-            recipes = own or [candidate._recipe() for candidate in default_candidates(rows.summary.total, rows.d)]
-            result = stack(rows, recipes, as_box(self.bounds, rows), rng, deadline, progress)
+            box, families = as_box(self.bounds, rows), [family for recipe in own for family in recipe.families]
+            preparation = Preparation.of(rows, families, box)
+            rows = preparation.rows(rows)
+            real = int(rows.schema.real.sum())
+            recipes = own or [each._recipe() for each in default_candidates(rows.summary.total, real)]
+            result = stack(rows, preparation, recipes, preparation.box(box), rng, deadline, progress)
         for failure in result.failures if self.candidates is not None else ():
             warnings.warn(failure, FitFailedWarning, stacklevel=2)
         self._adopt(result.model, rng)

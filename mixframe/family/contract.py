@@ -25,7 +25,7 @@ class Capability:
 class _FamilyClass(ABCMeta):
     def __getattr__(cls, name: str) -> Any:
         """`Family.sample` names a method of any capability, for `offers`."""
-        for capability in Capability.__subclasses__() if "kind" in vars(cls) else ():
+        for capability in Capability.__subclasses__() if name not in vars(cls).get("__annotations__", ()) else ():
             if isinstance(method := vars(capability).get(name), Offered):
                 return method
         raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")

@@ -7,6 +7,7 @@ import numpy as np
 from mixframe._ext import kernels
 from mixframe.family.contract import Capability, Family, default, offered
 from mixframe.family.fast import FastPaths
+from mixframe.table.rows import Rows
 from mixframe.table.types import Array, Mask, Params
 
 
@@ -87,6 +88,10 @@ class Priors(Capability):
 
 class Structure(Capability):
     """For starts, and for searches over the number of components."""
+
+    @default
+    def shaped(self, rows: Rows) -> Family:
+        return self.family
 
     @default
     def pilot(self) -> Family | None:

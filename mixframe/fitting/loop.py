@@ -12,6 +12,7 @@ from mixframe.fitting.criterion import with_closed_forms
 from mixframe.fitting.holding import with_holds
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.optimizer import Optimizer, State
+from mixframe.fitting.preparation import Preparation
 from mixframe.fitting.problem import Problem, Regularizer
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.start import best_start
@@ -54,6 +55,7 @@ class Fit:
     history: Array
     converged: bool
     regularizers: tuple[Regularizer, ...]  # with their strengths set
+    preparation: Preparation | None = None  # if a recipe made the problem
 
     @property
     def model(self) -> Model:
@@ -79,7 +81,7 @@ def objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
         for j in [j for j, column in enumerate(rows.schema) if column.type not in family.types][:1]:
             yield (
                 f"The {family.label} family takes only {' and '.join(family.types)} columns, and "
-                f"{column_label(j, rows.names)} is {rows.schema[j].type}. Mix only families that take the same types."
+                f"{column_label(j, rows.names)} is {rows.schema[j].type}. Use the auto family, or change its type."
             )
     if problem.perturbations and not rows.schema.real.any():
         yield f"The {problem.perturbations[0].label} regularizer changes real cells, and X has none. Leave it out."

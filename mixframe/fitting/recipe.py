@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from mixframe.family.contract import Family
+from mixframe.fitting.edges import with_edges
 from mixframe.fitting.holding import as_holds
 from mixframe.fitting.loop import Fit, Step, fit
 from mixframe.fitting.optimizer import Optimizer
+from mixframe.fitting.preparation import Preparation, takes_every_type
 from mixframe.fitting.problem import Part, Problem, Regularizer
 from mixframe.fitting.rounding import Rounding
 from mixframe.fitting.warping import as_box, choose_warp, warped_rows, with_warp
@@ -62,26 +64,26 @@ class Recipe:
         return Problem(rows, parts, integrator, self.regularizers, self.tol, complexity, holds)
 
     def fit(self, rows: Rows, rng: Rng, callback: Callable[[Step], object] | None = None, **options: Any) -> Fit:
-        """Warp the rows if need be, and run the fit loop with these options. Scores are in the user's units."""
+        """Encode and warp the rows, and run the fit loop with these options. Scores are in the user's units."""
         box = as_box(self.bounds, rows)
-        warp, offset = choose_warp(rows, self.families, box, self.bend, rng), 0.0
-        if warp:
+        preparation = Preparation.of(rows, self.families, box)
+        rows = encoded = preparation.rows(rows)
+        box, offset = preparation.box(box), 0.0
+        if warp := choose_warp(rows, self.families, box, self.bend, rng):
             rounding = Rounding.of(rows, self.families, box)
             X, w = rounding.spread(rows.sample, rng).weighted()
             offset = float(np.average(warp.forward(X)[1].sum(axis=1), weights=w))
             rows = warped_rows(rounding.spread(rows, rng), warp, rng)
 
         def report(step: Step) -> object:
-            return callback and callback(step._replace(score=step.score + offset, model=with_warp(step.model, warp)))
+            model = preparation.published(with_warp(step.model, warp))
+            return callback and callback(step._replace(score=step.score + offset, model=model))
 
         problem = self.problem(rows)
-        result = fit(
-            problem,
-            choose("optimizer", self.optimizer, problem),
-            rng,
-            max_iter=self.max_iter,
-            callback=callback and report,
-            **options,
-        )
-        state = replace(result.state, model=with_warp(result.model, warp))
-        return replace(result, state=state, history=result.history + offset)
+        optimizer = choose("optimizer", self.optimizer, problem)
+        result = fit(problem, optimizer, rng, max_iter=self.max_iter, callback=callback and report, **options)
+        model = with_warp(result.model, warp)
+        if takes_every_type(self.families) and not self.fixed:
+            model = with_edges(replace(model, schema=encoded.schema), encoded)
+        state = replace(result.state, model=preparation.published(model))
+        return replace(result, state=state, history=result.history + offset, preparation=preparation)

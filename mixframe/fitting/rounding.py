@@ -1,7 +1,7 @@
 """A rounded value stands for the interval that rounds to it. Training spreads it there, so ties cannot win a spike."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -30,8 +30,15 @@ class Rounding:
     def __call__(self, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:
         return reflect(X + rng.uniform(-0.5, 0.5, X.shape) * self.step, self.box), w
 
+    def moved(self, rows: Rows, rng: Rng) -> Rows:
+        """The same rows, row for row, which then lie on no steps."""
+        columns = tuple(
+            replace(column, step=0) if column.step and column.type == "real" else column for column in rows.schema
+        )
+        return rows.through(self, rng, replace(rows.schema, columns=columns))
+
     def spread(self, rows: Rows, rng: Rng) -> Rows:
         """The rows, with each copy of a tied one moved on its own."""
         if not self.step.any():
             return rows
-        return (rows.sample.unstacked() if rows.n <= SAMPLE_SIZE else rows).through(self, rng)
+        return self.moved(rows.sample.unstacked() if rows.n <= SAMPLE_SIZE else rows, rng)

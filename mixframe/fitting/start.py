@@ -1,5 +1,6 @@
 """Starting models. They are made on a sample of distinct rows, so neither row order nor units matter."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,13 +17,15 @@ from mixframe.model.integrals import Frame
 from mixframe.model.model import Model
 from mixframe.table.columns import Columns
 from mixframe.table.rows import Rows
-from mixframe.table.sampling import filled, thin
+from mixframe.table.sampling import embedded, filled, thin
 from mixframe.table.types import Array, Labels, Rng
 from mixframe.table.workers import parallel_map, seeded_map, threads
 
 PILOT_RUNS = (8, 3)  # in one column, where each has a single partition to offer, and in more
 CLOSE = 0.3  # nats a row: a start that trails by more after two steps gets no further ones
 WIDE = 32  # in more columns EM moves few rows, and whitening the whole table drowns its clusters
+RANDOM_STARTS, START_BUDGET = 32, 1e6  # for a discrete table: the most, and their cells times components in all
+RACE = ((30, 0.25), (200, 0))  # the steps in each round, and the share of the starts that go on
 BACKGROUND = 0.05  # the starting weight of the components that have nothing to learn
 
 
@@ -91,15 +94,15 @@ def _within(Z: Array, w: Array, labels: Labels, count: int) -> Array:
 def partitions(rows: Rows, columns: Columns, count: int, rng: Rng) -> list[Labels]:
     """k-means in the metrics that suit round clusters, correlated columns and clusters of one shape."""
     X, w = rows.weighted()
-    Z = columns.standardise(filled(X, w, columns))
-    if rows.d == 1 or count == 1:
+    Z = embedded(X, w, columns)
+    if Z.shape[1] == 1 or count == 1:
         return [kernels.kmeans(Z, w, count, rng)]
 
     def family_of(metric: Array, rng: Rng) -> list[Labels]:
         labels = kernels.kmeans(metric, w, count, rng)
         return [labels, kernels.kmeans(_whitened(Z, _within(Z, w, labels, count), w), w, count, rng)]
 
-    metrics = [Z] if rows.d > WIDE else [Z, _whitened(Z, Z, w)]
+    metrics = [Z] if Z.shape[1] > WIDE else [Z, _whitened(Z, Z, w)]
     with threads(None if Z.size * count > 1e5 else 1):
         return [labels for pair in seeded_map(family_of, metrics, rng) for labels in pair]
 
@@ -138,10 +141,14 @@ def _from_partitions(problem: Problem, rng: Rng) -> Model:
     rows, count = start_rows(problem, rng), cluster_count(problem)
     if count == 0 or sum(part.count for part in problem.parts) == 1:
         return model_from_shares(problem.parts, rows, np.ones((rows.n, count)), rng)
+    if not rows.schema.real.any() and all(has_m_step(family, rows) for family in problem.families):
+        return _from_soft_shares(problem, rows, rng)
     models = _candidates(problem, rows, problem.rows.columns, rng)
     if count < sum(part.count for part in problem.parts) and (core := _core(rows, problem.rows.columns)).n >= count:
         # k-means spends its centres on outliers, which here have a background to go to.
-        models += _candidates(problem, core, Rows(filled(*core.weighted(), problem.rows.columns)).columns, rng)
+        models += _candidates(
+            problem, core, Rows(filled(*core.weighted(), problem.rows.columns), None, rows.schema).columns, rng
+        )
     if len(models) == 1 or not all(has_m_step(family, rows) for family in problem.families):
         return models[0]
     with threads(None if rows.X.size * count > 2e4 else 1):
@@ -150,6 +157,24 @@ def _from_partitions(problem: Problem, rng: Rng) -> Model:
         if len(close) > 1 and rows.d <= WIDE:
             trials = parallel_map(lambda model: run_em(model, rows, 12, 1e-4), close)
         return _best(trials)
+
+
+def _from_soft_shares(problem: Problem, rows: Rows, rng: Rng) -> Model:
+    """Latent classes have many local optima, and a level that a class starts without may never come back to it.
+
+    So every row starts in every class, by k-means and at random, and the starts race in rounds.
+    """
+    count = cluster_count(problem)
+    shares = [shares_of(labels, count) for labels in partitions(rows, problem.rows.columns, count, rng)]
+    affordable = int(min(RANDOM_STARTS, START_BUDGET / (rows.X.size * count)))
+    shares += [rng.dirichlet(np.full(count, 0.3), rows.n) for _ in range(affordable)]
+    models = [model_from_shares(problem.parts, rows, 0.9 * each + 0.1 / count, rng) for each in shares]
+    for steps, kept in RACE:
+        trials = parallel_map(functools.partial(run_em, rows=rows, limit=steps, tol=problem.tol), models)
+        models = [
+            model for _, model in sorted(trials, key=lambda trial: -round(trial[0], 7))[: 1 + int(kept * len(trials))]
+        ]
+    return models[0]
 
 
 def _candidates(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -> list[Model]:

@@ -11,6 +11,7 @@ import numpy as np
 from mixframe.family.contract import Family
 from mixframe.fitting.rounding import Rounding
 from mixframe.model.model import Model
+from mixframe.model.view import View
 from mixframe.model.warp import Warp
 from mixframe.table.boxes import everywhere
 from mixframe.table.reading import column_label
@@ -54,8 +55,8 @@ def as_box(bounds: Any, rows: Rows) -> Array | None:
                 f"The bounds of {column_label(j, rows.names)} must be (low, high) with low below high, "
                 f"and None for an open side; got {pair!r}."
             )
-        if np.isfinite(box[:, j]).any() and not rows.schema.real[j]:
-            raise ValueError(f"Only real columns take bounds, and {column_label(j, rows.names)} is discrete.")
+        if np.isfinite(box[:, j]).any() and not rows.schema[j].is_number:
+            raise ValueError(f"Only numbers take bounds, and {column_label(j, rows.names)} has levels of another kind.")
     with np.errstate(over="ignore"):
         single = box.astype(np.float32).astype(float)  # a value that was clipped in float32 lies on this bound
     if (outside := np.array([single[0] < box[0], single[1] > box[1]])).any():
@@ -91,14 +92,14 @@ def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, bend:
     reach = abs(columns.centre - edge) + columns.step / 4
     cap = np.clip((np.maximum(abs(columns.low - edge), abs(columns.high - edge)) + columns.step) / reach, 1, 20)
     warp = Warp(low, high, np.minimum(columns.step, high - low) / 4, reach, cap, zeros, zeros + 1, zeros, zeros)
-    if bend and (spread := Rounding.of(rows, families, box).spread(rows.summary, rng)).n >= FEWEST:
-        sample = Rows(warp.unbound(spread.X)[0])
+    real = rows.schema.real
+    if bend and real.any() and (spread := Rounding.of(rows, families, box).spread(rows.summary, rng)).n >= FEWEST:
+        sample, bends = Rows(warp.unbound(spread.X)[0][:, real]), np.zeros((4, rows.d))
         Y = sample.X[np.linspace(0, sample.n - 1, min(sample.n, SIZE)).astype(np.intp)]
         centre, width = _bends(filled(Y, np.ones(len(Y)), sample.columns), sample.columns.low, sample.columns.high)
-        width = width * rows.schema.real
-        centre, bent = centre * rows.schema.real, width > 0
-        first, last = ((edge - centre) / (width + ~bent) * bent for edge in (sample.columns.low, sample.columns.high))
-        warp = warp._replace(centre=centre, width=width + ~bent, first=first, last=last)
+        ends = (np.array([sample.columns.low, sample.columns.high]) - centre) / np.where(width, width, np.inf)
+        bends[:, real] = centre, width, *ends
+        warp = warp._replace(centre=bends[0], width=np.where(bends[1], bends[1], 1), first=bends[2], last=bends[3])
     return warp if box is not None or warp.bends else None
 
 
@@ -145,7 +146,8 @@ def warped_rows(spread: Rows, warp: Warp | None, rng: Rng) -> Rows:
 
 
 def with_warp(model: Model, warp: Warp | None) -> Model:
-    """The model of the user's columns, from that of the warped ones; or with None, the reverse."""
+    """The model of the user's columns, from that of the warped ones."""
     if all(block.view.warp is warp for block in model.blocks):
         return model
-    return replace(model, blocks=tuple(replace(block, view=replace(block.view, warp=warp)) for block in model.blocks))
+    view = View(None, warp)
+    return replace(model, blocks=tuple(replace(block, view=view) for block in model.blocks))

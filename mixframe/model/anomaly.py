@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mixframe.model.weighted import WeightedBlocks
+from mixframe.model.typed import TypedBlocks
 from mixframe.table.types import Array
 from mixframe.table.workers import parallel_map
 
@@ -32,7 +32,7 @@ def p_values(table: Array, scores: Array) -> Array:
     return np.where(scores == -np.inf, 0, table[1][np.searchsorted(table[0], scores, side="right").clip(1) - 1])
 
 
-def comparable_scores(model: WeightedBlocks, X: Array, scores: Array) -> Array:
+def comparable_scores(model: TypedBlocks, X: Array, scores: Array) -> Array:
     """Rows with holes get the score of a whole row that is as unusual, judged on the model's draws with those holes."""
     holed = np.flatnonzero(np.isnan(X).any(axis=1))
     if not len(holed):

@@ -1,14 +1,14 @@
 """A block's answers in the model's columns: those of its routes, seen through its view."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from mixframe.family.fast import Kernel
 from mixframe.family.queries import Laws, Queries
 from mixframe.model import routes
 from mixframe.model.block import Block
-from mixframe.model.view import QUANTILES, SHARES, ViewKernel, WarpedLaws
+from mixframe.model.view import QUANTILES, SHARES, ViewLaws
 from mixframe.table.boxes import everywhere
 from mixframe.table.types import Array, Labels, Mask, Rng
 
@@ -18,18 +18,13 @@ def width(block: Block) -> int:
     return block.d if block.view.kept is None else len(block.view.kept)
 
 
-def kernel(block: Block, weights: Array, holes: bool) -> Kernel:
-    inner = routes.kernel(block, weights, holes or block.view.kept is not None)
-    return inner if block.view.is_plain else ViewKernel(block.view, block.d, inner)
-
-
 def sample(block: Block, labels: Labels, rng: Rng) -> Array:
     return block.view.outward(routes.sample(block, labels, rng))
 
 
 def marginal(block: Block, columns: Labels) -> Block:
     inner = routes.marginal(block, block.view.places(block.d)[columns])
-    return replace(inner, view=replace(inner.view, warp=block.view.warp and block.view.warp.take(columns)))
+    return replace(inner, view=replace(block.view.take(columns), kept=inner.view.kept))
 
 
 def conditional(block: Block, X: Array, rows: Labels, labels: Labels, cells: Labels) -> tuple[Laws, Labels, Labels]:
@@ -38,9 +33,10 @@ def conditional(block: Block, X: Array, rows: Labels, labels: Labels, cells: Lab
     wanted: Mask = numbers >= 0
     laws = routes.conditional(block, block.view.inward(X, block.d)[0][rows], labels, wanted)
     places, columns = np.nonzero(wanted)
-    if block.view.warp:
+    if block.view.changes_cells:
         shown = block.view.widened(np.arange(width(block))[None], block.d, -1)[0]
-        laws = WarpedLaws(laws, block.view.warp.take(shown[columns]))
+        view = block.view.take(shown[columns])
+        laws = laws if view.is_plain else ViewLaws(laws, view)
     return laws, numbers[wanted], places
 
 
@@ -62,36 +58,57 @@ def support(block: Block) -> Array:
 
 
 def moments(block: Block) -> tuple[Array, Array]:
-    """The components' means and covariances. Under a warp, what has no formula comes from a fixed set of draws."""
+    """The components' means and covariances. Where a view changes a column, its correlations come from fixed draws."""
     kept, (means, covariances) = block.view.places(block.d), routes.moments(block)
-    means, covariances = means[:, kept], covariances[:, kept][:, :, kept]
-    if not block.view.warp:
-        return means, covariances
-    unbounded = np.isinf(block.view.warp.high - block.view.warp.low)
-    endless = np.isinf(covariances.diagonal(0, 1, 2)) & unbounded  # the columns that have no variance
-    means, covariances = _drawn_moments(block)
+    means, exact = means[:, kept], covariances[:, kept][:, :, kept]
+    if not (changed := block.view.changed(len(kept))).any():
+        return means, exact
+    drawn_means, covariances = drawn_moments(fixed_draws(block))
+    variances = exact.diagonal(0, 1, 2).copy()
+    endless = np.isinf(variances) & np.isinf(np.ptp(support(block), axis=0))  # the columns that have no variance
     if Queries(block.family).conditional:  # each column's own moments are then known better
-        means, deviations = _column_moments(block)
-        ratios = np.where(endless, 1, deviations / (np.sqrt(covariances.diagonal(0, 1, 2)) + 1e-300))
-        covariances = covariances * ratios[:, :, None] * ratios[:, None]
+        means[:, changed], variances[:, changed] = _column_moments(block, changed)
+        covariances = with_variances(covariances, np.where(endless, 1, variances))
+    else:
+        means[:, changed] = drawn_means[:, changed]
     lost = np.isnan(means)
-    return means, np.where(
-        endless[:, :, None] & endless[:, None] | lost[:, :, None] | lost[:, None], np.inf, covariances
-    )
+    covariances[endless[:, :, None] & endless[:, None] | lost[:, :, None] | lost[:, None]] = np.inf
+    return means, np.where(changed[:, None] | changed, covariances, exact)
 
 
-def _drawn_moments(block: Block) -> tuple[Array, Array]:
+def fixed_draws(block: Block) -> Iterator[Array]:
+    """Many of each component, the same at every call."""
     rng, size = np.random.default_rng(0), max(2048, 2**18 // block.count)
-    draws = (sample(block, np.full(size, k), rng) for k in range(block.count))
+    return (sample(block, np.full(size, k), rng) for k in range(block.count))
+
+
+def drawn_moments(draws: Iterable[Array]) -> tuple[Array, Array]:
     means, covariances = zip(*((X.mean(axis=0), np.atleast_2d(np.cov(X.T))) for X in draws), strict=True)
     return np.array(means), np.array(covariances)
 
 
-def _column_moments(block: Block) -> tuple[Array, Array]:
-    """Each component's mean and standard deviation in each column, by quadrature over its quantiles."""
+def with_variances(covariances: Array, variances: Array) -> Array:
+    """The matrices that have the same correlations, and these variances."""
+    deviations = np.sqrt(covariances.diagonal(0, 1, 2)) + 1e-150
+    correlations = covariances / deviations[:, :, None] / deviations[:, None]
+    np.einsum("kii->ki", correlations)[...] = 1
+    with np.errstate(invalid="ignore"):  # an infinite variance
+        return np.asarray(correlations * np.sqrt(variances[:, :, None] * variances[:, None]))
+
+
+def alone(block: Block, columns: Mask) -> tuple[Laws, Labels]:
+    """The laws of some columns under each component, with nothing given; and their order by component and column."""
     each, blank = np.arange(block.count), np.full((block.count, width(block)), np.nan)
-    laws, cells, _ = conditional(block, blank, each, each, np.arange(blank.size).reshape(blank.shape))
-    order = np.argsort(cells)
+    laws, cells, _ = conditional(
+        block, blank, each, each, np.where(columns, np.arange(blank.size).reshape(blank.shape), -1)
+    )
+    return laws, np.argsort(cells)
+
+
+def _column_moments(block: Block, columns: Mask) -> tuple[Array, Array]:
+    """Each component's mean and variance in some columns, by quadrature over its quantiles."""
+    laws, order = alone(block, columns)
     nodes = np.array([laws.ppf(q)[order] for q in QUANTILES])
-    deviations = np.sqrt(SHARES @ (nodes - SHARES @ nodes) ** 2)
-    return laws.mean()[order].reshape(blank.shape), deviations.reshape(blank.shape)
+    return laws.mean()[order].reshape(block.count, -1), (SHARES @ (nodes - SHARES @ nodes) ** 2).reshape(
+        block.count, -1
+    )

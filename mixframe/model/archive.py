@@ -60,7 +60,7 @@ def write(path: str | os.PathLike[str], model: Trainable, schema: Schema, calibr
     """In the oldest version of the format that can hold the model."""
     entries = [_entry(block) for block in model.blocks]
     header = {"format": "mixframe", "version": 1, "columns": schema.names, "blocks": entries}
-    if schema != Schema.plain(model.d, schema.names) or re.search('"(prepared|kind)":', json.dumps(entries)):
+    if schema != Schema.plain(len(schema), schema.names) or re.search('"(prepared|kind)":', json.dumps(entries)):
         header |= {"version": VERSION, "schema": asdict(schema)}
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), "weights": model.weights}
     arrays |= {"held": model.held, "calibration": calibration}

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixframe.model.cells import answered, drawn
-from mixframe.model.weighted import WeightedBlocks
+from mixframe.model.cells import answered, drawn, probabilities
+from mixframe.model.typed import TypedBlocks
 from mixframe.table.arguments import as_rng, check_count
 from mixframe.table.reading import as_numbers, matched_cells
-from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Labels, Mask, Names, Seed
 
 
@@ -22,8 +21,7 @@ class Conditional:
     An argument Y has one row for each density. One row serves all of them, and one density takes any number of rows.
     """
 
-    model: WeightedBlocks
-    schema: Schema
+    model: TypedBlocks
     given: Array  # (m, d), with NaN in the other columns
     others: Labels
 
@@ -38,7 +36,7 @@ class Conditional:
     @property
     def columns(self) -> Names:
         """The names of the r columns."""
-        return self.schema.take(self.others).names
+        return self.model.schema.take(self.others).names
 
     def __len__(self) -> int:
         return len(self.given)
@@ -65,19 +63,24 @@ class Conditional:
     def pdf(self, Y: Any) -> Array:
         return np.exp(self.logpdf(Y))
 
+    def probabilities(self, column: int | str | None = None) -> Array:
+        """Those of a category's `levels`, (m, levels). Name it, unless it is the only column."""
+        schema = self.model.schema
+        places = self.others.tolist() if column is None else schema.places("column", column)
+        if len(places) != 1 or places[0] not in self.others or not schema[places[0]].levels:
+            categories = [schema[j].name or j for j in self.others.tolist() if schema[j].levels]
+            raise ValueError(f"column must be one category that was not given, of {categories}; got {column!r}.")
+        return probabilities(self.model, self.given, places[0])
+
     def mean(self) -> Array:
         """(m, r), with NaN where the tails are too heavy for a mean."""
-        return answered(self.model, self.schema, self.given, self._wanted(len(self)), lambda laws, _: laws.mean())[
-            :, self.others
-        ]
+        return answered(self.model, self.given, self._wanted(len(self)), lambda laws, _: laws.mean())[:, self.others]
 
     def cdf(self, Y: Any) -> Array:
         """For each column on its own, the probability of a value up to Y's, (m, r)."""
         X, values = self._paired(matched_cells(Y, len(self.others), self.columns, "Y", infinite=True))
         known = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
-        answer = answered(
-            self.model, self.schema, X, self._wanted(len(X)), lambda laws, rows: laws.cdf(known[rows].ravel())
-        )
+        answer = answered(self.model, X, self._wanted(len(X)), lambda laws, rows: laws.cdf(known[rows].ravel()))
         return np.where(np.isfinite(values), answer[:, self.others], np.clip(values, 0, 1))
 
     def ppf(self, q: ArrayLike) -> Array:
@@ -89,7 +92,6 @@ class Conditional:
         each = np.repeat(inner, len(self))
         answer = answered(
             self.model,
-            self.schema,
             X,
             self._wanted(len(X)),
             lambda laws, rows: laws.ppf(np.repeat(each[rows], len(self.others)) if levels.ndim else float(inner[0])),

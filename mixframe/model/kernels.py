@@ -63,3 +63,11 @@ class MixedKernel(TableKernel):
         for kernel, part in zip(self.kernels, parts, strict=True):
             kernel.logpdf(X, part)
         out[:] = log_sum_exp(parts, axis=0)
+
+
+def side_by_side(weighted: Sequence[tuple[Kernel, Array]]) -> tuple[Kernel, Array]:
+    """One kernel and its weights, from several."""
+    if len(weighted) == 1:
+        return weighted[0]
+    kernel = MixedKernel([kernel for kernel, _ in weighted], [weights for _, weights in weighted])
+    return kernel, kernel.weights

@@ -14,22 +14,21 @@ from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.queries import Values
 from mixframe.integration.contract import Integrator
-from mixframe.model import anomaly, answers, archive, cells, summary
+from mixframe.model import anomaly, archive, cells, summary
 from mixframe.model.block import Block
 from mixframe.model.conditional import Conditional
 from mixframe.model.nodes import mixture_nodes
-from mixframe.model.trainable import Trainable
+from mixframe.model.typed import TypedBlocks
 from mixframe.plugin.registry import choose, resolve
 from mixframe.table.arguments import as_rng, check_choice, check_count
 from mixframe.table.filling import filled_copy
 from mixframe.table.reading import as_numbers, as_table, matched_cells, shaped
 from mixframe.table.remote import is_remote, lazily
-from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Labels, Names, Seed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Trainable):
+class Model(TypedBlocks):
     """A mixture density: blocks of components, one weight for each component, and the `schema` of its columns.
 
     Methods that take X accept an array, a list, a data frame or a dict of columns. Named columns may come in any order.
@@ -38,16 +37,10 @@ class Model(Trainable):
     `schema` may be given as the columns' names. `calibration` holds scores of held-out rows and their p-values.
     """
 
-    schema: Schema = None  # type: ignore[assignment]
     calibration: Array | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.schema, Schema):
-            names = None if self.schema is None else tuple(self.schema)
-            object.__setattr__(self, "schema", Schema.plain(self.d, names, self.blocks[0].family.types[0]))
-        if len(self.schema) != self.d:
-            raise ValueError(f"The schema must have {self.d} columns; got {len(self.schema)}.")
         if self.calibration is not None:
             object.__setattr__(self, "calibration", frozen(anomaly.checked(self.calibration)))
 
@@ -150,8 +143,7 @@ class Model(Trainable):
         """The density of some columns, given by index or name, in that order."""
         if not (indices := self.schema.places("columns", columns)):
             raise ValueError("columns must name at least one column.")
-        blocks = tuple(answers.marginal(block, np.array(indices)) for block in self.blocks)
-        return Model(blocks, self.weights, self.schema.take(indices))
+        return Model(self.blocks_over(np.array(indices)), self.weights, self.schema.take(indices))
 
     def condition(self, columns: Any, values: Any) -> Conditional:
         """The densities of the other columns, one for each row of `values`, (m, len(columns))."""
@@ -161,12 +153,12 @@ class Model(Trainable):
         known = matched_cells(values, len(indices), self.schema.take(indices).names, "values")
         given = np.full((len(known), self.d), np.nan)
         given[:, indices] = known
-        return Conditional(self, self.schema, given, np.setdiff1d(np.arange(self.d), indices))
+        return Conditional(self, given, np.setdiff1d(np.arange(self.d), indices))
 
     def _single(self, method: str) -> Conditional:
         if self.d > 1:
             raise ValueError(f"{method} needs a model of one column, and this has {self.d}. Take a `marginal` first.")
-        return Conditional(self, self.schema, np.full((1, 1), np.nan), np.zeros(1, np.intp))
+        return Conditional(self, np.full((1, 1), np.nan), np.zeros(1, np.intp))
 
     def cdf(self, x: Any) -> Array:
         """The probability of a value up to each x, in its shape; flat for a table. For a model of one column."""
@@ -188,7 +180,7 @@ class Model(Trainable):
         if is_remote(X):
             raise ValueError("impute takes a table that is in memory. Map it over a Dask table's partitions.")
         table = matched_cells(X, self.d, self.columns)
-        whole = cells.drawn(self, table, as_rng(rng)) if draw else cells.centred(self, self.schema, table)
+        whole = cells.drawn(self, table, as_rng(rng)) if draw else cells.centred(self, table)
         return filled_copy(X, whole, self.columns)
 
     def sample(self, n: int = 1, rng: Seed = None) -> Array:
@@ -198,15 +190,6 @@ class Model(Trainable):
     def sample_labelled(self, n: int = 1, rng: Seed = None) -> tuple[Array, Labels]:
         """n independent draws, and the component that made each."""
         return self.draw(check_count("n", n, 0), as_rng(rng))
-
-    def component_moments(self) -> tuple[Array, Array]:
-        """Each component's mean (K, d) and covariance (K, d, d)."""
-        means, covariances = zip(*self._moments, strict=True)
-        return np.concatenate(means), np.concatenate(covariances)
-
-    @functools.cached_property
-    def _moments(self) -> list[tuple[Array, Array]]:
-        return [answers.moments(block) for block in self.blocks]
 
     def mean(self) -> Array:
         """The mean, (d,); NaN if the tails are too heavy for one."""
@@ -221,11 +204,13 @@ class Model(Trainable):
 
     def entropy(self, integrator: str | Integrator = "auto", rng: Seed = 0) -> float:
         """The entropy in nats, by numerical integration; for warped or numerical marginals, on draws."""
-        if not all(block.view.is_plain for block in self.blocks):
+        if not all(block.view.is_plain for block in self.blocks) or (
+            self.encoding and not all(c.counts for c in self.schema)
+        ):
             return -float(self._own_scores.mean())
         effort = min(32, max(1, 256 / self.n_components))
-        nodes = mixture_nodes(self, choose("integrator", integrator, self.d), as_rng(rng), effort)
-        values = self.logpdf(nodes.points)
+        nodes = mixture_nodes(self.encoded, choose("integrator", integrator, self.d), as_rng(rng), effort)
+        values = self.encoded.evaluate("logpdf", nodes.points)
         return float(-np.exp(nodes.log_weights + values) @ values)
 
     def summary(self) -> str:

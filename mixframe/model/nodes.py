@@ -25,7 +25,7 @@ def mixture_nodes(model: WeightedBlocks, integrator: Integrator, rng: Rng, effor
 
     Nodes laid over a standard normal serve every unbounded component, so one seed gives all the same random numbers.
     """
-    normal = Target(lambda Z: -0.5 * np.einsum("ij,ij->i", Z, Z), np.zeros(model.d), np.eye(model.d))
+    normal = Target(lambda Z: -0.5 * np.einsum("ij,ij->i", Z, Z), np.zeros(model.width), np.eye(model.width))
     standard = integrator.nodes(normal, rng, effort)
     each = [nodes for block in model.blocks for nodes in _component_nodes(block, standard, integrator, rng, effort)]
     points, log_weights = np.concatenate([n.points for n in each]), np.concatenate([n.log_weights for n in each])

@@ -1,5 +1,6 @@
 """How a model's columns become a family's coordinates: through a warp, and beside coordinates that are not shown."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,10 @@ from numpy.typing import NDArray
 
 from mixframe.family.fast import Kernel
 from mixframe.family.queries import Laws
+from mixframe.model.edges import Edges
 from mixframe.model.warp import Warp
 from mixframe.table.reading import column_indices
-from mixframe.table.types import Array, Labels
+from mixframe.table.types import Array, Labels, Mask
 
 _T = np.linspace(-3, 3, 31)  # the tanh-sinh rule over quantiles, which copes with any tail that has a mean
 QUANTILES = 1 / (1 + np.exp(-np.pi * np.sinh(_T)))
@@ -20,15 +22,35 @@ SHARES /= SHARES.sum()
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """`kept` lists the coordinates that are the model's columns, if some are not. The others are integrated out."""
+    """A column passes through the `edges` and then the `warp`.
+
+    `kept` lists the coordinates that are the columns, if some are not. The others are integrated out.
+    """
 
     kept: tuple[int, ...] | None = None
     warp: Warp | None = None
+    edges: Edges = Edges()  # noqa: RUF009
+
+    @property
+    def changes_cells(self) -> bool:
+        return bool(self.warp or self.edges)
 
     @property
     def is_plain(self) -> bool:
         """Whether the coordinates are the columns."""
-        return self.kept is None and self.warp is None
+        return self.kept is None and not self.changes_cells
+
+    def take(self, columns: Labels) -> "View":
+        """The changes that some of the columns pass through."""
+        warp = self.warp and self.warp.take(columns)
+        return View(None, warp if warp and warp.changed.any() else None, self.edges.take(columns))
+
+    def changed(self, width: int) -> Mask:
+        """Which of the columns pass through any."""
+        changed = self.warp.changed if self.warp else np.zeros(width, dtype=bool)
+        for edge in self.edges:
+            changed[edge.columns] = True
+        return changed
 
     def places(self, d: int) -> Labels:
         """Where each column is among the d coordinates."""
@@ -39,6 +61,7 @@ class View:
             column_indices("The block", self.kept, d, None)
         if self.warp:
             self.warp.checked(len(self.places(d)))
+        self.edges.check(len(self.places(d)))
 
     def widened(self, cells: NDArray[Any], d: int, filler: float) -> NDArray[Any]:
         """A table by column, as one by coordinate."""
@@ -48,14 +71,28 @@ class View:
         wide[:, self.kept] = cells
         return wide
 
+    @functools.cached_property
+    def _warped(self) -> tuple[Labels, Warp | None]:
+        """The columns that the warp changes, which may be few, and their own warp."""
+        columns = np.flatnonzero(self.warp.changed if self.warp else [])
+        return columns, self.warp.take(columns) if self.warp and len(columns) else None
+
     def inward(self, X: Array, d: int) -> tuple[Array, Array | float]:
         """Rows in the d coordinates, and the log of the Jacobian."""
-        Z, log_slopes = self.warp.forward(X) if self.warp else (X, None)
-        return self.widened(Z, d, np.nan), 0.0 if log_slopes is None else log_slopes @ np.ones(X.shape[1])
+        Z, log_jacobian = self.edges.forward(X) if self.edges else (X, 0.0)
+        columns, warp = self._warped
+        if warp:
+            Z = Z if self.edges else Z.copy()
+            Z[:, columns], log_slopes = warp.forward(Z[:, columns])
+            log_jacobian = log_jacobian + log_slopes @ np.ones(len(columns))
+        return self.widened(Z, d, np.nan), log_jacobian
 
     def outward(self, Z: Array) -> Array:
-        Z = Z if self.kept is None else Z[:, self.kept]
-        return self.warp.inverse(Z) if self.warp else Z
+        X, (columns, warp) = Z if self.kept is None else Z[:, self.kept], self._warped
+        if warp:
+            X = X.copy()
+            X[:, columns] = warp.inverse(X[:, columns])
+        return self.edges.inverse(X) if self.edges else X
 
 
 PLAIN = View()
@@ -87,19 +124,25 @@ class ViewKernel:
 
 
 @dataclass(frozen=True)
-class WarpedLaws:
-    """`warp` has one column for each law."""
+class ViewLaws:
+    """`view` has one column for each law."""
 
     inner: Laws
-    warp: Warp
+    view: View
 
     def cdf(self, x: Array) -> Array:
-        values = self.inner.cdf(self.warp.forward(x[None])[0][0])
-        return np.where(x <= self.warp.low, 0, np.where(x >= self.warp.high, 1, values))
+        values, warp = self.inner.cdf(self.view.inward(x[None], len(x))[0][0]), self.view.warp
+        return np.where(x <= warp.low, 0, np.where(x >= warp.high, 1, values)) if warp else values
 
     def ppf(self, q: Array | float) -> Array:
-        return np.asarray(self.warp.inverse(self.inner.ppf(q)[None])[0])
+        return np.asarray(self.view.outward(self.inner.ppf(q)[None])[0])
 
     def mean(self) -> Array:
-        mean = sum(share * self.ppf(q) for q, share in zip(QUANTILES, SHARES, strict=True))
-        return np.where(np.isnan(self.inner.mean()) & np.isinf(self.warp.high - self.warp.low), np.nan, mean)
+        """By quadrature over the quantiles; without a warp, only of what the edges add to the exact mean."""
+        exact, warp = self.inner.mean(), self.view.warp
+        unwarped = ~warp.changed if warp else np.ones(len(exact), dtype=bool)
+        mean = np.where(unwarped, exact, 0)
+        for q, share in zip(QUANTILES, SHARES, strict=True):
+            z = self.inner.ppf(q)
+            mean += share * (self.view.outward(z[None])[0] - z * unwarped)
+        return np.where(np.isnan(exact) & np.isinf(warp.high - warp.low), np.nan, mean) if warp else mean

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mixframe.table.types import Array, Labels
+from mixframe.table.types import Array, Labels, Mask
 
 LOG_ROOT_TAU = math.log(2 * math.pi) / 2
 
@@ -40,6 +40,12 @@ class Warp(NamedTuple):
     @property
     def bends(self) -> bool:
         return bool((self.first < self.last).any())
+
+    @property
+    def changed(self) -> Mask:
+        """The columns that it does not leave as they are."""
+        is_straight = (self.first == 0) & (self.last == 0) & (self.centre == 0) & (self.width == 1)
+        return np.asarray(np.isfinite(self.low) | np.isfinite(self.high) | ~is_straight)
 
     def take(self, columns: Labels) -> "Warp":
         return Warp(*(field[columns] for field in self))

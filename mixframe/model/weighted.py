@@ -13,9 +13,10 @@ from mixframe._ext import kernels
 from mixframe.family.components import frozen
 from mixframe.family.fast import FastPaths, Kernel
 from mixframe.family.parameters import Simplex
-from mixframe.model import answers
+from mixframe.model import answers, routes
 from mixframe.model.block import Block
-from mixframe.model.kernels import MixedKernel
+from mixframe.model.kernels import side_by_side
+from mixframe.model.view import ViewKernel
 from mixframe.table.reading import check_cells
 from mixframe.table.rows import Rows, as_floats, chunks
 from mixframe.table.types import Array, Labels, Names, Rng
@@ -42,8 +43,8 @@ class WeightedBlocks:
             raise ValueError(f"The blocks must have the same dimension; got {sorted(widths)}.")
 
     @property
-    def d(self) -> int:
-        """The number of columns."""
+    def width(self) -> int:
+        """The number of columns that the blocks show."""
         return answers.width(self.blocks[0])
 
     @property
@@ -63,8 +64,13 @@ class WeightedBlocks:
 
     def _kernel(self, holes: bool) -> Kernel:
         weights = [self.weights[span] for span in self.spans]
-        kernels = [answers.kernel(block, w, holes) for block, w in zip(self.blocks, weights, strict=True)]
-        return kernels[0] if len(kernels) == 1 else MixedKernel(kernels, weights)
+        runs = itertools.groupby(zip(self.blocks, weights, strict=True), lambda pair: (pair[0].view, pair[0].d))
+        kernels = []
+        for (view, d), run in runs:  # neighbours with one view share the work of changing the rows
+            own = [(routes.kernel(block, w, holes or view.kept is not None), w) for block, w in run]
+            inner, w = side_by_side(own)
+            kernels.append((inner if view.is_plain else ViewKernel(view, d, inner), w))
+        return side_by_side(kernels)[0]
 
     @functools.cached_property
     def kernel(self) -> Kernel:
@@ -75,19 +81,23 @@ class WeightedBlocks:
     def _kernel_for_holes(self) -> Kernel:
         return self._kernel(True)
 
+    def room_for(self, method: str, n: int) -> NDArray[Any]:
+        """The array that a method of the kernel writes for n rows."""
+        shape = (n, self.n_components) if method in ("responsibilities", "log_joint") else n
+        return np.empty(shape, np.intp if method == "labels" else float)
+
     def evaluate(
         self, method: str, X: NDArray[Any], order: Sequence[int] | None = None, names: Names = None
     ) -> NDArray[Any]:
         """What a method of the kernel writes for rows of any number and dtype, whose columns are taken in `order`."""
-        shape = (len(X), self.n_components) if method in ("responsibilities", "log_joint") else len(X)
-        out: NDArray[Any] = np.empty(shape, np.intp if method == "labels" else float)
+        out = self.room_for(method, len(X))
 
         def work(part: slice) -> None:
             chunk = as_floats(X[part])
             kernel = self._kernel_for_holes if check_cells(chunk, part.start, names) else self.kernel
             getattr(kernel, method)(chunk if order is None else chunk[:, order], out[part])
 
-        parallel_map(work, chunks(len(X), self.workload, self.d))
+        parallel_map(work, chunks(len(X), self.workload, self.width))
         return out
 
     def mean_logpdf(self, rows: Rows) -> float:
@@ -107,10 +117,12 @@ class WeightedBlocks:
 
     def draw(self, n: int, rng: Rng) -> tuple[Array, Labels]:
         """n independent rows, and the component that made each."""
-        size = max(DRAWN_CELLS // self.d, self.n_components * self.d)  # enough rows to repay preparing the components
+        size = max(
+            DRAWN_CELLS // self.width, self.n_components * self.width
+        )  # enough rows to repay preparing the components
         if n <= size:
             return self._draw_at_once(n, rng)
-        X, labels = np.empty((n, self.d)), np.empty(n, np.intp)
+        X, labels = np.empty((n, self.width)), np.empty(n, np.intp)
 
         def work(first: int, rng: Rng) -> None:
             X[first : first + size], labels[first : first + size] = self._draw_at_once(min(size, n - first), rng)
@@ -122,7 +134,7 @@ class WeightedBlocks:
         labels = kernels.choose(self.weights, rng.random(n))
         if len(self.blocks) == 1:
             return answers.sample(self.blocks[0], labels, rng), labels
-        X = np.empty((n, self.d))
+        X = np.empty((n, self.width))
         for block, span in zip(self.blocks, self.spans, strict=True):
             own = (labels >= span.start) & (labels < span.stop)
             X[own] = answers.sample(block, labels[own] - span.start, rng)

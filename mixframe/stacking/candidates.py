@@ -10,6 +10,7 @@ import numpy as np
 
 from mixframe._ext import kernels
 from mixframe.family.contract import Family
+from mixframe.family.learning import Structure
 from mixframe.fitting.criterion import with_closed_forms
 from mixframe.fitting.loop import improve, objections, quick_fit
 from mixframe.fitting.optimizer import Optimizer
@@ -21,7 +22,7 @@ from mixframe.model.model import Model
 from mixframe.model.warp import Warp
 from mixframe.plugin.registry import choose
 from mixframe.table.rows import Rows
-from mixframe.table.sampling import filled, thin
+from mixframe.table.sampling import embedded, thin
 from mixframe.table.types import Array, Labels, Rng
 
 TOL = 5e-4  # averaging gains more than converging would
@@ -54,7 +55,7 @@ class Space:
         """Some of a fold's rows, in `count` clusters. Folds take different metrics, which makes their fits differ."""
         columns = self.rows.columns
         X, w = thin(*self.training[i].weighted(), columns, max(1024, count * max(32, 4 * self.rows.d)), rng.random())
-        Z = columns.standardise(filled(X, w, columns))
+        Z = embedded(X, w, columns)
         if i % 2:
             Z = Z @ np.linalg.inv(np.linalg.cholesky(Z.T @ Z / len(Z) + 0.01 * np.eye(Z.shape[1]))).T
         return Rows(X, w, self.rows.schema), shares_of(kernels.kmeans(Z, w, min(count, len(Z)), rng), count)
@@ -90,6 +91,7 @@ class CandidateSeries:
     trials: list[Trial] = field(default_factory=list)
     tried: set[tuple[int, ...]] = field(default_factory=set)
     faults: list[str] = field(default_factory=list)
+    shaped: dict[int, list[Family]] = field(default_factory=dict)  # by fold
 
     @functools.cached_property
     def problem(self) -> Problem:
@@ -123,7 +125,7 @@ class CandidateSeries:
 
     @property
     def description(self) -> str:
-        families = " + ".join(_describe(part.family) for part in self.recipe.parts)
+        families = " + ".join(map(_describe, self.problem.families))
         regularizers = [each.label for each in self.problem.penalties + self.problem.perturbations]
         words = ["warped"] * self.recipe.bend + [families]
         words += ["with", " and ".join(dict.fromkeys(regularizers))] if regularizers else []
@@ -140,8 +142,14 @@ class CandidateSeries:
         """Whether it may have as many components as the pilot."""
         return all(p.count <= block.count <= p.limit for p, block in zip(self.problem.parts, pilot.blocks, strict=True))
 
-    def _sized(self, counts: Sequence[int], rows: Rows) -> Problem:
-        parts = tuple(Part(family, count) for family, count in zip(self.problem.families, counts, strict=True))
+    def _families(self, i: int) -> list[Family]:
+        """With a structure, such as a tree, from fold i's rows alone. Its scores are then fair, and folds differ."""
+        if i not in self.shaped:
+            self.shaped[i] = [Structure(family).shaped(self.space.training[i]) for family in self.problem.families]
+        return self.shaped[i]
+
+    def _sized(self, families: Sequence[Family], counts: Sequence[int], rows: Rows) -> Problem:
+        parts = tuple(Part(family, count) for family, count in zip(families, counts, strict=True))
         problem = replace(self.problem, rows=rows, parts=parts)
         return with_closed_forms(problem) if self.is_quick else problem
 
@@ -150,7 +158,7 @@ class CandidateSeries:
         rows = self.space.training[i]
         if not self.is_quick:
             rows = Rows(*thin(*rows.weighted(), rows.columns, SLOW_ROWS, rng.random()), rows.schema).described_as(rows)
-        problem = self._sized(counts, rows)
+        problem = self._sized(self._families(i), counts, rows)
         held = self.space.fold == i
         try:
             model = self._start(problem, i, pilot, rng)
@@ -175,7 +183,7 @@ class CandidateSeries:
 
     def finished(self, model: Model, rows: Rows, rng: Rng) -> Model:
         """A fold's model after a little training on all the rows."""
-        problem = self._sized([block.count for block in model.blocks], rows).closed()
+        problem = self._sized(self.problem.families, [block.count for block in model.blocks], rows).closed()
         optimizer = choose("optimizer", "auto", problem) if self.optimizer.searches else self.optimizer
         steps = math.ceil(self._steps / 4) if self.is_quick else self._steps
         try:

@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.family.contract import Family
+from mixframe.fitting.edges import with_edges
 from mixframe.fitting.loop import Refusal
 from mixframe.fitting.normalise import normalised
+from mixframe.fitting.preparation import Preparation, takes_every_type
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.rounding import Rounding
@@ -20,6 +22,7 @@ from mixframe.fitting.warping import choose_warp, warped_rows, with_warp
 from mixframe.model.anomaly import calibration, comparable_scores
 from mixframe.model.block import Block
 from mixframe.model.model import Model
+from mixframe.model.view import View
 from mixframe.stacking.candidates import CandidateSeries, Fold, Space, Trial
 from mixframe.table.logs import log_sum_exp
 from mixframe.table.rows import SAMPLE_SIZE, Rows, fold_labels
@@ -58,9 +61,15 @@ class Stack(NamedTuple):
 
 
 def stack(
-    rows: Rows, recipes: Sequence[Recipe], box: Array | None, rng: Rng, deadline: float, progress: Progress
+    rows: Rows,
+    preparation: Preparation,
+    recipes: Sequence[Recipe],
+    box: Array | None,
+    rng: Rng,
+    deadline: float,
+    progress: Progress,
 ) -> Stack:
-    """Half of the time until the `deadline`, on the monotonic clock, goes to trials, and the rest to finishing."""
+    """Of encoded rows. Half of the time until the `deadline`, on the monotonic clock, goes to trials."""
     stacker = _Stacker(rows, [family for recipe in recipes for family in recipe.families], box, rng, deadline, progress)
     pool = stacker.candidates(recipes)
     admitted = [series for series in pool if series.admitted()]
@@ -76,7 +85,7 @@ def stack(
     ]
     if not stacker.trials:
         raise Refusal(*failures)
-    model, members, score = stacker.combined()
+    model, members, score = stacker.combined(preparation)
     return Stack(model, members, len(stacker.trials), score, failures)
 
 
@@ -97,7 +106,7 @@ class _Stacker:
 
     def candidates(self, recipes: Sequence[Recipe]) -> list[CandidateSeries]:
         """One for each recipe, less any whose warp bends nothing and that another therefore repeats."""
-        spread = self.raw.through(self.rounding, self.rng)
+        spread = self.rounding.moved(self.raw, self.rng)
         warps = {
             bend: choose_warp(self.rows, self.families, self.box, bend, self.rng)
             for bend in sorted({r.bend for r in recipes})
@@ -195,7 +204,7 @@ class _Stacker:
             weights = weights * (densities @ (w / (weights @ densities)))
         return weights / weights.sum(), float(w @ (peak + np.log(weights @ densities)))
 
-    def combined(self) -> tuple[Model, list[Member], float]:
+    def combined(self, preparation: Preparation) -> tuple[Model, list[Member], float]:
         """Drop the light trials and finish the rest: their average, its members and its held-out score."""
         large = self.rows.n > SAMPLE_SIZE
         weights, _ = self._weights(self.trials)
@@ -217,8 +226,9 @@ class _Stacker:
             s: warped_rows(spread, s.warp, self.rng) for s in dict.fromkeys(t.series.space for t in trials) if spread
         }
         parts = [self._finished(trial, whole.get(trial.series.space)) for trial in trials]
-        model = _merged(Model.combine(parts, weights))
-        model = replace(model, calibration=self._calibration(trials, weights, model))
+        plain = replace(_merged(Model.combine(parts, weights)), schema=self.rows.schema)
+        model = preparation.published(with_edges(plain, self.rows) if takes_every_type(self.families) else plain)
+        model = replace(model, calibration=self._calibration(trials, weights, plain, model, preparation))
         return model, sorted(members, key=lambda member: -member.weight), score
 
     def _finished(self, trial: Trial, whole: Rows | None) -> Model:
@@ -243,7 +253,9 @@ class _Stacker:
                 done[k] = self._finished(self.trials[0], None)
         return Model.combine(list(done.values()), shares[kept] / shares[kept].sum())
 
-    def _calibration(self, trials: Sequence[Trial], weights: Array, model: Model) -> Array:
+    def _calibration(
+        self, trials: Sequence[Trial], weights: Array, plain: Model, model: Model, preparation: Preparation
+    ) -> Array:
         """From the rows as they came, since those are what users will ask about.
 
         The final model has seen more rows than a fold's, so a held-out score moves a little towards its score there.
@@ -261,9 +273,9 @@ class _Stacker:
             ]
             unseen = Model.combine([fit for fit, _ in fits], [share for _, share in fits])
             scores[fold == i] = unseen.logpdf(X[fold == i])
-        final = model.logpdf(X)
-        scores = np.where(_run_lengths(X) >= FOLDS, final, (1 - HINDSIGHT) * scores + HINDSIGHT * final)
-        return calibration(comparable_scores(model, X, scores), w)
+        cells = preparation.cells(X)
+        optimism = np.where(_run_lengths(X) >= FOLDS, 0, (1 - HINDSIGHT) * (plain.logpdf(X) - scores))
+        return calibration(comparable_scores(model, cells, model.evaluate("logpdf", cells) - optimism), w)
 
 
 def _run_lengths(X: Array) -> Array:
@@ -289,13 +301,15 @@ def _soft_choice(totals: Array) -> Array:
 
 
 def _merged(model: Model) -> Model:
-    """With blocks that differ only in their components made one, which scores faster."""
+    """With blocks that differ only in their components made one, and those of one warp together. That scores faster."""
     groups: dict[object, list[tuple[Block, Array]]] = {}
+    views: dict[int, View] = {}
     for block, span in zip(model.blocks, model.spans, strict=True):
         alone = any(kind.shared for kind in block.kinds.values()) or not block.family.normalised
-        key = span.start if alone else (repr(block.family), id(block.view.warp))
-        groups.setdefault(key, []).append((block, model.weights[span]))
-    blocks = [functools.reduce(Block.join, [block for block, _ in group]) for group in groups.values()]
-    return replace(
-        model, blocks=tuple(blocks), weights=np.concatenate([w for group in groups.values() for _, w in group])
-    )
+        block = replace(block, view=views.setdefault(id(block.view.warp), block.view))
+        groups.setdefault(span.start if alone else (repr(block.family), block.view), []).append(
+            (block, model.weights[span])
+        )
+    ordered = sorted(groups.values(), key=lambda group: list(views.values()).index(group[0][0].view))
+    blocks = tuple(functools.reduce(Block.join, [block for block, _ in group]) for group in ordered)
+    return replace(model, blocks=blocks, weights=np.concatenate([w for group in ordered for _, w in group]))

@@ -7,9 +7,12 @@ from numpy.typing import NDArray
 
 from mixframe.table.reading import column_label
 from mixframe.table.schema import Schema
-from mixframe.table.types import Array
+from mixframe.table.types import Array, Labels
 
 EPSILON = float(np.finfo(float).eps)
+# A density that is read at whole numbers sums to one over them if it is smooth enough. So each stands for an interval
+# this wide. The sum for the narrowest normal that this allows is off by 0.3%, and for one twice as wide by 1e-11.
+SMOOTHING = 2.0
 LARGEST = 1e100  # squares and their reciprocals, summed over any table, must stay finite
 
 
@@ -37,6 +40,14 @@ class Columns:
     def constant(self) -> NDArray[np.bool_]:
         """Whether the column holds one value, but for rounding error."""
         return np.asarray(self.high - self.low < self.step / 2)
+
+    def take(self, places: Labels) -> "Columns":
+        facts = (fact[places] for fact in (self.low, self.high, self.centre, self.spread, self.step))
+        atoms = tuple((i, atom) for i, j in enumerate(places) for own, atom in self.atoms if own == j)
+        low, high, centre, spread, step = facts
+        return Columns(
+            low, high, centre, spread, step, self.rounded[places], self.total, atoms, self.schema.take(places)
+        )
 
     def standardise(self, X: Array) -> Array:
         """In standard units, with a missing cell at the centre."""
@@ -67,7 +78,9 @@ def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
         values -= offset
         facts[:, j] = low, high, low + offset, np.sqrt(values * values @ weights / mass), *_grid(ordered, size)
     low, high, centre, spread, step, on_grid = facts
-    return Columns(low, high, centre, np.maximum(spread, step / 4), step, on_grid > 0.2, total, tuple(atoms), schema)
+    is_smoothed = schema.real & np.array([schema.is_encoded and column.step > 0 for column in schema])
+    step, rounded = np.where(is_smoothed, SMOOTHING, step), (on_grid > 0.2) | is_smoothed | ~schema.real
+    return Columns(low, high, centre, np.maximum(spread, step / 4), step, rounded, total, tuple(atoms), schema)
 
 
 def _grid(ordered: Array, size: float) -> tuple[float, float]:

@@ -73,7 +73,7 @@ class Rows:
         if self.X.ndim != 2 or (self.weights is not None and self.weights.shape != (len(self.X),)):
             raise ValueError("Rows takes X of shape (n, d) and weights of shape (n,).")
         if self.schema is None:
-            object.__setattr__(self, "schema", Schema.plain(self.d))
+            object.__setattr__(self, "schema", Schema.encoded(self.X.shape[1], None))
 
     def __sizeof__(self) -> int:
         """Dask asks this, to know what is dear to move between workers and when to spill to disk."""
@@ -98,7 +98,7 @@ class Rows:
 
     @property
     def d(self) -> int:
-        return int(self.X.shape[1])
+        return len(self.schema)
 
     @property
     def names(self) -> Names:
@@ -158,11 +158,11 @@ class Rows:
         plain = self.X.flags.c_contiguous and self.X.flags.aligned  # `take` is quicker, but copies any other whole
         return self._changed(self.X.take(picked, axis=0) if plain else self.X[picked], None, 0)[0]
 
-    def through(self, change: Change, rng: Rng) -> "Rows":
+    def through(self, change: Change, rng: Rng, schema: Schema | None = None) -> "Rows":
         """The rows after a change, which may be random. A large table is changed a chunk at a time, at each reading."""
         if self.is_small:
-            return Rows(*_counted(*change(*self.chunk(), rng)), self.schema)
-        return replace(self, changes=(*self.changes, (change, int(rng.integers(2**63)))))
+            return Rows(*_counted(*change(*self.chunk(), rng)), schema or self.schema)
+        return replace(self, schema=schema or self.schema, changes=(*self.changes, (change, int(rng.integers(2**63)))))
 
     @functools.cached_property
     def _spread(self) -> tuple[Array, Array]:
@@ -201,6 +201,14 @@ class Rows:
         thinned = self.n > SAMPLE_SIZE and len(X) >= SAMPLE_SIZE // 32
         w = w * min(1, SAMPLE_SIZE / self.total) if thinned else w
         return Rows(X, w / copies(w, self.columns), self.schema).described_as(self)
+
+    def under(self, schema: Schema) -> Self:
+        """The same cells with another schema, and with what has been found of them."""
+        if schema is self.schema:
+            return self
+        rows = replace(self, schema=schema)
+        vars(rows).update(columns=replace(self.columns, schema=schema), total=self.total, has_holes=self.has_holes)
+        return rows
 
     def described_as(self, whole: "Rows") -> Self:
         """These distinct rows, taking their columns' description from the table that they came from."""

@@ -6,6 +6,7 @@ from mixframe._ext import kernels
 from mixframe.table.columns import Columns
 from mixframe.table.types import Array, Labels, Mask
 
+LEVEL_AXES = 8  # the most that a category takes in `embedded`
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -49,7 +50,7 @@ def distinct(X: Array, w: Array | None, columns: Columns) -> tuple[Array, Array]
 def copies(w: Array, columns: Columns) -> float:
     """By what factor the weights of distinct rows overstate their evidence. Ties that rounding explains do not."""
     typical = np.median(w)
-    if columns.rounded.all() and (typical > w.min() or len(w) < 32):
+    if columns.rounded.all() and (typical > w.min() or len(w) < 32 or not columns.schema.real.any()):
         return 1
     ordinary = np.minimum(w, 4 * typical)  # one very common row says nothing about the others
     return max(1, float(ordinary @ ordinary / ordinary.sum()))
@@ -80,3 +81,28 @@ def filled(X: Array, w: Array, columns: Columns) -> Array:
         Z = kernels.Ellipses(np.ones(1), mean[None], factor[None]).conditional(np.where(holes, np.nan, Z))[0]
         mean = shares @ Z
     return np.where(holes, columns.centre + columns.spread * Z, X)
+
+
+def embedded(X: Array, w: Array, columns: Columns) -> Array:
+    """Rows as points in standard units, with no holes, between which distances mean something for every type."""
+    schema = columns.schema
+    if schema.real.all():
+        return columns.standardise(filled(X, w, columns))
+    numbers = np.array([j for j, column in enumerate(schema) if not column.levels], np.intp)
+    parts = [_corners(X[:, j], w, len(column.levels), j) for j, column in enumerate(schema) if column.levels]
+    if len(numbers):
+        own = columns.take(numbers)
+        Y = filled(X[:, numbers], w, own)
+        Y[:, ~own.schema.real] = np.log1p(np.maximum(Y[:, ~own.schema.real], 0))  # large counts vary more
+        Y -= w @ Y / w.sum()
+        parts.append(Y / np.where(own.schema.real, own.spread, np.sqrt(w @ Y**2 / w.sum()) + 1e-9))
+    return np.hstack(parts)
+
+
+def _corners(cells: Array, w: Array, count: int, seed: int) -> Array:
+    """A point for each level, all about equally far apart, and their mean for a hole."""
+    points = np.eye(count) if count <= LEVEL_AXES else np.random.default_rng(seed).normal(size=(count, LEVEL_AXES))
+    points = np.array([[0], [2**0.5]]) if count == 2 else points / np.linalg.norm(points, axis=1, keepdims=True)
+    places = np.nan_to_num(cells, nan=count).astype(np.intp)
+    masses = np.bincount(places, w, count + 1)[:count] + 1e-300
+    return np.vstack([points - masses @ points / masses.sum(), 0 * points[0]])[places]

@@ -1,6 +1,7 @@
 """What each column of a table is. A schema is made once, at the edge, and nothing else guesses a column's nature."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -25,6 +26,7 @@ class Column:
     counts: whether those whole numbers start at zero and are mostly small, so that a family of counts suits them.
     atoms: the cells of a number that have a probability of their own, in rising order.
     is_constant: whether nothing but its atoms was seen.
+    bounds: those that were declared for a discrete column. A real column's are in its model's warp.
     """
 
     type: str = "real"
@@ -35,6 +37,7 @@ class Column:
     counts: bool = False
     atoms: tuple[float, ...] = ()
     is_constant: bool = False
+    bounds: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         check_choice("A column's type", self.type, TYPES)
@@ -73,6 +76,12 @@ class Schema:
             raise ValueError(f"columns must be {d} different names; got {names}.")
         return Schema(tuple(Column(type, name) for name in names or [None] * d))
 
+    @staticmethod
+    @functools.lru_cache(64)
+    def encoded(d: int, names: Names) -> "Schema":
+        """d real columns of a family's own."""
+        return replace(Schema.plain(d, names), is_encoded=True)
+
     def __len__(self) -> int:
         return len(self.columns)
 
@@ -108,6 +117,14 @@ class Schema:
 
     def take(self, places: Iterable[int]) -> "Schema":
         return replace(self, columns=tuple(self.columns[j] for j in places))
+
+    def extended(self, columns: Iterable[Column]) -> "Schema":
+        """With more columns, under names that no others have if those have names."""
+        columns, taken = tuple(columns), set(self.names or ())
+        names = (name for i in itertools.count() if (name := f"hidden {i}") not in taken)
+        return replace(
+            self, columns=self.columns + tuple(replace(c, name=next(names)) if taken else c for c in columns)
+        )
 
     def named(self, names: Iterable[str | None]) -> "Schema":
         return replace(

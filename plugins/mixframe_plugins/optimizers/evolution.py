@@ -48,7 +48,7 @@ def _insert(parent: Survey, mate: Survey, b: int, rng: Rng) -> Model:
     """A new component on the rows around one that the model explains badly."""
     rows, w = parent.rows, parent.w
     drawn = rng.choice(rows.n, 4, p=w / w.sum())
-    Z = rows.columns.standardise(rows.X)
+    Z = parent.points
     gaps = ((Z - Z[drawn[parent.model.logpdf(rows.X[drawn]).argmin()]]) ** 2).sum(axis=1)
     near = np.argsort(gaps)[: max(2 * rows.d + 4, rows.n // (2 * parent.model.n_components + 2))]
     block = block_from_shares(parent.model.blocks[b].family, rows.X[near], w[near, None], rng)
@@ -64,8 +64,8 @@ def _delete(parent: Survey, mate: Survey, b: int, rng: Rng) -> Model:
 
 def _crossover(parent: Survey, mate: Survey, b: int, rng: Rng) -> Model:
     """Take the mate's components inside a random slab of the input space."""
-    rows, direction = parent.rows, rng.standard_normal(parent.rows.d)
-    low, high = np.sort(rows.columns.standardise(rows.X[rng.integers(rows.n, size=2)]) @ direction)
+    rows, direction = parent.rows, rng.standard_normal(parent.points.shape[1])
+    low, high = np.sort(parent.points[rng.integers(rows.n, size=2)] @ direction)
     own, other = ([k for k in s.members(b) if low <= s.centres[k] @ direction <= high] for s in (parent, mate))
     if not other:
         return parent.model

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.api import Array, Block, Columns, Labels, Model, Rng, Rows, log_sum_exp
-from mixframe.api.toolkit import filled, moments
+from mixframe.api.toolkit import embedded, moments
 
 UNOWNED = 1e-4  # rows of which a group of components owns less take no part in its moves
 CONFUSED = 0.08  # the share of its rows that a component must have in common with another to be of its cluster
@@ -44,9 +44,15 @@ class Survey:
         return self.R @ self.w
 
     @functools.cached_property
+    def points(self) -> Array:
+        """The rows in standard units."""
+        columns = self.rows.columns
+        return columns.standardise(self.rows.X) if columns.schema.real.all() else embedded(self.rows.X, self.w, columns)
+
+    @functools.cached_property
     def centres(self) -> Array:
         """The mean of each component's rows, in standard units."""
-        return self.R @ (self.rows.columns.standardise(self.rows.X) * self.w[:, None]) / (self.counts[:, None] + 1e-300)
+        return self.R @ (self.points * self.w[:, None]) / (self.counts[:, None] + 1e-300)
 
     @functools.cached_property
     def overlaps(self) -> Array:
@@ -87,10 +93,12 @@ class Survey:
         return Patch(self.rows.X[own], self.w[own] * together[own], (R[:, own] / together[own]).T)
 
     def weak(self, b: int) -> list[int]:
-        """The components of block b that rest on at most d + 1 different rows, weakest first."""
+        """The components of block b that rest on too few rows for a covariance of the real columns, weakest first."""
         span = self.model.spans[b]
-        sizes = np.minimum(self.counts[span] ** 2 / (self.R[span] ** 2 @ self.w**2 + 1e-300), self.counts[span])
-        return [span.start + int(k) for k in np.argsort(sizes) if sizes[k] <= self.rows.d + 1]
+        sizes, real = self.counts[span], int(self.rows.schema.real.sum())
+        if real:  # copies of a row give no width
+            sizes = np.minimum(sizes**2 / (self.R[span] ** 2 @ self.w**2 + 1e-300), sizes)
+        return [span.start + int(k) for k in np.argsort(sizes) if sizes[k] <= real + 1]
 
     def spikes(self, b: int) -> list[int]:
         """The weak ones, but for remote groups that a prior gives width: those would only distort another component."""
@@ -112,13 +120,13 @@ def halves(X: Array, w: Array, columns: Columns, ways: Sequence[str], rng: Rng) 
     "principal" cuts the longest axis, "flat" the one most like two lumps, "tail" cuts off the longest tail,
     "core" parts the middle from the rim, and "random" cuts anywhere.
     """
-    X, shares, spread = filled(X, w, columns), w / w.sum(), columns.spread
+    X, shares = embedded(X, w, columns), w / w.sum()
     mean, covariance = moments(X, shares)
-    variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
+    variances, axes = np.linalg.eigh(covariance)
     kept = variances > 1e-12 * variances[-1]
     if not kept.any():
         return
-    Z = (X - mean) / spread @ (axes[:, kept] / np.sqrt(variances[kept]))
+    Z = (X - mean) @ (axes[:, kept] / np.sqrt(variances[kept]))
     radii = np.einsum("ij,ij->i", Z, Z)
     for way in ways:
         if way == "core":

@@ -112,7 +112,7 @@ class SplitMerge(Search):
             pairs = zip(problem.parts, survey.model.blocks, strict=True)
             parts = tuple(Part(part.family, min(factor * block.count, part.limit)) for part, block in pairs)
             count = sum(part.count for part in parts)
-            if count * (plain.rows.d + 2) > plain.rows.n or (factor > 2 and count > 64):
+            if count * (plain.rows.schema.real.sum() + 2) > plain.rows.n or (factor > 2 and count > 64):
                 break
             wider = replace(plain, parts=parts, tol=1e-2)
             try:

@@ -1,0 +1,147 @@
+"""Finds the columns that end more sharply than a fitted mixture does, and folds its stray mass back inside them.
+
+An amount that is never negative is the usual case. The change of variable touches only a layer beside the edge, where
+the mass is made to rise as a power of the distance. The components stay as they were fitted.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mixframe.family.queries import Queries
+from mixframe.model.edges import Edge, Edges
+from mixframe.model.model import Model
+from mixframe.model.routes import has_exact_marginals
+from mixframe.model.weighted import WeightedBlocks
+from mixframe.table.rows import SAMPLE_SIZE, Rows
+from mixframe.table.types import Array
+
+FEWEST_ROWS = 30  # fewer cannot show an edge
+LEFT_OUTSIDE = 0.5  # the rows' worth of mass that stays beyond an edge
+# A fit that is right puts about one row's worth beyond the last row, and x rows' worth with a chance of exp(-x).
+STRAY, STRAY_IF_ABRUPT = 6, 1.5
+ABRUPT = 1.6  # the outermost rows spread at most this much wider than the next ones; in a normal tail it is 3 or 4
+LAYERS = (4, 1, 0)  # the shares of the rows that a layer may hold, in units of the stray mass
+DEEPEST = 0.3  # the largest share
+WORTH = 0.02  # the nats a row that may be paid to keep draws inside an edge that is beyond doubt
+EXACT_STEPS = 128  # of a discrete column, each of which gets its own mass
+
+
+def with_edges(model: Model, rows: Rows) -> Model:
+    """The model, of the rows' own columns, with no more than about a row's worth of mass beyond any sharp edge."""
+    if not all(b.d == 1 or has_exact_marginals(b) or Queries(b.family).takes_holes for b in model.blocks):
+        return model
+    sample, edges = rows.summary, Edges()
+    (X, w), size = sample.weighted(), int(min(8 * sample.total, SAMPLE_SIZE)) + 1
+    draws, labels = model.draw(size, np.random.default_rng(0))
+    seen, box = ~np.isnan(X), model.support()
+    # Beside an atom, only the components that own its other rows say anything of a column.
+    owned = (
+        model.evaluate("responsibilities", X).T * w @ seen if sample.has_holes else np.outer(model.weights, w @ seen)
+    )
+    each = owned[labels] / (model.weights[labels, None] * size)  # the rows that a draw stands for in each column
+    strays = np.array(
+        [(each * (draws < rows.columns.low)).sum(axis=0), (each * (draws > rows.columns.high)).sum(axis=0)]
+    )
+    suspect = (strays > STRAY_IF_ABRUPT / 2) & rows.schema.real & (w @ seen >= FEWEST_ROWS)
+    for j in np.flatnonzero(suspect.any(axis=0)).tolist():
+        own = seen[:, j]
+        knots: Array = np.empty((2, 0))
+        for end in np.flatnonzero(suspect[:, j]).tolist():
+            side = _Side.of(rows, j, 1 - 2 * end, X[own], w[own], box[end, j])
+            if strays[end, j] > side.tolerated / 2:
+                marginal = WeightedBlocks(model.blocks_over(np.array([j])), owned[:, j] / owned[:, j].sum())
+                knots = _joined(knots, side.best_knots(model, marginal, draws[:, j]))
+        edges = Edges([*edges, Edge(np.array([j]), *knots)]) if knots.size else edges
+    if not edges:
+        return model
+    views = {id(block.view): replace(block.view, edges=edges) for block in model.blocks}
+    return replace(model, blocks=tuple(replace(block, view=views[id(block.view)]) for block in model.blocks))
+
+
+def _joined(lower: Array, upper: Array) -> Array:
+    """The knots of both sides, unless their layers overlap."""
+    knots = np.hstack([lower, upper])
+    return knots if (np.diff(knots) > 0).all() else lower
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One end of column j, turned by `sign` to be the lower. The rows are sorted from that end."""
+
+    j: int
+    sign: int
+    X: Array
+    w: Array
+    values: Array
+    edge: float
+    bound: float
+    is_discrete: bool
+    tolerated: float  # the rows' worth of stray mass
+
+    @classmethod
+    def of(cls, rows: Rows, j: int, sign: int, X: Array, w: Array, bound: float) -> "_Side":
+        order = np.argsort(sign * X[:, j])
+        X, w, is_discrete = X[order], w[order], rows.schema[j].step > 0
+        values, outer = sign * X[:, j], max(10, math.sqrt(w.sum()))
+        first, second = values[np.searchsorted(np.cumsum(w), [outer, 2 * outer])]
+        step = 1 if is_discrete else rows.columns.step[j]
+        edge = values[0] - (0.5 if is_discrete else max(step, (first - values[0]) / outer) / 2)
+        is_abrupt = first - values[0] <= ABRUPT * (second - first) + step * rows.columns.rounded[j]
+        tolerated = STRAY_IF_ABRUPT if is_abrupt else STRAY + math.log(rows.d)
+        return cls(j, sign, X, w, values, edge, sign * bound, is_discrete, tolerated)
+
+    def best_knots(self, model: Model, marginal: WeightedBlocks, draws: Array) -> Array:
+        """Rows of x and z, for the layer under which the rows are likeliest; none if there is no need of one."""
+        n, shares = self.w.sum(), np.cumsum(self.w) / self.w.sum()
+        grid, cdf = self._tail(
+            marginal, (self.sign * draws).min(), self.values[np.searchsorted(shares, DEEPEST)] + self.is_discrete
+        )
+        stray = float(np.interp(self.edge, grid, cdf))
+        if stray * n < self.tolerated or np.isfinite(self.bound):  # a declared bound is an edge already
+            return np.empty((2, 0))
+        ends = self.values[np.searchsorted(shares, np.minimum(np.array(LAYERS) * stray, DEEPEST))]
+        ends = np.unique(
+            ends + 0.5 if self.is_discrete else np.where(ends > self.values[0], ends, (ends + self.edge) / 2)
+        )
+        trials = [knots for end in ends for knots in self._knots(end, grid, cdf, LEFT_OUTSIDE / n)]
+        # Fresh rows will fall just outside, where a tight relation with another column is lost: let two stand for them.
+        near, outside = self.values <= ends.max(), self.X[:1].copy()
+        outside[0, self.j] = self.sign * (2 * self.edge - self.values[0])
+        X, w = np.r_[self.X[near], outside], np.r_[self.w[near], 2]
+
+        def likelihood(knots: Array) -> float:
+            Z, log_jacobians = Edges([Edge(np.array([self.j]), *knots)] if knots.size else []).forward(X)
+            is_plain = not knots.size and stray * n > STRAY + math.log(model.d)
+            return float(w @ (model.evaluate("logpdf", Z) + log_jacobians)) - is_plain * WORTH * n
+
+        return max([np.empty((2, 0)), *trials], key=likelihood)
+
+    def _tail(self, marginal: WeightedBlocks, farthest: float, deepest: float) -> tuple[Array, Array]:
+        """Points from far outside to the deepest layer's end, and the model's mass below each."""
+        depth = deepest - self.edge
+        beyond = np.geomspace(depth / 512, 8 * max(self.edge - farthest, depth), 512)
+        grid = np.r_[self.edge - beyond[::-1], np.linspace(self.edge, deepest, 1024)]
+        middles = self.sign * (grid[1:] + grid[:-1]) / 2
+        return grid, np.r_[0, np.cumsum(np.exp(marginal.evaluate("logpdf", middles[:, None])) * np.diff(grid))]
+
+    def _knots(self, end: float, grid: Array, cdf: Array, outside: float) -> Iterator[Array]:
+        """Those of the layer from the edge to `end`, unless rounding makes them no bijection."""
+        depth, inside, total = end - self.edge, self.values < end, float(np.interp(end, grid, cdf))
+        logs = self.w[inside] @ np.log((self.values[inside] - self.edge) / depth)
+        power = float(np.clip(-self.w[inside].sum() / logs, 0.5, 4)) if logs else 1.0  # by maximum likelihood
+        levels = np.geomspace(outside, total, math.ceil(2.5 * math.log(total / outside)) + 1)
+        places = np.linspace(0, 1, 2) if len(levels) < 3 else ((levels - outside) / (total - outside)).clip(0, 1)
+        x = self.edge + depth * places ** (1 / power)
+        if self.is_discrete:
+            x = np.unique(np.r_[self.edge + np.arange(min(depth, EXACT_STEPS)), np.floor(x) + 0.5]).clip(self.edge, end)
+        masses = outside + (total - outside) * ((x - self.edge) / depth) ** power
+        if self.is_discrete:  # a short piece around each whole number makes the density there its step's mass
+            centres = x[:-1][np.diff(x) == 1] + 0.5
+            finer = np.unique(np.r_[x, centres - 0.05, centres + 0.05])
+            x, masses = finer, np.interp(finer, x, masses)
+        knots = np.array([x, np.r_[np.interp(masses[:-1], cdf, grid), x[-1]]])
+        if (np.diff(knots) > 0).all():
+            yield knots if self.sign > 0 else -knots[:, ::-1]
