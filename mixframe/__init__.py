@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from mixframe.api import hookimpl as hookimpl
     from mixframe.api.fast import info as info
     from mixframe.api.fast import threads as threads
+    from mixframe.api.toolkit import Column as Column
     from mixframe.api.toolkit import Conditional as Conditional
+    from mixframe.api.toolkit import Schema as Schema
     from mixframe.api.toolkit import Warped as Warped
     from mixframe.api.toolkit import load as load
     from mixframe.api.toolkit import register as register
@@ -42,7 +44,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that importing the package costs nothing.
 _HOMES = {
-    "mixframe.api": "Block Conditional Model Warped hookimpl info load register registered threads",
+    "mixframe.api": "Block Column Conditional Model Schema Warped hookimpl info load register registered threads",
     "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
     "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform",

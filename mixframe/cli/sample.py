@@ -17,6 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mixframe.cli.output import Sheet
+    from mixframe.table.arguments import as_rng
+    from mixframe.table.writing import rounded_cells
 
     sheet, model = Sheet(options.Destination.from_arguments(args, args.model)), mf.load(args.model)
     names = show.column_names(model)
@@ -24,8 +26,8 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("the model has a column named 'component', which --labels would repeat")
     if args.rows * model.d > 2**40:
         raise ValueError(f"{args.rows:,} rows would not fit in memory; draw fewer at a time, with different seeds")
-    X, labels = model.sample_labelled(args.rows, args.seed)
-    for name, values in zip(names, X.T, strict=True):
+    X, labels = model.draw(args.rows, as_rng(args.seed))
+    for name, values in zip(names, rounded_cells(model.schema, X).T, strict=True):
         sheet.add(name, values)
     if args.labels:
         sheet.add("component", labels, whole=True)

@@ -1,6 +1,7 @@
 """What the estimators share: everything that they answer comes from `model_`."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
@@ -12,8 +13,11 @@ from mixframe.model.model import Model
 from mixframe.plugin.base import Plugin
 from mixframe.plugin.registry import lookup
 from mixframe.table.arguments import check_count
-from mixframe.table.reading import as_table, check_matrix
-from mixframe.table.remote import empty_like, is_remote, lazily
+from mixframe.table.coding import read_cells
+from mixframe.table.reading import check_matrix
+from mixframe.table.remote import empty_like, is_remote, lazily, together
+from mixframe.table.schema import Schema
+from mixframe.table.tables import as_table
 from mixframe.table.types import Array, Labels, Rng
 from mixframe.table.weights import as_weights
 from mixframe.table.workers import threads
@@ -29,8 +33,10 @@ def shows_progress(verbose: Any) -> bool | None:
     )
 
 
-def _are_blank(X: Any) -> Any:
-    return np.asarray(lazily(_are_blank, X)) if is_remote(X) else np.isnan(as_table(X).cells).all(axis=1)
+def _are_blank(schema: Schema, X: Any) -> Any:
+    if is_remote(X):
+        return np.asarray(lazily(functools.partial(_are_blank, schema), X))
+    return np.isnan(read_cells(schema, X)).all(axis=1)
 
 
 class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
@@ -39,10 +45,11 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None
 
     def _adopt(self, model: Model, rng: Rng) -> None:
-        self.model_, self.n_features_in_, self._rng = model, model.d, rng
+        schema = model.schema
+        self.model_, self.n_features_in_, self._rng = model, model.d + len(schema.left_out), rng
         self.__dict__.pop("feature_names_in_", None)
-        if model.columns:
-            self.feature_names_in_ = np.array(model.columns, dtype=object)
+        if schema.all_names:
+            self.feature_names_in_ = np.array(schema.all_names, dtype=object)
 
     def _model(self) -> Model:
         if "model_" not in vars(self):
@@ -52,11 +59,11 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
     def _ask(self, question: Callable[[Model, Any], Answer], X: Any) -> Answer:
         model = self._model()
         table = as_table(empty_like(X) if is_remote(X) else X)
-        check_matrix(table.cells.shape)
-        if table.cells.shape[1] != model.d and not (table.names and model.columns):
+        check_matrix(table.shape)
+        if table.shape[1] not in (model.d, self.n_features_in_) and not (table.names and model.columns):
             raise ValueError(
-                f"X has {table.cells.shape[1]} features, but {type(self).__name__} "
-                f"is expecting {model.d} features as input."
+                f"X has {table.shape[1]} features, but {type(self).__name__} "
+                f"is expecting {self.n_features_in_} features as input."
             )
         with threads(self.n_jobs):
             return question(model, X if is_remote(X) else table)
@@ -67,11 +74,12 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """The summed log-density, and the number of rows with something observed."""
+        X, sample_weight = together(X, sample_weight)
         scores = np.asarray(self.score_samples(X))
         if not len(scores):
             raise ValueError("X has no rows to score.")
         suspect = (abs(scores) < 1e-6).any()  # a row with nothing observed scores zero
-        w = as_weights(sample_weight, len(scores), np.flatnonzero(_are_blank(X) if suspect else []))
+        w = as_weights(sample_weight, len(scores), np.flatnonzero(_are_blank(self.model_.schema, X) if suspect else []))
         return (float(scores.sum()), len(scores)) if w is None else (float(scores[w > 0] @ w[w > 0]), float(w.sum()))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -79,7 +87,7 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
         total, n = self._log_likelihood(X, sample_weight)
         return total / n
 
-    def _draw(self, n_samples: int) -> tuple[Array, Labels]:
+    def _draw(self, n_samples: int) -> tuple[Any, Labels]:
         with threads(self.n_jobs):
             return self._model().sample_labelled(check_count("n_samples", n_samples), self._rng)
 

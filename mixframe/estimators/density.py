@@ -18,6 +18,7 @@ from mixframe.stacking.stack import stack
 from mixframe.table.arguments import as_rng, check_number
 from mixframe.table.remote import as_rows
 from mixframe.table.types import Array, Seed
+from mixframe.table.wishes import Types
 from mixframe.table.workers import serial_blas, threads
 
 
@@ -45,6 +46,9 @@ class Density(DensityEstimator):
 
     Parameters
     ----------
+    types : dict, str, Schema or None
+        Overrides what is inferred. A dict gives columns, by name or index, a type ("real", "integer", "category" or
+        "date"), "ignore" or a `Column`. One type applies to every number. Another model's schema is used as it is.
     bounds : dict, (low, high) or None
         Limits by column index or name, as in {"depth": (0, None)}. There is no mass outside them.
     candidates : list of Mixture, or None
@@ -72,6 +76,7 @@ class Density(DensityEstimator):
     def __init__(
         self,
         *,
+        types: Types = None,
         bounds: Any = None,
         candidates: Sequence[Mixture] | None = None,
         time_budget: float | None = None,
@@ -79,6 +84,7 @@ class Density(DensityEstimator):
         n_jobs: int | None = None,
         verbose: bool | None = None,
     ) -> None:
+        self.types = types
         self.bounds = bounds
         self.candidates = candidates
         self.time_budget = time_budget
@@ -92,7 +98,7 @@ class Density(DensityEstimator):
         deadline, rng = time.monotonic() + budget, as_rng(self.random_state, "random_state")
         with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
             own = [candidate._recipe() for candidate in self._candidates()]
-            rows = as_rows(X, sample_weight, own[0].column_type if own else "real")
+            rows = as_rows(X, sample_weight, own[0].takes if own else None, self.types)
             recipes = own or [candidate._recipe() for candidate in default_candidates(rows.summary.total, rows.d)]
             result = stack(rows, recipes, as_box(self.bounds, rows), rng, deadline, progress)
         for failure in result.failures if self.candidates is not None else ():
@@ -114,8 +120,8 @@ class Density(DensityEstimator):
         """For each row, the chance that a fresh row of the table has as low a density, (n,). Small is anomalous."""
         return self._ask(Model.p_values, X)
 
-    def sample(self, n_samples: int = 1) -> Array:
-        """New draws, (n, d)."""
+    def sample(self, n_samples: int = 1) -> Any:
+        """New draws, as a table like the fitted one."""
         return self._draw(n_samples)[0]
 
     def summary(self) -> str:

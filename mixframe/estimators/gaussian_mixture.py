@@ -26,7 +26,8 @@ from mixframe.plugin.registry import lookup
 from mixframe.table.arguments import as_rng, check_choice, check_count, check_number, is_auto
 from mixframe.table.reading import column_label
 from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Rng, Seed
+from mixframe.table.types import Array, Labels, Rng, Seed
+from mixframe.table.workers import threads
 
 ASSIGNABLE = ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_")
 
@@ -215,6 +216,11 @@ class GaussianMixture(MixtureEstimator):
                 self.__dict__.get("_rng") or as_rng(self.random_state),
             )
         return super()._model()
+
+    def _draw(self, n_samples: int) -> tuple[Any, Labels]:
+        """Arrays, whatever was fitted, as scikit-learn gives."""
+        with threads(self.n_jobs):
+            return self._model().draw(check_count("n_samples", n_samples), self._rng)
 
     def _adopt(self, model: Model, rng: Rng) -> None:
         self.__dict__.pop("_assigned", None)

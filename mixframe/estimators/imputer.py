@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from mixframe.estimators.base import DensityEstimator
 from mixframe.estimators.density import Density
 from mixframe.table.arguments import as_rng, check_choice
-from mixframe.table.reading import column_labels
+from mixframe.table.filling import in_fitted_order
 from mixframe.table.types import Seed
 
 
@@ -55,12 +55,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         """X with its missing cells filled. A data frame comes back as one, with its columns in the fitted order."""
         check_is_fitted(self)
         filled = self.estimator_._ask(lambda model, _: model.impute(X, self.draw, self._rng), X)
-        names = list(self.estimator_.model_.columns or ())
-        if not names or set(column_labels(filled)) != set(names):
-            return filled
-        if isinstance(filled, dict):
-            return {name: filled[name] for name in names}
-        return filled.select(names) if hasattr(filled, "column_names") else filled[names]
+        return in_fitted_order(self.estimator_.model_.schema, filled)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -16,6 +16,7 @@ from mixframe.plugin.registry import resolve
 from mixframe.table.arguments import check_count, check_number, is_auto
 from mixframe.table.rows import Rows
 from mixframe.table.types import Array, Rng, Seed
+from mixframe.table.wishes import Types
 
 
 class Mixture(MixtureEstimator):
@@ -34,6 +35,9 @@ class Mixture(MixtureEstimator):
         For families that are not normalised. "auto" chooses by dimension.
     complexity : "auto", "bic", "aic" or float
         The nats that a search charges for each parameter. "auto" is 2, or 0 if a regularizer ranks structure itself.
+    types : dict, str, Schema or None
+        Overrides what is inferred. A dict gives columns, by name or index, a type ("real", "integer", "category" or
+        "date"), "ignore" or a `Column`. One type applies to every number. Another model's schema is used as it is.
     bounds : dict, (low, high) or None
         Limits by column index or name, as in {"depth": (0, None)}. There is no mass outside them.
     fixed : dict or None
@@ -77,6 +81,7 @@ class Mixture(MixtureEstimator):
         regularizer: str | Regularizer | Sequence[str | Regularizer] = "likelihood",
         integrator: str | Integrator = "auto",
         complexity: str | float = "auto",
+        types: Types = None,
         bounds: Any = None,
         fixed: Any = None,
         forgetting: float = 0.0,
@@ -95,6 +100,7 @@ class Mixture(MixtureEstimator):
         self.regularizer = regularizer
         self.integrator = integrator
         self.complexity = complexity
+        self.types = types
         self.bounds = bounds
         self.fixed = fixed
         self.forgetting = forgetting

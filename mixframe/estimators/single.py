@@ -20,12 +20,15 @@ from mixframe.model.model import Model
 from mixframe.streaming.memory import Memory
 from mixframe.streaming.stream import Stream, must_wait
 from mixframe.table.arguments import as_rng, check_number
-from mixframe.table.reading import Table, as_table, check_matrix, check_size, column_label, matched_cells
+from mixframe.table.coding import read_cells
+from mixframe.table.inference import inferred
+from mixframe.table.reading import check_matrix, check_size, column_label
 from mixframe.table.remote import as_rows, is_remote
 from mixframe.table.rows import Rows, inspect
-from mixframe.table.schema import Schema
+from mixframe.table.tables import as_table
 from mixframe.table.types import Array, Labels, Rng, Seed
 from mixframe.table.weights import as_weights, check_weights
+from mixframe.table.wishes import Types, check_whole, wishes_of
 from mixframe.table.workers import serial_blas, threads
 
 
@@ -48,6 +51,7 @@ class MixtureEstimator(DensityEstimator):
     max_iter: int
     forgetting: float
     fixed: Any
+    types: Types = None
     _stream: Stream | None = None
     _stream_rng: Rng | None = None
     _waiting: Rows | None = None  # a stream's first rows, with the user's weights, until each column has a value
@@ -71,7 +75,7 @@ class MixtureEstimator(DensityEstimator):
         check_number("forgetting", self.forgetting, 0, 1)
         recipe, rng = self._recipe(), self._new_rng()
         with threads(self.n_jobs), serial_blas:
-            rows = as_rows(X, sample_weight, recipe.column_type)
+            rows = as_rows(X, sample_weight, recipe.takes, self.types)
             fit = self._fit(recipe, rows, rng)
             self._review(fit.model, rows)
         if not fit.converged and len(fit.history) >= self.max_iter > 0:
@@ -100,30 +104,22 @@ class MixtureEstimator(DensityEstimator):
 
     def _batch(self, X: Any, sample_weight: Any, recipe: Recipe) -> Rows:
         """The rows that count, after any that were waiting, checked and with the user's own weights."""
-        cells, names = self._matched(X)
-        w = check_weights(1 if sample_weight is None else sample_weight, len(cells)).copy()
-        schema = Schema.plain(cells.shape[1], names, recipe.column_type)
+        if is_remote(X):
+            raise ValueError("partial_fit takes a batch that is in memory. Pass a Dask table to `fit`.")
+        table = self._ask(lambda _, table: table, X) if "model_" in vars(self) else as_table(X)
+        check_matrix(table.shape)
+        w = check_weights(1 if sample_weight is None else sample_weight, table.shape[0]).copy()
+        if earlier := vars(self).get("model_") or self._waiting:
+            schema, cells = earlier.schema, read_cells(earlier.schema, table)
+            check_whole(schema, wishes_of(schema, recipe.takes, self.types), cells, w)
+        else:
+            schema, cells = inferred(table, w, recipe.takes, self.types)
         w[inspect(cells, schema)[1]] = 0
         rows = Rows(cells, w, schema)
         as_box(recipe.bounds, rows)
         parts = [self._waiting.weighted()] if self._waiting else []
         cells, w = map(np.concatenate, zip(*parts, rows.weighted(), strict=True))
         return Rows(cells, w, schema)
-
-    def _matched(self, X: Any) -> Table:
-        """A batch, with the columns of the earlier ones."""
-        if is_remote(X):
-            raise ValueError("partial_fit takes a batch that is in memory. Pass a Dask table to `fit`.")
-        if "model_" in vars(self):
-            table, d, names = self._ask(lambda _, table: table, X), self.model_.d, self.model_.columns
-        elif self._waiting:
-            table, d, names = as_table(X), self._waiting.d, self._waiting.names
-        else:
-            table = as_table(X)
-            check_size(table.cells.shape)
-            return table
-        check_matrix(table.cells.shape)
-        return Table(matched_cells(table, d, names), names)
 
     def _wait(self, batch: Rows, recipe: Recipe) -> None:
         if batch.n:
@@ -211,8 +207,8 @@ class MixtureEstimator(DensityEstimator):
         labels: Labels = self.fit(X, sample_weight=sample_weight).predict(X)
         return labels
 
-    def sample(self, n_samples: int = 1) -> tuple[Array, Labels]:
-        """New draws (n, d), in random order, and the component that made each (n,)."""
+    def sample(self, n_samples: int = 1) -> tuple[Any, Labels]:
+        """New draws, as a table like the fitted one, in random order, and the component that made each (n,)."""
         return self._draw(n_samples)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:

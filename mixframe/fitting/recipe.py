@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mixframe.family.contract import Family
+from mixframe.family.queries import Values
 from mixframe.fitting.holding import as_holds
 from mixframe.fitting.loop import Fit, Step, fit
 from mixframe.fitting.optimizer import Optimizer
@@ -18,6 +19,7 @@ from mixframe.plugin.registry import choose
 from mixframe.table.arguments import check_choice, check_number
 from mixframe.table.rows import Rows
 from mixframe.table.types import Rng
+from mixframe.table.wishes import Takes
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,11 @@ class Recipe:
         return [part.family for part in self.parts]
 
     @property
-    def column_type(self) -> str:
-        """What a table's numbers are taken for."""
-        return self.families[0].types[0]
+    def takes(self) -> Takes:
+        """The types that a table's columns may be taken for."""
+        family = self.families[0]
+        own: Takes = getattr(Values(family), "column_types", None)
+        return own or (None if family.types == ("real",) else lambda index, name: family.types)
 
     def problem(self, rows: Rows) -> Problem:
         """For rows in the families' own coordinates."""

@@ -8,7 +8,7 @@ import shutil
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -25,7 +25,7 @@ from mixframe.plugin.base import Option
 from mixframe.table.arguments import check_count
 from mixframe.table.columns import Columns
 from mixframe.table.reading import MAX_COLUMNS
-from mixframe.table.schema import Column, Schema
+from mixframe.table.schema import Column, LeftOut, Schema
 from mixframe.table.types import Array
 
 VERSION = 2
@@ -61,7 +61,7 @@ def write(path: str | os.PathLike[str], model: Trainable, schema: Schema, calibr
     entries = [_entry(block) for block in model.blocks]
     header = {"format": "mixframe", "version": 1, "columns": schema.names, "blocks": entries}
     if schema != Schema.plain(model.d, schema.names) or re.search('"(prepared|kind)":', json.dumps(entries)):
-        header |= {"version": VERSION, "schema": asdict(schema)}
+        header |= {"version": VERSION, "schema": _encode_schema(schema)}
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), "weights": model.weights}
     arrays |= {"held": model.held, "calibration": calibration}
     for i, block in enumerate(model.blocks):
@@ -153,6 +153,30 @@ def _tried(block: Block) -> Block:
     return block
 
 
+def _encode_schema(schema: Schema) -> dict[str, Any]:
+    """Of each column, its type and the fields that are not at their defaults."""
+    columns = [
+        {"type": column.type}
+        | {f.name: getattr(column, f.name) for f in fields(column) if getattr(column, f.name) != f.default}
+        for column in schema
+    ]
+    left_out = [each._asdict() for each in schema.left_out]
+    return {"columns": columns, "is_encoded": schema.is_encoded, "library": schema.library, "left_out": left_out}
+
+
+def _decode_schema(value: dict[str, Any]) -> Schema:
+    columns = tuple(Column(**column) for column in value["columns"])
+    is_encoded = value.get("is_encoded", False)
+    for column in () if is_encoded else columns:
+        if (column.type == "date") != bool(column.unit):
+            raise ValueError(f"a date, and nothing else, must have a unit; got {column!r}")
+    left_out = tuple(
+        LeftOut(each["name"], check_count("place", each["place"], 0), str(each["reason"]))
+        for each in value.get("left_out", ())
+    )
+    return Schema(columns, is_encoded is True, value.get("library"), left_out)
+
+
 def _encode(value: Any, keep_arrays: bool = False) -> Any:
     """A family, or one of its fields, as JSON."""
     if keep_arrays and isinstance(value, np.ndarray):
@@ -160,7 +184,7 @@ def _encode(value: Any, keep_arrays: bool = False) -> Any:
     if keep_arrays and isinstance(value, Columns):
         return {"facts": {name: _encode(fact, True) for name, fact in vars(value).items()}}
     if keep_arrays and isinstance(value, Schema):
-        return asdict(value)
+        return _encode_schema(value)
     if isinstance(value, Family | Option):
         cls = registry.registered(value.kind).get(value.label)
         if cls is None or (cls.__module__, cls.__qualname__) != (type(value).__module__, type(value).__qualname__):
@@ -186,9 +210,7 @@ def _decode(value: Any) -> Any:
     if "facts" in value:
         return Columns(**{name: _decode(fact) for name, fact in value["facts"].items()})
     if "columns" in value:
-        return Schema(
-            tuple(Column(**{k: _decode(v) for k, v in c.items()}) for c in value["columns"]), value["is_encoded"]
-        )
+        return _decode_schema(value)
     try:
         cls = registry.lookup(Option.kind if "kind" in value else Family.kind, value["name"])
     except ValueError as error:

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from mixframe.model.cells import answered, drawn
 from mixframe.model.weighted import WeightedBlocks
 from mixframe.table.arguments import as_rng, check_count
-from mixframe.table.reading import as_numbers, matched_cells
+from mixframe.table.coding import read_cells
+from mixframe.table.reading import as_numbers, column_label
 from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Labels, Mask, Names, Seed
+from mixframe.table.writing import column_values, rounded_cells, write_objects
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +40,28 @@ class Conditional:
     @property
     def columns(self) -> Names:
         """The names of the r columns."""
-        return self.schema.take(self.others).names
+        return self._own.names
+
+    @functools.cached_property
+    def _own(self) -> Schema:
+        """The schema of the r columns."""
+        return self.schema if len(self.others) == len(self.schema) else self.schema.take(self.others)
+
+    def _values(self, cells: Array) -> Any:
+        """Cells of shape (..., r) in their own types: floats if all are numbers, and objects if they differ."""
+        if self._own.are_quantities:
+            return cells
+        if len(self._own) == 1 and not self._own[0].zone:
+            return column_values(self._own[0], cells.ravel()).reshape(cells.shape)
+        return write_objects(self._own, cells)
+
+    def _check_order(self, method: str) -> None:
+        for j in self.others:
+            if not (self.schema.is_encoded or self.schema.columns[j].is_number or self.schema.columns[j].ordered):
+                raise ValueError(
+                    f"{method} needs an order, and the levels of {column_label(j, self.schema.names)} have none. Ask "
+                    "for their probabilities, leave the column out by a marginal, or make it an ordered categorical."
+                )
 
     def __len__(self) -> int:
         return len(self.given)
@@ -58,7 +81,7 @@ class Conditional:
 
     def logpdf(self, Y: Any) -> Array:
         """The log-density of each row of Y, (m,)."""
-        X, values = self._paired(matched_cells(Y, len(self.others), self.columns, "Y"))
+        X, values = self._paired(read_cells(self._own, Y, "Y"))
         X[:, self.others] = values
         return np.asarray(self.model.evaluate("logpdf", X) - self._log_given)
 
@@ -73,15 +96,17 @@ class Conditional:
 
     def cdf(self, Y: Any) -> Array:
         """For each column on its own, the probability of a value up to Y's, (m, r)."""
-        X, values = self._paired(matched_cells(Y, len(self.others), self.columns, "Y", infinite=True))
+        self._check_order("cdf")
+        X, values = self._paired(read_cells(self._own, Y, "Y", infinite=True))
         known = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
         answer = answered(
             self.model, self.schema, X, self._wanted(len(X)), lambda laws, rows: laws.cdf(known[rows].ravel())
         )
         return np.where(np.isfinite(values), answer[:, self.others], np.clip(values, 0, 1))
 
-    def ppf(self, q: ArrayLike) -> Array:
+    def ppf(self, q: ArrayLike) -> Any:
         """Each column's quantile: (m, r) for one level, and (len(q), m, r) for several."""
+        self._check_order("ppf")
         levels = as_numbers("q", q)
         if not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"q must be from 0 to 1; got {levels[~((levels >= 0) & (levels <= 1))].flat[0]}.")
@@ -96,10 +121,11 @@ class Conditional:
         )
         answer = answer[:, self.others].reshape(*levels.shape, len(self), len(self.others))
         low, high = self.model.support()[:, self.others]
-        return np.where(levels[..., None, None] == 0, low, np.where(levels[..., None, None] == 1, high, answer))
+        ends = levels[..., None, None]
+        return self._values(np.where(ends == 0, low, np.where(ends == 1, high, answer)))
 
-    def sample(self, n: int | None = None, rng: Seed = None) -> Array:
+    def sample(self, n: int | None = None, rng: Seed = None) -> Any:
         """One draw from each density, (m, r); or n of them, (n, m, r)."""
         shape = () if n is None else (check_count("n", n, 0),)
         X = drawn(self.model, np.tile(self.given, (1 if n is None else n, 1)), as_rng(rng))
-        return X[:, self.others].reshape(*shape, len(self), len(self.others))
+        return self._values(rounded_cells(self._own, X[:, self.others].reshape(*shape, len(self), len(self.others))))

@@ -21,11 +21,15 @@ from mixframe.model.nodes import mixture_nodes
 from mixframe.model.trainable import Trainable
 from mixframe.plugin.registry import choose, resolve
 from mixframe.table.arguments import as_rng, check_choice, check_count
+from mixframe.table.coding import read_cells, read_lazily
+from mixframe.table.fields import as_array
 from mixframe.table.filling import filled_copy
-from mixframe.table.reading import as_numbers, as_table, matched_cells, shaped
+from mixframe.table.reading import as_numbers
 from mixframe.table.remote import is_remote, lazily
 from mixframe.table.schema import Schema
+from mixframe.table.tables import as_table
 from mixframe.table.types import Array, Labels, Names, Seed
+from mixframe.table.writing import write_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,14 +83,19 @@ class Model(Trainable):
     def combine(cls, models: Sequence["Model"], weights: ArrayLike) -> Self:
         """The mixture of several models over the same columns."""
         shares = np.array(weights, dtype=float, ndmin=1)
-        named = {model.schema for model in models if model.columns}
+        named = [model.schema for model in models if model.columns]
         if (
             not models
             or shares.shape != (len(models),)
-            or len(named) > 1
-            or len({tuple(m.schema.real) for m in models}) > 1
+            or len({(s.names) for s in named}) > 1
+            or len({m.d for m in models}) > 1
         ):
             raise ValueError("combine takes one weight for each model, and models with the same columns.")
+        if len({model.schema.named([None] * model.d).bare() for model in models}) > 1:
+            raise ValueError(
+                "combine takes models with the same columns, and these differ in their types, levels or atoms. "
+                "Fit the others with types=first.schema."
+            )
         combined = np.concatenate([share * model.weights for share, model in zip(shares, models, strict=True)])
         blocks = tuple(block for model in models for block in model.blocks)
         model = cls(blocks, combined, next(iter(named), models[0].schema))
@@ -117,8 +126,7 @@ class Model(Trainable):
         """What a method of the kernel writes for a user's table; lazily for a Dask one."""
         if is_remote(table):
             return lazily(functools.partial(self._answer, method), table)  # type: ignore[no-any-return]
-        (X, names), order = shaped(table, self.d, self.columns)
-        return self.evaluate(method, X, order, names)
+        return self.evaluate(method, *read_lazily(self.schema, table))
 
     def p_values(self, X: Any) -> Array:
         """For each row, the chance that an ordinary one has as low a density, (n,).
@@ -127,13 +135,13 @@ class Model(Trainable):
         """
         if is_remote(X):
             return lazily(self.p_values, X)  # type: ignore[no-any-return]
-        table = matched_cells(X, self.d, self.columns)
-        scores = anomaly.comparable_scores(self, table, self.logpdf(table))
+        table = read_cells(self.schema, X)
+        scores = anomaly.comparable_scores(self, table, self.evaluate("logpdf", table))
         return anomaly.p_values(self._own_calibration if self.calibration is None else self.calibration, scores)
 
     @functools.cached_property
     def _own_scores(self) -> Array:
-        return self.logpdf(self.sample(2**16, rng=0))
+        return self.evaluate("logpdf", self.draw(2**16, as_rng(0))[0])
 
     @functools.cached_property
     def _own_calibration(self) -> Array:
@@ -158,7 +166,7 @@ class Model(Trainable):
         indices = self.schema.places("columns", columns)
         if not 0 < len(indices) < self.d:
             raise ValueError(f"columns must name some of the model's {self.d} columns, but not all; got {columns!r}.")
-        known = matched_cells(values, len(indices), self.schema.take(indices).names, "values")
+        known = read_cells(self.schema.take(indices), values, "values")
         given = np.full((len(known), self.d), np.nan)
         given[:, indices] = known
         return Conditional(self, self.schema, given, np.setdiff1d(np.arange(self.d), indices))
@@ -170,13 +178,13 @@ class Model(Trainable):
 
     def cdf(self, x: Any) -> Array:
         """The probability of a value up to each x, in its shape; flat for a table. For a model of one column."""
-        law, (points, names) = self._single("cdf"), as_table(x)
-        if points.ndim == 2 and (names or points.shape[1] == 1):
+        law, table = self._single("cdf"), as_table(x)
+        if (len(table.shape) == 2 and (table.names or table.shape[1] == 1)) or len(table.shape) == 1:
             return law.cdf(x)[:, 0]
-        return law.cdf(points.ravel()).reshape(points.shape)[()]
+        return law.cdf(as_array(x).ravel()).reshape(table.shape)[()]
 
-    def ppf(self, q: ArrayLike) -> Array:
-        """The inverse of `cdf`, in the shape of q."""
+    def ppf(self, q: ArrayLike) -> Any:
+        """The inverse of `cdf`, in the shape of q and the column's own type."""
         return self._single("ppf").ppf(q)[..., 0, 0][()]
 
     def impute(self, X: Any, draw: bool = False, rng: Seed = None) -> Any:
@@ -187,17 +195,18 @@ class Model(Trainable):
         check_choice("draw", draw, (True, False))
         if is_remote(X):
             raise ValueError("impute takes a table that is in memory. Map it over a Dask table's partitions.")
-        table = matched_cells(X, self.d, self.columns)
+        table = read_cells(self.schema, X)
         whole = cells.drawn(self, table, as_rng(rng)) if draw else cells.centred(self, self.schema, table)
-        return filled_copy(X, whole, self.columns)
+        return filled_copy(self.schema, X, whole, np.isnan(table))
 
-    def sample(self, n: int = 1, rng: Seed = None) -> Array:
-        """n independent draws, (n, d)."""
+    def sample(self, n: int = 1, rng: Seed = None) -> Any:
+        """n independent draws, as a table like the fitted one."""
         return self.sample_labelled(n, rng)[0]
 
-    def sample_labelled(self, n: int = 1, rng: Seed = None) -> tuple[Array, Labels]:
+    def sample_labelled(self, n: int = 1, rng: Seed = None) -> tuple[Any, Labels]:
         """n independent draws, and the component that made each."""
-        return self.draw(check_count("n", n, 0), as_rng(rng))
+        X, labels = self.draw(check_count("n", n, 0), as_rng(rng))
+        return write_table(self.schema, X), labels
 
     def component_moments(self) -> tuple[Array, Array]:
         """Each component's mean (K, d) and covariance (K, d, d)."""
@@ -225,7 +234,7 @@ class Model(Trainable):
             return -float(self._own_scores.mean())
         effort = min(32, max(1, 256 / self.n_components))
         nodes = mixture_nodes(self, choose("integrator", integrator, self.d), as_rng(rng), effort)
-        values = self.logpdf(nodes.points)
+        values = self.evaluate("logpdf", nodes.points)
         return float(-np.exp(nodes.log_weights + values) @ values)
 
     def summary(self) -> str:

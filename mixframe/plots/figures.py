@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from mixframe.model.model import Model
 from mixframe.plots.geometry import MOST_CURVES, Scene, Window, bin_edges, grouped
-from mixframe.table.reading import column_indices, matched_cells
+from mixframe.table.coding import read_cells
+from mixframe.table.reading import column_indices
 from mixframe.table.types import Array
 
 if TYPE_CHECKING:
@@ -230,10 +231,10 @@ def _cells(model: Model, X: Any, chosen: list[int]) -> Array:
     present = list(X if isinstance(X, Mapping) else getattr(X, "columns", ()))
     names = tuple(_name(model, j) for j in chosen)
     if model.columns and all(name in present for name in names):
-        return matched_cells({name: X[name] for name in names}, len(names), names)
+        return read_cells(model.schema.take(chosen), {name: X[name] for name in names})
     if len(chosen) == 1 and not present and np.ndim(X) == 1:
-        return matched_cells(X, 1, None)
-    return matched_cells(X, model.d, model.columns)[:, chosen]
+        return read_cells(model.schema.take(chosen), X)
+    return read_cells(model.schema, X)[:, chosen]
 
 
 def _windows(scene: Scene, chosen: list[int], cells: Array, masses: Array) -> list[Window]:

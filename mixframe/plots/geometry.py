@@ -25,7 +25,7 @@ class Scene:
 
     @functools.cached_property
     def _labelled(self) -> tuple[Array, Labels]:
-        return self.model.sample_labelled(DRAWS, rng=0)
+        return self.model.draw(DRAWS, np.random.default_rng(0))
 
     @property
     def draws(self) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mixframe.table.atoms import RAREST, find_atoms, tally
 from mixframe.table.reading import column_label
 from mixframe.table.schema import Schema
 from mixframe.table.types import Array
@@ -92,14 +93,8 @@ def _step(gaps: Array, size: float) -> tuple[float, float]:
 
 
 def _atoms(column: Array, ordered: Array, w: Array) -> list[float]:
-    run = int(0.005 * w.sum() / w.max())  # an atom has more rows than this
+    run = int(RAREST * w.sum() / w.max())  # an atom has more rows than this
     if not (ordered[max(run, 1) :] == ordered[: -max(run, 1)]).any() and (run or w.max() < 4 * w.min()):
         return []
-    firsts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
-    if w.min() == w.max():
-        masses = np.diff(firsts, append=len(column)).astype(float)
-    else:
-        masses = np.add.reduceat(w[np.argsort(column)], firsts)
-    beside = np.maximum(np.r_[0, masses[:-1]], np.r_[masses[1:], 0])
-    heavy = np.flatnonzero((masses > 4 * beside) & (masses > 0.005 * masses.sum()))
-    return [float(ordered[firsts[i]]) for i in heavy if masses[i] > 4 * np.median(masses)]
+    values, mass = tally(column, None if w.min() == w.max() else w)
+    return list(values[find_atoms(values, mass)].tolist())

@@ -1,50 +1,161 @@
 """Puts values into the holes of a user's table, and keeps its kind, its labels and the rest of its cells."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mixframe.table.reading import column_labels, shaped
-from mixframe.table.types import Array, Names
+from mixframe.table.coding import located
+from mixframe.table.fields import NUMBERS, Field, plain_level
+from mixframe.table.libraries import FRAMES, native_series
+from mixframe.table.reading import EXACT
+from mixframe.table.schema import Column, Schema
+from mixframe.table.tables import Table, as_frame, as_table, is_row
+from mixframe.table.types import Array, Mask
+from mixframe.table.writing import as_objects, column_values, rounded_cells
 
 
-def filled_copy(table: Any, X: Array, names: Names) -> Any:
-    """A table of the given one's kind, whose holes hold the cells of X. `names` gives the order of X's columns."""
-    (cells, _), order = shaped(table, X.shape[1], names)
-    X = X if order is None else X[:, np.argsort(order)]
-    if not (labels := column_labels(table)):
-        return _column_like(table, X.reshape(np.asarray(table).shape))
-    out = dict(table) if isinstance(table, Mapping) else _copy(table)
-    for j in np.flatnonzero(np.isnan(cells).any(axis=0)).tolist():
-        if hasattr(out, "isetitem"):  # pandas, whose labels may repeat
-            out.isetitem(j, _column_like(table.iloc[:, j], X[:, j]))
-        elif hasattr(out, "replace_column"):  # Polars
-            out.replace_column(j, _column_like(table[:, j], X[:, j]))
-        elif hasattr(out, "set_column"):  # Arrow
-            out = out.set_column(j, labels[j], [X[:, j]])
-        else:
-            out[labels[j]] = _column_like(table[labels[j]], X[:, j].reshape(np.shape(table[labels[j]])))
+def filled_copy(schema: Schema, table: Any, X: Array, holes: Mask) -> Any:
+    """A table of the given one's kind, whose holes hold the cells of X. Both X and `holes` are in the schema's order."""
+    found, order = located(schema, table)
+    places = order or list(range(len(schema)))
+    is_bare = found.library == "objects" and not found.names and not hasattr(table, "to_numpy")
+    if schema.are_quantities and (is_bare and (found.numbers is not None or not (schema.library or schema.left_out))):
+        out = np.empty(found.shape) if found.numbers is None else found.numbers.astype(float)
+        out[:, places] = np.where(holes, rounded_cells(schema, X), X)
+        return out.reshape(as_table(table).shape)
+    filled = {}
+    for j in np.flatnonzero(holes.any(axis=0)).tolist():
+        column = Column() if schema.is_encoded else schema.columns[j]
+        filled[places[j]] = _filled(column, found.field(places[j]), X[:, j], holes[:, j])
+    if is_row(table, len(schema), schema.names):
+        out = table.copy() if table.dtype.kind == "f" and schema.are_quantities else table.astype(object)
+        for j, field in filled.items():
+            out.iloc[j] = as_objects(field.values, field.zone)[0]
+        return out
+    if found.library in FRAMES:
+        return _frame(table, found, filled)
+    if isinstance(table, Mapping):
+        labels = list(table)
+        return dict(table) | {labels[j]: _like(table[labels[j]], field) for j, field in filled.items()}
+    if found.names:
+        return _records(table, {found.names[j]: field for j, field in filled.items()})
+    if _library(table):
+        return _like(table, filled[0]) if filled else table[:]
+    return _array(found, filled).reshape(as_table(table).shape)
+
+
+def _filled(column: Column, field: Field, cells: Array, holes: Mask) -> Field:
+    """A field whose `values` are the whole column. It keeps its dtype if that can hold the new ones."""
+    seen, kept = ~holes[~field.holes], ~holes  # text such as "nan" is a hole that the field does not know of
+    is_whole = column.decimals == 0 or (
+        column.type != "real" and (column.cells % 1 == 0).all() and column.step % 1 == 0
+    )
+    if field.scalar == "categorical" and column.levels:
+        known = {plain_level(label): label for label in field.labels or ()}
+        new = [known.setdefault(x, x) for x in column_values(replace(column, scalar="categorical"), cells[holes])]
+        values, field = np.fromiter(new, object, len(new)), replace(field, labels=list(known.values()))
+    else:
+        is_float = field.scalar.startswith("float")
+        holds_floats = is_float or field.scalar == "decimal" or (field.scalar == "text" and column.decimals is not None)
+        fits = holds_floats or (is_whole and field.scalar != "categorical") or not column.is_quantity
+        if not seen.any() and not (column.is_quantity and field.scalar in NUMBERS and fits and column.scalar != "bool"):
+            # An empty column's dtype says nothing, so it takes the model's.
+            field = replace(
+                field, scalar=column.scalar, zone=column.zone, dtype="object" if field.dtype == "object" else None
+            )
+        elif not fits:
+            wide = (
+                "object"
+                if field.dtype == "object"
+                else "Float64"
+                if (field.dtype or "")[:3] in ("Int", "UIn", "boo") and field.dtype != "bool"
+                else None
+            )
+            field = replace(field, scalar="float64", dtype=wide)
+        values = column_values(replace(column, scalar=field.scalar, dtype=field.dtype), cells[holes])
+    if field.objects is not None and (values.dtype == object or field.dtype == "object"):
+        old, values = field.objects[kept], as_objects(values, field.zone)
+    elif (field.labels is not None and field.scalar != "float64") or (field.labels and field.objects is None):
+        old = np.array(field.labels, dtype=object)[field.values[seen]]
+    else:
+        old = cells[kept] if field.labels is not None else field.values[seen]
+    if old.dtype == object and values.dtype.kind in "iu" and field.objects is None:
+        old = old.astype(values.dtype)
+    elif old.dtype == object and values.dtype.kind == "f" and (abs(cells[kept]) >= EXACT).any():
+        field = replace(field, dtype="object" if field.dtype == "Float64" else None)  # floats would round them
+    whole = np.empty(len(holes), object if len(old) and object in (old.dtype, values.dtype) else values.dtype)
+    whole[holes] = values
+    if len(old):
+        whole[kept] = old
+    return replace(field, values=whole)
+
+
+def _library(column: Any) -> str | None:
+    return next((name for kind in type(column).__mro__ if (name := kind.__module__.partition(".")[0]) in FRAMES), None)
+
+
+def _like(column: Any, field: Field) -> Any:
+    """A series keeps its library and labels, and a single cell stays one. Anything else becomes an array."""
+    library = _library(column)
+    if not library or not hasattr(column, "__len__"):
+        values = as_objects(field.values, field.zone) if field.zone and field.is_date else field.values
+        return values if np.ndim(column) else values[0]
+    series = native_series(library, field.values, field.dtype, field.zone, field.labels or (), field.ordered)
+    if library == "pandas":
+        return series.set_axis(getattr(column, "index", series.index)).rename(getattr(column, "name", None))
+    return series.alias(column.name) if library == "polars" else series
+
+
+def _frame(table: Any, found: Table, filled: dict[int, Field]) -> Any:
+    series = {j: _like(found.column(j), field) for j, field in filled.items()}
+    if found.library == "pandas":  # by place, since its labels may repeat
+        out = table.copy()
+        for j, each in series.items():
+            out.isetitem(j, each)
+        return out
+    if found.library == "polars":
+        return table.with_columns(list(series.values()))
+    out = table if hasattr(table, "set_column") else as_frame(table).to_native()
+    for j, each in series.items():
+        out = out.set_column(j, out.schema.field(j).with_type(each.type), each)
     return out
 
 
-def _copy(table: Any) -> Any:
-    if hasattr(table, "set_column"):  # Arrow's tables never change
+def _records(table: NDArray[Any], filled: dict[str, Field]) -> NDArray[Any]:
+    columns = {
+        name: _like(table[name], filled[name]) if name in filled else table[name] for name in table.dtype.names or ()
+    }
+    kinds = [(name, np.asarray(each).dtype) for name, each in columns.items()]
+    out = (
+        np.ma.empty(table.shape, kinds)
+        if isinstance(table, np.ma.MaskedArray)
+        else np.empty(table.shape, kinds).view(type(table))
+    )
+    for name, each in columns.items():
+        out[name] = each
+    return out
+
+
+def _array(found: Table, filled: dict[int, Field]) -> NDArray[Any]:
+    out = np.empty(found.shape, dtype=object)
+    for j in range(found.shape[1]):
+        out[:, j] = (
+            as_objects(filled[j].values, filled[j].zone)
+            if j in filled
+            else as_objects(np.asarray(found.column(j)), None)
+        )
+    return out
+
+
+def in_fitted_order(schema: Schema, table: Any) -> Any:
+    """A named table with its columns in the order of the one that was fitted."""
+    found = as_table(table)
+    if not (schema.names and found.names):
         return table
-    if hasattr(table, "clone"):
-        return table.clone()
-    return table.copy() if hasattr(table, "copy") else {label: table[label] for label in column_labels(table)}
-
-
-def _column_like(column: Any, values: Array) -> Any:
-    """A series keeps its labels, and its type if that can hold fractions. Anything else becomes an array."""
-    if hasattr(column, "fill_null") and hasattr(column, "alias"):  # Polars
-        return type(column)(column.name, values, dtype=column.dtype if column.dtype.is_float() else None)
-    if not hasattr(column, "isna"):
-        return values
-    if not (holes := np.asarray(column.isna())).any():
-        return column.copy()
-    if column.dtype == object or (column.dtype.kind in "iu" and (abs(values[~holes]) >= 2**53).any()):
-        return column.astype(object).mask(holes, values)  # floats would round such large whole numbers
-    dtype = column.dtype if column.dtype.kind == "f" else "Float64"
-    return type(column)(values, column.index, name=column.name).astype(dtype)
+    names = [name for name in schema.all_names or () if name in found.names]
+    if isinstance(table, dict):
+        return {name: table[name] for name in names}
+    return table.select(names) if found.library == "pyarrow" else table[names]

@@ -1,96 +1,16 @@
-"""Turns what users pass into a numeric array with column names, or says what is wrong with it."""
+"""Checks of the shape, names and cells of what users pass, which say what is wrong with it."""
 
-import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mixframe.table.types import Array, Names
 
 MAX_COLUMNS = 2048
-
-
-class Table(NamedTuple):
-    """An array of real numbers, and the names of its columns if it has them."""
-
-    cells: NDArray[Any]
-    names: Names
-
-
-def as_table(table: Any) -> Table:
-    """A user's table, not copied if it is an array of real numbers already."""
-    if isinstance(table, Table):
-        return table
-    if isinstance(table, np.ndarray) and not table.dtype.names:
-        return Table(_numeric(table, None), None)
-    if hasattr(table, "tocsr"):
-        raise ValueError("X is a sparse matrix, and mixtures need dense data. Pass X.toarray().")
-    labels = column_labels(table)
-    names = tuple(map(str, labels)) if len(labels) and all(isinstance(label, str) for label in labels) else None
-    if names and len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise ValueError(f"X has more than one column named {repeated!r}. Give each its own name.")
-    if len(labels) and not _is_plain_frame(table):  # column by column keeps each one's own type
-        columns = [_numeric_column(table[label], j, names) for j, label in enumerate(labels)]
-        if len({column.shape for column in columns}) > 1 or columns[0].ndim > 1:
-            raise ValueError(f"X's columns must be flat and equally long; got shapes {[c.shape for c in columns]}.")
-        return Table(np.array(columns).T.reshape(-1, len(columns)), names)
-    try:
-        return Table(_numeric(np.asarray(table), names), names)
-    except NotANumber:
-        raise
-    except ValueError as error:
-        raise ValueError(f"X is not a table of real numbers whose rows are equally long: {error}") from None
-
-
-def column_labels(table: Any) -> Sequence[Any]:
-    """What a table calls its columns, text or not; nothing for an array or a list."""
-    if isinstance(table, np.ndarray):
-        return table.dtype.names or ()
-    return list(table if isinstance(table, Mapping) else getattr(table, "column_names", getattr(table, "columns", ())))
-
-
-def _is_plain_frame(table: Any) -> bool:
-    """Whether it is a data frame of NumPy numbers, which may hand them over without a copy."""
-    dtypes = list(getattr(table, "dtypes", [None]))
-    return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
-
-
-def _numeric(X: NDArray[Any], names: Names) -> NDArray[Any]:
-    if isinstance(X, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(X), np.nan, _numeric(X.data, names))
-    if X.dtype.kind in "biuf":
-        return np.asarray(X)
-    if X.dtype.kind == "c":
-        raise ValueError("Complex data not supported. Pass the real and imaginary parts as separate columns.")
-    if X.ndim != 2:
-        return _numeric_column(X.ravel(), 0, None).reshape(X.shape)
-    return np.array([_numeric_column(column, j, names) for j, column in enumerate(X.T)]).T
-
-
-def _numeric_column(column: Any, j: int, names: Names) -> Array:
-    cells = np.asarray(column)
-    if cells.dtype.kind in "mM":
-        raise ValueError(
-            f"X has dates or durations in {column_label(j, names)}. Convert them to numbers, such as days."
-        )
-    if cells.dtype.kind == "O" and (pandas := sys.modules.get("pandas")):  # its NA also turns up in lists and arrays
-        cells = np.where(pandas.isna(cells), np.nan, cells)
-    try:
-        return _numeric(cells, names).astype(float) if cells.dtype.kind == "c" else cells.astype(float)
-    except (ValueError, TypeError, OverflowError):
-        for i, cell in enumerate(cells.tolist()):
-            try:
-                np.float64(cell)
-            except (ValueError, TypeError, OverflowError) as error:
-                raise NotANumber(
-                    f"X has {cell!r:.40} at row {i}, {column_label(j, names)}, which is not a number ({error}). "
-                    "Leave the column out or encode it."
-                ) from None
-        raise
+MAX_LEVELS = 65536
+EXACT = 2**53  # float64 holds every whole number below this
 
 
 class NotANumber(ValueError, TypeError):
@@ -157,38 +77,17 @@ def column_indices(argument: str, keys: Any, d: int, names: Names) -> list[int]:
     return indices
 
 
-def shaped(table: Any, d: int, expected: Names, argument: str = "X") -> tuple[Table, list[int] | None]:
-    """A table for a model of d columns, and where those are in it. A flat one is a column if d is 1, or else a row."""
-    X, names = as_table(table)
-    if X.ndim == 1 and d > 1 and hasattr(table, "keys"):  # a data frame's row
-        X, names = as_table({label: [table[label]] for label in table.keys()})  # noqa: SIM118
-    if X.ndim < 2:
-        X = X.reshape((-1, 1) if d == 1 else (1, -1))
-    check_matrix(X.shape)
-    order = match_columns(names, expected, argument)
-    if X.shape[1] != d:
-        wanted = f"the model has {d}" if argument == "X" else f"must have {d}"
-        raise ValueError(f"{argument} has {X.shape[1]} columns, and {wanted}.")
-    return Table(X, names), order
-
-
-def matched_cells(table: Any, d: int, expected: Names, argument: str = "X", infinite: bool = False) -> Array:
-    """The same, as float64 in the model's order."""
-    (X, names), order = shaped(table, d, expected, argument)
-    X = np.asarray(X, dtype=float)
-    if not infinite:
-        check_cells(X, 0, names)
-    return X if order is None else X[:, order]
-
-
-def match_columns(found: Names, expected: Names, argument: str = "X") -> list[int] | None:
-    """Where each expected column is in a table, if their names say that they are in another order."""
+def match_columns(
+    found: Names, expected: Names, argument: str = "X", spare: Collection[object] = ()
+) -> list[int] | None:
+    """Where each expected column is in a table, if their names say that it has others, or another order."""
     if not found or not expected or found == expected:
         return None
-    if set(found) != set(expected):
-        missing, unknown = [n for n in expected if n not in found], [n for n in found if n not in expected]
+    places, known = {name: j for j, name in enumerate(found)}, {*expected, *spare}
+    missing, unknown = [n for n in expected if n not in places], [n for n in found if n not in known]
+    if missing or unknown:
         extra = "the model does not know" if argument == "X" else "it also has"
         faults = [f"it lacks {missing}"] * bool(missing) + [f"{extra} {unknown}"] * bool(unknown)
         wanted = "the model's columns" if argument == "X" else list(expected)
         raise ValueError(f"The feature names of {argument} should match {wanted}, but {' and '.join(faults)}.")
-    return [found.index(name) for name in expected]
+    return [places[name] for name in expected]

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import itertools
 import math
 import operator
@@ -12,22 +13,28 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.table.reading import as_table, check_size
+from mixframe.table.coding import read_cells
+from mixframe.table.inference import Local, finished, first_cells
+from mixframe.table.numbers import Extent
+from mixframe.table.outlines import Outline, drafted, joined, outlined
+from mixframe.table.reading import check_size
 from mixframe.table.rows import Change, Rows, Total, inspect
 from mixframe.table.schema import Schema
+from mixframe.table.tables import as_table
 from mixframe.table.types import Array
 from mixframe.table.weights import check_weights, weight_scale
+from mixframe.table.wishes import Takes, Types, Wish, as_wishes, check_whole, wishes_of
 
 Kept: TypeAlias = tuple[tuple[Any, ...], tuple[Any, ...]]  # results that stay on the workers, and a report on each
 
 
 def is_remote(table: Any) -> bool:
-    return hasattr(table, "__dask_graph__")
+    return hasattr(type(table), "__dask_graph__") and hasattr(type(table), "to_delayed")  # xarray has only the first
 
 
-def as_rows(table: Any, sample_weight: Any = None, type: str = "real") -> Rows:
+def as_rows(table: Any, sample_weight: Any = None, takes: Takes = None, types: Types = None) -> Rows:
     """Checked rows from a user's table, wherever it is."""
-    return (RemoteRows.spread if is_remote(table) else Rows.checked)(table, sample_weight, type)
+    return (RemoteRows.spread if is_remote(table) else Rows.checked)(table, sample_weight, takes, types)
 
 
 def _is_array(table: Any) -> bool:
@@ -47,20 +54,34 @@ def empty_like(table: Any) -> Any:
 
 
 def lazily(answer: Callable[[Any], NDArray[Any]], table: Any) -> Any:
-    """A Dask array of `answer` on each partition. Wrong columns are refused at once."""
+    """`answer` on each partition, as a Dask array or, for a frame, with its index. Wrong columns are refused at once."""
     import dask
     import dask.array
 
+    if not _is_array(table):  # only as a part of the frame's own query does it follow the rows through a shuffle
+        indexed = functools.partial(_indexed, answer)
+        return table.map_partitions(indexed, meta=indexed(empty_like(table)))
     sample, task = answer(empty_like(table)), dask.delayed(answer, pure=False)
-    parts = _partitions(table)
-    if not _is_array(table) and len(parts) != table.npartitions:  # the answer must line up with the frame
-        parts = table.to_delayed(optimize_graph=False)
-    lengths = table.chunks[0] if _is_array(table) else [np.nan] * len(parts)
     pieces = [
         dask.array.from_delayed(task(part), (length, *sample.shape[1:]), sample.dtype)
-        for part, length in zip(parts, lengths, strict=True)
+        for part, length in zip(_partitions(table), table.chunks[0], strict=True)
     ]
     return dask.array.concatenate(pieces, allow_unknown_chunksizes=True)
+
+
+def _indexed(answer: Callable[[Any], NDArray[Any]], frame: Any) -> Any:
+    pandas, values = importlib.import_module("pandas"), answer(frame)
+    return (pandas.Series if values.ndim == 1 else pandas.DataFrame)(values, index=frame.index)
+
+
+def together(table: Any, sample_weight: Any) -> tuple[Any, Any]:
+    """A table and its weights from one run of their query, since each run of a merge or a sort has its own order."""
+    if not (is_remote(table) and is_remote(sample_weight)):
+        return table, sample_weight
+    import dask
+
+    table, sample_weight = dask.persist(table, sample_weight)
+    return table, sample_weight
 
 
 def _tasks(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
@@ -111,26 +132,96 @@ def _naming(partition: int) -> Iterator[None]:
         raise ValueError(f"In partition {partition}: {error}") from None
 
 
-def _load(schema: Schema, partition: Any, number: int) -> Rows:
-    """Checked rows, of which those with nothing observed have no weight."""
+def _outlined(wishes: Sequence[Wish], partition: Any, w: Array | None, number: int) -> tuple[list[Outline], int, bool]:
+    """A partition's outlines, its rows that have weight, and whether those weights are counts."""
     with _naming(number):
-        X = as_table(partition).cells
+        outlines = outlined(as_table(partition), w, wishes)
+    return (outlines, len(partition), True) if w is None else (outlines, np.count_nonzero(w), (w == np.rint(w)).all())
+
+
+def _drafted(
+    draft: Schema, wishes: Sequence[Wish], are_counts: bool, partition: Any, w: Array | None, number: int
+) -> Local:
+    with _naming(number):
+        X = first_cells(draft, as_table(partition))
+        check_whole(draft, wishes, X, w)
+    return Local(X, w, are_counts)
+
+
+def _read(schema: Schema, partition: Any, w: Array | None, number: int) -> Local:
+    with _naming(number):
+        return Local(read_cells(schema, partition), w)
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """A source for inference, whose `parts` are delayed local ones."""
+
+    parts: Sequence[Any]
+    sizes: Sequence[int]
+
+    @property
+    def n(self) -> int:
+        return sum(self.sizes)
+
+    def sample(self, size: int, places: list[int]) -> tuple[Array, Array | None]:
+        shares = [math.ceil(size * each / self.n) or 1 for each in self.sizes]
+        X, w = zip(*_computed(lambda part, share: part.sample(share, places), self.parts, shares), strict=True)
+        return np.concatenate(X), None if w[0] is None else np.concatenate(w)
+
+    def extents(self, limits: dict[int, int]) -> list[Extent]:
+        found = zip(*_computed(lambda part: part.extents(limits), self.parts), strict=True)
+        return list(map(Extent.joined, found, limits.values()))
+
+
+def _inferred(
+    empty: Any, pieces: Sequence[Any], weights: Sequence[Any], takes: Takes, types: Types
+) -> tuple[Schema, Sequence[Any], list[int]]:
+    """The schema, delayed cells with weights, and which columns of those it keeps."""
+    if isinstance(types, Schema):
+        return (
+            types,
+            _tasks(functools.partial(_read, types), pieces, weights, itertools.count()),
+            list(range(len(types))),
+        )
+    wishes = as_wishes(takes, types, empty.shape[1], empty.names)
+    surveys = _computed(functools.partial(_outlined, wishes), pieces, weights, itertools.count())
+    outlines, sizes, are_counts = zip(*surveys, strict=True)
+    draft = drafted(list(map(joined, zip(*outlines, strict=True))), wishes, empty.names, empty.library)
+    wishes = wishes_of(draft, takes, types)
+    read = functools.partial(_drafted, draft, wishes, all(are_counts))
+    parts, _ = _kept(bool, read, pieces, weights, itertools.count())
+    schema, kept = finished(draft, wishes, _Spread(parts, sizes))
+    return schema, parts, kept
+
+
+def _load(schema: Schema, kept: list[int], part: Local, number: int) -> Rows:
+    """Checked rows, of which those with nothing observed have no weight."""
+    X, w = part.X if len(kept) == part.X.shape[1] else part.X[:, kept], part.w
+    with _naming(number):
         holes, blank = inspect(X, schema)
-    rows = Rows(X, np.isin(np.arange(len(X)), blank, invert=True) * 1.0 if len(blank) else None, schema)
+    if len(blank):
+        w = np.isin(np.arange(len(X)), blank, invert=True) * (1.0 if w is None else w)
+    rows = Rows(X, w, schema)
     vars(rows)["has_holes"] = holes
     return rows
 
 
-def _weighted(rows: Rows, weights: Any, number: int) -> Rows:
+def _checked(weights: Any, n: int, number: int) -> Array:
     with _naming(number):
-        w = check_weights(weights, rows.n)
-    weighted = replace(rows, weights=w if rows.weights is None else w * rows.weights)
+        return check_weights(weights, n)
+
+
+def _scaled(rows: Rows, scale: float) -> Rows:
+    weighted = replace(rows, weights=np.full(rows.n, scale) if rows.weights is None else scale * rows.weights)
     vars(weighted)["has_holes"] = rows.has_holes
     return weighted
 
 
-def _with_weights(parts: Sequence[Any], sizes: Sequence[int], sample_weight: Any) -> Kept:
-    """The partitions with a user's weights, however those are cut."""
+def _cut_weights(sizes: Sequence[int], sample_weight: Any) -> Sequence[Any]:
+    """A user's weights for each partition, however those are cut."""
+    if sample_weight is None:
+        return [None] * len(sizes)
     ends = np.cumsum(sizes)
     weights: Sequence[Any]
     if is_remote(sample_weight):
@@ -141,10 +232,10 @@ def _with_weights(parts: Sequence[Any], sizes: Sequence[int], sample_weight: Any
             )
         weights = _tasks(np.concatenate, map(functools.partial(_stretch, pieces, lengths), ends - sizes, ends))
     elif np.isscalar(sample_weight):
-        weights = [sample_weight] * len(parts)
+        weights = [sample_weight] * len(sizes)
     else:
         weights = np.split(check_weights(sample_weight, ends[-1]), ends[:-1])
-    return _kept(_Survey.of, _weighted, parts, weights, itertools.count())
+    return _kept(len, _checked, weights, sizes, itertools.count())[0]
 
 
 def _stretch(pieces: Sequence[Any], lengths: Sequence[int], start: int, stop: int) -> list[Any]:
@@ -166,20 +257,20 @@ class RemoteRows(Rows):
     totals: tuple[float, ...] = ()
 
     @classmethod
-    def spread(cls, table: Any, sample_weight: Any, type: str) -> "RemoteRows":
-        """Check each partition where it is, and keep it there."""
-        X, names = as_table(empty_like(table))
-        check_size((1, *X.shape[1:]))
-        schema = Schema.plain(X.shape[1], names, type)
-        parts, surveys = _kept(_Survey.of, functools.partial(_load, schema), _partitions(table), itertools.count())
-        sizes = tuple(survey.n for survey in surveys)
-        check_size((sum(sizes), X.shape[1]))
-        if sample_weight is not None:
-            parts, surveys = _with_weights(parts, sizes, sample_weight)
+    def spread(cls, table: Any, sample_weight: Any, takes: Takes, types: Types) -> "RemoteRows":
+        """Read and check each partition where it is, and keep it there."""
+        empty = as_table(empty_like(table))
+        check_size((1, *empty.shape[1:]))
+        table, sample_weight = together(table, sample_weight)
+        pieces, sizes = _kept(len, lambda piece: piece, _partitions(table))
+        check_size((sum(sizes), empty.shape[1]))
+        schema, parts, kept = _inferred(empty, pieces, _cut_weights(sizes, sample_weight), takes, types)
+        parts, surveys = _kept(_Survey.of, functools.partial(_load, schema, kept), parts, itertools.count())
+        X = np.empty((0, len(schema)))
         _, holes, totals, largest, norms, whole = zip(*surveys, strict=True)
         scale = weight_scale(sum(totals), max(largest), math.hypot(*norms), all(whole))
         if scale != 1:
-            parts, surveys = _kept(_Survey.of, _weighted, parts, itertools.repeat(scale), itertools.count())
+            parts, surveys = _kept(_Survey.of, _scaled, parts, itertools.repeat(scale))
         rows = cls(X, None, schema, (), parts, sizes, tuple(survey.total for survey in surveys), unit=1 / scale)
         vars(rows).update(has_holes=any(holes), total=float(sum(rows.totals)))
         return rows

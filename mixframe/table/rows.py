@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 
 from mixframe._ext import kernels
 from mixframe.table.columns import Columns, describe
-from mixframe.table.reading import as_table, check_cells, check_size
+from mixframe.table.inference import inferred
+from mixframe.table.reading import check_cells, check_size
 from mixframe.table.sampling import copies, distinct, spread_indices
 from mixframe.table.schema import Schema
+from mixframe.table.tables import as_table
 from mixframe.table.types import Array, Labels, Names, Rng
-from mixframe.table.weights import as_weights
+from mixframe.table.weights import as_weights, check_weights
+from mixframe.table.wishes import Takes, Types
 from mixframe.table.workers import in_order, parallel_map
 
 SAMPLE_SIZE = 32768  # larger tables are described, and started, on this many rows
@@ -80,12 +83,16 @@ class Rows:
         return int(self.X.nbytes + (0 if self.weights is None else self.weights.nbytes))
 
     @classmethod
-    def checked(cls, table: Any, sample_weight: Any = None, type: str = "real") -> Self:
-        """Rows from a user's table, whose columns are of this type, and weights. An empty row gets no weight."""
-        X, names = as_table(table)
-        check_size(X.shape)
+    def checked(cls, table: Any, sample_weight: Any = None, takes: Takes = None, types: Types = None) -> Self:
+        """Rows from a user's table and weights. An empty row gets no weight.
+
+        `takes(index, name)` gives the types that the family accepts for a column, and `types` is the user's word.
+        """
+        table = as_table(table)
+        check_size(table.shape)
+        given = None if sample_weight is None else check_weights(sample_weight, table.shape[0])
+        schema, X = inferred(table, given, takes, types)
         X = as_floats(X) if X.size <= SMALL // 4 else X
-        schema = Schema.plain(X.shape[1], names, type)
         holes, blank = inspect(X, schema)
         w = as_weights(sample_weight, len(X), blank)
         rows = cls(X, w, schema, unit=_unit(sample_weight, w))
@@ -232,11 +239,10 @@ class Rows:
 
 
 def inspect(X: NDArray[Any], schema: Schema) -> tuple[bool, Labels]:
-    """Refuse cells that do not suit their column. Say whether a row is partly missing, and which rows are wholly so."""
+    """Refuse infinite cells. Say whether a row is partly missing, and which rows are wholly so."""
 
     def work(part: slice) -> tuple[bool, Labels]:
         chunk = as_floats(X[part])
-        schema.check(chunk, part.start)
         if not check_cells(chunk, part.start, schema.names):
             return False, np.empty(0, np.intp)
         holes = np.isnan(chunk).sum(axis=1)

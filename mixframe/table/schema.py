@@ -1,20 +1,26 @@
 """What each column of a table is. A schema is made once, at the edge, and nothing else guesses a column's nature."""
 
 import functools
+import itertools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixframe.table.arguments import check_choice
-from mixframe.table.reading import column_indices, column_label
+from mixframe.table.arguments import check_choice, check_count, check_number
+from mixframe.table.dates import UNITS, as_zone, to_dates
+from mixframe.table.fields import SCALARS, plain_level
+from mixframe.table.reading import EXACT, MAX_LEVELS, column_indices
 from mixframe.table.types import Array, Mask, Names
 
 TYPES = ("real", "integer", "category", "date")
+LIBRARIES = (None, "objects", "dict", "pandas", "polars", "pyarrow")
+SHOWN = 6  # the levels or atoms of a column that a printed schema lists
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Column:
     """What a column is, and how its cells are to be read.
 
@@ -25,6 +31,11 @@ class Column:
     counts: whether those whole numbers start at zero and are mostly small, so that a family of counts suits them.
     atoms: the cells of a number that have a probability of their own, in rising order.
     is_constant: whether nothing but its atoms was seen.
+    ordered: whether a category's levels have an order of their own.
+    decimals: how many a real number's draws keep; None for all.
+    unit: what a date's cells count, such as "datetime64[D]" or "timedelta64[s]".
+    zone: a date's time zone. Days, months and years are those of its calendar, and finer units count from UTC.
+    scalar, dtype: how the table held the values, in words that all libraries share and in its own library's.
     """
 
     type: str = "real"
@@ -35,16 +46,35 @@ class Column:
     counts: bool = False
     atoms: tuple[float, ...] = ()
     is_constant: bool = False
+    ordered: bool = False
+    decimals: int | None = None
+    unit: str | None = None
+    zone: str | None = None
+    scalar: str = "float64"
+    dtype: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("A column's type", self.type, TYPES)
         if self.type == "integer" and not self.step:
             object.__setattr__(self, "step", 1.0)
+        vars(self).update({k: _checked(k, value) for k, value in vars(self).items() if value is not getattr(Column, k)})
+        if self.levels and self.type != "category":
+            raise ValueError(f"Only a category has levels, and this column is {self.type}.")
+        if self.atoms and self.type == "category":
+            raise ValueError("A category has no atoms: each of its levels has a probability already.")
+
+    def __repr__(self) -> str:
+        given = {each.name: value for each in fields(self)[1:] if (value := getattr(self, each.name)) != each.default}
+        shown = {
+            k: f"({_listed(map(repr, v))})" if len(repr(v)) > 80 and k == "levels" else repr(v)
+            for k, v in given.items()
+        }
+        return f"Column({', '.join([repr(self.type), *(f'{name}={text}' for name, text in shown.items())])})"
 
     @functools.cached_property
     def is_number(self) -> bool:
         """Whether its cells are quantities. A category's are if its levels are numbers or booleans, in rising order."""
-        numeric = all(isinstance(level, int | float) and abs(level) < 2**53 for level in self.levels)
+        numeric = all(isinstance(level, int | float) and abs(level) < EXACT for level in self.levels)
         return numeric and list(self.levels) == sorted(self.levels)
 
     @functools.cached_property
@@ -52,16 +82,97 @@ class Column:
         """The cell of each level, in rising order: the level itself if those are quantities, or else its place."""
         return np.array(self.levels if self.is_number else range(len(self.levels)), dtype=float)
 
+    @property
+    def is_quantity(self) -> bool:
+        """Whether its values, and not only its cells, are numbers."""
+        return self.is_number and self.type != "date"
 
-@dataclass(frozen=True)
+    @functools.cached_property
+    def fractions(self) -> Array:
+        """The levels and atoms that float32 and float64 may hold differently, as they do 0.1."""
+        marks = np.array(self.atoms or (self.levels if self.is_number else ()), dtype=float)
+        return marks[(marks % 2**-10 != 0) & (abs(marks) > 1e-30)]
+
+    def details(self) -> str:
+        """What was decided, besides the type."""
+        if self.type == "category":
+            levels = _listed(
+                (f"{x:.7g}" if isinstance(x, float) else repr(x) for x in self.levels), " < " if self.ordered else ", "
+            )
+            return f"{len(self.levels)} level{'s' * (len(self.levels) != 1)}: {levels}"
+        dates = self.unit and to_dates(np.array(self.atoms), self.unit, None)
+        atoms = _listed(map(str, dates) if isinstance(dates, np.ndarray) else (f"{atom:.7g}" for atom in self.atoms))
+        facts = {
+            f"always {atoms}": self.is_constant,
+            f"in {UNITS[self.unit[:-1].partition('[')[2]] if self.unit else ''}": self.unit,
+            f"zone {self.zone}": self.zone,
+            f"counts from {self.origin:g}": self.counts,
+            f"steps of {self.step:g}": self.step not in (0, 1),
+            f"{self.decimals} decimal{'s' * (self.decimals != 1)}": self.decimals is not None and not self.is_constant,
+            f"atom{'s' * (len(self.atoms) > 1)} at {atoms}": self.atoms and not self.is_constant,
+        }
+        return "; ".join(fact for fact, holds in facts.items() if holds)
+
+
+def _listed(items: Iterable[str], between: str = ", ") -> str:
+    first = [item if len(item) <= 24 else item[:21] + "..." for item in itertools.islice(items, SHOWN + 1)]
+    return between.join(first[:SHOWN] + ["..."] * (len(first) > SHOWN))
+
+
+def _checked(field: str, value: Any) -> Any:
+    """A column's field, from a user or a file, in Python's own types."""
+    label = f"A column's {field}"
+    if field in ("step", "origin"):
+        return check_number(label, value, 0 if field == "step" else -math.inf)
+    if field == "atoms":
+        return tuple(sorted({check_number(label, atom, -math.inf) for atom in value}))
+    if field == "decimals":
+        return check_count(label, value, 0, 22)
+    if field == "levels":
+        levels = tuple(map(plain_level, value))
+        are_finite = all(math.isfinite(level) for level in levels if isinstance(level, float))
+        if isinstance(value, str) or not are_finite or not len(set(levels)) == len(levels) <= MAX_LEVELS:
+            raise ValueError(f"{label} must be at most {MAX_LEVELS:,} different, finite values; got {value!r:.80}.")
+        return levels
+    if field in ("counts", "is_constant", "ordered"):
+        check_choice(label, value, (True, False))
+        return bool(value)
+    if not isinstance(value, str):
+        raise ValueError(f"{label} must be text; got {value!r}.")
+    if field == "unit":
+        check_choice(label, value, [f"{kind}64[{unit}]" for kind in ("datetime", "timedelta") for unit in UNITS])
+    elif field == "scalar":
+        check_choice(label, value, SCALARS)
+    elif field == "zone" and not as_zone(value):
+        raise ValueError(f"{label} must be a time zone, such as 'Europe/Paris' or '+02:00'; got {value!r}.")
+    return str(value)
+
+
+class LeftOut(NamedTuple):
+    """A column of the fitted table that the model does not have."""
+
+    name: str | None
+    place: int
+    reason: str
+
+
+@dataclass(frozen=True, repr=False)
 class Schema:
-    """The columns, in the order of the cells of a row. Index it by a column's name or place."""
+    """The columns, in the order of the cells of a row. Index it by a column's name or place, and print it.
+
+    library: the kind of table that draws come in. None is a float64 array, and "objects" an array of objects.
+    """
 
     columns: tuple[Column, ...]
     is_encoded: bool = False  # whether these are a family's own columns, whose cells need no reading and no recoding
+    library: str | None = None
+    left_out: tuple[LeftOut, ...] = ()
 
     def __post_init__(self) -> None:
+        check_choice("A schema's library", self.library, LIBRARIES)
         names = [column.name for column in self.columns]
+        if len(self.kept) != len(self) or len({each.place for each in self.left_out}) != len(self.left_out):
+            raise ValueError(f"Each column that is left out must have its own place; got {self.left_out}.")
         if set(names) != {None} and not (len(set(names)) == len(names) and all(isinstance(n, str) for n in names)):
             raise ValueError(f"columns must be {len(names)} different names; got {tuple(names)}.")
 
@@ -94,20 +205,58 @@ class Schema:
         """The columns whose cells have a density. Only those may be jittered, warped or laid on a grid."""
         return np.array([column.type == "real" for column in self])
 
-    def check(self, X: Array, first_row: int) -> None:
-        """Refuse a fraction in a column of whole numbers."""
-        for i, j in () if self.real.all() else np.argwhere((abs(X - np.rint(X)) > 0) & ~self.real)[:1].tolist():
-            raise ValueError(
-                f"X has {X[i, j]} at row {first_row + i}, {column_label(j, self.names)}, and the family takes only "
-                "whole numbers. Round the column, or use a family for real numbers."
-            )
+    @functools.cached_property
+    def are_quantities(self) -> bool:
+        """Whether every value is its own cell, so that an array of numbers needs no recoding."""
+        return self.is_encoded or all(column.is_quantity for column in self)
+
+    @functools.cached_property
+    def fractions(self) -> Array:
+        """Those of all the columns."""
+        return np.concatenate([np.empty(0), *(c.fractions for c in self if c.atoms or c.levels)])
+
+    @functools.cached_property
+    def rounded(self) -> list[int]:
+        """The columns whose draws are rounded."""
+        return [j for j, c in enumerate(self) if not self.is_encoded and (c.type != "real" or c.decimals is not None)]
+
+    @property
+    def kept(self) -> list[int]:
+        """Where the columns were in the fitted table."""
+        gone = {each.place for each in self.left_out}
+        return [j for j in range(len(self) + len(gone)) if j not in gone]
+
+    @property
+    def all_names(self) -> Names:
+        """The names in the fitted table, with those of the columns that are left out."""
+        if not (self.names and self.left_out):
+            return self.names
+        named = dict(zip(self.kept, self.names, strict=True)) | {j: str(name) for name, j, _ in self.left_out}
+        return tuple(named[j] for j in sorted(named))
+
+    def bare(self) -> "Schema":
+        """Without what only shapes draws. Models whose bare schemas are equal have comparable scores."""
+        columns = (replace(column, decimals=None, scalar="float64", dtype=None) for column in self)
+        return Schema(tuple(columns), self.is_encoded)
+
+    def __repr__(self) -> str:
+        types = [column.type for column in self]
+        counts = [f"{types.count(type)} {type}" for type in TYPES if type in types]
+        return f"<Schema: {', '.join(counts + [f'{len(self.left_out)} left out'] * bool(self.left_out))}>"
+
+    def __str__(self) -> str:
+        rows = {j: (column.name, column.type, column.details()) for j, column in zip(self.kept, self, strict=True)}
+        rows |= {place: (name, "left out", reason) for name, place, reason in self.left_out}
+        lines = [("column", "type", "details"), *((rows[j][0] or str(j), *rows[j][1:]) for j in sorted(rows))]
+        width = max(len(line[0]) for line in lines)
+        return "\n".join(f"{name:{width}}  {type:8}  {details}".rstrip() for name, type, details in lines)
 
     def places(self, argument: str, keys: Any) -> list[int]:
         """Where columns are, that an argument gives by index or name, alone or in a list."""
         return column_indices(argument, keys, len(self), self.names)
 
     def take(self, places: Iterable[int]) -> "Schema":
-        return replace(self, columns=tuple(self.columns[j] for j in places))
+        return replace(self, columns=tuple(self.columns[j] for j in places), left_out=())
 
     def named(self, names: Iterable[str | None]) -> "Schema":
         return replace(

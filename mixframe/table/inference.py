@@ -1,0 +1,292 @@
+"""Decides what each column of a table is: first by the kind of its values, and then by its cells."""
+
+import functools
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixframe.table.atoms import tally
+from mixframe.table.coding import UNKNOWN, level_cells, located, read_lazily, recoded
+from mixframe.table.fields import NUMBERS, plain_level
+from mixframe.table.numbers import FEW, Extent, decided, decimals
+from mixframe.table.outlines import (
+    DISTINCT,
+    EMPTY,
+    IGNORED,
+    NEARLY_ALL,
+    check_some_kept,
+    drafted,
+    listed,
+    outlined,
+    too_many_levels,
+)
+from mixframe.table.reading import MAX_LEVELS, check_cells, check_size, column_label
+from mixframe.table.schema import Column, LeftOut, Schema
+from mixframe.table.tables import Table, as_table
+from mixframe.table.types import Array, Labels
+from mixframe.table.wishes import Takes, Types, Wish, as_wishes, check_whole, wishes_of
+
+GLANCE = 2048  # rows, in which even the rarest atom would show as a tie
+SAMPLE = 32768  # rows, on which atoms and the shape of counts are judged
+IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|row_?(name|number)?s?|unnamed: 0)|.*[a-z\d](Id|ID)")
+
+
+class Source(Protocol):
+    """Cells, wherever they are. Rows of weight zero are never shown. Weights are counts, or None."""
+
+    @property
+    def n(self) -> int: ...
+
+    def sample(self, size: int, places: list[int]) -> tuple[Array, Array | None]:
+        """Some columns of at most about `size` rows from all over the table, and their weights."""
+
+    def extents(self, limits: dict[int, int]) -> list[Extent]:
+        """Of the columns at these places, each with so many of its values."""
+
+
+@dataclass(frozen=True, eq=False)
+class Local:
+    """A source in memory, or in a memory map."""
+
+    X: NDArray[Any]
+    w: Array | None
+    are_counts: bool = True  # relative weights say nothing of what a column is
+
+    def __sizeof__(self) -> int:
+        """Dask asks this, to know what is dear to move between workers."""
+        return int(self.X.nbytes)
+
+    @functools.cached_property
+    def _rows(self) -> Labels | None:
+        return None if self.w is None or self.w.all() else np.flatnonzero(self.w)
+
+    @property
+    def n(self) -> int:
+        return len(self.X if self._rows is None else self._rows)
+
+    def sample(self, size: int, places: list[int]) -> tuple[Array, Array | None]:
+        rows = np.arange(min(size, self.n))
+        if self.n > size:  # one from each stretch, at places that follow no period
+            edges = np.arange(size + 1) * self.n // size
+            rows = np.random.default_rng(0).integers(edges[:-1], edges[1:])
+        rows = rows if self._rows is None else self._rows[rows]
+        w = self.w[rows] if self.w is not None and self.are_counts else None
+        return self.X[np.ix_(rows, places)].astype(float, copy=False), w
+
+    def extents(self, limits: dict[int, int]) -> list[Extent]:
+        found = [Extent.of(np.empty(0), 0)] * len(limits)
+        size = max(1024, 2**21 // self.X.shape[1])
+        for start in range(0, self.n, size):
+            chunk = self.X[slice(start, start + size) if self._rows is None else self._rows[start : start + size]]
+            for i, (j, most) in enumerate(limits.items()):
+                found[i] = Extent.joined([found[i], Extent.of(tally(chunk[:, j].astype(float), None)[0], most)], most)
+        return found
+
+
+def inferred(table: Any, w: Array | None, takes: Takes, types: Types) -> tuple[Schema, NDArray[Any]]:
+    """A table's schema, and its cells, which are the table itself if that is an array of numbers and all are kept."""
+    table = as_table(table)
+    check_size(table.shape)
+    if isinstance(types, Schema):
+        X, order, _ = read_lazily(types, table)
+        return types, X if order is None else X[:, order]
+    if (
+        takes is None
+        and types is None
+        and table.library == "objects"
+        and table.numbers is not None
+        and table.numbers.dtype.kind == "f"
+    ):
+        return Schema.plain(table.shape[1]), table.numbers
+    wishes = as_wishes(takes, types, table.shape[1], table.names)
+    draft = drafted(outlined(table, w, wishes), wishes, table.names, table.library)
+    X, wishes = first_cells(draft, table), wishes_of(draft, takes, types)
+    check_whole(draft, wishes, X, w)
+    schema, kept = finished(draft, wishes, Local(X, w, w is None or bool((w == np.rint(w)).all())))
+    return schema, X if len(kept) == len(draft) else X[:, kept]
+
+
+def first_cells(draft: Schema, table: Table) -> NDArray[Any]:
+    """The cells of the table that a schema was drafted from."""
+    if table.numbers is None or not draft.are_quantities:
+        return recoded(draft, table, draft.kept)
+    return table.numbers[:, draft.kept] if draft.left_out else table.numbers
+
+
+def finished(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[Schema, list[int]]:
+    """The schema, with a warning of what is left out, and which of the draft's columns it keeps."""
+    columns, reasons = _refined(draft, wishes, source)
+    kept, places = [j for j in range(len(draft)) if j not in reasons], draft.kept
+    left_out = [*draft.left_out, *(LeftOut(columns[j].name, places[j], reason) for j, reason in reasons.items())]
+    left_out.sort(key=lambda each: each.place)
+    columns = [_as_written(columns[j]) for j in kept]
+    check_some_kept(columns, left_out)
+    library = draft.library
+    if library in ("objects", "dict") and all(column.is_quantity and column.scalar in NUMBERS for column in columns):
+        library, columns = (
+            None,
+            [
+                c if c.scalar in ("float64", "bool") and not c.dtype else replace(c, scalar="float64", dtype=None)
+                for c in columns
+            ],
+        )
+    if unasked := [each for each in left_out if each.reason != IGNORED]:
+        warnings.warn(f"Left out of the model: {listed(unasked)}. To keep one, give its type in `types`.", stacklevel=5)
+    _remark_on_twins(columns, [places[j] for j in kept])
+    return Schema(tuple(columns), library=library, left_out=tuple(left_out)), kept
+
+
+def _as_written(column: Column) -> Column:
+    """A real column whose draws are not rounded needs floats to hold them."""
+    if column.type != "real" or column.decimals is not None or column.scalar.startswith("float"):
+        return column
+    return replace(column, scalar="float64", dtype=None)
+
+
+def _remark_on_twins(columns: Sequence[Column], places: Sequence[int]) -> None:
+    remarks = []
+    for column, j in zip(columns, places, strict=True):
+        spellings = defaultdict(list)
+        for level in column.levels:
+            spellings[level.strip().casefold() if isinstance(level, str) else level].append(level)
+        if twins := [group for group in spellings.values() if len(group) > 1]:
+            where = f"column {j}" if column.name is None else repr(column.name)
+            remarks.append(f"{twins[0]}{' and others' * (len(twins) > 1)} in {where}")
+    if remarks:
+        message = f"Levels that differ only in case or surrounding space are kept apart: {'; '.join(remarks)}."
+        warnings.warn(f"{message} If they mean the same, merge them before fitting.", stacklevel=6)
+
+
+def _refined(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[list[Column], dict[int, str]]:
+    """Every column as its cells show it to be, and the reasons to leave some out."""
+    columns, reasons, open_ = list(draft), dict[int, str](), []
+    for j, (column, wish) in enumerate(zip(draft, wishes, strict=True)):
+        if isinstance(given := wish.forced, Column) and (given.type != "category" or given.levels):
+            stored = {name: getattr(column, name) for name in ("name", "scalar", "dtype", "unit", "zone")}
+            columns[j] = replace(given, **stored)
+        elif wish.is_counted:
+            columns[j] = replace(column, type="integer", counts=True)
+        elif wish.allowed != ("real",):
+            open_.append(j)
+    if not open_ or not source.n:
+        return columns, reasons
+    settled = _plainly_real(draft, wishes, source, open_)
+    for j, count in settled.items():
+        columns[j] = columns[j] if count is None else replace(columns[j], decimals=count)
+    if not (open_ := [j for j in open_ if j not in settled]):
+        return columns, reasons
+    others = [j for j in range(len(draft)) if j not in set(open_)][:FEW]  # enough of them to tell rows apart
+    X, w = source.sample(SAMPLE, open_ + others)
+    if np.isinf(X).any():  # which the caller refuses, by row and column
+        return columns, reasons
+    tallies = {j: tally(X[:, i], w) for i, j in enumerate(open_)}
+    extents = _extents(draft, wishes, source, tallies)
+    firsts = functools.cache(lambda: _distinct_rows(X))
+    for i, j in enumerate(open_):
+        column, wish, extent = columns[j], wishes[j], extents[j]
+        values, mass = tallies[j] if len(tallies[j][0]) else (extent.values, np.ones(len(extent.values)))
+        if len(wish.allowed) > 1 and (reason := _reason_to_leave_out(column, values, mass, extent, firsts, i)):
+            reasons[j] = reason
+        elif column.type != "category" and len(values) and np.isfinite(extent.values).all():
+            if len(extent.values) > MAX_LEVELS:
+                raise too_many_levels(column_label(j, draft.names))
+            columns[j] = decided(column, wish, values, mass, extent, functools.partial(_rows_by_value, firsts, i))
+        if isinstance(wish.forced, Column) and wish.forced.ordered:
+            columns[j] = replace(columns[j], ordered=True)
+    return columns, reasons
+
+
+def _plainly_real(draft: Schema, wishes: Sequence[Wish], source: Source, places: list[int]) -> dict[int, int | None]:
+    """The decimals of the columns that a glance shows to be fractions with no ties."""
+    places = [j for j in places if draft.columns[j].type == "real" and "real" in wishes[j].allowed]
+    X, w = source.sample(GLANCE, places)
+    if len(X) <= FEW or (w is not None and w.max() > 1):
+        return {}
+    X = np.sort(X.T, axis=1)
+    plain = np.isfinite(X).all(axis=1) & (X[:, 1:] != X[:, :-1]).all(axis=1) & (np.rint(X) != X).any(axis=1)
+    return {j: decimals(values) for j, values, is_plain in zip(places, X, plain, strict=True) if is_plain}
+
+
+def _extents(
+    draft: Schema, wishes: Sequence[Wish], source: Source, tallies: dict[int, tuple[Array, Array]]
+) -> dict[int, Extent]:
+    """From the sample where that is all the rows or settles the matter, and otherwise from a pass over the table."""
+    limits = {j: MAX_LEVELS if wishes[j].allowed == ("category",) else FEW for j in tallies}
+    extents = {j: Extent.of(values, limits[j]) for j, (values, _) in tallies.items()}
+    unsure = {
+        j: limits[j]
+        for j, extent in extents.items()
+        if not len(extent.values)
+        or (draft[j].type != "category" and (extent.is_whole or len(extent.values) <= limits[j]))
+    }
+    return extents | dict(zip(unsure, source.extents(unsure), strict=True)) if unsure and source.n > SAMPLE else extents
+
+
+def _distinct_rows(X: Array) -> Array:
+    rows = np.ascontiguousarray(np.where(np.isnan(X), np.nan, X + 0.0))
+    return X[np.unique(rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel(), return_index=True)[1]]
+
+
+def _rows_by_value(firsts: Callable[[], Array], i: int) -> Array:
+    return tally(firsts()[:, i], None)[1]
+
+
+def _reason_to_leave_out(
+    column: Column, values: Array, mass: Array, extent: Extent, firsts: Callable[[], Array], i: int
+) -> str | None:
+    if not len(values):
+        return EMPTY
+    is_text = column.type == "category" and not column.is_number and not column.ordered
+    is_named = column.type != "date" and extent.is_whole and bool(IDENTIFIER.fullmatch(column.name or ""))
+    if not (is_named and len(values) > 2) and not (is_text and len(values) > FEW):
+        return None
+    share, reason = (1, "an identifier") if is_named and not is_text else (NEARLY_ALL, DISTINCT)
+    if len(values) >= share * mass.sum():
+        return reason
+    # Weights and copies repeat whole rows. The column still names them, if they differ without it too.
+    rows = firsts()[~np.isnan(firsts()[:, i])]
+    if len(values) > FEW and len(values) >= share * len(rows) and rows.shape[1] > 1:
+        return reason if len(_distinct_rows(np.delete(rows, i, axis=1))) >= NEARLY_ALL * len(rows) else None
+    return None
+
+
+def grown(schema: Schema, table: Any) -> Schema:
+    """With the new levels of a batch after the known ones, in each category whose cells are places."""
+    (found, order), columns = located(schema, table), list(schema)
+    for j, (column, place) in enumerate(zip(schema, order or range(len(schema)), strict=True)):
+        if column.type == "category" and not column.is_number:
+            field = found.field(place).labelled()
+            labels = [plain_level(field.labels[i]) for i in np.unique(field.values) if field.labels]
+            if new := [x for x, cell in zip(labels, level_cells(column, labels), strict=True) if cell == UNKNOWN]:
+                if len(column.levels) + len(new) > MAX_LEVELS:
+                    raise too_many_levels(column_label(place, found.names))
+                columns[j] = replace(column, levels=(*column.levels, *sorted(dict.fromkeys(new), key=str)))
+    return schema if columns == list(schema) else replace(schema, columns=tuple(columns))
+
+
+def reinferred(schema: Schema, cells: Array, w: Array | None, takes: Takes = None, types: Types = None) -> Schema:
+    """With its numbers and dates decided afresh, from cells whose weights are counts. No cell changes its meaning."""
+    if isinstance(types, Schema):
+        return schema
+    check_cells(cells, 0, schema.names)
+    wishes, drafts = wishes_of(schema, takes, types), list(schema)
+    for j, (column, wish) in enumerate(zip(schema, wishes, strict=True)):
+        if column.type == "category" and (not column.is_number or column.scalar in ("bool", "categorical")):
+            if column.is_number and not isinstance(wish.forced, Column):
+                new = np.setdiff1d(tally(cells[:, j] if w is None else cells[w > 0, j], None)[0], column.cells).tolist()
+                drafts[j] = replace(column, levels=tuple(sorted([*column.levels, *new])))
+            wishes[j] = Wish(wish.takes, drafts[j])
+        else:
+            stored = {name: getattr(column, name) for name in ("name", "scalar", "dtype", "unit", "zone")}
+            drafts[j] = Column("date" if column.type == "date" else "real", **stored)
+    # Without their names, no columns are taken for identifiers.
+    unnamed = Schema(tuple(replace(column, name=None) for column in drafts))
+    columns, empty = _refined(unnamed, wishes, Local(cells, w))
+    columns = [old if j in empty else replace(_as_written(columns[j]), name=old.name) for j, old in enumerate(schema)]
+    return replace(schema, columns=tuple(columns))

@@ -1,0 +1,128 @@
+"""From cells to values of the columns' own types, and to a table of the library that was fitted."""
+
+import datetime as dt
+import re
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixframe.table.dates import as_zone, to_dates
+from mixframe.table.fields import NUMBERS, STAMPS
+from mixframe.table.libraries import FRAMES, native_series
+from mixframe.table.reading import EXACT
+from mixframe.table.schema import Column, Schema
+from mixframe.table.types import Array
+
+
+def write_table(schema: Schema, cells: Array) -> Any:
+    """Rows of cells with no holes, as a table like the fitted one, without the columns that were left out."""
+    if schema.is_encoded or (schema.library is None and schema.are_quantities):
+        return rounded_cells(schema, cells)
+    if schema.library in (None, "objects"):
+        return write_objects(schema, cells)
+    values = [column_values(column, cells[:, j]) for j, column in enumerate(schema)]
+    labels = schema.names or range(len(schema))
+    if schema.library not in FRAMES:
+        arrays = [
+            as_objects(each, column.zone) if column.zone else each for each, column in zip(values, schema, strict=True)
+        ]
+        return dict(zip(labels, arrays, strict=True))
+    import narwhals as nw
+
+    series = [
+        native_series(schema.library, x, c.dtype, c.zone, c.levels, c.ordered)
+        for x, c in zip(values, schema, strict=True)
+    ]
+    backend: Any = schema.library
+    return nw.from_dict(dict(zip(labels, series, strict=True)), backend=backend).to_native()  # type: ignore[arg-type]
+
+
+def write_objects(schema: Schema, cells: Array) -> NDArray[Any]:
+    """Cells of shape (..., d), as an array of objects of that shape."""
+    out = np.empty(cells.shape, dtype=object)
+    for j, column in enumerate(schema):
+        out[..., j] = as_objects(column_values(column, cells[..., j].ravel()), column.zone).reshape(cells.shape[:-1])
+    return out
+
+
+def rounded_cells(schema: Schema, cells: Array) -> Array:
+    """Cells of shape (..., d), each at the nearest that its column can have."""
+    out = cells.copy() if schema.rounded else cells
+    for j in schema.rounded:
+        out[..., j] = _rounded(schema.columns[j], cells[..., j])
+    return out
+
+
+def _rounded(column: Column, cells: Array) -> Array:
+    if column.levels:
+        return np.where(np.isnan(cells), cells, column.cells[_nearest_level(column, cells)])
+    if column.step:
+        near = column.origin + column.step * np.rint((cells - column.origin) / column.step)
+    elif column.decimals is not None:
+        near = np.where(abs(cells) < EXACT, np.round(cells.clip(-EXACT, EXACT), column.decimals), cells)
+    else:
+        return cells
+    return np.where(np.isin(cells, column.atoms), cells, near + 0.0)
+
+
+def _nearest_level(column: Column, cells: Array) -> Any:
+    return np.searchsorted((column.cells[1:] + column.cells[:-1]) / 2, cells)
+
+
+def column_values(column: Column, cells: Array) -> NDArray[Any]:
+    """One column's cells as its `scalar`, within the range of that. Dates with a zone are in UTC."""
+    scalar, cells = column.scalar, _rounded(column, cells)
+    if column.type == "date":
+        unit = column.unit or "datetime64[D]"
+        dates = to_dates(cells, unit, column.zone, scalar if scalar in STAMPS else f"{unit.partition('[')[0]}[us]")
+        if scalar == "text":
+            return np.array(
+                [str(date) for date in (as_objects(dates, column.zone) if column.zone else dates.astype(unit))],
+                dtype=object,
+            )
+        return _as_dates(dates, scalar)
+    if column.levels:
+        levels = np.fromiter(column.levels, object)[_nearest_level(column, cells)]
+        if scalar in (*STAMPS, "date", "time"):
+            are_spans = scalar.startswith("time")
+            return _as_dates(
+                np.rint(levels.astype(float) * 1e9).astype("m8[ns]") if are_spans else levels.astype("M8"), scalar
+            )
+        if scalar == "categorical" or not column.is_number:
+            fits = scalar in ("int64", "uint64") and all(
+                isinstance(x, int) and np.iinfo(scalar).min <= x <= np.iinfo(scalar).max for x in column.levels
+            )
+            return levels.astype(scalar) if fits else levels
+    if scalar == "bool":
+        return cells >= 0.5
+    if scalar in NUMBERS:
+        limits: Any = np.finfo(scalar) if scalar.startswith("float") else np.iinfo(scalar)
+        top = float(limits.max)
+        return cells.clip(float(limits.min), top if top <= limits.max else np.nextafter(top, 0)).astype(scalar)
+    if digits := re.search(r"(?i)decimal.*?\(\D*(\d+)\D*(\d+)\)", column.dtype or ""):
+        precision, scale = map(int, digits.groups())
+        top = 10.0 ** (precision - scale) * (1 - 10.0 ** -min(precision, 15))
+        return np.array([Decimal(f"{x:.{scale}f}") for x in cells.clip(-top, top).tolist()], dtype=object)
+    texts = [np.format_float_positional(x, trim="-") for x in cells]
+    return np.array(list(map(Decimal, texts)) if scalar == "decimal" else texts, dtype=object)
+
+
+def _as_dates(dates: NDArray[Any], scalar: str) -> NDArray[Any]:
+    if scalar == "time":
+        spans = dates.astype("m8[us]").clip(np.timedelta64(0, "s"), np.timedelta64(86399, "s")).tolist()
+        return np.array([(dt.datetime.min + span).time() for span in spans], dtype=object)
+    return (
+        dates.astype("M8[D]").astype(object)
+        if scalar == "date"
+        else dates.astype(scalar if scalar in STAMPS else dates.dtype)
+    )
+
+
+def as_objects(values: NDArray[Any], zone: str | None) -> NDArray[Any]:
+    """Python's own objects, but for nanoseconds, which it cannot hold."""
+    if values.dtype.kind == "M" and zone:
+        moments = values.astype("M8[us]").tolist()
+        return np.array([t.replace(tzinfo=dt.UTC).astimezone(as_zone(zone)) for t in moments], dtype=object)
+    return np.fromiter(values, object, len(values)) if values.dtype.name.endswith("[ns]") else values.astype(object)
