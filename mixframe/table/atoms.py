@@ -12,6 +12,7 @@ RAREST = 0.005  # and holds this share of its column, short of which it would ch
 CHANCE = 0.001  # roughly, of a false atom in a column
 MOST = 32  # atoms in a column
 WINDOW = 5  # neighbours on each side, whose median says how common a value should be
+GAP = 3.5  # typical gaps, beyond which two values are not neighbours
 CODES = 3  # values that may lie side by side and yet apart from the rest, as -9, -8 and -7 do
 
 
@@ -34,7 +35,7 @@ def find_atoms(values: Array, mass: Array, distinct_rows: Callable[[], Array] | 
     heavy = np.flatnonzero((mass >= RAREST * mass.sum()) & (mass >= FAR * mass.min(initial=np.inf)))
     if not len(heavy):
         return heavy
-    runs = np.r_[0, np.cumsum(np.diff(values) > (FAR - 0.5) * np.median(np.diff(values)))]
+    runs = np.r_[0, np.cumsum(np.diff(values) > GAP * np.median(np.diff(values)))]
     whole = (mass == np.rint(mass)).all() and mass.max() < 2**53
     counts = mass / (np.gcd.reduce(mass.astype(np.int64)) if whole else mass.min())
     expected = _expected(counts, runs, heavy)
@@ -43,9 +44,8 @@ def find_atoms(values: Array, mass: Array, distinct_rows: Callable[[], Array] | 
     heavy, expected, surprise = heavy[far], expected[far], math.log(len(values) / CHANCE)
     bends = np.diff(np.log(counts), 2) if len(values) > 2 else np.zeros(1)
     scatter = np.median(abs(bends)) / 0.6745 / math.sqrt(6)  # the deviation of one log-weight, as if normal
-    found = _exceeds(counts, heavy, expected, surprise) & (
-        np.log(counts[heavy] / expected) > scatter * math.sqrt(2 * surprise)
-    )
+    excess = np.log(counts[heavy] / np.maximum(expected, np.median(counts)))
+    found = _exceeds(counts, heavy, expected, surprise) & (excess > scatter * math.sqrt(2 * surprise))
     if distinct_rows and not found.all():
         rows = distinct_rows()
         found |= _exceeds(rows, heavy, _expected(rows, runs, heavy), surprise)
@@ -64,13 +64,12 @@ def _expected(counts: Array, runs: Labels, places: Labels) -> Array:
     first, second = near[:, [WINDOW - 1, WINDOW + 1]], near[:, [WINDOW - 2, WINDOW + 2]]
     trend = np.where(first > 0, first * first / np.maximum(second, counts.min()), np.inf).min(axis=1)
     present[:, WINDOW] = False
-    level = np.ma.median(np.ma.array(near, mask=~present), axis=1).filled(0)
+    level = np.array([np.median(row[own]) if own.any() else 0 for row, own in zip(near, present, strict=True)])
     expected = np.max([first.max(axis=1), np.where(trend < np.inf, trend, 0), level], axis=0)
-    sizes = np.bincount(runs)[runs[places]]
-    holds_most = np.bincount(runs, counts)[runs[places]] > 0.9 * counts.sum()
-    return np.where(
-        (sizes <= CODES) & ((sizes == 1) | ~holds_most), np.median(counts).clip(max=2 * counts.min()), expected
-    )
+    # A short run apart from the bulk holds codes, which have no neighbours: each is compared with a rare value.
+    sizes, shares = np.bincount(runs)[runs[places]], np.bincount(runs, counts / counts.sum())[runs[places]]
+    are_codes = (sizes == 1) | ((sizes <= CODES) & (shares < 0.9))
+    return np.where(are_codes, min(float(np.median(counts)), 2 * counts.min()), expected)
 
 
 def _exceeds(counts: Array, places: Labels, expected: Array, surprise: float) -> Mask:

@@ -28,7 +28,7 @@ def read_cells(schema: Schema, table: Any, argument: str = "X", infinite: bool =
 
 
 def read_lazily(schema: Schema, table: Any, argument: str = "X") -> tuple[NDArray[Any], list[int] | None, Names]:
-    """Unchecked cells of any dtype, the order in which to take their columns, and their names. Arrays are not copied."""
+    """Unchecked cells of any dtype, the order to take their columns in, and their names. Arrays are not copied."""
     found, order = located(schema, table, argument)
     if (X := found.numbers) is not None and schema.are_quantities and _has_same_fractions(schema, X):
         if order is None or len(order) == X.shape[1]:
@@ -112,7 +112,7 @@ def _numbers(column: Column, field: Field, where: str) -> NDArray[Any]:
     for i in np.flatnonzero(np.array([number is None for number in numbers])[field.values])[:1]:
         cell, row = field.labels[field.values[i]], np.flatnonzero(~field.holes)[i]
         raise NotANumber(f"X has {cell!r:.40} at row {row}, {where}, which is not a number. {REMEDY}")
-    return np.array(numbers, dtype=float)[field.values]
+    return np.array(numbers, dtype=float).take(field.values)
 
 
 def as_dates(field: Field, where: str) -> Field:

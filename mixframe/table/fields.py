@@ -149,13 +149,14 @@ def _from_series(series: Any) -> Field:
         return replace(_from_objects(objects), dtype=dtype)
     if series.implementation.is_polars():  # whose plain categoricals share one list of levels among all columns
         declared, dtype = getattr(kind, "categories", None), dtype.partition("(")[0]
+        ordered = declared is not None
+    elif dtype == "category":  # Narwhals gives only the levels that are used
+        declared, ordered = native.cat.categories.tolist(), bool(native.cat.ordered)
     else:
-        declared = series.cat.get_categories().to_list()
+        coded = series.to_arrow()
+        declared, ordered = coded.dictionary.to_pylist(), coded.type.ordered
     field = _from_labels(objects, _are_missing(objects), [x for x in declared or () if x is not None and x == x])
-    scalar = "text" if declared is None else "categorical"
-    return replace(
-        field, scalar=scalar, ordered=declared is not None and nw.is_ordered_categorical(series), dtype=dtype
-    )
+    return replace(field, scalar="text" if declared is None else "categorical", ordered=ordered, dtype=dtype)
 
 
 def _zone_name(zone: object) -> str | None:

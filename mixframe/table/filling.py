@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from mixframe.table.coding import located
 from mixframe.table.fields import NUMBERS, Field, plain_level
 from mixframe.table.libraries import FRAMES, native_series
-from mixframe.table.reading import EXACT
 from mixframe.table.schema import Column, Schema
 from mixframe.table.tables import Table, as_frame, as_table, is_row
 from mixframe.table.types import Array, Mask
@@ -18,7 +17,7 @@ from mixframe.table.writing import as_objects, column_values, rounded_cells
 
 
 def filled_copy(schema: Schema, table: Any, X: Array, holes: Mask) -> Any:
-    """A table of the given one's kind, whose holes hold the cells of X. Both X and `holes` are in the schema's order."""
+    """A table of the given one's kind, whose holes hold the cells of X. X and `holes` are in the schema's order."""
     found, order = located(schema, table)
     places = order or list(range(len(schema)))
     is_bare = found.library == "objects" and not found.names and not hasattr(table, "to_numpy")
@@ -48,49 +47,51 @@ def filled_copy(schema: Schema, table: Any, X: Array, holes: Mask) -> Any:
 
 
 def _filled(column: Column, field: Field, cells: Array, holes: Mask) -> Field:
-    """A field whose `values` are the whole column. It keeps its dtype if that can hold the new ones."""
-    seen, kept = ~holes[~field.holes], ~holes  # text such as "nan" is a hole that the field does not know of
-    is_whole = column.decimals == 0 or (
-        column.type != "real" and (column.cells % 1 == 0).all() and column.step % 1 == 0
-    )
-    if field.scalar == "categorical" and column.levels:
+    """A field whose `values` are the whole column."""
+    given, field = field, _roomy(column, field, holes.all())
+    new = column_values(replace(column, scalar=field.scalar, dtype=field.dtype), cells[holes])
+    if field.scalar == "categorical":
         known = {plain_level(label): label for label in field.labels or ()}
-        new = [known.setdefault(x, x) for x in column_values(replace(column, scalar="categorical"), cells[holes])]
-        values, field = np.fromiter(new, object, len(new)), replace(field, labels=list(known.values()))
-    else:
-        is_float = field.scalar.startswith("float")
-        holds_floats = is_float or field.scalar == "decimal" or (field.scalar == "text" and column.decimals is not None)
-        fits = holds_floats or (is_whole and field.scalar != "categorical") or not column.is_quantity
-        if not seen.any() and not (column.is_quantity and field.scalar in NUMBERS and fits and column.scalar != "bool"):
-            # An empty column's dtype says nothing, so it takes the model's.
-            field = replace(
-                field, scalar=column.scalar, zone=column.zone, dtype="object" if field.dtype == "object" else None
-            )
-        elif not fits:
-            wide = (
-                "object"
-                if field.dtype == "object"
-                else "Float64"
-                if (field.dtype or "")[:3] in ("Int", "UIn", "boo") and field.dtype != "bool"
-                else None
-            )
-            field = replace(field, scalar="float64", dtype=wide)
-        values = column_values(replace(column, scalar=field.scalar, dtype=field.dtype), cells[holes])
-    if field.objects is not None and (values.dtype == object or field.dtype == "object"):
-        old, values = field.objects[kept], as_objects(values, field.zone)
-    elif (field.labels is not None and field.scalar != "float64") or (field.labels and field.objects is None):
-        old = np.array(field.labels, dtype=object)[field.values[seen]]
-    else:
-        old = cells[kept] if field.labels is not None else field.values[seen]
-    if old.dtype == object and values.dtype.kind in "iu" and field.objects is None:
-        old = old.astype(values.dtype)
-    elif old.dtype == object and values.dtype.kind == "f" and (abs(cells[kept]) >= EXACT).any():
-        field = replace(field, dtype="object" if field.dtype == "Float64" else None)  # floats would round them
-    whole = np.empty(len(holes), object if len(old) and object in (old.dtype, values.dtype) else values.dtype)
-    whole[holes] = values
+        new = np.fromiter((known.setdefault(level, level) for level in new), object, len(new))
+        field = replace(field, labels=list(known.values()))
+    if field.objects is not None and (new.dtype == object or field.dtype == "object"):
+        old, new = field.objects[~holes], as_objects(new, field.zone)
+    elif given.labels is None:
+        old = given.values
+    elif given.objects is not None:  # text that spells numbers, or a categorical of them, gives way to the numbers
+        old = cells[~holes] if new.dtype.kind == "f" else given.objects[~holes]
+    else:  # whole numbers that floats would round
+        old = np.array(given.labels, dtype=new.dtype if new.dtype.kind in "iu" else object)[given.values]
+        field = (
+            field if new.dtype.kind in "iu" else replace(field, dtype="object" if field.dtype == "Float64" else None)
+        )
+    whole = np.empty(len(holes), object if len(old) and old.dtype == object else new.dtype)
+    whole[holes] = new
     if len(old):
-        whole[kept] = old
+        whole[~holes] = old
     return replace(field, values=whole)
+
+
+def _roomy(column: Column, field: Field, is_empty: bool) -> Field:
+    """The field, with its own dtype if that can hold the column's values, and otherwise with one that can."""
+    is_whole = column.decimals == 0 or (column.type != "real" and not (column.cells % 1).any())
+    if field.scalar == "categorical":
+        fits = bool(column.levels)
+    elif field.scalar in NUMBERS:
+        fits = column.is_quantity and (field.scalar.startswith("float") or is_whole)
+        fits = fits or (not is_empty and not column.is_quantity)
+    else:
+        fits = not is_empty
+    if fits:
+        return field
+    if is_empty:  # its dtype was the library's guess
+        return replace(
+            field, scalar=column.scalar, zone=column.zone, dtype="object" if field.dtype == "object" else None
+        )
+    is_nullable = (field.dtype or "").startswith(("Int", "UInt", "boolean"))
+    return replace(
+        field, scalar="float64", dtype="object" if field.dtype == "object" else "Float64" if is_nullable else None
+    )
 
 
 def _library(column: Any) -> str | None:

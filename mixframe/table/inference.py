@@ -77,7 +77,7 @@ class Local:
             rows = np.random.default_rng(0).integers(edges[:-1], edges[1:])
         rows = rows if self._rows is None else self._rows[rows]
         w = self.w[rows] if self.w is not None and self.are_counts else None
-        return self.X[np.ix_(rows, places)].astype(float, copy=False), w
+        return self.X[rows[:, None], np.array(places, dtype=np.intp)].astype(float, copy=False), w
 
     def extents(self, limits: dict[int, int]) -> list[Extent]:
         found = [Extent.of(np.empty(0), 0)] * len(limits)
@@ -143,8 +143,9 @@ def finished(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[Sch
 
 
 def _as_written(column: Column) -> Column:
-    """A real column whose draws are not rounded needs floats to hold them."""
-    if column.type != "real" or column.decimals is not None or column.scalar.startswith("float"):
+    """Floats hold what the table's dtype cannot: unrounded draws, and numbers between a categorical's levels."""
+    is_unrounded = column.type == "real" and column.decimals is None and not column.scalar.startswith("float")
+    if not (is_unrounded or (column.type != "category" and (column.scalar == "categorical"))):
         return column
     return replace(column, scalar="float64", dtype=None)
 

@@ -68,7 +68,7 @@ def decided(
     if not is_date and "category" in allowed and (is_few or len(allowed) == 1):
         levels = extent.values.astype(np.int64) if extent.is_whole else extent.values
         return replace(column, type="category", levels=tuple(levels.tolist()), ordered=True)
-    atoms = np.empty(0)
+    atoms: Array = np.empty(0)
     if wish.has_atoms:
         atoms = extent.values if is_constant else values[find_atoms(values, mass, distinct_rows)]
     column = replace(column, atoms=tuple(atoms.tolist()), is_constant=is_constant and wish.has_atoms)
@@ -85,7 +85,7 @@ def decided(
 
 
 def _origin_of_counts(values: Array, mass: Array, lowest: float, step: int, has_zero: bool) -> float | None:
-    """The edge that they are counted from, if they are near it, skewed away from it and about as spread as Poisson's."""
+    """The edge that they count from, if they are near it, skewed away from it and not far narrower than Poisson."""
     shares = mass / mass.sum()
     median, mean = values[np.searchsorted(np.cumsum(shares), 0.5)], shares @ values
     variance, skew = shares @ (values - mean) ** 2, shares @ (values - mean) ** 3

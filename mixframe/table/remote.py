@@ -54,7 +54,7 @@ def empty_like(table: Any) -> Any:
 
 
 def lazily(answer: Callable[[Any], NDArray[Any]], table: Any) -> Any:
-    """`answer` on each partition, as a Dask array or, for a frame, with its index. Wrong columns are refused at once."""
+    """`answer` on each partition, as a Dask array, or with a frame's index. Wrong columns are refused at once."""
     import dask
     import dask.array
 
@@ -136,7 +136,11 @@ def _outlined(wishes: Sequence[Wish], partition: Any, w: Array | None, number: i
     """A partition's outlines, its rows that have weight, and whether those weights are counts."""
     with _naming(number):
         outlines = outlined(as_table(partition), w, wishes)
-    return (outlines, len(partition), True) if w is None else (outlines, np.count_nonzero(w), (w == np.rint(w)).all())
+    return (
+        (outlines, len(partition), True)
+        if w is None
+        else (outlines, int(np.count_nonzero(w)), bool((w == np.rint(w)).all()))
+    )
 
 
 def _drafted(

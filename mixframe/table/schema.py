@@ -91,7 +91,7 @@ class Column:
     def fractions(self) -> Array:
         """The levels and atoms that float32 and float64 may hold differently, as they do 0.1."""
         marks = np.array(self.atoms or (self.levels if self.is_number else ()), dtype=float)
-        return marks[(marks % 2**-10 != 0) & (abs(marks) > 1e-30)]
+        return marks.compress((marks % 2**-10 != 0) & (abs(marks) > 1e-30))
 
     def details(self) -> str:
         """What was decided, besides the type."""

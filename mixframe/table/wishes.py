@@ -77,7 +77,5 @@ def check_whole(schema: Schema, wishes: Sequence[Wish], X: Any, w: Array | None)
                     if wishes[j].is_counted
                     else "types asks for whole numbers"
                 )
-                raise ValueError(
-                    f"X has {cells[i]} at row {start + i}, {column_label(schema.kept[j], None)}"
-                    f"{f' ({schema[j].name!r})' if schema.names else ''}, and {why}. Mend the column, or take it as real."
-                )
+                where = column_label(schema.kept[j], schema.all_names)
+                raise ValueError(f"X has {cells[i]} at row {start + i}, {where}, and {why}. Mend the column.")

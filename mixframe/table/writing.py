@@ -84,7 +84,7 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
             )
         return _as_dates(dates, scalar)
     if column.levels:
-        levels = np.fromiter(column.levels, object)[_nearest_level(column, cells)]
+        levels: NDArray[Any] = np.fromiter(column.levels, object)[_nearest_level(column, cells)]
         if scalar in (*STAMPS, "date", "time"):
             are_spans = scalar.startswith("time")
             return _as_dates(
