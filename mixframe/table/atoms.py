@@ -62,7 +62,8 @@ def _expected(counts: Array, runs: Labels, places: Labels) -> Array:
     present = (around == inside) & (runs[inside] == runs[places, None])
     near = np.where(present, counts[inside], 0)
     first, second = near[:, [WINDOW - 1, WINDOW + 1]], near[:, [WINDOW - 2, WINDOW + 2]]
-    trend = np.where(first > 0, first * first / np.maximum(second, counts.min()), np.inf).min(axis=1)
+    high = first + np.sqrt(np.maximum(first - counts.min(), 0))  # squaring would magnify a count that is low by chance
+    trend = np.where(first > 0, high * high / np.maximum(second, counts.min()), np.inf).min(axis=1)
     present[:, WINDOW] = False
     level = np.array([np.median(row[own]) if own.any() else 0 for row, own in zip(near, present, strict=True)])
     expected = np.max([first.max(axis=1), np.where(trend < np.inf, trend, 0), level], axis=0)

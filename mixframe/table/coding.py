@@ -29,8 +29,10 @@ def read_cells(schema: Schema, table: Any, argument: str = "X", infinite: bool =
 
 def read_lazily(schema: Schema, table: Any, argument: str = "X") -> tuple[NDArray[Any], list[int] | None, Names]:
     """Unchecked cells of any dtype, the order to take their columns in, and their names. Arrays are not copied."""
+    if type(table) is np.ndarray and table.dtype.char == "d" and table.shape[1:] == schema.direct_shape:
+        return table, None, None
     found, order = located(schema, table, argument)
-    if (X := found.numbers) is not None and schema.are_quantities and _has_same_fractions(schema, X):
+    if (X := found.numbers) is not None and schema.are_quantities and _has_same_fractions(schema, found, X):
         if order is None or len(order) == X.shape[1]:
             return X, order, found.names
         return X[:, order], None, schema.names
@@ -58,9 +60,12 @@ def recoded(schema: Schema, table: Table, order: list[int] | None) -> Array:
     return X.T
 
 
-def _has_same_fractions(schema: Schema, X: NDArray[Any]) -> bool:
-    marks = schema.fractions
-    return schema.is_encoded or not len(marks) or bool(((marks.astype(np.float32) == marks) == (X.itemsize == 4)).all())
+def _has_same_fractions(schema: Schema, table: Table, X: NDArray[Any]) -> bool:
+    """Whether the table holds levels and atoms such as 0.1 to the precision that the schema does."""
+    if schema.is_encoded or not len(marks := schema.fractions):
+        return True
+    are_single = marks.astype(np.float32) == marks
+    return all((are_single == (dtype.itemsize == 4)).all() for dtype in {X.dtype, *table.dtypes} if dtype.kind == "f")
 
 
 def field_cells(column: Column, field: Field, where: str) -> Array:

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixframe.table.atoms import tally
-from mixframe.table.coding import UNKNOWN, level_cells, located, read_lazily, recoded
-from mixframe.table.fields import NUMBERS, plain_level
+from mixframe.table.coding import read_lazily, recoded
+from mixframe.table.fields import NUMBERS
 from mixframe.table.numbers import FEW, Extent, decided, decimals
 from mixframe.table.outlines import (
     DISTINCT,
@@ -23,13 +23,14 @@ from mixframe.table.outlines import (
     check_some_kept,
     drafted,
     listed,
+    may_be_inexact,
     outlined,
     too_many_levels,
 )
-from mixframe.table.reading import MAX_LEVELS, check_cells, check_size, column_label
+from mixframe.table.reading import MAX_LEVELS, check_size, column_label
 from mixframe.table.schema import Column, LeftOut, Schema
 from mixframe.table.tables import Table, as_table
-from mixframe.table.types import Array, Labels
+from mixframe.table.types import Array, Labels, Names
 from mixframe.table.wishes import Takes, Types, Wish, as_wishes, check_whole, wishes_of
 
 GLANCE = 2048  # rows, in which even the rarest atom would show as a tie
@@ -96,20 +97,24 @@ def inferred(table: Any, w: Array | None, takes: Takes, types: Types) -> tuple[S
     if isinstance(types, Schema):
         X, order, _ = read_lazily(types, table)
         return types, X if order is None else X[:, order]
-    if (
-        takes is None
-        and types is None
-        and table.library == "objects"
-        and table.numbers is not None
-        and table.numbers.dtype.kind == "f"
-    ):
-        return Schema.plain(table.shape[1]), table.numbers
+    if takes is None and types is None and table.numbers is not None and not may_be_inexact(table):
+        if table.library != "pandas":
+            return Schema.plain(table.shape[1], table.names), table.numbers
+        return _real_frame(table.names, tuple(table.dtypes)), table.numbers
     wishes = as_wishes(takes, types, table.shape[1], table.names)
     draft = drafted(outlined(table, w, wishes), wishes, table.names, table.library)
     X, wishes = first_cells(draft, table), wishes_of(draft, takes, types)
     check_whole(draft, wishes, X, w)
     schema, kept = finished(draft, wishes, Local(X, w, w is None or bool((w == np.rint(w)).all())))
     return schema, X if len(kept) == len(draft) else X[:, kept]
+
+
+@functools.lru_cache(64)
+def _real_frame(names: Names, dtypes: tuple[np.dtype[Any], ...]) -> Schema:
+    """The schema of a pandas frame of plain numbers that are all taken as real."""
+    floats = {dtype: dtype.name if dtype.char in "ef" else "float64" for dtype in set(dtypes)}
+    pairs = zip(names or [None] * len(dtypes), map(floats.__getitem__, dtypes), strict=True)
+    return Schema(tuple(Column(name=name, scalar=kind, dtype=kind) for name, kind in pairs), library="pandas")
 
 
 def first_cells(draft: Schema, table: Table) -> NDArray[Any]:
@@ -121,11 +126,11 @@ def first_cells(draft: Schema, table: Table) -> NDArray[Any]:
 
 def finished(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[Schema, list[int]]:
     """The schema, with a warning of what is left out, and which of the draft's columns it keeps."""
-    columns, reasons = _refined(draft, wishes, source)
+    columns, reasons = refined(draft, wishes, source)
     kept, places = [j for j in range(len(draft)) if j not in reasons], draft.kept
     left_out = [*draft.left_out, *(LeftOut(columns[j].name, places[j], reason) for j, reason in reasons.items())]
     left_out.sort(key=lambda each: each.place)
-    columns = [_as_written(columns[j]) for j in kept]
+    columns = [as_written(columns[j]) for j in kept]
     check_some_kept(columns, left_out)
     library = draft.library
     if library in ("objects", "dict") and all(column.is_quantity and column.scalar in NUMBERS for column in columns):
@@ -142,7 +147,7 @@ def finished(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[Sch
     return Schema(tuple(columns), library=library, left_out=tuple(left_out)), kept
 
 
-def _as_written(column: Column) -> Column:
+def as_written(column: Column) -> Column:
     """Floats hold what the table's dtype cannot: unrounded draws, and numbers between a categorical's levels."""
     is_unrounded = column.type == "real" and column.decimals is None and not column.scalar.startswith("float")
     if not (is_unrounded or (column.type != "category" and (column.scalar == "categorical"))):
@@ -164,7 +169,7 @@ def _remark_on_twins(columns: Sequence[Column], places: Sequence[int]) -> None:
         warnings.warn(f"{message} If they mean the same, merge them before fitting.", stacklevel=6)
 
 
-def _refined(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[list[Column], dict[int, str]]:
+def refined(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[list[Column], dict[int, str]]:
     """Every column as its cells show it to be, and the reasons to leave some out."""
     columns, reasons, open_ = list(draft), dict[int, str](), []
     for j, (column, wish) in enumerate(zip(draft, wishes, strict=True)):
@@ -255,39 +260,3 @@ def _reason_to_leave_out(
     if len(values) > FEW and len(values) >= share * len(rows) and rows.shape[1] > 1:
         return reason if len(_distinct_rows(np.delete(rows, i, axis=1))) >= NEARLY_ALL * len(rows) else None
     return None
-
-
-def grown(schema: Schema, table: Any) -> Schema:
-    """With the new levels of a batch after the known ones, in each category whose cells are places."""
-    (found, order), columns = located(schema, table), list(schema)
-    for j, (column, place) in enumerate(zip(schema, order or range(len(schema)), strict=True)):
-        if column.type == "category" and not column.is_number:
-            field = found.field(place).labelled()
-            labels = [plain_level(field.labels[i]) for i in np.unique(field.values) if field.labels]
-            if new := [x for x, cell in zip(labels, level_cells(column, labels), strict=True) if cell == UNKNOWN]:
-                if len(column.levels) + len(new) > MAX_LEVELS:
-                    raise too_many_levels(column_label(place, found.names))
-                columns[j] = replace(column, levels=(*column.levels, *sorted(dict.fromkeys(new), key=str)))
-    return schema if columns == list(schema) else replace(schema, columns=tuple(columns))
-
-
-def reinferred(schema: Schema, cells: Array, w: Array | None, takes: Takes = None, types: Types = None) -> Schema:
-    """With its numbers and dates decided afresh, from cells whose weights are counts. No cell changes its meaning."""
-    if isinstance(types, Schema):
-        return schema
-    check_cells(cells, 0, schema.names)
-    wishes, drafts = wishes_of(schema, takes, types), list(schema)
-    for j, (column, wish) in enumerate(zip(schema, wishes, strict=True)):
-        if column.type == "category" and (not column.is_number or column.scalar in ("bool", "categorical")):
-            if column.is_number and not isinstance(wish.forced, Column):
-                new = np.setdiff1d(tally(cells[:, j] if w is None else cells[w > 0, j], None)[0], column.cells).tolist()
-                drafts[j] = replace(column, levels=tuple(sorted([*column.levels, *new])))
-            wishes[j] = Wish(wish.takes, drafts[j])
-        else:
-            stored = {name: getattr(column, name) for name in ("name", "scalar", "dtype", "unit", "zone")}
-            drafts[j] = Column("date" if column.type == "date" else "real", **stored)
-    # Without their names, no columns are taken for identifiers.
-    unnamed = Schema(tuple(replace(column, name=None) for column in drafts))
-    columns, empty = _refined(unnamed, wishes, Local(cells, w))
-    columns = [old if j in empty else replace(_as_written(columns[j]), name=old.name) for j, old in enumerate(schema)]
-    return replace(schema, columns=tuple(columns))

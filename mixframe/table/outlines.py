@@ -40,7 +40,7 @@ class Outline(NamedTuple):
 def outlined(table: Table, w: Array | None, wishes: Sequence[Wish]) -> list[Outline]:
     """Of each column, by the rows that have weight."""
     outlines = []
-    are_plain = table.numbers is not None and not _may_be_inexact(table)
+    are_plain = table.numbers is not None and not may_be_inexact(table)
     for j, wish in enumerate(wishes):
         if wish.forced == "ignore":
             outlines.append(Outline())
@@ -59,7 +59,8 @@ def outlined(table: Table, w: Array | None, wishes: Sequence[Wish]) -> list[Outl
     return outlines
 
 
-def _may_be_inexact(table: Table) -> bool:
+def may_be_inexact(table: Table) -> bool:
+    """Whether its `numbers` have whole ones that float64 rounds."""
     X = np.asarray(table.numbers)
     wide = [j for j, dtype in enumerate(table.dtypes) if dtype.kind in "iu" and dtype.itemsize == 8]
     return is_inexact(X) or any(abs(X[:, j]).max(initial=0) >= EXACT for j in wide if X.dtype.kind == "f")

@@ -76,12 +76,19 @@ def _indexed(answer: Callable[[Any], NDArray[Any]], frame: Any) -> Any:
 
 def together(table: Any, sample_weight: Any) -> tuple[Any, Any]:
     """A table and its weights from one run of their query, since each run of a merge or a sort has its own order."""
-    if not (is_remote(table) and is_remote(sample_weight)):
+    are_frames = all(is_remote(each) and not _is_array(each) for each in (table, sample_weight))
+    if not are_frames or table.npartitions != sample_weight.npartitions:
         return table, sample_weight
     import dask
+    import dask.dataframe as dd
 
-    table, sample_weight = dask.persist(table, sample_weight)
-    return table, sample_weight
+    as_they_are = {"enforce_metadata": False, "align_dataframes": False, "transform_divisions": False}
+    query = dd.map_partitions(lambda *pair: pair, table, sample_weight, meta=empty_like(table), **as_they_are)
+    pairs = dask.persist(*query.to_delayed())
+    return (
+        dd.from_delayed([pair[0] for pair in pairs], empty_like(table), verify_meta=False),
+        dd.from_delayed([pair[1] for pair in pairs], empty_like(sample_weight), verify_meta=False),
+    )
 
 
 def _tasks(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:

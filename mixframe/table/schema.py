@@ -216,6 +216,11 @@ class Schema:
         return np.concatenate([np.empty(0), *(c.fractions for c in self if c.atoms or c.levels)])
 
     @functools.cached_property
+    def direct_shape(self) -> tuple[int] | None:
+        """The shape of a row, if rows of float64 are cells as they stand."""
+        return (len(self),) if self.is_encoded or (self.are_quantities and not len(self.fractions)) else None
+
+    @functools.cached_property
     def rounded(self) -> list[int]:
         """The columns whose draws are rounded."""
         return [j for j, c in enumerate(self) if not self.is_encoded and (c.type != "real" or c.decimals is not None)]

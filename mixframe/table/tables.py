@@ -1,5 +1,6 @@
 """Whatever users pass as a table, seen as columns."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,7 +22,7 @@ class Table:
     numbers: NDArray[Any] | None = None
     names: Names = None
     library: str = "objects"
-    dtypes: Sequence[np.dtype[Any]] = ()  # of the columns of `numbers`, if they are a data frame's
+    dtypes: Sequence[np.dtype[Any]] = ()  # of the columns of `numbers`, if they had their own
 
     def field(self, j: int) -> Field:
         try:
@@ -108,14 +109,14 @@ def _of_array(X: NDArray[Any]) -> Table:
 
 def _of_columns(table: Mapping[Any, Any], library: str) -> Table:
     columns = [each if hasattr(each, "dtype") or hasattr(each, "chunks") else as_array(each) for each in table.values()]
-    shapes = [
-        getattr(each, "shape", None) or ((len(each),) if hasattr(each, "chunks") and not hasattr(each, "shape") else ())
-        for each in columns
-    ]
-    if len(set(shapes)) > 1 or any(len(shape) > 1 for shape in shapes):
+    shapes = [each.shape if hasattr(each, "shape") else (len(each),) for each in columns]
+    if len(set(shapes)) > 1 or (shapes and len(shapes[0]) > 1):
         raise ValueError(f"X's columns must be flat and equally long; got shapes {shapes}.")
-    n = 0 if not shapes else shapes[0][0] if shapes[0] else 1
-    return Table((n, len(columns)), columns.__getitem__, None, _names(list(table)), library)
+    shape, names = (math.prod(shapes[0]) if shapes else 0, len(columns)), _names(list(table))
+    if not all(type(each) is np.ndarray and each.dtype.kind in "biuf" for each in columns):
+        return Table(shape, columns.__getitem__, None, names, library)
+    numbers = np.array(columns, dtype=float).T.reshape(shape)
+    return Table(shape, columns.__getitem__, numbers, names, library, [each.dtype for each in columns])
 
 
 def _of_frame(table: Any) -> Table:

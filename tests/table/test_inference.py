@@ -6,8 +6,8 @@ import pytest
 
 import mixframe as mf
 from mixframe.table.coding import read_cells
-from mixframe.table.inference import grown, reinferred
 from mixframe.table.remote import as_rows
+from mixframe.table.revising import grown, reinferred
 from mixframe.table.schema import TYPES
 
 N = 2000
@@ -139,8 +139,8 @@ def test_types_override_what_is_inferred():
     assert (schema["debts"].atoms, schema["floats"].atoms) == ((), (0,))
     assert schema_of(table[:9], types=schema) is schema
     assert [column.type for column in schema_of(table, types="real")][:4] == ["real", "real", "real", "category"]
-    for wrong, message in [({"nope": "real"}, "nope"), ({0: "float"}, "float"), ({"text": "real"}, "not a number"),
-                           ({"debts": "integer"}, "whole"), ({"text": "date"}, "not a date"), ([], "dict")]:  # fmt: skip
+    wrongs = {"nope": {"nope": "real"}, "float": {0: "float"}, "not a number": {"text": "real"}, "dict": []}
+    for message, wrong in (wrongs | {"whole": {"debts": "integer"}, "not a date": {"text": "date"}}).items():
         with pytest.raises(ValueError, match=message):
             schema_of(table, types=wrong)
 
