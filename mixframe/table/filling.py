@@ -77,7 +77,7 @@ def _roomy(column: Column, field: Field, is_empty: bool) -> Field:
     is_whole = column.decimals == 0 or (column.type != "real" and not (column.cells % 1).any())
     if field.scalar == "categorical":
         fits = bool(column.levels)
-    elif field.scalar in NUMBERS:
+    elif field.scalar in NUMBERS and field.dtype != "null":
         fits = column.is_quantity and (field.scalar.startswith("float") or is_whole)
         fits = fits or (not is_empty and not column.is_quantity)
     else:

@@ -16,7 +16,7 @@ from mixframe.table.types import Array, Names
 from mixframe.table.wishes import Wish
 
 NEARLY_ALL = 0.9  # text with this many different values for each row names the rows
-DISTINCT, IGNORED, EMPTY = "nearly every row has its own text", "types says so", "nothing is observed"
+DISTINCT, IGNORED, EMPTY = "nearly every row has its own value", "types says so", "nothing is observed"
 
 
 class Outline(NamedTuple):

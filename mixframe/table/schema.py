@@ -107,7 +107,7 @@ class Column:
             f"in {UNITS[self.unit[:-1].partition('[')[2]] if self.unit else ''}": self.unit,
             f"zone {self.zone}": self.zone,
             f"counts from {self.origin:g}": self.counts,
-            f"steps of {self.step:g}": self.step not in (0, 1),
+            f"steps of {self.step:.12g}": self.step not in (0, 1),
             f"{self.decimals} decimal{'s' * (self.decimals != 1)}": self.decimals is not None and not self.is_constant,
             f"atom{'s' * (len(self.atoms) > 1)} at {atoms}": self.atoms and not self.is_constant,
         }

@@ -133,6 +133,7 @@ def test_every_container_keeps_its_holes():
         assert_array_equal(read_cells(model.schema, table), [[1.5], [np.nan]])
         assert_array_equal(read_cells(model.schema, model.impute(table)), [[1.5], [0]])
     assert isinstance(model.impute(table), pa.RecordBatch)
+    assert model.impute(pa.table({"a": [None]})).to_pydict() == {"a": [0]}
     assert mf.GaussianMixture().fit(xarray.DataArray(np.c_[K, K % 3])).n_features_in_ == 2
 
 
