@@ -19,6 +19,7 @@ from mixframe.stacking.stack import stack
 from mixframe.table.arguments import as_rng, check_number
 from mixframe.table.remote import as_rows
 from mixframe.table.types import Array, Seed
+from mixframe.table.wishes import Types
 from mixframe.table.workers import serial_blas, threads
 
 
@@ -46,6 +47,9 @@ class Density(DensityEstimator):
 
     Parameters
     ----------
+    types : dict, str, Schema or None
+        Overrides what is inferred. A dict gives columns, by name or index, a type ("real", "integer", "category" or
+        "date"), "ignore" or a `Column`. One type applies to every number. Another model's schema is used as it is.
     bounds : dict, (low, high) or None
         Limits by column index or name, as in {"depth": (0, None)}. There is no mass outside them.
     candidates : list of Mixture, or None
@@ -73,6 +77,7 @@ class Density(DensityEstimator):
     def __init__(
         self,
         *,
+        types: Types = None,
         bounds: Any = None,
         candidates: Sequence[Mixture] | None = None,
         time_budget: float | None = None,
@@ -80,6 +85,7 @@ class Density(DensityEstimator):
         n_jobs: int | None = None,
         verbose: bool | None = None,
     ) -> None:
+        self.types = types
         self.bounds = bounds
         self.candidates = candidates
         self.time_budget = time_budget
@@ -93,7 +99,7 @@ class Density(DensityEstimator):
         deadline, rng = time.monotonic() + budget, as_rng(self.random_state, "random_state")
         with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
             own = [candidate._recipe() for candidate in self._candidates()]
-            rows = as_rows(X, sample_weight, own[0].column_type if own else "real")
+            rows = as_rows(X, sample_weight, own[0].takes if own else None, self.types)
             box, families = as_box(self.bounds, rows), [family for recipe in own for family in recipe.families]
             preparation = Preparation.of(rows, families, box)
             rows = preparation.rows(rows)
@@ -119,8 +125,8 @@ class Density(DensityEstimator):
         """For each row, the chance that a fresh row of the table has as low a density, (n,). Small is anomalous."""
         return self._ask(Model.p_values, X)
 
-    def sample(self, n_samples: int = 1) -> Array:
-        """New draws, (n, d)."""
+    def sample(self, n_samples: int = 1) -> Any:
+        """New draws, as a table like the fitted one."""
         return self._draw(n_samples)[0]
 
     def summary(self) -> str:
