@@ -5,16 +5,15 @@ cimport cython
 from libc.math cimport INFINITY, log
 from libc.string cimport memcpy, memset
 from checks cimport index, per_row, require
+from simd.answers cimport LABEL, LOG_DENSITY, LOG_JOINT, RESPONSIBILITY, Answer, share_out, write_answer
 from simd.blocks cimport (
-    BLOCK, EXP_FLOOR, LANES, LOWEST, VECTORS, allocate, if_greater, lane_sum, lanes, load_rows, load_values, release,
-    splat, store_rows, vec, vectors_for, vexp, vlog, vmax, vmin,
+    BLOCK, LANES, LOWEST, VECTORS, allocate, lane_sum, lanes, load_rows, load_values, release, splat, store_rows, vec,
+    vectors_for, vlog, vmax, vmin,
 )
 from simd.distances cimport diagonal_distances, full_distances
 from elliptical.holes cimport add_hole_covariance, fill_holes, find_holes
 from elliptical.moments cimport add_moments, row_vectors
 import numpy as np
-
-cdef double NEGLIGIBLE = -37  # responsibilities below exp of this, 1e-16, are left out of the statistics
 
 
 cdef void close(Workspace* room) noexcept nogil:
@@ -51,11 +50,15 @@ cdef class Ellipses(Components):
 
     cdef int load(self, Workspace* room, const double[:, :] X, index first, bint any_order=False) except -1 nogil:
         """Take in the block that starts at row `first`. For `any_order`, `weight` and `total` must be loaded."""
-        cdef index d = self.d, k, m, row
-        cdef double* terms
         room.rows = min(<index> BLOCK, X.shape[0] - first)
         room.vectors = vectors_for(room.rows)
         load_rows(X, first, room.rows, room.x)
+        return self.survey(room, any_order)
+
+    cdef int survey(self, Workspace* room, bint any_order) except -1 nogil:
+        """Find the holes of the block in `x`, and make ready for them."""
+        cdef index d = self.d, k, m, row
+        cdef double* terms
         find_holes(room.x, room.rows, d, room.weight if any_order else NULL, room.total, &room.holes)
         if not room.holes.most:
             return 0
@@ -137,19 +140,6 @@ cdef class Ellipses(Components):
             for row in range(room.rows):
                 lanes(room.excesses)[k * BLOCK + row] += terms[2 * room.holes.counts[row]]
 
-    cdef void exponentiate(self, Workspace* room, double floor) noexcept nogil:
-        """Replace the table by its exponential relative to `peak`, and add that to `total`."""
-        cdef index vectors = room.vectors, k, v
-        cdef vec value
-        cdef vec* line
-        cdef vec* peak = room.peak
-        cdef vec* total = room.total
-        for k in range(self.count):
-            line = room.table + k * VECTORS
-            for v in range(vectors):
-                line[v] = value = vexp(line[v] - peak[v], floor)
-                total[v] += value
-
     cdef void add_component(self, Workspace* room, index k, Sums sums) noexcept nogil:
         """Add one component's statistics, its responsibilities being its line of the table times `weight`."""
         cdef vec* line = room.table + k * VECTORS
@@ -196,13 +186,7 @@ cdef class Ellipses(Components):
             for v in range(room.vectors):
                 room.peak[v] = room.total[v]
             self.fill_table(&room, True)
-            for v in range(room.vectors):
-                room.total[v] = vexp(room.total[v] - room.peak[v], EXP_FLOOR) if others else splat(0)
-            self.exponentiate(&room, NEGLIGIBLE)
-            for v in range(room.vectors):
-                room.total[v] = vmax(room.total[v], splat(0.5))  # spare lanes may hold zero
-                score += room.weight[v] * (room.peak[v] + vlog(room.total[v]))
-                room.weight[v] /= room.total[v]
+            share_out(room.table, self.count, room.vectors, room.peak, room.total, room.weight, others != NULL, &score)
             for k in range(self.count):
                 self.add_component(&room, k, self.sums_of(flat, k))
             first += room.rows
@@ -278,37 +262,15 @@ cdef class Ellipses(Components):
         require(X.shape[1] == self.d, "one column for each dimension")
         cdef Workspace room
         self.open(&room, False)
-        cdef index K = self.count, first = 0, rows, vectors, i, k, v
-        cdef double* values = lanes(room.total)
+        cdef index first = 0, v
         with nogil:
             while first < X.shape[0]:
                 self.load(&room, X, first)
-                rows, vectors = room.rows, room.vectors
-                for v in range(vectors):
-                    room.peak[v], room.total[v] = splat(-INFINITY), splat(0)
+                for v in range(room.vectors):
+                    room.peak[v] = splat(-INFINITY)
                 self.fill_table(&room, False)
-                if answer == LOG_DENSITY:
-                    self.exponentiate(&room, EXP_FLOOR)
-                    for v in range(vectors):
-                        room.total[v] = room.peak[v] + vlog(room.total[v])
-                    memcpy(<double*> out + first, values, rows * sizeof(double))
-                elif answer == LABEL:
-                    for k in range(K - 1, -1, -1):
-                        for v in range(vectors):
-                            room.total[v] = if_greater(
-                                room.peak[v], room.table[k * VECTORS + v], room.total[v], splat(k)
-                            )
-                    for i in range(rows):
-                        (<index*> out)[first + i] = <index> values[i]
-                else:
-                    if answer == RESPONSIBILITY:
-                        self.exponentiate(&room, EXP_FLOOR)
-                    for v in range(vectors):
-                        room.total[v] = 1 / room.total[v] if answer == RESPONSIBILITY else splat(1)
-                    for i in range(rows):
-                        for k in range(K):
-                            (<double*> out)[(first + i) * K + k] = lanes(room.table)[k * BLOCK + i] * values[i]
-                first += rows
+                write_answer(answer, room.table, self.count, first, room.rows, room.peak, room.total, out)
+                first += room.rows
             close(&room)
         return 0
 

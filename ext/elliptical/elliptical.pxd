@@ -2,6 +2,7 @@
 
 cimport cython
 from checks cimport index
+from simd.answers cimport Answer
 from simd.blocks cimport vec
 from elliptical.holes cimport Holes
 
@@ -22,13 +23,6 @@ cdef struct Sums:
     double* excess  # the sum of u - log u - 1
 
 
-cdef enum Answer:
-    LOG_DENSITY
-    LABEL
-    LOG_JOINT
-    RESPONSIBILITY
-
-
 cdef struct Workspace:
     index rows, vectors
     vec* x
@@ -44,6 +38,9 @@ cdef struct Workspace:
     Holes holes
     vec* for_holes  # each component's precision matrix, then two terms for each number of holes
     index known  # the numbers of holes below this have their terms
+
+
+cdef void close(Workspace* room) noexcept nogil
 
 
 cdef class Components:
@@ -69,11 +66,11 @@ cdef class Ellipses(Components):
     cdef int open(self, Workspace* room, bint learning) except -1 nogil
     cdef double* hole_terms(self, Workspace* room, index k) noexcept nogil
     cdef int load(self, Workspace* room, const double[:, :] X, index first, bint any_order=*) except -1 nogil
+    cdef int survey(self, Workspace* room, bint any_order) except -1 nogil
     cdef inline void fill(self, Workspace* room, index k, index v, bint fresh) noexcept nogil
     cdef inline void measure(self, Workspace* room, const vec* x, index k) noexcept nogil
     cdef void fill_table(self, Workspace* room, bint blurred) noexcept nogil
     cdef void lengthen_tails(self, Workspace* room, index k, double blur) noexcept nogil
-    cdef void exponentiate(self, Workspace* room, double floor) noexcept nogil
     cdef void add_component(self, Workspace* room, index k, Sums sums) noexcept nogil
     cdef int add_sums(self, const double[:, :] X, const double* w, const double* others, double* flat) except -1 nogil
     cdef int evaluate(self, const double[:, :] X, Answer answer, void* out) except -1

@@ -21,6 +21,7 @@ cdef extern from "simd/vector.h" nogil:
     vec uniform(vec* state)
     vec gather(const double* table, const Py_ssize_t* rows, Py_ssize_t stride, const Py_ssize_t* columns)
     double lane_sum(vec x)
+    void transpose(vec* square)
 
 cdef enum:
     BLOCK = 192  # rows in a block: a multiple of TILE * LANES in every variant
@@ -53,6 +54,33 @@ cdef inline void load_rows(const double[:, :] X, index first, index rows, vec* x
             for lane in range(LANES):
                 target[lane] = X[first + min(v * LANES + lane, rows - 1), j]
             target += LANES
+
+
+cdef inline void load_columns(
+    const double[:, :] X, const index* columns, index d, index first, index rows, vec* x
+) noexcept nogil:
+    """As load_rows, for d of the columns. Those that lie side by side in memory are taken a square at a time."""
+    cdef const char* starts[LANES]
+    cdef vec square[LANES]
+    cdef index step = X.strides[1], v, j, lane, run
+    for v in range(vectors_for(rows)):
+        for lane in range(LANES):
+            starts[lane] = <const char*> &X[first + min(v * LANES + lane, rows - 1), 0]
+        j = 0
+        while j < d:
+            run = step == sizeof(double) and j + LANES <= d
+            for lane in range(1, LANES if run else 0):
+                run &= columns[j + lane] == columns[j] + lane
+            if run:
+                for lane in range(LANES):
+                    square[lane] = (<const vec*> (starts[lane] + columns[j] * step))[0]
+                transpose(square)
+                for lane in range(LANES):
+                    x[v * d + j + lane] = square[lane]
+            else:
+                for lane in range(LANES):
+                    lanes(x + v * d + j)[lane] = (<const double*> (starts[lane] + columns[j] * step))[0]
+            j += LANES if run else 1
 
 
 cdef inline void store_rows(const vec* x, double[:, :] X) noexcept nogil:

@@ -90,6 +90,28 @@ PRIMITIVE double lane_sum(vec x) {
 #endif
 }
 
+/* Turns LANES vectors, as the rows of a square, into its columns. Each round swaps corners of twice the last size. */
+PRIMITIVE void transpose(vec *square) {
+#define ROUND(size, LOW, HIGH)                                         \
+    for (int pair = 0; pair < LANES / 2; pair++) {                     \
+        int i = pair / size * 2 * size + pair % size;                  \
+        vec a = square[i], b = square[i + size];                       \
+        square[i] = LOW, square[i + size] = HIGH;                      \
+    }
+#if LANES == 8
+    const __m512i low = {0, 1, 8, 9, 4, 5, 12, 13}, high = {2, 3, 10, 11, 6, 7, 14, 15};
+    ROUND(1, _mm512_unpacklo_pd(a, b), _mm512_unpackhi_pd(a, b))
+    ROUND(2, _mm512_permutex2var_pd(a, low, b), _mm512_permutex2var_pd(a, high, b))
+    ROUND(4, _mm512_shuffle_f64x2(a, b, 0x44), _mm512_shuffle_f64x2(a, b, 0xee))
+#elif LANES == 4
+    ROUND(1, _mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b))
+    ROUND(2, _mm256_permute2f128_pd(a, b, 0x20), _mm256_permute2f128_pd(a, b, 0x31))
+#elif LANES == 2
+    ROUND(1, ((vec){a[0], b[0]}), ((vec){a[1], b[1]}))
+#endif
+#undef ROUND
+}
+
 /* table[rows[lane] * stride + columns[lane]] in each lane. */
 PRIMITIVE vec gather(const double *table, const Py_ssize_t *rows, Py_ssize_t stride, const Py_ssize_t *columns) {
 #define AT(lane) table[rows[lane] * stride + columns[lane]]

@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING
 __all__ = ["VARIANT", "kernels", "rebuild", "variants"]
 
 FOLDER = os.path.dirname(__file__)
-SUBJECTS = ("chains", "clustering", "elliptical", "em", "neural")  # each is a compiled module in each variant
+SUBJECTS = (
+    "chains",
+    "clustering",
+    "elliptical",
+    "em",
+    "neural",
+    "product",
+)  # each is a compiled module in each variant
 NOT_BUILT = (
     f"mixframe's kernels are not built in {FOLDER}. In a checkout, run "
     "`pip install --editable .`, or start Python in another folder to use an installed copy."

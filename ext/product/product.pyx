@@ -1,0 +1,12 @@
+"""Products of factors over groups of columns: categories, counts and ellipses, scored and learned in one pass."""
+
+include "factor.pxi"
+include "ellipse_factor.pxi"
+include "lookup.pxi"
+include "tables.pxi"
+include "counts.pxi"
+include "factors.pxi"
+include "iteration.pxi"
+include "pairs.pxi"
+
+__all__ = ["Counts", "EllipseFactor", "Factor", "FactorIteration", "Factors", "Tables", "associations"]
