@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from mixframe.estimators import Imputer as Imputer
     from mixframe.estimators import Mixture as Mixture
     from mixframe_plugins import EM as EM
+    from mixframe_plugins import Auto as Auto
+    from mixframe_plugins import Categorical as Categorical
     from mixframe_plugins import CovarianceForm as CovarianceForm
     from mixframe_plugins import Entropy as Entropy
     from mixframe_plugins import Evolution as Evolution
@@ -31,8 +33,11 @@ if TYPE_CHECKING:
     from mixframe_plugins import Likelihood as Likelihood
     from mixframe_plugins import LowRank as LowRank
     from mixframe_plugins import Metropolis as Metropolis
+    from mixframe_plugins import NegativeBinomial as NegativeBinomial
     from mixframe_plugins import Neural as Neural
     from mixframe_plugins import Noise as Noise
+    from mixframe_plugins import Poisson as Poisson
+    from mixframe_plugins import Product as Product
     from mixframe_plugins import Quadrature as Quadrature
     from mixframe_plugins import Roughness as Roughness
     from mixframe_plugins import Sobol as Sobol
@@ -45,7 +50,8 @@ _HOMES = {
     "mixframe.api": "Block Conditional Model Warped hookimpl info load register registered threads",
     "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
-    "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform",
+    "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform "
+    "Auto Categorical NegativeBinomial Poisson Product",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_HOME_OF)

@@ -2,15 +2,15 @@
 
 import mixframe
 from mixframe._ext import VARIANT, kernels
-from mixframe.family.fast import CompiledEM, CompiledObjective, FastPaths, Kernel, Sweep
+from mixframe.family.fast import CompiledEM, CompiledFactor, CompiledObjective, FastPaths, Kernel, Sweep
 from mixframe.fitting.em_step import em_map
 from mixframe.table.arguments import split
 from mixframe.table.rows import row_cost
 from mixframe.table.workers import parallel_map, seeded_map, thread_count, threads
 
 __all__ = [
-    "CompiledEM", "CompiledObjective", "FastPaths", "Kernel", "Sweep", "em_map", "info", "kernels", "parallel_map",
-    "row_cost", "seeded_map", "split", "thread_count", "threads",
+    "CompiledEM", "CompiledFactor", "CompiledObjective", "FastPaths", "Kernel", "Sweep", "em_map", "info", "kernels",
+    "parallel_map", "row_cost", "seeded_map", "split", "thread_count", "threads",
 ]  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """The parts of the fit loop, of integration and of the registry, for optimizers and experiment scripts."""
 
+from mixframe.family.factors import Factor, Factored, columns_at, independent, joined_laws, side_by_side, summary_at
 from mixframe.family.learning import Derivatives, MStep, Priors, Structure
 from mixframe.family.queries import Queries, Values
 from mixframe.fitting.criterion import criterion, has_exact_steps, likelihood, perturbed, training_rows
@@ -20,14 +21,16 @@ from mixframe.model.nodes import mixture_nodes
 from mixframe.plugin.base import Option, Plugin
 from mixframe.plugin.registry import choose, register, registered, resolve
 from mixframe.table.arguments import is_auto
+from mixframe.table.reading import column_label
 from mixframe.table.sampling import filled, spread_indices
 from mixframe.table.schema import Column, Schema
 
 __all__ = [
-    "Column", "Conditional", "Derivatives", "Fit", "Integral", "LatticeLaws", "MStep", "ModelNodes", "Objective",
-    "Option", "Part", "Plugin", "Priors", "Queries", "Refusal", "Schema", "Step", "Structure", "Values", "Warped",
-    "best_start", "block_from_shares", "choose", "climb", "criterion", "draw_nodes", "em_step", "filled", "fit",
-    "has_exact_steps", "has_m_step", "improve", "integrate", "is_auto", "likelihood", "load", "log_proposal",
-    "mixture_nodes", "moments", "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities",
-    "roughly_normalised", "run_chains", "run_em", "spread_indices", "training_rows",
+    "Column", "Conditional", "Derivatives", "Factor", "Factored", "Fit", "Integral", "LatticeLaws", "MStep",
+    "ModelNodes", "Objective", "Option", "Part", "Plugin", "Priors", "Queries", "Refusal", "Schema", "Step",
+    "Structure", "Values", "Warped", "best_start", "block_from_shares", "choose", "climb", "column_label", "columns_at",
+    "criterion", "draw_nodes", "em_step", "filled", "fit", "has_exact_steps", "has_m_step", "improve", "independent",
+    "integrate", "is_auto", "joined_laws", "likelihood", "load", "log_proposal", "mixture_nodes", "moments",
+    "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities", "roughly_normalised",
+    "run_chains", "run_em", "side_by_side", "spread_indices", "summary_at", "training_rows",
 ]  # fmt: skip

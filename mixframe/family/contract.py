@@ -62,7 +62,7 @@ class Family(Plugin, metaclass=_FamilyClass):
         `params` may hold any subset of the components.
         """
 
-    def prepare(self, columns: Columns) -> Self:
+    def prepare(self, columns: Columns) -> "Family":
         """A copy that knows what it needs of the table. Keep that in fields with `compare=False`.
 
         A file keeps those fields only if `parameters` needs them. What `log_density` needs must be a `Fixed` parameter.

@@ -44,6 +44,13 @@ class CompiledEM(NamedTuple):
     unpack: Callable[[Array], tuple[Array, Params]]
 
 
+class CompiledFactor(NamedTuple):
+    """Components for a compiled product, and how their part of its point, with the weights, gives their parameters."""
+
+    kernel: kernels.Factor
+    unpack: Callable[[Array, Array], Params]
+
+
 class CompiledObjective(Protocol):
     """The training objective of a mixture of one family, on points laid out as `Model.flatten`."""
 
@@ -68,6 +75,10 @@ class FastPaths(Capability):
     @offered("log_density", "refit", "statistics", "update", "sweep")
     def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM:
         """EM without Python, for a mixture of this family alone."""
+
+    @offered("log_density", "kernel", "refit", "statistics", "sweep")
+    def compiled_factor(self, params: Params, learning: bool = False) -> CompiledFactor:
+        """The components as a factor that shares one pass with others. For `learning`, it is as in `sweep`."""
 
     @offered("log_density")
     def compiled_density(self, params: Params, k: int) -> kernels.Density:

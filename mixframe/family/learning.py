@@ -7,6 +7,7 @@ import numpy as np
 from mixframe._ext import kernels
 from mixframe.family.contract import Capability, Family, default, offered
 from mixframe.family.fast import FastPaths
+from mixframe.table.rows import Rows
 from mixframe.table.types import Array, Mask, Params
 
 
@@ -87,6 +88,14 @@ class Priors(Capability):
 
 class Structure(Capability):
     """For starts, and for searches over the number of components."""
+
+    @default
+    def shaped(self, rows: Rows) -> Family:
+        """A copy of the prepared family with the structure, such as a tree, that suits `rows.summary`.
+
+        It comes before `parameters` and `init`, and may come again, for other rows.
+        """
+        return self.family
 
     @default
     def pilot(self) -> Family | None:

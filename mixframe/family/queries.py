@@ -69,5 +69,10 @@ class Values(Capability):
         return [name for name, kind in self.family.parameters(d).items() if kind.size]
 
     @default
+    def column_types(self, index: int, name: str | None) -> tuple[str, ...]:
+        """The types as which it takes this column of a user's table, before it has seen any."""
+        return self.family.types
+
+    @default
     def check(self, params: Params) -> None:
         """Raise a ValueError for given or loaded parameters that break a rule that their kinds do not state."""

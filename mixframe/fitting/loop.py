@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixframe.family.factors import summary_at
 from mixframe.family.queries import Queries
 from mixframe.fitting.criterion import with_closed_forms
 from mixframe.fitting.holding import with_holds
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.optimizer import Optimizer, State
-from mixframe.fitting.problem import Problem, Regularizer
+from mixframe.fitting.problem import Problem, Regularizer, integrated_columns
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.start import best_start
 from mixframe.fitting.tuning import tuned
@@ -93,7 +94,9 @@ def objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
                     f"{optimizer.label} optimizer cannot climb it. Use an optimizer that searches and ranks candidates."
                 )
     if any(not family.normalised for family in problem.families) or problem.penalties:
-        yield from problem.integrator.objections(problem)
+        columns = integrated_columns(problem.parts, rows.d)
+        narrowed = problem if len(columns) == rows.d else replace(problem, rows=summary_at(rows, columns))
+        yield from problem.integrator.objections(narrowed)
     for plugin in (*problem.families, *problem.regularizers, optimizer):
         yield from plugin.objections(problem)
 

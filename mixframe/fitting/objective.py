@@ -16,7 +16,7 @@ from mixframe.fitting.problem import Problem, Situation
 from mixframe.integration.contract import Nodes
 from mixframe.integration.estimate import nodes_for
 from mixframe.model.gradients import Gradients
-from mixframe.model.integrals import Mass
+from mixframe.model.integrals import Integrals, Mass
 from mixframe.model.model import Model
 from mixframe.table.logs import log_sum_exp
 from mixframe.table.remote import RemoteRows
@@ -35,12 +35,11 @@ class ModelNodes(NamedTuple):
 def component_nodes(
     model: Model, problem: Problem, rng: Rng, effort: float, progress: float | None = None
 ) -> list[list[Nodes]]:
-    return [
-        []
-        if block.family.normalised
-        else [nodes_for(t, problem.integrator, rng, effort, progress) for t in block.integrals.targets]
-        for block in model.blocks
-    ]
+    def own(integrals: Integrals) -> list[Nodes]:
+        found = [nodes_for(target, problem.integrator, rng, effort, progress) for target in integrals.targets]
+        return [replace(nodes, points=integrals.widened(nodes.points)) for nodes in found]
+
+    return [[] if block.family.normalised else own(block.integrals) for block in model.blocks]
 
 
 def draw_nodes(

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 from mixframe.family.contract import Family
+from mixframe.family.factors import Factored
 from mixframe.integration.contract import Integrator, Nodes
 from mixframe.model.model import Model
 from mixframe.plugin.base import Plugin, optional
 from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Mask, Rng
+from mixframe.table.types import Array, Labels, Mask, Rng
 
 
 class Situation(NamedTuple):
@@ -93,6 +94,11 @@ class Part(NamedTuple):
     def limit(self) -> int:
         """The most components that it may have."""
         return max(self.count, self.most)
+
+
+def integrated_columns(parts: Sequence[Part], d: int) -> Labels:
+    """The most columns that one integral spans. In a product, those are not all."""
+    return max((Factored(part.family).integrated(d) for part in parts), key=len)
 
 
 class Hold(NamedTuple):

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from mixframe.family.contract import Family
+from mixframe.family.learning import Structure
 from mixframe.fitting.holding import as_holds
 from mixframe.fitting.loop import Fit, Step, fit
 from mixframe.fitting.optimizer import Optimizer
-from mixframe.fitting.problem import Part, Problem, Regularizer
+from mixframe.fitting.problem import Part, Problem, Regularizer, integrated_columns
 from mixframe.fitting.rounding import Rounding
 from mixframe.fitting.warping import as_box, choose_warp, warped_rows, with_warp
 from mixframe.plugin.registry import choose
@@ -47,7 +48,7 @@ class Recipe:
     def problem(self, rows: Rows) -> Problem:
         """For rows in the families' own coordinates."""
         parts = tuple(
-            Part(family.prepare(rows.columns), count, 0 if family.is_fixed(rows.d) else most)
+            Part(Structure(family.prepare(rows.columns)).shaped(rows), count, 0 if family.is_fixed(rows.d) else most)
             for family, count, most in self.parts
         )
         if isinstance(self.complexity, str):
@@ -60,7 +61,7 @@ class Recipe:
         holds = {} if self.fixed is None else as_holds(self.fixed, parts, rows.d)
         if (self.bend or self.bounds is not None) and set(holds) - {"weights"}:
             raise ValueError("With bounds or a warp a family models changed columns, so only weights can be fixed.")
-        integrator = choose("integrator", self.integrator, rows.d)
+        integrator = choose("integrator", self.integrator, len(integrated_columns(parts, rows.d)))
         return Problem(rows, parts, integrator, self.regularizers, self.tol, complexity, holds)
 
     def fit(self, rows: Rows, rng: Rng, callback: Callable[[Step], object] | None = None, **options: Any) -> Fit:

@@ -1,5 +1,6 @@
 """Sums over whole numbers, which take the place of integrals for a discrete target."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,15 +40,16 @@ class LatticeLaws:
     probabilities: Array
     rows: Labels
 
+    @functools.cached_property
     def _cumulative(self) -> Array:
         return np.cumsum(np.pad(self.probabilities, ((0, 0), (1, 0))), axis=1)
 
     def cdf(self, x: Array) -> Array:
         places = np.clip(np.floor(x) - self.firsts[self.rows] + 1, 0, self.probabilities.shape[1]).astype(np.intp)
-        return np.minimum(self._cumulative()[self.rows, places], 1)
+        return np.minimum(self._cumulative[self.rows, places], 1)
 
     def ppf(self, q: Array | float) -> Array:
-        cumulative, last = self._cumulative(), self.probabilities.shape[1] - 1
+        cumulative, last = self._cumulative, self.probabilities.shape[1] - 1
         levels, places = q * cumulative[self.rows, -1], np.zeros(len(self.rows), np.intp)
         for power in reversed(range(last.bit_length())):
             further = np.minimum(places + 2**power, last)

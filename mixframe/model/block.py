@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from mixframe.family.components import Components
+from mixframe.family.factors import Factored
 from mixframe.model.coordinates import Coordinates
 from mixframe.model.integrals import Frame, Integrals, Mass
 from mixframe.model.view import PLAIN, View
@@ -36,6 +37,25 @@ class Block(Components):
     @functools.cached_property
     def integrals(self) -> Integrals:
         return Integrals(Components(self.family, self.params, self.count, self.d), self.mass, self.frame)
+
+    @functools.cached_property
+    def factors(self) -> list[tuple["Block", Labels]]:
+        """Of a product, each factor as a block of its own, with its columns. Any other block has none."""
+        factored = Factored(self.family).factored
+        return [
+            (Block(family, params, self.count, len(columns), None, self.frame and self.frame.at(columns)), columns)
+            for family, params, columns in (factored(self.params) if factored else ())
+        ]
+
+    @functools.cached_property
+    def normalised_factors(self) -> list[tuple["Block", Labels]]:
+        """The same with constants that add up to the product's: the first that lacks one takes what the rest leave."""
+        factors = list(self.factors)
+        if lacking := [i for i, (factor, _) in enumerate(factors) if not factor.family.normalised]:
+            log = self.integrals.log_mass - sum(factors[i][0].integrals.log_mass for i in lacking[1:])
+            factor, columns = factors[lacking[0]]
+            factors[lacking[0]] = replace(factor, mass=Mass(log, self.mass.error if self.mass else 0 * log)), columns
+        return factors
 
     def checked(self) -> Self:
         """Itself, if its parameters are as its family declares them and the rest suits those."""

@@ -53,6 +53,12 @@ def _change(block: Block, point: Array, group: Labels, steps: Array, X: Array) -
         return np.nan_to_num((up - down) / 2, nan=0, posinf=0, neginf=0)
 
 
+def _present(X: Array, R: Array) -> tuple[Array, Array]:
+    """The rows that have any cell, and their shares."""
+    present = ~np.isnan(X).all(axis=1)
+    return X[present], R[present]
+
+
 class Gradients:
     """What gradient methods need of a block, near its present parameters. R says which rows its components own."""
 
@@ -63,10 +69,18 @@ class Gradients:
     def differences(self) -> Differences:
         return Differences(self.block, self.X, self.R)
 
+    @functools.cached_property
+    def factors(self) -> list["Gradients"]:
+        """Of a product, whose coordinates are its factors' in turn. Only those that need differences take them."""
+        return [Gradients(factor, *_present(self.X[:, columns], self.R)) for factor, columns in self.block.factors]
+
     def pullback(self, block: Block, X: Array, R: Array) -> Array:
         """The gradient of sum(R * the log-density before it is normalised)."""
         if self.own.pullback:
             return block.pull(self.own.pullback(block.params, X, R))
+        if self.factors:
+            pairs = zip(self.factors, block.factors, strict=True)
+            return np.concatenate([own.pullback(factor, *_present(X[:, at], R)) for own, (factor, at) in pairs])
         return self.differences.pullback(block, X, R)
 
     def node_pullback(self, block: Block, k: int, X: Array, r: Array) -> Array:
@@ -88,6 +102,8 @@ class Gradients:
 
     def curvature(self, counts: Array) -> Array:
         """Roughly the objective's second derivative in each coordinate, if the components own this many rows."""
+        if self.factors and not self.own.curvature:
+            return np.concatenate([factor.curvature(counts) for factor in self.factors])
         if not self.own.curvature:
             return self.differences.curvature(counts)
         return self.block.coordinates.concatenate(self.own.curvature(self.block.params, counts))

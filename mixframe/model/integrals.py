@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.family.components import Components, frozen
+from mixframe.family.factors import Factored
 from mixframe.family.fast import FastPaths
 from mixframe.family.queries import Queries
 from mixframe.integration import estimate
 from mixframe.integration.contract import Integrator, Target
 from mixframe.integration.modes import Modes
 from mixframe.plugin.registry import choose
-from mixframe.table.types import Array, Rng
+from mixframe.table.types import Array, Labels, Rng
 from mixframe.table.workers import parallel_map, seeded_map
 
 WRONG_MASS = 0.02  # a mass that is further than this from the stated one, beyond its own error, is refused
@@ -37,6 +38,20 @@ class Frame(NamedTuple):
     centres: Array
     scales: Array
     skews: Array
+
+    def at(self, columns: Labels) -> "Frame":
+        """Over some of the columns. Axes that lie within those are kept, with their skews."""
+        rows = self.scales[:, columns]
+        if np.delete(rows, columns, axis=2).any():
+            return Frame(self.centres[:, columns], np.linalg.cholesky(rows @ rows.mT), np.zeros(rows.shape[:2]))
+        return Frame(self.centres[:, columns], rows[:, :, columns], self.skews[:, columns])
+
+    def replaced(self, columns: Labels, part: "Frame") -> "Frame":
+        """With another frame in some columns, which is independent of the rest."""
+        rest, whole = np.delete(np.arange(self.centres.shape[1]), columns), Frame(*map(np.zeros_like, self))
+        for places, own in ((columns, part), (rest, self.at(rest))):
+            whole.centres[:, places], whole.scales[:, places[:, None], places], whole.skews[:, places] = own
+        return whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,17 +82,37 @@ class Integrals:
         return Frame(zeros, np.tile(np.eye(own.d), (own.count, 1, 1)), zeros)
 
     @functools.cached_property
+    def columns(self) -> Labels:
+        """Those that the targets span. A product's other factors have a mass of one."""
+        return Factored(self.components.family).integrated(self.components.d)
+
+    def widened(self, points: Array) -> Array:
+        """A target's points as rows of the components, with holes in the other columns."""
+        if not Factored(self.components.family).factored:
+            return points
+        X = np.full((len(points), self.components.d), np.nan)
+        X[:, self.columns] = points
+        return X
+
+    def _log_density(self, k: int, discrete: bool) -> Callable[[Array], Array]:
+        """Of a discrete component: a density whose integrals are the sums of its probabilities."""
+        component = self.components.component(k)
+        return lambda points: component(self.widened(np.rint(points) if discrete else points))
+
+    @functools.cached_property
     def targets(self) -> list[Target]:
         """The components, as things to integrate or draw from."""
-        own, (centres, scales, skews) = self.components, self.frame
-        boxes, discrete = own.family.support(own.params), "real" not in own.family.types
+        own, (centres, scales, skews) = self.components, self.frame.at(self.columns)
+        factored = Factored(own.family).factored
+        lacking = [factor.family for factor in factored(own.params) if not factor.family.normalised] if factored else []
+        boxes, discrete = own.family.support(own.params), "real" not in [*lacking, own.family][0].types
         compiled = None if discrete else FastPaths(own.family).compiled_density
         return [
             Target(
-                _at_nearest(own.component(k)) if discrete else own.component(k),
+                self._log_density(k, discrete),
                 centres[k],
-                scales[k] + discrete * np.eye(own.d) / 4,  # even a certain value has the width of its cell
-                None if boxes is None else boxes[k] + discrete * np.array([[-0.5], [0.5]]),
+                scales[k] + discrete * np.eye(len(self.columns)) / 4,  # even a certain value is a cell wide
+                None if boxes is None else boxes[k][:, self.columns] + discrete * np.array([[-0.5], [0.5]]),
                 compiled and functools.partial(compiled, own.params, k),
                 skews[k] if skews[k].any() else None,
                 discrete,
@@ -91,10 +126,10 @@ class Integrals:
 
     def refocused(self) -> Frame | None:
         """The frames that the components' mass has now."""
-        if (d := self.components.d) == 1 and self.has_own_frame:  # in one dimension a rough frame serves
+        if (d := len(self.columns)) == 1 and self.has_own_frame:  # in one dimension a rough frame serves
             return self.last_frame
         found = [(t.centre, t.scale, np.zeros(d) if t.skew is None else t.skew) for t in self._focused]
-        return Frame(*map(frozen, zip(*found, strict=True)))
+        return Frame(*map(frozen, self.frame.replaced(self.columns, Frame(*map(frozen, zip(*found, strict=True))))))
 
     def measured(self, integrator: Integrator, rng: Rng) -> Mass:
         """The normalising constants, or an error if one of them cannot be found to 1%."""
@@ -107,7 +142,7 @@ class Integrals:
 
         integrals = seeded_map(measure, range(own.count), rng)
         for k, integral in enumerate(integrals):
-            if not integral.error <= (4e-4 if own.d == 1 else 5e-3):
+            if not integral.error <= (4e-4 if len(self.columns) == 1 else 5e-3):
                 raise ValueError(
                     f"The mass of {own.family.label} component {k} could not be found to 1% (0.1% in one column) by "
                     f"the {integrator.label} integrator: its standard error is {integral.error:.2%}. Use another "
@@ -122,7 +157,9 @@ class Integrals:
         own = self.components
         if own.family.normalised:
             return np.zeros(own.count)
-        return (self.mass or self.measured(choose("integrator", "auto", own.d), np.random.default_rng(0))).log
+        if self.mass:
+            return self.mass.log
+        return self.measured(choose("integrator", "auto", len(self.columns)), np.random.default_rng(0)).log
 
     @functools.cached_property
     def modes(self) -> list[Modes]:
@@ -145,8 +182,3 @@ class Integrals:
         """The components' means and covariances."""
         means, covariances = zip(*parallel_map(Modes.moments, self.modes), strict=True)
         return frozen(means), frozen(covariances)
-
-
-def _at_nearest(log_density: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """A density whose integrals are the sums of these probabilities."""
-    return lambda X: log_density(np.rint(X))

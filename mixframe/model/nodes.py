@@ -6,13 +6,24 @@ import numpy as np
 
 from mixframe.integration.contract import Integrator, Nodes, Target
 from mixframe.integration.estimate import nodes_for
+from mixframe.model import routes
 from mixframe.model.block import Block
 from mixframe.model.weighted import WeightedBlocks
 from mixframe.table.types import Array, Rng
 
+MOST_SUMMED = 3  # in more discrete columns than this, a lattice is too large and a proposal fits too badly
+
+
+def _drawn_nodes(block: Block, size: int, rng: Rng) -> list[Nodes]:
+    draws = np.split(routes.sample(block, np.repeat(np.arange(block.count), size), rng), block.count)
+    return [Nodes(X, -np.log(size) - routes.log_density(block.take([k]), X)[:, 0]) for k, X in enumerate(draws)]
+
 
 def _component_nodes(block: Block, standard: Nodes, integrator: Integrator, rng: Rng, effort: float) -> list[Nodes]:
-    if block.family.bounded or not block.family.normalised or "real" not in block.family.types:
+    families = [factor.family for factor, _ in block.factors] or [block.family]
+    if any(family.bounded or not family.normalised or "real" not in family.types for family in families):
+        if block.factors or ("real" not in block.family.types and block.d > MOST_SUMMED):
+            return _drawn_nodes(block, len(standard.points), rng)
         return [nodes_for(target, integrator, rng, effort) for target in block.integrals.targets]
     centres, scales, _ = block.integrals.frame
     points = standard.points @ scales.mT + centres[:, None]

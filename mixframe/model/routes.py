@@ -1,10 +1,14 @@
-"""Chooses how a block answers each question, in its family's coordinates: by the family's formula, or numerically."""
+"""Chooses how a block answers each question, in its family's coordinates: by the family's formula, or numerically.
+
+A product that has no formula puts the question to each of its factors.
+"""
 
 import functools
 from dataclasses import replace
 
 import numpy as np
 
+from mixframe.family.factors import independent, joined_laws, side_by_side
 from mixframe.family.fast import FastPaths, Kernel
 from mixframe.family.queries import Laws, Queries
 from mixframe.integration import chains, grids
@@ -22,10 +26,15 @@ def _check_hidden(block: Block, count: int) -> None:
         )
 
 
+def _groups(block: Block) -> list[Labels]:
+    return [columns for _, columns in block.factors]
+
+
 def log_density(block: Block, X: Array) -> Array:
     """Each component's log-density at each row, or of the cells that the row has, (n, count)."""
-    queries = Queries(block.family)
-    if queries.takes_holes or not np.isnan(X).any():
+    if block.factors and np.isnan(X).any():
+        return np.asarray(sum(log_density(factor, X[:, columns]) for factor, columns in block.normalised_factors))
+    if Queries(block.family).takes_holes or not np.isnan(X).any():
         return block.raw_log_density(X) - block.integrals.log_mass
     out = np.zeros((len(X), block.count))
     for holes, rows in grids.patterns_of(X):
@@ -52,6 +61,13 @@ def conditional(block: Block, X: Array, labels: Labels, wanted: Mask) -> Laws:
     """As `Queries.conditional`."""
     if formula := Queries(block.family).conditional:
         return formula(block.params, X, labels, wanted)
+    if factors := block.normalised_factors:
+
+        def laws_of(i: int, rows: Labels, own: Mask) -> Laws:
+            factor, columns = factors[i]
+            return conditional(factor, X[rows[:, None], columns], labels[rows], own)
+
+        return joined_laws(_groups(block), wanted, laws_of)
     _check_hidden(block, int(np.isnan(X[wanted.any(axis=1)]).sum(axis=1).max(initial=1)) - 1)
     return grids.conditional([modes.whole for modes in block.integrals.modes], X, labels, wanted)
 
@@ -74,6 +90,8 @@ def sample(block: Block, labels: Labels, rng: Rng) -> Array:
     """One draw from each of the labelled components."""
     if formula := Queries(block.family).sample:
         return np.asarray(formula(block.params, labels, rng), dtype=float)
+    if factors := block.normalised_factors:
+        return side_by_side(_groups(block), [sample(factor, labels, rng) for factor, _ in factors])
     X = np.empty((len(labels), block.d))
     for k in np.unique(labels):
         X[labels == k] = chains.draw(block.integrals.modes[k], int((labels == k).sum()), rng)
@@ -82,5 +100,8 @@ def sample(block: Block, labels: Labels, rng: Rng) -> Array:
 
 def moments(block: Block) -> tuple[Array, Array]:
     """The components' means and covariances."""
-    formula = Queries(block.family).moments
-    return formula(block.params) if formula else block.integrals.moments
+    if formula := Queries(block.family).moments:
+        return formula(block.params)
+    if factors := block.normalised_factors:
+        return independent(_groups(block), [moments(factor) for factor, _ in factors])
+    return block.integrals.moments

@@ -2,9 +2,14 @@
 
 from mixframe.api import Family, Integrator, Optimizer, Regularizer, hookimpl
 from mixframe.api.toolkit import Option
+from mixframe_plugins.families.auto import Auto
+from mixframe_plugins.families.categorical import Categorical
 from mixframe_plugins.families.covariance import FORMS, CovarianceForm, LowRank
 from mixframe_plugins.families.gaussian import Gaussian
+from mixframe_plugins.families.negative_binomial import NegativeBinomial
 from mixframe_plugins.families.neural import Neural
+from mixframe_plugins.families.poisson import Poisson
+from mixframe_plugins.families.product import Product
 from mixframe_plugins.families.student import StudentT
 from mixframe_plugins.families.uniform import Uniform
 from mixframe_plugins.integrators.metropolis import Metropolis
@@ -20,14 +25,15 @@ from mixframe_plugins.regularizers.noise import Noise
 from mixframe_plugins.regularizers.roughness import Roughness
 
 __all__ = [
-    "EM", "CovarianceForm", "Entropy", "Evolution", "Gaussian", "Gradient", "Likelihood", "LowRank", "Metropolis",
-    "Neural", "Noise", "Quadrature", "Roughness", "Sobol", "SplitMerge", "StudentT", "Uniform",
+    "EM", "Auto", "Categorical", "CovarianceForm", "Entropy", "Evolution", "Gaussian", "Gradient", "Likelihood",
+    "LowRank", "Metropolis", "NegativeBinomial", "Neural", "Noise", "Poisson", "Product", "Quadrature", "Roughness",
+    "Sobol", "SplitMerge", "StudentT", "Uniform",
 ]  # fmt: skip
 
 
 @hookimpl
 def mixframe_families() -> list[type[Family]]:
-    return [Gaussian, Neural, StudentT, Uniform]
+    return [Auto, Categorical, Gaussian, NegativeBinomial, Neural, Poisson, Product, StudentT, Uniform]
 
 
 @hookimpl

@@ -24,7 +24,7 @@ from mixframe.api import (
     check_count,
     check_number,
 )
-from mixframe.api.fast import CompiledEM, FastPaths, Kernel, Sweep, kernels
+from mixframe.api.fast import CompiledEM, CompiledFactor, FastPaths, Kernel, Sweep, kernels
 from mixframe.api.toolkit import Priors
 from mixframe_plugins.families import elliptical_math as formulas
 from mixframe_plugins.families.covariance import FORMS, NATIVE, CovarianceForm, Full, LowRank, as_matrices
@@ -204,6 +204,11 @@ class Elliptical(Family):
         weight_prior = Priors(self).weights(count)
         iteration = kernels.EllipseIteration(ellipses, self._update(rows.d), weight_prior, gather, rows.total)
         return CompiledEM(iteration, ellipses.flatten(), unpack)
+
+    def compiled_factor(self, params: Params, learning: bool = False) -> CompiledFactor:
+        ellipses = self._ellipses(params, noisy=learning)
+        factor = kernels.EllipseFactor(ellipses, self._update(ellipses.d) if learning else None)
+        return CompiledFactor(factor, lambda point, weights: self._params(*ellipses.unpack(point)[1:], weights, None))
 
     def pullback(self, params: Params, X: Array, R: Array) -> Params:
         (count, d), counts = params["means"].shape, R.sum(axis=0)

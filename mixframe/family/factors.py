@@ -1,0 +1,108 @@
+"""Components that are products over groups of columns, and how the factors' answers join."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+
+from mixframe.family.contract import Capability, Family, default, offered
+from mixframe.family.queries import Laws
+from mixframe.table.columns import Columns
+from mixframe.table.rows import Rows
+from mixframe.table.types import Array, Labels, Mask, Params
+
+
+class Factor(NamedTuple):
+    """A family and its parameters, over some of a product's columns."""
+
+    family: Family
+    params: Params
+    columns: Labels
+
+
+class Factored(Capability):
+    """Where a product has no formula, the core then puts the question to each factor, in its own columns."""
+
+    @offered("log_density")
+    def factored(self, params: Params) -> list[Factor]:
+        """The factors, whose parameters are the product's in the same order.
+
+        The product's `log_density` must leave out a factor whose cells are all NaN.
+        """
+
+    @default
+    def integrated(self, d: int) -> Labels:
+        """The columns over which a constant is found: those of any factors that are not normalised, or else all."""
+        return np.arange(d)
+
+
+def columns_at(columns: Columns, places: Labels) -> Columns:
+    """The description of some of the columns."""
+    facts = {field.name: getattr(columns, field.name) for field in fields(columns)}
+    facts |= {name: fact[places] for name, fact in facts.items() if isinstance(fact, np.ndarray)}
+    new = {old: j for j, old in enumerate(places.tolist())}
+    facts["atoms"] = tuple((new[j], value) for j, value in columns.atoms if j in new)
+    return Columns(**facts | {"schema": columns.schema.take(new)})
+
+
+def summary_at(rows: Rows, places: Labels) -> Rows:
+    """Some columns of the rows' summary, described as the whole table's are."""
+    (X, w), columns = rows.summary.weighted(), columns_at(rows.columns, places)
+    part = Rows(X[:, places], w, columns.schema)
+    vars(part).update(columns=columns, sample=part, summary=part)
+    return part
+
+
+def side_by_side(groups: Sequence[Labels], parts: Sequence[Array]) -> Array:
+    """One array, whose last axis has each part in its group of columns."""
+    joined = np.empty((*parts[0].shape[:-1], sum(map(len, groups))))
+    for columns, part in zip(groups, parts, strict=True):
+        joined[..., columns] = part
+    return joined
+
+
+def independent(groups: Sequence[Labels], parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """The centres (K, d) and matrices (K, d, d) of independent groups of columns, from each group's own."""
+    centres = side_by_side(groups, [centre for centre, _ in parts])
+    matrices = np.zeros((*centres.shape, centres.shape[1]))
+    for columns, (_, matrix) in zip(groups, parts, strict=True):
+        matrices[:, columns[:, None], columns] = matrix
+    return centres, matrices
+
+
+@dataclass(frozen=True)
+class JoinedLaws:
+    """Batches of laws, each with its places in the whole batch."""
+
+    parts: Sequence[tuple[Laws, Labels]]
+
+    def _each(self, answer: Callable[[Laws, Labels], Array]) -> Array:
+        out = np.empty(sum(len(places) for _, places in self.parts))
+        for laws, places in self.parts:
+            out[places] = answer(laws, places)
+        return out
+
+    def cdf(self, x: Array) -> Array:
+        return self._each(lambda laws, places: laws.cdf(x[places]))
+
+    def ppf(self, q: Array | float) -> Array:
+        return self._each(lambda laws, places: laws.ppf(q[places] if isinstance(q, np.ndarray) else q))
+
+    def mean(self) -> Array:
+        return self._each(lambda laws, _: laws.mean())
+
+
+def joined_laws(groups: Sequence[Labels], wanted: Mask, laws_of: Callable[[int, Labels, Mask], Laws]) -> Laws:
+    """The laws of the wanted cells, in row-major order. If those lie in one group, they are that group's own.
+
+    laws_of(i, rows, wanted) gives those of group i, in the rows that want any.
+    """
+    places, asked = np.cumsum(wanted).reshape(wanted.shape) - 1, wanted.any(axis=0)
+    parts = []
+    for i, columns in enumerate(groups):
+        if asked[columns].any():
+            own = wanted[:, columns]
+            rows = np.flatnonzero(own.any(axis=1))
+            parts.append((laws_of(i, rows, own[rows]), places[:, columns][own]))
+    return parts[0][0] if len(parts) == 1 and (np.diff(parts[0][1]) > 0).all() else JoinedLaws(parts)

@@ -1,0 +1,62 @@
+"""The family that suits a table's types of column."""
+
+from dataclasses import dataclass
+from typing import NoReturn
+
+from mixframe.api import Array, Columns, Family, Params, Rng
+from mixframe.api.toolkit import Queries, resolve
+from mixframe_plugins.families.categorical import Categorical
+from mixframe_plugins.families.product import Product
+
+CATEGORIES = Categorical(tree="functional")
+UNPREPARED = 'The "auto" family has no parameters until `prepare` has shown it a table. Name a family.'
+
+
+@dataclass(frozen=True)
+class Auto(Family):
+    """Becomes the `Product` of a family for each type of column, or that family alone if only one type occurs.
+
+    numbers, counts, categories: the families, or their names, for real, integer and category columns.
+    """
+
+    name = "auto"
+    types = ("real", "integer", "category", "date")
+    numbers: str | Family = "gaussian"
+    counts: str | Family = "negative_binomial"
+    categories: str | Family = CATEGORIES
+
+    def __post_init__(self) -> None:
+        families = self._families()
+        for (kind, family), option in zip(families.items(), ("numbers", "counts", "categories"), strict=True):
+            if kind not in family.types:
+                raise ValueError(f"{option} must be a family that takes {kind} columns; got {family.label}.")
+        vars(self).update(
+            normalised=all(family.normalised for family in families.values()),
+            takes_holes=all(Queries(family).takes_holes for family in families.values()),
+            bounded=families["real"].bounded,
+            rounding=families["real"].rounding,
+        )
+
+    def _families(self) -> dict[str, Family]:
+        choices = {"real": self.numbers, "integer": self.counts, "category": self.categories}
+        return {kind: resolve("family", choice) for kind, choice in choices.items()}
+
+    def prepare(self, columns: Columns) -> Family:
+        families = self._families()
+        places: dict[str, list[int]] = {kind: [] for kind in families}
+        for j, column in enumerate(columns.schema):
+            places.get(column.type, places["real"]).append(j)
+        groups = [(families[kind], own) for kind, own in places.items() if own]
+        return (groups[0][0] if len(groups) == 1 else Product(*groups)).prepare(columns)
+
+    def is_fixed(self, d: int) -> bool:
+        return False
+
+    def parameters(self, d: int) -> NoReturn:
+        raise ValueError(UNPREPARED)
+
+    def init(self, X: Array, R: Array, rng: Rng) -> NoReturn:
+        raise ValueError(UNPREPARED)
+
+    def log_density(self, params: Params, X: Array) -> NoReturn:
+        raise ValueError(UNPREPARED)

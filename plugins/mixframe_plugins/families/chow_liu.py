@@ -1,0 +1,93 @@
+"""Grows a forest over category columns from weighted rows, and counts the whole table's own tables."""
+
+import math
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixframe.api import Array, Labels
+from mixframe.api.fast import kernels, parallel_map, threads
+from mixframe_plugins.families.forest import Forest
+
+Codes = NDArray[np.intc]
+
+MOST_CELLS = 2**14  # in an edge's table, so that memory does not grow with the square of the levels
+PARAMETER_COST = 1.5  # nats: a parameter gains a half by chance, and loses another on fresh rows
+RULE_MARGIN = 0.5  # nats by which a function must beat its own statement, as an identifier's never does
+SMOOTHING = 1.0  # pseudo-rows in each row of the whole table's tables
+RULE_SMOOTHING = 0.01  # the same for a function of the parent, which should stay nearly one at its rarest level too
+WORTH_THREADS = 1e6  # pairs of cells
+
+
+def codes_of(X: Array, levels: Sequence[int]) -> Codes:
+    """The cells as integers, with the number of levels for a hole or a cell out of range."""
+    limits = np.array(levels)
+    return np.where((X >= 0) & (limits > X), X, limits).astype(np.intc, order="C")
+
+
+def _associations(codes: Codes, w: Array, levels: Labels) -> tuple[Array, Array, Array]:
+    """For [i, j]: the nats that an edge gains, its parameters, and the nats that state j as a function of i."""
+    d = len(levels)
+    gains, sizes, rules = np.zeros((d, d)), np.zeros((d, d)), np.full((d, d), np.inf)
+
+    def measure(i: int) -> None:
+        js = np.flatnonzero(levels[:i] * levels[i] <= MOST_CELLS)
+        gain, size, rules[i, js], rules[js, i] = kernels.associations(codes, w, levels, i, js)
+        gains[i, js], sizes[i, js] = gain, size
+
+    with threads(None if codes.size * d > 2 * WORTH_THREADS else 1):
+        parallel_map(measure, range(1, d))
+    return gains + gains.T, sizes + sizes.T, rules
+
+
+def _functional_parents(holds: NDArray[np.bool_], levels: Labels, observed: Array) -> Labels:
+    """For each column, the coarsest of the finer columns that determine it, or -1.
+
+    Of columns with as many levels, the one with fewer holes is the finer, and then the later: so a parent that was
+    appended for a group of dummies is their root.
+    """
+    ranks = np.argsort(np.lexsort((observed, levels)))
+    allowed = holds & (ranks[:, None] > ranks)
+    best = np.where(allowed, (levels * len(levels) - ranks)[:, None], np.inf).argmin(axis=0)
+    return np.where(allowed.any(axis=0), best, -1)
+
+
+def _spanning(profits: Array, parents: Labels) -> Labels:
+    """Prim's algorithm. A column brings along those that already hang from it; where no edge pays, a tree starts."""
+    parents, waiting = parents.copy(), parents < 0
+    best, sources = np.zeros(len(parents)), np.full(len(parents), -1)
+    while waiting.any():
+        j = int(np.where(waiting, best, -1).argmax())
+        parents[j], waiting[j], joined = sources[j], False, [j]
+        for i in joined:
+            joined += np.flatnonzero(parents == i).tolist()
+            sources[profits[i] > best] = i
+            best = np.maximum(best, profits[i])
+    return parents
+
+
+def grow(codes: Codes, w: Array, levels: Sequence[int], whole: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Each column's parent, and the columns that are functions of theirs. Other edges are taken only if `whole`."""
+    counts = np.array(levels, np.intp)
+    gains, sizes, rules = _associations(codes, np.ascontiguousarray(w), counts)
+    observed = w @ (codes < counts)
+    parents = _functional_parents(gains > rules + RULE_MARGIN, counts, np.round(observed / w.sum(), 9))
+    determined = tuple(np.flatnonzero(parents >= 0).tolist())
+    if whole:  # naming a parent among d columns has its cost too
+        parents = _spanning(gains - PARAMETER_COST * sizes - math.log(len(counts) + 1), parents)
+    return tuple(parents.tolist()), determined
+
+
+def whole_tables(codes: Codes, w: Array, forest: Forest, determined: Collection[int]) -> Array:
+    """The entries that the rows have all together: margins smoothed towards evenness, and tables towards margins."""
+    columns, tables = np.ascontiguousarray(codes.T), []
+    for j, (levels, parent, height) in enumerate(zip(forest.levels, forest.parents, forest.heights, strict=True)):
+        counts = np.bincount(columns[j], w, levels + 1)[:levels] + SMOOTHING / levels
+        if parent >= 0:
+            pairs = np.bincount(columns[parent] * (levels + 1) + columns[j], w, (height + 1) * (levels + 1))
+            smoothing = RULE_SMOOTHING if j in determined else SMOOTHING
+            counts = pairs.reshape(height + 1, -1)[:-1, :-1] + smoothing * counts / counts.sum()
+        tables.append(counts.ravel())
+    entries = np.concatenate(tables)
+    return entries / forest.over_rows(entries)

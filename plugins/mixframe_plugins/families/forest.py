@@ -1,0 +1,121 @@
+"""The tables of category columns that are joined by a forest: their layout, and the arithmetic on them."""
+
+import functools
+import itertools
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mixframe.api import Array, Labels, Real
+
+LEAST = 1e-300  # stands in for a probability of zero, where a logarithm or a ratio is needed
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Each column's number of levels, and its parent or -1.
+
+    A column's table has one row for each level of its parent. A component's entries are all its tables' rows in turn.
+    """
+
+    levels: tuple[int, ...]
+    parents: tuple[int, ...]
+
+    @functools.cached_property
+    def order(self) -> list[int]:
+        """The columns, parents first. Those that hang from no root are left out."""
+        children: dict[int, list[int]] = {}
+        for j, parent in enumerate(self.parents):
+            children.setdefault(parent, []).append(j)
+        order = children.get(-1, [])
+        for j in order:
+            order += children.get(j, [])
+        return order
+
+    @functools.cached_property
+    def arrays(self) -> tuple[Labels, Labels, Labels]:
+        """The levels, the parents and the order."""
+        return np.array(self.levels, np.intp), np.array(self.parents, np.intp), np.array(self.order, np.intp)
+
+    @functools.cached_property
+    def heights(self) -> list[int]:
+        """The rows of each table."""
+        return [1 if parent < 0 else self.levels[parent] for parent in self.parents]
+
+    @functools.cached_property
+    def edges(self) -> list[int]:
+        """Where each table starts, and the last ends."""
+        return [0, *itertools.accumulate(h * levels for h, levels in zip(self.heights, self.levels, strict=True))]
+
+    @functools.cached_property
+    def row_lengths(self) -> Labels:
+        return np.repeat(self.levels, self.heights)
+
+    @functools.cached_property
+    def _row_starts(self) -> Labels:
+        return np.cumsum(self.row_lengths) - self.row_lengths
+
+    def over_rows(self, values: Array, reduction: np.ufunc = np.add) -> Array:
+        """In place of each entry, the sum of its row of its table."""
+        return np.repeat(reduction.reduceat(values, self._row_starts, axis=-1), self.row_lengths, axis=-1)
+
+    def table(self, values: Array, j: int) -> Array:
+        """Column j's part of (K, entries) values, as (K, its parent's levels, its levels)."""
+        return values[:, self.edges[j] : self.edges[j + 1]].reshape(len(values), self.heights[j], self.levels[j])
+
+    def margins(self, probabilities: Array) -> list[Array]:
+        """Each column's probabilities, (K, levels), with the other columns summed out."""
+        found = {-1: np.ones((len(probabilities), 1))}
+        for j in self.order:
+            found[j] = (found[self.parents[j]][:, None] @ self.table(probabilities, j))[:, 0]
+        return [found[j] for j in range(len(self.levels))]
+
+    def moments(self, probabilities: Array) -> tuple[Array, Array]:
+        """The means and covariances of the cells. Two columns are independent given their nearest common ancestor."""
+        margins, d = self.margins(probabilities), len(self.levels)
+        means, variances = cell_moments(margins)
+        covariances = variances[:, None] * np.eye(d)
+        # For each column: itself and its descendants so far, and their expected deviations at each of its levels.
+        members = [[j] for j in range(d)]
+        expected = [(np.arange(levels) - means[:, j, None])[:, :, None] for j, levels in enumerate(self.levels)]
+        for j in reversed(self.order):
+            if (parent := self.parents[j]) >= 0:
+                lifted = self.table(probabilities, j) @ expected[j]
+                crossed = (expected[parent] * margins[parent][:, :, None]).mT @ lifted
+                first, second = np.ix_(members[parent], members[j])
+                covariances[:, first, second] = covariances[:, second, first] = crossed
+                members[parent] += members[j]
+                expected[parent] = np.concatenate([expected[parent], lifted], axis=2)
+        return means, covariances
+
+
+def cell_moments(margins: list[Array]) -> tuple[Array, Array]:
+    """The mean and the variance of each column's cells, (K, d)."""
+    means = [p @ np.arange(p.shape[1]) for p in margins]
+    variances = [(p * (np.arange(p.shape[1]) - m[:, None]) ** 2).sum(1) for p, m in zip(margins, means, strict=True)]
+    return np.transpose(means), np.transpose(variances)
+
+
+@dataclass(frozen=True)
+class Tables(Real):
+    """A forest's entries, as a kind of parameter: each row of each table is a simplex."""
+
+    forest: Forest = field(kw_only=True)
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] - len(self.forest.row_lengths)
+
+    def fault(self, value: Array) -> str | None:
+        valid = (value >= 0).all() and (abs(self.forest.over_rows(value) - 1) < 1e-6).all()
+        return None if valid else "at least zero, and sum to one over each column's levels"
+
+    def free(self, value: Array) -> Array:
+        return np.log(np.maximum(value, LEAST))
+
+    def constrain(self, free: Array) -> Array:
+        shares = np.exp(free - self.forest.over_rows(free, np.maximum))
+        return shares / self.forest.over_rows(shares)
+
+    def pull(self, value: Array, gradient: Array) -> Array:
+        return value * (gradient - self.forest.over_rows(gradient * value))
