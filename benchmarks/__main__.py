@@ -16,6 +16,7 @@ SUITES = [
     "search",
     "density",
     "missing",
+    "discrete",
     "large",
     "command_line",
 ]

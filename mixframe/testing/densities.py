@@ -19,7 +19,7 @@ def check_log_density(s: Specimen) -> None:
     block.raw_log_density(X[:0])
     with np.errstate(all="ignore"):
         block.raw_log_density(
-            frozen([X[0] + far * (1 if s.is_discrete else X.std(axis=0)) for far in (-1e6, -1e3, 1e3, 1e6)])
+            frozen([X[0] + far * np.where(s.whole, 1, X.std(axis=0)) for far in (-1e6, -1e3, 1e3, 1e6)])
         )
     some = block.raw_log_density(np.asfortranarray(X[:7]))
     require_close("log_density of a few rows", some, "a call on all the rows", values[:7], relative(some))
@@ -35,7 +35,7 @@ def check_support(s: Specimen) -> None:
     require(boxes.shape == shape, f"support must have shape {shape}; got {boxes.shape}.")
     for k, side, j in np.argwhere(np.isfinite(boxes)):
         beyond = s.X[s.typical(k)]
-        beyond[:, j] = boxes[k, side, j] + (2 * side - 1) * (1 if s.is_discrete else 1e-3 * s.X[:, j].std())
+        beyond[:, j] = boxes[k, side, j] + (2 * side - 1) * (1 if s.whole[j] else 1e-3 * s.X[:, j].std())
         values = s.block.component(k)(beyond)
         require(values.max() == -np.inf, f"log_density must be -inf outside the support; got {values.max():.7g}.")
 
@@ -64,7 +64,8 @@ def check_sample(s: Specimen) -> None:
             marks += 1e-9 * (marks[-1] - marks[0])  # so that rounding does not part equal values
             below, levels = (values[:, None] <= marks).mean(axis=0), cloud.shares @ (known[name][:, None] <= marks)
             what = f"the distribution function of component {k}'s draws, in {name},"
-            require_close(what, below, "log_density", levels, cloud.error + 4 * np.sqrt(LEVELS * (1 - LEVELS) / DRAWS))
+            noise = np.sqrt(abs(levels * (1 - levels)) / DRAWS)
+            require_close(what, below, "log_density", levels, cloud.error + 4 * noise)
 
 
 def _views(X: Array, Z: Array) -> dict[str, Array]:
@@ -142,15 +143,16 @@ def check_conditional(s: Specimen) -> None:
 
     laws = s.family.conditional(s.params, X, owners, np.isnan(X))
     known = np.array([quantiles(cloud.points[:, j], cloud.shares, LEVELS) for cloud, j in cells]).T
+    steps = s.whole[[j for _, j in cells]].astype(float)
     for level, x in zip(LEVELS, known, strict=True):
         each = np.full(len(cells), level)
-        tie = 1 if s.is_discrete else 0.5  # a point that stands for an interval has half of it below
-        below = [c.shares @ np.heaviside(mark - c.points[:, j], tie) for (c, j), mark in zip(cells, x, strict=True)]
+        ties = np.where(s.whole, 1, 0.5)  # a point that stands for an interval has half of it below
+        below = [c.shares @ np.heaviside(at - c.points[:, j], ties[j]) for (c, j), at in zip(cells, x, strict=True)]
         require_close("a cell's cdf", laws.cdf(x), "integrating log_density", below, [c.error for c, _ in cells])
         for q in (each, float(level)):
-            nearest = np.clip(each, laws.cdf(laws.ppf(q) - s.is_discrete), laws.cdf(laws.ppf(q)))  # a step spans q
+            nearest = np.clip(each, laws.cdf(laws.ppf(q) - steps), laws.cdf(laws.ppf(q)))  # a step spans q
             require_close("cdf(ppf(q))", nearest, "q", each, 1e-5)
-    for mean, (cloud, j), spread in zip(laws.mean(), cells, known[-2] - known[1] + s.is_discrete, strict=True):
+    for mean, (cloud, j), spread in zip(laws.mean(), cells, known[-2] - known[1] + steps, strict=True):
         _require_mean("a cell's mean", mean, cloud.points[:, j], cloud.shares, spread)
 
 

@@ -24,6 +24,7 @@ from mixframe.testing.common import (
     rows_of,
     seeded,
     table_for,
+    widths_for,
 )
 from mixframe.testing.specimen import Specimen
 
@@ -33,10 +34,11 @@ def check_family(family: str | Family, X: ArrayLike | None = None) -> None:
 
     The default tables have one and two columns that suit the family's type and support. If they do not suit
     it otherwise, give X: a few hundred rows, unrounded if they are real, in up to about four columns.
+    A family that takes categories gets three columns, which have the types that it takes in turn.
     """
     plugin: Family = declared("family", family)
     with checking(plugin, "init"):
-        tables = [table_for(plugin, d) for d in (1, 2)] if X is None else []
+        tables = [table_for(plugin, d) for d in widths_for(plugin)] if X is None else []
     for rows in tables or [_own_table(X)]:
         where = f"(d={rows.shape[1]})"
         with checking(plugin, f"init {where}"):
@@ -93,4 +95,4 @@ def _check_saving(s: Specimen) -> None:
 
 def _check_fit(family: Family, X: Array) -> None:
     model = Recipe((Part(family, GROUPS),), max_iter=1).fit(rows_of(family, X), seeded(), show_progress=False).model
-    require(np.isfinite(model.logpdf(X)).all(), "some of the rows that it was fitted to have no density.")
+    require(np.isfinite(model.evaluate("logpdf", X)).all(), "some of the rows that it was fitted to have no density.")

@@ -123,7 +123,7 @@ def check_statistics(s: Specimen) -> None:
     require(MStep(family).is_additive, "EM uses `statistics` only in a normalised family that has `update` too.")
     _require_m_step(s, "update", lambda s: family.update(s.params, *_sums(s)))
     new = s.block.with_params(family.update(s.params, counts, whole))
-    again = family.update(new.params, counts, family.rebased(s.params, new.params, whole))
+    again = family.update(new.params, counts, MStep(family).rebased(s.params, new.params, whole))
     _require_gain(s, "on statistics from earlier parameters, passed through `rebased`, update", new, again)
 
 
@@ -139,7 +139,7 @@ def check_blurred(s: Specimen) -> None:
     """On noisy rows, its M-step must win most of what the plain one wins by seeing them."""
     if not s.family.offers(Family.statistics):
         return
-    spread, copies = 0.6 * s.X.std(axis=0) / s.block.count, 40
+    spread, copies = 0.6 * s.X.std(axis=0) / s.block.count * ~s.whole, 40
     X = np.tile(s.X, (copies, 1)) + spread * seeded().standard_normal((copies * len(s.X), s.block.d))
     noisy = replace(s, X=X, R=np.tile(s.R, (copies, 1)) / copies)
     plain = s.block.with_params(s.family.update(s.params, *_sums(noisy)))

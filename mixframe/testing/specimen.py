@@ -10,6 +10,7 @@ import numpy as np
 from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.learning import Priors
+from mixframe.family.queries import Queries
 from mixframe.fitting.start import block_from_shares
 from mixframe.integration import estimate
 from mixframe.integration.contract import Target
@@ -19,8 +20,8 @@ from mixframe.model.block import Block
 from mixframe.model.gradients import Differences
 from mixframe.model.integrals import Frame, Integrals
 from mixframe.table.logs import log_sum_exp
-from mixframe.table.types import Array, Labels, Params
-from mixframe.testing.common import GROUPS, require, require_close, row_weights, rows_of, seeded
+from mixframe.table.types import Array, Labels, Mask, Params
+from mixframe.testing.common import GROUPS, prepared_for, require, require_close, row_weights, rows_of, seeded, types_of
 
 
 class Cloud(NamedTuple):
@@ -48,7 +49,7 @@ class Specimen:
         count = GROUPS + (d == GROUPS)  # so that no shape can pass for another
         w, labels = row_weights(n), X[:, 0].argsort().argsort() * count // n
         R = frozen(w[:, None] * (np.eye(count)[labels] + 1e-3) / (1 + count * 1e-3))
-        family = family.prepare(rows_of(family, X, w).columns)
+        family = prepared_for(family, rows_of(family, X, w))
         block = block_from_shares(family, X, R, seeded()).checked()
         for name, again in family.init(X, R, seeded()).items():
             require_close(f"init's {name}", block.params[name], "a second call with an equal rng", again, 0)
@@ -79,9 +80,13 @@ class Specimen:
         """Untyped, since the checks call the methods that it offers."""
         return self.block.family
 
-    @property
-    def is_discrete(self) -> bool:
-        return "real" not in self.family.types
+    @functools.cached_property
+    def whole(self) -> Mask:
+        """The columns whose cells have probabilities."""
+        return np.array(types_of(self.family, self.block.d)) != "real"
+
+    def rounded(self, X: Array) -> Array:
+        return np.where(self.whole, np.rint(X), X)
 
     @property
     def params(self) -> Params:
@@ -114,10 +119,20 @@ class Specimen:
         return float(np.vdot(shares, np.where(shares != 0, block.raw_log_density(self.X), 0)))
 
     def with_holes(self) -> Array:
-        """The rows, with one cell missing in every fifth."""
+        """The rows, with one cell missing in every fifth, but not in a factor that takes no holes."""
         X, rows = self.X.copy(), np.arange(0, len(self.X), 5)
         X[rows, rows // 5 % X.shape[1]] = np.nan
+        for factor, columns in self.block.factors:
+            if not Queries(factor.family).takes_holes:
+                X[:, columns] = self.X[:, columns]
         return frozen(X)
+
+    def _whole_target(self, k: int, centre: Array, scale: Array) -> Target:
+        """A product's component in all its columns, as a density that is flat across each whole number's cell."""
+        component, boxes = self.block.component(k), self.family.support(self.params)
+        box = None if boxes is None else boxes[k] + self.whole * np.array([[-0.5], [0.5]])
+        scale = scale + np.diag(self.whole) / 4
+        return Target(lambda X: component(self.rounded(X)), centre, scale, box, discrete=bool(self.whole.all()))
 
     @functools.cached_property
     def modes(self) -> list[Modes]:
@@ -125,7 +140,11 @@ class Specimen:
         centres, covariances = map(
             np.array, zip(*(estimate.moments(self.X, r / r.sum()) for r in self.R.T), strict=True)
         )
-        rough = Integrals(self.block, None, Frame(centres, np.linalg.cholesky(covariances), 0 * centres)).targets
+        scales = np.linalg.cholesky(covariances)
+        if self.block.factors:
+            rough = list(map(self._whole_target, range(self.block.count), centres, scales))
+        else:
+            rough = Integrals(self.block, None, Frame(centres, scales, 0 * centres)).targets
         return [Modes((estimate.focus(target, seeded()),)).completed(None) for target in rough]
 
     @property
@@ -137,14 +156,14 @@ class Specimen:
         clouds = []
         for k, modes in enumerate(self.modes):
             points, terms = modes.weighed(2**15, seeded())
-            summed = self.is_discrete and lattice_nodes(modes.window) is not None
+            summed = self.whole.all() and lattice_nodes(modes.window) is not None
             require(
                 terms.max() > -np.inf and (summed or estimate.effective_size(estimate.shares(terms)) > 300),
                 f"the mass of component {k} cannot be found near the rows that it owns. Is it finite?",
             )
             shares = estimate.shares(terms)
             error = 0.003 + (0 if summed else float(np.linalg.norm(shares)))
-            clouds.append(Cloud(float(np.exp(log_sum_exp(terms))), points, shares, error))
+            clouds.append(Cloud(float(np.exp(log_sum_exp(terms))), self.rounded(points), shares, error))
         return clouds
 
     def typical(self, k: int) -> Labels:
@@ -159,12 +178,12 @@ class Specimen:
         if target.box is not None:
             ends = np.clip(np.arcsinh((target.box[:, j] - centre) / spread), *ends)
         edges = centre + spread * np.sinh(np.linspace(ends[0], ends[1], 8001))
-        if self.is_discrete and target.box is not None:
-            edges = np.arange(target.box[0, j] - 0.5, target.box[1, j] + 1)
+        if self.whole[j]:
+            edges = np.unique(np.r_[np.floor(edges[0]) - 1, np.floor(edges), np.ceil(edges[-1])]) + 0.5
         points = np.tile(row, (len(edges) - 1, 1))
         points[:, j] = (edges[1:] + edges[:-1]) / 2
         terms = target.log_density(points) + np.log(np.diff(edges))
-        return Cloud(float(np.exp(log_sum_exp(terms))), points, estimate.shares(terms), 0.002)
+        return Cloud(float(np.exp(log_sum_exp(terms))), self.rounded(points), estimate.shares(terms), 0.002)
 
 
 Checks: TypeAlias = list[tuple[Callable[..., Any], Callable[[Specimen], None]]]  # optional methods, and their checks

@@ -143,11 +143,8 @@ class Categorical(Lookup):
         statistics = self.statistics({"probabilities": whole}, X, R)
         return {"probabilities": self._tables(whole, max(self.prior, START_PRIOR)).update(statistics)}
 
-    def update(self, params: Params, counts: Array, statistics: Array) -> Params:
-        return {"probabilities": self._tables(params["probabilities"]).update(np.ascontiguousarray(statistics))}
-
     def update_holding(self, params: Params, counts: Array, statistics: Array, held: Mapping[str, Mask]) -> Params:
-        return self.update(params, counts, statistics)
+        return {"probabilities": self._tables(params["probabilities"]).update(np.ascontiguousarray(statistics))}
 
     def pullback(self, params: Params, X: Array, R: Array) -> Params:
         return {"probabilities": self.statistics(params, X, R) / np.maximum(params["probabilities"], LEAST)}

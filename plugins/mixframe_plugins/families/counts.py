@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from mixframe.api import Array, Columns, Family, Labels, Laws, Mask, Params, Problem, Rng, Rows
+from mixframe.api import Array, Columns, Family, Labels, Laws, Mask, Params, Positive, Problem, Real, Rng, Rows
 from mixframe.api.fast import CompiledFactor, kernels
 from mixframe.api.toolkit import column_label
 from mixframe_plugins.families.lookup import Lookup
@@ -54,7 +54,11 @@ class Counts(Lookup):
     """Components are negative binomial if their parameters include `dispersions`, and otherwise Poisson."""
 
     types = ("integer",)
+    names: ClassVar[tuple[str, ...]]  # of the parameters
     centres: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
+
+    def parameters(self, d: int) -> dict[str, Real]:
+        return dict.fromkeys(self.names, Positive((d,)))
 
     def prepare(self, columns: Columns) -> Self:
         return replace(self, centres=np.maximum(columns.centre, 1 / (columns.total + 1)))
@@ -75,7 +79,7 @@ class Counts(Lookup):
         return kernels.Counts(params["rates"], params.get("dispersions"), *self._prior(params["rates"].shape[1]))
 
     def _named(self, values: Array) -> Params:
-        return dict(zip(("rates", "dispersions"), values, strict=False))
+        return dict(zip(self.names, values, strict=False))
 
     def compiled_factor(self, params: Params, learning: bool = False) -> CompiledFactor:
         shape = params["rates"].shape
@@ -87,9 +91,6 @@ class Counts(Lookup):
         params = {"rates": np.tile(self.centres, (R.shape[1], 1))}
         start = kernels.Counts(params["rates"], None, self.centres, max(self.prior, START_PRIOR))
         return self._named(start.update(self.statistics(params, X, R)))
-
-    def update(self, params: Params, counts: Array, statistics: Array) -> Params:
-        return self.update_holding(params, counts, statistics, {})
 
     def update_holding(self, params: Params, counts: Array, statistics: Array, held: Mapping[str, Mask]) -> Params:
         rates = held["rates"].astype(float) if "rates" in held else None
@@ -114,7 +115,7 @@ class Counts(Lookup):
 
     def curvature(self, params: Params, counts: Array) -> Params:
         excess = params["rates"] * params.get("dispersions", 0)
-        found = [params["rates"] / (1 + excess), (excess / (1 + excess)) ** 2 / 2][: len(params)]
+        found = [params["rates"] / (1 + excess), (excess / (1 + excess)) ** 2 / 2]
         return self._named(1 + counts[:, None] * np.array(found))
 
     def moments(self, params: Params) -> tuple[Array, Array]:

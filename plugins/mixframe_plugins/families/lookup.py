@@ -3,12 +3,12 @@
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.api import Array, Family, Labels, Params, Rows, check_number
+from mixframe.api import Array, Family, Labels, Mask, Params, Rows, check_number
 from mixframe.api.fast import CompiledEM, CompiledFactor, Kernel, Sweep, kernels, row_cost
 from mixframe.api.toolkit import Priors
 
@@ -61,7 +61,7 @@ class Lookup(Family):
     def compiled_factor(self, params: Params, learning: bool = False) -> CompiledFactor: ...
 
     @abstractmethod
-    def update(self, params: Params, counts: Array, statistics: Array) -> Params: ...
+    def update_holding(self, params: Params, counts: Array, statistics: Array, held: Mapping[str, Mask]) -> Params: ...
 
     def _alone(self, params: Params, weights: Array | None = None) -> kernels.Factors:
         factor = self.compiled_factor(params).kernel
@@ -81,6 +81,9 @@ class Lookup(Family):
 
     def statistics(self, params: Params, X: Array, R: Array) -> Array:
         return self._alone(params).statistics(X, R)
+
+    def update(self, params: Params, counts: Array, statistics: Array) -> Params:
+        return self.update_holding(params, counts, statistics, {})
 
     def refit(self, params: Params, X: Array, R: Array) -> Params:
         return self.update(params, R.sum(axis=0), self.statistics(params, X, R))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.api import Array, Params, Positive, Real, Rng
+from mixframe.api import Array, Params, Rng
 from mixframe_plugins.families.counts import Counts
 
 START_EXCESS = 0.1  # a start's variance exceeds a Poisson's by at least this share
@@ -18,9 +18,7 @@ class NegativeBinomial(Counts):
     """
 
     name = "negative_binomial"
-
-    def parameters(self, d: int) -> dict[str, Real]:
-        return {"rates": Positive((d,)), "dispersions": Positive((d,))}
+    names = ("rates", "dispersions")
 
     def init(self, X: Array, R: Array, rng: Rng) -> Params:
         """By moments, as if one more row lay a whole rate away."""

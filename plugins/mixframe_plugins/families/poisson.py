@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from mixframe.api import Positive, Real
 from mixframe_plugins.families.counts import Counts
 
 
@@ -15,6 +14,4 @@ class Poisson(Counts):
     """
 
     name = "poisson"
-
-    def parameters(self, d: int) -> dict[str, Real]:
-        return {"rates": Positive((d,))}
+    names = ("rates",)
