@@ -91,6 +91,10 @@ class Structure(Capability):
 
     @default
     def shaped(self, rows: Rows) -> Family:
+        """A copy of the prepared family with the structure, such as a tree, that suits `rows.summary`.
+
+        It comes before `parameters` and `init`, and may come again, for other rows.
+        """
         return self.family
 
     @default

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from mixframe.family.contract import Family
+from mixframe.family.learning import Structure
 from mixframe.family.queries import Values
 from mixframe.fitting.edges import with_edges
 from mixframe.fitting.holding import as_holds
 from mixframe.fitting.loop import Fit, Step, fit
 from mixframe.fitting.optimizer import Optimizer
 from mixframe.fitting.preparation import Preparation, takes_every_type
-from mixframe.fitting.problem import Part, Problem, Regularizer
+from mixframe.fitting.problem import Part, Problem, Regularizer, integrated_columns
 from mixframe.fitting.rounding import Rounding
 from mixframe.fitting.warping import as_box, choose_warp, warped_rows, with_warp
 from mixframe.plugin.registry import choose
@@ -52,7 +53,7 @@ class Recipe:
 
     def problem(self, rows: Rows) -> Problem:
         """For rows in the families' own coordinates."""
-        prepared = (part._replace(family=part.family.prepare(rows.columns)) for part in self.parts)
+        prepared = (p._replace(family=Structure(p.family.prepare(rows.columns)).shaped(rows)) for p in self.parts)
         parts = tuple(part._replace(most=0) if part.family.is_fixed(rows.d) else part for part in prepared)
         if isinstance(self.complexity, str):
             automatic = 0 if any(regularizer.ranks_structure for regularizer in self.regularizers) else 2
@@ -64,7 +65,7 @@ class Recipe:
         holds = {} if self.fixed is None else as_holds(self.fixed, parts, rows.d)
         if (self.bend or self.bounds is not None) and set(holds) - {"weights"}:
             raise ValueError("With bounds or a warp a family models changed columns, so only weights can be fixed.")
-        integrator = choose("integrator", self.integrator, rows.d)
+        integrator = choose("integrator", self.integrator, len(integrated_columns(parts, rows.d)))
         return Problem(rows, parts, integrator, self.regularizers, self.tol, complexity, holds)
 
     def fit(self, rows: Rows, rng: Rng, callback: Callable[[Step], object] | None = None, **options: Any) -> Fit:
