@@ -1,6 +1,6 @@
 """The parts of the fit loop, of integration and of the registry, for optimizers and experiment scripts."""
 
-from mixframe.family.factors import Factor, Factored, columns_at, independent, joined_laws, side_by_side, summary_at
+from mixframe.family.factors import Factor, Factored, independent, joined_laws, side_by_side, summary_at
 from mixframe.family.learning import Derivatives, MStep, Priors, Structure
 from mixframe.family.queries import Queries, Values
 from mixframe.fitting.criterion import criterion, has_exact_steps, likelihood, perturbed, training_rows
@@ -28,7 +28,7 @@ from mixframe.table.schema import Column, Schema
 __all__ = [
     "Column", "Conditional", "Derivatives", "Factor", "Factored", "Fit", "Integral", "LatticeLaws", "MStep",
     "ModelNodes", "Objective", "Option", "Part", "Plugin", "Priors", "Queries", "Refusal", "Schema", "Step",
-    "Structure", "Values", "Warped", "best_start", "block_from_shares", "choose", "climb", "column_label", "columns_at",
+    "Structure", "Values", "Warped", "best_start", "block_from_shares", "choose", "climb", "column_label",
     "criterion", "draw_nodes", "em_step", "embedded", "filled", "fit", "has_exact_steps", "has_m_step", "improve",
     "independent", "integrate", "is_auto", "joined_laws", "likelihood", "load", "log_proposal", "mixture_nodes",
     "moments", "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities",

@@ -112,8 +112,11 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
             nested.setdefault(name, {})[option] = params.pop(key)
         for name, options in nested.items():
             plugin = params.get(name, getattr(self, name, None))
-            if isinstance(plugin, str) and plugin != "auto":
+            if isinstance(plugin, str) and (plugin != "auto" or name == "family"):
                 plugin = lookup(name, plugin)()
+            if getattr(plugin, "name", None) == "auto" and not options.keys() & plugin.options().keys():
+                params[name] = dataclasses.replace(plugin, numbers=lookup(name, plugin.numbers)(**options))
+                continue
             if not isinstance(plugin, Plugin) or not options.keys() <= plugin.options().keys():
                 raise ValueError(f"Invalid parameter: {name}={plugin!r} does not have the options {list(options)}.")
             params[name] = dataclasses.replace(plugin, **options)

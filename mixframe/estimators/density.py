@@ -1,5 +1,6 @@
 """The best density for a table, with nothing to tune."""
 
+from mixframe.fitting.recipe import shared_types
 import math
 import time
 import warnings
@@ -23,23 +24,26 @@ from mixframe.table.wishes import Types
 from mixframe.table.workers import serial_blas, threads
 
 
-def default_candidates(n: float, d: int) -> list[Mixture]:
-    """The pool for a table of n rows and d columns. Add to it, and pass it to `Density` as `candidates`."""
-    student, gaussian = lookup("family", "student"), lookup("family", "gaussian")
+def default_candidates(n: float, d: int, discrete: int = 0) -> list[Mixture]:
+    """The pool for n rows of d real and some discrete columns. Add to it, and pass it to `Density` as `candidates`."""
+    auto, student, gaussian, categorical = (lookup("family", n) for n in ("auto", "student", "gaussian", "categorical"))
+    sharp, smooth, independent = categorical(2.0, tree=True), categorical(12.0, tree=True), categorical(1.0)
+    if not d:
+        return [Mixture(auto(categories=categories)) for categories in (smooth, sharp, independent)]
     pool = [
-        Mixture(student(prior=0.5)),
-        Mixture(Warped(student(prior=0.5))),
-        Mixture(Warped(student(prior=2 * d + 4))),
-        Mixture(gaussian(prior=d + 1), max_iter=6),  # stopping early leaves it smooth
+        Mixture(auto(student(prior=0.5), categories=sharp)),
+        Mixture(Warped(auto(student(prior=0.5), categories=sharp))),
+        Mixture(Warped(auto(student(prior=2 * d + 4), categories=smooth))),
+        Mixture(auto(gaussian(prior=d + 1), categories=independent), max_iter=6),  # stopping early leaves it smooth
     ]
     if d > 2 and n < 60 * d:  # few rows for each covariance
-        pool.append(Mixture(Warped(student("proportional")), max_components=8))
+        pool.append(Mixture(Warped(auto(student("proportional"), categories=sharp)), max_components=8))
     if d >= 8 and n < d * d:
-        pool.append(Mixture(Warped(student("lowrank")), max_components=3))
-    if d <= 2:  # where narrow peaks, which k-means misses, can be told from chance
+        pool.append(Mixture(Warped(auto(student("lowrank"), categories=smooth)), max_components=3))
+    if d + discrete <= 2:  # where narrow peaks, which k-means misses, can be told from chance
         search = lookup("optimizer", "split_merge")(rounds=5)
-        pool.append(Mixture(gaussian(prior=0.3), optimizer=search, complexity=0.8, max_components=16))
-    return pool + [Mixture("neural")] * (d == 1 and n >= 50)
+        pool.append(Mixture(auto(gaussian(prior=0.3)), optimizer=search, complexity=0.8, max_components=16))
+    return pool + [Mixture(auto("neural"))] * (d == 1 and not discrete and n >= 50)
 
 
 class Density(DensityEstimator):
@@ -99,12 +103,13 @@ class Density(DensityEstimator):
         deadline, rng = time.monotonic() + budget, as_rng(self.random_state, "random_state")
         with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
             own = [candidate._recipe() for candidate in self._candidates()]
-            rows = as_rows(X, sample_weight, own[0].takes if own else None, self.types)
-            box, families = as_box(self.bounds, rows), [family for recipe in own for family in recipe.families]
+            families = [family for recipe in own or [Mixture()._recipe()] for family in recipe.families]
+            rows = as_rows(X, sample_weight, shared_types(families), self.types)
+            box = as_box(self.bounds, rows)
             preparation = Preparation.of(rows, families, box)
             rows = preparation.rows(rows)
             real = int(rows.schema.real.sum())
-            recipes = own or [each._recipe() for each in default_candidates(rows.summary.total, real)]
+            recipes = own or [each._recipe() for each in default_candidates(rows.summary.total, real, rows.d - real)]
             result = stack(rows, preparation, recipes, preparation.box(box), rng, deadline, progress)
         for failure in result.failures if self.candidates is not None else ():
             warnings.warn(failure, FitFailedWarning, stacklevel=2)

@@ -25,7 +25,7 @@ class Mixture(MixtureEstimator):
     Parameters
     ----------
     family : str, Family, list of (family, count), or Warped
-        The kind of component. A list mixes families, and a count in it may be "auto".
+        The kind of component. "auto" suits each column's type, and is Gaussian in the real ones. A list mixes families, and a count in it may be "auto".
     n_components : int or "auto"
         How many components a single family has. "auto" searches.
     optimizer : str or Optimizer
@@ -74,7 +74,7 @@ class Mixture(MixtureEstimator):
 
     def __init__(
         self,
-        family: str | Family | Warped | Sequence[tuple[str | Family, int | str]] = "gaussian",
+        family: str | Family | Warped | Sequence[tuple[str | Family, int | str]] = "auto",
         n_components: int | str = "auto",
         *,
         optimizer: str | Optimizer = "auto",
@@ -132,6 +132,7 @@ class Mixture(MixtureEstimator):
             self.bounds,
             self.fixed,
             check_count("max_iter", self.max_iter),
+            self.types,
         )
 
     def _parts(self, families: Any) -> tuple[Part, ...]:

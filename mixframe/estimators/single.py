@@ -1,5 +1,8 @@
 """What the estimators of a single mixture, whose components mean something, share."""
 
+from mixframe.table.revising import grown
+from mixframe.table.schema import Schema
+from mixframe.fitting.preparation import Preparation
 import copy
 import dataclasses
 import math
@@ -56,6 +59,7 @@ class MixtureEstimator(DensityEstimator):
     _stream_rng: Rng | None = None
     _waiting: Rows | None = None  # a stream's first rows, with the user's weights, until each column has a value
     _settings: object = None
+    _preparation: Preparation | None = None
     _unit = 1.0
 
     def _recipe(self) -> Recipe:
@@ -110,7 +114,8 @@ class MixtureEstimator(DensityEstimator):
         check_matrix(table.shape)
         w = check_weights(1 if sample_weight is None else sample_weight, table.shape[0]).copy()
         if earlier := vars(self).get("model_") or self._waiting:
-            schema, cells = earlier.schema, read_cells(earlier.schema, table)
+            schema = earlier.schema if isinstance(self.types, Schema) else grown(earlier.schema, table)
+            cells = read_cells(schema, table)
             check_whole(schema, wishes_of(schema, recipe.takes, self.types), cells, w)
         else:
             schema, cells = inferred(table, w, recipe.takes, self.types)
@@ -133,9 +138,9 @@ class MixtureEstimator(DensityEstimator):
             check_size(X.shape)
             return Stream.begun(recipe, Memory.of(X, batch.schema, w), len(X), self._fit, rng)
         if not (stream := self._stream):
-            last = Fit(State(self.model_), np.empty(0), True, vars(self).get("regularizers_", ()))
+            last = Fit(State(self.model_), np.empty(0), True, vars(self).get("regularizers_", ()), self._preparation)
             stream = Stream.continuing(recipe, last, vars(self).get("n_samples_seen_", len(X)), self._unit, rng)
-        return dataclasses.replace(stream, recipe=recipe).after(X, w, kept, self._fit, rng)
+        return dataclasses.replace(stream, recipe=recipe).after(batch, kept, self._fit, rng)
 
     def _ends_warm_up(self, stream: Stream) -> bool:
         """Whether this was its last fresh start, on rows enough that what is amiss will not pass by itself."""
@@ -160,14 +165,14 @@ class MixtureEstimator(DensityEstimator):
         return super()._model()
 
     def _adopt(self, model: Model, rng: Rng) -> None:
-        for name in ("_stream", "_stream_rng", "_waiting", "_settings", "_fixed_covariances"):
+        for name in ("_stream", "_stream_rng", "_waiting", "_settings", "_preparation", "_fixed_covariances"):
             self.__dict__.pop(name, None)
         super()._adopt(model, rng)
 
     def _adopt_fit(self, fit: Fit, recipe: Recipe, rng: Rng) -> None:
         self._adopt(fit.model, rng)
         self.converged_, self.n_iter_, self.history_ = bool(fit.converged), len(fit.history), fit.history
-        self.regularizers_, self._settings = fit.regularizers, _plain(recipe)
+        self.regularizers_, self._settings, self._preparation = fit.regularizers, _plain(recipe), fit.preparation
         if fit.model.blocks[0].held and "covariances" in self.fixed:
             self._fixed_covariances = given("covariances", self.fixed["covariances"], fit.model.n_components)
 

@@ -37,18 +37,9 @@ class Factored(Capability):
         return np.arange(d)
 
 
-def columns_at(columns: Columns, places: Labels) -> Columns:
-    """The description of some of the columns."""
-    facts = {field.name: getattr(columns, field.name) for field in fields(columns)}
-    facts |= {name: fact[places] for name, fact in facts.items() if isinstance(fact, np.ndarray)}
-    new = {old: j for j, old in enumerate(places.tolist())}
-    facts["atoms"] = tuple((new[j], value) for j, value in columns.atoms if j in new)
-    return Columns(**facts | {"schema": columns.schema.take(new)})
-
-
 def summary_at(rows: Rows, places: Labels) -> Rows:
     """Some columns of the rows' summary, described as the whole table's are."""
-    (X, w), columns = rows.summary.weighted(), columns_at(rows.columns, places)
+    (X, w), columns = rows.summary.weighted(), rows.columns.take(places)
     part = Rows(X[:, places], w, columns.schema)
     vars(part).update(columns=columns, sample=part, summary=part)
     return part

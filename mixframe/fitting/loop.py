@@ -129,9 +129,10 @@ def with_search(problem: Problem, optimizer: Optimizer) -> Optimizer:
 
 
 def with_families(model: Model, problem: Problem) -> Model:
-    """The same parameters in the problem's families, with priors that suit them."""
+    """The same parameters in the problem's families, with priors that suit them. One of another structure stays out."""
     pairs = zip(model.blocks, problem.families, strict=True)
-    return replace(model, blocks=tuple(replace(block, family=family) for block, family in pairs)).anchored()
+    blocks = tuple(replace(b, family=family) if family == b.family else b for b, family in pairs)
+    return replace(model, blocks=blocks).anchored()
 
 
 def started(problem: Problem, start: Callable[[Problem, Rng], Model], rng: Rng) -> Model:

@@ -1,5 +1,10 @@
 """A mixture's settings apart from any table, and the fit that they make of one."""
 
+from collections.abc import Mapping
+from collections.abc import Sequence
+from mixframe.plugin.registry import lookup
+from mixframe.table.wishes import Types
+from mixframe.table.schema import TYPES
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -39,6 +44,8 @@ class Recipe:
     bounds: Any = None
     fixed: Any = None
     max_iter: int = field(default=1000, repr=False)
+    types: Types = None
+    finds_edges: bool = True
 
     @property
     def families(self) -> list[Family]:
@@ -46,14 +53,13 @@ class Recipe:
 
     @property
     def takes(self) -> Takes:
-        """The types that a table's columns may be taken for."""
-        family = self.families[0]
-        own: Takes = getattr(Values(family), "column_types", None)
-        return own or (None if family.types == ("real",) else lambda index, name: family.types)
+        """The types that a table's columns may be taken for. Fixed parameters are in the columns' own units."""
+        is_fixed = isinstance(self.fixed, Mapping) and set(self.fixed) - {"weights"}
+        return None if is_fixed and takes_every_type(self.families) else shared_types(self.families)
 
     def problem(self, rows: Rows) -> Problem:
         """For rows in the families' own coordinates."""
-        prepared = (p._replace(family=Structure(p.family.prepare(rows.columns)).shaped(rows)) for p in self.parts)
+        prepared = (part._replace(family=_prepared(part.family, rows)) for part in self.parts)
         parts = tuple(part._replace(most=0) if part.family.is_fixed(rows.d) else part for part in prepared)
         if isinstance(self.complexity, str):
             automatic = 0 if any(regularizer.ranks_structure for regularizer in self.regularizers) else 2
@@ -88,7 +94,29 @@ class Recipe:
         optimizer = choose("optimizer", self.optimizer, problem)
         result = fit(problem, optimizer, rng, max_iter=self.max_iter, callback=callback and report, **options)
         model = with_warp(result.model, warp)
-        if takes_every_type(self.families) and not self.fixed:
+        if self.finds_edges and takes_every_type(self.families) and not self.fixed:
             model = with_edges(replace(model, schema=encoded.schema), encoded)
         state = replace(result.state, model=preparation.published(model))
         return replace(result, state=state, history=result.history + offset, preparation=preparation)
+
+
+def shared_types(families: Sequence[Family]) -> Takes:
+    """The types that all the families take, for each column. Scores of different types would not compare."""
+    if all(family.types == ("real",) for family in families):
+        return None
+
+    def takes(index: int, name: str | None) -> tuple[str, ...]:
+        offers = [Values(family).column_types(index, name) for family in families]
+        if not (shared := tuple(kind for kind in TYPES if all(kind in offer for offer in offers))):
+            each = ", ".join(f"{f.label} takes {' or '.join(offer)}" for f, offer in zip(families, offers, strict=True))
+            raise ValueError(f"The families have no type of column in common: {each}. Join them in a Product.")
+        return shared
+
+    return takes if len(set(map(id, families))) > 1 or families[0].offers(Values.column_types) else lambda *_: families[0].types
+
+
+def _prepared(family: Family, rows: Rows) -> Family:
+    """A family for real numbers gets the others that it needs, if `types` has made some columns discrete."""
+    if family.types == ("real",) and not rows.schema.real.all():
+        family = lookup("family", "auto")(numbers=family)
+    return Structure(family.prepare(rows.columns)).shaped(rows)

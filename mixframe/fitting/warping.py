@@ -28,7 +28,7 @@ FEWEST = 10  # on fewer rows than this, a bend fits chance
 class Warped:
     """Wraps a family, or a list of (family, count): it then models columns that are bent to be more nearly normal."""
 
-    family: Any = "gaussian"
+    family: Any = "auto"
 
 
 def as_box(bounds: Any, rows: Rows) -> Array | None:

@@ -1,5 +1,7 @@
 """The model file: a versioned .npz of a JSON header and float64 arrays, with no pickle."""
 
+from dataclasses import replace
+from mixframe.model.edges import Edges
 import json
 import os
 import re
@@ -60,7 +62,8 @@ def write(path: str | os.PathLike[str], model: Trainable, schema: Schema, calibr
     """In the oldest version of the format that can hold the model."""
     entries = [_entry(block) for block in model.blocks]
     header = {"format": "mixframe", "version": 1, "columns": schema.names, "blocks": entries}
-    if schema != Schema.plain(len(schema), schema.names) or re.search('"(prepared|kind)":', json.dumps(entries)):
+    is_plain = replace(schema, is_encoded=False) == Schema.plain(len(schema), schema.names)
+    if not is_plain or any(block.view.edges for block in model.blocks) or re.search('"(prepared|kind)":', json.dumps(entries)):
         header |= {"version": VERSION, "schema": _encode_schema(schema)}
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), "weights": model.weights}
     arrays |= {"held": model.held, "calibration": calibration}
@@ -68,7 +71,7 @@ def write(path: str | os.PathLike[str], model: Trainable, schema: Schema, calibr
         arrays |= {f"{i}.{name}": value for name, value in block.params.items()}
         arrays |= {f"{i}:held.{name}": mask for name, mask in block.held.items()}
         arrays |= {f"{i}:{name}": values for name, values in (block.frame._asdict() if block.frame else {}).items()}
-        arrays[f"{i}:warp"] = block.view.warp
+        arrays |= {f"{i}:warp": block.view.warp, f"{i}:edges": block.view.edges.table() if block.view.edges else None}
         if not block.family.normalised:
             arrays[f"{i}:mass"] = [
                 block.integrals.log_mass,
@@ -127,7 +130,7 @@ def _contents(archive: zipfile.ZipFile) -> dict[str, Any]:
         raise ValueError(f"its format is {header['format']!r}")
     if check_count("version", header["version"]) > VERSION:
         raise _Refusal(f"its format version {header['version']} is newer than {VERSION}. Upgrade mixframe.")
-    blocks = []
+    blocks, views = [], dict[object, View]()
     for i, entry in enumerate(header["blocks"]):
         family, d = _decode(entry["family"]), check_count("d", entry["d"], 1, MAX_COLUMNS)
         params = {name: array(f"{i}.{name}") for name in family.parameters(d)}
@@ -136,7 +139,9 @@ def _contents(archive: zipfile.ZipFile) -> dict[str, Any]:
         held = {name: mask for name in params if (mask := optional(f"{i}:held.{name}", bool)) is not None}
         warp = Warp(*array(f"{i}:warp")) if f"{i}:warp.npy" in members else None
         count, kept = check_count("count", entry["count"]), _decode(entry["kept"])
-        blocks.append(_tried(Block(family, params, count, d, mass, frame, held, View(kept, warp)).checked()))
+        edges = Edges() if (knots := optional(f"{i}:edges")) is None else Edges.from_table(knots)
+        key = kept, *(np.asarray(part, float).tobytes() for part in (warp, knots))  # equal views share their work
+        blocks.append(_tried(Block(family, params, count, d, mass, frame, held, views.setdefault(key, View(kept, warp, edges))).checked()))
     schema = _decode(header.get("schema", header["columns"]))
     extras = {"held": optional("held", bool), "calibration": optional("calibration")}
     return {"blocks": blocks, "weights": array("weights"), "schema": schema, **extras}

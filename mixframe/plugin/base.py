@@ -28,6 +28,12 @@ class Plugin:
         """The fields that a user sets, which are those that take part in comparisons."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.compare}
 
+    def __str__(self) -> str:
+        """Its name, and the options that are not at their defaults."""
+        defaults = {option.name: option.default for option in dataclasses.fields(self) if option.repr}
+        options = [f"{k}={v!r}" for k, v in self.options().items() if repr(v) != repr(defaults.get(k, v))]
+        return self.label + (f"({', '.join(options)})" if options else "")
+
     @property
     def label(self) -> str:
         """What messages call it."""

@@ -125,7 +125,7 @@ class CandidateSeries:
 
     @property
     def description(self) -> str:
-        families = " + ".join(map(_describe, self.problem.families))
+        families = " + ".join(map(str, self.problem.families))
         regularizers = [each.label for each in self.problem.penalties + self.problem.perturbations]
         words = ["warped"] * self.recipe.bend + [families]
         words += ["with", " and ".join(dict.fromkeys(regularizers))] if regularizers else []
@@ -201,7 +201,3 @@ class CandidateSeries:
         return len(totals) - int(np.argmax(totals)) <= 2 and best - totals[-1] < 3 * CLOSE_NATS
 
 
-def _describe(family: Family) -> str:
-    defaults = {option.name: option.default for option in fields(family)}
-    options = [f"{name}={value!r}" for name, value in family.options().items() if repr(value) != repr(defaults[name])]
-    return family.label + (f"({', '.join(options)})" if options else "")

@@ -77,11 +77,11 @@ class Learner(NamedTuple):
             order = np.r_[new, np.setdiff1d(np.arange(block.count), new)]
             blocks.append(block.take(order))
             weights.append(model.weights[span][order])
-            if self.past is not None:
+            if self.past is not None and block.family == self.model.blocks[b].family:
                 heirs = np.flatnonzero(own[old, new] > ALIKE)
                 past[b] = _inherited(self.past[b], self.model.blocks[b], old[heirs], blocks[-1], heirs)
         model = replace(model, blocks=tuple(blocks), weights=np.concatenate(weights))
-        return Learner(model, None if self.past is None else past)
+        return Learner(model, None if any(sums is None for sums in past) else past)
 
 
 def _with_backgrounds(model: Model, rows: Rows, rng: Rng) -> Model:

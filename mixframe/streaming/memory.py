@@ -1,5 +1,6 @@
 """What a stream keeps of its rows: a bounded, weighted sample of them."""
 
+from mixframe.model import cells
 import math
 from dataclasses import dataclass, replace
 from typing import Self
@@ -76,7 +77,7 @@ class Memory:
         """With the model's draws in a column that has nothing observed any more, so that its beliefs stay."""
         if not (lost := np.isnan(self.X).all(axis=0)).any():
             return self
-        return replace(self, X=np.where(lost, model.impute(self.X, draw=True, rng=rng), self.X))
+        return replace(self, X=np.where(lost, cells.drawn(model, self.X, rng), self.X))
 
     def size(self, parameters: int) -> int:
         """How many rows to keep, for a model of this many parameters."""

@@ -1,5 +1,10 @@
 """Learning from batches: a stream fits its memory, a bounded sample of the rows so far."""
 
+from mixframe.fitting.preparation import Preparation, takes_every_type
+from mixframe.fitting.start import model_from_shares
+from mixframe.table.revising import reinferred
+from mixframe.table.schema import Schema
+from mixframe.model.model import Model
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -15,7 +20,7 @@ from mixframe.fitting.optimizer import Optimizer
 from mixframe.fitting.problem import Problem
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.rounding import Rounding
-from mixframe.fitting.warping import as_box, with_warp
+from mixframe.fitting.warping import as_box, warped_rows, with_warp
 from mixframe.model.warp import Warp
 from mixframe.plugin.registry import choose
 from mixframe.streaming.contest import Contest
@@ -27,6 +32,8 @@ from mixframe.table.types import Array, Rng
 
 WARM_UP = 1024  # until it has this many rows, a stream starts afresh whenever they have doubled
 FEW = 5  # rows for each component, below which a start is made on blurred copies of them
+TELLING = 32  # the rows from which a number's type is inferred
+CARRY_STEPS = 10  # of the fit that follows a change of schema
 PATIENCE = 8192  # the most rows that may wait for a column's first value
 
 Start = Callable[[Recipe, Rows, Rng], Fit]
@@ -46,15 +53,16 @@ class Stream:
 
     @classmethod
     def begun(cls, recipe: Recipe, memory: Memory, seen: int, start: Start, rng: Rng) -> Self:
-        """From a fresh fit of the memory."""
-        fit = start(recipe, _padded(memory.rows, recipe, rng), rng)
+        """From a fresh fit of the memory, whose numbers are judged afresh too. Drift would make a nonsense of edges."""
+        memory = _judged_afresh(memory, recipe)
+        fit = start(replace(recipe, finds_edges=False), _padded(memory.rows, recipe, rng), rng)
         fit = replace(fit, state=replace(fit.state, memory=None))  # which would hold on to the rows
-        contest = Contest(Learner(with_warp(fit.model, None)))
+        contest = Contest(Learner(_preparation(fit).unpublished(fit.model)))
         stream = cls(
             recipe,
             memory,
             fit,
-            fit.model.blocks[0].view.warp,
+            _warp(fit),
             contest,
             seen,
             2 * seen if 2 * seen <= WARM_UP else np.inf,
@@ -68,40 +76,65 @@ class Stream:
         if all(MStep(block.family).is_additive for block in model.blocks):  # their statistics will outlast the draws
             size = max(size, min(200 * model.n_parameters, SMALL // 2 // model.d))
         memory = Memory.standing_for(model.draw(size, rng)[0], model.schema, total, unit)
-        contest = Contest(Learner(with_warp(model, None)), wait=2 * SIZES[1])
-        return cls(recipe, memory, fit, model.blocks[0].view.warp, contest, WARM_UP)
+        contest = Contest(Learner(_preparation(fit).unpublished(model)), wait=2 * SIZES[1])
+        return cls(recipe, memory, fit, _warp(fit), contest, WARM_UP)
 
     @property
     def is_warming_up(self) -> bool:
         return self.restart < np.inf
 
-    def after(self, X: Array, w: Array, kept: float, start: Start, rng: Rng) -> "Stream":
-        """The stream once it has learned a batch with the user's weights w, keeping this share of the past."""
-        memory = self.memory.faded(kept).added(X, w).completed(self.fit.model, rng)
+    def after(self, batch: Rows, kept: float, start: Start, rng: Rng) -> "Stream":
+        """The stream once it has learned a batch with the user's weights, keeping this share of the past."""
+        X, w = batch.weighted()
+        memory = replace(self.memory.faded(kept).added(X, w), schema=batch.schema).completed(self.fit.model, rng)
         if self.seen + len(X) >= self.restart:
             return self.begun(self.recipe, memory, self.seen + len(X), start, rng)
+        if self._has_news(batch):
+            return self._begun_from_here(memory, self.seen + len(X), start, rng)
         contest = self.contest.each(lambda learner: learner.faded(kept))
         stream = replace(self, memory=memory, contest=contest, seen=self.seen + len(X))
         problem, optimizer = stream._problem(rng)
+        pairs = zip(problem.families, contest.champion.model.blocks, strict=True)
+        if any(family == b.family and family.parameters(b.d) != b.kinds for family, b in pairs):
+            return self.begun(self.recipe, memory, stream.seen, start, rng)  # the batch has changed a family's shapes
         if optimizer.offers(Optimizer.resume):
             stream = stream._resumed(problem, optimizer, rng)
         else:
             stream = stream._contested(problem, optimizer, len(X), kept < 1, rng)
         if stream._is_full:
             stream = stream._thinned(problem, optimizer, rng)
-        return stream._published(problem, Rows(X, w), rng)
+        return stream._published(problem, batch, rng)
+
+    def _has_news(self, batch: Rows) -> bool:
+        """Whether it holds a level, or a number, that the model's columns cannot."""
+        encoding = self.fit.model.encoding
+        is_open = encoding and not isinstance(self.recipe.types, Schema)
+        return bool(is_open and encoding and encoding.forward(batch.weighted()[0])[1].any())
+
+    def _begun_from_here(self, memory: Memory, seen: int, start: Start, rng: Rng) -> "Stream":
+        """Under a new schema. The components keep their rows and their order, unless only a fresh fit will do."""
+        model = self.fit.model
+
+        def carried_over(recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
+            shares = model.evaluate("responsibilities", rows.X) + 1e-9
+            parts, regularizers = (recipe.parts[0]._replace(count=model.n_components, most=0),), self.fit.regularizers
+            closed = replace(recipe, parts=parts, regularizers=regularizers, max_iter=CARRY_STEPS)
+            return closed.fit(rows, rng, start=lambda problem, rng: model_from_shares(problem.parts, problem.rows, shares, rng))
+
+        is_simple = model.is_simple and not self.warp and len(memory.X) > FEW * model.n_components
+        stream = self.begun(self.recipe, memory, seen, carried_over if is_simple else start, rng)
+        return replace(stream, restart=self.restart)
 
     def _problem(self, rng: Rng) -> tuple[Problem, Optimizer]:
         """That of fitting the memory, row for row, in the families' coordinates."""
-        rows = self.memory.rows
+        rows = _preparation(self.fit).rows(self.memory.rows)
         if warp := self.warp:
             rounding = Rounding.of(rows, self.recipe.families, np.array([warp.low, warp.high]), 4 * warp.inset)
-            X, w = rounding(rows.X, rows.weights, rng)
-            rows = Rows(warp.forward(X)[0], w, rows.schema)
+            rows = warped_rows(rounding.moved(rows, rng), warp, rng)
         problem = replace(self.recipe, regularizers=self.fit.regularizers).problem(rows)
         optimizer = with_search(problem, choose("optimizer", self.recipe.optimizer, problem))
         if rows.has_holes:  # the start may have had none, and nothing else that a plugin objects to can change
-            enough = replace(problem, rows=_padded(self.memory.rows, self.recipe, rng))
+            enough = replace(problem, rows=_preparation(self.fit).rows(_padded(self.memory.rows, self.recipe, rng)))
             if reasons := list(objections(enough, optimizer)):
                 raise Refusal(*reasons)
         return replace(with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem, tol=1e-4), optimizer
@@ -152,9 +185,29 @@ class Stream:
 
     def _published(self, problem: Problem, batch: Rows, rng: Rng) -> Self:
         """With the champion, normalised and in the user's columns, as its model."""
-        model = with_warp(normalised(self.contest.champion.model, problem, rng), self.warp)
+        model = _preparation(self.fit).published(with_warp(normalised(self.contest.champion.model, problem, rng), self.warp))
+        X, w = batch.weighted()
         state = replace(self.fit.state, model=model)
-        return replace(self, fit=replace(self.fit, state=state, history=np.array([model.mean_logpdf(batch)])))
+        return replace(self, fit=replace(self.fit, state=state, history=np.array([np.average(model.evaluate("logpdf", X), weights=w)])))
+
+
+def _preparation(fit: Fit) -> Preparation:
+    return fit.preparation or Preparation(fit.model.schema)
+
+
+def _warp(fit: Fit) -> Warp | None:
+    """That of all the family's columns, of which the published model may hide some."""
+    block = fit.model.blocks[0]
+    return block.view.warp and block.view.warp.padded(block.d)
+
+
+def _judged_afresh(memory: Memory, recipe: Recipe) -> Memory:
+    """With the types that its numbers now seem to have. A few rows cannot tell, so there they are real."""
+    if recipe.takes is None or isinstance(recipe.types, Schema):
+        return memory
+    is_early = len(memory.X) < TELLING and recipe.types is None and takes_every_type(recipe.families)
+    types = "real" if is_early else recipe.types
+    return replace(memory, schema=reinferred(memory.schema, memory.X, memory.own, recipe.takes, types))
 
 
 def _padded(rows: Rows, recipe: Recipe, rng: Rng) -> Rows:
@@ -163,9 +216,10 @@ def _padded(rows: Rows, recipe: Recipe, rng: Rng) -> Rows:
     if rows.total >= FEW * wanted and rows.has_distinct(wanted):
         return rows
     X, w = rows.sample.weighted()
+    is_continuous = np.array([not (column.step or column.levels or column.atoms) for column in rows.schema])
     copies = max(FEW, -(-FEW * wanted // len(X)))
     X, w = np.repeat(X, copies, axis=0), np.repeat(w / copies, copies)
-    return Rows(*Rounding(rows.columns.step * rows.schema.real, as_box(recipe.bounds, rows))(X, w, rng), rows.schema)
+    return Rows(*Rounding(rows.columns.step * is_continuous, as_box(recipe.bounds, rows))(X, w, rng), rows.schema)
 
 
 def must_wait(recipe: Recipe, X: Array) -> bool:

@@ -1,5 +1,7 @@
 """What a family may know about a table's columns before it sees the rows."""
 
+from dataclasses import replace
+from typing import Any
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,12 +45,11 @@ class Columns:
         return np.asarray(self.high - self.low < self.step / 2)
 
     def take(self, places: Labels) -> "Columns":
-        facts = (fact[places] for fact in (self.low, self.high, self.centre, self.spread, self.step))
-        atoms = tuple((i, atom) for i, j in enumerate(places) for own, atom in self.atoms if own == j)
-        low, high, centre, spread, step = facts
-        return Columns(
-            low, high, centre, spread, step, self.rounded[places], self.total, atoms, self.schema.take(places)
-        )
+        """The description of some of the columns."""
+        new = {old: j for j, old in enumerate(places.tolist())}
+        facts: dict[str, Any] = {name: fact[places] for name, fact in vars(self).items() if isinstance(fact, np.ndarray)}
+        atoms = tuple((new[j], value) for j, value in self.atoms if j in new)
+        return replace(self, **facts, atoms=atoms, schema=self.schema.take(new))
 
     def standardise(self, X: Array) -> Array:
         """In standard units, with a missing cell at the centre."""

@@ -128,6 +128,9 @@ def _checked(field: str, value: Any) -> Any:
         return check_number(label, value, 0 if field == "step" else -math.inf)
     if field == "atoms":
         return tuple(sorted({check_number(label, atom, -math.inf) for atom in value}))
+    if field == "bounds":
+        low, high = (check_number(label, bound, -math.inf) for bound in value or (0, 0))
+        return (low, high) if value else ()
     if field == "decimals":
         return check_count(label, value, 0, 22)
     if field == "levels":
@@ -184,7 +187,7 @@ class Schema:
         """d columns of one type."""
         if names is not None and len(names) != d:
             raise ValueError(f"columns must be {d} different names; got {names}.")
-        return Schema(tuple(Column(type, name) for name in names or [None] * d))
+        return Schema(tuple(Column(type, name, counts=type == "integer") for name in names or [None] * d))
 
     @staticmethod
     @functools.lru_cache(64)

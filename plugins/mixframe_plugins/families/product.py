@@ -16,7 +16,6 @@ from mixframe.api.toolkit import (
     Priors,
     Structure,
     Values,
-    columns_at,
     independent,
     joined_laws,
     side_by_side,
@@ -62,6 +61,9 @@ class Product(Family):
         shown = (repr((family, list(columns)) if columns else family) for family, columns in self.factors)
         return f"Product({', '.join(shown)})"
 
+    def __str__(self) -> str:
+        return " x ".join(str(family) for family, _ in self.factors)
+
     @functools.cached_property
     def _members(self) -> list[Member]:
         return members_of(self.factors)
@@ -98,7 +100,7 @@ class Product(Family):
 
     def prepare(self, columns: Columns) -> Self:
         groups = assigned(self.factors, columns.schema)
-        prepared = (Group(f.prepare(columns_at(columns, np.array(places))), places) for f, places in groups)
+        prepared = (Group(f.prepare(columns.take(np.array(places))), places) for f, places in groups)
         return replace(self, factors=tuple(prepared))
 
     def shaped(self, rows: Rows) -> Self:

@@ -198,7 +198,7 @@ class _Trials:
         family, pilot = self.block.family, Structure(self.block.family).pilot()
         weights = self.survey.model.weights[group]
         old = self.block.take([k - self.survey.model.spans[self.b].start for k in group])
-        before = likelihood(Model((old,), weights / weights.sum()), rows)
+        before = likelihood(Model((old,), weights / weights.sum(), rows.schema), rows)
         proposals = self._proposals(stage, patch, may_grow, may_shrink)
         if pilot:
             tried = [
@@ -233,7 +233,7 @@ class _Trials:
         problem = replace(self.plain, rows=rows, parts=(Part(family, len(counts)),), tol=tol)
         local = self.local if family is self.block.family else choose("optimizer", "auto", problem)
         try:
-            model = Model((block_from_shares(family, X, R, self.rng),), counts / counts.sum())
+            model = Model((block_from_shares(family, X, R, self.rng),), counts / counts.sum(), rows.schema)
             return improve(
                 problem, local, model if family is self.block.family else model.anchored(), self.rng, self.steps
             )
