@@ -48,7 +48,7 @@ def filled_copy(schema: Schema, table: Any, X: Array, holes: Mask) -> Any:
 
 def _filled(column: Column, field: Field, cells: Array, holes: Mask) -> Field:
     """A field whose `values` are the whole column."""
-    given, field = field, _roomy(column, field, holes.all())
+    given, field = field, _roomy(column, field, bool(holes.all()))
     new = column_values(replace(column, scalar=field.scalar, dtype=field.dtype), cells[holes])
     if field.scalar == "categorical":
         known = {plain_level(label): label for label in field.labels or ()}
