@@ -1,6 +1,5 @@
 """What the estimators share: everything that they answer comes from `model_`."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
@@ -114,11 +113,8 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
             plugin = params.get(name, getattr(self, name, None))
             if isinstance(plugin, str) and (plugin != "auto" or name == "family"):
                 plugin = lookup(name, plugin)()
-            if getattr(plugin, "name", None) == "auto" and not options.keys() & plugin.options().keys():
-                params[name] = dataclasses.replace(plugin, numbers=lookup(name, plugin.numbers)(**options))
-                continue
-            if not isinstance(plugin, Plugin) or not options.keys() <= plugin.options().keys():
+            if not isinstance(plugin, Plugin):
                 raise ValueError(f"Invalid parameter: {name}={plugin!r} does not have the options {list(options)}.")
-            params[name] = dataclasses.replace(plugin, **options)
+            params[name] = plugin.with_options(**options)
         super().set_params(**params)
         return self

@@ -1,6 +1,5 @@
 """The best density for a table, with nothing to tune."""
 
-from mixframe.fitting.recipe import shared_types
 import math
 import time
 import warnings
@@ -13,6 +12,7 @@ from mixframe.estimators.base import DensityEstimator, shows_progress
 from mixframe.estimators.mixture import Mixture
 from mixframe.fitting.preparation import Preparation
 from mixframe.fitting.progress import Progress
+from mixframe.fitting.recipe import shared_types
 from mixframe.fitting.warping import Warped, as_box
 from mixframe.model.model import Model
 from mixframe.plugin.registry import lookup

@@ -25,7 +25,8 @@ class Mixture(MixtureEstimator):
     Parameters
     ----------
     family : str, Family, list of (family, count), or Warped
-        The kind of component. "auto" suits each column's type, and is Gaussian in the real ones. A list mixes families, and a count in it may be "auto".
+        The kind of component. "auto" suits each column's type, and is Gaussian in the real ones.
+        A list mixes families, and a count in it may be "auto".
     n_components : int or "auto"
         How many components a single family has. "auto" searches.
     optimizer : str or Optimizer

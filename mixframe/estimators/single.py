@@ -1,8 +1,5 @@
 """What the estimators of a single mixture, whose components mean something, share."""
 
-from mixframe.table.revising import grown
-from mixframe.table.schema import Schema
-from mixframe.fitting.preparation import Preparation
 import copy
 import dataclasses
 import math
@@ -17,6 +14,7 @@ from mixframe.estimators.base import DensityEstimator
 from mixframe.fitting.holding import given
 from mixframe.fitting.loop import Fit
 from mixframe.fitting.optimizer import State
+from mixframe.fitting.preparation import Preparation
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.warping import as_box
 from mixframe.model.model import Model
@@ -27,7 +25,9 @@ from mixframe.table.coding import read_cells
 from mixframe.table.inference import inferred
 from mixframe.table.reading import check_matrix, check_size, column_label
 from mixframe.table.remote import as_rows, is_remote
+from mixframe.table.revising import grown
 from mixframe.table.rows import Rows, inspect
+from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
 from mixframe.table.types import Array, Labels, Rng, Seed
 from mixframe.table.weights import as_weights, check_weights

@@ -1,14 +1,13 @@
 """Components that are products over groups of columns, and how the factors' answers join."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from mixframe.family.contract import Capability, Family, default, offered
 from mixframe.family.queries import Laws
-from mixframe.table.columns import Columns
 from mixframe.table.rows import Rows
 from mixframe.table.types import Array, Labels, Mask, Params
 

@@ -115,7 +115,7 @@ class _Side:
         def likelihood(knots: Array) -> float:
             Z, log_jacobians = Edges([Edge(np.array([self.j]), *knots)] if knots.size else []).forward(X)
             is_plain = not knots.size and stray * n > STRAY + math.log(model.d)
-            return float(w @ (model.evaluate("logpdf", Z) + log_jacobians)) - is_plain * WORTH * n
+            return float(w @ (model.evaluate("logpdf", Z) + log_jacobians) - is_plain * WORTH * n)
 
         return max([np.empty((2, 0)), *trials], key=likelihood)
 

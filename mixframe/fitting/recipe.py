@@ -1,12 +1,7 @@
 """A mixture's settings apart from any table, and the fit that they make of one."""
 
-from collections.abc import Mapping
-from collections.abc import Sequence
-from mixframe.plugin.registry import lookup
-from mixframe.table.wishes import Types
-from mixframe.table.schema import TYPES
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,11 +18,12 @@ from mixframe.fitting.preparation import Preparation, takes_every_type
 from mixframe.fitting.problem import Part, Problem, Regularizer, integrated_columns
 from mixframe.fitting.rounding import Rounding
 from mixframe.fitting.warping import as_box, choose_warp, warped_rows, with_warp
-from mixframe.plugin.registry import choose
+from mixframe.plugin.registry import choose, lookup
 from mixframe.table.arguments import check_choice, check_number
 from mixframe.table.rows import Rows
+from mixframe.table.schema import TYPES
 from mixframe.table.types import Rng
-from mixframe.table.wishes import Takes
+from mixframe.table.wishes import Takes, Types
 
 
 @dataclass(frozen=True)
@@ -112,7 +108,11 @@ def shared_types(families: Sequence[Family]) -> Takes:
             raise ValueError(f"The families have no type of column in common: {each}. Join them in a Product.")
         return shared
 
-    return takes if len(set(map(id, families))) > 1 or families[0].offers(Values.column_types) else lambda *_: families[0].types
+    return (
+        takes
+        if len(set(map(id, families))) > 1 or families[0].offers(Values.column_types)
+        else lambda *_: families[0].types
+    )
 
 
 def _prepared(family: Family, rows: Rows) -> Family:

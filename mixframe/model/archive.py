@@ -1,7 +1,5 @@
 """The model file: a versioned .npz of a JSON header and float64 arrays, with no pickle."""
 
-from dataclasses import replace
-from mixframe.model.edges import Edges
 import json
 import os
 import re
@@ -10,7 +8,7 @@ import shutil
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -18,6 +16,7 @@ import numpy as np
 
 from mixframe.family.contract import Family
 from mixframe.model.block import Block
+from mixframe.model.edges import Edges
 from mixframe.model.integrals import Frame, Integrals, Mass
 from mixframe.model.trainable import Trainable
 from mixframe.model.view import View
@@ -63,7 +62,11 @@ def write(path: str | os.PathLike[str], model: Trainable, schema: Schema, calibr
     entries = [_entry(block) for block in model.blocks]
     header = {"format": "mixframe", "version": 1, "columns": schema.names, "blocks": entries}
     is_plain = replace(schema, is_encoded=False) == Schema.plain(len(schema), schema.names)
-    if not is_plain or any(block.view.edges for block in model.blocks) or re.search('"(prepared|kind)":', json.dumps(entries)):
+    if (
+        not is_plain
+        or any(block.view.edges for block in model.blocks)
+        or re.search('"(prepared|kind)":', json.dumps(entries))
+    ):
         header |= {"version": VERSION, "schema": _encode_schema(schema)}
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), "weights": model.weights}
     arrays |= {"held": model.held, "calibration": calibration}
@@ -141,7 +144,13 @@ def _contents(archive: zipfile.ZipFile) -> dict[str, Any]:
         count, kept = check_count("count", entry["count"]), _decode(entry["kept"])
         edges = Edges() if (knots := optional(f"{i}:edges")) is None else Edges.from_table(knots)
         key = kept, *(np.asarray(part, float).tobytes() for part in (warp, knots))  # equal views share their work
-        blocks.append(_tried(Block(family, params, count, d, mass, frame, held, views.setdefault(key, View(kept, warp, edges))).checked()))
+        blocks.append(
+            _tried(
+                Block(
+                    family, params, count, d, mass, frame, held, views.setdefault(key, View(kept, warp, edges))
+                ).checked()
+            )
+        )
     schema = _decode(header.get("schema", header["columns"]))
     extras = {"held": optional("held", bool), "calibration": optional("calibration")}
     return {"blocks": blocks, "weights": array("weights"), "schema": schema, **extras}

@@ -55,14 +55,11 @@ class Conditional:
         return write_objects(self._own, cells)
 
     def _check_order(self, method: str) -> None:
+        schema = self.model.schema
         for j in self.others:
-            if not (
-                self.model.schema.is_encoded
-                or self.model.schema.columns[j].is_number
-                or self.model.schema.columns[j].ordered
-            ):
+            if not (schema.columns[j].is_number or schema.columns[j].ordered):
                 raise ValueError(
-                    f"{method} needs an order, and the levels of {column_label(j, self.model.schema.names)} have none. Ask "
+                    f"{method} needs an order, and the levels of {column_label(j, schema.names)} have none. Ask "
                     "for their probabilities, leave the column out by a marginal, or make it an ordered categorical."
                 )
 

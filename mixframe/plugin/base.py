@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -27,6 +27,12 @@ class Plugin:
     def options(self) -> dict[str, Any]:
         """The fields that a user sets, which are those that take part in comparisons."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.compare}
+
+    def with_options(self, **options: Any) -> Self:
+        """A copy with some options changed."""
+        if not options.keys() <= self.options().keys():
+            raise ValueError(f"Invalid parameter: {self!r} does not have the options {list(options)}.")
+        return dataclasses.replace(self, **options)
 
     def __str__(self) -> str:
         """Its name, and the options that are not at their defaults."""

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -199,5 +199,3 @@ class CandidateSeries:
         if (gain := totals[-1] - max(totals[:-1])) > 0:
             return best - totals[-1] < LOOKAHEAD * gain + CLOSE_NATS
         return len(totals) - int(np.argmax(totals)) <= 2 and best - totals[-1] < 3 * CLOSE_NATS
-
-

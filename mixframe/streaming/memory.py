@@ -1,12 +1,12 @@
 """What a stream keeps of its rows: a bounded, weighted sample of them."""
 
-from mixframe.model import cells
 import math
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from mixframe.model import cells
 from mixframe.model.model import Model
 from mixframe.table.rows import Rows
 from mixframe.table.schema import Schema

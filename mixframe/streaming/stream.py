@@ -1,10 +1,5 @@
 """Learning from batches: a stream fits its memory, a bounded sample of the rows so far."""
 
-from mixframe.fitting.preparation import Preparation, takes_every_type
-from mixframe.fitting.start import model_from_shares
-from mixframe.table.revising import reinferred
-from mixframe.table.schema import Schema
-from mixframe.model.model import Model
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,17 +12,21 @@ from mixframe.fitting.criterion import with_closed_forms
 from mixframe.fitting.loop import Fit, Refusal, objections, with_search
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.optimizer import Optimizer
+from mixframe.fitting.preparation import Preparation, takes_every_type
 from mixframe.fitting.problem import Problem
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.rounding import Rounding
+from mixframe.fitting.start import model_from_shares
 from mixframe.fitting.warping import as_box, warped_rows, with_warp
 from mixframe.model.warp import Warp
 from mixframe.plugin.registry import choose
 from mixframe.streaming.contest import Contest
 from mixframe.streaming.learner import Learner, adds_up
 from mixframe.streaming.memory import SIZES, Memory
+from mixframe.table.revising import reinferred
 from mixframe.table.rows import SMALL, Rows
 from mixframe.table.sampling import thin
+from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Rng
 
 WARM_UP = 1024  # until it has this many rows, a stream starts afresh whenever they have doubled
@@ -119,7 +118,9 @@ class Stream:
             shares = model.evaluate("responsibilities", rows.X) + 1e-9
             parts, regularizers = (recipe.parts[0]._replace(count=model.n_components, most=0),), self.fit.regularizers
             closed = replace(recipe, parts=parts, regularizers=regularizers, max_iter=CARRY_STEPS)
-            return closed.fit(rows, rng, start=lambda problem, rng: model_from_shares(problem.parts, problem.rows, shares, rng))
+            return closed.fit(
+                rows, rng, start=lambda problem, rng: model_from_shares(problem.parts, problem.rows, shares, rng)
+            )
 
         is_simple = model.is_simple and not self.warp and len(memory.X) > FEW * model.n_components
         stream = self.begun(self.recipe, memory, seen, carried_over if is_simple else start, rng)
@@ -185,10 +186,15 @@ class Stream:
 
     def _published(self, problem: Problem, batch: Rows, rng: Rng) -> Self:
         """With the champion, normalised and in the user's columns, as its model."""
-        model = _preparation(self.fit).published(with_warp(normalised(self.contest.champion.model, problem, rng), self.warp))
+        model = _preparation(self.fit).published(
+            with_warp(normalised(self.contest.champion.model, problem, rng), self.warp)
+        )
         X, w = batch.weighted()
         state = replace(self.fit.state, model=model)
-        return replace(self, fit=replace(self.fit, state=state, history=np.array([np.average(model.evaluate("logpdf", X), weights=w)])))
+        return replace(
+            self,
+            fit=replace(self.fit, state=state, history=np.array([np.average(model.evaluate("logpdf", X), weights=w)])),
+        )
 
 
 def _preparation(fit: Fit) -> Preparation:

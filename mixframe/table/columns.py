@@ -1,8 +1,7 @@
 """What a family may know about a table's columns before it sees the rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +46,9 @@ class Columns:
     def take(self, places: Labels) -> "Columns":
         """The description of some of the columns."""
         new = {old: j for j, old in enumerate(places.tolist())}
-        facts: dict[str, Any] = {name: fact[places] for name, fact in vars(self).items() if isinstance(fact, np.ndarray)}
+        facts: dict[str, Any] = {
+            name: fact[places] for name, fact in vars(self).items() if isinstance(fact, np.ndarray)
+        }
         atoms = tuple((new[j], value) for j, value in self.atoms if j in new)
         return replace(self, **facts, atoms=atoms, schema=self.schema.take(new))
 

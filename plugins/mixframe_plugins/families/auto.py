@@ -1,7 +1,7 @@
 """The family that suits a table's types of column."""
 
-from dataclasses import dataclass
-from typing import NoReturn
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, Self
 
 from mixframe.api import Array, Columns, Family, Params, Rng
 from mixframe.api.toolkit import Queries, resolve
@@ -40,6 +40,12 @@ class Auto(Family):
     def _families(self) -> dict[str, Family]:
         choices = {"real": self.numbers, "integer": self.counts, "category": self.categories}
         return {kind: resolve("family", choice) for kind, choice in choices.items()}
+
+    def with_options(self, **options: Any) -> Self:
+        """Options that are not its own are those of the family for real columns."""
+        own = {name: options.pop(name) for name in self.options() if name in options}
+        family = replace(self, **own)
+        return replace(family, numbers=family._families()["real"].with_options(**options)) if options else family
 
     def prepare(self, columns: Columns) -> Family:
         families = self._families()
