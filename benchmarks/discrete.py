@@ -1,4 +1,4 @@
-"""One EM iteration of latent class analysis, beside StepMix's: its E-step and M-step, on cells coded as it likes best."""
+"""One EM iteration of latent class analysis, beside StepMix's: its bare E-step and M-step, on ready dummies."""
 
 import numpy as np
 
@@ -14,7 +14,6 @@ SHAPES = [
     (20_011, 6, 100, 8),
 ]
 HOLES = (0, 0.2)
-STEPS = 20
 TARGET = 30
 
 
@@ -46,12 +45,13 @@ def mixframe_steps(X, levels, count):
     rows = api.Rows(X, None, api.Schema((column,) * X.shape[1], is_encoded=True))
     block = Categorical.block(np.random.default_rng(0).dirichlet(np.full(levels, 3.0), (rows.d, count)), prior=0)
     model = Model((block,), np.full(count, 1 / count), rows.schema)
+    limit = 100 if rows.n < 10_000 else 20
 
     def steps():  # with the kernels' construction, and without momentum, so that each step is one pass
         iteration, point, model_at = api.em_map(model, rows)
-        model_at(api.kernels.iterate(iteration, point, point, 0, (), STEPS, -np.inf, False)[0])
+        model_at(api.kernels.iterate(iteration, point, point, 0, (), limit, -np.inf, False)[0])
 
-    return steps, STEPS
+    return steps, limit
 
 
 def seconds_per_iteration(library, n, d, levels, count, holes):

@@ -32,7 +32,7 @@ cdef struct Pass:
 cdef class Factors:
     """Weighted products of `factors`, each over its own array of `columns`. NaN is a missing cell.
 
-    A component's statistics are those of its factors, one after another. A point is the weights and the factors' points.
+    A component's statistics are those of its factors in turn. A point is the weights and the factors' points.
     """
 
     cdef readonly index count, d

@@ -4,13 +4,14 @@
 
 from libc.math cimport INFINITY, NAN
 from libc.string cimport memcpy, memset
-from checks cimport index
+from checks cimport index, require
 from simd.blocks cimport (
     BLOCK, EXP_FLOOR, LANES, VECTORS, allocate, if_greater, lanes, release, splat, transpose, vec, vexp_bounded, vlog,
     vmax, vmin,
 )
 import numpy as np
 
+cdef index MOST_ENTRIES = 2 ** 25  # in one component, so that their codes fit an int
 cdef double TINY = 1e-300  # a probability below this counts as zero
 cdef double WHOLE = 2.0 ** 52  # adding this rounds away a fraction
 
@@ -28,10 +29,15 @@ cdef inline vec screened(vec x, double highest, vec* common) noexcept nogil:
 
 
 cdef inline void write_codes(vec places, index hole, int* codes) noexcept nogil:
-    cdef vec known = if_greater(places, splat(-1), places, splat(hole))
+    """A code is an entry's offset in bytes."""
+    cdef vec known = if_greater(places, splat(-1), places, splat(hole)) * <double> sizeof(vec)
     cdef index lane
     for lane in range(LANES):
         codes[lane] = <int> lanes(&known)[lane]
+
+
+cdef inline vec* entry_at(const vec* entries, int code) noexcept nogil:
+    return <vec*> (<char*> entries + code)
 
 
 cdef void take_logs(double* values, index size) noexcept nogil:
@@ -61,6 +67,7 @@ cdef class Lookup(Factor):
 
     cdef int hold(self, const double[::1] values, index span) except -1:
         """Take the memory, and the first parameters."""
+        require(self.hole < MOST_ENTRIES, "tables of fewer entries")
         self.size, self.span, self.tiles = values.shape[0], span, (self.count + LANES - 1) // LANES
         self.logs = allocate(self.tiles * span + self.size // LANES + 1)
         memset(self.logs, 0, (self.tiles * span + self.size // LANES + 1) * sizeof(vec))
@@ -133,7 +140,7 @@ cdef class Lookup(Factor):
                     square[lane] = splat(0)
                 for j in range(slots):
                     for lane in range(LANES):
-                        square[lane] += logs[codes[j * LANES + lane]]
+                        square[lane] += entry_at(logs, codes[j * LANES + lane])[0]
                 transpose(square)
                 for lane in range(LANES):
                     if tile * LANES + lane < self.count:
@@ -145,6 +152,7 @@ cdef class Lookup(Factor):
     cdef void add_statistics(self, Room* room, const vec* R, double* statistics, index pitch) noexcept nogil:
         cdef vec square[LANES]
         cdef vec share
+        cdef vec* entries[LANES]
         cdef vec* tallies
         cdef const int* codes
         cdef index slots = self.slots, tile, v, j, lane
@@ -156,8 +164,10 @@ cdef class Lookup(Factor):
                     square[lane] = R[min(tile * LANES + lane, self.count - 1) * VECTORS + v]
                 transpose(square)
                 for j in range(slots):
+                    for lane in range(LANES):  # all the addresses first: a load may wait for those of earlier stores
+                        entries[lane] = entry_at(tallies, codes[j * LANES + lane])
                     for lane in range(LANES):
-                        tallies[codes[j * LANES + lane]] += square[lane]
+                        entries[lane][0] += square[lane]
             for j in range(room.rows if room.has_lists else 0):
                 if room.lengths[j]:
                     share = self.across(<const double*> R + j, BLOCK, tile)

@@ -4,9 +4,10 @@ include "factor.pxi"
 include "ellipse_factor.pxi"
 include "lookup.pxi"
 include "tables.pxi"
+include "bundles.pxi"
 include "counts.pxi"
 include "factors.pxi"
 include "iteration.pxi"
 include "pairs.pxi"
 
-__all__ = ["Counts", "EllipseFactor", "Factor", "FactorIteration", "Factors", "Tables", "associations"]
+__all__ = ["Bundles", "Counts", "EllipseFactor", "Factor", "FactorIteration", "Factors", "Tables", "associations"]

@@ -60,7 +60,7 @@ cdef class Tables(Lookup):
             self.nodes[j].table, self.nodes[j].belief = self.width, self.all_levels
             self.width += self.nodes[j].parent_levels * levels[j]
             self.all_levels += levels[j]
-            require(self.width < 2**30, "tables of fewer entries")
+            require(self.width < MOST_ENTRIES, "tables of fewer entries")
         probabilities = np.ascontiguousarray(probabilities, dtype=float)
         require(probabilities.shape[1:] == (self.width,) and probabilities.size, "probabilities of shape (K, entries)")
         require(base.shape[0] == self.width, "a base with each entry")

@@ -24,14 +24,16 @@ from mixframe.api import (
     check_choice,
     check_count,
 )
-from mixframe.api.fast import CompiledFactor, kernels
+from mixframe.api.fast import CompiledEM, CompiledFactor, kernels
 from mixframe.api.toolkit import LatticeLaws, Queries, joined_laws
 from mixframe_plugins.families import chow_liu
 from mixframe_plugins.families.forest import LEAST, Forest, Tables, cell_moments
-from mixframe_plugins.families.lookup import Lookup
+from mixframe_plugins.families.lookup import Lookup, product_em
 
 MAX_ENTRIES = 2**27
 START_PRIOR = 1.0  # the fewest pseudo-rows in a start, since EM never revives a level that a partition left out
+BUNDLE = 128  # the most entries in one table for several columns: larger ones fall out of the cache
+ROWS_PER_ENTRY = 12  # with fewer, such a table takes longer to build than it saves
 RULE_COMPLEXITY = 0.01  # what a search charges for a column that is a function of its parent
 
 _forest = functools.lru_cache(64)(Forest)
@@ -136,6 +138,13 @@ class Categorical(Lookup):
         return CompiledFactor(
             self._tables(params["probabilities"]), lambda point, _: {"probabilities": np.exp(point).reshape(shape)}
         )
+
+    def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM:
+        factor, most = self.compiled_factor(params, True), min(BUNDLE, rows.n // ROWS_PER_ENTRY)
+        if rows.is_small and not self._has_edges and (min(self.levels) + rows.has_holes) ** 2 <= most:
+            bundles, (X, w) = kernels.Bundles(self._tables(params["probabilities"]), rows.has_holes, most), rows.chunk()
+            factor, rows = factor._replace(kernel=bundles), Rows(bundles.pack(X), w)
+        return product_em(self, [factor], [np.arange(rows.d)], weights, rows)
 
     def init(self, X: Array, R: Array, rng: Rng) -> Params:
         self.parameters(X.shape[1])
