@@ -43,7 +43,8 @@ def columns_at(columns: Columns, places: Labels) -> Columns:
     facts |= {name: fact[places] for name, fact in facts.items() if isinstance(fact, np.ndarray)}
     new = {old: j for j, old in enumerate(places.tolist())}
     facts["atoms"] = tuple((new[j], value) for j, value in columns.atoms if j in new)
-    return Columns(**facts | {"schema": columns.schema.take(new)})
+    facts["schema"] = columns.schema.take(new)
+    return Columns(**facts)
 
 
 def summary_at(rows: Rows, places: Labels) -> Rows:
@@ -98,7 +99,7 @@ def joined_laws(groups: Sequence[Labels], wanted: Mask, laws_of: Callable[[int, 
 
     laws_of(i, rows, wanted) gives those of group i, in the rows that want any.
     """
-    places, asked = np.cumsum(wanted).reshape(wanted.shape) - 1, wanted.any(axis=0)
+    places, asked = np.cumsum(wanted).reshape(wanted.shape) - 1, np.asarray(wanted.any(axis=0))
     parts = []
     for i, columns in enumerate(groups):
         if asked[columns].any():

@@ -30,9 +30,15 @@ def _groups(block: Block) -> list[Labels]:
     return [columns for _, columns in block.factors]
 
 
+def _needs_help(factor: Block) -> bool:
+    """Whether a product cannot score rows that have holes in this factor."""
+    own = factor.family.normalised and Queries(factor.family).takes_holes
+    return not own or any(_needs_help(inner) for inner, _ in factor.factors)
+
+
 def log_density(block: Block, X: Array) -> Array:
     """Each component's log-density at each row, or of the cells that the row has, (n, count)."""
-    if block.factors and np.isnan(X).any():
+    if any(_needs_help(factor) and np.isnan(X[:, columns]).any() for factor, columns in block.factors):
         return np.asarray(sum(log_density(factor, X[:, columns]) for factor, columns in block.normalised_factors))
     if Queries(block.family).takes_holes or not np.isnan(X).any():
         return block.raw_log_density(X) - block.integrals.log_mass

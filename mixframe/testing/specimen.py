@@ -83,7 +83,7 @@ class Specimen:
     @functools.cached_property
     def whole(self) -> Mask:
         """The columns whose cells have probabilities."""
-        return np.array(types_of(self.family, self.block.d)) != "real"
+        return np.array([kind != "real" for kind in types_of(self.family, self.block.d)])
 
     def rounded(self, X: Array) -> Array:
         return np.where(self.whole, np.rint(X), X)

@@ -46,7 +46,7 @@ class CountLaws(NamedTuple):
             some = CountLaws(self.rates[at], None if self.dispersions is None else self.dispersions[at])
             reached = some.cdf(middle) >= levels[at]
             low[at], high[at] = np.where(reached, low[at], middle + 1), np.where(reached, middle, high[at])
-        return high
+        return np.asarray(high)
 
 
 @dataclass(frozen=True)

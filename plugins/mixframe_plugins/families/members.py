@@ -44,6 +44,10 @@ def supplies(group: Group, method: str) -> bool:
     return method in LEARNER_NEEDS and family.is_fixed(len(columns or "1"))
 
 
+def _count_holes(X: Array, w: Array | None) -> Array:
+    return np.asarray(np.isnan(X).sum(axis=0), dtype=float)
+
+
 @functools.cache
 def _declared(name: str) -> Any:
     return getattr(Family, name)
@@ -90,7 +94,7 @@ class Member:
     def _present(self, X: Array) -> tuple[Array, Mask | slice]:
         """The factor's cells, in the rows that have any; and those rows."""
         cells = X[:, self.columns]
-        present = ~np.isnan(cells).all(axis=1)
+        present = np.asarray(~np.isnan(cells).all(axis=1))
         return (cells, slice(None)) if present.all() else (cells[present], present)
 
     def log_density(self, params: Params, X: Array) -> Array:
@@ -148,8 +152,8 @@ class Member:
             if (kind := rows.schema.columns[j].type) not in family.types:
                 yield f"The {family.label} factor takes only {' and '.join(family.types)} columns; {label} is {kind}."
                 return
-        if rows.has_holes and not Queries(family).takes_holes:
-            holes = rows.sum(lambda X, w, columns=self.columns: np.isnan(X[:, columns]).sum(axis=0))
+        if rows.has_holes and not (Queries(family).takes_holes and family.normalised):
+            holes = rows.sum(_count_holes)[self.columns]
             for j in np.flatnonzero(holes)[:1]:
                 yield (
                     f"X has missing cells in {labels[j]}, and the {family.label} factor has no formula for a row's "

@@ -12,6 +12,7 @@ from mixframe.api import Array, Columns, Family, Labels, Laws, Mask, Params, Pro
 from mixframe.api.fast import CompiledEM, CompiledFactor, FastPaths, Kernel, Sweep, kernels, row_cost
 from mixframe.api.toolkit import (
     Factor,
+    Factored,
     MStep,
     Priors,
     Structure,
@@ -85,7 +86,8 @@ class Product(Family):
         return [Factor(m.family, m.own(params), m.columns) for m in self._members]
 
     def integrated(self, d: int) -> Labels:
-        return np.concatenate([m.columns for m in self._members if not m.family.normalised] or [np.arange(d)])
+        lacking = [m.columns[Factored(m.family).integrated(m.d)] for m in self._members if not m.family.normalised]
+        return np.concatenate(lacking or [np.arange(d)])
 
     # The table
 
