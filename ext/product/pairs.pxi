@@ -38,41 +38,53 @@ cdef Side side_of(
     return side
 
 
-def associations(
-    const int[:, ::1] codes not None, const double[::1] w not None, const index[::1] levels not None, index column,
-    const index[::1] partners not None,
+def cross_table(
+    const index[::1] own not None, index height, const int[:, ::1] codes not None, const double[::1] w not None,
+    const index[::1] partners not None, const index[::1] levels not None,
 ):
-    """Four rows, with an entry for each of a column's partners. A hole's code is its column's number of levels.
+    """The weight of the rows at each of the `height` codes in `own`, and each level of each partner in turn.
+
+    `levels` are the partners'. Each has one more place after those, for its holes.
+    """
+    cdef index m = partners.shape[0], width = 0, i, p
+    require(own.shape[0] == w.shape[0] == codes.shape[0] and levels.shape[0] == m, "codes and a weight for each row")
+    cdef index[::1] starts = np.empty(m, np.intp)
+    for p in range(m):
+        require(0 <= partners[p] < codes.shape[1] and levels[p] > 0, "partners with levels")
+        starts[p], width = width, width + levels[p] + 1
+    cdef double[:, ::1] table = np.zeros((height, width))
+    cdef double* line
+    cdef const int* row
+    cdef double weight
+    with nogil:
+        for i in range(own.shape[0]):
+            if 0 <= own[i] < height:
+                line, row, weight = &table[own[i], 0], &codes[i, 0], w[i]
+                for p in range(m):
+                    line[starts[p] + min(<size_t> row[partners[p]], <size_t> levels[p])] += weight
+    return np.asarray(table)
+
+
+def associations(const double[:, ::1] table not None, const index[::1] levels not None):
+    """From a column's cross table: four rows, with an entry for each partner.
 
     They are: the nats that the rows gain if the pair is joined; the parameters that this takes; the nats that state
     the partner as a function of the column, or infinity if it is none; and the same the other way round.
     """
-    cdef index n = codes.shape[0], d = codes.shape[1], m = partners.shape[0], width = 0, i, p, a, b
-    require(w.shape[0] == n and levels.shape[0] == d and 0 <= column < d, "weights, levels and a column")
-    cdef index[::1] starts = np.empty(m, np.intp)
-    for p in range(m):
-        require(0 <= partners[p] < d and levels[partners[p]] > 0 and levels[column] > 0, "partners with levels")
-        starts[p], width = width, width + levels[partners[p]] + 1
-    cdef double[:, ::1] table = np.zeros((levels[column], width)), out = np.empty((4, m))
-    cdef double[::1] uses = np.empty(max(width, levels[column]))
-    cdef double* line
-    cdef const int* row
-    cdef double total, joint, weight
+    cdef index height = table.shape[0], width = table.shape[1], start = 0, p, a, b
+    cdef double[:, ::1] out = np.empty((4, levels.shape[0]))
+    cdef double[::1] uses = np.empty(max(width, height))
+    cdef const double* line
+    cdef double total, joint
     cdef Side own, other
-    with nogil:
-        for i in range(n if m else 0):
-            row, weight = &codes[i, 0], w[i]
-            if <size_t> row[column] < <size_t> levels[column]:
-                line = &table[row[column], 0]
-                for p in range(m):
-                    line[starts[p] + min(<size_t> row[partners[p]], <size_t> levels[partners[p]])] += weight
-        for p in range(m):
-            line, total, joint = &table[0, starts[p]], 0, 0
-            for a in range(levels[column]):
-                for b in range(levels[partners[p]]):
-                    total, joint = total + line[a * width + b], joint + xlogx(line[a * width + b])
-            own = side_of(line, levels[column], width, levels[partners[p]], 1, &uses[0])
-            other = side_of(line, levels[partners[p]], 1, levels[column], width, &uses[0])
-            out[0, p] = joint + xlogx(total) - own.spread - other.spread
-            out[1, p], out[2, p], out[3, p] = (own.seen - 1) * (other.seen - 1), own.rule, other.rule
+    for p in range(levels.shape[0]):
+        require(height > 0 and 0 < levels[p] < width - start, "a table with every partner's levels")
+        line, total, joint, start = &table[0, start], 0, 0, start + levels[p] + 1
+        for a in range(height):
+            for b in range(levels[p]):
+                total, joint = total + line[a * width + b], joint + xlogx(line[a * width + b])
+        own = side_of(line, height, width, levels[p], 1, &uses[0])
+        other = side_of(line, levels[p], 1, height, width, &uses[0])
+        out[0, p] = joint + xlogx(total) - own.spread - other.spread
+        out[1, p], out[2, p], out[3, p] = (own.seen - 1) * (other.seen - 1), own.rule, other.rule
     return np.asarray(out)

@@ -10,4 +10,7 @@ include "factors.pxi"
 include "iteration.pxi"
 include "pairs.pxi"
 
-__all__ = ["Bundles", "Counts", "EllipseFactor", "Factor", "FactorIteration", "Factors", "Tables", "associations"]
+__all__ = [
+    "Bundles", "Counts", "EllipseFactor", "Factor", "FactorIteration", "Factors", "Tables", "associations",
+    "cross_table",
+]

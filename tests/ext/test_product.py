@@ -187,7 +187,8 @@ def test_associations_are_mutual_informations_and_find_functions(kernels):
     rng, levels = np.random.default_rng(0), np.array([6, 3, 4])
     fine, w = rng.integers(7, size=300), rng.random(300)  # 6 is a hole
     codes = np.c_[fine, fine % 3, rng.integers(4, size=300)].astype(np.intc)
-    gains, sizes, forwards, backwards = kernels.associations(codes, w, levels, 0, np.array([1, 2]))
+    crossed = kernels.cross_table(fine, 6, codes, w, np.array([1, 2]), levels[1:])
+    gains, sizes, forwards, backwards = kernels.associations(crossed, levels[1:])
     for gain, j in zip(gains, (1, 2), strict=True):
         table = np.histogram2d(fine, codes[:, j], [np.arange(7) - 0.5, np.arange(levels[j] + 1) - 0.5], weights=w)[0]
         assert_allclose(gain, special.rel_entr(table, np.outer(table.sum(1), table.sum(0)) / table.sum()).sum())

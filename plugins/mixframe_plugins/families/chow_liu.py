@@ -17,6 +17,9 @@ PARAMETER_COST = 1.5  # nats: a parameter gains a half by chance, and loses anot
 RULE_MARGIN = 0.5  # nats by which a function must beat its own statement, as an identifier's never does
 SMOOTHING = 1.0  # pseudo-rows in each row of the whole table's tables
 RULE_SMOOTHING = 0.01  # the same for a function of the parent, which should stay nearly one at its rarest level too
+RUN = 128  # the most numbers that a run of columns may give, past which its cross table falls out of the cache
+RUN_CELLS = 2**20  # the most cells in that table
+ROWS_PER_NUMBER = 16  # with fewer, taking the table apart costs more than the run saves
 WORTH_THREADS = 1e6  # pairs of cells
 
 
@@ -26,18 +29,39 @@ def codes_of(X: Array, levels: Sequence[int]) -> Codes:
     return np.where((X >= 0) & (limits > X), X, limits).astype(np.intc, order="C")
 
 
+def _runs(digits: Sequence[int], most: int) -> list[range]:
+    """Runs of columns whose codes, as the digits of one number, give at most `most` numbers."""
+    runs, size = [range(1)], digits[0]
+    for j in range(1, len(digits)):
+        if (size := size * digits[j]) <= most:
+            runs[-1] = range(runs[-1].start, j + 1)
+        else:
+            runs.append(range(j, j + 1))
+            size = digits[j]
+    return runs
+
+
 def _associations(codes: Codes, w: Array, levels: Labels) -> tuple[Array, Array, Array]:
     """For [i, j]: the nats that an edge gains, its parameters, and the nats that state j as a function of i."""
     d = len(levels)
     gains, sizes, rules = np.zeros((d, d)), np.zeros((d, d)), np.full((d, d), np.inf)
+    digits = np.maximum(codes.max(axis=0) + 1, levels).tolist()
 
-    def measure(i: int) -> None:
-        js = np.flatnonzero(levels[:i] * levels[i] <= MOST_CELLS)
-        gain, size, rules[i, js], rules[js, i] = kernels.associations(codes, w, levels, i, js)
-        gains[i, js], sizes[i, js] = gain, size
+    def measure(run: range) -> None:
+        """One pass over the rows crosses a whole run with the columns up to its end."""
+        shape, own = digits[run.start : run.stop], np.zeros(len(codes), np.intp)
+        for i in run:
+            own = own * digits[i] + codes[:, i]
+        js = np.flatnonzero(levels[: run.stop] * levels[run].min() <= MOST_CELLS)
+        table = kernels.cross_table(own, math.prod(shape), codes, w, js, levels[js])
+        for i, size in zip(run, shape, strict=True):
+            table = table.reshape(size, math.prod(digits[i + 1 : run.stop]), table.shape[-1])
+            found, table = kernels.associations(table.sum(axis=1)[: levels[i]], levels[js]), table.sum(axis=0)
+            kept = (js < i) & (levels[js] * levels[i] <= MOST_CELLS)
+            gains[i, js[kept]], sizes[i, js[kept]], rules[i, js[kept]], rules[js[kept], i] = found[:, kept]
 
     with threads(None if codes.size * d > 2 * WORTH_THREADS else 1):
-        parallel_map(measure, range(1, d))
+        parallel_map(measure, _runs(digits, min(RUN, len(codes) // ROWS_PER_NUMBER, RUN_CELLS // levels.sum())))
     return gains + gains.T, sizes + sizes.T, rules
 
 
