@@ -24,7 +24,9 @@ def _component_nodes(block: Block, standard: Nodes, integrator: Integrator, rng:
     if any(family.bounded or not family.normalised or "real" not in family.types for family in families):
         if block.factors or ("real" not in block.family.types and block.d > MOST_SUMMED):
             return _drawn_nodes(block, len(standard.points), rng)
-        return [nodes_for(target, integrator, rng, effort) for target in block.integrals.targets]
+        own = block.integrals
+        targets = own.targets if block.frame or own.has_own_frame else [modes.whole for modes in own.modes]
+        return [nodes_for(target, integrator, rng, effort) for target in targets]
     centres, scales, _ = block.integrals.frame
     points = standard.points @ scales.mT + centres[:, None]
     log_weights = standard.log_weights + np.linalg.slogdet(scales)[1][:, None]
