@@ -88,7 +88,7 @@ def joined_laws(groups: Sequence[Labels], wanted: Mask, laws_of: Callable[[int, 
 
     laws_of(i, rows, wanted) gives those of group i, in the rows that want any.
     """
-    places, asked = np.cumsum(wanted).reshape(wanted.shape) - 1, wanted.any(axis=0)
+    places, asked = np.cumsum(wanted).reshape(wanted.shape) - 1, np.asarray(wanted.any(axis=0))
     parts = []
     for i, columns in enumerate(groups):
         if asked[columns].any():
