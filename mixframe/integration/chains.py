@@ -14,6 +14,9 @@ from mixframe.table.types import Array, Rng
 from mixframe.table.workers import seeded_map
 
 BATCH = 2048  # chains that run together when drawing
+FIRST_STEP = 1.3  # over the root of d: a logistic step with the spread of the best normal one, 2.38
+BURN_IN, BURN_IN_PER_COLUMN = 32, 4  # enough to part chains that start from one node
+NODES_PER_CHAIN, NODES_PER_COLUMN = 8, 256  # the fewest importance nodes to choose starts from
 
 
 class Chains(NamedTuple):
@@ -29,9 +32,13 @@ def run_chains(
     target: Target, rng: Rng, count: int, length: int, burn_in: int, thin: int = 1, step: float | None = None
 ) -> Chains:
     """`step` is the logistic proposal's scale in the data's units. None follows the target's shape, and adapts."""
-    nodes = proposal_nodes(target, max(8 * count, 256 * target.d), rng)
+    nodes = proposal_nodes(target, _pool_size(target, count), rng)
     starts = _resampled(nodes.points, log_terms(target, nodes), count, rng)
     return _run(target, starts, rng, length, burn_in, thin, step)
+
+
+def _pool_size(target: Target, count: int) -> int:
+    return max(NODES_PER_CHAIN * count, NODES_PER_COLUMN * target.d)
 
 
 def _resampled(points: Array, terms: Array, count: int, rng: Rng) -> Array:
@@ -43,7 +50,7 @@ def _resampled(points: Array, terms: Array, count: int, rng: Rng) -> Array:
 def _run(target: Target, starts: Array, rng: Rng, length: int, burn_in: int, thin: int, step: float | None) -> Chains:
     density = target.compiled() if target.compiled else kernels.PythonDensity(target.log_density, target.d)
     scale = np.ascontiguousarray(target.scale) if step is None else np.eye(target.d)
-    size = step or 1.3 / math.sqrt(target.d)
+    size = step or FIRST_STEP / math.sqrt(target.d)
     return Chains(*kernels.metropolis(density, starts, scale, size, step is None, burn_in, length, thin, rng))
 
 
@@ -53,10 +60,10 @@ def draw(modes: Modes, n: int, rng: Rng) -> Array:
 
     def batch(first: int, generator: Rng) -> Array:
         count = min(BATCH, n - first)
-        starts = _resampled(*modes.weighed(max(8 * count, 256 * target.d), generator), count, generator)
+        starts = _resampled(*modes.weighed(_pool_size(target, count), generator), count, generator)
         if target.discrete:  # anywhere in its cell, as a chain that has settled is
             starts = starts + generator.uniform(-0.5, 0.5, starts.shape)
-        ends = _run(target, starts, generator, 1, 32 + 4 * target.d, 1, None).points[0]
+        ends = _run(target, starts, generator, 1, BURN_IN + BURN_IN_PER_COLUMN * target.d, 1, None).points[0]
         return np.asarray(np.rint(ends) + 0 if target.discrete else ends)
 
     return np.concatenate([np.empty((0, target.d)), *seeded_map(batch, range(0, n, BATCH), rng)])

@@ -7,13 +7,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mixframe.integration.contract import Integrator, Nodes, Target
-from mixframe.integration.lattice import lattice_nodes, occupied
+from mixframe.integration.lattice import find_window, lattice_nodes, snapped
 from mixframe.integration.proposal import proposal_nodes
 from mixframe.table.logs import log_sum_exp
 from mixframe.table.types import Array, Rng
 
 REPLICATES = 12
 EFFORTS = (16, 64, 256, 512)  # all past the stored points of the proposal, so that replicates are independent
+FOCUS_ROUNDS = 60
+ELITE, ELITE_PER_COLUMN = 16, 8  # the fewest nodes whose moments give a usable frame
+USEFUL_SHARE, COLUMNS_TO_HALVE_IT = 0.5, 16  # a frame is good once this share of its nodes count; less in many columns
+STALLED = 1.1  # a round must multiply the effective size by this to be worth another
+SKEW_PER_MOMENT, MOST_SKEW = 0.65, 0.75  # the proposal's lean for a third moment of one, and its limit: at 1 it folds
+NODES_FOR_SKEW = 50  # the effective size at which a third moment is half believed
 
 
 @dataclass(frozen=True)
@@ -51,17 +57,17 @@ def moments(points: Array, shares: Array) -> tuple[Array, Array]:
 
 def focus(target: Target, rng: Rng) -> Target:
     """The target with the centre and scale that its mass really has, found by repeated importance sampling."""
-    best, most, elite = target, 0.0, 16 + 8 * target.d
-    for _ in range(60):
+    best, most, elite = target, 0.0, ELITE + ELITE_PER_COLUMN * target.d
+    for _ in range(FOCUS_ROUNDS):
         nodes = proposal_nodes(target, max(2048, 32 * elite), rng)
         terms = log_terms(target, nodes)
         if (terms > -np.inf).sum() < elite:
             target = _towards_support(target, nodes.points[terms > -np.inf])
             continue
         size = effective_size(shares(terms))
-        if size > len(terms) / (2 + target.d / 8):
+        if size > USEFUL_SHARE * len(terms) / (1 + target.d / COLUMNS_TO_HALVE_IT):
             return target
-        if most > 2 * elite and size < 1.1 * most:
+        if most > 2 * elite and size < STALLED * most:
             return target if size > most else best
         best, most = (target, size) if size > most else (best, most)
         if size < elite:  # too few nodes matter to give moments: treat the best ones alike
@@ -78,7 +84,7 @@ def _matched(target: Target, points: Array, weights: Array) -> Target:
     values, axes = np.linalg.eigh(trust * covariance + (1 - trust) * np.diag(covariance.diagonal()))
     roots = np.sqrt(np.maximum(values, 1e-3))
     U = (Z - mean) @ (axes / roots @ axes.T)
-    skew = np.clip(0.65 * size / (size + 50) * (weights @ (U * U * U)), -0.75, 0.75)
+    skew = np.clip(SKEW_PER_MOMENT * size / (size + NODES_FOR_SKEW) * (weights @ (U * U * U)), -MOST_SKEW, MOST_SKEW)
     return replace(
         target, centre=target.centre + target.scale @ mean, scale=target.scale @ (axes * roots @ axes.T), skew=skew
     )
@@ -98,15 +104,18 @@ def _towards_support(target: Target, found: Array) -> Target:
 
 def nodes_for(target: Target, integrator: Integrator, rng: Rng, effort: float, progress: float | None = None) -> Nodes:
     """The integrator's nodes; for a discrete target, all the whole points that matter or else the nearest ones."""
-    if not target.discrete:
-        return integrator.nodes(target, rng, effort, progress)
-    nodes = lattice_nodes(occupied(target, rng)) or integrator.nodes(target, rng, effort, progress)
-    return replace(nodes, points=np.rint(nodes.points))
+    exact = target.discrete and lattice_nodes(find_window(target, rng))
+    return exact or snapped(target, integrator.nodes(target, rng, effort, progress))
+
+
+def usual_goal(d: int) -> float:
+    """The relative standard error that an integral in d columns can reach at a fair cost."""
+    return 2e-4 if d == 1 else 2e-3 if d <= 10 else 4e-3
 
 
 def integrate(target: Target, integrator: Integrator, rng: Rng, goal: float | None = None) -> Integral:
     """Add nodes until independent estimates agree to the relative standard error `goal`, or effort runs out."""
-    goal = goal or (2e-4 if target.d == 1 else 2e-3 if target.d <= 10 else 4e-3)
+    goal = goal or usual_goal(target.d)
     target = focus(target, rng)
     for effort in EFFORTS:
         logs, reports = np.empty(0), []

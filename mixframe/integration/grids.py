@@ -1,21 +1,24 @@
 """A target's marginals and conditionals, on grids that stretch into the tails or, if it is discrete, by sums."""
 
-import functools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mixframe.integration import sums
+from mixframe.integration.axes import Axes
 from mixframe.integration.contract import Target
-from mixframe.integration.lattice import MOST_POINTS, LatticeLaws, lattice_nodes
+from mixframe.integration.lattice import MOST_POINTS, LatticeLaws
+from mixframe.integration.laws import GridLaws, MixedLaws
+from mixframe.integration.modes import WRONG_MASS, Modes
 from mixframe.table.logs import log_sum_exp
 from mixframe.table.types import Array, Labels, Mask
 
 NODES = {1: 257, 2: 81, 3: 41}  # on each axis, by the number of columns to integrate out
-LAW_NODES = {0: 2049, 1: 513, 2: 129}  # along the column of a law, by the number of others that are missing
+LAW_NODES = {0: 2049, 1: 513, 2: 129, 3: 65}  # along the column of a law, by the number of others that are missing
+NORMAL_WITHIN = 6  # standard deviations, past which a given cell moves the guess at the others no further
 
 
 def _distinct(table: NDArray[Any]) -> tuple[NDArray[Any], Labels]:
@@ -37,152 +40,104 @@ def _guess(target: Target, X: Array, holes: Mask) -> tuple[Array, Array]:
     turn, root = np.linalg.qr(whitener[:, holes])
     root = np.linalg.inv(root)
     offsets = (X[:, ~holes] - target.centre[~holes]) @ whitener[:, ~holes].T
-    offsets /= np.maximum(1, np.linalg.norm(offsets, axis=1, keepdims=True) / 6)  # it is not normal far out
+    offsets /= np.maximum(1, np.linalg.norm(offsets, axis=1, keepdims=True) / NORMAL_WITHIN)
     return target.centre[holes] - offsets @ turn @ root.T, root
 
 
-def _axis(centres: Array, scale: Array | float, box: Array | None, size: int) -> tuple[Array, Array]:
-    """Evenly spaced t, (..., size), such that centre + scale * sinh(t) covers the support, and their spacing."""
-    reach = min(0.65 * math.sqrt(size), 14)
-    low, high = np.full(centres.shape, -reach), np.full(centres.shape, reach)
-    if box is not None:
-        low, high = (np.clip(np.arcsinh((edge - centres) / scale), -reach, reach) for edge in box)
-    spacing = np.maximum(high - low, 1e-300) / (size - 1)
-    return low[..., None] + spacing[..., None] * np.arange(size), spacing
-
-
-def _whole_points(target: Target, columns: Mask) -> Array:
-    assert target.box is not None
-    if not (nodes := lattice_nodes(target.box[:, columns])):
-        raise ValueError(
-            f"A sum over a component's missing cells would take more than {MOST_POINTS:,} terms. "
-            "Give the family a `marginal` and a `conditional`."
-        )
-    return nodes.points
-
-
-def _sum_out(target: Target, X: Array, holes: Mask) -> Array:
-    values, out = _whole_points(target, holes), np.empty(len(X))
-    for rows in np.array_split(np.arange(len(X)), len(X) * len(values) // MOST_POINTS + 1):
-        points = np.repeat(X[rows, None], len(values), axis=1)
-        points[..., holes] = values
-        out[rows] = log_sum_exp(target.log_density(points.reshape(-1, target.d)).reshape(points.shape[:2]))
+def _on_grid(target: Target, X: Array, holes: Mask) -> Array:
+    """The log-density of a target with one mode, integrated over the holes."""
+    if not (m := int(holes.sum())):
+        return target.log_density(X)
+    size, out = NODES[m], np.empty(len(X))
+    centres, root = _guess(target, X, holes)
+    each = (slice(None), np.arange(m)[:, None], np.indices((size,) * m).reshape(m, -1))
+    values: Array
+    for rows in np.array_split(np.arange(len(X)), len(X) * size**m // MOST_POINTS + 1):
+        if target.box is None:
+            steps, log_weights = Axes.around(np.zeros((1, m)), np.ones(m), None, size).nodes(size)
+            values, log_volume = centres[rows, None] + steps[each].mT @ root.T, np.linalg.slogdet(root)[1]
+        else:  # lay the grid along the box
+            axes = Axes.around(centres[rows], np.linalg.norm(root, axis=1), target.box[:, holes], size)
+            steps, log_weights = axes.nodes(size)
+            values, log_volume = steps[each].mT, 0
+        terms = sums.filled(target, X[rows], holes, values) + log_weights[each].sum(axis=1)
+        out[rows] = log_sum_exp(terms) + log_volume
     return out
 
 
-def integrate_out(target: Target, X: Array, holes: Mask) -> Array:
-    """The target's log-density, integrated over the holes, which every row has."""
-    m = int(holes.sum())
-    if not m:
-        return target.log_density(X)
-    if target.discrete:
-        return _sum_out(target, X, holes)
-    size, out = NODES[m], np.empty(len(X))
-    centres, root = _guess(target, X, holes)
-    box = None if target.box is None else target.box[:, holes]
-    if box is not None:  # lay the grid along the box
-        root, centres = np.diag(np.linalg.norm(root, axis=1)), np.clip(centres, *box)
-    places = np.indices((size,) * m).reshape(m, -1)
-    simpson = np.r_[1, np.tile([4, 2], size // 2)[:-1], 1] / 3 if box is not None else np.ones(size)
-    for rows in np.array_split(np.arange(len(X)), len(X) * size**m // 2**18 + 1):
-        t, spacing = _axis(centres[rows], root.diagonal(), box, size)
-        log_weights = np.log(np.cosh(t) * spacing[..., None] * simpson)[:, np.arange(m)[:, None], places].sum(axis=1)
-        values = centres[rows, None] + np.sinh(t)[:, np.arange(m)[:, None], places].mT @ root.T
-        points = np.repeat(X[rows, None], size**m, axis=1)
-        points[..., holes] = values if box is None else np.clip(values, *box)
-        terms = target.log_density(points.reshape(-1, target.d)).reshape(log_weights.shape)
-        out[rows] = log_sum_exp(terms + log_weights)
-    return out + float(np.linalg.slogdet(root)[1])
+def integrate_out(modes: Modes, X: Array, holes: Mask) -> Array:
+    """A target's log-density, integrated over the holes, which every row has."""
+    if modes.frames[0].discrete:
+        rows, back = _distinct(np.where(holes, 0, X))
+        return sums.sum_out(modes.frames[0], modes.window, rows, holes)[back]
+    return log_sum_exp(np.array([_on_grid(part, X, holes) for part in modes.parts]), axis=0)
 
 
-@dataclass(frozen=True)
-class GridLaws:
-    """Laws known by their density in t at the points centre + scale * sinh(t), for evenly spaced t, (grids, size)."""
-
-    centres: Array
-    scales: Array
-    t: Array
-    densities: Array  # per step of the grid
-    grids: Labels  # which each law has
-
-    @functools.cached_property
-    def _cumulative(self) -> tuple[Array, Array]:
-        """The cdf at the nodes, by the trapezoid rule with its end correction, and the slopes there."""
-        steps = (self.densities[:, 1:] + self.densities[:, :-1]) / 2 - np.diff(np.gradient(self.densities, axis=1)) / 12
-        sums = np.cumsum(np.pad(np.maximum(steps, 0), ((0, 0), (1, 0))), axis=1)
-        return sums / sums[:, -1:], self.densities / sums[:, -1:]
-
-    def _at(self, places: Array) -> Array:
-        """The cdf at fractional node numbers, by cubic interpolation."""
-        (values, slopes), each = self._cumulative, self.grids
-        i = np.clip(places, 0, values.shape[1] - 2).astype(np.intp)
-        s, low, high = np.clip(places - i, 0, 1), values[each, i], values[each, i + 1]
-        bulge = (1 - s) * (slopes[each, i] - (high - low)) - s * (slopes[each, i + 1] - (high - low))
-        return np.asarray(np.clip(low + s * (high - low) + s * (1 - s) * bulge, low, high))
-
-    @functools.cached_property
-    def _axes(self) -> tuple[Array, ...]:
-        """Each law's centre, scale, first t and step in t."""
-        return tuple(
-            each[self.grids] for each in (self.centres, self.scales, self.t[:, 0], self.t[:, 1] - self.t[:, 0])
-        )
-
-    def cdf(self, x: Array) -> Array:
-        centres, scales, first, spacing = self._axes
-        return self._at((np.arcsinh((x - centres) / scales) - first) / spacing)
-
-    def ppf(self, q: Array | float) -> Array:
-        centres, scales, first, spacing = self._axes
-        places, step = np.zeros(len(self.grids)), float(self.t.shape[1] - 1)
-        for _ in range(52):
-            step /= 2
-            places += step * (self._at(places + step) < q)
-        return centres + scales * np.sinh(first + places * spacing)
-
-    def mean(self) -> Array:
-        weights = self.densities * np.r_[0.5, np.ones(self.t.shape[1] - 2), 0.5]
-        means = self.centres + self.scales * (weights * np.sinh(self.t)).sum(axis=1) / weights.sum(axis=1)
-        return np.asarray(means[self.grids])
+def _along(target: Target, X: Array, holes: Mask, j: int, size: int) -> tuple[Axes, Array]:
+    """A grid along column j for each row, and the log of the mass at its nodes."""
+    (guesses, root), place = _guess(target, X, holes), int(holes[:j].sum())
+    box = None if target.box is None else target.box[:, j]
+    axes = Axes.around(guesses[:, place], np.linalg.norm(root, axis=1)[place], box, size)
+    (values, log_weights), points = axes.nodes(size), np.repeat(X, size, axis=0)
+    points[:, j] = values.ravel()
+    logs = _on_grid(target, points, holes & (np.arange(len(holes)) != j))
+    return axes, logs.reshape(values.shape) + log_weights
 
 
-def conditional(targets: Sequence[Target], X: Array, labels: Labels, wanted: Mask) -> GridLaws | LatticeLaws:
-    """The law of each wanted cell under its row's target. Equal rows share their grids."""
+def _groups(X: Array, labels: Labels, wanted: Mask) -> Iterator[tuple[int, Mask, int, Array, Labels, Labels]]:
+    """For each component, pattern of holes and column: the distinct rows, the wanted cells, and each cell's row."""
     (owners, columns), d = np.nonzero(wanted), X.shape[1]
-    size = LAW_NODES.get(int(np.isnan(X[owners]).sum(axis=1).max(initial=1)) - 1, 65)
-    if targets[0].discrete:
-        size = max(len(_whole_points(target, np.arange(d) == j)) for target in targets for j in range(d))
-    grids, made = np.empty(len(owners), np.intp), 0
-    parts = [(np.empty(0), np.empty(0), np.empty((0, size)), np.empty((0, size)))]
     for holes, sharing in patterns_of(X[owners]):
         keys = labels[owners[sharing]] * d + columns[sharing]
         for key in np.unique(keys).tolist():
             cells, (k, j) = sharing[keys == key], divmod(key, d)
             rows, back = _distinct(np.where(holes, 0, X[owners[cells]]))
-            centres, scale, t, logs = _along(targets[k], rows, holes, j, size)
-            parts.append((centres, np.full(len(rows), scale), t, logs))  # type: ignore[arg-type]
-            grids[cells], made = made + back, made + len(rows)
-    centres, scales, t, logs = (np.concatenate(field) for field in zip(*parts, strict=True))
-    logs = np.maximum(logs, -1e300)
-    densities = np.exp(logs - logs.max(axis=1, keepdims=True))
-    if targets[0].discrete:
-        return LatticeLaws(centres, densities / densities.sum(axis=1, keepdims=True), grids)
-    return GridLaws(centres, scales, t, densities, grids)
+            yield k, holes, j, rows, cells, back
 
 
-def _along(target: Target, X: Array, holes: Mask, j: int, size: int) -> tuple[Array, float, Array, Array]:
-    """A grid along column j for each row: its centres, its scale, its t, and the log-density in t."""
-    box = None if target.box is None else target.box[:, j]
-    t: Array
-    if target.discrete and box is not None:  # the whole numbers from the "centre" up
-        centres, scale, t = np.full(len(X), box[0]), 1.0, np.zeros((len(X), size))
-        values = centres[:, None] + np.arange(size)
-    else:
-        (guesses, root), place = _guess(target, X, holes), int(holes[:j].sum())
-        centres, scale = guesses[:, place], float(np.linalg.norm(root[place]))
-        centres = centres if box is None else np.clip(centres, *box)
-        t, _ = _axis(centres, scale, box, size)
-        values = np.clip(centres[:, None] + scale * np.sinh(t), *((None, None) if box is None else box))
-    points = np.repeat(X, size, axis=0)
-    points[:, j] = values.ravel()
-    logs = integrate_out(target, points, holes & (np.arange(len(holes)) != j))
-    return centres, scale, t, logs.reshape(t.shape) + np.log(np.cosh(t))
+def _require_density(X: Array, holes: Mask, log_masses: Array) -> None:
+    if (log_masses == -np.inf).any():
+        row = np.where(holes, np.nan, X[log_masses.argmin()])
+        raise ValueError(f"The row {row} has no density at any value that was tried for its missing cells.")
+
+
+def _summed(components: Sequence[Modes], X: Array, labels: Labels, wanted: Mask) -> MixedLaws:
+    parts = []
+    for k, holes, j, rows, cells, back in _groups(X, labels, wanted):
+        modes, axis = components[k], int(holes[:j].sum())
+        for found in sums.sums(modes.frames[0], modes.window, rows, holes, power=1):
+            found.require()
+            _require_density(rows[found.rows], holes, found.terms.reshape(len(found.rows), -1).max(axis=1))
+            mine = np.isin(back, found.rows)
+            places = np.searchsorted(found.rows, back[mine])
+            laws = LatticeLaws(np.full(len(found.rows), found.window[0, axis]), found.along(axis), places)
+            parts.append((sums.SummedLaws(laws, found.unsettled(axis, 1)[places]), cells[mine], 1.0))
+    return MixedLaws(int(wanted.sum()), parts)
+
+
+def conditional(
+    components: Sequence[Modes], log_masses: Array, X: Array, labels: Labels, wanted: Mask
+) -> GridLaws | MixedLaws:
+    """The law of each wanted cell under its row's component, with a grid for each mode. Equal rows share grids.
+
+    A row with no given cell has the whole of its component's mass, which tests its grids.
+    """
+    if components[0].frames[0].discrete or not wanted.any():
+        return _summed(components, X, labels, wanted)
+    size, made, parts = LAW_NODES[int(np.isnan(X[wanted.any(axis=1)]).sum(axis=1).max()) - 1], 0, []
+    for k, holes, j, rows, cells, back in _groups(X, labels, wanted):
+        grids = [_along(part, rows, holes, j, size) for part in components[k].parts]
+        masses = np.array([log_sum_exp(logs) for _, logs in grids])
+        _require_density(rows, holes, total := log_sum_exp(masses, axis=0))
+        if holes.all() and abs(total[0] - [log_masses[k], components[k].log_mass[0]]).min() > WRONG_MASS:
+            raise ValueError(
+                f"A grid finds {math.exp(min(total[0] - log_masses[k], 700)):.3g} of component {k}'s "
+                "mass, so its answer would be wrong. Give the family a `marginal` or a `conditional`."
+            )
+        for (axes, logs), shares in zip(grids, np.exp(masses - total), strict=True):
+            parts.append((*axes, np.maximum(logs, -1e300), made + back, cells, shares[back]))
+            made += len(rows)
+    *fields, logs, which, cells, shares = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(cells)
+    laws = GridLaws(Axes(*fields), np.exp(logs - logs.max(axis=1, keepdims=True)), which[order])
+    return laws if len(cells) == wanted.sum() else MixedLaws(int(wanted.sum()), [(laws, cells[order], shares[order])])

@@ -1,6 +1,7 @@
 """Sums over whole numbers, which take the place of integrals for a discrete target."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,13 +9,14 @@ from mixframe.integration.contract import Nodes, Target
 from mixframe.integration.proposal import proposal_nodes
 from mixframe.table.types import Array, Labels, Rng
 
-MOST_POINTS = 2**18  # in one sum
+MOST_POINTS = 2**18  # that are scored at once
+SCOUTS = 2**13  # the points that look for a window
 DEPTH = 28  # nats below the peak, past which a point adds nothing that matters
 
 
-def occupied(target: Target, rng: Rng) -> Array:
-    """The corners of a box of whole numbers that holds the target's mass."""
-    points = np.rint(proposal_nodes(target, 2**13, rng).points)
+def find_window(target: Target, rng: Rng) -> Array:
+    """The corners of a box of whole numbers that holds the target's mass, but for heavy tails."""
+    points = np.rint(proposal_nodes(target, SCOUTS, rng).points)
     values = target.log_density(points)
     points = points[values >= values.max() - DEPTH]
     margin = np.ceil(np.ptp(points, axis=0) / 8) + 1  # for the gaps between the outermost nodes
@@ -22,13 +24,22 @@ def occupied(target: Target, rng: Rng) -> Array:
     return box if target.box is None else np.clip(box, np.ceil(target.box[0]), np.floor(target.box[1]))
 
 
-def lattice_nodes(box: Array) -> Nodes | None:
-    """Every whole point of a box, unless they are too many."""
-    sizes = box[1] - box[0] + 1
-    if np.log(sizes).sum() > np.log(MOST_POINTS):
+def point_count(window: Array) -> float:
+    return float(math.prod((window[1] - window[0] + 1).tolist()))
+
+
+def lattice_nodes(window: Array) -> Nodes | None:
+    """Every whole point of a window, unless they are too many."""
+    if point_count(window) > MOST_POINTS:
         return None
-    points = box[0] + np.indices(sizes.astype(int).tolist()).reshape(len(sizes), -1).T
+    sizes = (window[1] - window[0] + 1).astype(int).tolist()
+    points = window[0] + np.indices(sizes).reshape(len(sizes), -1).T
     return Nodes(points, np.zeros(len(points)))
+
+
+def snapped(target: Target, nodes: Nodes) -> Nodes:
+    """For a discrete target, the nodes moved to the whole points that they stand for."""
+    return replace(nodes, points=np.rint(nodes.points)) if target.discrete else nodes
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,17 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mixframe.integration import estimate
+from mixframe.integration.axes import has_pole, without_poles
 from mixframe.integration.contract import Integrator, Nodes, Target
-from mixframe.integration.lattice import lattice_nodes, occupied
+from mixframe.integration.lattice import MOST_POINTS, find_window, point_count, snapped
 from mixframe.integration.proposal import log_proposal, proposal_nodes
+from mixframe.integration.sums import Sum, sums
 from mixframe.table.logs import log_sum_exp
 from mixframe.table.types import Array, Rng
 
@@ -17,6 +20,10 @@ MOST_MODES = 32
 SIZE = 2**14  # the nodes that measure a mass, or look for more
 MISSING = 2e-3  # the share of the mass that is worth another mode
 NEGLECTED = math.log(50)  # a point is neglected if its density is this much above that of the modes' proposals
+WIDER = (4, 16, 64)  # the multiples of the first mode's scale at which to look for others
+FULL_MODES = 4  # more modes than this share out the nodes that these would have
+SPARSE = 1 / 5  # frames of whose nodes a smaller share counts may span several modes
+WRONG_MASS = 0.02  # a mass that is further than this from the stated one, beyond its own error, is refused
 
 
 @dataclass(frozen=True)
@@ -28,61 +35,98 @@ class Modes:
     def _log_proposals(self, X: Array) -> Array:
         return log_sum_exp(np.array([log_proposal(frame, X) for frame in self.frames]), axis=0)
 
-    def _importance_nodes(self, size: float, rng: Rng) -> Nodes:
-        if len(self.frames) == 1:
-            return proposal_nodes(self.frames[0], size, rng)
-        each = [proposal_nodes(frame, size, rng).points for frame in self.frames]
-        points = np.concatenate(each)
-        return Nodes(points, -math.log(len(each[0])) - self._log_proposals(points))
+    def _log_share(self, frame: Target, X: Array) -> Array:
+        return log_proposal(frame, X) - self._log_proposals(X)
+
+    def _part(self, frame: Target) -> Target:
+        return replace(
+            frame, log_density=lambda X: frame.log_density(X) + self._log_share(frame, X), compiled=None, discrete=False
+        )
+
+    @property
+    def parts(self) -> tuple[Target, ...]:
+        """The part of the target that each frame answers for. The parts add up to the target."""
+        return self.frames if len(self.frames) == 1 else tuple(map(self._part, self.frames))
+
+    @functools.cached_property
+    def _smooth_parts(self) -> list[tuple[Target, Callable[[Nodes], Nodes]]]:
+        """Each part in coordinates where it has no pole, and what takes nodes back from those."""
+        if not has_pole(self.frames[0]):
+            return [(part, lambda nodes: nodes) for part in self.parts]
+        opened = map(without_poles, self.parts)
+        return [(estimate.focus(part, np.random.default_rng(0)), back) for part, back in opened]
+
+    def _joined(self, lay: Callable[[Target], Nodes]) -> Nodes:
+        """Nodes for the target, from those that `lay` gives each part."""
+        if len(each := [back(lay(part)) for part, back in self._smooth_parts]) == 1:
+            return each[0]
+        logs = [n.log_weights + self._log_share(frame, n.points) for frame, n in zip(self.frames, each, strict=True)]
+        return Nodes(np.concatenate([nodes.points for nodes in each]), np.concatenate(logs))
+
+    def _sampler(self, size: float, rng: Rng) -> Callable[[Target], Nodes]:
+        return lambda part: proposal_nodes(part, size * min(1, FULL_MODES / len(self.frames)), rng)
+
+    def nodes(self, lay: Callable[[Target], Nodes]) -> Nodes:
+        """Those that `lay` gives each part, or for a small discrete target all the whole points that have mass."""
+        if not self.summed:
+            return snapped(self.frames[0], self._joined(lay))
+        points = self.summed.window[0] + np.argwhere(self.summed.terms[0] > -np.inf)
+        return Nodes(points, np.zeros(len(points)))
 
     def weighed(self, size: float, rng: Rng) -> tuple[Array, Array]:
-        """Points, and the log of the mass that each stands for: exactly, for a small discrete target."""
-        target = self.frames[0]
-        nodes = (target.discrete and lattice_nodes(self.window)) or self._importance_nodes(size, rng)
-        return np.rint(nodes.points) if target.discrete else nodes.points, estimate.log_terms(target, nodes)
+        """Points, and the log of the mass that each stands for."""
+        nodes = self.nodes(self._sampler(size, rng))
+        return nodes.points, estimate.log_terms(self.frames[0], nodes)
 
     @functools.cached_property
     def window(self) -> Array:
-        """The box of whole numbers that holds a discrete target's mass."""
-        corners = np.concatenate([occupied(frame, np.random.default_rng(0)) for frame in self.frames])
+        """The box of whole numbers from which sums over a discrete target start."""
+        corners = np.concatenate([find_window(frame, np.random.default_rng(0)) for frame in self.frames])
         return np.array([corners.min(axis=0), corners.max(axis=0)])
+
+    @functools.cached_property
+    def summed(self) -> Sum | None:
+        """All the terms of a discrete target, if it is small enough."""
+        target = self.frames[0]
+        if not target.discrete or point_count(self.window) > MOST_POINTS:
+            return None
+        return next(sums(target, self.window, target.centre[None], np.ones(target.d, bool), power=2))
 
     @functools.cached_property
     def log_mass(self) -> tuple[float, float]:
         """Roughly, with its standard error."""
-        terms = estimate.log_terms(self.frames[0], self._importance_nodes(SIZE, np.random.default_rng(0)))
+        if self.summed:
+            return float(log_sum_exp(self.summed.terms.ravel())), self.summed.lost
+        terms = estimate.log_terms(self.frames[0], self._joined(self._sampler(SIZE, np.random.default_rng(0))))
         if not terms.max() > -np.inf:
             return -math.inf, 0.0
         return float(log_sum_exp(terms)), float(np.linalg.norm(estimate.shares(terms)))
 
+    def has_mass(self, log_mass: float, error: float = 0) -> bool:
+        """Whether this agrees with the mass that was found."""
+        found, own_error = self.log_mass
+        return bool(abs(found - log_mass) < WRONG_MASS + 4 * np.hypot(min(own_error, 0.1), error))
+
     def moments(self) -> tuple[Array, Array]:
+        """The mean and covariance, with NaN where a discrete tail is too heavy to sum."""
         points, terms = self.weighed(4 * SIZE, np.random.default_rng(0))
-        return estimate.moments(points, estimate.shares(terms))
-
-    @functools.cached_property
-    def whole(self) -> Target:
-        """With one frame around all the modes, as a grid needs, and a discrete target's window as its box."""
-        target = self.frames[0]
-        if target.discrete:
-            return replace(target, box=self.window)
-        if len(self.frames) == 1:
-            return target
-        centre, covariance = self.moments()
-        return replace(target, centre=centre, scale=np.linalg.cholesky(covariance), skew=None)
-
-    def _share(self, frame: Target) -> Target:
-        """The part of the target that one of the frames answers for. The parts add up to the target."""
-        return replace(
-            frame,
-            log_density=lambda X: frame.log_density(X) + log_proposal(frame, X) - self._log_proposals(X),
-            compiled=None,
-            discrete=False,
-        )
+        mean, covariance = estimate.moments(points, estimate.shares(terms))
+        for j in range(len(mean)):
+            if self.summed and self.summed.unsettled(j, 2)[0]:
+                covariance[j] = covariance[:, j] = np.nan
+                mean[j] = np.nan if self.summed.unsettled(j, 1)[0] else mean[j]
+        return mean, covariance
 
     def integral(self, integrator: Integrator, rng: Rng) -> estimate.Integral:
-        if len(self.frames) == 1:
-            return estimate.integrate(self.frames[0], integrator, rng)
-        parts = [estimate.integrate(self._share(frame), integrator, rng) for frame in self.frames]
+        if self.summed:
+            return estimate.Integral(*self.log_mass, {})
+        targets = [part for part, _ in self._smooth_parts]
+        if len(targets) == 1:
+            return estimate.integrate(targets[0], integrator, rng)
+        rough = [log_sum_exp(estimate.log_terms(part, proposal_nodes(part, SIZE / 8, rng))) for part in targets]
+        # Errors add in squares, so a part with a small share of the mass need not be known so well.
+        goals = estimate.usual_goal(targets[0].d) / np.sqrt(np.maximum(estimate.shares(np.array(rough)), MISSING))
+        parts = [estimate.integrate(part, integrator, rng, goal) for part, goal in zip(targets, goals, strict=True)]
         logs, errors = np.transpose([(part.log_value, part.error) for part in parts])
         error = float(np.linalg.norm(estimate.shares(logs) * errors))
         return estimate.Integral(float(log_sum_exp(logs)), error, {"modes": len(parts)})
@@ -90,24 +134,52 @@ class Modes:
     def completed(self, log_mass: float | None) -> "Modes":
         """With the modes that these neglect. There are none if these hold the target's mass, where that is known."""
         modes, rng = self, np.random.default_rng(0)
-        while len(modes.frames) < MOST_MODES and (log_mass is None or modes.log_mass[0] < log_mass - MISSING):
+        while log_mass is None or (len(modes.frames) < MOST_MODES and modes.log_mass[0] < log_mass - MISSING):
             if (point := modes._neglected_point(rng)) is None:
                 break
+            if len(modes.frames) == MOST_MODES:
+                raise ValueError(f"A component has over {MOST_MODES} separate modes, too many to find its mass.")
             guess = replace(self.frames[0], centre=point, skew=None)
-            found = estimate.focus(Modes((*modes.frames, guess))._share(guess), rng)
+            found = estimate.focus(Modes((*modes.frames, guess))._part(guess), rng)
             modes = Modes((*modes.frames, replace(guess, centre=found.centre, scale=found.scale, skew=found.skew)))
         return modes
 
-    def _neglected_point(self, rng: Rng) -> Array | None:
-        """The densest one, if they hold enough mass: from all over the box, or else from far around the first mode."""
+    def separated(self, log_mass: float | None) -> "Modes":
+        """Completed; and if one frame spans several modes, so that few of its nodes count, with a frame for each."""
+        modes = self.completed(log_mass)
+        mass, error = modes.log_mass
+        if self.frames[0].discrete or error**2 * SIZE * SPARSE < 1:
+            return modes
+        points, target = modes.weighed(SIZE, rng := np.random.default_rng(0))[0], self.frames[0]
+        peak = points[target.log_density(points).argmax()]
+        narrow = replace(
+            target, centre=peak, scale=np.eye(target.d) * np.linalg.svd(target.scale)[1][-1] / 4, skew=None
+        )
+        apart = Modes((estimate.focus(narrow, rng),)).completed(log_mass)
+        return apart if apart.has_mass(mass, error) and apart.log_mass[1] < error / 2 else modes
+
+    def _scouts(self, rng: Rng) -> Nodes:
+        """Nodes far around the first mode, or all over a finite box and opposite the modes, where angles wrap to."""
         target = self.frames[0]
-        if target.box is not None and np.isfinite(target.box).all():
-            volume = np.log(np.ptp(target.box, axis=0)).sum() - math.log(4 * SIZE)
-            nodes = Nodes(rng.uniform(target.box[0], target.box[1], (4 * SIZE, target.d)), np.full(4 * SIZE, volume))
-        else:
-            wider = tuple(replace(target, scale=times * target.scale) for times in (4, 16, 64))
-            nodes = Modes(wider)._importance_nodes(SIZE, rng)
-        values = target.log_density(nodes.points) - max(self.log_mass[0], -1e300)
+        if (box := target.box) is None or not np.isfinite(box).all():
+            wider = Modes(tuple(replace(target, scale=times * target.scale, box=None) for times in WIDER))
+            return wider._joined(wider._sampler(SIZE, rng))
+        near = self._joined(self._sampler(SIZE / 4, rng))
+        turned = rng.integers(target.d, size=(len(near.points), 1)) == np.arange(target.d)
+        mirrored = np.where(turned, box.sum(axis=0) - near.points, near.points)
+        inside = ((box[0] < mirrored) & (mirrored < box[1])).all(axis=1)
+        uniform = rng.uniform(box[0], box[1], (3 * SIZE, target.d))
+        volumes = np.full(len(uniform), np.log(np.ptp(box, axis=0)).sum() - math.log(len(uniform)))
+        return Nodes(np.r_[uniform, mirrored[inside]], np.r_[volumes, near.log_weights[inside] + math.log(target.d)])
+
+    def _neglected_point(self, rng: Rng) -> Array | None:
+        """The densest one, if they hold enough mass."""
+        if self.summed and self.summed.lost > MISSING:  # what is missing is a tail, which no frame would mend
+            return None
+        nodes = self._scouts(rng)
+        values = self.frames[0].log_density(nodes.points) - max(self.log_mass[0], -1e300)
         values[values < self._log_proposals(nodes.points) + NEGLECTED] = -np.inf
+        if self.summed:
+            values[(np.clip(nodes.points, *self.summed.window) == nodes.points).all(axis=1)] = -np.inf
         enough = log_sum_exp(values + nodes.log_weights) > math.log(MISSING)
         return nodes.points[values.argmax()] if enough else None

@@ -10,11 +10,12 @@ import math
 import numpy as np
 
 from mixframe.integration.contract import Nodes, Target
+from mixframe.table.arguments import split
 from mixframe.table.types import Array, Rng
 
 WIDE_SHARE, WIDE_SCALE = 1 / 8, 4.0
-LEAN_MEAN = 2.22
-POOL = 2**15
+LEAN_MEAN = 2.22  # the mean of sqrt(4 + t^2), roughly
+POOL = 2**15  # the stored points
 
 
 def _standard_log_density(squares: Array, d: int) -> Array:
@@ -29,6 +30,8 @@ def _standard_points(size: int, d: int, rng: Rng) -> tuple[Array, Array]:
     """Scrambled Sobol points, mapped to the standard proposal, and its log-density there."""
     from scipy import special, stats
 
+    if not isinstance(rng.bit_generator.seed_seq, np.random.SeedSequence):  # Sobol spawns its own from that
+        (rng,) = split(rng, 1)
     cube = stats.qmc.Sobol(d + 3, rng=rng).random(size) + 2.0**-31
     # Minus twice the log of two uniforms' product is chi-squared with 4 degrees of freedom.
     radius = np.where(cube[:, 0] < WIDE_SHARE, WIDE_SCALE, 1) * np.sqrt(-2 / np.log(cube[:, 1] * cube[:, 2]))

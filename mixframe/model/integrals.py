@@ -8,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.family.components import Components, frozen
+from mixframe.family.contract import Family
 from mixframe.family.fast import FastPaths
 from mixframe.family.queries import Queries
 from mixframe.integration import estimate
 from mixframe.integration.contract import Integrator, Target
-from mixframe.integration.modes import Modes
+from mixframe.integration.modes import MISSING, Modes
 from mixframe.plugin.registry import choose
 from mixframe.table.types import Array, Rng
 from mixframe.table.workers import parallel_map, seeded_map
 
-WRONG_MASS = 0.02  # a mass that is further than this from the stated one, beyond its own error, is refused
+# The largest standard errors of a constant, which then holds to 1%, or 0.1% in one column, at two such errors or more.
+MOST_ERROR, MOST_ERROR_IN_ONE_COLUMN = 5e-3, 4e-4
 
 
 class Mass(NamedTuple):
@@ -89,6 +91,10 @@ class Integrals:
     def _focused(self) -> list[Target]:
         return parallel_map(lambda target: estimate.focus(target, np.random.default_rng(0)), self.targets)
 
+    def _search(self, k: int, log_mass: float | None) -> Modes:
+        modes = Modes((self._focused[k],))
+        return modes.completed(log_mass) if Queries(self.components.family).frame else modes.separated(log_mass)
+
     def refocused(self) -> Frame | None:
         """The frames that the components' mass has now."""
         if (d := self.components.d) == 1 and self.has_own_frame:  # in one dimension a rough frame serves
@@ -103,11 +109,11 @@ class Integrals:
         def measure(k: int, rng: Rng) -> estimate.Integral:
             if Queries(own.family).frame:  # the family knows where its mass is
                 return estimate.integrate(self.targets[k], integrator, rng)
-            return Modes((self._focused[k],)).completed(None).integral(integrator, rng)
+            return self._search(k, None).integral(integrator, rng)
 
         integrals = seeded_map(measure, range(own.count), rng)
         for k, integral in enumerate(integrals):
-            if not integral.error <= (4e-4 if own.d == 1 else 5e-3):
+            if not integral.error <= (MOST_ERROR_IN_ONE_COLUMN if own.d == 1 else MOST_ERROR):
                 raise ValueError(
                     f"The mass of {own.family.label} component {k} could not be found to 1% (0.1% in one column) by "
                     f"the {integrator.label} integrator: its standard error is {integral.error:.2%}. Use another "
@@ -128,15 +134,16 @@ class Integrals:
     def modes(self) -> list[Modes]:
         """What the fallbacks work on. They refuse unless these hold each component's whole mass."""
         own, stated = self.components, self.log_mass
-        found = parallel_map(lambda k: Modes((self._focused[k],)).completed(stated[k]), range(own.count))
+        found = parallel_map(lambda k: self._search(k, stated[k]), range(own.count))
         errors = np.nan_to_num(self.mass.error) if self.mass else 0 * stated
-        for k, (log_mass, error) in enumerate(modes.log_mass for modes in found):
-            if not abs(log_mass - stated[k]) < WRONG_MASS + 4 * np.hypot(min(error, 0.1), errors[k]):
+        for k, modes in enumerate(found):
+            if modes.summed:
+                modes.summed.require(MISSING)
+            if not modes.has_mass(stated[k], errors[k]):
+                mass = np.exp(min(modes.log_mass[0] - stated[k], 700))
                 raise ValueError(
                     f"The {own.family.label} family has no formula for this, and a numerical answer would be wrong: "
-                    f"component {k} has a mass of {np.exp(min(log_mass - stated[k], 700)):.3g} where it was found, "
-                    'not one. If its values are whole numbers, set `types = ("integer",)`. If it lacks its constant, '
-                    "set `normalised = False`. If its modes are narrow and far apart, give it the formula."
+                    f"component {k} has a mass of {mass:.3g} where it was found, not one. {_remedies(own.family, mass)}"
                 )
         return found
 
@@ -145,6 +152,19 @@ class Integrals:
         """The components' means and covariances."""
         means, covariances = zip(*parallel_map(Modes.moments, self.modes), strict=True)
         return frozen(means), frozen(covariances)
+
+
+def _remedies(family: Family, mass: float) -> str:
+    """Those that could explain this mass."""
+    remedies = {
+        'If its values are whole numbers, set `types = ("integer",)`.': "real" in family.types and family.normalised,
+        "If it lacks its constant, set `normalised = False`.": family.normalised,
+        "If it has far, narrow modes or very heavy tails, give it the formula.": mass < 1,
+        "Its constant was found without some of its mass: check that its `frame` covers it all.": (
+            mass > 1 and not family.normalised
+        ),
+    }
+    return " ".join(remedy for remedy, applies in remedies.items() if applies)
 
 
 def _at_nearest(log_density: Callable[[Array], Array]) -> Callable[[Array], Array]:

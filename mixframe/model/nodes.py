@@ -12,7 +12,9 @@ from mixframe.table.types import Array, Rng
 
 
 def _component_nodes(block: Block, standard: Nodes, integrator: Integrator, rng: Rng, effort: float) -> list[Nodes]:
-    if block.family.bounded or not block.family.normalised or "real" not in block.family.types:
+    if not block.integrals.has_own_frame or "real" not in block.family.types:
+        return [modes.nodes(lambda part: integrator.nodes(part, rng, effort)) for modes in block.integrals.modes]
+    if block.family.bounded or not block.family.normalised:
         return [nodes_for(target, integrator, rng, effort) for target in block.integrals.targets]
     centres, scales, _ = block.integrals.frame
     points = standard.points @ scales.mT + centres[:, None]

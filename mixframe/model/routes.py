@@ -8,6 +8,7 @@ import numpy as np
 from mixframe.family.fast import FastPaths, Kernel
 from mixframe.family.queries import Laws, Queries
 from mixframe.integration import chains, grids
+from mixframe.integration.laws import MixedLaws
 from mixframe.model.block import Block
 from mixframe.model.kernels import PlainKernel
 from mixframe.model.view import View
@@ -35,7 +36,7 @@ def log_density(block: Block, X: Array) -> Array:
             out[rows] = log_density(marginal(block, np.flatnonzero(~holes)), X[rows][:, ~holes])
         elif not holes.all():
             _check_hidden(block, int(holes.sum()))
-            out[rows] = np.transpose([grids.integrate_out(m.whole, X[rows], holes) for m in block.integrals.modes])
+            out[rows] = np.transpose([grids.integrate_out(m, X[rows], holes) for m in block.integrals.modes])
             out[rows] -= block.integrals.log_mass
     return out
 
@@ -52,8 +53,21 @@ def conditional(block: Block, X: Array, labels: Labels, wanted: Mask) -> Laws:
     """As `Queries.conditional`."""
     if formula := Queries(block.family).conditional:
         return formula(block.params, X, labels, wanted)
-    _check_hidden(block, int(np.isnan(X[wanted.any(axis=1)]).sum(axis=1).max(initial=1)) - 1)
-    return grids.conditional([modes.whole for modes in block.integrals.modes], X, labels, wanted)
+    hidden = int(np.isnan(X[wanted.any(axis=1)]).sum(axis=1).max(initial=1)) - 1
+    if hidden and has_exact_marginals(block):
+        return _through_marginals(block, X, labels, wanted)
+    _check_hidden(block, hidden)
+    return grids.conditional(block.integrals.modes, block.integrals.log_mass, X, labels, wanted)
+
+
+def _through_marginals(block: Block, X: Array, labels: Labels, wanted: Mask) -> Laws:
+    """Each cell's law from the marginal over its column and the given ones, where it is the only hole."""
+    (owners, columns), parts = np.nonzero(wanted), []
+    others = np.isnan(X[owners]) & (columns[:, None] != np.arange(block.d))
+    for dropped, cells in grids.patterns_of(np.where(others, np.nan, 0)):
+        rows, smaller = X[owners[cells]][:, ~dropped], marginal(block, np.flatnonzero(~dropped))
+        parts.append((conditional(smaller, rows, labels[owners[cells]], np.isnan(rows)), cells, 1.0))
+    return MixedLaws(len(owners), parts)
 
 
 def has_exact_marginals(block: Block) -> bool:

@@ -13,7 +13,6 @@ from mixframe.family.learning import Priors
 from mixframe.fitting.start import block_from_shares
 from mixframe.integration import estimate
 from mixframe.integration.contract import Target
-from mixframe.integration.lattice import lattice_nodes
 from mixframe.integration.modes import Modes
 from mixframe.model.block import Block
 from mixframe.model.gradients import Differences
@@ -128,22 +127,33 @@ class Specimen:
         rough = Integrals(self.block, None, Frame(centres, np.linalg.cholesky(covariances), 0 * centres)).targets
         return [Modes((estimate.focus(target, seeded()),)).completed(None) for target in rough]
 
-    @property
+    @functools.cached_property
     def targets(self) -> list[Target]:
-        return [modes.whole for modes in self.modes]
+        """With one frame around all of a component's modes, and a discrete one's window as its box."""
+        targets = []
+        for modes in self.modes:
+            target = modes.frames[0]
+            if target.discrete:
+                target = replace(target, box=modes.summed.window if modes.summed else modes.window)
+            elif len(modes.frames) > 1:
+                centre, covariance = modes.moments()
+                target = replace(target, centre=centre, scale=np.linalg.cholesky(covariance), skew=None)
+            targets.append(target)
+        return targets
 
     @functools.cached_property
     def clouds(self) -> list[Cloud]:
         clouds = []
         for k, modes in enumerate(self.modes):
             points, terms = modes.weighed(2**15, seeded())
-            summed = self.is_discrete and lattice_nodes(modes.window) is not None
+            summed = modes.summed
             require(
                 terms.max() > -np.inf and (summed or estimate.effective_size(estimate.shares(terms)) > 300),
-                f"the mass of component {k} cannot be found near the rows that it owns. Is it finite?",
+                f"the mass of component {k} cannot be found near the rows that it owns. Is it finite? "
+                "If its tails are very heavy, give X on which they are lighter.",
             )
             shares = estimate.shares(terms)
-            error = 0.003 + (0 if summed else float(np.linalg.norm(shares)))
+            error = 0.003 + (summed.lost if summed else float(np.linalg.norm(shares)))
             clouds.append(Cloud(float(np.exp(log_sum_exp(terms))), points, shares, error))
         return clouds
 

@@ -1,0 +1,86 @@
+"""Laws of single cells, from densities on grids."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mixframe.integration.axes import Axes
+from mixframe.table.types import Array, Labels
+
+HALVINGS = 52  # the bits of a float
+
+
+def _bisect(cdf: Callable[[Array], Array], q: Array | float, low: Array, high: Array) -> Array:
+    step = high - low
+    for _ in range(HALVINGS if step.any() else 0):
+        step = step / 2
+        low = low + step * (cdf(low + step) < q)
+    return low
+
+
+@dataclass(frozen=True)
+class GridLaws:
+    """Laws known by their densities at the nodes of some grids."""
+
+    axes: Axes  # one for each grid
+    densities: Array  # per step, (grids, size)
+    grids: Labels  # which each law has
+
+    @functools.cached_property
+    def _cumulative(self) -> tuple[Array, Array]:
+        """The cdf at the nodes, by the trapezoid rule with its end correction, and the slopes there."""
+        steps = (self.densities[:, 1:] + self.densities[:, :-1]) / 2 - np.diff(np.gradient(self.densities, axis=1)) / 12
+        sums = np.cumsum(np.pad(np.maximum(steps, 0), ((0, 0), (1, 0))), axis=1)
+        return sums / sums[:, -1:], self.densities / sums[:, -1:]
+
+    def _at(self, places: Array) -> Array:
+        """The cdf at fractional node numbers, by cubic interpolation."""
+        (values, slopes), each = self._cumulative, self.grids
+        i = np.clip(places, 0, values.shape[1] - 2).astype(np.intp)
+        s, low, high = np.clip(places - i, 0, 1), values[each, i], values[each, i + 1]
+        bulge = (1 - s) * (slopes[each, i] - (high - low)) - s * (slopes[each, i + 1] - (high - low))
+        return np.asarray(np.clip(low + s * (high - low) + s * (1 - s) * bulge, low, high))
+
+    @functools.cached_property
+    def _own_axes(self) -> Axes:
+        return Axes(*(field[self.grids] for field in self.axes))
+
+    def cdf(self, x: Array) -> Array:
+        return self._at(self._own_axes.places(x))
+
+    def ppf(self, q: Array | float) -> Array:
+        first = np.zeros(len(self.grids))
+        return self._own_axes.values(_bisect(self._at, q, first, first + self.densities.shape[1] - 1))
+
+    def mean(self) -> Array:
+        values = self.axes.values(np.arange(float(self.densities.shape[1]))[:, None]).T
+        return np.asarray(((self.densities * values).sum(axis=1) / self.densities.sum(axis=1))[self.grids])
+
+
+@dataclass(frozen=True)
+class MixedLaws:
+    """The laws of `size` cells. Each part has some `Laws`, the cell that each belongs to, and its share of that."""
+
+    size: int
+    parts: Sequence[tuple[Any, Labels, Array | float]]
+
+    def _mixed(self, answer: Callable[[Any, Labels], Array]) -> Array:
+        sums = (np.bincount(cells, shares * answer(laws, cells), self.size) for laws, cells, shares in self.parts)
+        return np.zeros(self.size) + sum(sums)
+
+    def cdf(self, x: Array) -> Array:
+        return self._mixed(lambda laws, cells: laws.cdf(x[cells]))
+
+    def mean(self) -> Array:
+        return self._mixed(lambda laws, _: laws.mean())
+
+    def ppf(self, q: Array | float) -> Array:
+        low, high = np.full(self.size, np.inf), np.full(self.size, -np.inf)
+        for laws, cells, _ in self.parts:
+            own = laws.ppf(np.broadcast_to(q, self.size)[cells])
+            np.minimum.at(low, cells, own)
+            np.maximum.at(high, cells, own)
+        return _bisect(self.cdf, q, low, high)
