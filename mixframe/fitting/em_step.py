@@ -19,6 +19,14 @@ from mixframe.table.rows import Rows
 from mixframe.table.types import Array
 
 
+def require_density(X: Array, log_densities: Array) -> None:
+    if (log_densities == -np.inf).any():
+        raise ValueError(
+            f"The row {X[log_densities.argmin()]} has no density under any component. "
+            "Widen their support, or add a family whose support is unbounded."
+        )
+
+
 def has_m_step(family: Family, rows: Rows) -> bool:
     """Whether EM can update the family without numerical optimisation. A refit needs all the rows at once."""
     step = MStep(family)
@@ -51,11 +59,7 @@ class _PlainSweep:
         joint = np.empty((len(X), self.block.count))
         routes.kernel(self.block, self.weights).log_joint(X, joint)
         total = log_sum_exp(joint) if others is None else np.logaddexp(log_sum_exp(joint), others)
-        if (total == -np.inf).any():
-            raise ValueError(
-                f"The row {X[total.argmin()]} has no density under any component. "
-                "Widen their support, or add a family whose support is unbounded."
-            )
+        require_density(X, total)
         w = np.ones(len(X)) if w is None else w
         R = np.exp(joint - total[:, None]) * w[:, None]
         step = MStep(self.block.family)

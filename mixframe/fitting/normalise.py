@@ -10,6 +10,8 @@ from mixframe.fitting.problem import Problem
 from mixframe.model.model import Model
 from mixframe.table.types import Rng
 
+RETREAT = 3  # each failure keeps only the first third of the earlier models, since every try is slow
+
 
 def roughly_normalised(model: Model, problem: Problem, seed: int = 0) -> Model:
     """Good enough to compare models during a fit: one seed gives them common random numbers."""
@@ -39,5 +41,6 @@ def normalised(model: Model, problem: Problem, rng: Rng, earlier: Sequence[Model
     except ValueError:
         if not earlier:
             raise
-        return normalised(earlier[len(earlier) // 3], problem, rng, earlier[: len(earlier) // 3])
+        back = len(earlier) // RETREAT
+        return normalised(earlier[back], problem, rng, earlier[:back])
     return replace(model, blocks=tuple(blocks))

@@ -11,7 +11,7 @@ import numpy as np
 from mixframe.family.fast import CompiledObjective, FastPaths
 from mixframe.family.learning import Priors
 from mixframe.fitting.criterion import penalty, penalty_nodes
-from mixframe.fitting.em_step import responsibilities
+from mixframe.fitting.em_step import require_density, responsibilities
 from mixframe.fitting.problem import Problem, Situation
 from mixframe.integration.contract import Nodes
 from mixframe.integration.estimate import nodes_for
@@ -110,7 +110,9 @@ class Objective:
         parts = [gradients.curvature(counts[span]) for gradients, span in zip(self.gradients, spans, strict=True)]
         movable = [1.0 - np.broadcast_to(False if self.model.held is None else self.model.held, counts.shape)]
         movable += [block.coordinates.movable for block in self.model.blocks]
-        return np.asarray(np.sqrt(self.total / np.concatenate([counts, *parts])) * np.concatenate(movable))
+        with np.errstate(all="ignore"):
+            scales = np.sqrt(self.total / np.concatenate([counts, *parts])) * np.concatenate(movable)
+        return np.where(np.isfinite(scales), scales, 0)  # a coordinate whose curvature cannot be found is held
 
     def __call__(self, point: Array, rows: Rows, nodes: ModelNodes, owner: Model | None = None) -> tuple[float, Array]:
         """The value and gradient on these rows. With an `owner`, those of EM's log-likelihood as it expects it."""
@@ -150,6 +152,16 @@ class Objective:
         """The priors and penalties of a normalised model. A unit integral costs nothing: an amplitude supplies it."""
         return (model.log_prior - penalty(self.problem, model, self.total, math.nan, 0)) / self.total
 
+    def require_density(self, rows: Rows) -> None:
+        """Raise EM's error if one of the rows lies outside the support of the model that training starts from."""
+
+        def work(X: Array, w: Array | None) -> Array:
+            X = X if w is None else X[w > 0]
+            require_density(X, self.model.evaluate("logpdf", X))
+            return np.zeros(1)
+
+        rows.sum(work, self.model.workload)
+
     def ascend(self, point: Array, rates: Array, X: Array, nodes: ModelNodes) -> Array:
         """One plain gradient step for each row in turn."""
         if self.compiled:
@@ -169,14 +181,14 @@ class Objective:
 
         def loss(move: Array) -> tuple[float, Array]:
             nonlocal best
-            trial = point + scales * move
+            trial, value = point + scales * move, -np.inf
             try:
                 with np.errstate(all="ignore"):
-                    value, gradient = self(trial, rows, nodes, owner)
+                    if np.isfinite(trial).all():
+                        value, gradient = self(trial, rows, nodes, owner)
             except ValueError:
                 if not values:
                     raise
-                value = -np.inf
             if not (np.isfinite(value) and np.isfinite(gradient).all()):
                 if not values:
                     raise ValueError("The objective or its gradient is not finite at the start.")

@@ -20,7 +20,8 @@ class Differences:
         self.steps = 1e-6 * (abs(point) + 1e-3)
         for group in self.groups:
             for _ in range(8):
-                squares = (shares * _change(block, point, group, self.steps, X) ** 2).sum(axis=0)
+                change = np.clip(_change(block, point, group, self.steps, X), -1e100, 1e100)  # to keep squares finite
+                squares = (shares * change**2).sum(axis=0)
                 size = np.sqrt(squares if len(group) == block.count else squares.mean())
                 factor = np.clip(NUDGE / np.maximum(size, 1e-300), 1e-4, 1e2)
                 self.steps[group] = np.maximum(self.steps[group] * factor, 1e-14 * abs(point[group]))

@@ -92,15 +92,13 @@ class Gradient(Optimizer):
 
     def step(self, problem: Problem, state: State, rng: Rng, limit: int) -> State:
         run: Run = state.memory
+        hides_mass = False
         try:
             with np.errstate(all="ignore"):
                 moved, gain = {"lbfgs": self._lbfgs, "adam": self._adam, "online": self._online}[run.method](run, rng)
                 model = roughly_normalised(_framed(run.objective.model_at(moved.point), run.model), problem)
-                score = (
-                    _judge(run, model)
-                    if _mass_error(model) <= max(MASS_ERROR, 2 * _mass_error(run.objective.model))
-                    else -math.inf
-                )
+                hides_mass = _mass_error(model) > max(MASS_ERROR, 2 * _mass_error(run.objective.model))
+                score = -math.inf if hides_mass else _judge(run, model)
         except ValueError:
             if run.method == "lbfgs":
                 raise
@@ -114,7 +112,8 @@ class Gradient(Optimizer):
         elif score > run.best - (SETBACK if run.schedule.rate <= SCHEDULES[run.method].rate else SETBACK / 10):
             run = replace(moved, model=model, waited=run.waited + 1)
         elif run.schedule.rate < SCHEDULES[run.method].rate / 50:
-            if state.model is run.objective.model:
+            if state.model is run.objective.model and not hides_mass:  # a start too sharp to improve on will serve
+                run.objective.require_density(run.rows)
                 raise ValueError("Gradient training diverges at every learning rate. Check the family's gradient.")
             return State(state.model, [run.best], -math.inf, run)
         else:  # diverged: return to the best model, and take the round again more gently
