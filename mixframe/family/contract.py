@@ -47,6 +47,11 @@ class Family(Plugin, metaclass=_FamilyClass):
     bounded = False  # if True, `support` gives a box
     rounding = True  # whether a real value stands for the interval that rounds to it
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if isinstance(types := vars(cls).get("types"), str):
+            raise TypeError(f'{cls.__name__}.types must be a tuple. Write: types = ("{types}",)')
+
     @abstractmethod
     def parameters(self, d: int) -> Mapping[str, Real]:
         """The name, kind and shape of each parameter, in d dimensions."""

@@ -92,5 +92,6 @@ def _check_saving(s: Specimen) -> None:
 
 
 def _check_fit(family: Family, X: Array) -> None:
-    model = Recipe((Part(family, GROUPS),), max_iter=1).fit(rows_of(family, X), seeded(), show_progress=False).model
+    count = min(GROUPS, len(np.unique(X, axis=0)))
+    model = Recipe((Part(family, count),), max_iter=1).fit(rows_of(family, X), seeded(), show_progress=False).model
     require(np.isfinite(model.logpdf(X)).all(), "some of the rows that it was fitted to have no density.")
