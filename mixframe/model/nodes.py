@@ -21,12 +21,14 @@ def _drawn_nodes(block: Block, size: int, rng: Rng) -> list[Nodes]:
 
 def _component_nodes(block: Block, standard: Nodes, integrator: Integrator, rng: Rng, effort: float) -> list[Nodes]:
     families = [factor.family for factor, _ in block.factors] or [block.family]
-    if any(family.bounded or not family.normalised or "real" not in family.types for family in families):
-        if block.factors or ("real" not in block.family.types and block.d > MOST_SUMMED):
-            return _drawn_nodes(block, len(standard.points), rng)
-        own = block.integrals
-        targets = own.targets if block.frame or own.has_own_frame else [modes.whole for modes in own.modes]
-        return [nodes_for(target, integrator, rng, effort) for target in targets]
+    discrete = any("real" not in family.types for family in families)
+    uneven = any(family.bounded or not family.normalised for family in families)
+    if (block.factors and (discrete or uneven)) or (discrete and block.d > MOST_SUMMED):
+        return _drawn_nodes(block, len(standard.points), rng)
+    if discrete or not (block.factors or block.integrals.has_own_frame):
+        return [modes.nodes(lambda part: integrator.nodes(part, rng, effort)) for modes in block.integrals.modes]
+    if uneven:
+        return [nodes_for(target, integrator, rng, effort) for target in block.integrals.targets]
     centres, scales, _ = block.integrals.frame
     points = standard.points @ scales.mT + centres[:, None]
     log_weights = standard.log_weights + np.linalg.slogdet(scales)[1][:, None]
