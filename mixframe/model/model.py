@@ -2,7 +2,6 @@
 
 import functools
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
@@ -223,16 +222,11 @@ class Model(TypedBlocks):
         return float(-np.exp(nodes.log_weights + values) @ values)
 
     def summary(self) -> str:
-        """A table of the components' weights, means and standard deviations."""
-        families = [block.family.label for block in self.blocks for _ in range(block.count)]
-        return summary.table(families, self.weights, *self.component_moments(), self.columns)
+        """A table of the components: each one's weight, and what it is like in each column."""
+        return summary.table(self)
 
     def __repr__(self) -> str:
-        counts = Counter[str]()
-        for block in self.blocks:
-            counts["warped " * bool(block.view.warp) + block.family.label] += block.count
-        parts = " + ".join(f"{count} {label}" for label, count in counts.items())
-        return f"<Model: {parts} over {summary.column_list(self.d, self.columns)}>"
+        return f"<Model: {summary.headline(self)}>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly this path, as a versioned .npz file. An older file survives a failure."""

@@ -1,49 +1,149 @@
 """A model in words and as a table."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from mixframe.table.types import Array, Names
+from mixframe.model import answers
+from mixframe.model.block import Block
+from mixframe.model.encoding import Encoding, gaps
+from mixframe.model.levels import level_probabilities
+from mixframe.model.typed import TypedBlocks
+from mixframe.table.dates import UNITS, to_dates
+from mixframe.table.schema import Column
+from mixframe.table.types import Array
+from mixframe.table.writing import as_objects, column_values
 
 WIDTH = 120
+LONGEST_LEVEL = 24
+DAYS = {"Y": 365.2425, "M": 30.436875, "D": 1, "h": 1 / 24, "m": 1 / 1440, "s": 1 / 86400}  # in each unit of time
+DAYS |= {"ms": DAYS["s"] / 1e3, "us": DAYS["s"] / 1e6, "ns": DAYS["s"] / 1e9}
 
 
-def column_list(d: int, names: Names) -> str:
-    if not names:
-        return f"{d} column{'s' * (d > 1)}"
-    return ", ".join(map(_printable, names[:6])) + (f" and {d - 6} more" if d > 6 else "")
+def headline(model: TypedBlocks) -> str:
+    """Such as "3 (gaussian x categorical) over mass, sex"."""
+    counts = Counter[str]()
+    for block in model.blocks:
+        family = _family(block)
+        counts["warped " * bool(block.view.warp) + (f"({family})" if " x " in family else family)] += block.count
+    if names := model.schema.names:
+        columns = ", ".join(map(_printable, names[:6])) + (f" and {model.d - 6} more" if model.d > 6 else "")
+    else:
+        columns = f"{model.d} column{'s' * (model.d > 1)}"
+    return f"{' + '.join(f'{count} {label}' for label, count in counts.items())} over {columns}"
 
 
-def table(families: Sequence[str], weights: Array, means: Array, covariances: Array, names: Names) -> str:
+def table(model: TypedBlocks) -> str:
     """One line for each component. Columns that do not fit the width continue below."""
-    deviations = np.sqrt(covariances.diagonal(0, 1, 2))
-    numbers = _column("component", [str(k) for k in range(len(weights))])
-    panels = [
-        [
-            numbers,
-            _column("family", families),
-            _column("weight", [f"{w:.3g}" if w < 1e-3 else f"{w:.3f}" for w in weights]),
-        ]
-    ]
-    for j in range(means.shape[1]):
-        title = _printable(names[j]) if names else f"x{j}"
-        column = _column(title, [_estimate(mean, sd) for mean, sd in zip(means[:, j], deviations[:, j], strict=True)])
-        if sum(len(part[0]) + 2 for part in [*panels[-1], column]) > WIDTH:
+    numbers = _aligned("component", [str(k) for k in range(model.n_components)])
+    families = [_family(block) for block in model.blocks for _ in range(block.count)]
+    weights = [f"{w:.3g}" if w < 1e-3 else f"{w:.3f}" for w in model.weights]
+    panels = [[numbers, _aligned("family", families), _aligned("weight", weights)]]
+    means, deviations = np.concatenate([_moments(block, model.encoding) for block in model.blocks], axis=1)
+    for j, column in enumerate(model.schema):
+        cells = _aligned(_printable(column.name or f"x{j}"), _described(model, j, means[:, j], deviations[:, j]))
+        if sum(len(part[0]) + 2 for part in [*panels[-1], cells]) > WIDTH:
             panels.append([numbers])
-        panels[-1].append(column)
+        panels[-1].append(cells)
     text = "\n\n".join("\n".join("  ".join(line) for line in zip(*panel, strict=True)) for panel in panels)
-    return f"{text}\nCells are mean (standard deviation)."
+    varying = [column for column in model.schema if not column.is_constant]
+    notes = {
+        "Numbers are mean (standard deviation).": any(not column.levels for column in varying),
+        "A category has its likeliest level.": any(column.levels for column in varying),
+        'A column with atoms has its likeliest, and "else" is for the values at none.': any(c.atoms for c in varying),
+    }
+    return "\n".join([text, *(note for note, applies in notes.items() if applies)])
 
 
-def _column(title: str, cells: Sequence[str]) -> list[str]:
+def value_text(column: Column, cell: float) -> str:
+    """A level, an atom or a date, short enough for a label."""
+    if column.levels:
+        level = column.levels[int(np.searchsorted(column.cells, cell))]
+        if column.scalar.startswith("time"):
+            level = as_objects(column_values(column, np.array([cell])), None)[0]
+        text = f"{level:.7g}" if isinstance(level, float) else _printable(str(level)).removesuffix("T00:00:00")
+        return text if len(text) <= LONGEST_LEVEL else text[: LONGEST_LEVEL - 3] + "..."
+    if not column.unit:
+        return f"{cell:z.{15 if cell == round(cell) else 6}g}"
+    if column.unit.startswith("timedelta"):
+        name, size = time_unit(column.unit, cell)
+        return f"{cell / size:z.4g} {name}"
+    if column.zone and days_in(column.unit) < 1:
+        [moment] = as_objects(to_dates(np.array([cell]), column.unit, column.zone), column.zone)
+        return str(moment.isoformat(" ", "seconds"))
+    [date] = to_dates(np.array([cell]), column.unit, None)
+    return str(date.astype("M8[m]") if column.unit.endswith("[h]") else date).replace("T", " ")
+
+
+def days_in(unit: str) -> float:
+    """The mean length of a unit such as "datetime64[M]"."""
+    return DAYS[np.datetime_data(unit)[0]]
+
+
+def time_unit(unit: str, span: float) -> tuple[str, float]:
+    """The name of a unit that suits a span of so many `unit`, and how many of those make one."""
+    own = days_in(unit)
+    code = next(code for code, days in DAYS.items() if abs(span) * own >= 3 * days or days == own)
+    return UNITS[code], DAYS[code] / own
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if 0.0005 <= share < 0.0095 else f"{share:z.0%}"
+
+
+def _family(block: Block) -> str:
+    """A product goes by its factors."""
+    return " x ".join(dict.fromkeys(_family(factor) for factor, _ in block.factors)) or block.family.label
+
+
+def _moments(block: Block, encoding: Encoding | None) -> Array:
+    """The components' means and standard deviations of the values that are at no atom, (2, count, d)."""
+    means, covariances = answers.moments(block)
+    variances = covariances.diagonal(0, 1, 2)
+    if not encoding:
+        return np.array([means, np.sqrt(variances)])
+    (origin, step), d = encoding.affine, len(encoding.schema)
+    means, variances = origin + step * means[:, :d], step**2 * variances[:, :d]
+    if skipping := [j for j in encoding.with_atoms if len(gaps(encoding.schema[j]))]:
+        for k, U in enumerate(answers.fixed_draws(block)):  # Only what the skipped steps add comes from draws.
+            cells, plain = encoding.numbers(U)[:, skipping], (origin + step * np.rint(U[:, :d]))[:, skipping]
+            means[k, skipping] += (cells - plain).mean(axis=0)
+            variances[k, skipping] += cells.var(axis=0) - plain.var(axis=0)
+    return np.array([means, np.sqrt(np.maximum(variances, 0))])
+
+
+def _described(model: TypedBlocks, j: int, means: Array, deviations: Array) -> list[str]:
+    """Column j in each component."""
+    column = model.schema[j]
+    values = column.cells if column.levels else column.atoms
+    if len(values) == 1 and (column.levels or column.is_constant):
+        return [value_text(column, values[0])] * model.n_components
+    if not len(values):
+        return [_spread(column, mean, sd) for mean, sd in zip(means, deviations, strict=True)]
+    likeliest = [f"{value_text(column, values[p.argmax()])}: {percent(p.max())}" for p in level_probabilities(model, j)]
+    if column.levels or column.is_constant:
+        return likeliest
+    return [f"{atom}, else {_spread(column, *rest)}" for atom, *rest in zip(likeliest, means, deviations, strict=True)]
+
+
+def _spread(column: Column, mean: float, sd: float) -> str:
+    if not (column.unit and math.isfinite(mean)):
+        return _estimate(mean, sd)
+    name, size = time_unit(column.unit, sd)
+    return f"{value_text(column, mean)} ({sd / size:.3g} {name})"
+
+
+def _aligned(title: str, cells: Sequence[str]) -> list[str]:
     width = max(map(len, [title, *cells]))
     return [cell.rjust(width) for cell in [title, *cells]]
 
 
 def _estimate(mean: float, sd: float) -> str:
     """The deviation to three digits, and the mean to the same place."""
+    if math.isnan(mean):
+        return "no mean"
     if not (math.isfinite(mean) and 0 < sd < math.inf):
         return f"{mean:.4g} ({sd:.3g})"
     place = math.floor(math.log10(sd)) - 2
@@ -54,4 +154,4 @@ def _estimate(mean: float, sd: float) -> str:
 
 
 def _printable(name: str) -> str:
-    return name if name.isprintable() else repr(name)
+    return name if name.isprintable() and name else repr(name)
