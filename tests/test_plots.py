@@ -1,5 +1,6 @@
 """What the pictures draw, read back from their axes."""
 
+import functools
 import io
 import sys
 from dataclasses import replace
@@ -7,12 +8,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
+from matplotlib import dates, pyplot
 from matplotlib.contour import ContourSet
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import mixframe as mf
+from mixframe.model.levels import level_probabilities
 
 pyplot.switch_backend("agg")
 TWO = mf.Model.build(
@@ -164,3 +166,152 @@ def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"mixframe\[plot\]"):
         mf.plots.density(TWO, column=0)
+
+
+# Raw tables
+
+
+@functools.cache
+def customers():
+    """A table with every type of column, and a mixture of its two kinds of customer."""
+    rng, n = np.random.default_rng(0), 600
+    rich = rng.random(n) < 0.4
+    plans = np.where(rng.random(n) < 0.1, "$a^^b$", np.where(rich, "gold", "basic"))
+    table = pd.DataFrame(
+        {
+            "plan": pd.Categorical(plans, ["gold", "basic", "$a^^b$"], ordered=True),
+            "cars": np.where(rich, rng.choice([2, 5], n, p=[0.9, 0.1]), 0),
+            "income": rng.normal(30 + 40 * rich, 5),
+            "debt": np.where(rng.random(n) < 0.82, 0, rng.normal(5000, 800, n)),
+            "visits": rng.poisson(6 + 10 * rich),
+            "score": np.where(rng.random(n) < 0.2, -999, rng.normal(20, 3, n)),
+            "joined": pd.Timestamp("2020-06-01") + pd.to_timedelta(rng.normal(0, 90, n).round(), unit="D"),
+            "fee": 7.5,
+        }
+    )
+    return table, mf.Mixture(n_components=2, types={"visits": "integer"}, random_state=0).fit(table).model_
+
+
+def bars(ax):
+    return np.array([[bar.get_height() for bar in group] for group in ax.containers])
+
+
+def ticks(axis):
+    return [text.get_text() for text in axis.get_ticklabels()]
+
+
+def areas(collection):
+    corners = (path.vertices.T for path in collection.get_paths())
+    return np.array([abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2 for x, y in corners])
+
+
+@pytest.mark.parametrize(("name", "labels"), [("plan", ["gold", "basic", "$a^^b$"]), ("cars", ["0", "2", "5"])])
+def test_a_category_has_the_rows_shares_beside_its_stacked_components(name, labels):
+    table, model = customers()
+    ax, levels = mf.plots.density(model, table, name), list(model.schema[name].levels)
+    shares, *parts = bars(ax)
+    assert ticks(ax.xaxis) == labels
+    assert_allclose(shares, [np.mean(table[name] == level) for level in levels])
+    assert_allclose(sum(parts), model.marginal(name).pdf({name: levels}))
+    assert_allclose(parts, model.weights[:, None] * level_probabilities(model, name))
+
+
+def test_of_many_levels_the_commonest_are_shown():
+    table = {"zip": np.repeat([f"z{i:02}" for i in range(50)], np.arange(50) + 5)}
+    ax = mf.plots.density(mf.Mixture(n_components=1).fit(table), table)
+    assert ticks(ax.xaxis) == [f"z{i}" for i in range(14, 50)]
+    assert (ax.get_xlabel(), legend(ax)[0]) == ("zip (top 36 of 50)", "1,475 rows (161 off the plot)")
+
+
+@pytest.mark.parametrize(("name", "atom"), [("debt", 0), ("score", -999)])
+def test_an_atom_is_a_bar_beside_a_curve_that_stays_visible(name, atom):
+    table, model = customers()
+    ax, [probability] = mf.plots.density(model, table, name), model.marginal(name).pdf([atom])
+    (x, y), (share, *parts) = ax.lines[0].get_data(), bars(ax)[:, 0]
+    assert_allclose([share, sum(parts)], [np.mean(table[name] == atom), probability])
+    assert np.trapezoid(y, x) == pytest.approx(1 - probability, abs=0.005)
+    assert y.max() > 0.4 * ax.get_ylim()[1]
+    assert np.ptp(ax.get_xlim()) < 3 * np.ptp(table[name][table[name] != atom])
+    assert ax.texts[0].get_text() == f"{probability:.0%} at {atom}"
+
+
+def test_whole_numbers_have_probabilities_over_a_bin_for_each():
+    table, model = customers()
+    ax = mf.plots.density(model, table, "visits")
+    (x, y), (heights, edges, _) = ax.lines[0].get_data(), ax.patches[0].get_data()
+    assert_array_equal(np.diff(x), 1)
+    assert_allclose(y, model.marginal("visits").pdf(x))
+    assert_allclose(heights, [np.mean(table.visits == value) for value in edges[:-1] + 0.5])
+
+
+def test_dates_lie_on_a_date_axis_and_take_dates_as_limits():
+    table, model = customers()
+    ax = mf.plots.density(model, table, "joined", limits=("2020-01-01", "2021-01-01"))
+    x, y = ax.lines[0].get_data()
+    assert_allclose(ax.get_xlim(), dates.date2num(np.array(["2020", "2021"], "M8[D]")))
+    assert_allclose(y, model.marginal("joined").pdf({"joined": x.astype(int).astype("M8[D]")}))
+    assert isinstance(ax.xaxis.get_major_formatter(), dates.ConciseDateFormatter)
+    assert ax.get_ylabel() == "probability per day"
+
+
+def test_two_categories_have_tiles_whose_areas_are_their_probabilities():
+    table, model = customers()
+    tiles, rows = map(areas, mf.plots.contours(model, table, ["plan", "cars"]).collections)
+    pairs = pd.MultiIndex.from_product([model.schema[name].levels for name in ("plan", "cars")], names=["plan", "cars"])
+    counts = pd.crosstab(table.plan, table.cars).to_numpy()
+    assert_allclose(tiles / tiles.sum(), model.marginal(["plan", "cars"]).pdf(pairs.to_frame(index=False)))
+    assert_allclose(rows / tiles.sum(), counts[counts > 0] / len(table))
+
+
+def test_a_category_and_a_number_have_strips_whose_areas_are_the_levels_probabilities():
+    _, model = customers()
+    strips = np.array([areas(each).sum() for each in mf.plots.contours(model, None, ["plan", "income"]).collections])
+    assert_allclose(strips / strips.sum(), model.weights @ level_probabilities(model, "plan"), atol=0.01)
+
+
+def test_contours_beside_an_atom_enclose_their_share_of_the_rest():
+    table, model = customers()
+    ax, fresh = mf.plots.contours(model, table, ["income", "debt"], masses=[0.8]), model.sample(20000, rng=1)
+    assert share_inside(outlines(ax)[0], fresh.query("debt != 0")[["income", "debt"]]) == pytest.approx(0.8, abs=0.03)
+    assert legend(ax) == ["80% of the mass off the atoms", "model, at an atom", "600 rows"]
+
+
+def test_a_corner_takes_every_type_from_a_dict_and_passes_over_constants():
+    table, model = customers()
+    axes = mf.plots.corner(model, {name: table[name].to_numpy() for name in table})
+    assert [ax.get_xlabel() for ax in axes[-1]] == list(table.columns[:-1])
+    axes = mf.plots.corner(model, table, ["fee", "plan", "debt"])
+    assert_allclose(bars(axes[0, 0]).sum(), 2)
+    axes[0, 0].figure.savefig(io.BytesIO(), format="svg")
+
+
+def test_a_trees_marginal_is_exact():
+    table = customers()[0][["plan", "cars", "income", "debt"]]
+    model = mf.Mixture(mf.Product("gaussian", mf.Categorical(tree=True)), 1, random_state=0).fit(table).model_
+    x, y = mf.plots.density(model, table, "income").lines[0].get_data()
+    assert_allclose(y, model.marginal("income").pdf(x))
+    assert_allclose(bars(mf.plots.density(model, column="cars")), level_probabilities(model, "cars"))
+
+
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
+def test_smoothed_draws_keep_levels_apart():
+    table = customers()[0][["plan", "income"]].assign(a=stats.norm.rvs(size=600, random_state=0), b=np.sin(range(600)))
+    model = mf.Mixture(mf.Product("neural", "categorical"), 1, max_iter=2, random_state=0).fit(table[:200]).model_
+    strips = np.array([areas(each).sum() for each in mf.plots.contours(model, None, ["plan", "a"]).collections])
+    assert_allclose(strips / strips.sum(), level_probabilities(model, "plan")[0], atol=0.02)
+
+
+def test_the_summary_describes_every_type():
+    table, model = customers()
+    text, k = model.summary(), int(model.component_moments()[0][:, 2].argmax())
+    line = " ".join(" ".join(each.split()[1:]) for each in text.splitlines() if each.split()[:1] == [str(k)])
+    plan, cars, [zero] = (level_probabilities(model, name)[k] for name in ("plan", "cars", "debt"))
+    assert f"gold: {plan[0]:.0%} 2: {cars[1]:.0%} " in line
+    rest = float(line.split(f"0: {zero:.0%}, else ")[1].split()[0])
+    assert rest == pytest.approx(model.component_moments()[0][k, 3] / (1 - zero), abs=1)
+    assert str(np.datetime64(round(model.component_moments()[0][k, 6]), "D")) in line
+    assert line.endswith(" 7.5")
+    assert "nan" not in text
+    assert " x categorical) over plan, cars" in repr(model)
+    with pytest.raises(ValueError, match="one category"):
+        level_probabilities(model, table.columns[2])

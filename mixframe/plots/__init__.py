@@ -1,7 +1,7 @@
 """Pictures of a model and of its fit. Each returns Matplotlib axes, and needs the `plot` extra.
 
-`model` is a Model or a fitted estimator. X is an optional table to draw under it: one with named columns needs only
-those that are drawn, and may have others. Missing cells are passed over. Columns are given by name or by index.
+`model` is a Model or a fitted estimator. X is an optional raw table to draw under it: one with named columns needs
+only those that are drawn, and may have others. Missing cells are passed over. Columns are given by name or by index.
 """
 
 from mixframe.plots.figures import contours, corner, density, history, pyplot

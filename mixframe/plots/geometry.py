@@ -1,20 +1,34 @@
-"""What the pictures show, as arrays: windows, bins, curves and surfaces."""
+"""What the pictures show, as arrays: windows, bins, and the model's heights on grids."""
 
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from mixframe.family.queries import Queries
+from mixframe.model.block import Block
+from mixframe.model.encoding import listed
+from mixframe.model.levels import level_probabilities
 from mixframe.model.model import Model
 from mixframe.model.routes import has_exact_marginals
-from mixframe.table.types import Array, Labels
-
-Window = tuple[float, float]
+from mixframe.plots.rulers import Ruler, Window
+from mixframe.table.types import Array, Labels, Mask
 
 DRAWS = 2**15
-MOST_CURVES = 10  # more components than this are drawn in groups
+MOST_LEVELS = 36  # of a category, the commonest so many are shown
+MOST_SINGLES = 60  # whole numbers with up to so many values have a bin for each
+PROMINENT = 0.08  # an atom with this probability gets a strip and a label
 PLATEAU = 1e-9  # log-densities this close are equal
+SMOOTHED_BINS = 160
+
+
+class Side(NamedTuple):
+    """One side of a grid: a column's marks, or else points along its rest."""
+
+    ruler: Ruler
+    at_marks: bool
 
 
 @dataclass(frozen=True)
@@ -31,72 +45,142 @@ class Scene:
     def draws(self) -> Array:
         return self._labelled[0]
 
-    def is_exact(self, shown: int) -> bool:
-        """Whether a marginal of so many columns is quick to score. If not, it is drawn from smoothed draws."""
-        return all(has_exact_marginals(block) or block.d <= max(shown, 2) for block in self.model.blocks)
+    def is_exact(self, columns: Sequence[int]) -> bool:
+        """Whether the marginal of these columns is quick to score. If not, it is drawn from smoothed draws."""
+        places = self.model.encoding.places(np.array(columns)) if self.model.encoding else list(columns)
+        return all(_is_quick(block, block.view.places(block.d)[places]) for block in self.model.blocks)
 
-    def window(self, j: int, values: Array, mass: float = 0.0) -> Window:
-        """A range of column j that holds the draws and the values, but for long tails, and a contour of `mass`."""
-        draws, labels = self.draws[:, j], self._labelled[1]
-        heavy = np.flatnonzero(np.bincount(labels) > DRAWS / 200)
+    def ruler(
+        self, j: int, values: Array, mass: float = 0.0, limits: Window | None = None, most: int = MOST_LEVELS
+    ) -> Ruler:
+        """Column j's, for the draws, these values, and a contour of `mass`. It has at `most` so many levels."""
+        column, atoms = self.model.schema[j], np.array(self.model.schema[j].atoms)
+        if len(marks := listed(column)) > most:
+            shares = self.model.weights @ level_probabilities(self.model, j)
+            marks = np.sort(marks[np.argsort(-shares, kind="stable")[:most]])
+        if len(marks):
+            return Ruler(j, column, marks)
+        if limits:
+            return Ruler(j, column, atoms[(limits[0] <= atoms) & (atoms <= limits[1])], limits)
+        low, high = self._extent(j, values[~np.isnan(values) & ~np.isin(values, atoms)], mass)
+        ends = np.r_[low, high, atoms[(low - (high - low) / 2 <= atoms) & (atoms <= high + (high - low) / 2)]]
+        margin = max(0.04 * np.ptp(ends), 0.6 * column.step) or 1e-9 * abs(low) or 1.0
+        return Ruler(j, column, atoms, (float(ends.min() - margin), float(ends.max() + margin)))
+
+    def _extent(self, j: int, values: Array, mass: float) -> Window:
+        """A range that holds the draws and the values that are at no atom, but for long tails."""
+        rest = ~np.isin(self.draws[:, j], self.model.schema[j].atoms)
+        draws, labels = (each[rest] if rest.any() else each for each in (self.draws[:, j], self._labelled[1]))
+        heavy = np.flatnonzero(np.bincount(labels) > len(draws) / 200)
         quartiles = [np.quantile(draws[labels == k], [0.25, 0.75]) for k in heavy]
         core = np.concatenate([np.quantile(draws, [0.025, 0.975]), *quartiles])
-        reach = np.ptp(core) / 2
-        extremes = np.r_[np.quantile(draws, [0.001, 0.999]), values[~np.isnan(values)]]
+        reach = max(np.ptp(core) / 2, 3 * self.model.schema[j].step)
+        extremes = np.r_[np.quantile(draws, [0.001, 0.999]), values]
         ends = np.clip([extremes.min(), extremes.max()], core.min() - reach, core.max() + reach)
         low, high = np.quantile(draws, [(1 - mass) / 4, (3 + mass) / 4])
         ends = np.r_[ends, low - (high - low) / 20, high + (high - low) / 20]
-        margin = 0.04 * np.ptp(ends) or 1e-9 * abs(ends[0]) or 1.0
-        return float(ends.min() - margin), float(ends.max() + margin)
+        return float(ends.min()), float(ends.max())
 
-    def grid(self, j: int, window: Window, size: int) -> Array:
+    def prominent(self, ruler: Ruler) -> Mask:
+        """The marks that get a strip. Those of the many small atoms of a heaped column would hide all else."""
+        shares = (self.draws[:, [ruler.j]] == ruler.marks).mean(axis=0)
+        return np.asarray((shares >= PROMINENT) | ruler.is_far(ruler.marks) | (not ruler.has_rest))
+
+    def bounds(self, ruler: Ruler) -> Array:
+        """Where the column ends. A whole number reaches half a step to each side."""
+        return np.asarray(self.model.support()[:, ruler.j] + np.array([-0.5, 0.5]) * ruler.step)
+
+    def _grid(self, ruler: Ruler, size: int, edges: bool) -> Array:
         """Points that are even across the window, denser where the mass is, and on both sides of each bound."""
-        hair = 1e-4 * (window[1] - window[0])
-        bounds = self.model.support()[:, j]
-        quantiles = np.quantile(self.draws[:, j], np.linspace(0, 1, size // 2))
-        points = np.r_[np.linspace(*window, size), quantiles, bounds - hair, bounds + hair]
-        return np.unique(points[(window[0] <= points) & (points <= window[1])])
+        (low, high), bounds, draws = ruler.span, self.bounds(ruler), self.draws[:, ruler.j]
+        quantiles = np.quantile(np.r_[low, draws[ruler.in_rest(draws)]], np.linspace(0, 1, size // 2))
+        points, hair = ruler.snapped(np.r_[np.linspace(low, high, size), quantiles]), 1e-4 * (high - low)
+        if edges or not ruler.step:
+            hair = min(hair, ruler.step / 4 or hair)
+            points = np.r_[points, low, high, bounds - hair, bounds + hair]
+        else:
+            points = points[(bounds[0] < points) & (points < bounds[1])]
+        points = np.unique(points[(low <= points) & (points <= high)])
+        return points[~np.isin(ruler.snapped(points), ruler.marks)] if not (edges and ruler.step) else points
 
-    def curves(self, j: int, window: Window) -> tuple[Array, Array]:
-        """Points (n,), and each component's weighted density of column j there, (n, K)."""
-        if self.is_exact(1):
-            marginal, x = self.model.marginal([j]), self.grid(j, window, 400)
-            return x, marginal.pdf(x[:, None])[:, None] * marginal.responsibilities(x[:, None])
-        own = (self.draws[self._labelled[1] == k] for k in range(self.model.n_components))
-        smoothed = [_smoothed(draws[:, [j]], [window]) for draws in own]
-        return smoothed[0][0][0], np.column_stack([heights for _, heights in smoothed])
+    def _off_atoms(self, ruler: Ruler, points: Array) -> Array:
+        """The cells at which to score points of the rest. The steps skip an atom, so it takes a neighbour's score."""
+        cells = ruler.snapped(points)
+        inwards = ruler.step * np.where(cells < np.median(cells), 1, -1)
+        for _ in ruler.marks:
+            cells = cells + inwards * np.isin(cells, ruler.marks)
+        return cells
 
-    def surface(
-        self, pair: Sequence[int], windows: Sequence[Window], masses: Array
-    ) -> tuple[list[Array], Array, Array]:
-        """The two axes, the log-density on their grid, and rows of (level, the mass above it) by rising level."""
-        if self.is_exact(2):
-            marginal = self.model.marginal(list(pair))
-            axes = [self.grid(j, window, 90) for j, window in zip(pair, windows, strict=True)]
-            points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
-            heights = marginal.logpdf(points.reshape(-1, 2)).reshape(points.shape[:2])
-            scores, levels = marginal.logpdf(self.draws[:, pair]), np.log(marginal.level(masses))
+    def heights(self, sides: Sequence[Side], by_component: bool = False) -> tuple[list[Array], Array]:
+        """Each side's cells, and the marginal on their grid; `by_component`, its weighted parts along one more axis."""
+        columns = [side.ruler.j for side in sides]
+        if not self.is_exact(columns):
+            groups = [self._labelled[1] == k for k in range(self.model.n_components)] if by_component else [slice(None)]
+            found = [_smoothed(self.draws[group], sides) for group in groups]
+            return found[0][0], np.stack([heights for _, heights in found], axis=-1) if by_component else found[0][1]
+        size, marginal = 400 if len(sides) == 1 else 90, self.model.marginal(columns)
+        axes = [ruler.marks if at_marks else self._grid(ruler, size, len(sides) > 1) for ruler, at_marks in sides]
+        cells = [x if side.at_marks else self._off_atoms(side.ruler, x) for side, x in zip(sides, axes, strict=True)]
+        points = np.stack(np.meshgrid(*cells, indexing="ij"), axis=-1)
+        rows = points.reshape(-1, len(sides))
+        heights = np.exp(marginal.evaluate("logpdf", rows)).reshape(points.shape[:-1])
+        if by_component:
+            shares = marginal.evaluate("responsibilities", rows)
+            heights = heights[..., None] * shares.reshape(*heights.shape, self.model.n_components)
+        return axes, heights
+
+    def surface(self, rulers: Sequence[Ruler], masses: Array) -> tuple[list[Array], Array, Array]:
+        """Of the rest of two columns: the axes, the log-density, and rows of (level, its mass) by rising level."""
+        axes, heights = self.heights([Side(ruler, False) for ruler in rulers])
+        heights, pair = np.log(heights + 1e-300), [ruler.j for ruler in rulers]
+        draws = self.draws[:, pair][np.all([ruler.in_rest(self.draws[:, ruler.j]) for ruler in rulers], axis=0)]
+        draws = draws[: max(DRAWS // 4, int(400 / (1 - masses.max())))]  # enough of them beyond the outer contour
+        if not len(draws):
+            return axes, heights, np.empty((0, 2))
+        if self.is_exact(pair):
+            scores = self.model.marginal(pair).evaluate("logpdf", draws)
         else:
             from scipy.interpolate import interpn
 
-            axes, heights = _smoothed(self.draws[:, pair], windows)
-            heights = np.log(heights + 1e-12 * heights.max() + 1e-300)
-            scores = interpn(axes, heights, self.draws[:, pair], bounds_error=False, fill_value=heights.min())
-            levels = np.quantile(scores, 1 - masses)
+            scores = interpn(axes, heights, draws, bounds_error=False, fill_value=heights.min())
         # A level on a plateau, such as a uniform component's, encloses the whole of it.
-        levels, first = np.unique(np.round(levels / PLATEAU / 10) * PLATEAU * 10 - 20 * PLATEAU, return_index=True)
+        levels = np.round(np.quantile(scores, 1 - masses) / PLATEAU / 10) * PLATEAU * 10 - 20 * PLATEAU
+        levels, first = np.unique(levels, return_index=True)
         enclosed = (scores >= levels[:, None]).mean(axis=1)
         enclosed = np.where(enclosed > masses[first] + 0.015, enclosed.round(2), masses[first])
         return axes, np.maximum(heights, levels[0] - 10), np.column_stack([levels, enclosed])
 
 
-def _smoothed(draws: Array, windows: Sequence[Window]) -> tuple[list[Array], Array]:
-    """The axes and heights of a blurred histogram, as a share of all the draws."""
+def _is_quick(block: Block, shown: Labels) -> bool:
+    """Whether leaving out the other coordinates takes no integral, or one along a single line."""
+    if block.factors:
+        return all(_is_quick(factor, np.flatnonzero(np.isin(columns, shown))) for factor, columns in block.factors)
+    return has_exact_marginals(block) or Queries(block.family).takes_holes or block.d <= 2 or not len(shown)
+
+
+def _smoothed(draws: Array, sides: Sequence[Side]) -> tuple[list[Array], Array]:
+    """The axes and heights of a histogram that is blurred along the rest, as a share of all the draws."""
     from scipy.ndimage import gaussian_filter
 
-    counts, edges = np.histogramdd(draws, 160, list(windows))
-    cell = np.prod([edge[1] - edge[0] for edge in edges])
-    return [(edge[1:] + edge[:-1]) / 2 for edge in edges], gaussian_filter(counts, 2.0 * len(windows)) / (DRAWS * cell)
+    kept = [np.isin(draws[:, r.j], r.marks) if at_marks else r.in_rest(draws[:, r.j]) for r, at_marks in sides]
+    draws, rng = draws[np.all(kept, axis=0)][:, [side.ruler.j for side in sides]], np.random.default_rng(0)
+    axes, edges, blurs, cell = [], [], [], 1.0
+    for values, (ruler, at_marks) in zip(draws.T, sides, strict=True):
+        edge = np.r_[ruler.marks, np.inf] if at_marks else np.linspace(*ruler.span, SMOOTHED_BINS + 1)
+        axes.append(ruler.marks if at_marks else (edge[1:] + edge[:-1]) / 2)
+        edges.append(edge)
+        blurs.append(0 if at_marks else 2.0 * len(sides))
+        if not at_marks:
+            values += ruler.step * rng.uniform(-0.5, 0.5, len(values))
+            cell *= (edge[1] - edge[0]) / (ruler.step or 1)
+    return axes, gaussian_filter(np.histogramdd(draws, edges)[0], blurs) / (DRAWS * cell)
+
+
+def highest_mean(x: Array, y: Array, count: int = 40) -> float:
+    """The height of a curve's tallest histogram bin, of `count` even ones. A narrow spike adds little to it."""
+    areas = np.r_[0, np.cumsum(np.diff(x) * (y[1:] + y[:-1]) / 2)]
+    edges = np.linspace(x[0], x[-1], count + 1)
+    return float((np.diff(np.interp(edges, x, areas)) / np.diff(edges)).max())
 
 
 def grouped(curves: Array) -> tuple[Array, Labels]:
@@ -108,15 +192,15 @@ def grouped(curves: Array) -> tuple[Array, Labels]:
     return curves @ np.eye(hills.max() + 1)[hills], hills
 
 
-def bin_edges(values: Array, window: Window, bounds: Array) -> Array:
+def bin_edges(values: Array, ruler: Ruler, bounds: Array) -> Array:
     """Even bins for values in the window. Each spans a whole number of rounding steps, and none crosses a bound."""
-    low, high = max(window[0], bounds[0]), min(window[1], bounds[1])
+    low, high = max(ruler.span[0], bounds[0]), min(ruler.span[1], bounds[1])
     low, high = min(low, values.min()), max(high, values.max())
     count = int(np.clip(4.5 * len(values) ** (1 / 3), 10, 100))
     distinct, width = np.unique(values), (high - low) / count
-    step = np.diff(distinct).min() if 1 < len(distinct) < len(values) else 0.0
-    if step < width / 20:
+    step = ruler.step or (np.diff(distinct).min() if 1 < len(distinct) < len(values) else 0.0)
+    if not ruler.step and step < width / 20:
         return np.linspace(low, high, count + 1)
-    width = step * max(round(width / step), 1)
+    width = step if ruler.value_count <= MOST_SINGLES else step * max(round(width / step), 1)
     edges = distinct[0] - step / 2 + width * np.arange((np.ptp(distinct) + step / 2) // width + 2)
     return np.unique(np.clip(edges, min(bounds[0], distinct[0]), max(bounds[1], distinct[-1])))
