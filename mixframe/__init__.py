@@ -1,5 +1,8 @@
 """Fast, extensible density estimation with mixtures."""
 
+# scikit-learn and our own pool need these, and Python refuses to load them once the main script has ended.
+import concurrent.futures.process
+import concurrent.futures.thread  # noqa: F401
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +43,7 @@ if TYPE_CHECKING:
     from mixframe_plugins import StudentT as StudentT
     from mixframe_plugins import Uniform as Uniform
 
-# Names load on first use, so that importing the package costs nothing.
+# Names load on first use, so that importing the package costs little.
 _HOMES = {
     "mixframe.api": "Block Conditional Model Warped hookimpl info load register registered threads",
     "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture",

@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from mixframe.table.types import Rng
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Limits = list[tuple[Any, int]]  # BLAS libraries, each with a number of threads
 
 _requested: ContextVar[int | None] = ContextVar("mixframe_threads", default=None)
 
@@ -81,7 +82,19 @@ def in_order(work: Callable[[Item], Result], items: Sequence[Item], take: Callab
             take(ready.pop(taken))
             taken += 1
 
-    futures = [_pool().submit(serve, lambda: None) for _ in range(helpers)]
+    blas = serial_blas if serial_blas.own.depth else nullcontext()
+
+    def assist() -> None:
+        with blas:
+            serve(lambda: None)
+
+    futures = []
+    try:
+        for _ in range(helpers):
+            futures.append(_pool().submit(assist))
+    except RuntimeError as error:  # the pool closes when the main script ends, and this thread then works alone
+        if "shutdown" not in str(error):
+            raise
     serve(hand_over)
     for future in futures:
         if not future.cancel():
@@ -102,31 +115,71 @@ def seeded_map(work: Callable[[Item, Rng], Result], items: Sequence[Item], rng: 
 
 
 @functools.cache
-def _blas() -> tuple[Any, ThreadPoolExecutor]:
-    """OpenBLAS's limit can be lifted only by the thread that set it, so one thread does both for every fit."""
+def _blas() -> tuple[list[Any], list[Any]]:
+    """The BLAS libraries whose limit on threads is the whole process's, and those where each thread has its own."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas"), ThreadPoolExecutor(1, "mixframe-blas")
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    own = [
+        library
+        for library in libraries
+        if library.internal_api == "mkl" or (library.internal_api == "openblas" and library.threading_layer == "openmp")
+    ]
+    return [library for library in libraries if library not in own], own
+
+
+def _limited(libraries: list[Any]) -> Limits:
+    """Hold the libraries to one thread. Returns those that this changed, with their earlier limits."""
+    earlier = [(library, library.num_threads) for library in libraries]
+    for library, limit in earlier:
+        if limit != 1:
+            library.set_num_threads(1)
+    return [(library, limit) for library, limit in earlier if library.num_threads != limit]
+
+
+def _restore(limits: Limits, is_shared: bool) -> None:
+    for library, limit in limits:
+        # threadpoolctl heeds only the thread that first set OpenBLAS's shared limit, which may not be this one.
+        release = getattr(library, "clear_controlling_thread", None) if is_shared else None
+        if release:
+            release(force=True)
+        library.set_num_threads(limit)
+        if release:
+            release()
+
+
+class _ThreadsOwn(threading.local):
+    depth = 0
+    limits: Limits
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while any fit runs: its threads would fight ours, and change the bits."""
+    """Holds BLAS to one thread while any fit runs: its threads would fight ours, and change the bits.
+
+    Every thread that works on a fit enters it, since some libraries keep a limit for each thread.
+    """
 
     def __init__(self) -> None:
-        self.lock, self.users, self.limit = threading.Lock(), 0, ExitStack()
+        self.lock, self.users, self.limits, self.own = threading.Lock(), 0, Limits(), _ThreadsOwn()
 
     def __enter__(self) -> None:
-        with self.lock:
-            controller, keeper = _blas()
-            if not self.users:
-                keeper.submit(lambda: self.limit.enter_context(controller.limit(limits=1))).result()
-            self.users += 1
+        if not self.own.depth:
+            with self.lock:
+                shared, own = _blas()
+                if not self.users:
+                    self.limits = _limited(shared)
+                self.own.limits = _limited(own)
+                self.users += 1
+        self.own.depth += 1
 
     def __exit__(self, *error: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                _blas()[1].submit(self.limit.close).result()
+        self.own.depth -= 1
+        if not self.own.depth:
+            with self.lock:
+                self.users -= 1
+                _restore(self.own.limits, is_shared=False)
+                if not self.users:
+                    _restore(self.limits, is_shared=True)
 
 
 serial_blas = _SerialBlas()
@@ -134,7 +187,6 @@ serial_blas = _SerialBlas()
 
 def _after_fork() -> None:
     _pool.cache_clear()
-    _blas.cache_clear()
     serial_blas.lock = threading.Lock()
 
 

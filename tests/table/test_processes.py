@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_info
 
 import mixframe as mf
 from mixframe import api
+from mixframe.table import workers
 from support import Normal, blobs, both_estimators, estimator, python
 
 X = blobs(40_000, 4, gap=4)  # several chunks, and more rows than a start looks at
@@ -82,6 +83,48 @@ def test_blas_has_one_thread_during_a_fit_and_its_own_afterwards():
     mf.Mixture(Normal(), 2, tol=1, callback=lambda step: during.update(counts())).fit(X[:100])
     assert during <= {1}
     assert counts() == before
+
+
+class PerThreadBlas(threading.local):
+    num_threads = 4
+
+    def set_num_threads(self, limit):
+        self.num_threads = limit
+
+
+def test_a_limit_that_each_thread_keeps_is_set_and_lifted_in_each(monkeypatch):
+    library, together = PerThreadBlas(), threading.Barrier(3, timeout=30)
+    monkeypatch.setattr(workers, "_blas", lambda: ([], [library]))
+
+    def limit(_):
+        together.wait()
+        return library.num_threads
+
+    with mf.threads(3):
+        with workers.serial_blas:
+            assert api.parallel_map(limit, range(3)) == [1, 1, 1]
+        assert api.parallel_map(limit, range(3)) == [4, 4, 4]
+
+
+def test_the_last_fit_lifts_the_limit_that_another_thread_set():
+    before = threadpool_info()
+    with ThreadPoolExecutor(1) as first:
+        first.submit(workers.serial_blas.__enter__).result()
+        with workers.serial_blas:
+            first.submit(workers.serial_blas.__exit__).result()
+        assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("earlier", ["fit()", ""])
+def test_a_thread_can_fit_after_the_main_script_has_ended(earlier):
+    result = python(f"""
+        import threading, numpy as np, mixframe as mf
+        X = np.random.default_rng(0).normal(size=(40_000, 4)) + 9 * (np.arange(40_000) % 2)[:, None]
+        fit = lambda n_jobs=2: mf.GaussianMixture(2, random_state=0, n_jobs=n_jobs).fit(X).score(X)
+        {earlier}
+        threading.Thread(target=lambda: (threading.main_thread().join(), print(fit() == fit(1)))).start()
+    """)
+    assert result.stdout.strip() == "True", result.stderr
 
 
 def test_thread_count_follows_the_innermost_request(monkeypatch):
