@@ -46,7 +46,10 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _model(self) -> Model:
         if "model_" not in vars(self):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.")
+            raise NotFittedError(  # in scikit-learn's words, which callers match
+                f"This {type(self).__name__} instance is not fitted yet. "
+                "Call 'fit' with appropriate arguments before using this estimator."
+            )
         return self.model_
 
     def _ask(self, question: Callable[[Model, Any], Answer], X: Any) -> Answer:

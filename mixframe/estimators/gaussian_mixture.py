@@ -19,14 +19,14 @@ from mixframe.family.queries import Values
 from mixframe.fitting.loop import Fit, Step
 from mixframe.fitting.problem import Part, Problem
 from mixframe.fitting.recipe import Recipe
-from mixframe.fitting.start import best_start
+from mixframe.fitting.ties import tie_proof_start
 from mixframe.model.block import Block
 from mixframe.model.model import Model
 from mixframe.plugin.registry import lookup
 from mixframe.table.arguments import as_rng, check_choice, check_count, check_number, is_auto
 from mixframe.table.reading import column_label
 from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Rng, Seed
+from mixframe.table.types import Array, Labels, Rng, Seed
 
 ASSIGNABLE = ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_")
 
@@ -66,6 +66,8 @@ class GaussianMixture(MixtureEstimator):
         As in scikit-learn.
     model_ : Model
     """
+
+    _momentum: object = None  # of a fit that `max_iter` cut short, so that a warm start goes on as if it had not
 
     def __init__(
         self,
@@ -117,23 +119,31 @@ class GaussianMixture(MixtureEstimator):
         check_count("verbose", int(self.verbose) if isinstance(self.verbose, bool) else self.verbose, 0)
         warm = self.warm_start and "model_" in vars(self) and "_stream" not in vars(self)
         unset = all(given is None for given in (self.weights_init, self.means_init, self.precisions_init))
+        fresh = tie_proof_start if unset and self.init_params == "kmeans" else self._start
         fit = recipe.fit(
             rows,
             rng,
             functools.partial(self._report, time.monotonic()) if self.verbose else None,
-            start=self._warm_start if warm else best_start if unset and self.init_params == "kmeans" else self._start,
+            start=self._warm_start if warm else fresh,
             score=getattr(self, "lower_bound_", None) if warm else None,
+            memory=self._momentum if warm and self._has_settings(recipe) else None,
             n_init=1 if warm else n_init,
         )
         if self.verbose:
             print(f"Best start {'converged' if fit.converged else 'did not converge'}: {fit.state.score:.5f}")
         return fit
 
+    def _draw(self, n_samples: int) -> tuple[Array, Labels]:
+        self._model()
+        check_count("Invalid value for 'n_samples': it", n_samples)  # in scikit-learn's words, which callers match
+        return super()._draw(n_samples)
+
     def _review(self, model: Model, rows: Rows) -> None:
         _warn_of_collapse(model, rows)
 
     def _adopt_fit(self, fit: Fit, recipe: Recipe, rng: Rng) -> None:
         super()._adopt_fit(fit, recipe, rng)
+        self._momentum = None if fit.converged else fit.state.memory
         self.lower_bounds_ = fit.history.tolist()
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else fit.state.score
 

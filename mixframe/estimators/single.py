@@ -63,6 +63,10 @@ class MixtureEstimator(DensityEstimator):
     def _review(self, model: Model, rows: Rows) -> None:
         """Warn of what is amiss in a fit of these rows."""
 
+    def _has_settings(self, recipe: Recipe) -> bool:
+        """Whether the present model was fitted with these settings, and has not been assigned to since."""
+        return self._settings == _plain(recipe)
+
     def _new_rng(self) -> Rng:
         return as_rng(self.random_state, "random_state")
 

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from mixframe._ext import kernels
 from mixframe.fitting.problem import Problem
-from mixframe.fitting.start import best_start, model_from_shares, shares_of, start_rows
+from mixframe.fitting.start import model_from_shares, shares_of, start_rows
+from mixframe.fitting.ties import tie_proof_start
 from mixframe.model.model import Model
 from mixframe.table.rows import Rows
 from mixframe.table.types import Array, Labels, Rng
@@ -24,7 +25,7 @@ def _start(label: Callable[[Array, Array, int, Rng], Labels] | None) -> Callable
 
     def start(problem: Problem, rng: Rng, means: Array | None) -> Model:
         if label is None and means is None:
-            return best_start(problem, rng)
+            return tie_proof_start(problem, rng)
         rows: Rows = start_rows(problem, rng)
         (X, w), count, standardise = rows.weighted(), problem.parts[0].count, problem.rows.columns.standardise
         if means is not None:

@@ -15,6 +15,7 @@ from mixframe.fitting.optimizer import Optimizer, State
 from mixframe.fitting.problem import Problem, Regularizer
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.start import best_start
+from mixframe.fitting.ties import tie_proof_start
 from mixframe.fitting.tuning import tuned
 from mixframe.model.model import Model
 from mixframe.plugin import registry
@@ -132,7 +133,7 @@ def with_families(model: Model, problem: Problem) -> Model:
 def started(problem: Problem, start: Callable[[Problem, Rng], Model], rng: Rng) -> Model:
     """A starting model, with the values that the user holds fixed in place."""
     model = start(problem, rng)
-    return with_holds(model, problem.holds, start is best_start) if problem.holds else model
+    return with_holds(model, problem.holds, start in (best_start, tie_proof_start)) if problem.holds else model
 
 
 def quick_fit(problem: Problem, model: Model | None, rng: Rng) -> Model:
@@ -151,6 +152,7 @@ def fit(
     *,
     start: Callable[[Problem, Rng], Model] = best_start,
     score: float | None = None,
+    memory: object = None,
     n_init: int = 1,
     max_iter: int = 1000,
     callback: Callable[[Step], object] | None = None,
@@ -158,7 +160,7 @@ def fit(
 ) -> Fit:
     """Run the optimizer from `n_init` starts, and keep the best. More restarts repeat the earlier ones.
 
-    `score` is where an earlier fit, which this one continues, left off.
+    `score` is where an earlier fit, which this one continues, left off, and `memory` what its optimizer then held.
     """
     optimizer = with_search(problem, optimizer)
     if reasons := list(dict.fromkeys(objections(problem, optimizer))):
@@ -170,7 +172,7 @@ def fit(
         problem = with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem
         for restart in range(n_init):
             first = optimizer.start(problem, started(problem, start, rng), rng)
-            state = first = first if score is None else replace(first, scores=[score])
+            state = first = first if score is None else replace(first, scores=[score], memory=memory or first.memory)
             history: list[float] = []
             trail = deque([first.model], FALLBACKS * any(not family.normalised for family in problem.families))
             for state in climb(problem, optimizer, first, rng, max_iter, 1 if callback else max_iter):

@@ -9,6 +9,7 @@ from mixframe._ext import kernels
 from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
 from mixframe.fitting.em_step import has_m_step, responsibilities, run_em
+from mixframe.fitting.overlap import regroupings, touching_groups
 from mixframe.fitting.problem import Part, Problem
 from mixframe.integration.estimate import moments
 from mixframe.model.block import Block
@@ -20,10 +21,20 @@ from mixframe.table.sampling import filled, thin
 from mixframe.table.types import Array, Labels, Rng
 from mixframe.table.workers import parallel_map, seeded_map, threads
 
+Trial = tuple[float, Model]  # a score per row, and the model that reached it
+
 PILOT_RUNS = (8, 3)  # in one column, where each has a single partition to offer, and in more
-CLOSE = 0.3  # nats a row: a start that trails by more after two steps gets no further ones
+PILOT_STEPS, PILOT_TOL = 200, 1e-5  # pilots are compared once they have all but converged
+HEAT_STEPS, FINAL_STEPS = 2, 12  # of EM: for every partition, and then for those that came close
+TRIAL_TOL = 1e-4  # nats a row: a trial that gains less in a step is unlikely to change its rank
+CLOSE = 0.3  # nats a row: a start that trails by more after the heat gets no further steps
 WIDE = 32  # in more columns EM moves few rows, and whitening the whole table drowns its clusters
 BACKGROUND = 0.05  # the starting weight of the components that have nothing to learn
+LEAST_ROWS = 2048  # fewer would save next to no time
+CLUSTER_ROWS = 128  # so that a cluster a tenth of the usual size still has a dozen
+ROWS_PER_COLUMN = 16, 2  # for a cluster's covariance: up to `AMPLE_ROWS`, and past them, where it need only be regular
+AMPLE_ROWS = 384
+THREADED_KMEANS, THREADED_EM = 1e5, 2e4  # cells times clusters: less work does not repay waking a thread
 
 
 def cluster_count(problem: Problem) -> int:
@@ -33,8 +44,9 @@ def cluster_count(problem: Problem) -> int:
 
 def start_rows(problem: Problem, rng: Rng) -> Rows:
     """Enough rows to tell good starts from bad."""
-    rows = problem.rows
-    size = max(2048, cluster_count(problem) * max(128, min(16 * rows.d, 384 + 2 * rows.d)))
+    rows, (plenty, few) = problem.rows, ROWS_PER_COLUMN
+    for_covariance = min(plenty * rows.d, AMPLE_ROWS + few * rows.d)
+    size = max(LEAST_ROWS, cluster_count(problem) * max(CLUSTER_ROWS, for_covariance))
     return Rows(*thin(*rows.sample.weighted(), rows.columns, size, rng.random()), rows.schema)
 
 
@@ -100,7 +112,7 @@ def partitions(rows: Rows, columns: Columns, count: int, rng: Rng) -> list[Label
         return [labels, kernels.kmeans(_whitened(Z, _within(Z, w, labels, count), w), w, count, rng)]
 
     metrics = [Z] if rows.d > WIDE else [Z, _whitened(Z, Z, w)]
-    with threads(None if Z.size * count > 1e5 else 1):
+    with threads(None if Z.size * count > THREADED_KMEANS else 1):
         return [labels for pair in seeded_map(family_of, metrics, rng) for labels in pair]
 
 
@@ -113,7 +125,7 @@ def best_start(problem: Problem, rng: Rng) -> Model:
     rows = problem.rows.sample
     starts = [_from_partitions(replace(problem, parts=parts), rng) for _ in range(PILOT_RUNS[rows.d > 1])]
     if all(has_m_step(family, rows) for family, *_ in parts):
-        starts = [_best(parallel_map(lambda model: run_em(model, rows, 200, 1e-5), starts))]
+        starts = [_best(parallel_map(lambda model: run_em(model, rows, PILOT_STEPS, PILOT_TOL), starts))]
     return successor(problem, starts[0], rng)
 
 
@@ -128,28 +140,53 @@ def successor(problem: Problem, pilot: Model, rng: Rng) -> Model:
     return replace(model_from_shares(parts, rows, np.hstack(learned), rng), weights=pilot.weights)
 
 
-def _best(trials: Sequence[tuple[float, Model]]) -> Model:
+def _best(trials: Sequence[Trial]) -> Model:
     best = max(score for score, _ in trials)
     return next(model for score, model in trials if score >= best - 1e-6)  # rounding must not break a tie
 
 
 def _from_partitions(problem: Problem, rng: Rng) -> Model:
-    """The k-means partition that is likeliest after a few EM steps."""
-    rows, count = start_rows(problem, rng), cluster_count(problem)
+    return likeliest_start(problem, start_rows(problem, rng), problem.rows.columns, rng)
+
+
+def likeliest_start(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -> Model:
+    """Of several partitions of the rows, in the columns' standard units, the likeliest after a few EM steps."""
+    count = cluster_count(problem)
     if count == 0 or sum(part.count for part in problem.parts) == 1:
         return model_from_shares(problem.parts, rows, np.ones((rows.n, count)), rng)
-    models = _candidates(problem, rows, problem.rows.columns, rng)
-    if count < sum(part.count for part in problem.parts) and (core := _core(rows, problem.rows.columns)).n >= count:
+    models = _candidates(problem, rows, columns, rng)
+    if count < sum(part.count for part in problem.parts) and (core := _core(rows, columns)).n >= count:
         # k-means spends its centres on outliers, which here have a background to go to.
-        models += _candidates(problem, core, Rows(filled(*core.weighted(), problem.rows.columns)).columns, rng)
-    if len(models) == 1 or not all(has_m_step(family, rows) for family in problem.families):
+        models += _candidates(problem, core, Rows(filled(*core.weighted(), columns)).columns, rng)
+    if not all(has_m_step(family, rows) for family in problem.families):
         return models[0]
-    with threads(None if rows.X.size * count > 2e4 else 1):
-        trials = parallel_map(lambda model: run_em(model, rows, 2, 1e-4), models)
-        close = [model for score, model in trials if score > max(score for score, _ in trials) - CLOSE]
-        if len(close) > 1 and rows.d <= WIDE:
-            trials = parallel_map(lambda model: run_em(model, rows, 12, 1e-4), close)
-        return _best(trials)
+    with threads(None if rows.X.size * count > THREADED_EM else 1):
+        trials = _trials(models, rows) if len(models) > 1 else []
+        leader = _best(trials) if trials else models[0]
+        if not (rivals := _rivals(problem, leader, rows, columns, rng)):
+            return leader
+        return _best(_trials(rivals, rows, trials) if trials else _trials([leader, *rivals], rows))
+
+
+def _rivals(problem: Problem, model: Model, rows: Rows, columns: Columns, rng: Rng) -> list[Model]:
+    """Starts in which the model's components that touch lie across or inside one another instead."""
+    (X, w), parts = rows.weighted(), problem.parts
+    learned = np.repeat([not part.family.is_fixed(rows.d) for part in parts], [part.count for part in parts])
+    R = responsibilities(model, X, np.ones(len(X)))[:, learned]
+    if not (groups := touching_groups(R, w)):
+        return []
+    others = regroupings(columns.standardise(filled(X, w, columns)), w, R.argmax(axis=1), groups, rng)
+    return [model_from_shares(parts, rows, shares_of(labels, R.shape[1]), rng) for labels in others]
+
+
+def _trials(models: Sequence[Model], rows: Rows, earlier: Sequence[Trial] = ()) -> list[Trial]:
+    """Any earlier trials, and these models' after a heat and, if several come close to the best, a final."""
+    heat = parallel_map(lambda model: run_em(model, rows, HEAT_STEPS, TRIAL_TOL), models)
+    bar = max(score for score, _ in (*earlier, *heat)) - CLOSE
+    if rows.d > WIDE or sum(score > bar for score, _ in (*earlier, *heat)) == 1:
+        return [*earlier, *heat]
+    close = [model for score, model in heat if score > bar]
+    return [*earlier, *parallel_map(lambda model: run_em(model, rows, FINAL_STEPS, TRIAL_TOL), close)]
 
 
 def _candidates(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -> list[Model]:

@@ -111,3 +111,28 @@ def test_a_bad_argument_is_named(name, value):
 def test_a_singular_covariance_without_a_ridge_names_the_remedy():
     with pytest.raises(ValueError, match="reg_covar"):
         GaussianMixture(2, reg_covar=0).fit(np.column_stack([X, np.zeros(len(X))]))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_warm_fits_of_one_step_equal_one_fit_of_as_many(form):
+    rows, settings = np.random.default_rng(0).random((300, 2)), {"covariance_type": form, "random_state": 0}
+    whole = GaussianMixture(3, max_iter=4, **settings).fit(rows)
+    stepped = GaussianMixture(3, max_iter=1, warm_start=True, **settings)
+    for _ in range(4):
+        stepped.fit(rows)
+    assert_allclose(stepped.means_, whole.means_, rtol=1e-12)
+
+
+def test_a_warm_start_goes_on_from_assigned_means():
+    fitted = GaussianMixture(3, max_iter=2, warm_start=True, random_state=0).fit(X)
+    fitted.means_ = means = fitted.means_[::-1]
+    assert_allclose(fitted.fit(X).means_, means, atol=0.5)
+
+
+def test_an_unfitted_estimator_answers_in_the_words_of_scikit_learn():
+    messages = []
+    for kind in (GaussianMixture, mixture.GaussianMixture):
+        with pytest.raises(ValueError, match="not fitted") as caught:
+            kind().sample(0)
+        messages.append((caught.type, str(caught.value)))
+    assert messages[0] == messages[1]
