@@ -29,6 +29,7 @@ HEAT_STEPS, FINAL_STEPS = 2, 12  # of EM: for every partition, and then for thos
 TRIAL_TOL = 1e-4  # nats a row: a trial that gains less in a step is unlikely to change its rank
 CLOSE = 0.3  # nats a row: a start that trails by more after the heat gets no further steps
 WIDE = 32  # in more columns EM moves few rows, and whitening the whole table drowns its clusters
+WIDE_RUNS = 3  # of k-means there, since EM will not mend a poor one
 BACKGROUND = 0.05  # the starting weight of the components that have nothing to learn
 LEAST_ROWS = 2048  # fewer would save next to no time
 CLUSTER_ROWS = 128  # so that a cluster a tenth of the usual size still has a dozen
@@ -100,6 +101,17 @@ def _within(Z: Array, w: Array, labels: Labels, count: int) -> Array:
     return np.asarray(Z - (R.T @ Z / R.sum(axis=0)[:, None])[labels])
 
 
+def _tightest(Z: Array, w: Array, count: int, rng: Rng) -> Labels:
+    """Of several runs of k-means, the one whose centres explain the most."""
+
+    def explained(labels: Labels) -> float:
+        R = shares_of(labels, count) * w[:, None]
+        return float(((R.T @ Z) ** 2).sum(axis=1) @ (1 / R.sum(axis=0)))
+
+    runs = (kernels.kmeans(Z, w, count, rng) for _ in range(WIDE_RUNS))
+    return max({_signature(labels): labels for labels in runs}.values(), key=explained)
+
+
 def partitions(rows: Rows, columns: Columns, count: int, rng: Rng) -> list[Labels]:
     """k-means in the metrics that suit round clusters, correlated columns and clusters of one shape."""
     X, w = rows.weighted()
@@ -108,7 +120,7 @@ def partitions(rows: Rows, columns: Columns, count: int, rng: Rng) -> list[Label
         return [kernels.kmeans(Z, w, count, rng)]
 
     def family_of(metric: Array, rng: Rng) -> list[Labels]:
-        labels = kernels.kmeans(metric, w, count, rng)
+        labels = _tightest(metric, w, count, rng) if rows.d > WIDE else kernels.kmeans(metric, w, count, rng)
         return [labels, kernels.kmeans(_whitened(Z, _within(Z, w, labels, count), w), w, count, rng)]
 
     metrics = [Z] if rows.d > WIDE else [Z, _whitened(Z, Z, w)]
