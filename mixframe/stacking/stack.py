@@ -23,6 +23,7 @@ from mixframe.model.anomaly import calibration, comparable_scores
 from mixframe.model.block import Block
 from mixframe.model.model import Model
 from mixframe.model.view import View
+from mixframe.plugin.base import Plugin
 from mixframe.stacking.candidates import CandidateSeries, Fold, Space, Trial
 from mixframe.table.logs import log_sum_exp
 from mixframe.table.rows import SAMPLE_SIZE, Rows, fold_labels
@@ -300,6 +301,13 @@ def _soft_choice(totals: Array) -> Array:
     return np.asarray(shares / shares.sum())
 
 
+def _identity(value: object) -> object:
+    """The same for plugins with the same options, even those that are arrays or are not shown, as a tree is not."""
+    if isinstance(value, Plugin):
+        return type(value), *map(_identity, value.options().values())
+    return tuple(map(_identity, value)) if isinstance(value, tuple) else repr(value)
+
+
 def _merged(model: Model) -> Model:
     """With blocks that differ only in their components made one, and those of one warp together. That scores faster."""
     groups: dict[object, list[tuple[Block, Array]]] = {}
@@ -307,7 +315,7 @@ def _merged(model: Model) -> Model:
     for block, span in zip(model.blocks, model.spans, strict=True):
         alone = any(kind.shared for kind in block.kinds.values()) or not block.family.normalised
         block = replace(block, view=views.setdefault(id(block.view.warp), block.view))
-        groups.setdefault(span.start if alone else (repr(block.family), block.view), []).append(
+        groups.setdefault(span.start if alone else (_identity(block.family), block.view), []).append(
             (block, model.weights[span])
         )
     ordered = sorted(groups.values(), key=lambda group: list(views.values()).index(group[0][0].view))
