@@ -11,6 +11,7 @@ from mixframe.integration.axes import Axes
 from mixframe.table.types import Array, Labels
 
 HALVINGS = 52  # the bits of a float
+TIE = 1e-14  # a cdf this close to a level has reached it, but for rounding
 
 
 def _bisect(cdf: Callable[[Array], Array], q: Array | float, low: Array, high: Array) -> Array:
@@ -62,25 +63,52 @@ class GridLaws:
 
 @dataclass(frozen=True)
 class MixedLaws:
-    """The laws of `size` cells. Each part has some `Laws`, the cell that each belongs to, and its share of that."""
+    """The laws of `size` cells. Each part has some `Laws`, the cell that each belongs to, and its share of that.
+
+    `whole` says that those cells take whole numbers only.
+    """
 
     size: int
     parts: Sequence[tuple[Any, Labels, Array | float]]
+    whole: bool = False
 
     def _mixed(self, answer: Callable[[Any, Labels], Array]) -> Array:
         sums = (np.bincount(cells, shares * answer(laws, cells), self.size) for laws, cells, shares in self.parts)
         return np.zeros(self.size) + sum(sums)
 
     def cdf(self, x: Array) -> Array:
-        return self._mixed(lambda laws, cells: laws.cdf(x[cells]))
+        return np.minimum(self._mixed(lambda laws, cells: laws.cdf(x[cells])), 1)
 
     def mean(self) -> Array:
-        return self._mixed(lambda laws, _: laws.mean())
+        return self._mixed(lambda laws, cells: laws.mean())
 
     def ppf(self, q: Array | float) -> Array:
+        """The root lies between the lowest and the highest of the components' own quantiles."""
         low, high = np.full(self.size, np.inf), np.full(self.size, -np.inf)
         for laws, cells, _ in self.parts:
-            own = laws.ppf(np.broadcast_to(q, self.size)[cells])
+            own = laws.ppf(q if isinstance(q, float) else q[cells])
             np.minimum.at(low, cells, own)
             np.maximum.at(high, cells, own)
-        return _bisect(self.cdf, q, low, high)
+        levels = np.broadcast_to(q, self.size)
+        return (self._first_whole if self.whole else self._root)(low, high, levels)
+
+    def _first_whole(self, low: Array, high: Array, levels: Array) -> Array:
+        """The lowest whole number whose cdf reaches the level, by bisection."""
+        while (unsettled := (low < high) & (high < 2**53)).any():
+            middle = np.floor((low + high) / 2)
+            reached = self.cdf(middle) >= levels - TIE
+            low, high = np.where(unsettled & ~reached, middle + 1, low), np.where(unsettled & reached, middle, high)
+        return high
+
+    def _root(self, low: Array, high: Array, levels: Array) -> Array:
+        from scipy.optimize.elementwise import find_root
+
+        x = low.copy()
+
+        def excess(trial: Array, cells: Labels) -> Array:
+            x[cells] = trial
+            return np.asarray(self.cdf(x)[cells] - levels[cells])
+
+        root = find_root(excess, (low, high), args=(np.arange(self.size),), tolerances={"frtol": 1e-13, "fatol": 0})
+        # Rounding can leave the root just outside a narrow bracket; the nearer end is then the answer.
+        return np.where(np.isfinite(root.x), root.x, np.where(root.f_bracket[0] >= 0, low, high))

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from mixframe.integration.laws import TIE
 from mixframe.model.encoding import Encoding, gaps, listed
-from mixframe.model.mixed_laws import TIE, MixedLaws
+from mixframe.model.mixed_laws import mixed_laws, probabilities_of
 from mixframe.model.typed import TypedBlocks
 from mixframe.table.types import Array, Labels, Mask
 
@@ -18,7 +19,7 @@ class NumberLaws:
     def __init__(self, model: TypedBlocks, U: Array, wanted: Mask, skipped: Array | None = None) -> None:
         columns = np.nonzero(wanted)[1]
         inner = (model.encoding.inner if model.encoding else model.schema)[int(columns[0])]
-        self.mixed = MixedLaws(model.encoded, U, wanted, whole=inner.type != "real")
+        self.mixed = mixed_laws(model.encoded, U, wanted, whole=inner.type != "real")
         self.is_read_at_steps = inner.type == "real" and model.encoding is not None and inner.step > 0
         self.is_discrete = self.is_read_at_steps or self.mixed.whole
         origin, step = model.encoding.affine if model.encoding else (np.zeros(model.d), np.ones(model.d))
@@ -61,7 +62,7 @@ class TableLaws:
         column, has_rest, self.rest = model.schema[j], j in encoding.with_atoms, None
         own = encoding.indicator(j) if has_rest else j
         self.values: Array = np.array(column.atoms) if has_rest else listed(column)
-        table = MixedLaws(model.encoded, U, _only(own, U), whole=True).probabilities(len(self.values) + has_rest)
+        table = probabilities_of(mixed_laws(model.encoded, U, _only(own, U), whole=True), len(self.values) + has_rest)
         self.probabilities, self.share = table[:, has_rest:], table[:, 0] * has_rest
         if has_rest:
             self.rest = NumberLaws(model, np.where(_only(own, U), 0, U), _only(j, U), gaps(column))
