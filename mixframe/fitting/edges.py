@@ -20,12 +20,15 @@ from mixframe.table.types import Array
 
 FEWEST_ROWS = 30  # fewer cannot show an edge
 LEFT_OUTSIDE = 0.5  # the rows' worth of mass that stays beyond an edge
+LEFT_NEGATIVE = 0.05  # and below zero, in a column that never is
 # A fit that is right puts about one row's worth beyond the last row, and x rows' worth with a chance of exp(-x).
 STRAY, STRAY_IF_ABRUPT = 6, 1.5
 ABRUPT = 1.6  # the outermost rows spread at most this much wider than the next ones; in a normal tail it is 3 or 4
 LAYERS = (4, 1, 0)  # the shares of the rows that a layer may hold, in units of the stray mass
 DEEPEST = 0.3  # the largest share
 WORTH = 0.02  # the nats a row that may be paid to keep draws inside an edge that is beyond doubt
+SMOOTH_ROWS = 30  # the evidence that it takes to leave a jump in the density where a layer ends
+KNOTS = 12  # for each factor of e in the mass. The density jumps by about one part in this many at each
 EXACT_STEPS = 128  # of a discrete column, each of which gets its own mass
 
 
@@ -45,6 +48,8 @@ def with_edges(model: Model, rows: Rows) -> Model:
     strays = np.array(
         [(each * (draws < rows.columns.low)).sum(axis=0), (each * (draws > rows.columns.high)).sum(axis=0)]
     )
+    crosses_zero = (rows.columns.low >= 0) & ((each * (draws < 0)).sum(axis=0) > LEFT_NEGATIVE)
+    strays[0, crosses_zero] = np.inf
     suspect = (strays > STRAY_IF_ABRUPT / 2) & rows.schema.real & (w @ seen >= FEWEST_ROWS)
     for j in np.flatnonzero(suspect.any(axis=0)).tolist():
         own = seen[:, j]
@@ -80,6 +85,7 @@ class _Side:
     bound: float
     is_discrete: bool
     tolerated: float  # the rows' worth of stray mass
+    is_zero: bool = False  # whether the edge is the zero of a column that is never negative
 
     @classmethod
     def of(cls, rows: Rows, j: int, sign: int, X: Array, w: Array, bound: float) -> "_Side":
@@ -100,24 +106,39 @@ class _Side:
             marginal, (self.sign * draws).min(), self.values[np.searchsorted(shares, DEEPEST)] + self.is_discrete
         )
         stray = float(np.interp(self.edge, grid, cdf))
-        if stray * n < self.tolerated or np.isfinite(self.bound):  # a declared bound is an edge already
+        if np.isfinite(self.bound):  # a declared bound is an edge already
+            return np.empty((2, 0))
+        if self.sign > 0 and self.values[0] >= 0 and not self.is_zero:
+            zero = min(self.edge, -0.5 * self.is_discrete)
+            # Zero is the edge, unless the rows end sharply so far above it that a fold there leaves little below it.
+            if stray * n < self.tolerated or LEFT_OUTSIDE * np.interp(zero, grid, cdf) > LEFT_NEGATIVE * stray:
+                own = replace(self, edge=zero, tolerated=2 * LEFT_NEGATIVE, is_zero=True)
+                return own.best_knots(model, marginal, draws)
+        if stray * n < self.tolerated:
             return np.empty((2, 0))
         ends = self.values[np.searchsorted(shares, np.minimum(np.array(LAYERS) * stray, DEEPEST))]
         ends = np.unique(
             ends + 0.5 if self.is_discrete else np.where(ends > self.values[0], ends, (ends + self.edge) / 2)
         )
-        trials = [knots for end in ends for knots in self._knots(end, grid, cdf, LEFT_OUTSIDE / n)]
+        left = (LEFT_NEGATIVE if self.is_zero else LEFT_OUTSIDE) / n
+        # A layer that holds no more than the outermost value makes a spike there, and so is a last resort.
+        trials = [
+            (knots, WORTH * n / 2 * (end <= self.values[0] + 0.5 * self.is_discrete))
+            for end in ends
+            for knots in self._knots(end, grid, cdf, left)
+        ]
+        is_certain = self.is_zero or stray * n > STRAY + math.log(model.d)
         # Fresh rows will fall just outside, where a tight relation with another column is lost: let two stand for them.
         near, outside = self.values <= ends.max(), self.X[:1].copy()
         outside[0, self.j] = self.sign * (2 * self.edge - self.values[0])
-        X, w = np.r_[self.X[near], outside], np.r_[self.w[near], 2]
+        X, w = np.r_[self.X[near], outside], np.r_[self.w[near], 2 * (not self.is_zero)]
 
         def likelihood(knots: Array) -> float:
             Z, log_jacobians = Edges([Edge(np.array([self.j]), *knots)] if knots.size else []).forward(X)
-            is_plain = not knots.size and stray * n > STRAY + math.log(model.d)
-            return float(w @ (model.evaluate("logpdf", Z) + log_jacobians) - is_plain * WORTH * n)
+            return float(w @ (model.evaluate("logpdf", Z) + log_jacobians))
 
-        return max([np.empty((2, 0)), *trials], key=likelihood)
+        trials.insert(0, (np.empty((2, 0)), WORTH * n * is_certain))
+        return max(trials, key=lambda trial: likelihood(trial[0]) - trial[1])[0]
 
     def _tail(self, marginal: WeightedBlocks, farthest: float, deepest: float) -> tuple[Array, Array]:
         """Points from far outside to the deepest layer's end, and the model's mass below each."""
@@ -131,8 +152,11 @@ class _Side:
         """Those of the layer from the edge to `end`, unless rounding makes them no bijection."""
         depth, inside, total = end - self.edge, self.values < end, float(np.interp(end, grid, cdf))
         logs = self.w[inside] @ np.log((self.values[inside] - self.edge) / depth)
-        power = float(np.clip(-self.w[inside].sum() / logs, 0.5, 4)) if logs else 1.0  # by maximum likelihood
-        levels = np.geomspace(outside, total, math.ceil(2.5 * math.log(total / outside)) + 1)
+        last = np.searchsorted(grid, end).clip(1, len(grid) - 1)
+        seamless = (cdf[last] - cdf[last - 1]) / (grid[last] - grid[last - 1]) * depth / total
+        # By maximum likelihood, with some rows' worth of the power at which the density has no jump.
+        power = float(np.clip((self.w[inside].sum() + SMOOTH_ROWS) / (SMOOTH_ROWS / max(seamless, 0.1) - logs), 0.5, 4))
+        levels = np.geomspace(outside, total, math.ceil(KNOTS * math.log(total / outside)) + 1)
         places = np.linspace(0, 1, 2) if len(levels) < 3 else ((levels - outside) / (total - outside)).clip(0, 1)
         x = self.edge + depth * places ** (1 / power)
         if self.is_discrete:
