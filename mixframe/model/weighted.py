@@ -60,7 +60,7 @@ class WeightedBlocks:
     @functools.cached_property
     def workload(self) -> int:
         """How many Gaussian components would cost as much to score."""
-        return round(sum(block.count * FastPaths(block.family).workload(block.d) for block in self.blocks))
+        return max(1, round(sum(block.count * FastPaths(block.family).workload(block.d) for block in self.blocks)))
 
     def _kernel(self, holes: bool) -> Kernel:
         weights = [self.weights[span] for span in self.spans]

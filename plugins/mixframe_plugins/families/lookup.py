@@ -12,8 +12,6 @@ from mixframe.api import Array, Family, Labels, Mask, Params, Rows, check_number
 from mixframe.api.fast import CompiledEM, CompiledFactor, Kernel, Sweep, kernels, row_cost
 from mixframe.api.toolkit import Priors
 
-LEAST_WORKLOAD = 0.6  # a model rounds its workload to whole Gaussians, and even one component must come to some
-
 
 def _lookup_cost(d: int) -> float:
     """As `row_cost`, for one component."""
@@ -92,4 +90,4 @@ class Lookup(Family):
         return product_em(self, [self.compiled_factor(params, True)], [np.arange(rows.d)], weights, rows)
 
     def workload(self, d: int) -> float:
-        return max(_lookup_cost(d) / row_cost(1, d), LEAST_WORKLOAD)
+        return _lookup_cost(d) / row_cost(1, d)

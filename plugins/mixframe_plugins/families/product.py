@@ -23,7 +23,7 @@ from mixframe.api.toolkit import (
     summary_at,
 )
 from mixframe_plugins.families.grouping import TYPES, Group, as_group, assigned
-from mixframe_plugins.families.lookup import LEAST_WORKLOAD, compiled_product, product_em
+from mixframe_plugins.families.lookup import compiled_product, product_em
 from mixframe_plugins.families.members import Member, members_of, supplies
 
 Value = TypeVar("Value")
@@ -35,7 +35,8 @@ class Product(Family):
     """Within a component the groups of columns are independent, as in `Product(("student", ["x", "y"]), "poisson")`.
 
     factors: each is a family or its name, or a pair of that and its columns, by name or index. Any other column goes
-        to the first factor that has no columns and takes its type, or else, if it is a category, to a `Categorical`.
+        to the first factor that has no columns and takes its type, or else, if `types` makes it a category,
+        to a `Categorical`.
 
     A parameter keeps its factor's name for it. If several factors have that name, factor i's is "i.name".
     """
@@ -255,7 +256,7 @@ class Product(Family):
 
     def workload(self, d: int) -> float:
         cost = sum(FastPaths(m.family).workload(m.d) * row_cost(1, m.d) for m in self._members)
-        return max(cost / row_cost(1, d), LEAST_WORKLOAD)
+        return cost / row_cost(1, d)
 
     def _compiled(self, params: Params, learning: bool) -> Sequence[CompiledFactor]:
         return [member.compiled(params, learning) for member in self._members]
