@@ -214,8 +214,7 @@ def _from_soft_shares(problem: Problem, rows: Rows, rng: Rng) -> Model:
     """
     count = cluster_count(problem)
     shares = [shares_of(labels, count) for labels in partitions(rows, problem.rows.columns, count, rng)]
-    affordable = int(min(WIDE_RUNS = 3  # of k-means there, since EM will not mend a poor one
-RANDOM_STARTS, START_BUDGET / (rows.X.size * count)))
+    affordable = int(min(RANDOM_STARTS, START_BUDGET / (rows.X.size * count)))
     shares += [rng.dirichlet(np.full(count, 0.3), rows.n) for _ in range(affordable)]
     models = [model_from_shares(problem.parts, rows, 0.9 * each + 0.1 / count, rng) for each in shares]
     for steps, kept in RACE:
