@@ -207,7 +207,7 @@ class Rows:
         X, w = self.sample.weighted()
         thinned = self.n > SAMPLE_SIZE and len(X) >= SAMPLE_SIZE // 32
         w = w * min(1, SAMPLE_SIZE / self.total) if thinned else w
-        return Rows(X, w / copies(w, self.columns), self.schema).described_as(self)
+        return Rows(X, w / copies(X, w, self.columns), self.schema).described_as(self)
 
     def under(self, schema: Schema) -> Self:
         """The same cells with another schema, and with what has been found of them."""
@@ -236,8 +236,8 @@ class Rows:
     def unstacked(self) -> "Rows":
         """A sample's rows, with those that are equal by chance or very common made separate again."""
         X, w = self.weighted()
-        unit = 1 if copies(w, self.columns) == 1 else np.where(w > 4 * np.median(w), np.median(w), np.inf)
-        repeats = np.ceil(w / unit * min(1, SAMPLE_SIZE / ((w / unit).sum() or 1)) - 1e-9).astype(np.intp).clip(1)
+        unit = 1 if copies(X, w, self.columns) == 1 else np.where(w > 4 * np.median(w), np.median(w), np.inf)
+        repeats = np.rint(w / unit * min(1, SAMPLE_SIZE / ((w / unit).sum() or 1))).astype(np.intp).clip(1)
         return Rows(np.repeat(X, repeats, axis=0), np.repeat(w / repeats, repeats), self.schema)
 
     def has_distinct(self, count: int) -> bool:
