@@ -78,10 +78,10 @@ cdef class Ellipses(Components):
 
 @cython.final
 cdef class Update:
-    cdef bint tied, spherical, fit_dof
-    cdef const double[::1] floor, anchor
+    cdef bint tied, spherical, fit_dof, shrinks
+    cdef const double[::1] floor, lone_floor, trust, anchor
     cdef double[::1] target
-    cdef double ridge, prior, floor_boost
+    cdef double ridge, prior, least_dof
 
     cdef bint fits(self, Ellipses current) noexcept
     cdef bint apply(self, Ellipses current, const double* sums, double* image) noexcept nogil

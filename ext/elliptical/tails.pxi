@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, M_PI, lgamma, log, pow
 from checks cimport index
 
-cdef double FEWEST_DOF = 1, MOST_DOF = 1000
+cdef double MOST_DOF = 1000
 cdef double DOF_RATE = 0.05  # of the gamma prior, of shape 2, on fitted degrees of freedom
 
 
@@ -29,12 +29,12 @@ cdef double digamma_gap(double dof) noexcept nogil:
     return total - 0.5 / x - s * (1 / 12.0 - s * (1 / 120.0 - s * (1 / 252.0 - s * (1 / 240.0 - s / 132.0))))
 
 
-cdef double next_dof(double dof, index d, double count, double excess, bint prior) noexcept nogil:
+cdef double next_dof(double dof, index d, double count, double excess, bint prior, double least) noexcept nogil:
     """Solve for the degrees of freedom as Hasannasab and others do, which is quicker than EM's own equation."""
     cdef double level, target = excess + 2 * DOF_RATE * prior
     if not target > 0:
         return MOST_DOF
     for _ in range(2):  # Newton's method on the logarithms
         level = count * (digamma_gap(dof + d) - digamma_gap(dof)) + 2 * prior / dof
-        dof = min(max(dof * pow(level / target, (dof + d) / (2 * dof + d)), FEWEST_DOF), MOST_DOF)
+        dof = min(max(dof * pow(level / target, (dof + d) / (2 * dof + d)), least), MOST_DOF)
     return dof

@@ -9,6 +9,7 @@ from mixframe._ext.base cimport EMPTY
 from simd.linear cimport add_scaled, cholesky, dot, rescale
 import numpy as np
 
+cdef double RESOLUTION = 1e-15  # no deviation is a smaller share of its mean, which is known to about that
 COLLAPSE = (
     "A component collapsed onto too few distinct rows, or onto dependent columns, so its covariance is singular. "
     "Leave reg_covar at its default, raise it, or use fewer components."
@@ -20,19 +21,23 @@ cdef class Update:
     """A rule that turns statistics into parameters. The weights are a WeightPrior's business.
 
     tied: the components share one covariance. spherical: a covariance is a multiple of the identity.
-    floor: a variance added to each column. ridge: the share of its own variances added to a covariance.
+    floor: a variance added to each column. ridge: the share of its own variance that is added instead, if that is more.
     prior: how many pseudo-rows each covariance gets, from a normal with the Cholesky factor `anchor`.
-    fit_dof: whether the degrees of freedom are learned.
-    floor_boost: how many more floors a component gets if it owns too few rows to have a covariance.
+    least_dof: the fewest degrees of freedom, if those are learned.
+    lone_floor: a further variance for each column, in a component that owns too few rows to have a covariance.
+    trust: for each column, a factor on its covariances with the others.
     """
 
     def __cinit__(
         self, const double[::1] floor not None, bint tied, bint spherical, double ridge,
-        anchor=None, double prior=0, bint fit_dof=False, double floor_boost=0,
+        anchor=None, double prior=0, double least_dof=0, lone_floor=None, trust=None,
     ):
         self.floor, self.tied, self.spherical, self.ridge = floor, tied, spherical, ridge
         self.prior = 0 if anchor is None else prior
-        self.fit_dof, self.floor_boost = fit_dof, 0 if tied else floor_boost
+        self.least_dof, self.fit_dof, self.shrinks = least_dof, least_dof > 0, trust is not None
+        self.lone_floor = np.zeros(len(floor)) if tied or lone_floor is None else lone_floor
+        self.trust = trust if self.shrinks else floor
+        require(self.lone_floor.shape[0] == self.trust.shape[0] == floor.shape[0], "one value for each column")
         if self.prior:
             self.anchor = anchor.ravel()
             self.target = (anchor @ anchor.T if anchor.ndim == 2 else anchor ** 2).ravel()
@@ -58,7 +63,7 @@ cdef class Update:
 
     cdef bint apply(self, Ellipses current, const double* sums, double* image) noexcept nogil:
         """Write the new point, but for its weights. False if a covariance is singular."""
-        cdef index K = current.count, d = current.d, area = current.area, k, i
+        cdef index K = current.count, d = current.d, area = current.area, k, i, j
         cdef const double* counts = sums + 1
         cdef Point new = current.split_point(image)
         cdef double total = 0, count
@@ -80,6 +85,9 @@ cdef class Update:
             else:
                 for i in range(area if self.prior else 0):
                     covariance[i] += self.prior / (count + self.prior) * (self.target[i] - covariance[i])
+                for i in range(d if self.shrinks and not current.diagonal else 0):
+                    for j in range(i):
+                        covariance[i * d + j] *= self.trust[i] * self.trust[j]
                 if current.student and not self.tied:
                     rescale(covariance, area, 1 / self.expansion(current, current.sums_of(<double*> sums, k), k))
                 if not cholesky(covariance, d, current.diagonal):
@@ -125,9 +133,9 @@ cdef class Update:
         cdef double* covariance = new.factors + k * current.area
         cdef bint owns = sums.count[0] >= EMPTY and sums.mass[0] > 0
         cdef double share = 1 / sums.count[0] if owns else 0, per_mass = 1 / sums.mass[0] if owns else 0
-        # A variance needs 2 rows and a covariance d + 1. The boost sets in half a row short, and is whole at one.
+        # A variance needs 2 rows and a covariance d + 1. The lone floor sets in half a row short, and is whole at one.
         cdef double lack = (2.0 if current.diagonal else d + 1.0) - sums.count[0]
-        cdef double shift, scatter, average = 0, floors = 1 + self.floor_boost * min(max(2 * lack - 1, 0.0), 1.0)
+        cdef double shift, scatter, least, average = 0, lone = min(max(2 * lack - 1, 0.0), 1.0)
         memset(covariance, 0, current.area * sizeof(double))
         for i in range(d):
             shift = sums.first[i] * per_mass
@@ -136,8 +144,11 @@ cdef class Update:
                 for j in range(i):
                     covariance[i * d + j] = (sums.second[i * d + j] - shift * sums.first[j]) * share
             # A ridge on the moment about the old mean also covers what the subtraction loses.
-            scatter = sums.second[i * step] * (1 + self.ridge) - shift * sums.first[i] + sums.mass[0] * current.noise[i]
-            covariance[i * step] = scatter * share + floors * self.floor[i]
+            least = max(self.floor[i], self.ridge * sums.second[i * step] * share)
+            scatter = sums.second[i * step] - shift * sums.first[i] + sums.mass[0] * current.noise[i]
+            covariance[i * step] = scatter * share + least + lone * self.lone_floor[i]
+            if self.ridge:
+                covariance[i * step] += (RESOLUTION * new.means[k * d + i]) ** 2
             average += covariance[i * step] / d
         if self.spherical:
             for i in range(d):
@@ -145,4 +156,4 @@ cdef class Update:
         if current.student:
             new.dofs[k] = current.dof(k)
             if self.fit_dof and owns:
-                new.dofs[k] = next_dof(new.dofs[k], d, sums.count[0], sums.excess[0], self.prior > 0)
+                new.dofs[k] = next_dof(new.dofs[k], d, sums.count[0], sums.excess[0], self.prior > 0, self.least_dof)

@@ -36,8 +36,9 @@ class Update:
         ridge: float,
         anchor: _Array | None = None,
         prior: float = 0,
-        fit_dof: bool = False,
-        floor_boost: float = 0,
+        least_dof: float = 0,
+        lone_floor: _Array | None = None,
+        trust: _Array | None = None,
     ) -> None: ...
     def __call__(self, current: Ellipses, sums: _Array) -> tuple[_Array, _Array, _Array | None]: ...
     def log_prior(self, ellipses: Ellipses) -> float: ...

@@ -1,5 +1,6 @@
 """The best density for a table, with nothing to tune."""
 
+import functools
 import math
 import time
 import warnings
@@ -23,10 +24,13 @@ from mixframe.table.types import Array, Seed
 from mixframe.table.wishes import Types
 from mixframe.table.workers import serial_blas, threads
 
+LEAST_DOF = 4.0  # so that draws have the table's variance, and a sample of them shows it
+
 
 def default_candidates(n: float, d: int, discrete: int = 0) -> list[Mixture]:
     """The pool for n rows of d real and some discrete columns. Add to it, and pass it to `Density` as `candidates`."""
     auto, student, gaussian, categorical = (lookup("family", n) for n in ("auto", "student", "gaussian", "categorical"))
+    student = functools.partial(student, least_dof=LEAST_DOF)
     sharp, smooth, independent = categorical(2.0, tree=True), categorical(12.0, tree=True), categorical(1.0)
     if not d:
         return [Mixture(auto(categories=categories)) for categories in (smooth, sharp, independent)]

@@ -25,7 +25,7 @@ class Rounding:
         if any(family.bounded for family in families):  # a support that holds the rows holds all between them
             box = np.array([rows.columns.low, rows.columns.high])
         wanted = any(family.rounding for family in families)
-        return cls((rows.columns.step if step is None else step) * (rows.schema.real & wanted), box)
+        return cls((rows.columns.interval if step is None else step) * (rows.schema.real & wanted), box)
 
     def __call__(self, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:
         return reflect(X + rng.uniform(-0.5, 0.5, X.shape) * self.step, self.box), w

@@ -130,7 +130,8 @@ class Stream:
         """That of fitting the memory, row for row, in the families' coordinates."""
         rows = _preparation(self.fit).rows(self.memory.rows)
         if warp := self.warp:
-            rounding = Rounding.of(rows, self.recipe.families, np.array([warp.low, warp.high]), 4 * warp.inset)
+            steps = 4 * warp.inset * (rows.columns.interval > 0)
+            rounding = Rounding.of(rows, self.recipe.families, np.array([warp.low, warp.high]), steps)
             rows = warped_rows(rounding.moved(rows, rng), warp, rng)
         problem = replace(self.recipe, regularizers=self.fit.regularizers).problem(rows)
         optimizer = with_search(problem, choose("optimizer", self.recipe.optimizer, problem))

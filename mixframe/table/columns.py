@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 from mixframe.table.atoms import RAREST, find_atoms, tally
 from mixframe.table.reading import column_label
 from mixframe.table.schema import Schema
-from mixframe.table.types import Array, Labels
+from mixframe.table.types import Array, Labels, Mask
 
 EPSILON = float(np.finfo(float).eps)
 # A density that is read at whole numbers sums to one over them if it is smooth enough. So each stands for an interval
 # this wide. The sum for the narrowest normal that this allows is off by 0.3%, and for one twice as wide by 1e-11.
 SMOOTHING = 2.0
+UNTIED = 0.9  # the share of a column's values that must differ, for ties to be of no account
+WILD = 100  # a wild value is this many times as far from the median as any tame one
+WILD_SHARE = 0.02  # the most that are wild, at either end
 LARGEST = 1e100  # squares and their reciprocals, summed over any table, must stay finite
 
 
@@ -22,9 +25,12 @@ LARGEST = 1e100  # squares and their reciprocals, summed over any table, must st
 class Columns:
     """One value for each column. All of them follow a change of units.
 
-    `step` is the gap between neighbouring values: the recording unit of rounded data, and tiny otherwise.
+    `step` is the gap between neighbouring values, which is the recording unit of rounded data.
     `rounded` says whether the values lie on a grid of that step, so that ties can be chance.
-    `spread` is the standard deviation, but never zero. `total` is the table's weight in rows.
+    `interval` is the width of the interval that a value stands for: the step in a column with ties, or else zero.
+    `centre` and `spread` are the mean and the standard deviation without wild values. The spread is never zero.
+    `local_spread` is the step times the number of different values: about the spread within a cluster.
+    `total` is the table's weight in rows.
     `atoms` are the (column, value) pairs that far more rows hold than rounding explains, as zeros often are.
     """
 
@@ -37,6 +43,8 @@ class Columns:
     total: float
     atoms: tuple[tuple[int, float], ...]
     schema: Schema
+    interval: Array
+    local_spread: Array
 
     @property
     def constant(self) -> NDArray[np.bool_]:
@@ -61,7 +69,7 @@ class Columns:
 
 def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
     """Describe the columns of weighted rows, by the cells that are there."""
-    facts, atoms = np.empty((6, X.shape[1])), list[tuple[int, float]]()
+    facts, atoms = np.empty((7, X.shape[1])), list[tuple[int, float]]()
     for j, column in enumerate(np.array(X.T, order="C")):
         values, weights, ordered = column, w, np.sort(column)
         if np.isnan(ordered[-1]):
@@ -76,14 +84,51 @@ def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
                 f"{1 / LARGEST:g} to {LARGEST:g} in size. Rescale the column, or drop rows that hold a marker value."
             )
         atoms += [(j, atom) for atom in _atoms(values, ordered, weights)]
-        values, mass = values - low, weights.sum()
+        tame = tame_range(ordered)
+        if tame != (low, high):
+            inside = (tame[0] <= values) & (values <= tame[1])
+            values, weights, ordered = values[inside], weights[inside], np.sort(values[inside])
+        values, mass, size = values - ordered[0], weights.sum(), max(-ordered[0], ordered[-1])
         offset = values @ weights / mass
         values -= offset
-        facts[:, j] = low, high, low + offset, np.sqrt(values * values @ weights / mass), *_grid(ordered, size)
-    low, high, centre, spread, step, on_grid = facts
+        spread = np.sqrt(values * values @ weights / mass)
+        facts[:, j] = low, high, ordered[0] + offset, spread, *_grid(ordered, size), _share_distinct(ordered)
+    low, high, centre, spread, step, on_grid, distinct = facts
+    tied = _is_tied(X, distinct) | np.isin(np.arange(len(low)), [j for j, _ in atoms])
     is_smoothed = schema.real & np.array([schema.is_encoded and column.step > 0 for column in schema])
     step, rounded = np.where(is_smoothed, SMOOTHING, step), (on_grid > 0.2) | is_smoothed | ~schema.real
-    return Columns(low, high, centre, np.maximum(spread, step / 4), step, rounded, total, tuple(atoms), schema)
+    spread, local = np.maximum(spread, step / 4), np.minimum(step * distinct * len(X), np.maximum(spread, step))
+    return Columns(
+        low, high, centre, spread, step, rounded, total, tuple(atoms), schema, step * (tied | is_smoothed), local
+    )
+
+
+def tame_range(ordered: Array) -> tuple[float, float]:
+    """The lowest and highest of sorted values, but for a few that are wild, as markers of missing data are."""
+    middle, few = ordered[len(ordered) // 2], int(WILD_SHARE * len(ordered)) + (len(ordered) >= 10)
+    inner = max(middle - ordered[few], ordered[-1 - few] - middle)
+    if not 0 < WILD * inner < max(middle - ordered[0], ordered[-1] - middle):
+        return ordered[0], ordered[-1]
+    distances = np.sort(abs(ordered - middle))
+    distances = distances[distances >= inner]
+    reach = distances[np.argmax(np.r_[distances[1:], np.inf] > WILD * distances)]
+    tame = ordered[abs(ordered - middle) <= reach]
+    return tame[0], tame[-1]
+
+
+def _share_distinct(ordered: Array) -> float:
+    noise = 4 * EPSILON * np.maximum(-ordered[:-1], ordered[1:])
+    return (1 + np.count_nonzero(ordered[1:] - ordered[:-1] > noise)) / len(ordered)
+
+
+def _is_tied(X: Array, distinct: Array) -> Mask:
+    """Whether each column has ties, beyond those of whole rows that are repeated. A single column cannot tell."""
+    if X.shape[1] == 1:
+        return np.ones(1, dtype=bool)
+    if (distinct > UNTIED).all():
+        return np.zeros(len(distinct), dtype=bool)
+    rows = len(np.unique(np.ascontiguousarray(X).view(f"V{8 * X.shape[1]}"))) if distinct.max() < 1 else len(X)
+    return np.asarray((distinct <= UNTIED * rows / len(X)) | (rows < 10))
 
 
 def _grid(ordered: Array, size: float) -> tuple[float, float]:

@@ -15,7 +15,6 @@ from mixframe.api import (
     Laws,
     Mask,
     Params,
-    Positive,
     Problem,
     Real,
     Rng,
@@ -25,14 +24,17 @@ from mixframe.api import (
     check_number,
 )
 from mixframe.api.fast import CompiledEM, CompiledFactor, FastPaths, Kernel, Sweep, kernels
-from mixframe.api.toolkit import Priors
+from mixframe.api.toolkit import Priors, spread_indices
 from mixframe_plugins.families import elliptical_math as formulas
+from mixframe_plugins.families import shrinkage
 from mixframe_plugins.families.covariance import FORMS, NATIVE, CovarianceForm, Full, LowRank, as_matrices
 
 MAX_ENTRIES = 2**27
-RIDGE = 1e-9  # of a component's own variances: keeps dependent columns from making it singular
-FLOOR = 1e-3  # the least deviation, in steps of the column
-FLOOR_BOOST = (0.25 / FLOOR) ** 2  # raises that to a quarter of a step, for a component on a single row
+RIDGE = 1e-12  # of a component's own variances: keeps dependent columns from making it singular
+SHARPEST = 4e-6  # the least deviation, as a share of the local spread. No split can lower it, as one can the ridge
+FLOOR = 1e-3  # the least deviation in steps of a column with ties
+MOST_FILLS, FILL_GAIN = 60, 0.02  # EM steps for one normal, and their least gain a row: a tight relation gains far more
+LONE_FLOOR = 0.25  # and that of a component on a single row
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Elliptical(Family):
     columns: Columns | None = field(default=None, compare=False, repr=False, kw_only=True)
     blur: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
     anchor: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
+    overall: tuple[Array, Array] | None = field(default=None, compare=False, repr=False, kw_only=True)
+    trust: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.covariance, CovarianceForm):
@@ -70,8 +74,9 @@ class Elliptical(Family):
         return None
 
     @property
-    def _fits_dof(self) -> bool:
-        return self.tails is not None and isinstance(self.tails[0], Positive)
+    def _least_dof(self) -> float:
+        """Zero unless the degrees of freedom are learned."""
+        return 0.0
 
     def parameters(self, d: int) -> dict[str, Real]:
         return {"means": Real((d,)), **self.form.kinds(d)} | ({"dofs": self.tails[0]} if self.tails else {})
@@ -88,7 +93,26 @@ class Elliptical(Family):
             )
 
     def prepare(self, columns: Columns) -> Self:
-        return replace(self, columns=columns, blur=None, anchor=None)
+        return replace(self, columns=columns, blur=None, anchor=None, trust=None, overall=None)
+
+    def shaped(self, rows: Rows) -> Self:
+        """With holes: how far correlations are trusted, and one normal, under which `init` first fills them."""
+        if not (self.form.dense and rows.has_holes):
+            return replace(self, trust=None, overall=None)
+        (X, w), columns = rows.summary.weighted(), rows.columns
+        trust = shrinkage.trust(X, w, columns) if self.prior else None
+        if len(X) < 2 * rows.d:
+            return replace(self, trust=trust, overall=None)
+        X = X[spread_indices(len(X), w, min(len(X), max(1024, 8 * rows.d)))]
+        update = kernels.Update((SHARPEST * columns.local_spread) ** 2, True, False, RIDGE, trust=trust)
+        means, factors, score = columns.centre[None], np.diag(columns.spread)[None], -np.inf
+        for _ in range(MOST_FILLS):
+            normal = kernels.Ellipses(np.ones(1), means, factors, columns.interval**2 / 12)
+            sums = normal.sweep(X)
+            if sums[0] < score + FILL_GAIN * len(X):
+                break
+            (means, factors, _), score = update(normal, sums), sums[0]
+        return replace(self, trust=trust, overall=(means, factors))
 
     def blurred(self, variances: Array) -> Self:
         return replace(self, blur=variances)
@@ -112,9 +136,7 @@ class Elliptical(Family):
         if not (self.prior and self.columns):
             return self
         pooled = formulas.pooled(means, as_matrices(factors), weights, self.columns.atoms, broad)
-        # Taking a share off each correlation keeps a table with more columns than rows from being flat.
-        share = min(1, (len(pooled) / self.columns.total) ** 2 + RIDGE)
-        pooled = (1 - share) * pooled + share * np.diag(pooled.diagonal())
+        pooled = shrinkage.tamed(pooled, self.columns)
         return replace(self, anchor=np.linalg.cholesky(pooled) if self.form.dense else np.sqrt(pooled.diagonal()))
 
     def _each_column(self, variances: Array) -> Array:
@@ -129,15 +151,15 @@ class Elliptical(Family):
         """The variance of each column's rounding error and added noise."""
         if not (self.rounding and self.columns):
             return self.blur
-        return self._each_column(self.columns.step**2 / 12) + (0 if self.blur is None else self.blur)
+        return self._each_column(self.columns.interval**2 / 12) + (0 if self.blur is None else self.blur)
 
     def _update(self, d: int) -> kernels.Update:
-        floor = np.full(d, self.floor or 0.0)
-        if self.floor is None and self.columns:
-            size = np.maximum(-self.columns.low, self.columns.high)
-            floor = self._each_column((FLOOR * self.columns.step) ** 2 + (1e-15 * size) ** 2)
-        form, (ridge, boost) = self.form, (RIDGE, FLOOR_BOOST) if self.floor is None else (0, 0)
-        return kernels.Update(floor, form.tied, form.spherical, ridge, self.anchor, self.prior, self._fits_dof, boost)
+        floor, lone, ridge = np.full(d, self.floor or 0.0), None, RIDGE if self.floor is None else 0
+        if self.floor is None and (columns := self.columns):
+            floor = self._each_column((FLOOR * columns.interval) ** 2 + (SHARPEST * columns.local_spread) ** 2)
+            lone = self._each_column((LONE_FLOOR * columns.step) ** 2)
+        tied, spherical = self.form.tied, self.form.spherical
+        return kernels.Update(floor, tied, spherical, ridge, self.anchor, self.prior, self._least_dof, lone, self.trust)
 
     def _ellipses(self, params: Params, weights: Array | None = None, noisy: bool = False) -> kernels.Ellipses:
         means, noise = params["means"], self._noise if noisy else None
@@ -153,10 +175,16 @@ class Elliptical(Family):
             return self.prepare(Rows(X).columns).init(X, R, rng)
         counts, ones = R.sum(axis=0), np.ones(R.shape[1])
         means, spreads = formulas.rough_moments(X, R, self.columns)
-        ellipses = kernels.Ellipses(ones, means, as_matrices(spreads) if self.form.dense else spreads, self._noise)
+        factors = as_matrices(spreads) if self.form.dense else spreads
+        if self.overall is not None:
+            factors = np.broadcast_to(self.overall[1], factors.shape)
+            means = R.T @ kernels.Ellipses(ones[:1], *self.overall).conditional(X)[0] / (counts[:, None] + 1e-300)
+        ellipses = kernels.Ellipses(ones, means, factors, self._noise)
         sums, family = ellipses.moments(X, R), self
         if self.prior and self.anchor is None:
-            floor = self._each_column(self.columns.step**2 / 12) * (not self.rounding)
+            floor = self._each_column(
+                self.columns.interval**2 / 12 * (not self.rounding) + (SHARPEST * self.columns.local_spread) ** 2
+            )
             means, factors, _ = kernels.Update(floor, True, self.form.spherical, RIDGE)(ellipses, sums)
             family = self._anchored(means[:1], factors[:1], ones[:1])
         means, factors, _ = family._update(X.shape[1])(ellipses, sums)
@@ -214,7 +242,7 @@ class Elliptical(Family):
         (count, d), counts = params["means"].shape, R.sum(axis=0)
         moments = formulas.Moments.split(self._ellipses(params).moments(X, R)[1 + count :].reshape(count, -1), d)
         by_means, by_covariances = formulas.gradient(self.form.expand(params), counts, moments.firsts, moments.seconds)
-        by_dofs = {"dofs": formulas.by_dofs(params["dofs"], d, counts, moments.excesses)} if self._fits_dof else {}
+        by_dofs = {"dofs": formulas.by_dofs(params["dofs"], d, counts, moments.excesses)} if self._least_dof else {}
         return {"means": by_means, **self.form.pull(params, by_covariances), **by_dofs}
 
     def log_prior(self, params: Params) -> tuple[float, Params]:
@@ -225,13 +253,13 @@ class Elliptical(Family):
         counts = np.full(count, self.prior / count if self.form.tied else self.prior)
         by_covariances = formulas.anchor_gradient(self.form.expand(params), self.anchor, counts)
         gradient = {"means": 0 * params["means"], **self.form.pull(params, by_covariances)}
-        if self._fits_dof:
+        if self._least_dof:
             gradient["dofs"] = (1 - kernels.dof_rate() * params["dofs"]) / params["dofs"]
         return self._update(d).log_prior(self._ellipses(params)), gradient
 
     def curvature(self, params: Params, counts: Array) -> Params:
         information = counts[:, None] * (np.linalg.inv(self.frame(params)[1]) ** 2).sum(axis=1)
-        by_dofs = {"dofs": 1 + counts / params["dofs"] ** 2} if self._fits_dof else {}
+        by_dofs = {"dofs": 1 + counts / params["dofs"] ** 2} if self._least_dof else {}
         return {"means": information, **self.form.curvature(params, counts, information), **by_dofs}
 
     def frame(self, params: Params) -> tuple[Array, Array]:
@@ -257,7 +285,9 @@ class Elliptical(Family):
         rows = self.form.expand(params)[:, columns]
         family = replace(self, covariance="full" if self.form.dense else "diag", rank=None, columns=None)
         kept = {"means": params["means"][:, columns], "factors": formulas.triangular(rows) if self.form.dense else rows}
-        return replace(family, blur=None, anchor=None), kept | ({"dofs": params["dofs"]} if self.tails else {})
+        return replace(family, blur=None, anchor=None, trust=None, overall=None), kept | (
+            {"dofs": params["dofs"]} if self.tails else {}
+        )
 
     def conditional(self, params: Params, X: Array, labels: Labels, wanted: Mask) -> Laws:
         return formulas.conditional(params["means"], self.form.expand(params), params.get("dofs"), X, labels, wanted)

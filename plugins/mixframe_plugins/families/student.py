@@ -16,14 +16,17 @@ FIRST_DOF = 12.0
 class StudentT(Elliptical):
     """The multivariate t, whose tails fall as a power. It has `Gaussian`'s options, which apply to its scale matrix.
 
-    dof: the degrees of freedom; None fits them for each component, between 1 and 1,000.
+    dof: the degrees of freedom; None fits them for each component, between `least_dof` and 1,000.
+    least_dof: above 2, every component has a variance.
     """
 
     name = "student"
     dof: float | None = None
+    least_dof: float = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_number("least_dof", self.least_dof, 1, FIRST_DOF)
         if self.dof is not None:
             check_number("dof", self.dof, 0.1, 1e6)
 
@@ -34,6 +37,10 @@ class StudentT(Elliptical):
     @property
     def tails(self) -> tuple[Real, float]:
         return (Positive(), FIRST_DOF) if self.dof is None else (Fixed(), self.dof)
+
+    @property
+    def _least_dof(self) -> float:
+        return self.least_dof if self.dof is None else 0.0
 
     def from_known(self, **values: Array) -> Params:
         if self.dof is not None and "means" in values and len(values) > 1:  # a whole model, not one value to hold
