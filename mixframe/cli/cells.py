@@ -1,64 +1,99 @@
-"""Read one column of cells as numbers."""
+"""A column's values, between a file's text and a model's cells."""
 
-import re
+import datetime as dt
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.cli.options import Dialect
-
-MISSING = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none", r"\n", "?", "-", ".")
-
-
-class NotNumbers(Exception):
-    """A column holds something else altogether, as opposed to numbers with a mistake among them."""
-
-
-def read_numbers(database: duckdb.DuckDBPyConnection, index: int, name: str, dialect: Dialect) -> NDArray[np.float64]:
-    """Return a column of the table ``cells``, with NaN where it is missing. Any other stray cell is an error."""
-    # With decimal commas, swapping the marks makes 1.234 a stray, not a thousandth of what was meant.
-    as_number = "try_cast({} as double)" if dialect.decimal == "." else "try_cast(translate({}, ',.', '.,') as double)"
-    cell, kind = f"#{index + 1}", database.table("cells").types[index]
-    text = f"coalesce(trim({cell}::varchar), '')"
-    if kind == "VARCHAR":  # Trimming is slow, so only cells that need it get it.
-        number = f"coalesce({as_number.format(cell)}, {as_number.format(text)})"
-    else:
-        number = "null::double" if kind == "BOOLEAN" else f"try_cast({cell} as double)"
-    found = database.execute(f"select coalesce({number}, 'nan') as number from cells").fetchnumpy()
-    values = np.array(found["number"], dtype=np.float64)
-    unread = not np.isfinite(values).all()
-
-    # Codes are compared as numbers, so that --missing -999 covers -999.0.
-    missing = {"missing": [*MISSING, *(text.lower() for text in dialect.missing)]}
-    codes = database.execute(f"select {as_number.format('unnest($missing)')}", missing).fetchall()
-    values[np.isin(values, [code for (code,) in codes if code is not None])] = np.nan
-    if not unread:
-        return values
-
-    # Numbers in another notation (1,5 or 1 234.5) count as numbers, so that their column cannot pass for text.
-    [(strays, near_numbers, row, first)] = database.execute(
-        f"""select count(*), count(try_cast(translate(text, ',; ', '') as double)), min(row), arg_min(text, row)
-        from (select row_number() over () as row, {text} as text, {number} as number from cells)
-        where not coalesce(isfinite(number), false) and not list_contains($missing, lower(text))""",
-        missing,
-    ).fetchall()
-    if not strays:
-        return values
-    numbers = np.isfinite(values)
-    if numbers.sum() + near_numbers < strays - near_numbers:
-        raise NotNumbers(f"it holds text, such as {first[:40]!r}")
-    remedy = _remedy(first, dialect, on_top=not numbers[: row - 1].any())
-    raise ValueError(f"row {row}, column {name!r}: {first[:40]!r} is not a finite number; {remedy}")
+from mixframe.cli import times
+from mixframe.table.coding import field_cells
+from mixframe.table.fields import NUMBERS, STAMPS, as_field
+from mixframe.table.reading import EXACT
+from mixframe.table.schema import Column
+from mixframe.table.types import Array, Labels, Mask
+from mixframe.table.writing import as_objects, column_values
 
 
-def _remedy(text: str, dialect: Dialect, on_top: bool) -> str:
-    other_mark = "," if dialect.decimal == "." else "."
-    if re.fullmatch(r"[-+\deE.,; ]+", text):
-        for separator in "; ":
-            if separator in text:
-                return f"give --separator {separator!r} if these are several cells, or else correct it"
-        if other_mark in text:
-            return f"give --decimal {other_mark!r} if that is the decimal mark, or else remove thousands separators"
-    remedy = "correct it, or declare it with --missing"
-    return f"{remedy}; if it is the header, give --skip N for the N lines above it" if on_top else remedy
+def spell(value: Any) -> str:
+    """A value as text, if no file has shown another way."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return times.spell_duration(value) if isinstance(value, dt.timedelta) else str(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Floats with NaN for holes; or distinct objects, with None for holes, and each row's place among them.
+
+    decimals: how many the floats are written with, if that is known.
+    spell: writes an object as the file does.
+    """
+
+    values: NDArray[Any]
+    places: Labels | None = None
+    decimals: int | None = None
+    spell: Callable[[Any], str] = spell
+
+    @classmethod
+    def of(cls, values: Sequence[Any], places: Labels, spell: Callable[[Any], str] = spell) -> Self:
+        return cls(np.fromiter(values, object, len(values)), places, spell=spell)
+
+    @classmethod
+    def from_model(cls, column: Column, cells: Array) -> Self:
+        """The values for which a model's cells stand."""
+        seen = ~np.isnan(cells)
+        if holds_numbers(column) and column.scalar != "bool" and all(abs(level) < EXACT for level in column.levels):
+            scalar = column.scalar if column.scalar in NUMBERS else "categorical" if column.levels else "float64"
+            numbers = np.full(len(cells), np.nan, np.float32 if scalar == "float32" else float)
+            numbers[seen] = column_values(replace(column, scalar=scalar, dtype=None), cells[seen])
+            return cls(numbers, decimals=0 if is_whole(column) else column.decimals)
+        distinct, places = np.unique(cells, return_inverse=True)  # with one NaN, which comes last
+        return cls.of([*_objects(column, distinct[~np.isnan(distinct)]), None], places)
+
+    @property
+    def are_floats(self) -> bool:
+        return self.places is None
+
+    @property
+    def rows(self) -> NDArray[Any]:
+        """One value a row, as the library takes them."""
+        return self._spread(self.values)
+
+    @property
+    def holes(self) -> Mask:
+        return self._spread(np.isnan(self.values) if self.are_floats else np.array([x is None for x in self.values]))
+
+    def for_model(self, column: Column, name: str) -> Array:
+        return self._spread(field_cells(column, as_field(self.values), f"column {name!r}"))
+
+    def _spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values if self.places is None else values[self.places]
+
+
+def holds_times(column: Column) -> bool:
+    """Whether its values are dates, times or durations, which a category's may be too."""
+    return column.type == "date" or column.scalar in (*STAMPS, "date", "time")
+
+
+def holds_numbers(column: Column) -> bool:
+    return not holds_times(column) and not any(isinstance(level, str | bool) for level in column.levels)
+
+
+def is_whole(column: Column) -> bool:
+    marks = [*column.atoms, *column.levels, column.step, column.origin]
+    return holds_numbers(column) and (column.type != "real" or column.decimals == 0) and not any(x % 1 for x in marks)
+
+
+def _objects(column: Column, cells: Array) -> list[Any]:
+    if not holds_times(column):
+        return list(column_values(replace(column, scalar="categorical") if column.levels else column, cells).tolist())
+    if column.scalar == "text":
+        column = replace(column, scalar=str(column.unit))
+    values = column_values(column, cells)
+    if values.dtype.kind in "mM":
+        are_days = not column.zone and column.unit in ("datetime64[Y]", "datetime64[M]", "datetime64[D]")
+        values = as_objects(values.astype("M8[D]" if are_days else f"{values.dtype.kind}8[us]"), column.zone)
+    return list(values)

@@ -14,21 +14,35 @@ from typing import NamedTuple
 
 import duckdb
 
+from mixframe.cli import arrow
 from mixframe.cli.messages import count
 from mixframe.cli.options import Dialect
 
-# Left to itself, DuckDB would pass over lines that it takes for titles or comments.
-_AS_WRITTEN = """header = false, skip = $skip, comment = '', quote = '"', escape = '"'"""
+# Left to itself, DuckDB would pass over lines that it takes for titles or comments, and make a column of a folder
+# named like run=3.
+_AS_WRITTEN = """header = false, skip = $skip, comment = '', quote = '"', escape = '"', hive_partitioning = false"""
+_PARQUET = b"PAR1\x15"  # the signature, which text may begin with too, and the first byte of a page's header
+GUARD = re.compile(r"^'(?=\s*[-+=@])")  # the apostrophe with which `output` keeps text from being a formula
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 _RAGGED = re.compile(r"Line: (?P<line>\d+)\s+Original Line:(?P<text>.*?)Expected Number.*?Found: (?P<found>\d+)", re.S)
 
 
 class Loaded(NamedTuple):
-    """A database with the rows in `cells`; the header, where names may be empty; and a text file's separator."""
+    """A database with the rows in `cells`; the header, where names may be empty; and a text file's separator.
+
+    Of a Parquet file there are also the time zones, by column, and the bytes.
+    """
 
     database: duckdb.DuckDBPyConnection
     header: list[str]
     separator: str | None
+    zones: dict[int, str]
+    parquet: bytes
+
+
+def literal(text: str) -> str:
+    """Text as SQL."""
+    return "'" + text.replace("'", "''") + "'"
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -41,11 +55,13 @@ def connect() -> duckdb.DuckDBPyConnection:
 def load(source: str, dialect: Dialect) -> Loaded:
     """Read a file, or ``-``."""
     database, separator, piped = connect(), None, source == "-"
+    zones, parquet = dict[int, str](), b""
     with open(sys.stdin.fileno() if piped else source, "rb", closefd=not piped) as file, TemporaryDirectory() as folder:
         copy = Path(folder, "table")
         try:
-            if file.peek().startswith(b"PAR1"):
-                _load_parquet(database, file, copy)
+            if file.peek().startswith(_PARQUET):
+                copy.write_bytes(parquet := file.read())
+                zones = _load_parquet(database, copy)
             else:
                 separator = _load_text(database, file, copy, dialect)
         except UnicodeError:
@@ -54,21 +70,26 @@ def load(source: str, dialect: Dialect) -> Loaded:
             ) from None
         except duckdb.Error as error:
             raise ValueError(_explain(str(error).replace(str(copy), source))) from None
-    if separator and dialect.header is not False:
-        return Loaded(database, _take_header(database, dialect), separator)
-    return Loaded(database, database.table("cells").columns, separator)
+    has_header = separator and dialect.header is not False
+    header = _take_header(database, dialect) if has_header else database.table("cells").columns
+    return Loaded(database, header, separator, zones, parquet)
 
 
-def _load_parquet(database: duckdb.DuckDBPyConnection, file: io.BufferedReader, copy: Path) -> None:
-    with copy.open("wb") as target:
-        shutil.copyfileobj(file, target)
+def _load_parquet(database: duckdb.DuckDBPyConnection, copy: Path) -> dict[int, str]:
+    """Returns the time zones."""
+    database.execute("set TimeZone = 'UTC'")  # and not the machine's
     database.execute("create table cells as from read_parquet(?, hive_partitioning = false)", [str(copy)])
+    return arrow.apply_notes(database, copy)
 
 
 def _load_text(database: duckdb.DuckDBPyConnection, file: io.BufferedReader, copy: Path, dialect: Dialect) -> str:
     """Returns the separator."""
     with io.TextIOWrapper(file, dialect.encoding) as text, copy.open("w", encoding="utf-8", newline="") as target:
-        shutil.copyfileobj(text, target)  # DuckDB takes only UTF-8, with one kind of line end.
+        # DuckDB takes only UTF-8, with one kind of line end.
+        if dialect.skip_last:
+            target.writelines(f"{line}\n" for line in text.read().rstrip("\n").split("\n")[: -dialect.skip_last])
+        else:
+            shutil.copyfileobj(text, target)
 
     given: dict[str, object] = {"path": str(copy), "skip": dialect.skip}
     if dialect.separator:
@@ -78,7 +99,7 @@ def _load_text(database: duckdb.DuckDBPyConnection, file: io.BufferedReader, cop
         ignore_errors = true, sample_size = 2048 {", delim = $separator" if dialect.separator else ""})""",
         given,
     ).fetchall()
-    if separator == dialect.decimal and not dialect.separator:
+    if separator == dialect.mark and not dialect.separator:
         raise ValueError("commas may separate cells or decimals here; give --separator (';' for a single column)")
     columns = {f"column{i + 1}": "varchar" for i in range(width)}
     _split(database, given | {"separator": separator, "columns": columns}, width)
@@ -109,7 +130,8 @@ def _split(database: duckdb.DuckDBPyConnection, given: dict[str, object], width:
 def _misfit(line: int, is_short: bool, width: int) -> ValueError:
     return ValueError(
         f"line {line} has {'fewer' if is_short else 'more'} than the {count(width, 'cell')} expected; "
-        "correct it, or give --skip N if N lines stand above the header, or --separator and --decimal"
+        "correct it, or give --skip N if N lines stand above the header, --skip-last N for notes below the table, "
+        "or --separator and --decimal"
     )
 
 
@@ -125,8 +147,7 @@ def _take_header(database: duckdb.DuckDBPyConnection, dialect: Dialect) -> list[
     if header is None:
         raise ValueError("the table has no rows")
     position, *names = header
-    # Undo the apostrophe with which `output` keeps a name from being a formula.
-    names = [re.sub(r"^'(?=[-+=@])", "", (name or "").strip()) for name in names]
+    names = [GUARD.sub("", (name or "").strip()) for name in names]
     if dialect.header is None and (number := next(filter(_NUMBER.fullmatch, names), None)):
         raise ValueError(
             f"the first line holds the number {number}; give --no-header if it is data, "

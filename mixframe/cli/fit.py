@@ -4,6 +4,7 @@ import argparse
 import math
 import os
 import re
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import mixframe as mf
@@ -12,8 +13,10 @@ from mixframe.cli.messages import count, print_json, say
 from mixframe.cli.options import add_json_argument, add_seed_argument, add_table_arguments, at_least, check_output
 
 if TYPE_CHECKING:
-    from mixframe.cli.table import Columns
+    from mixframe.cli.table import Columns, Table
+    from mixframe.table.wishes import Takes
 
+_TYPES = ("real", "integer", "category", "date", "ignore")
 _SETTINGS = ("n_components", "complexity", "max_components", "n_init", "max_iter", "tol")
 _MIXTURE_ONLY = ("family", "optimizer", "regularizer", "integrator", "warp", "history", *_SETTINGS)
 
@@ -23,11 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="MODEL.npz", help="where to save the model")
     text = "there is no mass outside them; leave a side empty if it is open, as in depth=0:"
     add("--bounds", nargs="+", action="extend", type=_bound, default=[], metavar="NAME=LOW:HIGH", help=text)
+    text = f"override what is inferred, with {', '.join(_TYPES)}; a TYPE alone is for every column of numbers"
+    add("--types", nargs="+", action="extend", type=_type, default=[], metavar="NAME=TYPE", help=text)
     add("--time-budget", type=float, metavar="SECONDS", help="roughly the longest that the default fit may take")
     add_seed_argument(parser)
     add_json_argument(parser)
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--columns", nargs="+", action="extend", metavar="NAME", help="fit these (default: all columns of numbers)")
+    add("--columns", nargs="+", action="extend", metavar="NAME", default=[], help="fit these (default: all)")
     add("--exclude", nargs="+", action="extend", metavar="NAME", default=[], help="leave these columns out")
 
     add = parser.add_argument_group(
@@ -36,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "A PLUGIN is NAME or 'NAME(OPTION=VALUE, ...)'; `mixframe plugins` lists them.",
     ).add_argument
     add("-k", "--components", dest="n_components", type=_size, metavar="K", help="a number, or auto (the default)")
-    add("--family", action="append", metavar="PLUGIN[:K]", help="repeat it to mix families (default: gaussian)")
+    add("--family", action="append", metavar="PLUGIN[:K]", help="repeat it to mix families (default: auto)")
     add("--optimizer", metavar="PLUGIN", help="(default: auto)")
     add("--regularizer", action="append", metavar="PLUGIN", help="may be repeated (default: likelihood)")
     add("--integrator", metavar="PLUGIN", help="(default: auto)")
@@ -60,13 +65,12 @@ def run(args: argparse.Namespace) -> None:
     single = any(getattr(args, name) is not None for name in _MIXTURE_ONLY)
     settings = {"bounds": dict(args.bounds) or None, "random_state": args.seed}
     estimator = _mixture(args, settings) if single else mf.Density(time_budget=args.time_budget, **settings)
-    columns = _columns(args)
-    estimator.fit(columns)
+    columns, left_out = _fit(estimator, args)
     if args.output:
         estimator.model_.save(args.output)
     if args.history:
         plot.save(mf.plots.history(estimator), args.history)
-    _report(estimator, columns, args)
+    _report(estimator, columns, left_out, args)
 
 
 def _mixture(args: argparse.Namespace, settings: dict[str, Any]) -> "mf.Mixture":
@@ -80,33 +84,61 @@ def _mixture(args: argparse.Namespace, settings: dict[str, Any]) -> "mf.Mixture"
             settings[kind] = plugin(kind, getattr(args, kind))
     if args.regularizer:
         settings["regularizer"] = [plugin("regularizer", text) for text in args.regularizer]
-    parts = [(plugin("family", text), size) for text, size in map(_part, args.family or ["gaussian"])]
+    parts = [(plugin("family", text), size) for text, size in map(_part, args.family or ["auto"])]
     family = parts[0][0] if len(parts) == 1 and parts[0][1] == "auto" else parts
     if family is parts and args.n_components is not None:
         raise ValueError("give either -k or a count after each family, as in --family gaussian:3 --family uniform:1")
     return mf.Mixture(mf.Warped(family) if args.warp else family, **settings)
 
 
-def _columns(args: argparse.Namespace) -> "Columns":
-    """The numbers to fit, with a word on all that is left out."""
-    import numpy as np
-
-    from mixframe.cli.table import Table, list_holes, list_rows
+def _fit(estimator: "mf.Density | mf.Mixture", args: argparse.Namespace) -> tuple["Columns", dict[str, str]]:
+    """Returns the columns that were fitted, and the reason for leaving out each of the others."""
+    from mixframe.cli.table import Table
 
     table = Table.from_arguments(args)
-    columns = table.named_columns(args.columns) if args.columns else table.numeric_columns(args.exclude)
-    holes = {name: np.isnan(values) for name, values in columns.items()}
-    for name in (name for name in holes if holes[name].all()):
-        raise ValueError(f"cannot use column {name!r}: it is empty")
-    if args.columns and (others := [name for name in table.names if name not in columns]):
-        say(f"Left out {count(len(others), 'column')} not asked for: {', '.join(map(repr, others))}.")
+    table.drop_totals()
+    types = _named_types(table, args.types)
+    columns, left_out = table.columns_to_fit(_takes(estimator), types, args.columns, args.exclude)
+    if for_numbers := dict(args.types).get(None):
+        types = {name: for_numbers for name, cells in columns.items() if cells.are_floats} | types
+    types = {name: type for name, type in types.items() if name in columns}
     _check_bounds(dict(args.bounds), columns)
-    if any(hole.any() for hole in holes.values()):
-        say(f"Found {list_holes(columns)}.")
-    if (empty := np.logical_and.reduce(list(holes.values()))).any():
-        say(f"Nothing to learn from {list_rows(empty)} with every fitted cell missing.")
-        return {name: values[~empty] for name, values in columns.items()}
-    return columns
+    _check_whole([name for name in types if types[name] == "integer"], columns)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Left out of the model")  # The report has one line for all.
+        estimator.set_params(types=types or None).fit(_filled_rows(columns))
+    for name, _, reason in estimator.model_.schema.left_out:
+        left_out[str(name)] = f"{reason}; --types keeps it"
+    return {name: cells for name, cells in columns.items() if name not in left_out}, left_out
+
+
+def _takes(estimator: "mf.Density | mf.Mixture") -> "Takes":
+    return (estimator if isinstance(estimator, mf.Mixture) else mf.Mixture())._recipe().takes
+
+
+def _named_types(table: "Table", types: list[tuple[str | None, str]]) -> dict[str, str]:
+    named = {name: type for name, type in types if name is not None}
+    return dict(zip(table.spelled(list(named)), named.values(), strict=True))
+
+
+def _filled_rows(columns: "Columns") -> dict[str, Any]:
+    """The table for the library, without the rows that have nothing, which some families would refuse."""
+    empty = _empty_rows(columns)
+    return {name: cells.rows[~empty] if empty.any() else cells.rows for name, cells in columns.items()}
+
+
+def _empty_rows(columns: "Columns") -> Any:
+    import numpy as np
+
+    return np.logical_and.reduce([cells.holes for cells in columns.values()])
+
+
+def _check_whole(names: list[str], columns: "Columns") -> None:
+    for name in (name for name in names if columns[name].are_floats):
+        for row in (columns[name].values % 1 > 0).nonzero()[0]:
+            raise ValueError(
+                f"row {row + 1}, column {name!r}: {columns[name].values[row]} is not whole, as --types says"
+            )
 
 
 def _check_bounds(bounds: dict[str, tuple[float, float]], columns: "Columns") -> None:
@@ -114,21 +146,35 @@ def _check_bounds(bounds: dict[str, tuple[float, float]], columns: "Columns") ->
     for name, (low, high) in bounds.items():
         if name not in columns:
             raise ValueError(f"--bounds names {name!r}, but the fitted columns are {' '.join(map(repr, columns))}")
-        for row in ((columns[name] < low) | (columns[name] > high)).nonzero()[0]:
-            value = columns[name][row]
+        if not columns[name].are_floats:
+            raise ValueError(f"--bounds are for numbers, which column {name!r} does not hold")
+        values = columns[name].values
+        for row in ((values < low) | (values > high)).nonzero()[0]:
+            value = values[row]
             raise ValueError(f"row {row + 1}, column {name!r}: {value} is outside the bounds {low:g} to {high:g}")
 
 
-def _report(estimator: "mf.Density | mf.Mixture", columns: "Columns", args: argparse.Namespace) -> None:
-    rows = len(next(iter(columns.values())))
-    facts: dict[str, Any] = {"rows": rows}
+def _report(
+    estimator: "mf.Density | mf.Mixture", columns: "Columns", left_out: dict[str, str], args: argparse.Namespace
+) -> None:
+    from mixframe.cli.table import list_holes, list_reasons, list_rows
+
+    if left_out:
+        say(f"Left out {list_reasons(left_out)}.")
+    if any(cells.holes.any() for cells in columns.values()):
+        say(f"Found {list_holes(columns)}.")
+    if (empty := _empty_rows(columns)).any():
+        say(f"Nothing to learn from {list_rows(empty)} with every fitted cell missing.")
+    rows = int((~empty).sum())
+    facts: dict[str, Any] = {"rows": rows, "left_out": left_out}
     fitted = f"Fitted {count(rows, 'row')} of {count(len(columns), 'column')}"
     if isinstance(estimator, mf.Density):
         facts["held_out_score"] = estimator.held_out_score_
         facts["members"] = [member._asdict() for member in estimator.members_]
         say(f"{fitted} with an average of mixtures. For sub-populations, give -k auto.")
     else:
-        facts |= {"converged": estimator.converged_, "iterations": estimator.n_iter_, "score": estimator.score(columns)}
+        score = estimator.score(_filled_rows(columns))
+        facts |= {"converged": estimator.converged_, "iterations": estimator.n_iter_, "score": score}
         ending = "converged" if estimator.converged_ else "stopped, unconverged,"
         steps = count(estimator.n_iter_, "iteration")
         say(f"{fitted}: {ending} after {steps}, with mean log-density {facts['score']:.4f}.")
@@ -136,7 +182,18 @@ def _report(estimator: "mf.Density | mf.Mixture", columns: "Columns", args: argp
     if args.json:
         print_json(facts | show.facts(estimator.model_))
     else:
+        print(estimator.model_.schema, end="\n\n")
         print(estimator.summary() if isinstance(estimator, mf.Density) else estimator.model_.summary())
+
+
+def _type(text: str) -> tuple[str | None, str]:
+    """``zip=category`` as a name and a type. A type alone has no name."""
+    name, equals, type = text.rpartition("=")
+    if type not in (_TYPES if equals else _TYPES[:3]):
+        raise argparse.ArgumentTypeError(
+            f"expected NAME=TYPE with one of {', '.join(_TYPES)}, or one of the first three alone, got {text!r}"
+        )
+    return name if equals else None, type
 
 
 def _size(text: str) -> int | str:

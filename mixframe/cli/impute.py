@@ -1,6 +1,7 @@
 """Fill a table's missing cells from the rest of their rows."""
 
 import argparse
+from dataclasses import replace
 
 import mixframe as mf
 from mixframe.cli import options
@@ -11,7 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_argument(parser)
     options.add_table_arguments(parser)
     options.add_matching_argument(parser)
-    parser.add_argument("--draw", action="store_true", help="draw the cells at random (default: their means)")
+    parser.add_argument(
+        "--draw", action="store_true", help="draw the cells at random (default: means and likeliest levels)"
+    )
     options.add_seed_argument(parser)
     options.add_destination_arguments(parser)
 
@@ -19,21 +22,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
+    from mixframe.cli.cells import Cells
     from mixframe.cli.output import Sheet
-    from mixframe.cli.table import Table, as_matrix, has_numbers, in_pieces, list_holes, list_rows
+    from mixframe.cli.table import Table, as_matrix, has_cells, in_pieces, list_holes, list_rows
+    from mixframe.model.cells import centred, drawn
 
     destination = options.Destination.from_arguments(args, args.model, args.table)
     model, table = mf.load(args.model), Table.from_arguments(args)
-    columns = table.columns_for(model, args.columns)
-    X, rng = as_matrix(columns), np.random.default_rng(args.seed)
-    filled = in_pieces("rows", lambda X: model.impute(X, args.draw, rng), X)
+    columns = table.columns_for(model.schema, args.columns)
+    X, rng = as_matrix(columns, model.schema), np.random.default_rng(args.seed)
+    filled = in_pieces("rows", lambda X: drawn(model, X, rng) if args.draw else centred(model, X), X)
 
     sheet = Sheet(destination, table)
-    sheet.set_numbers(columns)
-    for name, holes, values in zip(columns, np.isnan(X).T, filled.T, strict=True):
+    sheet.set_values(columns)
+    for name, column, holes, cells in zip(columns, model.schema, np.isnan(X).T, filled.T, strict=True):
         if holes.any():
-            sheet.fill(name, np.where(holes, values, np.nan))
+            new = Cells.from_model(column, np.where(holes, cells, np.nan))
+            sheet.fill(name, replace(new, spell=columns[name].spell))
     sheet.write()
     say(f"Filled {list_holes(columns)}.")
-    if (empty := ~has_numbers(X)).any():
+    if (empty := ~has_cells(X)).any():
         say(f"Filled {list_rows(empty)} from the model alone, since every fitted cell was missing.")

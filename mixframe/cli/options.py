@@ -13,14 +13,27 @@ FORMATS = ("csv", "tsv", "parquet", "json", "jsonl")
 
 @dataclass(frozen=True)
 class Dialect:
-    """How a table was written. The separator is detected if None; a header is expected, and checked, if None."""
+    """How a table was written. What is None was not said, and is detected or checked."""
 
     separator: str | None = None
-    decimal: str = "."
+    decimal: str | None = None
+    thousands: str | None = None
+    date_format: Sequence[str] = ()
     header: bool | None = None
     skip: int = 0
+    skip_last: int | None = None
     missing: Sequence[str] = ()
+    not_missing: Sequence[str] = ()
     encoding: str = "utf-8-sig"
+
+    def __post_init__(self) -> None:
+        if self.thousands == self.mark:
+            raise ValueError("--decimal and --thousands must be different marks")
+
+    @property
+    def mark(self) -> str:
+        """The decimal mark."""
+        return self.decimal or ("," if self.thousands == "." else ".")
 
     @classmethod
     def from_arguments(cls, args: argparse.Namespace) -> Self:
@@ -100,9 +113,14 @@ def add_table_arguments(parser: argparse.ArgumentParser, optional: bool = False)
     add = parser.add_argument_group("how the table was written").add_argument
     add("--separator", metavar="CHAR", help=r"what stands between cells, \t for a tab (default: detected)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or , (default: .)")
+    add("--thousands", choices=[",", ".", " ", "'"], metavar="MARK", help="what groups digits: , . ' or a space")
+    text = "as for strptime, such as %%d/%%m/%%Y; repeat it for columns that differ (default: detected)"
+    add("--date-format", action="append", metavar="FORMAT", help=text)
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first line names the columns")
     add("--skip", type=at_least(0), metavar="N", help="the number of lines above the table")
+    add("--skip-last", type=at_least(0), metavar="N", help="the number of lines below it; 0 if none holds totals")
     add("--missing", nargs="+", action="extend", metavar="TEXT", help="more spellings of a missing cell, such as -999")
+    add("--not-missing", nargs="+", action="extend", metavar="TEXT", help="words such as NA that are levels of text")
     add("--encoding", type=encoding, metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
 
 

@@ -1,7 +1,9 @@
 """Write results: tables in any format, and files that appear only when they are complete."""
 
 import csv
+import datetime as dt
 import io
+import json
 import re
 import shutil
 import sys
@@ -15,13 +17,17 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.cli import files
+from mixframe.cli import arrow, files
+from mixframe.cli.cells import Cells, spell
+from mixframe.cli.files import literal
 from mixframe.cli.messages import count, say
+from mixframe.cli.numbers import is_numeric
 from mixframe.cli.options import Destination
 from mixframe.cli.table import Table
 from mixframe.model.archive import replacing
 
 _COPY_OPTIONS = {"parquet": "format parquet", "json": "format json, array true", "jsonl": "format json"}
+_TYPES = {bool: "BOOLEAN", dt.date: "DATE", dt.datetime: "TIMESTAMP", dt.time: "TIME", dt.timedelta: "INTERVAL"}
 _FORMULA = r"^\s*[-+=@]\s*\S"  # what a spreadsheet would run, unless it is a number
 
 
@@ -36,53 +42,71 @@ def opened(output: str) -> Iterator[BinaryIO]:
 
 
 class Sheet:
-    """Columns on their way out: those of the table that was read, if any, and arrays, in which NaN is an empty cell.
+    """Columns on their way out: those of the table that was read, if any, and new ones.
 
     Each is an SQL expression that names the table's columns by position, so no text of the user's is ever run.
     """
 
     def __init__(self, destination: Destination, table: Table | None = None) -> None:
         self._destination, self._table = destination, table
-        self._database = table.database if table else files.connect()
+        self._database = table.file.database if table else files.connect()
         self._is_text = destination.format not in _COPY_OPTIONS
-        self._decimal = table.dialect.decimal if table and table.separator else "."
+        self._decimal = table.dialect.mark if table and table.file.separator else "."
         self._arrays: dict[str, NDArray[Any]] = {}
-        self._names = list(table.header if self._is_text else table.names) if table else []
+        self._names = list(table.file.header if self._is_text else table.names) if table else []
         self._columns = [f"#{index + 1}" for index in range(len(self._names))]
         self._types = [str(kind) for kind in self._database.table("cells").types] if table else []
         self._texts = {index for index, kind in enumerate(self._types) if kind == "VARCHAR"}
+        self._zones: dict[int, str | None] = {}
+        self._filled: set[int] = set()
+        self._kept: NDArray[np.intp] | None = None
         self._ending = ""
 
-    def add(self, name: str, values: NDArray[Any], whole: bool = False) -> None:
-        """Append a column of numbers."""
-        array = self._array(values)
+    def add(self, name: str, cells: Cells) -> None:
+        """Append a column."""
         self._names.append(name)
-        self._columns.append(f"{array}::bigint" if whole else self._number(array))
+        self._columns.append("")
+        self._types.append("")
+        self._set(len(self._names) - 1, cells)
 
-    def set_numbers(self, columns: Mapping[str, NDArray[Any]]) -> None:
-        """Say what the table's numeric columns were read as. A format with types gets these in place of their text."""
-        for name, values in columns.items():
+    def set_values(self, columns: Mapping[str, Cells]) -> None:
+        """Say what the table's columns were read as. A format with types gets these in place of their text."""
+        for name, cells in columns.items():
             index = self._index(name)
-            if index in self._texts and not self._is_text:
-                self._columns[index] = self._array(values)
-            self._texts.discard(index)
+            if not self._is_text and index in self._texts and not (self._source and _type_of(cells) == "VARCHAR"):
+                self._set(index, cells)
+            elif _type_of(cells) != "VARCHAR":
+                self._texts.discard(index)
 
-    def fill(self, name: str, values: NDArray[Any]) -> None:
-        """Replace a column's cells by `values`, except where those are NaN."""
-        index, array = self._index(name), self._array(values)
-        kind = "varchar" if self._is_text else "float" if self._types[index] == "FLOAT" else "double"
-        self._columns[index] = f"coalesce({self._number(array)}::{kind}, ({self._columns[index]})::{kind})"
+    def fill(self, name: str, cells: Cells) -> None:
+        """Put these into a column, except where they are holes. It keeps its type if that can hold them."""
+        index = self._index(name)
+        old, kind = self._columns[index], "VARCHAR" if self._is_text else self._types[index]
+        self._set(index, cells)
+        new, new_kind = self._columns[index], self._types[index]
+        if kind != new_kind and not self._is_text:
+            [(lost,)] = self._database.execute(
+                f"select count({new}) - count(try_cast({new} as {kind})) {self._rows()}"
+            ).fetchall()
+            if is_numeric(kind) and is_numeric(new_kind):
+                is_rounded = "INT" in kind and cells.are_floats and (cells.values % 1 > 0).any()
+                kind = "DOUBLE" if lost or is_rounded else kind
+            elif self._database.execute(f"select count({old}) {self._rows()}").fetchall() == [(0,)]:
+                kind = new_kind  # since its own was a guess
+            elif lost:
+                kind = "VARCHAR"
+        self._columns[index], self._types[index] = f"coalesce(({new})::{kind}, ({old})::{kind})", kind
+        self._filled.add(index)
 
-    def keep(self, ranks: NDArray[Any]) -> None:
-        """Keep only the rows whose rank is not NaN, in that order."""
+    def keep(self, rows: NDArray[np.intp], length: int) -> None:
+        """Keep only these of the table's rows, in this order."""
+        ranks = np.full(length, np.nan)
+        ranks[rows] = np.arange(len(rows))
         array = self._array(ranks)
-        self._ending = f"where {array} is not null order by {array}"
+        self._kept, self._ending = rows, f"where {array} is not null order by {array}"
 
     def write(self) -> None:
-        if self._arrays:
-            self._database.register("arrays", self._arrays)
-        sources = " positional join ".join(["cells"] * bool(self._table) + ["arrays"] * bool(self._arrays))
-        rows = f"from {sources} {self._ending}"
+        rows = self._rows()
         with TemporaryDirectory() as folder:
             draft = Path(folder, "table")
             try:
@@ -92,6 +116,16 @@ class Sheet:
             with draft.open("rb") as body, opened(self._destination.path) as target:
                 target.write(header)
                 shutil.copyfileobj(body, target)
+
+    @property
+    def _source(self) -> bytes:
+        return self._table.file.parquet if self._table else b""
+
+    def _rows(self) -> str:
+        if self._arrays:
+            self._database.register("arrays", self._arrays)
+        sources = " positional join ".join(["cells"] * bool(self._table) + ["arrays"] * bool(self._arrays))
+        return f"from {sources} {self._ending}"
 
     def _index(self, name: str) -> int:
         assert self._table
@@ -103,16 +137,41 @@ class Sheet:
         self._arrays[name] = np.ascontiguousarray(values)
         return f"arrays.{name}"
 
-    def _number(self, array: str) -> str:
-        return f"replace({array}::varchar, '.', ',')" if self._is_text and self._decimal == "," else array
+    def _set(self, index: int, cells: Cells) -> None:
+        kind = _type_of(cells)
+        if kind == "VARCHAR":
+            self._texts.add(index)
+        if cells.places is None:
+            column = self._numbers(self._array(cells.values), kind, cells.decimals)
+        else:
+            write = cells.spell if self._is_text else spell
+            texts = json.dumps([None if value is None else write(value) for value in cells.values], ensure_ascii=False)
+            column = f"""from_json({literal(texts)}, '["varchar"]')[{self._array(cells.places + 1)}]"""
+            has_type = self._destination.format == "parquet" or kind == "BOOLEAN" or is_numeric(kind)
+            kind = kind if has_type and not self._is_text else "VARCHAR"
+            column = f"{column}::{kind}"
+            if kind in ("INTERVAL", "TIMESTAMP WITH TIME ZONE"):
+                zone = getattr(next(x for x in cells.values if x is not None), "tzinfo", None)
+                self._zones[index] = zone and re.sub(r"^UTC(?=[-+])", "", str(zone))
+        self._columns[index], self._types[index] = column, kind
+
+    def _numbers(self, array: str, kind: str, decimals: int | None) -> str:
+        column = f"{array}::{kind}"
+        if self._is_text and decimals:
+            column = f"if({array} is null, null, printf('%.{decimals}f', {array}))"
+        return f"replace({column}::varchar, '.', ',')" if self._is_text and self._decimal == "," else column
 
     def _copy_typed(self, rows: str, draft: Path) -> bytes:
         """Write Parquet or JSON, which need no separate header."""
         folded = [name.lower() for name in self._names]
         if twin := next((name for name in self._names if folded.count(name.lower()) > 1), None):
             raise ValueError(f"several columns are named {twin!r}, apart from case; rename them, or write CSV or TSV")
-        columns = self._columns
-        if self._destination.format != "parquet":  # JSON has no infinity and no NaN.
+        columns, is_parquet = self._columns, self._destination.format == "parquet"
+        restores = is_parquet and bool(self._source or self._zones) and arrow.is_installed()
+        zones = {index: zone for index, zone in self._zones.items() if self._types[index] != "VARCHAR"}
+        if restores:
+            columns = [f"epoch_us({x})" if zones.get(index, "") is None else x for index, x in enumerate(columns)]
+        if not is_parquet:  # JSON has no infinity and no NaN.
             types = self._database.sql(f"select {', '.join(columns)} {rows}").types
             columns = [
                 f"if(isfinite({column}), {column}, null)" if kind in ("FLOAT", "DOUBLE") else column
@@ -121,7 +180,9 @@ class Sheet:
         names = (name.replace('"', '""') for name in self._names)
         listed = ", ".join(f'{column} as "{name}"' for column, name in zip(columns, names, strict=True))
         options = _COPY_OPTIONS[self._destination.format]
-        self._database.execute(f"copy (select {listed} {rows}) to {_literal(str(draft))} ({options})")
+        self._database.execute(f"copy (select {listed} {rows}) to {literal(str(draft))} ({options})")
+        if restores:
+            arrow.restore(draft, self._source, self._kept, self._filled, zones)
         return b""
 
     def _copy_text(self, rows: str, draft: Path) -> bytes:
@@ -129,8 +190,8 @@ class Sheet:
         names, columns = (self._names, self._columns) if self._destination.verbatim else self._disarmed(rows)
         separator = self._separator()
         self._database.execute(
-            f"""copy (select {", ".join(columns)} {rows}) to {_literal(str(draft))}
-            (format csv, header false, delimiter {_literal(separator)})"""
+            f"""copy (select {", ".join(columns)} {rows}) to {literal(str(draft))}
+            (format csv, header false, delimiter {literal(separator)})"""
         )
         header = io.StringIO()
         csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
@@ -138,7 +199,7 @@ class Sheet:
 
     def _separator(self) -> str:
         """The input's own, unless the format calls for another."""
-        own = self._table and self._table.separator
+        own = self._table and self._table.file.separator
         if self._destination.format == "tsv":
             return "\t"
         if own and len(own) == 1 and (self._destination.format == "" or own == ";"):
@@ -149,9 +210,10 @@ class Sheet:
         """The names and the columns, with an apostrophe before any text that a spreadsheet would run."""
         names = [f"'{name}" if re.match(_FORMULA, name) else name for name in self._names]
         columns, changed = list(self._columns), sum(a != b for a, b in zip(names, self._names, strict=True))
-        rows = rows if self._ending else "from cells"
+        if not self._ending and not any("arrays." in columns[index] for index in self._texts):
+            rows = "from cells"  # which is quicker than the join
         for index in self._texts:
-            cell = columns[index]
+            cell = f"({columns[index]})"
             # The comparison spares most cells the pattern, whose first characters all come before A.
             runs = f"""case when {cell} < 'A' and regexp_matches({cell}, '{_FORMULA}')
                 then try_cast(replace({cell}, ',', '.') as double) is null else false end"""
@@ -165,5 +227,17 @@ class Sheet:
         return names, columns
 
 
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+def _type_of(cells: Cells) -> str:
+    """The DuckDB type that holds them all."""
+    if cells.are_floats:
+        if cells.decimals == 0 and not np.fmax.reduce(abs(cells.values)) >= 2.0**63:
+            return "BIGINT"
+        return "FLOAT" if cells.values.dtype == np.float32 else "DOUBLE"
+    values = [value for value in cells.values if value is not None]
+    kinds = set(map(type, values))
+    if kinds == {int}:
+        limits = {"BIGINT": np.iinfo(np.int64), "UBIGINT": np.iinfo(np.uint64)}
+        return next((kind for kind, i in limits.items() if i.min <= min(values) and max(values) <= i.max), "VARCHAR")
+    if dt.datetime in kinds:
+        return "TIMESTAMP WITH TIME ZONE" if getattr(values[0], "tzinfo", None) else "TIMESTAMP"
+    return _TYPES.get(kinds.pop(), "VARCHAR") if len(kinds) == 1 else "VARCHAR"

@@ -46,14 +46,15 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _data(model: "mf.Model", drawn: list[str], args: argparse.Namespace) -> dict[str, Any]:
-    """The table's numbers under the model's names. Where those match, it needs only the columns that are drawn."""
+    """The table's values under the model's names. Where those match, it needs only the columns that are drawn."""
     from mixframe.cli.table import Table
 
     table, names = Table.from_arguments(args), show.column_names(model)
+    schema = model.schema
     if model.columns and not args.columns:
-        names = [name for name in names if name in drawn]
-        return dict(zip(names, table.named_columns(names).values(), strict=True))
-    return dict(zip(names, table.columns_for(model, args.columns).values(), strict=True))
+        schema, names = schema.take(schema.places("--only", drawn)), drawn
+    columns = table.columns_for(schema, args.columns)
+    return {name: cells.rows for name, cells in zip(names, columns.values(), strict=True)}
 
 
 def check_picture(output: str, *inputs: str | None) -> None:

@@ -16,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mixframe.cli.cells import Cells
     from mixframe.cli.output import Sheet
     from mixframe.table.arguments import as_rng
-    from mixframe.table.writing import rounded_cells
 
     sheet, model = Sheet(options.Destination.from_arguments(args, args.model)), mf.load(args.model)
     names = show.column_names(model)
@@ -27,8 +27,8 @@ def run(args: argparse.Namespace) -> None:
     if args.rows * model.d > 2**40:
         raise ValueError(f"{args.rows:,} rows would not fit in memory; draw fewer at a time, with different seeds")
     X, labels = model.draw(args.rows, as_rng(args.seed))
-    for name, values in zip(names, rounded_cells(model.schema, X).T, strict=True):
-        sheet.add(name, values)
+    for name, column, cells in zip(names, model.schema, X.T, strict=True):
+        sheet.add(name, Cells.from_model(column, cells))
     if args.labels:
-        sheet.add("component", labels, whole=True)
+        sheet.add("component", Cells(labels, decimals=0))
     sheet.write()

@@ -1,10 +1,14 @@
 """Add each row's log-density, p-value and likeliest component to a table."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 import mixframe as mf
 from mixframe.cli import options
 from mixframe.cli.messages import say
+
+if TYPE_CHECKING:
+    from mixframe.table.types import Array
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,32 +24,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
+    from mixframe.cli.cells import Cells
     from mixframe.cli.output import Sheet
-    from mixframe.cli.table import Table, as_matrix, has_numbers, in_pieces, list_rows
+    from mixframe.cli.table import Table, as_matrix, has_cells, in_pieces, list_rows
+    from mixframe.model import anomaly
 
     destination = options.Destination.from_arguments(args, args.model, args.table)
     model, table = mf.load(args.model), Table.from_arguments(args)
     names = [args.prefix + name for name in ["log_density", "p_value", "component"] + ["row"] * bool(args.oddest)]
     for name in (name for name in names if name in table.names):
         raise ValueError(f"the table already has a column {name!r}; give --prefix to name the new ones apart")
-    columns = table.columns_for(model, args.columns)
-    X = as_matrix(columns)
-    scores = in_pieces("rows", lambda X: np.array([model.logpdf(X), model.p_values(X), model.predict(X)]).T, X)
-    if (empty := ~has_numbers(X)).any():
+    columns = table.columns_for(model.schema, args.columns)
+    X = as_matrix(columns, model.schema)
+    calibration = model._own_calibration if model.calibration is None else model.calibration
+
+    def scored(X: "Array") -> "Array":
+        logs = model.evaluate("logpdf", X)
+        p_values = anomaly.p_values(calibration, anomaly.comparable_scores(model, X, logs))
+        return np.array([logs, p_values, model.evaluate("labels", X)]).T
+
+    scores = in_pieces("rows", scored, X)
+    if (empty := ~has_cells(X)).any():
         scores[empty] = np.nan
         say(f"No score for {list_rows(empty)} with every fitted cell missing.")
     log_density, p_value, component = scores.T
     component[log_density == -np.inf] = np.nan  # No component could have made the row.
 
     sheet = Sheet(destination, table)
-    sheet.set_numbers(columns)
-    sheet.add(names[0], log_density)
-    sheet.add(names[1], p_value)
-    sheet.add(names[2], component, whole=True)
+    sheet.set_values(columns)
+    sheet.add(names[0], Cells(log_density))
+    sheet.add(names[1], Cells(p_value))
+    sheet.add(names[2], Cells(component, decimals=0))
     if args.oddest:
-        oddest = np.lexsort([log_density, p_value])[: min(args.oddest, int((~empty).sum()))]
-        ranks = np.full(len(X), np.nan)
-        ranks[oddest] = np.arange(len(oddest))
-        sheet.add(names[3], np.arange(len(X)) + 1, whole=True)
-        sheet.keep(ranks)
+        sheet.add(names[3], Cells(np.arange(len(X)) + 1, decimals=0))
+        sheet.keep(np.lexsort([log_density, p_value])[: min(args.oddest, int((~empty).sum()))], len(X))
     sheet.write()

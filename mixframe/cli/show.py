@@ -7,10 +7,12 @@ import mixframe as mf
 from mixframe.cli.messages import count, print_json
 from mixframe.cli.options import add_json_argument, add_model_argument
 
+LEVELS_SHOWN = 8
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
-    parser.add_argument("--all", action="store_true", help="list the components even of an average of mixtures")
+    parser.add_argument("--all", action="store_true", help="list every level, and the components even of an average")
     add_json_argument(parser)
 
 
@@ -24,13 +26,31 @@ def run(args: argparse.Namespace) -> None:
     names = [name if name.isprintable() else repr(name) for name in column_names(model)]
     width = max(map(len, ["column", *names]))
     figures = ("mean", "sd", "low", "high")
-    print("column".ljust(width), *(f"{figure:>11}" for figure in figures))
+    print(f"{'column':{width}}  {'type':8}", *(f"{figure:>11}" for figure in figures))
     for name, column in zip(names, columns, strict=True):
-        print(name.ljust(width), *(f"{column[figure]:11.5g}" for figure in figures))
+        if "levels" in column:
+            cells = [_shares(column["levels"], column["shares"], args.all)]
+        elif "unit" in column:
+            cells = [f" mean {column['mean']}, sd {column['sd']:.4g} {column['unit']}"]
+        else:
+            cells = [f"{column[figure]:11.5g}" for figure in figures]
+        print(f"{name:{width}}  {column['type']:8}", *cells)
+    if gone := [f"{each.name or each.place!r} ({each.reason})" for each in model.schema.left_out]:
+        print(f"Left out: {', '.join(gone)}.")
     if model.calibration is None or args.all:  # Only an average has a calibration.
         print(f"\n{model.summary()}")
     else:
         print(f"\nThis is an average of mixtures. --all lists its {count(model.n_components, 'component')}.")
+
+
+def _shares(levels: list[Any], shares: list[float], every: bool) -> str:
+    """The levels in their own order, or the commonest if they are many."""
+    pairs = list(zip(levels, shares, strict=True))
+    if len(pairs) > LEVELS_SHOWN and not every:
+        pairs = sorted(pairs, key=lambda pair: -pair[1])[:LEVELS_SHOWN]
+    texts = [f"{level:.7g}" if isinstance(level, float) else repr(level) for level, _ in pairs]
+    listed = ", ".join(f"{text} {share:.1%}" for text, (_, share) in zip(texts, pairs, strict=True))
+    return f" {listed}" + f" and {len(levels) - len(pairs):,} more" * (len(pairs) < len(levels))
 
 
 def column_names(model: "mf.Model") -> list[str]:
@@ -54,5 +74,22 @@ def facts(model: "mf.Model") -> dict[str, Any]:
 
 
 def _columns(model: "mf.Model") -> list[dict[str, Any]]:
+    import numpy as np
+
+    from mixframe.cli.cells import Cells, spell
+    from mixframe.model.cells import probabilities
+    from mixframe.table.dates import UNITS
+
     figures = zip(column_names(model), model.mean(), model.cov().diagonal() ** 0.5, *model.support(), strict=True)
-    return [dict(zip(("name", "mean", "sd", "low", "high"), column, strict=True)) for column in figures]
+    columns = [dict(zip(("name", "mean", "sd", "low", "high"), column, strict=True)) for column in figures]
+    for j, (found, column) in enumerate(zip(columns, model.schema, strict=True)):
+        found["type"] = column.type
+        if column.levels:
+            found["levels"] = list(column.levels)
+            found["shares"] = probabilities(model, np.full((1, model.d), np.nan), j)[0].tolist()
+        elif column.unit:
+            [mean] = Cells.from_model(column, np.array([found["mean"]])).rows
+            found |= {"mean": None if mean is None else spell(mean), "unit": UNITS[np.datetime_data(column.unit)[0]]}
+        if not column.is_quantity:
+            found["low"] = found["high"] = None
+    return columns

@@ -1,87 +1,138 @@
 """Choose a table's columns, saying what is left out and why."""
 
 import argparse
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mixframe.cli import files
-from mixframe.cli.cells import NotNumbers, read_numbers
+from mixframe.cli.cells import Cells
 from mixframe.cli.messages import count, say
+from mixframe.cli.numbers import NotNumbers, first_code
 from mixframe.cli.options import Dialect
+from mixframe.cli.reading import Reader
+from mixframe.cli.totals import find_totals
 from mixframe.fitting.progress import Progress
-from mixframe.model.model import Model
+from mixframe.table.schema import Schema
+from mixframe.table.wishes import Takes
 
-Columns = dict[str, NDArray[np.float64]]
+Columns = dict[str, Cells]
 
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+_NESTED = ("list", "array", "struct", "map", "union")
 _ROWS_LISTED = 10
 _PIECE = 2**17  # rows
 
 
+class Unusable(ValueError):
+    """Why a column cannot be fitted."""
+
+
 class Table:
-    """The cells of a file. Rows are numbered from 1, below the header. As numbers, missing cells are NaN."""
+    """The cells of a file. Rows are numbered from 1, below the header."""
 
     def __init__(self, source: str, dialect: Dialect) -> None:
-        self.database, self.header, self.separator = files.load(source, dialect)
-        self.dialect = dialect
-        self.names = [name or f"column{index + 1}" for index, name in enumerate(self.header)]
-        if not len(self.database.table("cells")):
+        self.file, self.dialect = files.load(source, dialect), dialect
+        self.names = [name or f"column{index + 1}" for index, name in enumerate(self.file.header)]
+        if not len(self.file.database.table("cells")):
             raise ValueError("the table has no rows")
 
     @classmethod
     def from_arguments(cls, args: argparse.Namespace) -> Self:
         return cls(args.table, Dialect.from_arguments(args))
 
-    def named_columns(self, names: Sequence[str]) -> Columns:
-        """The columns of these names, which must hold no text, under the table's spelling of each."""
-        names = [self._spelling(name) for name in names]
-        self._check_names(wanted=names)
-        columns = {}
-        for name in names:
-            if name in columns:
-                raise ValueError(f"column {name!r} is asked for twice")
+    def drop_totals(self) -> None:
+        if self.dialect.skip_last is None and (found := find_totals(self.file, self.dialect, by_sums=True)):
+            self.file.database.execute(f"delete from cells where rowid >= {found[0]}")
+            say(f"Left out the last row as totals, since {found[1]}; --skip-last 0 keeps it.")
+            if not len(self.file.database.table("cells")):
+                raise ValueError("the table has no other rows")
+
+    def columns_to_fit(
+        self, takes: Takes, types: Mapping[str, str], only: Sequence[str] = (), exclude: Sequence[str] = ()
+    ) -> tuple[Columns, dict[str, str]]:
+        """The columns that a family takes, and the reason for leaving out each of the others.
+
+        `types` are those that the user gave, under the table's spelling of each name.
+        """
+        only, exclude = self.spelled(only), [*map(self._spelling, exclude), *(n for n in types if types[n] == "ignore")]
+        wanted = [name for name in only or self.names if name not in exclude]
+        self._check_names(wanted, others=exclude)
+        reasons = {
+            name: "excluded" if name in exclude else "not asked for" for name in self.names if name not in wanted
+        }
+        columns: Columns = {}
+        for name in wanted:
+            is_asked = name in only or name in types
             try:
-                columns[name] = self._numbers(name)
+                heading = self.file.header[self.names.index(name)]
+                if not is_asked and (not heading or _PANDAS_INDEX.fullmatch(heading)):
+                    raise Unusable("it has no name, like the row numbers of pandas and R")
+                columns[name] = self._fitted(name, takes(len(columns), name) if takes else ("real",), types.get(name))
+            except (Unusable, NotNumbers) as reason:
+                if is_asked:
+                    raise ValueError(f"cannot use column {name!r}: {reason}") from None
+                reasons[name] = str(reason)
+        if not columns:
+            raise ValueError(f"every column is left out: {list_reasons(reasons)}; check --separator and --skip")
+        return columns, reasons
+
+    def _fitted(self, name: str, takes: Sequence[str], type: str | None) -> Cells:
+        reader = self._reader(name)
+        if type or "category" in takes:
+            cells = reader.as_type(type) if type else reader.as_found()
+        elif first_code(self.file, reader.index):
+            raise Unusable("codes with leading zeros, which this family does not take")
+        else:
+            try:
+                cells = reader.numbers()
+            except NotNumbers:
+                raise Unusable("not numbers, which this family needs") from None
+        if cells.holes.all():
+            raise Unusable("empty")
+        if not cells.are_floats and self.file.database.table("cells").types[reader.index].id in _NESTED:
+            raise Unusable("its cells are not single values")
+        return cells
+
+    def columns_for(self, schema: Schema, names: Sequence[str] | None = None) -> Columns:
+        """A model's columns, in its order: those of these names if given, and otherwise of its own names."""
+        if self.dialect.skip_last is None and (found := find_totals(self.file, self.dialect, by_sums=False)):
+            say(f"The last row may be totals, since {found[1]}; --skip-last 1 leaves it out.")
+        names = self.spelled(names or schema.names or self._in_order(schema))
+        if len(names) != len(schema):
+            raise ValueError(
+                f"the model has {count(len(schema), 'column')}, not {len(names)}; name them in order with --columns"
+            )
+        columns = {}
+        for name, column in zip(names, schema, strict=True):
+            try:
+                columns[name] = self._reader(name).like(column)
             except NotNumbers as reason:
                 raise ValueError(f"cannot use column {name!r}: {reason}") from None
         return columns
 
-    def numeric_columns(self, exclude: Sequence[str] = ()) -> Columns:
-        """All columns of numbers but those excluded."""
-        exclude = [self._spelling(name) for name in exclude]
-        self._check_names(wanted=[name for name in self.names if name not in exclude], others=exclude)
-        columns, reasons = {}, {}
-        for name, heading in zip(self.names, self.header, strict=True):
-            try:
-                if name in exclude:
-                    raise NotNumbers("excluded")
-                values = self._numbers(name)
-                if np.isnan(values).all():
-                    raise NotNumbers("it is empty")
-                if not heading:  # Most often the row numbers that pandas and R write.
-                    raise NotNumbers("it has no name (--columns can ask for it)")
-                columns[name] = values
-            except NotNumbers as reason:
-                reasons[name] = str(reason)
-        if not columns:
-            name, why = next(iter(reasons.items()))
-            raise ValueError(f"no column of numbers is left ({name!r}: {why}); check --separator and --skip")
-        for name, why in reasons.items():
-            say(f"Left out column {name!r}: {why}.")
-        return columns
+    def _in_order(self, schema: Schema) -> list[str]:
+        """The columns for a model without names: those in the fitted table's places, or else those of numbers."""
+        if (schema.left_out or not schema.are_quantities) and len(self.names) == len(schema) + len(schema.left_out):
+            return [self.names[j] for j in schema.kept]
+        if not schema.are_quantities:
+            return self.names
+        columns, reasons = self.columns_to_fit(None, {})
+        if reasons:
+            say(f"Left out {list_reasons(reasons)}.")
+        return list(columns)
 
-    def columns_for(self, model: Model, names: Sequence[str] | None = None) -> Columns:
-        """The model's columns, in its order: those of these names if given, and otherwise of its own names."""
-        names = names or model.columns
-        columns = self.named_columns(names) if names else self.numeric_columns()
-        if len(columns) != model.d:
-            raise ValueError(
-                f"the model has {count(model.d, 'column')}, not {len(columns)}; name them in order with --columns"
-            )
-        return columns
+    def spelled(self, names: Sequence[str]) -> list[str]:
+        """The table's spelling of names, each of which must be that of a different column."""
+        names = [self._spelling(name) for name in names]
+        self._check_names(wanted=names)
+        for name in (name for name, times in Counter(names).items() if times > 1):
+            raise ValueError(f"column {name!r} is asked for twice")
+        return names
 
     def _spelling(self, name: str) -> str:
         """The name itself, or else the only one that differs from it in case alone."""
@@ -103,12 +154,25 @@ class Table:
                     "or give --no-header or --skip N if the first line is not the header"
                 )
 
-    def _numbers(self, name: str) -> NDArray[np.float64]:
-        return read_numbers(self.database, self.names.index(name), name, self.dialect)
+    def _reader(self, name: str) -> Reader:
+        return Reader(self.file, self.names.index(name), name, self.dialect)
 
 
-def as_matrix(columns: Columns) -> NDArray[np.float64]:
-    return np.array(list(columns.values())).T
+def as_matrix(columns: Columns, schema: Schema) -> NDArray[np.float64]:
+    """A model's cells, with a remark on levels that it does not have."""
+    X = np.array([cells.for_model(column, name) for (name, cells), column in zip(columns.items(), schema, strict=True)])
+    for (name, cells), column, x in zip(columns.items(), schema, X, strict=True):
+        if column.levels and (unseen := ~np.isin(x, column.cells) & ~np.isnan(x)).any():
+            [first] = cells.rows[unseen][:1].tolist()
+            shown = f"{first:.12g}" if isinstance(first, float) else repr(cells.spell(first)[:40])
+            say(f"Levels of {name!r} that the model never saw, such as {shown}, are in {list_rows(unseen)}.")
+    return np.asarray(X.T, dtype=np.float64)
+
+
+def list_reasons(reasons: Mapping[str, str]) -> str:
+    """``'a', 'b' (excluded); 'c' (empty)``."""
+    groups = {why: [repr(name) for name in reasons if reasons[name] == why] for why in dict.fromkeys(reasons.values())}
+    return "; ".join(f"{', '.join(names)} ({why})" for why, names in groups.items())
 
 
 def list_rows(chosen: NDArray[np.bool_]) -> str:
@@ -120,12 +184,12 @@ def list_rows(chosen: NDArray[np.bool_]) -> str:
 
 def list_holes(columns: Columns) -> str:
     """``3 missing cells: 2 in 'x', 1 in 'y'``."""
-    holes = {name: int(np.isnan(values).sum()) for name, values in columns.items()}
+    holes = {name: int(cells.holes.sum()) for name, cells in columns.items()}
     where = ", ".join(f"{number:,} in {name!r}" for name, number in holes.items() if number)
     return count(sum(holes.values()), "missing cell") + (f": {where}" if where else "")
 
 
-def has_numbers(X: NDArray[np.float64]) -> NDArray[np.bool_]:
+def has_cells(X: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Which rows have a cell that is not missing."""
     return np.asarray(~np.isnan(X).all(axis=1))
 

@@ -1,0 +1,177 @@
+"""Turn one column of a file into values. Which type of column those make is for the library to infer."""
+
+import datetime as dt
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mixframe.cli import times
+from mixframe.cli.cells import Cells, holds_numbers, holds_times, is_whole, spell
+from mixframe.cli.files import GUARD, Loaded
+from mixframe.cli.messages import say
+from mixframe.cli.numbers import MISSING, NotNumbers, Stray, first_code, read_numbers
+from mixframe.cli.options import Dialect
+from mixframe.table.dates import as_zone
+from mixframe.table.reading import EXACT
+from mixframe.table.schema import Column
+from mixframe.table.types import Labels
+
+# What programs write for a missing cell. Among text, the other spellings may well be levels: None, Na, or a dash.
+MISSING_TEXT = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", r"\N", "?")
+_BOOLEANS = {"true": True, "false": False}
+_AMOUNT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]+\s?[%$€£¥]")
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads the column at `index`. All but numbers are read from their distinct texts."""
+
+    file: Loaded
+    index: int
+    name: str
+    dialect: Dialect
+
+    def as_found(self) -> Cells:
+        """Numbers, or else booleans, dates or text."""
+        if code := first_code(self.file, self.index):
+            say(f"Read {self.name!r} as text, for codes such as {code!r}; --types {self.name}=integer reads numbers.")
+            return self._text()
+        try:
+            return self.numbers()
+        except NotNumbers:
+            return self._booleans() or self._times() or self._text()
+        except Stray as stray:
+            raise ValueError(f"{stray}; for levels, give --types {self.name}=category") from None
+
+    def as_type(self, type: str) -> Cells:
+        """As the values of a type that the user named."""
+        if type == "date":
+            return self._times(insist=True) or self._text()
+        if type != "category":
+            return self._booleans() or self.numbers()
+        try:
+            return self._text() if first_code(self.file, self.index) else self.numbers()
+        except (NotNumbers, Stray):
+            return self._booleans() or self._text()
+
+    def like(self, column: Column) -> Cells:
+        """As the values of a model's column."""
+        if holds_times(column):
+            return self._times(insist=True) or self._text()
+        if column.scalar == "bool" or any(isinstance(level, bool) for level in column.levels):
+            return self._booleans() or self._text(column.levels)
+        if not holds_numbers(column):
+            return self._text(column.levels)
+        try:
+            cells = self.numbers()
+        except NotNumbers:
+            if booleans := self._booleans():
+                return booleans
+            raise
+        are_whole = is_whole(column) and cells.are_floats and not (cells.values % 1 > 0).any()
+        return replace(cells, decimals=0) if are_whole else cells
+
+    def numbers(self) -> Cells:
+        values = read_numbers(self.file, self.index, self.name, self.dialect)
+        if np.fmax.reduce(abs(values)) >= EXACT:  # where floats would round whole numbers
+            words = self._words(MISSING)
+            if all(re.fullmatch(r"[-+]?\d{1,20}", word) for word in words if word):
+                return Cells.of([int(word) if word else None for word in words], self._distinct[1])
+        return Cells(values)
+
+    @cached_property
+    def _distinct(self) -> tuple[list[str], Labels]:
+        """The texts in order of appearance, and each row's place among them."""
+        query = f"select coalesce(#{self.index + 1}::varchar, '') as text from cells"
+        texts, known = self.file.database.execute(query).fetchnumpy()["text"], dict[str, int]()
+        places = np.fromiter((known.setdefault(text, len(known)) for text in texts), np.intp, len(texts))
+        return list(known), places
+
+    def _words(self, missing: Collection[str] = ()) -> list[str]:
+        """The distinct texts without surrounding space, and empty where they are missing."""
+        missing = {*missing, *(text.lower() for text in self.dialect.missing)}
+        return ["" if (word := text.strip()).lower() in missing else word for text in self._distinct[0]]
+
+    def _booleans(self) -> Cells | None:
+        words = self._words(MISSING)
+        if not any(words) or not all(word.lower() in _BOOLEANS for word in words if word):
+            return None
+        case = next(filter(None, words))
+        style = str.upper if case.isupper() else str.lower if case.islower() else str.title
+        return Cells.of([_BOOLEANS.get(word.lower()) for word in words], self._distinct[1], lambda x: style(spell(x)))
+
+    def _text(self, levels: Collection[Any] | None = None) -> Cells:
+        """Given a model's levels, those settle which words are missing."""
+        (texts, places), words = self._distinct, self._words()
+        if levels is None:
+            missing = {word for word in words if word in MISSING_TEXT and word not in self.dialect.not_missing}
+            self._remark_on_text(words, missing)
+            return Cells.of([word if word and word not in missing else None for word in words], places)
+        exact, known = set(levels), {spell(level).strip(): level for level in levels}
+
+        def level(text: str, word: str) -> Any:
+            if word and text in exact:
+                return text
+            if word and (unguarded := GUARD.sub("", word)) in known:
+                return known[unguarded]
+            return None if word.lower() in MISSING and word not in self.dialect.not_missing else word
+
+        return Cells.of(list(map(level, texts, words)), places)
+
+    def _remark_on_text(self, words: list[str], missing: set[str]) -> None:
+        name, levels = self.name, [word for word in words if word and word not in missing]
+        if missing:
+            say(f"Read {_quoted(missing)} in {name!r} as missing; --not-missing makes a level of it.")
+        if doubtful := {word for word in levels if word.lower() in MISSING} - set(self.dialect.not_missing):
+            say(f"Read {_quoted(doubtful)} in {name!r} as a level; --missing makes a missing cell of it.")
+        spellings: dict[str, str] = {}
+        for text, word in zip(self._distinct[0], words, strict=True):
+            if word and spellings.setdefault(word, text) != text:
+                say(f"Read {spellings[word]!r} and {text!r} in {name!r} as one level, since only spaces differ.")
+                break
+        if 2 * len(amounts := list(filter(_AMOUNT.fullmatch, levels))) > len(levels):
+            say(f"Read {name!r} as text, for cells such as {amounts[0]!r}; remove the signs to fit numbers.")
+
+    def _times(self, insist: bool = False) -> Cells | None:
+        """Dates, times or durations, if at least half of the filled cells are in one form."""
+        words, places = self._words(MISSING), self._distinct[1]
+        filled = np.bincount(places) * np.array(list(map(bool, words)))
+        forms = times.likely_forms(list(filter(None, words)), self.dialect.date_format)
+        readings = [[form.read(word) for word in words] for form in forms]
+        counts = [int(filled @ np.array([value is not None for value in values])) for values in readings]
+        if not filled.any() or (2 * max(counts, default=0) < filled.sum() and not insist):
+            return None
+        best = [(f, values) for f, values, n in zip(forms, readings, counts, strict=True) if n == max(counts)]
+        form, values = best[0] if best else (None, [None] * len(words))
+        for i in (i for i, word in enumerate(words) if word and values[i] is None):
+            remedy = "correct it, declare it with --missing, or give the column's form with --date-format"
+            raise Stray(self._row(i), self.name, words[i], form.noun if form else "a date", remedy)
+        assert form
+        for rival, others in (each for each in best[1:] if each[0].remark and form.pattern and each[1] != values):
+            i = next(i for i, other in enumerate(others) if other != values[i])
+            raise ValueError(
+                f"row {self._row(i)}, column {self.name!r}: {words[i]!r} may be {values[i]} or {others[i]}; "
+                f"give --date-format {form.pattern!r} or --date-format {rival.pattern!r}"
+            )
+        if form.remark:
+            say(f"Read {self.name!r} as {form.remark}.")
+        return Cells.of(self._in_one_zone(values, words), places, form.spell)
+
+    def _in_one_zone(self, values: list[Any], words: list[str]) -> list[Any]:
+        aware = {bool(getattr(value, "tzinfo", None)): i for i, value in enumerate(values) if value is not None}
+        if len(aware) > 1:
+            noun = f"in a time zone, as {words[aware[True]]!r} is"
+            raise Stray(self._row(aware[False]), self.name, words[aware[False]], noun, "give all of them one, or none")
+        zone = self.file.zones.get(self.index)
+        return [x.astimezone(as_zone(zone) or dt.UTC) if x else x for x in values] if zone else values
+
+    def _row(self, place: int) -> int:
+        return int(np.argmax(self._distinct[1] == place)) + 1
+
+
+def _quoted(words: set[str]) -> str:
+    return " and ".join(map(repr, sorted(words)))
