@@ -11,6 +11,21 @@ def say(message: str) -> None:
     print(*message.splitlines(), file=sys.stderr)
 
 
+class Remarks:
+    """Remarks on columns. One that holds for several is made once, for all of them."""
+
+    def __init__(self) -> None:
+        self._names: dict[tuple[str, str], list[str]] = {}
+
+    def add(self, before: str, name: str, after: str) -> None:
+        self._names.setdefault((before, after), []).append(repr(name))
+
+    def say(self) -> None:
+        for (before, after), names in self._names.items():
+            say(f"{before} {', '.join(names)} {after}")
+        self._names.clear()
+
+
 def count(number: int, noun: str) -> str:
     """``1 row``, ``2,000 rows``."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -101,7 +101,7 @@ def _check_strays(
     if are_read.sum() + near_numbers < strays - near_numbers:
         raise NotNumbers(f"it holds text, such as {first[:40]!r}")
     remedy = _remedy(first, dialect)
-    if not are_read[: row - 1].any() and are_read.any():
+    if not are_read[: row - 1].any():
         remedy += "; if it is the header, give --skip N for the N lines above it"
     raise Stray(row, name, first, "a finite number", remedy)
 

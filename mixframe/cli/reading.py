@@ -12,7 +12,7 @@ import numpy as np
 from mixframe.cli import times
 from mixframe.cli.cells import Cells, holds_numbers, holds_times, is_whole, spell
 from mixframe.cli.files import GUARD, Loaded
-from mixframe.cli.messages import say
+from mixframe.cli.messages import Remarks
 from mixframe.cli.numbers import MISSING, NotNumbers, Stray, first_code, read_numbers
 from mixframe.cli.options import Dialect
 from mixframe.table.dates import as_zone
@@ -34,11 +34,12 @@ class Reader:
     index: int
     name: str
     dialect: Dialect
+    remarks: Remarks
 
     def as_found(self) -> Cells:
         """Numbers, or else booleans, dates or text."""
         if code := first_code(self.file, self.index):
-            say(f"Read {self.name!r} as text, for codes such as {code!r}; --types {self.name}=integer reads numbers.")
+            self._remark("Read", f"as text, for codes such as {code!r}; --types NAME=integer reads numbers.")
             return self._text()
         try:
             return self.numbers()
@@ -123,18 +124,18 @@ class Reader:
         return Cells.of(list(map(level, texts, words)), places)
 
     def _remark_on_text(self, words: list[str], missing: set[str]) -> None:
-        name, levels = self.name, [word for word in words if word and word not in missing]
+        levels = [word for word in words if word and word not in missing]
         if missing:
-            say(f"Read {_quoted(missing)} in {name!r} as missing; --not-missing makes a level of it.")
+            self._remark(f"Read {_quoted(missing)} in", "as missing; --not-missing makes a level of it.")
         if doubtful := {word for word in levels if word.lower() in MISSING} - set(self.dialect.not_missing):
-            say(f"Read {_quoted(doubtful)} in {name!r} as a level; --missing makes a missing cell of it.")
+            self._remark(f"Read {_quoted(doubtful)} in", "as a level; --missing makes a missing cell of it.")
         spellings: dict[str, str] = {}
         for text, word in zip(self._distinct[0], words, strict=True):
             if word and spellings.setdefault(word, text) != text:
-                say(f"Read {spellings[word]!r} and {text!r} in {name!r} as one level, since only spaces differ.")
+                self._remark(f"Read {spellings[word]!r} and {text!r} in", "as one level, since only spaces differ.")
                 break
         if 2 * len(amounts := list(filter(_AMOUNT.fullmatch, levels))) > len(levels):
-            say(f"Read {name!r} as text, for cells such as {amounts[0]!r}; remove the signs to fit numbers.")
+            self._remark("Read", f"as text, for cells such as {amounts[0]!r}; remove the signs to fit numbers.")
 
     def _times(self, insist: bool = False) -> Cells | None:
         """Dates, times or durations, if at least half of the filled cells are in one form."""
@@ -158,7 +159,7 @@ class Reader:
                 f"give --date-format {form.pattern!r} or --date-format {rival.pattern!r}"
             )
         if form.remark:
-            say(f"Read {self.name!r} as {form.remark}.")
+            self._remark("Read", f"as {form.remark}.")
         return Cells.of(self._in_one_zone(values, words), places, form.spell)
 
     def _in_one_zone(self, values: list[Any], words: list[str]) -> list[Any]:
@@ -168,6 +169,9 @@ class Reader:
             raise Stray(self._row(aware[False]), self.name, words[aware[False]], noun, "give all of them one, or none")
         zone = self.file.zones.get(self.index)
         return [x.astimezone(as_zone(zone) or dt.UTC) if x else x for x in values] if zone else values
+
+    def _remark(self, before: str, after: str) -> None:
+        self.remarks.add(before, self.name, after)
 
     def _row(self, place: int) -> int:
         return int(np.argmax(self._distinct[1] == place)) + 1

@@ -8,6 +8,8 @@ from mixframe.cli.messages import count, print_json
 from mixframe.cli.options import add_json_argument, add_model_argument
 
 LEVELS_SHOWN = 8
+_UNITS = ("nanoseconds", "microseconds", "milliseconds", "seconds", "minutes", "hours", "days")
+_LONGER = tuple(zip(_UNITS[:-1], _UNITS[1:], (1000, 1000, 1000, 60, 60, 24), strict=True))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
         if "levels" in column:
             cells = [_shares(column["levels"], column["shares"], args.all)]
         elif "unit" in column:
-            cells = [f" mean {column['mean']}, sd {column['sd']:.4g} {column['unit']}"]
+            cells = [f" mean {column['mean']}, sd {_span(column['sd'], column['unit'])}"]
         else:
             cells = [f"{column[figure]:11.5g}" for figure in figures]
         print(f"{name:{width}}  {column['type']:8}", *cells)
@@ -51,6 +53,14 @@ def _shares(levels: list[Any], shares: list[float], every: bool) -> str:
     texts = [f"{level:.7g}" if isinstance(level, float) else repr(level) for level, _ in pairs]
     listed = ", ".join(f"{text} {share:.1%}" for text, (_, share) in zip(texts, pairs, strict=True))
     return f" {listed}" + f" and {len(levels) - len(pairs):,} more" * (len(pairs) < len(levels))
+
+
+def _span(length: float, unit: str) -> str:
+    """A length of time, in a unit that keeps it short."""
+    for short, long, ratio in _LONGER:
+        if unit == short and length >= 2 * ratio:
+            length, unit = length / ratio, long
+    return f"{length:.4g} {unit}"
 
 
 def column_names(model: "mf.Model") -> list[str]:
@@ -90,6 +100,8 @@ def _columns(model: "mf.Model") -> list[dict[str, Any]]:
         elif column.unit:
             [mean] = Cells.from_model(column, np.array([found["mean"]])).rows
             found |= {"mean": None if mean is None else spell(mean), "unit": UNITS[np.datetime_data(column.unit)[0]]}
+        if column.is_constant:
+            found["sd"] = 0.0  # and not what rounding leaves
         if not column.is_quantity:
             found["low"] = found["high"] = None
     return columns

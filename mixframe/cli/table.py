@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mixframe.cli import files
 from mixframe.cli.cells import Cells
-from mixframe.cli.messages import count, say
+from mixframe.cli.messages import Remarks, count, say
 from mixframe.cli.numbers import NotNumbers, first_code
 from mixframe.cli.options import Dialect
 from mixframe.cli.reading import Reader
@@ -37,6 +37,7 @@ class Table:
 
     def __init__(self, source: str, dialect: Dialect) -> None:
         self.file, self.dialect = files.load(source, dialect), dialect
+        self._remarks = Remarks()
         self.names = [name or f"column{index + 1}" for index, name in enumerate(self.file.header)]
         if not len(self.file.database.table("cells")):
             raise ValueError("the table has no rows")
@@ -79,6 +80,7 @@ class Table:
                 reasons[name] = str(reason)
         if not columns:
             raise ValueError(f"every column is left out: {list_reasons(reasons)}; check --separator and --skip")
+        self._remarks.say()
         return columns, reasons
 
     def _fitted(self, name: str, takes: Sequence[str], type: str | None) -> Cells:
@@ -113,6 +115,7 @@ class Table:
                 columns[name] = self._reader(name).like(column)
             except NotNumbers as reason:
                 raise ValueError(f"cannot use column {name!r}: {reason}") from None
+        self._remarks.say()
         return columns
 
     def _in_order(self, schema: Schema) -> list[str]:
@@ -155,7 +158,7 @@ class Table:
                 )
 
     def _reader(self, name: str) -> Reader:
-        return Reader(self.file, self.names.index(name), name, self.dialect)
+        return Reader(self.file, self.names.index(name), name, self.dialect, self._remarks)
 
 
 def as_matrix(columns: Columns, schema: Schema) -> NDArray[np.float64]:

@@ -64,7 +64,14 @@ def test_info_prints_what_the_library_reports(capsys):
 def test_show_describes_the_columns_and_the_components(printed, model):
     assert model.summary() in printed("show", "model.npz")
     shown = json.loads(printed("show", "model.npz", "--json"))
-    assert shown["columns"][0] == {"name": "x", "mean": 3, "sd": pytest.approx(2), "low": None, "high": None}
+    assert shown["columns"][0] == {
+        "name": "x",
+        "type": "real",
+        "mean": 3,
+        "sd": pytest.approx(2),
+        "low": None,
+        "high": None,
+    }
     assert_allclose([part["mean"] for part in shown["components"]], [[0, 0], [4, 2]])
 
 

@@ -12,15 +12,17 @@ import mixframe as mf
 from mixframe.cli.specs import plugin
 
 PENGUINS = Path(__file__).parents[2] / "examples/data/penguins.csv"
+MEASURES = ["--exclude", "species", "island", "sex", "year"]
 FRAME = pd.read_csv(PENGUINS).iloc[:, 2:6].dropna(how="all")
 
 
 def test_the_default_is_a_density_and_says_what_it_left_out(printed):
     out = printed("fit", PENGUINS, "--exclude", "year", "-o", "m.npz")
-    expected = mf.Density(random_state=0).fit(FRAME)
-    assert_allclose(mf.load("m.npz").p_values(FRAME), expected.p_values(FRAME))
-    assert out == f"{expected.summary()}\n"
-    for remark in ["column 'species'", "column 'year'", "2 rows (4, 272)", "Fitted 342 rows of 4 columns"]:
+    frame = pd.read_csv(PENGUINS).drop(columns="year")
+    expected = mf.Density(random_state=0).fit(frame)
+    assert_allclose(mf.load("m.npz").p_values(frame), expected.p_values(frame))
+    assert out == f"{expected.model_.schema}\n\n{expected.summary()}\n"
+    for remark in ["Left out 'year' (excluded).", "11 in 'sex'", "Fitted 344 rows of 7 columns"]:
         assert remark in printed.remarks
     assert "--all lists" in printed("show", "m.npz")
 
@@ -29,6 +31,8 @@ def test_the_default_is_a_density_and_says_what_it_left_out(printed):
     ("options", "settings"),
     [
         ("-k 3", {"n_components": 3}),
+        ("-k 2 --types real", {"n_components": 2, "types": "real"}),
+        ("-k 2 --types body_mass_g=real", {"n_components": 2, "types": {"body_mass_g": "real"}}),
         ("-k auto --complexity bic --max-components 2", {"complexity": "bic", "max_components": 2}),
         ("--family student(diag,dof=4) --seed 5", {"family": mf.StudentT("diag", dof=4), "random_state": 5}),
         ("--family gaussian:2 --family uniform:1", {"family": [("gaussian", 2), ("uniform", 1)]}),
@@ -41,17 +45,33 @@ def test_the_default_is_a_density_and_says_what_it_left_out(printed):
     ],
 )
 def test_options_give_the_mixture_that_the_library_fits(printed, options, settings):
-    out = printed("fit", PENGUINS, "--exclude", "year", "-o", "m.npz", *options.split())
+    out = printed("fit", PENGUINS, *MEASURES, "-o", "m.npz", *options.split())
     expected = mf.Mixture(**{"random_state": 0} | settings).fit(FRAME).model_
     assert_array_equal(mf.load("m.npz").logpdf(FRAME), expected.logpdf(FRAME))
-    assert out == f"{expected.summary()}\n"
+    assert out == f"{expected.schema}\n\n{expected.summary()}\n"
+
+
+def test_a_continuous_family_leaves_out_what_it_cannot_take(printed, refusal):
+    printed("fit", PENGUINS, "--family", "gaussian:1")
+    assert "Left out 'species', 'island', 'sex' (not numbers, which this family needs)." in printed.remarks
+    assert "cannot use column 'sex'" in refusal("fit", str(PENGUINS), "--family", "gaussian", "--columns", "sex")
+
+
+def test_one_line_names_all_that_is_left_out(printed):
+    Path("t.csv").write_text(",id,x,void,y\n" + "".join(f"{i},{i},{i * 7 % 11}.5,,2\n" for i in range(12)))
+    printed("fit", "t.csv", "-k", "1", "--types", "y=ignore", "-o", "m.npz")
+    [line] = [line for line in printed.remarks.splitlines() if "Left out" in line]
+    assert all(f"'{name}' (" in line for name in ("column1", "id", "void", "y"))
+    assert mf.load("m.npz").columns == ("x",)
 
 
 def test_a_row_with_a_hole_counts(printed):
     Path("t.csv").write_text("x,y,z\n1,2,0\n2,1,0\n3,5,0\n4,3,0\n15,NA,0\n,,0\n")
-    facts = json.loads(printed("fit", "t.csv", "-k", "1", "--columns", "x", "y", "--json", "--history", "h.png"))
+    facts = json.loads(
+        printed("fit", "t.csv", "--family", "gaussian:1", "--columns", "x", "y", "--json", "--history", "h.png")
+    )
     assert (facts["rows"], facts["columns"][0]["mean"]) == (5, pytest.approx(np.mean([1, 2, 3, 4, 15])))
-    assert "not asked for: 'z'" in printed.remarks
+    assert "'z' (not asked for)" in printed.remarks
     assert "Not saved" in printed.remarks
     assert Path("h.png").read_bytes().startswith(b"\x89PNG")
 
@@ -69,7 +89,7 @@ def test_a_plugin_may_hold_lists_and_other_plugins():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--family gausian", "The known ones are: gaussian"),
+        ("--family gausian", "The known ones are: "),
         ("--family student(df=4)", "no option 'df'; it has covariance"),
         ("--family student(dof=4", "NAME(OPTION=VALUE"),
         ("--family student(dof=2*2)", "cannot read the value 2 * 2"),
@@ -79,6 +99,8 @@ def test_a_plugin_may_hold_lists_and_other_plugins():
         ("-k 2 --time-budget 1", "--time-budget is for the default fit"),
         ("--bounds z=0:", "--bounds names 'z'"),
         ("--bounds y=:4", "row 3, column 'y': 5.0 is outside"),
+        ("--types z=real", "no column is named 'z'"),
+        ("--types x=date", "row 1, column 'x': '1' is not a date"),
         ("--columns x x", "asked for twice"),
         ("-o a.png --history a.png", "the same file"),
     ],
