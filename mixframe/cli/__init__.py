@@ -5,6 +5,7 @@ NumPy, DuckDB and the estimators inside ``run``, so that ``--help`` answers at o
 """
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -23,6 +24,8 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command in ``argv`` (by default, the process's arguments) and return its exit status."""
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A report may have levels that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: say(f"mixframe: warning: {message}")

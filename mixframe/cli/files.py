@@ -143,15 +143,20 @@ def _explain(error: str) -> str:
 
 
 def _take_header(database: duckdb.DuckDBPyConnection, dialect: Dialect) -> list[str]:
-    header = database.execute("select rowid, * from cells where trim(concat(*columns(*))) != '' limit 1").fetchone()
-    if header is None:
+    filled = database.execute("select rowid, * from cells where trim(concat(*columns(*))) != '' limit 3").fetchall()
+    if not filled:
         raise ValueError("the table has no rows")
-    position, *names = header
+    position, *names = filled[0]
     names = [GUARD.sub("", (name or "").strip()) for name in names]
     if dialect.header is None and (number := next(filter(_NUMBER.fullmatch, names), None)):
         raise ValueError(
             f"the first line holds the number {number}; give --no-header if it is data, "
             "--header if it names the columns, or --skip N if N lines stand above the header"
+        )
+    widths = [sum(map(bool, cells)) for _, *cells in filled]
+    if dialect.header is None and max(widths) > 2 * widths[0]:  # A spreadsheet pads a title with separators.
+        raise ValueError(
+            "the first line names few of the columns; give --skip N if N lines stand above the header, or else --header"
         )
     database.execute("delete from cells where rowid <= ?", [position])
     return names

@@ -116,6 +116,7 @@ def test_declared_words_and_codes_are_missing(table):
         ("x,y\n" + "1,2\n" * 5000 + " \n3\n", {}, "line 5003 has fewer"),
         ("x,y\n1,2\n \n3,4\n \n5\n", {}, "line 6 has fewer"),
         ("x,y\n \n" + "1,2\n" * 5000 + '3,"4\n5,6\n', {}, "unclosed quote"),
+        ("Report,,\n,,\nx,y,z\na,1,2\n", {}, "names few of the columns; give --skip N"),
         ("x,x\n1,2\n", {}, "2 columns are named 'x'"),
         ("x\nred\nblue\n", {}, "every column is left out"),
         ("x,y\n", {}, "no rows"),
