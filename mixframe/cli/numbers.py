@@ -35,7 +35,8 @@ def as_number(cell: str, kind: object, dialect: Dialect) -> str:
     if kind != "VARCHAR":
         return f"try_cast({cell} as double)" if is_numeric(kind) else "null::double"
     # Trimming is slow, so only cells that need it get it.
-    return f"coalesce({_parsed(cell, dialect)}, {_parsed(f'trim({cell})', dialect)})"
+    number = f"coalesce({_parsed(cell, dialect)}, {_parsed(f'trim({cell})', dialect)})"
+    return f"if(contains({cell}, '_'), null, {number})"  # DuckDB would read 2019_1 as 20191
 
 
 def _parsed(text: str, dialect: Dialect) -> str:
@@ -45,7 +46,7 @@ def _parsed(text: str, dialect: Dialect) -> str:
         text = f"if(regexp_full_match({text}, {grouped}), translate({text}, {literal(marks)}, ''), {text})"
     if dialect.mark == ",":  # Swapping the marks makes 1.234 a stray, not a thousandth of what was meant.
         text = f"translate({text}, ',.', '.,')"
-    return f"if(contains({text}, '_'), null, try_cast({text} as double))"  # DuckDB would read 2019_1 as 20191
+    return f"try_cast({text} as double)"
 
 
 def read_numbers(file: Loaded, index: int, name: str, dialect: Dialect) -> NDArray[np.floating]:
@@ -58,7 +59,7 @@ def read_numbers(file: Loaded, index: int, name: str, dialect: Dialect) -> NDArr
 
     # Codes are compared as numbers in the column's own precision, so that --missing -999 covers -999.0.
     for text in dialect.missing:
-        [(code,)] = database.execute(f"select {_parsed(literal(text), dialect)}").fetchall()
+        [(code,)] = database.execute(f"select {as_number(literal(text), 'VARCHAR', dialect)}").fetchall()
         if code is not None:
             with np.errstate(over="ignore"):
                 values[values == values.dtype.type(code)] = np.nan

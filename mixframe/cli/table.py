@@ -163,13 +163,14 @@ class Table:
 
 def as_matrix(columns: Columns, schema: Schema) -> NDArray[np.float64]:
     """A model's cells, with a remark on levels that it does not have."""
-    X = np.array([cells.for_model(column, name) for (name, cells), column in zip(columns.items(), schema, strict=True)])
+    X = np.empty((len(schema), len(next(iter(columns.values())).holes)))
     for (name, cells), column, x in zip(columns.items(), schema, X, strict=True):
+        x[:] = cells.for_model(column, name)
         if column.levels and (unseen := ~np.isin(x, column.cells) & ~np.isnan(x)).any():
             [first] = cells.rows[unseen][:1].tolist()
             shown = f"{first:.12g}" if isinstance(first, float) else repr(cells.spell(first)[:40])
             say(f"Levels of {name!r} that the model never saw, such as {shown}, are in {list_rows(unseen)}.")
-    return np.asarray(X.T, dtype=np.float64)
+    return X.T
 
 
 def list_reasons(reasons: Mapping[str, str]) -> str:
