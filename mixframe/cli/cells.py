@@ -67,6 +67,8 @@ class Cells:
         return self._spread(np.isnan(self.values) if self.are_floats else np.array([x is None for x in self.values]))
 
     def for_model(self, column: Column, name: str) -> Array:
+        if self.are_floats and column.is_quantity and not len(column.fractions):
+            return self.values  # which are their own cells
         return self._spread(field_cells(column, as_field(self.values), f"column {name!r}"))
 
     def _spread(self, values: NDArray[Any]) -> NDArray[Any]:

@@ -54,7 +54,7 @@ def read_numbers(file: Loaded, index: int, name: str, dialect: Dialect) -> NDArr
     database, cell, kind = file.database, f"#{index + 1}", file.database.table("cells").types[index]
     number = as_number(cell, kind, dialect)
     found = database.execute(f"select coalesce({number}, 'nan') as number from cells").fetchnumpy()
-    values: NDArray[np.floating] = np.array(found["number"], dtype=np.float32 if kind == "FLOAT" else np.float64)
+    values: NDArray[np.floating] = np.asarray(found["number"], dtype=np.float32 if kind == "FLOAT" else np.float64)
     unread = not np.isfinite(values).all()
 
     # Codes are compared as numbers in the column's own precision, so that --missing -999 covers -999.0.

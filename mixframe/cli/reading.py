@@ -78,7 +78,7 @@ class Reader:
 
     def numbers(self) -> Cells:
         values = read_numbers(self.file, self.index, self.name, self.dialect)
-        if np.fmax.reduce(abs(values)) >= EXACT:  # where floats would round whole numbers
+        if (values >= EXACT).any() or (values <= -EXACT).any():  # where floats would round whole numbers
             words = self._words(MISSING)
             if all(re.fullmatch(r"[-+]?\d{1,20}", word) for word in words if word):
                 return Cells.of([int(word) if word else None for word in words], self._distinct[1])
