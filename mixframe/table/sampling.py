@@ -115,7 +115,7 @@ def embedded(X: Array, w: Array, columns: Columns) -> Array:
         Y[:, ~own.schema.real] = np.log1p(np.maximum(Y[:, ~own.schema.real], 0))  # large counts vary more
         Y -= w @ Y / w.sum()
         parts.append(Y / np.where(own.schema.real, own.spread, np.sqrt(w @ Y**2 / w.sum()) + 1e-9))
-    return np.hstack(parts)
+    return np.ascontiguousarray(np.hstack(parts))
 
 
 def _corners(cells: Array, w: Array, count: int, seed: int) -> Array:

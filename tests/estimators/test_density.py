@@ -78,9 +78,10 @@ def test_a_large_table_takes_bounds_holes_and_weights():
 @pytest.mark.parametrize("d", [1, 2])
 def test_rounded_values_get_their_intervals_mass_and_no_spikes(d):
     train, fresh = np.split(2 * normal(3000, d), [1000])
-    density, truth = fitted(train.round()), stats.norm(0, 2).logpdf(fresh).sum(axis=1).mean()
+    density, truth = fitted(train.round(), types="real"), stats.norm(0, 2).logpdf(fresh).sum(axis=1).mean()
     assert density.score(fresh) == pytest.approx(truth, abs=0.04)
     assert density.score(fresh.round()) == pytest.approx(truth, abs=0.06)
+    assert fitted(train.round()).score(fresh.round()) == pytest.approx(truth, abs=0.06)
 
 
 def test_inflated_zeros_get_their_share_and_leave_the_rest_smooth():
@@ -165,7 +166,7 @@ def test_the_bits_depend_on_neither_threads_nor_an_ample_budget(d):
 
 @pytest.mark.parametrize("table", [X, holed(blobs(3000, 4)), blobs(40_000)], ids=["small", "holed", "large"])
 def test_a_spent_budget_gives_the_first_candidate(table):
-    density = fitted(table, time_budget=0)
+    density = fitted(table, time_budget=0, candidates=[mf.Mixture("student"), mf.Mixture("gaussian")])
     assert density.n_candidates_ == 1
     assert density.score(table) == pytest.approx(mf.Mixture("student", 1).fit(table).score(table), abs=0.05)
     assert 0.03 < (density.p_values(table) < 0.05).mean() < 0.07
