@@ -5,13 +5,14 @@ the mass is made to rise as a power of the distance. The components stay as they
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mixframe.family.queries import Queries
 from mixframe.model.edges import Edge, Edges
+from mixframe.model.mixed_laws import mixed_laws
 from mixframe.model.model import Model
 from mixframe.model.routes import has_exact_marginals
 from mixframe.model.weighted import WeightedBlocks
@@ -30,6 +31,8 @@ WORTH = 0.02  # the nats a row that may be paid to keep draws inside an edge tha
 SMOOTH_ROWS = 30  # the evidence that it takes to leave a jump in the density where a layer ends
 KNOTS = 12  # for each factor of e in the mass. The density jumps by about one part in this many at each
 EXACT_STEPS = 128  # of a discrete column, each of which gets its own mass
+STAIRS = 8  # and as many beside a declared bound
+TREAD = 0.05  # the half-width of the piece around each whole number that does so
 
 
 def with_edges(model: Model, rows: Rows) -> Model:
@@ -49,21 +52,52 @@ def with_edges(model: Model, rows: Rows) -> Model:
         [(each * (draws < rows.columns.low)).sum(axis=0), (each * (draws > rows.columns.high)).sum(axis=0)]
     )
     crosses_zero = (rows.columns.low >= 0) & ((each * (draws < 0)).sum(axis=0) > LEFT_NEGATIVE)
-    strays[0, crosses_zero] = np.inf
-    suspect = (strays > STRAY_IF_ABRUPT / 2) & rows.schema.real & (w @ seen >= FEWEST_ROWS)
+    is_bounded = np.isfinite(box) & [column.step > 0 for column in rows.schema]
+    strays[0, crosses_zero] = strays[is_bounded] = np.inf
+    suspect = (strays > STRAY_IF_ABRUPT / 2) & rows.schema.real & ((w @ seen >= FEWEST_ROWS) | is_bounded)
+
+    def marginal(j: int) -> WeightedBlocks:
+        return WeightedBlocks(model.blocks_over(np.array([j])), owned[:, j] / owned[:, j].sum())
+
     for j in np.flatnonzero(suspect.any(axis=0)).tolist():
         own = seen[:, j]
         knots: Array = np.empty((2, 0))
         for end in np.flatnonzero(suspect[:, j]).tolist():
-            side = _Side.of(rows, j, 1 - 2 * end, X[own], w[own], box[end, j])
-            if strays[end, j] > side.tolerated / 2:
-                marginal = WeightedBlocks(model.blocks_over(np.array([j])), owned[:, j] / owned[:, j].sum())
-                knots = _joined(knots, side.best_knots(model, marginal, draws[:, j]))
+            if is_bounded[end, j]:
+                knots = _joined(knots, _stairs(marginal(j), box[:, j], end))
+            elif np.isinf(box[end, j]):  # a declared bound is an edge already
+                side = _Side.of(rows, j, 1 - 2 * end, X[own], w[own])
+                if strays[end, j] > side.tolerated / 2:
+                    knots = _joined(knots, side.best_knots(model, marginal(j), draws[:, j]))
         edges = Edges([*edges, Edge(np.array([j]), *knots)]) if knots.size else edges
     if not edges:
         return model
     views = {id(block.view): replace(block.view, edges=edges) for block in model.blocks}
     return replace(model, blocks=tuple(replace(block, view=views[id(block.view)]) for block in model.blocks))
+
+
+def _stairs(marginal: WeightedBlocks, bounds: Array, end: int) -> Array:
+    """Knots that make the density at each whole number its step's mass, beside a bound, where it is far from smooth."""
+    if (count := int(min(STAIRS, (bounds[1] - bounds[0] - 1) // 2))) < 1:
+        return np.empty((2, 0))
+
+    def cdf(x: Array) -> Array:
+        holes = np.full((len(x), 1), np.nan)
+        return mixed_laws(marginal, holes, np.isnan(holes)).cdf(x)
+
+    ends = bounds[end] + np.arange(count + 1.0) - end * count
+    masses, centres = np.diff(cdf(ends)), ends[1:] - 0.5
+    masses[end - 1] -= (1 - 2 * end) * _excess(cdf, ends[end - 1])
+    slopes = np.clip(masses / (np.exp(marginal.evaluate("logpdf", centres[:, None])) + 1e-300), 1e-3, 0.4 / TREAD)
+    return np.sort([np.r_[ends, centres - TREAD * each, centres + TREAD * each] for each in (1, slopes)])
+
+
+def _excess(cdf: Callable[[Array], Array], x: float) -> float:
+    """By how much the densities at the whole numbers above x exceed their mass, by Euler and Maclaurin's formula.
+
+    The last step that gets its own mass gives this up, so that all the probabilities still sum to one.
+    """
+    return float(np.diff(cdf(x + np.array([-0.5, 0, 0.5])), 2)[0]) / 6
 
 
 def _joined(lower: Array, upper: Array) -> Array:
@@ -82,13 +116,12 @@ class _Side:
     w: Array
     values: Array
     edge: float
-    bound: float
     is_discrete: bool
     tolerated: float  # the rows' worth of stray mass
     is_zero: bool = False  # whether the edge is the zero of a column that is never negative
 
     @classmethod
-    def of(cls, rows: Rows, j: int, sign: int, X: Array, w: Array, bound: float) -> "_Side":
+    def of(cls, rows: Rows, j: int, sign: int, X: Array, w: Array) -> "_Side":
         order = np.argsort(sign * X[:, j])
         X, w, is_discrete = X[order], w[order], rows.schema[j].step > 0
         values, outer = sign * X[:, j], max(10, math.sqrt(w.sum()))
@@ -97,7 +130,7 @@ class _Side:
         edge = values[0] - (0.5 if is_discrete else max(step, (first - values[0]) / outer) / 2)
         is_abrupt = first - values[0] <= ABRUPT * (second - first) + step * rows.columns.rounded[j]
         tolerated = STRAY_IF_ABRUPT if is_abrupt else STRAY + math.log(rows.d)
-        return cls(j, sign, X, w, values, edge, sign * bound, is_discrete, tolerated)
+        return cls(j, sign, X, w, values, edge, is_discrete, tolerated)
 
     def best_knots(self, model: Model, marginal: WeightedBlocks, draws: Array) -> Array:
         """Rows of x and z, for the layer under which the rows are likeliest; none if there is no need of one."""
@@ -106,8 +139,6 @@ class _Side:
             marginal, (self.sign * draws).min(), self.values[np.searchsorted(shares, DEEPEST)] + self.is_discrete
         )
         stray = float(np.interp(self.edge, grid, cdf))
-        if np.isfinite(self.bound):  # a declared bound is an edge already
-            return np.empty((2, 0))
         if self.sign > 0 and self.values[0] >= 0 and not self.is_zero:
             zero = min(self.edge, -0.5 * self.is_discrete)
             # Zero is the edge, unless the rows end sharply so far above it that a fold there leaves little below it.
@@ -164,8 +195,10 @@ class _Side:
         masses = outside + (total - outside) * ((x - self.edge) / depth) ** power
         if self.is_discrete:  # a short piece around each whole number makes the density there its step's mass
             centres = x[:-1][np.diff(x) == 1] + 0.5
-            finer = np.unique(np.r_[x, centres - 0.05, centres + 0.05])
+            finer = np.unique(np.r_[x, centres - TREAD, centres + TREAD])
             x, masses = finer, np.interp(finer, x, masses)
+            if depth <= EXACT_STEPS:
+                masses[-3:-1] += TREAD * _excess(lambda x: np.interp(x, grid, cdf), end) * np.array([1, -1])
         knots = np.array([x, np.r_[np.interp(masses[:-1], cdf, grid), x[-1]]])
         if (np.diff(knots) > 0).all():
             yield knots if self.sign > 0 else -knots[:, ::-1]

@@ -127,7 +127,7 @@ def test_little_mass_lies_beyond_a_sharp_edge_and_the_density_has_no_spike(kind,
 def test_declared_bounds_hold_for_whole_numbers(kind):
     scores = np.random.default_rng(0).binomial(20, 0.85, (400, 1))
     model = fitted(kind, scores, bounds=(0, 20), types="integer")
-    assert model.pdf(np.arange(21)).sum() == pytest.approx(1, abs=5e-3)
+    assert model.pdf(np.arange(21)).sum() == pytest.approx(1, abs=5e-4)
     assert model.logpdf([21]) == -np.inf
     assert model.sample(2000, rng=0).max() == 20
 
