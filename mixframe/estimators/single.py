@@ -25,7 +25,7 @@ from mixframe.table.coding import read_cells
 from mixframe.table.inference import inferred
 from mixframe.table.reading import check_matrix, check_size, column_label
 from mixframe.table.remote import as_rows, is_remote
-from mixframe.table.revising import grown
+from mixframe.table.revising import awaited, grown
 from mixframe.table.rows import Rows, inspect
 from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
@@ -118,11 +118,14 @@ class MixtureEstimator(DensityEstimator):
         check_matrix(table.shape)
         w = check_weights(1 if sample_weight is None else sample_weight, table.shape[0]).copy()
         if earlier := vars(self).get("model_") or self._waiting:
-            schema = earlier.schema if isinstance(self.types, Schema) else grown(earlier.schema, table)
+            schema = earlier.schema
+            if self._waiting:
+                schema = awaited(schema, np.isnan(self._waiting.X).all(axis=0), table, recipe.takes, self.types)
+            schema = schema if isinstance(self.types, Schema) else grown(schema, table)
             cells = read_cells(schema, table)
             check_whole(schema, wishes_of(schema, recipe.takes, self.types), cells, w)
         else:
-            schema, cells = inferred(table, w, recipe.takes, self.types)
+            schema, cells = inferred(table, w, recipe.takes, self.types, keeps_empty=True)
         w[inspect(cells, schema)[1]] = 0
         rows = Rows(cells, w, schema)
         as_box(recipe.bounds, rows)

@@ -212,8 +212,8 @@ def _judged_afresh(memory: Memory, recipe: Recipe) -> Memory:
     """With the types that its numbers now seem to have. A few rows cannot tell, so there they are real."""
     if recipe.takes is None or isinstance(recipe.types, Schema):
         return memory
-    is_early = len(memory.X) < TELLING and recipe.types is None and takes_every_type(recipe.families)
-    types = "real" if is_early else recipe.types
+    are_few = len(memory.X) < TELLING or not memory.rows.has_distinct(sum(part.count for part in recipe.parts))
+    types = "real" if are_few and recipe.types is None and takes_every_type(recipe.families) else recipe.types
     return replace(memory, schema=reinferred(memory.schema, memory.X, memory.own, recipe.takes, types))
 
 

@@ -90,7 +90,9 @@ class Local:
         return found
 
 
-def inferred(table: Any, w: Array | None, takes: Takes, types: Types) -> tuple[Schema, NDArray[Any]]:
+def inferred(
+    table: Any, w: Array | None, takes: Takes, types: Types, keeps_empty: bool = False
+) -> tuple[Schema, NDArray[Any]]:
     """A table's schema, and its cells, which are the table itself if that is an array of numbers and all are kept."""
     table = as_table(table)
     check_size(table.shape)
@@ -105,7 +107,7 @@ def inferred(table: Any, w: Array | None, takes: Takes, types: Types) -> tuple[S
     draft = drafted(outlined(table, w, wishes), wishes, table.names, table.library)
     X, wishes = first_cells(draft, table), wishes_of(draft, takes, types)
     check_whole(draft, wishes, X, w)
-    schema, kept = finished(draft, wishes, Local(X, w, w is None or bool((w == np.rint(w)).all())))
+    schema, kept = finished(draft, wishes, Local(X, w, w is None or bool((w == np.rint(w)).all())), keeps_empty)
     return schema, X if len(kept) == len(draft) else X[:, kept]
 
 
@@ -124,9 +126,12 @@ def first_cells(draft: Schema, table: Table) -> NDArray[Any]:
     return table.numbers[:, draft.kept] if draft.left_out else table.numbers
 
 
-def finished(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[Schema, list[int]]:
+def finished(
+    draft: Schema, wishes: Sequence[Wish], source: Source, keeps_empty: bool = False
+) -> tuple[Schema, list[int]]:
     """The schema, with a warning of what is left out, and which of the draft's columns it keeps."""
     columns, reasons = refined(draft, wishes, source)
+    reasons = {j: reason for j, reason in reasons.items() if not (keeps_empty and reason == EMPTY)}
     kept, places = [j for j in range(len(draft)) if j not in reasons], draft.kept
     left_out = [*draft.left_out, *(LeftOut(columns[j].name, places[j], reason) for j, reason in reasons.items())]
     left_out.sort(key=lambda each: each.place)

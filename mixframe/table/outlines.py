@@ -127,6 +127,13 @@ def drafted(outlines: Sequence[Outline], wishes: Sequence[Wish], names: Names, l
     return Schema(tuple(columns), library=library, left_out=tuple(left_out))
 
 
+def drafted_column(table: Table, j: int, wish: Wish, name: str | None) -> Column | None:
+    """One column alone, unless it is to be left out."""
+    wishes = [wish if i == j else Wish(wish.takes, "ignore") for i in range(table.shape[1])]
+    column = _draft(outlined(table, None, wishes)[j], wish, name, column_label(j, table.names))
+    return None if isinstance(column, str) else column
+
+
 def check_some_kept(columns: Sequence[Column], left_out: Sequence[LeftOut]) -> None:
     if not columns:
         raise ValueError(f"Every column of X is left out: {listed(left_out)}. Give one a type with `types`.")

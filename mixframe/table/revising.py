@@ -9,10 +9,10 @@ from mixframe.table.atoms import tally
 from mixframe.table.coding import UNKNOWN, level_cells, located
 from mixframe.table.fields import plain_level
 from mixframe.table.inference import Local, as_written, refined
-from mixframe.table.outlines import too_many_levels
+from mixframe.table.outlines import drafted_column, too_many_levels
 from mixframe.table.reading import MAX_LEVELS, check_cells, column_label
 from mixframe.table.schema import Column, Schema
-from mixframe.table.types import Array
+from mixframe.table.types import Array, Mask
 from mixframe.table.wishes import Takes, Types, Wish, wishes_of
 
 
@@ -28,6 +28,16 @@ def grown(schema: Schema, table: Any) -> Schema:
                     raise too_many_levels(column_label(place, found.names))
                 columns[j] = replace(column, levels=(*column.levels, *sorted(dict.fromkeys(new), key=str)))
     return schema if columns == list(schema) else replace(schema, columns=tuple(columns))
+
+
+def awaited(schema: Schema, is_empty: Mask, table: Any, takes: Takes, types: Types) -> Schema:
+    """With the columns that have had no value yet taken for what a batch shows them to be."""
+    found, order = located(schema, table)
+    columns = list(schema)
+    for j, wish in enumerate(wishes_of(schema, takes, types)):
+        if is_empty[j] and not isinstance(wish.forced, Column):
+            columns[j] = drafted_column(found, order[j] if order else j, wish, columns[j].name) or columns[j]
+    return replace(schema, columns=tuple(columns))
 
 
 def reinferred(schema: Schema, cells: Array, w: Array | None, takes: Takes = None, types: Types = None) -> Schema:

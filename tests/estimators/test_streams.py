@@ -106,6 +106,13 @@ def test_rows_wait_for_a_first_value_in_every_column():
         mixture().partial_fit(X * [1, np.nan])
 
 
+def test_a_column_that_begins_empty_may_turn_out_to_be_text():
+    stream = mixture().partial_fit(pd.DataFrame({"a": X[:100, 0], "b": None}))
+    stream.partial_fit(pd.DataFrame({"b": ["yes", "no"] * 50, "a": X[100:200, 0]}))
+    assert stream.model_.schema["b"].levels == ("no", "yes")
+    assert stream.n_samples_seen_ == 200
+
+
 def test_a_column_that_goes_missing_for_good_keeps_its_density():
     stream = fed(estimator("GaussianMixture", forgetting=1), X[:2000])
     before = stream.score(X)
