@@ -112,7 +112,7 @@ def rows_of(family: Family, X: Array, w: Array | None = None) -> Rows:
         Column(kind, levels=tuple(range(int(np.nanmax(cells)) + 1)) if kind == "category" else ())
         for kind, cells in zip(types_of(family, X.shape[1]), X.T, strict=True)
     )
-    return Rows(X, w, Schema(tuple(columns), is_encoded="category" in family.types))
+    return Rows(X, w, Schema(tuple(columns), is_encoded=family.types != ("real",)))
 
 
 def prepared_for(family: Family, rows: Rows) -> Family:

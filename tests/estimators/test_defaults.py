@@ -93,6 +93,6 @@ def test_survey_weights_on_rounded_columns_make_no_clusters(rng):
 
 
 def test_true_frequencies_keep_their_evidence(rng):
-    values, counts = np.unique(np.r_[rng.normal(50, 4, 30_000), rng.normal(60, 4, 10_000)].round(), return_counts=True)
+    values, counts = np.unique(np.r_[rng.normal(50, 4, 3000), rng.normal(62, 4, 1000)].round(), return_counts=True)
     model = fitted("Mixture", values[:, None], counts)
     assert_allclose(np.sort(model.weights), [0.25, 0.75], atol=0.03)

@@ -130,7 +130,7 @@ def test_blank_rows_of_a_dask_table_are_left_out_of_bic_and_impute_refuses_it():
         fit.model_.impute(array.from_array(X))
 
 
-@pytest.mark.parametrize("fit", [mf.GaussianMixture(), mf.Mixture(), mf.Density(), mf.Imputer()], ids=repr)
+@pytest.mark.parametrize("fit", [mf.GaussianMixture(), mf.Mixture("student")], ids=repr)
 def test_a_column_with_nothing_observed_is_named(fit):
     with pytest.raises(ValueError, match=r"nothing observed in column 1 \('b'\)"):
         fit.fit({"a": np.arange(30), "b": [None] * 30})

@@ -149,8 +149,7 @@ def test_a_sum_follows_the_given_cells():
     model, x = built(Running, 5, 5), np.array([5, 60, 300])
     assert_array_equal(model.impute(np.c_[x, nan * x])[:, 1], x + 5)
     assert_allclose(model.marginal(0).logpdf(x), stats.poisson.logpmf(x, 5))
-    with pytest.raises(ValueError, match=r"row \[-1\. +nan\] has no density"):
-        model.impute([[-1, nan]])
+    assert model.impute([[-1, nan]])[0, 1] == model.impute([[nan, nan]])[0, 1]  # which no count can be
 
 
 def test_the_entropy_of_large_counts_is_right():

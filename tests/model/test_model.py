@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import mixframe as mf
+from mixframe.model.routes import log_density
 from support import FORMS, Normal, blobs, gaussians, known, log_joint
 
 X = blobs(50, gap=2)
@@ -85,7 +86,7 @@ def test_one_row_and_no_rows_are_answered():
 def test_flattening_and_slicing_keep_the_components(form):
     model = gaussians(form)
     assert_allclose(gaussians(form, seed=1).unflatten(model.flatten()).logpdf(X), model.logpdf(X))
-    assert_allclose(model.blocks[0].take([2, 0]).log_density(X), model.blocks[0].log_density(X)[:, [2, 0]])
+    assert_allclose(log_density(model.blocks[0].take([2, 0]), X), log_density(model.blocks[0], X)[:, [2, 0]])
 
 
 @pytest.mark.parametrize("clone", [lambda model: model, copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])

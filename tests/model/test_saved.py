@@ -70,11 +70,12 @@ FUZZ = """
             path.write_bytes(damaged(files[i % len(files)]))
             try:
                 model = mf.load(path)
+                scores = model.logpdf(np.full((1, model.d), 1.0))  # a numerical marginal checks its mass only now
             except ValueError as error:
                 assert not isinstance(error.__cause__, MemoryError), i
                 refused += 1
             else:
-                assert not np.isnan(model.logpdf(np.ones((1, model.d)))).any(), i
+                assert not np.isnan(scores).any(), i
                 opened += 1
     print(opened, refused)
 """

@@ -10,7 +10,8 @@ import mixframe as mf
 from mixframe.api import Refusal
 
 KINDS = ("family", "regularizer", "optimizer", "integrator")
-WRAPPERS = {"warped"}  # these need another family inside them
+DISCRETE = {"categorical", "poisson", "negative_binomial"}
+WRAPPERS = {"auto", "product"}  # on one column these are the family inside them
 QUICK = {
     "gradient": {"rounds": 2, "steps": 3},
     "em": {"inner_steps": 2},
@@ -36,11 +37,14 @@ def expected_reasons(family, regularizer, optimizer):
     """A phrase from each objection that the mathematics calls for."""
     jumps = (family, regularizer) == ("uniform", "roughness")
     unbounded = regularizer == "entropy" and optimizer in ("em", "gradient")
-    return ["no maximum"] * unbounded + ["roughness is infinite"] * jumps
+    discrete = {"noise": ["changes real cells"], "roughness": ["discrete"]}.get(regularizer, []) * (family in DISCRETE)
+    return ["no maximum"] * unbounded + ["roughness is infinite"] * jumps + discrete
 
 
 def mass(model):
-    """By the trapezoid rule, on points that are close among the rows and reach far into the tails."""
+    """A sum, or the trapezoid rule on points that are close among the rows and reach far into the tails."""
+    if model.schema[0].type != "real":
+        return model.pdf(np.arange(2000)).sum()
     x = X.mean() + X.std() * np.sinh(np.linspace(-12, 12, 60_001))
     return integrate.trapezoid(model.pdf(x), x)
 
@@ -51,15 +55,16 @@ def test_fits_to_mass_one_or_is_refused_beforehand(family, regularizer, optimize
     names, steps = dict(zip(KINDS, (family, regularizer, optimizer, integrator), strict=True)), []
     plugins = {kind: mf.registered(kind)[name](**QUICK.get(name, {})) for kind, name in names.items()}
     estimator = mf.Mixture(**plugins, n_components=2, max_iter=4, tol=0.01, random_state=0, callback=steps.append)
+    rows = abs(X).round() if family in DISCRETE else X
     if phrases := expected_reasons(family, regularizer, optimizer):
         with pytest.raises(Refusal) as refusal:
-            estimator.fit(X)
+            estimator.fit(rows)
         assert all(phrase in reason for phrase, reason in zip(phrases, refusal.value.reasons, strict=True))
         assert steps == []
     else:
-        model = estimator.fit(X).model_
+        model = estimator.fit(rows).model_
         assert mass(model) == pytest.approx(1, abs=2e-3)
-        assert model.logpdf(X).mean() > -np.log(1.1 * np.ptp(X))  # no worse than a flat density
+        assert model.logpdf(rows).mean() > -np.log(1.1 * np.ptp(X))  # no worse than a flat density
 
 
 def test_the_grid_holds_every_kind_of_plugin():

@@ -125,7 +125,7 @@ def test_box_confines_the_density_and_the_draws():
 
 
 def test_rho_pulls_each_raw_integral_to_one():
-    free, held = (fitted(skewed(), mf.Neural(rho=rho)).model_.blocks[0].log_mass for rho in (0, 10))
+    free, held = (fitted(skewed(), mf.Neural(rho=rho)).model_.blocks[0].integrals.log_mass for rho in (0, 10))
     assert abs(held).max() < 0.02 < abs(free).max()
 
 
