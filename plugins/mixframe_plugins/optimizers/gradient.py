@@ -88,7 +88,8 @@ class Gradient(Optimizer):
         objective = Objective(problem, model, rows.total, self.mixing == "sigmoid")
         point = objective.point_of(model)
         run = Run(objective, method, schedule, rows, held, point, model, -math.inf, (0 * point, 0 * point, 0))
-        return State(model, memory=replace(run, best=_judge(run, model)))
+        with np.errstate(all="ignore"):  # with no prior, a penalty may have widened an idle component past all measure
+            return State(model, memory=replace(run, best=_judge(run, model)))
 
     def step(self, problem: Problem, state: State, rng: Rng, limit: int) -> State:
         run: Run = state.memory
