@@ -16,6 +16,7 @@ from mixframe.table.types import Array, Names
 
 UNKNOWN = -1.0  # the cell of a level that the schema does not have
 REMEDY = 'Leave the column out, or fit it with family="auto", which takes text and dates.'
+STRAY_REMEDY = 'Mend the cell, with NaN if it is missing; or leave the column out; or make it a "category" in `types`.'
 
 
 def read_cells(schema: Schema, table: Any, argument: str = "X", infinite: bool = False) -> Array:
@@ -116,7 +117,7 @@ def _numbers(column: Column, field: Field, where: str) -> NDArray[Any]:
         ]
     for i in np.flatnonzero(np.array([number is None for number in numbers])[field.values])[:1]:
         cell, row = field.labels[field.values[i]], np.flatnonzero(~field.holes)[i]
-        raise NotANumber(f"X has {cell!r:.40} at row {row}, {where}, which is not a number. {REMEDY}")
+        raise NotANumber(f"X has {cell!r:.40} at row {row}, {where}, which is not a number. {STRAY_REMEDY}")
     return np.array(numbers, dtype=float).take(field.values)
 
 

@@ -1,5 +1,6 @@
 """The first stage of inference: from what kind of values a column holds, how its cells are to be made."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from mixframe.table.types import Array, Names
 from mixframe.table.wishes import Wish
 
 NEARLY_ALL = 0.9  # text with this many different values for each row names the rows
+STRAY = 50  # a word among this many different numbers does not make them text
 DISTINCT, IGNORED, EMPTY = "nearly every row has its own value", "types says so", "nothing is observed"
 
 
@@ -56,7 +58,18 @@ def outlined(table: Table, w: Array | None, wishes: Sequence[Wish]) -> list[Outl
             field = field if w is None else field.where(w > 0)
             field = as_dates(field, where) if wish.allowed == ("date",) else field
             outlines.append(_outline(field.labelled() if field.is_date and wish.allowed == ("category",) else field))
+            if len(wish.allowed) > 1 and _has_strays(outlines[-1]):
+                field_cells(Column(), table.field(j), where)
     return outlines
+
+
+def _has_strays(outline: Outline) -> bool:
+    """Whether it is numbers but for a word or two, such as "n/a", which are then more likely errors than levels."""
+    labels = outline.labels or ()
+    if outline.spells_numbers or outline.scalar == "categorical" or len(labels) <= STRAY:
+        return False
+    words = itertools.islice((x for x in labels if spelled(x) is None or is_code(x)), len(labels) // STRAY + 1)
+    return STRAY * sum(1 for _ in words) < len(labels)
 
 
 def may_be_inexact(table: Table) -> bool:

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+import mixframe as mf
 from support import blobs, both_estimators, estimator
 
 pytestmark = both_estimators
@@ -79,7 +80,6 @@ def with_cell(value, dtype=float):
         (pd.DataFrame(with_cell(-np.inf), columns=["a", "b"]), r"row 17, column 1 \('b'\)"),
         (with_cell("n/a", object), "'n/a' at row 17, column 1"),
         (with_cell(1e200), "column 1.*Rescale"),
-        (pd.DataFrame({"a": X[:, 0], "day": pd.date_range("2000", periods=len(X))}), "dates.*'day'"),
         (pd.DataFrame(X, columns=["a", "a"]), "more than one column named 'a'"),
         (X + 0j, "Complex"),
         (X[:, 0], "reshape"),
@@ -129,3 +129,9 @@ def test_a_bad_setting_is_named(kind, name, values):
     for value in values:
         with pytest.raises(ValueError, match=name):
             estimator(kind, **{name: value}).fit(X)
+
+
+@pytest.mark.parametrize("fit", [mf.GaussianMixture(), mf.Mixture("student")], ids=repr)
+def test_a_family_of_real_columns_refuses_dates(fit):
+    with pytest.raises(ValueError, match=r"dates.*'day'"):
+        fit.fit(pd.DataFrame({"a": X[:, 0], "day": pd.date_range("2000", periods=len(X))}))
