@@ -19,7 +19,7 @@ from mixframe.model.weighted import WeightedBlocks
 from mixframe.table.rows import SAMPLE_SIZE, Rows
 from mixframe.table.types import Array
 
-FEWEST_ROWS = 30  # fewer cannot show an edge
+FEWEST_ROWS, FEWEST_POSITIVE = 30, 10  # fewer cannot show an edge, or that a column is never negative
 LEFT_OUTSIDE = 0.5  # the rows' worth of mass that stays beyond an edge
 LEFT_NEGATIVE = 0.05  # and below zero, in a column that never is
 # A fit that is right puts about one row's worth beyond the last row, and x rows' worth with a chance of exp(-x).
@@ -51,10 +51,13 @@ def with_edges(model: Model, rows: Rows) -> Model:
     strays = np.array(
         [(each * (draws < rows.columns.low)).sum(axis=0), (each * (draws > rows.columns.high)).sum(axis=0)]
     )
-    crosses_zero = (rows.columns.low >= 0) & ((each * (draws < 0)).sum(axis=0) > LEFT_NEGATIVE)
+    strays[:, w @ seen < FEWEST_ROWS] = 0
+    crosses_zero = (
+        (rows.columns.low >= 0) & (w @ seen >= FEWEST_POSITIVE) & ((each * (draws < 0)).sum(axis=0) > LEFT_NEGATIVE)
+    )
     is_bounded = np.isfinite(box) & [column.step > 0 for column in rows.schema]
     strays[0, crosses_zero] = strays[is_bounded] = np.inf
-    suspect = (strays > STRAY_IF_ABRUPT / 2) & rows.schema.real & ((w @ seen >= FEWEST_ROWS) | is_bounded)
+    suspect = (strays > STRAY_IF_ABRUPT / 2) & rows.schema.real
 
     def marginal(j: int) -> WeightedBlocks:
         return WeightedBlocks(model.blocks_over(np.array([j])), owned[:, j] / owned[:, j].sum())
@@ -125,12 +128,14 @@ class _Side:
         order = np.argsort(sign * X[:, j])
         X, w, is_discrete = X[order], w[order], rows.schema[j].step > 0
         values, outer = sign * X[:, j], max(10, math.sqrt(w.sum()))
-        first, second = values[np.searchsorted(np.cumsum(w), [outer, 2 * outer])]
+        first, second = values[np.searchsorted(np.cumsum(w), [outer, 2 * outer]).clip(max=len(X) - 1)]
         step = 1 if is_discrete else rows.columns.step[j]
+        if not rows.columns.rounded[j]:  # the gaps at this end may be far smaller than most
+            step = np.min(values - values[0], where=values > values[0], initial=step)
         edge = values[0] - (0.5 if is_discrete else max(step, (first - values[0]) / outer) / 2)
         is_abrupt = first - values[0] <= ABRUPT * (second - first) + step * rows.columns.rounded[j]
         tolerated = STRAY_IF_ABRUPT if is_abrupt else STRAY + math.log(rows.d)
-        return cls(j, sign, X, w, values, edge, is_discrete, tolerated)
+        return cls(j, sign, X, w, values, edge, is_discrete, tolerated if w.sum() >= FEWEST_ROWS else np.inf)
 
     def best_knots(self, model: Model, marginal: WeightedBlocks, draws: Array) -> Array:
         """Rows of x and z, for the layer under which the rows are likeliest; none if there is no need of one."""
@@ -140,7 +145,7 @@ class _Side:
         )
         stray = float(np.interp(self.edge, grid, cdf))
         if self.sign > 0 and self.values[0] >= 0 and not self.is_zero:
-            zero = min(self.edge, -0.5 * self.is_discrete)
+            zero = self.edge if self.values[0] == 0 else -0.5 * self.is_discrete
             # Zero is the edge, unless the rows end sharply so far above it that a fold there leaves little below it.
             if stray * n < self.tolerated or LEFT_OUTSIDE * np.interp(zero, grid, cdf) > LEFT_NEGATIVE * stray:
                 own = replace(self, edge=zero, tolerated=2 * LEFT_NEGATIVE, is_zero=True)

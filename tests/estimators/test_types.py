@@ -199,3 +199,10 @@ def test_partitions_may_hold_different_levels(kind):
     remote = fitted(kind, dd.from_pandas(table, npartitions=4))
     assert remote.schema["plan"].levels == ("basic", "plus", "trial")
     assert remote.logpdf(table).mean() == pytest.approx(enumerated(kind)[0].logpdf(table).mean(), abs=0.02)
+
+
+@each_kind
+@pytest.mark.parametrize("n", [15, 200])
+def test_amounts_of_every_size_are_drawn_positive(kind, n):
+    amounts = np.random.default_rng(0).lognormal([10, 0], [3, 0.8], (n, 2))
+    assert (fitted(kind, amounts).sample(4000, rng=0) < 0).mean(axis=0).max() < 0.3 / n + 1e-3
