@@ -70,7 +70,7 @@ def with_edges(model: Model, rows: Rows) -> Model:
                 knots = _joined(knots, _stairs(marginal(j), box[:, j], end))
             elif np.isinf(box[end, j]):  # a declared bound is an edge already
                 side = _Side.of(rows, j, 1 - 2 * end, X[own], w[own])
-                if strays[end, j] > side.tolerated / 2:
+                if strays[end, j] >= side.tolerated / 2:
                     knots = _joined(knots, side.best_knots(model, marginal(j), draws[:, j]))
         edges = Edges([*edges, Edge(np.array([j]), *knots)]) if knots.size else edges
     if not edges:
