@@ -30,6 +30,7 @@ DEEPEST = 0.3  # the largest share
 WORTH = 0.02  # the nats a row that may be paid to keep draws inside an edge that is beyond doubt
 SMOOTH_ROWS = 30  # the evidence that it takes to leave a jump in the density where a layer ends
 KNOTS = 12  # for each factor of e in the mass. The density jumps by about one part in this many at each
+STRAY_PRICE = 3  # and the further nats for each row's worth that lies beyond it
 EXACT_STEPS = 128  # of a discrete column, each of which gets its own mass
 STAIRS = 8  # and as many beside a declared bound
 TREAD = 0.05  # the half-width of the piece around each whole number that does so
@@ -173,7 +174,7 @@ class _Side:
             Z, log_jacobians = Edges([Edge(np.array([self.j]), *knots)] if knots.size else []).forward(X)
             return float(w @ (model.evaluate("logpdf", Z) + log_jacobians))
 
-        trials.insert(0, (np.empty((2, 0)), WORTH * n * is_certain))
+        trials.insert(0, (np.empty((2, 0)), (WORTH + STRAY_PRICE * stray) * n * is_certain))
         return max(trials, key=lambda trial: likelihood(trial[0]) - trial[1])[0]
 
     def _tail(self, marginal: WeightedBlocks, farthest: float, deepest: float) -> tuple[Array, Array]:

@@ -11,6 +11,14 @@ from mixframe.table.boxes import reflect
 from mixframe.table.rows import SAMPLE_SIZE, Rows
 from mixframe.table.types import Array, Rng
 
+FEWEST = 10  # fewer cells show neither a column's width nor its shape
+
+
+def cell_counts(rows: Rows) -> Array:
+    """The weight of each column's observed cells."""
+    X, w = rows.summary.weighted()
+    return np.asarray(w @ ~np.isnan(X))
+
 
 @dataclass(frozen=True)
 class Rounding:
@@ -31,9 +39,14 @@ class Rounding:
         return reflect(X + rng.uniform(-0.5, 0.5, X.shape) * self.step, self.box), w
 
     def moved(self, rows: Rows, rng: Rng) -> Rows:
-        """The same rows, row for row, which then lie on no steps."""
+        """The same rows, row for row, which then lie on no steps.
+
+        The scatter of m spread cells lacks 1 / m of the spreading's variance. For a small m, a short step keeps that.
+        """
+        counts = np.maximum(cell_counts(rows), 1).tolist()
         columns = tuple(
-            replace(column, step=0) if column.step and column.type == "real" else column for column in rows.schema
+            replace(column, step=(m < FEWEST) * m**-0.5) if column.step and column.type == "real" else column
+            for column, m in zip(rows.schema, counts, strict=True)
         )
         return rows.through(self, rng, replace(rows.schema, columns=columns))
 

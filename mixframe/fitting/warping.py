@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mixframe.family.contract import Family
-from mixframe.fitting.rounding import Rounding
+from mixframe.fitting.rounding import FEWEST, Rounding, cell_counts
 from mixframe.model.model import Model
 from mixframe.model.view import View
 from mixframe.model.warp import Warp
@@ -21,7 +21,6 @@ from mixframe.table.types import Array, Rng
 
 SIZE = 768  # rows on which the bends are chosen
 COST = 2.0  # nats that a bend must gain
-FEWEST = 10  # on fewer rows than this, a bend fits chance
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, bend:
     reach = abs(columns.centre - edge) + columns.step / 4
     cap = np.clip((np.maximum(abs(columns.low - edge), abs(columns.high - edge)) + columns.step) / reach, 1, 20)
     warp = Warp(low, high, np.minimum(columns.step, high - low) / 4, reach, cap, zeros, zeros + 1, zeros, zeros)
-    real = rows.schema.real
+    real = rows.schema.real & (cell_counts(rows) >= FEWEST)
     if bend and real.any() and (spread := Rounding.of(rows, families, box).spread(rows.summary, rng)).n >= FEWEST:
         sample, bends = Rows(warp.unbound(spread.X)[0][:, real]), np.zeros((4, rows.d))
         Y = sample.X[np.linspace(0, sample.n - 1, min(sample.n, SIZE)).astype(np.intp)]
@@ -142,7 +141,12 @@ def _forward(warp: Warp, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Ar
 
 def warped_rows(spread: Rows, warp: Warp | None, rng: Rng) -> Rows:
     """Rows that have been dequantised, since a warp gives rounding no one size, in the family's coordinates."""
-    return spread.through(functools.partial(_forward, warp), rng) if warp else spread
+    if not warp:
+        return spread
+    columns = tuple(
+        replace(c, step=0) if changed else c for c, changed in zip(spread.schema, warp.changed, strict=True)
+    )
+    return spread.through(functools.partial(_forward, warp), rng, replace(spread.schema, columns=columns))
 
 
 def with_warp(model: Model, warp: Warp | None) -> Model:

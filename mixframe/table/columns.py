@@ -95,8 +95,9 @@ def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
         facts[:, j] = low, high, ordered[0] + offset, spread, *_grid(ordered, size), _share_distinct(ordered)
     low, high, centre, spread, step, on_grid, distinct = facts
     tied = _is_tied(X, distinct) | np.isin(np.arange(len(low)), [j for j, _ in atoms])
-    is_smoothed = schema.real & np.array([schema.is_encoded and column.step > 0 for column in schema])
-    step, rounded = np.where(is_smoothed, SMOOTHING, step), (on_grid > 0.2) | is_smoothed | ~schema.real
+    smoothing = SMOOTHING * np.array([column.step for column in schema]) * schema.real * schema.is_encoded
+    is_smoothed = smoothing > 0
+    step, rounded = np.where(is_smoothed, smoothing, step), (on_grid > 0.2) | is_smoothed | ~schema.real
     spread, local = np.maximum(spread, step / 4), np.minimum(step * distinct * len(X), np.maximum(spread, step))
     return Columns(
         low, high, centre, spread, step, rounded, total, tuple(atoms), schema, step * (tied | is_smoothed), local

@@ -206,3 +206,12 @@ def test_partitions_may_hold_different_levels(kind):
 def test_amounts_of_every_size_are_drawn_positive(kind, n):
     amounts = np.random.default_rng(0).lognormal([10, 0], [3, 0.8], (n, 2))
     assert (fitted(kind, amounts).sample(4000, rng=0) < 0).mean(axis=0).max() < 0.3 / n + 1e-3
+
+
+@each_kind
+@pytest.mark.parametrize("rest", [[2], [2, 3], [40, 41, 41]])
+def test_a_few_whole_numbers_beside_an_atom_keep_their_mass(kind, rest):
+    counts = np.r_[rest, np.zeros(20)]
+    law = fitted(kind, np.c_[counts, np.random.default_rng(0).normal(size=len(counts))]).marginal(0)
+    assert law.pdf(np.arange(-200, 300)).sum() == pytest.approx(1, abs=0.01)
+    assert law.pdf(rest).min() > 0.005
