@@ -82,7 +82,7 @@ def with_edges(model: Model, rows: Rows) -> Model:
 
 def _stairs(marginal: WeightedBlocks, bounds: Array, end: int) -> Array:
     """Knots that make the density at each whole number its step's mass, beside a bound, where it is far from smooth."""
-    if (count := int(min(STAIRS, (bounds[1] - bounds[0] - 1) // 2))) < 1:
+    if (count := int(min(STAIRS, (bounds[1] - bounds[0] - 1) / 2))) < 1:
         return np.empty((2, 0))
 
     def cdf(x: Array) -> Array:

@@ -21,6 +21,7 @@ from mixframe.fitting.tuning import tuned
 from mixframe.model.model import Model
 from mixframe.model.warp import Warp
 from mixframe.plugin.registry import choose
+from mixframe.table.columns import Columns
 from mixframe.table.rows import Rows
 from mixframe.table.sampling import embedded, thin
 from mixframe.table.types import Array, Labels, Rng
@@ -187,9 +188,10 @@ class CandidateSeries:
         optimizer = choose("optimizer", "auto", problem) if self.optimizer.searches else self.optimizer
         steps = math.ceil(self._steps / 4) if self.is_quick else self._steps
         try:
-            return improve(replace(problem, tol=problem.tol / 4), optimizer, model, rng, steps)
+            model = improve(replace(problem, tol=problem.tol / 4), optimizer, model, rng, steps)
         except (ValueError, np.linalg.LinAlgError):
             return model
+        return _without_vast(model, rows.columns)
 
     def may_improve(self, best: float) -> bool:
         """Whether more components may help: not after two sizes that did not, nor if it gains too slowly to lead."""
@@ -199,3 +201,14 @@ class CandidateSeries:
         if (gain := totals[-1] - max(totals[:-1])) > 0:
             return best - totals[-1] < LOOKAHEAD * gain + CLOSE_NATS
         return len(totals) - int(np.argmax(totals)) <= 2 and best - totals[-1] < 3 * CLOSE_NATS
+
+
+def _without_vast(model: Model, columns: Columns) -> Model:
+    """Without components that are wider than the whole table, as one with a shared shape grows to reach a stray row."""
+    reach = np.where(columns.schema.real, columns.high - columns.low + columns.step, np.inf)
+    kept = [(np.linalg.norm(block.integrals.frame.scales, axis=2) <= reach).all(axis=1) for block in model.blocks]
+    if all(each.all() for each in kept) or not all(each.any() for each in kept):
+        return model
+    blocks = tuple(block.take(np.flatnonzero(each)) for block, each in zip(model.blocks, kept, strict=True))
+    weights = model.weights[np.concatenate(kept)]
+    return replace(model, blocks=blocks, weights=weights / weights.sum())

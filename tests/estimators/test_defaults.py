@@ -96,3 +96,9 @@ def test_true_frequencies_keep_their_evidence(rng):
     values, counts = np.unique(np.r_[rng.normal(50, 4, 3000), rng.normal(62, 4, 1000)].round(), return_counts=True)
     model = fitted("Mixture", values[:, None], counts)
     assert_allclose(np.sort(model.weights), [0.25, 0.75], atol=0.03)
+
+
+def test_one_row_that_breaks_a_copied_column_makes_no_wild_draws(rng):
+    X = np.repeat(rng.normal(5, 0.2, (24, 1)).round(2), 3, axis=1)
+    X[0, 0] -= 1
+    assert np.sqrt(fitted("Density", X).cov().diagonal()).max() < 0.5
