@@ -67,6 +67,11 @@ class Family(Plugin, metaclass=_FamilyClass):
         `params` may hold any subset of the components.
         """
 
+    @property
+    def title(self) -> str:
+        """What a model's summary calls its components."""
+        return self.label
+
     def prepare(self, columns: Columns) -> "Family":
         """A copy that knows what it needs of the table. Keep that in fields with `compare=False`.
 

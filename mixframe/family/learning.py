@@ -1,6 +1,6 @@
 """How a family learns: its M-step, its derivatives, its priors, and what a search needs to know of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -96,6 +96,19 @@ class Structure(Capability):
         It comes before `parameters` and `init`, and may come again, for other rows.
         """
         return self.family
+
+    @offered()
+    def rivals(self, rows: Rows, count: int) -> Sequence[Sequence[Family]]:
+        """Families that may suit the rows better, now that this one, not yet prepared, has fitted `count` components.
+
+        The first of each group gets a fit of its own, and the others are tried on its components. The first of all must
+        be this family. Cross-validation chooses, and the earlier wins a close contest. No groups means no contest.
+        """
+
+    @default
+    def fewest_rows(self, d: int) -> int:
+        """A search drops a component that rests on this many different rows or fewer."""
+        return d + 1 if "real" in self.family.types else 1
 
     @default
     def pilot(self) -> Family | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixframe.family.contract import Family
 from mixframe.family.factors import summary_at
 from mixframe.family.queries import Queries
 from mixframe.fitting.criterion import with_closed_forms
@@ -27,6 +28,8 @@ from mixframe.table.workers import serial_blas
 
 MAX_COMPONENTS = 10_000
 FALLBACKS = 64  # earlier models that are kept, in case the mass of the last cannot be found
+
+Start = Callable[[Problem, Rng], Model]
 
 
 class Refusal(ValueError):
@@ -58,6 +61,8 @@ class Fit:
     converged: bool
     regularizers: tuple[Regularizer, ...]  # with their strengths set
     preparation: Preparation | None = None  # if a recipe made the problem
+    choice: Family | None = None  # the rival that took the place of the recipe's family, if one did
+    is_interrupted: bool = False  # by the callback
 
     @property
     def model(self) -> Model:
@@ -136,7 +141,7 @@ def with_families(model: Model, problem: Problem) -> Model:
     return replace(model, blocks=blocks).anchored()
 
 
-def started(problem: Problem, start: Callable[[Problem, Rng], Model], rng: Rng) -> Model:
+def started(problem: Problem, start: Start, rng: Rng) -> Model:
     """A starting model, with the values that the user holds fixed in place."""
     model = start(problem, rng)
     return with_holds(model, problem.holds, start in (best_start, tie_proof_start)) if problem.holds else model
@@ -156,7 +161,7 @@ def fit(
     optimizer: Optimizer,
     rng: Rng,
     *,
-    start: Callable[[Problem, Rng], Model] = best_start,
+    start: Start = best_start,
     score: float | None = None,
     memory: object = None,
     n_init: int = 1,
@@ -190,8 +195,9 @@ def fit(
                     break
             if best is None or state.score > best.state.score + 1e-9:  # rounding must not break a tie
                 earlier = list(dict.fromkeys(trail))[:-1]
-                best = Fit(state, np.array(history), state.gain < problem.tol, regularizers)
+                best = Fit(state, np.array(history), state.gain < problem.tol and not state.is_cut_short, regularizers)
             if interrupted:
                 break
         assert best is not None
-        return replace(best, state=replace(best.state, model=normalised(best.model, problem, rng, earlier)))
+        state = replace(best.state, model=normalised(best.model, problem, rng, earlier))
+        return replace(best, state=state, is_interrupted=interrupted)

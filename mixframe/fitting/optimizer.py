@@ -20,12 +20,14 @@ class State:
     scores: the objective per row after each iteration of the last step. The last one ranks restarts.
     gain: what an iteration gains now, per row. The fit has converged once that is below the tolerance.
     memory: whatever else the optimizer needs for its next step.
+    is_cut_short: whether a limit of the optimizer's own ended work that was still gaining. It has then not converged.
     """
 
     model: Model
     scores: Sequence[float] = ()
     gain: float = math.inf
     memory: Any = None
+    is_cut_short: bool = False
 
     @property
     def score(self) -> float:

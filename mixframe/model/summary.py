@@ -95,7 +95,7 @@ def percent(share: float) -> str:
 
 def _family(block: Block) -> str:
     """A product goes by its factors."""
-    return " x ".join(dict.fromkeys(_family(factor) for factor, _ in block.factors)) or block.family.label
+    return " x ".join(dict.fromkeys(_family(factor) for factor, _ in block.factors)) or block.family.title
 
 
 def _moments(block: Block, encoding: Encoding | None) -> Array:

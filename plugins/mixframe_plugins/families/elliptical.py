@@ -78,6 +78,14 @@ class Elliptical(Family):
         """Zero unless the degrees of freedom are learned."""
         return 0.0
 
+    @property
+    def title(self) -> str:
+        return self.label if self.covariance == "full" else f"{self.form.label} {self.label}"
+
+    def fewest_rows(self, d: int) -> int:
+        """Two rows give variances. Only a matrix that is the component's own needs more."""
+        return d + 1 if self.form.dense and not self.form.tied else 2
+
     def parameters(self, d: int) -> dict[str, Real]:
         return {"means": Real((d,)), **self.form.kinds(d)} | ({"dofs": self.tails[0]} if self.tails else {})
 
@@ -130,13 +138,14 @@ class Elliptical(Family):
         return min(self.prior, 1.0)
 
     def anchored(self, params: Params, weights: Array, broad: bool = False) -> Self:
-        return self._anchored(params["means"], self.form.expand(params), weights, broad)
+        return self._anchored(self.form.expand(params), weights, broad)
 
-    def _anchored(self, means: Array, factors: Array, weights: Array, broad: bool = False) -> Self:
+    def _anchored(self, factors: Array, weights: Array, broad: bool = False) -> Self:
         if not (self.prior and self.columns):
             return self
-        pooled = formulas.pooled(means, as_matrices(factors), weights, self.columns.atoms, broad)
-        pooled = shrinkage.tamed(pooled, self.columns)
+        if self.form.tied:
+            factors, weights = factors[:1], np.ones(1)
+        pooled = shrinkage.tamed(formulas.pooled(factors, weights, broad), self.columns)
         return replace(self, anchor=np.linalg.cholesky(pooled) if self.form.dense else np.sqrt(pooled.diagonal()))
 
     def _each_column(self, variances: Array) -> Array:
@@ -185,8 +194,8 @@ class Elliptical(Family):
             floor = self._each_column(
                 self.columns.interval**2 / 12 * (not self.rounding) + (SHARPEST * self.columns.local_spread) ** 2
             )
-            means, factors, _ = kernels.Update(floor, True, self.form.spherical, RIDGE)(ellipses, sums)
-            family = self._anchored(means[:1], factors[:1], ones[:1])
+            _, factors, _ = kernels.Update(floor, True, self.form.spherical, RIDGE)(ellipses, sums)
+            family = self._anchored(factors[:1], ones[:1])
         means, factors, _ = family._update(X.shape[1])(ellipses, sums)
         return self._params(means, factors, self.tails[1] * ones if self.tails else None, counts, None)
 

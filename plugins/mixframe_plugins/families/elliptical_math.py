@@ -1,6 +1,5 @@
 """Formulas for Gaussian and Student-t components. `factors` are as the kernels take them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -47,12 +46,15 @@ def rough_moments(X: Array, R: Array, columns: Columns) -> tuple[Array, Array]:
     return columns.centre + columns.spread * means, columns.spread * np.sqrt(variances)
 
 
-def pooled(means: Array, factors: Array, weights: Array, atoms: Sequence[tuple[int, float]], broad: bool) -> Array:
-    """The harmonic mean of the covariances, which leaves narrow components narrow; if `broad`, their plain mean."""
-    for j, atom in atoms:  # a component that is narrow because it sits on tied values sets no example
-        spreads = np.linalg.norm(factors[:, j], axis=1)
-        tied = (abs(means[:, j] - atom) < spreads) & (spreads < spreads.max())
-        weights = weights if weights[~tied].sum() == 0 else np.where(tied, 0, weights)
+def pooled(factors: Array, weights: Array, broad: bool) -> Array:
+    """The harmonic mean of the covariances, which leaves narrow components narrow; if `broad`, their plain mean.
+
+    Components on tied values count as any other. Without them the prior would widen those, the more the fewer rows
+    each had, and no split of one could pay.
+    """
+    if factors.ndim == 2:
+        power = 1 if broad else -1
+        return np.diag((weights / weights.sum() @ factors ** (2 * power)) ** power)
     if broad or len(weights) == 1:
         return np.tensordot(weights / weights.sum(), factors @ factors.mT, 1)
     whiteners = np.linalg.inv(factors) * np.sqrt(weights / weights.sum())[:, None, None]

@@ -249,6 +249,9 @@ class Product(Family):
         pilots = [Structure(family).pilot() for family, _ in self.factors]
         return self._with(p or g.family for p, g in zip(pilots, self.factors, strict=True)) if any(pilots) else None
 
+    def fewest_rows(self, d: int) -> int:
+        return max(Structure(member.family).fewest_rows(member.d) for member in self._members)
+
     def complexity(self, d: int) -> float:
         return sum(Structure(member.family).complexity(member.d) for member in self._members)
 

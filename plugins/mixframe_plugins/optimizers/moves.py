@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.api import Array, Block, Columns, Labels, Model, Rng, Rows, log_sum_exp
-from mixframe.api.toolkit import embedded, moments
+from mixframe.api.toolkit import Structure, embedded, moments
 
 UNOWNED = 1e-4  # rows of which a group of components owns less take no part in its moves
 CONFUSED = 0.08  # the share of its rows that a component must have in common with another to be of its cluster
@@ -93,12 +93,12 @@ class Survey:
         return Patch(self.rows.X[own], self.w[own] * together[own], (R[:, own] / together[own]).T)
 
     def weak(self, b: int) -> list[int]:
-        """The components of block b that rest on too few rows for a covariance of the real columns, weakest first."""
-        span = self.model.spans[b]
-        sizes, real = self.counts[span], int(self.rows.schema.real.sum())
-        if real:  # copies of a row give no width
+        """The components of block b that rest on too few rows for their family, weakest first."""
+        span, block = self.model.spans[b], self.model.blocks[b]
+        sizes, fewest = self.counts[span], Structure(block.family).fewest_rows(block.d)
+        if self.rows.schema.real.any():  # copies of a row give no width
             sizes = np.minimum(sizes**2 / (self.R[span] ** 2 @ self.w**2 + 1e-300), sizes)
-        return [span.start + int(k) for k in np.argsort(sizes) if sizes[k] <= real + 1]
+        return [span.start + int(k) for k in np.argsort(sizes) if sizes[k] <= fewest]
 
     def spikes(self, b: int) -> list[int]:
         """The weak ones, but for remote groups that a prior gives width: those would only distort another component."""

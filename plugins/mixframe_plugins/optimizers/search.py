@@ -26,6 +26,7 @@ class Polish(NamedTuple):
     state: State
     chosen: Model
     offset: float  # from the local optimizer's score to the search's
+    is_cut_short: bool = False  # whether the search was still gaining when its rounds ran out
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Search(Optimizer):
         if state.gain < problem.tol and pruned(problem, Survey(model, problem.rows.summary)).model is not model:
             model = polish.chosen  # a component slid onto tied rows on the way
             scores[-1] = criterion(problem, model, problem.rows.summary)
-        return State(model, scores, state.gain, polish._replace(state=state))
+        return State(model, scores, state.gain, polish._replace(state=state), polish.is_cut_short)
 
 
 def open_blocks(problem: Problem) -> list[int]:

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from mixframe_plugins.optimizers.search import Polish, Search, open_blocks, prun
 
 STAGES = ("split", "merge", "reshape")  # each is tried only once those before it change nothing
 MARGIN = 0.5  # nats that a move must gain, so that no move undoes another for ever
+PATIENCE = 2  # rounds without a record, after which a stage is passed over: the refit keeps undoing its moves
 
 
 class Move(NamedTuple):
@@ -37,12 +38,34 @@ class Move(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """Each component has a tag that lasts until a move replaces it; `refused` holds the trials that need no repeat."""
+    """Each component has a tag that lasts until a move replaces it; `refused` holds the trials that need no repeat.
 
-    tags: tuple[int, ...]
-    refused: frozenset[tuple[object, ...]]
-    next_tag: int
-    rounds: int
+    `best` is the model with the `record` score, and `idle` the number of rounds since that rose.
+    """
+
+    best: Model
+    record: float = -np.inf
+    idle: int = 0
+    rounds: int = 0
+    tags: tuple[int, ...] = ()
+    next_tag: int = 0
+    refused: frozenset[tuple[object, ...]] = frozenset()
+
+    def scored(self, model: Model, score: float, margin: float) -> Self:
+        """At the beginning of a round."""
+        progress = self._replace(rounds=self.rounds + 1, idle=0 if score > self.record + margin else self.idle + 1)
+        return progress._replace(best=model, record=score) if score > self.record else progress
+
+    def retagged(self, model: Model) -> Self:
+        tags = tuple(range(self.next_tag, self.next_tag + model.n_components))
+        return self._replace(tags=tags, next_tag=tags[-1] + 1)
+
+    def moved(self, moves: Sequence[Move], span: slice) -> Self:
+        """After these moves in the block that had this span."""
+        gone = {k for move in moves for k in move.group}
+        new = range(self.next_tag, self.next_tag + sum(move.block.count for move in moves))
+        kept = (tag for k, tag in enumerate(self.tags[: span.stop]) if k not in gone)
+        return self._replace(tags=(*kept, *new, *self.tags[span.stop :]), next_tag=new.stop)
 
 
 @dataclass(frozen=True)
@@ -65,11 +88,8 @@ class SplitMerge(Search):
         return 3 if problem.is_open else None
 
     def start(self, problem: Problem, model: Model, rng: Rng) -> State:
-        model = self.first_model(problem, model, rng)
-        return State(
-            roughly_normalised(model, problem),
-            memory=Progress(tuple(range(model.n_components)), frozenset(), model.n_components, 0),
-        )
+        model = roughly_normalised(self.first_model(problem, model, rng), problem)
+        return State(model, memory=Progress(model).retagged(model))
 
     def step(self, problem: Problem, state: State, rng: Rng, limit: int) -> State:
         if isinstance(state.memory, Polish):
@@ -81,26 +101,20 @@ class SplitMerge(Search):
             model = improve(plain, local, model.anchored(), rng, self.trial_steps)
         survey = pruned(problem, Survey(model, plain.rows))
         if survey.model is not model:
-            tags = tuple(range(progress.next_tag, progress.next_tag + survey.model.n_components))
-            progress = progress._replace(tags=tags, next_tag=tags[-1] + 1)
+            progress = progress.retagged(survey.model)
         score = criterion(problem, survey.model, plain.rows)
-        refused = set(progress.refused)
-        for stage, b in itertools.product(STAGES if progress.rounds < self.rounds else (), open_blocks(problem)):
+        progress = progress.scored(survey.model, score, MARGIN / plain.rows.total)
+        has_time, refused = progress.rounds <= self.rounds, set(progress.refused)
+        stages = STAGES[progress.idle // PATIENCE :] if has_time else ()
+        for stage, b in itertools.product(stages, open_blocks(problem)):
             trials = _Trials(problem, plain, local, self.trial_steps, survey, b, rng)
             if moves := trials.run(stage, progress.tags, refused, score):
-                span, gone = survey.model.spans[b], {k for move in moves for k in move.group}
-                new = range(progress.next_tag, progress.next_tag + sum(move.block.count for move in moves))
-                tags = (
-                    *(t for k, t in enumerate(progress.tags[: span.stop]) if k not in gone),
-                    *new,
-                    *progress.tags[span.stop :],
-                )
-                progress = Progress(tags, frozenset(refused), new.stop, progress.rounds + 1)
+                progress = progress.moved(moves, survey.model.spans[b])._replace(refused=frozenset(refused))
                 return State(trials.applied(moves), [score], memory=progress)
-        if progress.rounds < self.rounds and (wider := self._leap(problem, plain, local, survey, score, rng)):
-            new = range(progress.next_tag, progress.next_tag + wider.n_components)
-            return State(wider, [score], memory=Progress(tuple(new), frozenset(), new.stop, progress.rounds + 1))
-        return State(survey.model, [score], memory=self.polish(problem, survey.model, rng))
+        if has_time and (wider := self._leap(problem, plain, local, survey, progress.record, rng)):
+            return State(wider, [score], memory=progress.retagged(wider))
+        polish = self.polish(problem, progress.best, rng)._replace(is_cut_short=not has_time and not progress.idle)
+        return State(progress.best, [progress.record], memory=polish)
 
     def _leap(
         self, problem: Problem, plain: Problem, local: Optimizer, survey: Survey, score: float, rng: Rng
@@ -112,7 +126,8 @@ class SplitMerge(Search):
             pairs = zip(problem.parts, survey.model.blocks, strict=True)
             parts = tuple(Part(part.family, min(factor * block.count, part.limit)) for part, block in pairs)
             count = sum(part.count for part in parts)
-            if count * (plain.rows.schema.real.sum() + 2) > plain.rows.n or (factor > 2 and count > 64):
+            needed = sum(part.count * (Structure(part.family).fewest_rows(plain.rows.d) + 1) for part in parts)
+            if needed > plain.rows.n or (factor > 2 and count > 64):
                 break
             wider = replace(plain, parts=parts, tol=1e-2)
             try:
