@@ -25,7 +25,8 @@ class Mixture(MixtureEstimator):
     Parameters
     ----------
     family : str, Family, list of (family, count), or Warped
-        The kind of component. "auto" suits each column's type, and is Gaussian in the real ones.
+        The kind of component. "auto" suits each column's type, and is Gaussian in the real ones; where rows are few,
+        cross-validation chooses their form of covariance, and may give them Student's tails.
         A list mixes families, and a count in it may be "auto".
     n_components : int or "auto"
         How many components a single family has. "auto" searches.
@@ -65,6 +66,8 @@ class Mixture(MixtureEstimator):
     ----------
     model_ : Model
     weights_, means_, covariances_ : arrays of shape (K,), (K, d) and (K, d, d)
+    family_ : Family
+        The fitted family, with the form that was chosen; a tuple of them if several were given.
     n_components_, n_iter_ : int
     regularizers_ : tuple of Regularizer
         With the strengths that cross-validation chose.
@@ -155,6 +158,11 @@ class Mixture(MixtureEstimator):
         if not is_auto(self.n_components) and self.n_components != sum(part.limit for part in parts):
             raise ValueError(f"n_components={self.n_components!r} disagrees with the counts in family. Leave it out.")
         return parts
+
+    @property
+    def family_(self) -> Family | tuple[Family, ...]:
+        families = tuple(block.family for block in self._model().blocks)
+        return families[0] if len(families) == 1 else families
 
     @property
     def means_(self) -> Array:

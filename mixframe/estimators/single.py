@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from mixframe.estimators.base import DensityEstimator
+from mixframe.family.contract import Family
 from mixframe.fitting.holding import given
 from mixframe.fitting.loop import Fit
 from mixframe.fitting.optimizer import State
@@ -60,6 +61,7 @@ class MixtureEstimator(DensityEstimator):
     _waiting: Rows | None = None  # a stream's first rows, with the user's weights, until each column has a value
     _settings: object = None
     _preparation: Preparation | None = None
+    _choice: Family | None = None
     _unit = 1.0
 
     def _recipe(self) -> Recipe:
@@ -143,6 +145,7 @@ class MixtureEstimator(DensityEstimator):
             return Stream.begun(recipe, Memory.of(X, batch.schema, w), len(X), self._fit, rng)
         if not (stream := self._stream):
             last = Fit(State(self.model_), np.empty(0), True, vars(self).get("regularizers_", ()), self._preparation)
+            last = dataclasses.replace(last, choice=self._choice)
             stream = Stream.continuing(recipe, last, vars(self).get("n_samples_seen_", len(X)), self._unit, rng)
         return dataclasses.replace(stream, recipe=recipe).after(batch, kept, self._fit, rng)
 
@@ -169,7 +172,15 @@ class MixtureEstimator(DensityEstimator):
         return super()._model()
 
     def _adopt(self, model: Model, rng: Rng) -> None:
-        for name in ("_stream", "_stream_rng", "_waiting", "_settings", "_preparation", "_fixed_covariances"):
+        for name in (
+            "_stream",
+            "_stream_rng",
+            "_waiting",
+            "_settings",
+            "_preparation",
+            "_choice",
+            "_fixed_covariances",
+        ):
             self.__dict__.pop(name, None)
         super()._adopt(model, rng)
 
@@ -177,6 +188,7 @@ class MixtureEstimator(DensityEstimator):
         self._adopt(fit.model, rng)
         self.converged_, self.n_iter_, self.history_ = bool(fit.converged), len(fit.history), fit.history
         self.regularizers_, self._settings, self._preparation = fit.regularizers, _plain(recipe), fit.preparation
+        self._choice = fit.choice
         if fit.model.blocks[0].held and "covariances" in self.fixed:
             self._fixed_covariances = given("covariances", self.fixed["covariances"], fit.model.n_components)
 

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
 from mixframe.family.queries import Values
+from mixframe.fitting.choice import best_rival
 from mixframe.fitting.edges import with_edges
 from mixframe.fitting.holding import as_holds
-from mixframe.fitting.loop import Fit, Step, fit
+from mixframe.fitting.loop import Fit, Start, Step, fit
 from mixframe.fitting.optimizer import Optimizer
 from mixframe.fitting.preparation import Preparation, takes_every_type
 from mixframe.fitting.problem import Part, Problem, Regularizer, integrated_columns
@@ -53,6 +54,10 @@ class Recipe:
         is_fixed = isinstance(self.fixed, Mapping) and set(self.fixed) - {"weights"}
         return None if is_fixed and takes_every_type(self.families) else shared_types(self.families)
 
+    def settled(self, choice: Family | None) -> Self:
+        """With the rival that a fit chose, if it chose one, in place of the family."""
+        return replace(self, parts=(self.parts[0]._replace(family=choice),)) if choice else self
+
     def problem(self, rows: Rows) -> Problem:
         """For rows in the families' own coordinates."""
         prepared = (part._replace(family=_prepared(part.family, rows)) for part in self.parts)
@@ -86,9 +91,15 @@ class Recipe:
             model = preparation.published(with_warp(step.model, warp))
             return callback and callback(step._replace(score=step.score + offset, model=model))
 
+        def solve(problem: Problem, start: Start | None = None) -> Fit:
+            optimizer = choose("optimizer", self.optimizer, problem)
+            own = options | {"start": start, "n_init": 1} if start else options
+            return fit(problem, optimizer, rng, max_iter=self.max_iter, callback=callback and report, **own)
+
         problem = self.problem(rows)
-        optimizer = choose("optimizer", self.optimizer, problem)
-        result = fit(problem, optimizer, rng, max_iter=self.max_iter, callback=callback and report, **options)
+        result = solve(problem)
+        if len(self.parts) == 1 and "start" not in options:
+            result = best_rival(self.families[0], problem, result, lambda f: self.settled(f).problem(rows), solve, rng)
         model = with_warp(result.model, warp)
         if self.finds_edges and takes_every_type(self.families) and not self.fixed:
             model = with_edges(replace(model, schema=encoded.schema), encoded)

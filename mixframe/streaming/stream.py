@@ -66,7 +66,10 @@ class Stream:
             seen,
             2 * seen if 2 * seen <= WARM_UP else np.inf,
         )
-        return stream._thinned(*stream._problem(rng), rng) if stream._is_full else stream
+        if stream._is_full:
+            return stream._thinned(*stream._problem(rng), rng)
+        # A form that was chosen for want of rows is chosen afresh as they double, for as long as the memory holds all.
+        return replace(stream, restart=2 * seen) if fit.choice and len(memory.X) >= seen else stream
 
     @classmethod
     def continuing(cls, recipe: Recipe, fit: Fit, total: float, unit: float, rng: Rng) -> Self:
@@ -116,11 +119,13 @@ class Stream:
 
         def carried_over(recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
             shares = model.evaluate("responsibilities", rows.X) + 1e-9
+            recipe = recipe.settled(self.fit.choice)
             parts, regularizers = (recipe.parts[0]._replace(count=model.n_components, most=0),), self.fit.regularizers
             closed = replace(recipe, parts=parts, regularizers=regularizers, max_iter=CARRY_STEPS)
-            return closed.fit(
+            fit = closed.fit(
                 rows, rng, start=lambda problem, rng: model_from_shares(problem.parts, problem.rows, shares, rng)
             )
+            return replace(fit, choice=self.fit.choice)
 
         is_simple = model.is_simple and not self.warp and len(memory.X) > FEW * model.n_components
         stream = self.begun(self.recipe, memory, seen, carried_over if is_simple else start, rng)
@@ -133,7 +138,7 @@ class Stream:
             steps = 4 * warp.inset * (rows.columns.interval > 0)
             rounding = Rounding.of(rows, self.recipe.families, np.array([warp.low, warp.high]), steps)
             rows = warped_rows(rounding.moved(rows, rng), warp, rng)
-        problem = replace(self.recipe, regularizers=self.fit.regularizers).problem(rows)
+        problem = replace(self.recipe.settled(self.fit.choice), regularizers=self.fit.regularizers).problem(rows)
         optimizer = with_search(problem, choose("optimizer", self.recipe.optimizer, problem))
         if rows.has_holes:  # the start may have had none, and nothing else that a plugin objects to can change
             enough = replace(problem, rows=_preparation(self.fit).rows(_padded(self.memory.rows, self.recipe, rng)))

@@ -53,10 +53,10 @@ def test_the_history_rises_to_the_likelihood():
 
 def test_the_best_restart_is_kept_and_the_first_is_the_single_fit():
     last = {}
-    fitted = fit(12, n_init=4, callback=lambda step: last.update({step.restart: step.score}))
+    fitted = fit(12, family="gaussian", n_init=4, callback=lambda step: last.update({step.restart: step.score}))
     assert len(last) == 4
     assert np.ptp(list(last.values())) > 1e-4
-    assert_allclose([fitted.history_[-1], fit(12).history_[-1]], [max(last.values()), last[0]])
+    assert_allclose([fitted.history_[-1], fit(12, family="gaussian").history_[-1]], [max(last.values()), last[0]])
 
 
 def test_an_outside_optimizer_runs_until_its_gain_is_below_the_tolerance():

@@ -1,11 +1,13 @@
 """The family that suits a table's types of column."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Self
 
-from mixframe.api import Array, Columns, Family, Params, Rng
-from mixframe.api.toolkit import Queries, resolve
+from mixframe.api import Array, Columns, Family, Params, Rng, Rows
+from mixframe.api.toolkit import Queries, is_auto, resolve
 from mixframe_plugins.families.categorical import Categorical
+from mixframe_plugins.families.forms import USUAL, rival_forms
 from mixframe_plugins.families.product import Product
 
 CATEGORIES = Categorical(tree="functional")
@@ -17,11 +19,12 @@ class Auto(Family):
     """Becomes the `Product` of a family for each type of column, or that family alone if only one type occurs.
 
     numbers, counts, categories: the families, or their names, for real, integer and category columns.
+        With numbers="auto" they are Gaussian, and where rows are few `Mixture` chooses their covariance and tails.
     """
 
     name = "auto"
     types = ("real", "integer", "category", "date")
-    numbers: str | Family = "gaussian"
+    numbers: str | Family = "auto"
     counts: str | Family = "negative_binomial"
     categories: str | Family = CATEGORIES
 
@@ -38,7 +41,8 @@ class Auto(Family):
         )
 
     def _families(self) -> dict[str, Family]:
-        choices = {"real": self.numbers, "integer": self.counts, "category": self.categories}
+        numbers = USUAL if is_auto(self.numbers) else self.numbers
+        choices = {"real": numbers, "integer": self.counts, "category": self.categories}
         return {kind: resolve("family", choice) for kind, choice in choices.items()}
 
     def with_options(self, **options: Any) -> Self:
@@ -46,6 +50,11 @@ class Auto(Family):
         own = {name: options.pop(name) for name in self.options() if name in options}
         family = replace(self, **own)
         return replace(family, numbers=family._families()["real"].with_options(**options)) if options else family
+
+    def rivals(self, rows: Rows, count: int) -> Sequence[Sequence[Family]]:
+        d = int(rows.schema.real.sum())
+        groups = rival_forms(rows.total, count, d) if d and is_auto(self.numbers) else []
+        return [[replace(self, numbers=numbers) for numbers in group] for group in groups]
 
     def prepare(self, columns: Columns) -> Family:
         families = self._families()

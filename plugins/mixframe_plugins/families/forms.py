@@ -1,0 +1,36 @@
+"""The forms of covariance and the tails that the "auto" family tries on real columns, and when."""
+
+import math
+
+from mixframe.api import Family
+from mixframe_plugins.families.gaussian import Gaussian
+from mixframe_plugins.families.student import StudentT
+
+USUAL = Gaussian()
+COST = 2  # the nats that a search charges for a parameter by default
+OBVIOUS = math.log(1 + 6**2 / 4) / 2 - math.log(2)  # nats a row, from parting two equal groups six deviations apart
+STRAY_ROWS = 100  # a fresh row lies beyond all of m rows once in m + 1 times: with fewer, the unseen tail matters
+LEAST_DOF = 4.0  # so that every component has a covariance, and a sample of draws shows it
+
+
+def rival_forms(total: float, count: int, d: int) -> list[list[Family]]:
+    """Groups for `Structure.rivals`, where `total` rows of d real columns have been given `count` full Gaussians.
+
+    Other covariances are tried if parting two obvious groups could not pay for one more full component. Spheres are
+    not among them, since they depend on the units.
+    """
+    size, parameters = total / count, (d + 1) * (d + 2) / 2
+    if d == 1 or size * OBVIOUS >= COST * parameters:
+        return [[USUAL, _student(USUAL)]] if size < STRAY_ROWS else []
+    firm = d + 1.0  # pseudo-rows that would make a covariance by themselves: between a component's own and a shared one
+    tied, diagonal = Gaussian("tied"), Gaussian("diag")
+    # With fewer rows than columns the prior has no correlations to lend, and each dense matrix is dear.
+    dense = [USUAL] + [Gaussian(prior=firm)] * (total > d) + [tied] * (count > 1)
+    return [
+        [*dense, *map(_student, dense)],
+        [diagonal, Gaussian("diag", firm), tied, _student(diagonal), _student(tied)],
+    ]
+
+
+def _student(gaussian: Gaussian) -> StudentT:
+    return StudentT(gaussian.covariance, gaussian.prior, least_dof=LEAST_DOF)
