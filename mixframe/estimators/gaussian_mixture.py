@@ -134,11 +134,6 @@ class GaussianMixture(MixtureEstimator):
             print(f"Best start {'converged' if fit.converged else 'did not converge'}: {fit.state.score:.5f}")
         return fit
 
-    def _draw(self, n_samples: int) -> tuple[Array, Labels]:
-        self._model()
-        check_count("Invalid value for 'n_samples': it", n_samples)  # in scikit-learn's words, which callers match
-        return super()._draw(n_samples)
-
     def _review(self, model: Model, rows: Rows) -> None:
         _warn_of_collapse(model, rows)
 
@@ -229,8 +224,10 @@ class GaussianMixture(MixtureEstimator):
 
     def _draw(self, n_samples: int) -> tuple[Any, Labels]:
         """Arrays, whatever was fitted, as scikit-learn gives."""
+        model = self._model()
+        check_count("Invalid value for 'n_samples': it", n_samples)  # in its words, which callers match
         with threads(self.n_jobs):
-            return self._model().draw(check_count("n_samples", n_samples), self._rng)
+            return model.draw(n_samples, self._rng)
 
     def _adopt(self, model: Model, rng: Rng) -> None:
         self.__dict__.pop("_assigned", None)

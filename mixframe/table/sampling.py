@@ -63,7 +63,7 @@ def copies(X: Array, w: Array, columns: Columns) -> float:
         return common
     tallies = [np.unique(column, return_inverse=True)[1] for column in X.T]
     ordered = [places for places, column in zip(tallies, columns.schema, strict=True) if not column.levels]
-    dispersions = [_dispersion(np.bincount(places, w)) for places in ordered if places.max() >= 8]
+    dispersions = [_dispersion(np.bincount(places, w).astype(float)) for places in ordered if places.max() >= 8]
     is_full = sum(np.log(places.max() + 1) for places in tallies) <= np.log(2 * len(w))  # half the possible rows occur
     if min(dispersions) <= OVERDISPERSED if dispersions else is_full or len(w) < MANY:
         return common
