@@ -61,7 +61,8 @@ def best_rival(
             with contextlib.suppress(ValueError, np.linalg.LinAlgError):  # one that breaks down is no rival
                 posed = pose(other)
                 entries.append(Entry(other, posed, coarsened(posed, source.model, rng)))
-    if len(entries) < 2:
+    # A lone rival that fits even the rows that it saw worse is not worth the folds.
+    if len(entries) < 2 or (len(entries) == 2 and entries[1].model.mean_logpdf(rows) < own.model.mean_logpdf(rows)):
         return own
     totals = _held_out_totals(entries, rows, rng)
     winner = entries[int(np.argmax(totals >= totals.max() - DECISIVE))]

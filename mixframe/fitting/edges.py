@@ -4,20 +4,22 @@ An amount that is never negative is the usual case. The change of variable touch
 the mass is made to rise as a power of the distance. The components stay as they were fitted.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mixframe.family.queries import Queries
+from mixframe.family.queries import Laws, Queries
+from mixframe.model import answers
 from mixframe.model.edges import Edge, Edges
 from mixframe.model.mixed_laws import mixed_laws
 from mixframe.model.model import Model
 from mixframe.model.routes import has_exact_marginals
 from mixframe.model.weighted import WeightedBlocks
-from mixframe.table.rows import SAMPLE_SIZE, Rows
-from mixframe.table.types import Array
+from mixframe.table.rows import Rows
+from mixframe.table.types import Array, Labels, Mask
 
 FEWEST_ROWS, FEWEST_POSITIVE = 30, 10  # fewer cannot show an edge, or that a column is never negative
 LEFT_OUTSIDE = 0.5  # the rows' worth of mass that stays beyond an edge
@@ -31,6 +33,7 @@ WORTH = 0.02  # the nats a row that may be paid to keep draws inside an edge tha
 SMOOTH_ROWS = 30  # the evidence that it takes to leave a jump in the density where a layer ends
 KNOTS = 12  # for each factor of e in the mass. The density jumps by about one part in this many at each
 STRAY_PRICE = 3  # and the further nats for each row's worth that lies beyond it
+FAR = 1e-4  # of a component's mass. Its tail is followed eight times as far as this quantile
 EXACT_STEPS = 128  # of a discrete column, each of which gets its own mass
 STAIRS = 8  # and as many beside a declared bound
 TREAD = 0.05  # the half-width of the piece around each whole number that does so
@@ -40,44 +43,61 @@ def with_edges(model: Model, rows: Rows) -> Model:
     """The model, of the rows' own columns, with no more than about a row's worth of mass beyond any sharp edge."""
     if not all(b.d == 1 or has_exact_marginals(b) or Queries(b.family).takes_holes for b in model.blocks):
         return model
-    sample, edges = rows.summary, Edges()
-    (X, w), size = sample.weighted(), int(min(8 * sample.total, SAMPLE_SIZE)) + 1
-    draws, labels = model.draw(size, np.random.default_rng(0))
-    seen, box = ~np.isnan(X), model.support()
+    if not (real := rows.schema.real).any():
+        return model
+    (X, w), box, edges = rows.summary.weighted(), model.support(), Edges()
+    seen = ~np.isnan(X)
     # Beside an atom, only the components that own its other rows say anything of a column.
-    owned = (
-        model.evaluate("responsibilities", X).T * w @ seen if sample.has_holes else np.outer(model.weights, w @ seen)
-    )
-    each = owned[labels] / (model.weights[labels, None] * size)  # the rows that a draw stands for in each column
-    strays = np.array(
-        [(each * (draws < rows.columns.low)).sum(axis=0), (each * (draws > rows.columns.high)).sum(axis=0)]
-    )
-    strays[:, w @ seen < FEWEST_ROWS] = 0
-    crosses_zero = (
-        (rows.columns.low >= 0) & (w @ seen >= FEWEST_POSITIVE) & ((each * (draws < 0)).sum(axis=0) > LEFT_NEGATIVE)
-    )
+    if rows.summary.has_holes:
+        owned = model.evaluate("responsibilities", X).T * w @ seen
+    else:
+        owned = np.outer(model.weights, np.full(rows.d, w.sum()))
+    laws, counts, low = _Laws(model, real), owned.sum(axis=0), rows.columns.low
+    strays = np.array([laws.cdf(low), 1 - laws.cdf(rows.columns.high)])
+    strays = (owned * strays).sum(axis=1) * (counts > FEWEST_ROWS - 0.5)
+    if (is_positive := real & (low >= 0) & (counts > FEWEST_POSITIVE - 0.5)).any():
+        strays[0, is_positive & ((owned * laws.cdf(0 * low)).sum(axis=0) > 2 * LEFT_NEGATIVE)] = np.inf
     is_bounded = np.isfinite(box) & [column.step > 0 for column in rows.schema]
-    strays[0, crosses_zero] = strays[is_bounded] = np.inf
-    suspect = (strays > STRAY_IF_ABRUPT / 2) & rows.schema.real
+    suspect = ((strays > STRAY_IF_ABRUPT) & np.isinf(box) | is_bounded) & real
 
     def marginal(j: int) -> WeightedBlocks:
-        return WeightedBlocks(model.blocks_over(np.array([j])), owned[:, j] / owned[:, j].sum())
+        return WeightedBlocks(model.blocks_over(np.array([j])), owned[:, j] / counts[j])
 
     for j in np.flatnonzero(suspect.any(axis=0)).tolist():
-        own = seen[:, j]
+        own = seen[:, j] if rows.summary.has_holes else slice(None)
         knots: Array = np.empty((2, 0))
         for end in np.flatnonzero(suspect[:, j]).tolist():
             if is_bounded[end, j]:
                 knots = _joined(knots, _stairs(marginal(j), box[:, j], end))
-            elif np.isinf(box[end, j]):  # a declared bound is an edge already
-                side = _Side.of(rows, j, 1 - 2 * end, X[own], w[own])
-                if strays[end, j] >= side.tolerated / 2:
-                    knots = _joined(knots, side.best_knots(model, marginal(j), draws[:, j]))
+            elif strays[end, j] >= (side := _Side.of(rows, j, 1 - 2 * end, X[own], w[own])).tolerated:
+                knots = _joined(knots, side.best_knots(model, marginal(j), laws.reach[end, j]))
         edges = Edges([*edges, Edge(np.array([j]), *knots)]) if knots.size else edges
     if not edges:
         return model
     views = {id(block.view): replace(block.view, edges=edges) for block in model.blocks}
     return replace(model, blocks=tuple(replace(block, view=views[id(block.view)]) for block in model.blocks))
+
+
+class _Laws:
+    """Each component's law in each real column. Answers are (K, d), and zero in the other columns."""
+
+    def __init__(self, model: Model, real: Mask) -> None:
+        self.real, self.parts = real, [answers.alone(block, real) for block in model.blocks]
+
+    def _each(self, ask: Callable[[Laws, Labels], Array]) -> Array:
+        found = np.concatenate([ask(laws, order)[order] for laws, order in self.parts]).reshape(-1, self.real.sum())
+        table = np.zeros((len(found), len(self.real)))
+        table[:, self.real] = found
+        return table
+
+    def cdf(self, x: Array) -> Array:
+        return self._each(lambda laws, order: laws.cdf(np.resize(x[self.real], len(order))[np.argsort(order)]))
+
+    @functools.cached_property
+    def reach(self) -> Array:
+        """The lowest and highest of all their `FAR` quantiles, (2, d)."""
+        low, high = self._each(lambda laws, _: laws.ppf(FAR)), self._each(lambda laws, _: laws.ppf(1 - FAR))
+        return np.array([low.min(axis=0), high.max(axis=0)])
 
 
 def _stairs(marginal: WeightedBlocks, bounds: Array, end: int) -> Array:
@@ -112,11 +132,12 @@ def _joined(lower: Array, upper: Array) -> Array:
 
 @dataclass(frozen=True)
 class _Side:
-    """One end of column j, turned by `sign` to be the lower. The rows are sorted from that end."""
+    """One end of column j, turned by `sign` to be the lower. `order` sorts the rows X from that end, as w is."""
 
     j: int
     sign: int
     X: Array
+    order: Labels
     w: Array
     values: Array
     edge: float
@@ -127,8 +148,8 @@ class _Side:
     @classmethod
     def of(cls, rows: Rows, j: int, sign: int, X: Array, w: Array) -> "_Side":
         order = np.argsort(sign * X[:, j])
-        X, w, is_discrete = X[order], w[order], rows.schema[j].step > 0
-        values, outer = sign * X[:, j], max(10, math.sqrt(w.sum()))
+        w, is_discrete = w[order], rows.schema[j].step > 0
+        values, outer = sign * X[order, j], max(10, math.sqrt(w.sum()))
         first, second = values[np.searchsorted(np.cumsum(w), [outer, 2 * outer]).clip(max=len(X) - 1)]
         step = 1 if is_discrete else rows.columns.step[j]
         if not rows.columns.rounded[j]:  # the gaps at this end may be far smaller than most
@@ -136,13 +157,13 @@ class _Side:
         edge = values[0] - (0.5 if is_discrete else max(step, (first - values[0]) / outer) / 2)
         is_abrupt = first - values[0] <= ABRUPT * (second - first) + step * rows.columns.rounded[j]
         tolerated = STRAY_IF_ABRUPT if is_abrupt else STRAY + math.log(rows.d)
-        return cls(j, sign, X, w, values, edge, is_discrete, tolerated if w.sum() >= FEWEST_ROWS else np.inf)
+        return cls(j, sign, X, order, w, values, edge, is_discrete, tolerated if w.sum() >= FEWEST_ROWS else np.inf)
 
-    def best_knots(self, model: Model, marginal: WeightedBlocks, draws: Array) -> Array:
+    def best_knots(self, model: Model, marginal: WeightedBlocks, farthest: float) -> Array:
         """Rows of x and z, for the layer under which the rows are likeliest; none if there is no need of one."""
         n, shares = self.w.sum(), np.cumsum(self.w) / self.w.sum()
         grid, cdf = self._tail(
-            marginal, (self.sign * draws).min(), self.values[np.searchsorted(shares, DEEPEST)] + self.is_discrete
+            marginal, self.sign * farthest, self.values[np.searchsorted(shares, DEEPEST)] + self.is_discrete
         )
         stray = float(np.interp(self.edge, grid, cdf))
         if self.sign > 0 and self.values[0] >= 0 and not self.is_zero:
@@ -150,7 +171,7 @@ class _Side:
             # Zero is the edge, unless the rows end sharply so far above it that a fold there leaves little below it.
             if stray * n < self.tolerated or LEFT_OUTSIDE * np.interp(zero, grid, cdf) > LEFT_NEGATIVE * stray:
                 own = replace(self, edge=zero, tolerated=2 * LEFT_NEGATIVE, is_zero=True)
-                return own.best_knots(model, marginal, draws)
+                return own.best_knots(model, marginal, farthest)
         if stray * n < self.tolerated:
             return np.empty((2, 0))
         ends = self.values[np.searchsorted(shares, np.minimum(np.array(LAYERS) * stray, DEEPEST))]
@@ -166,9 +187,9 @@ class _Side:
         ]
         is_certain = self.is_zero or stray * n > STRAY + math.log(model.d)
         # Fresh rows will fall just outside, where a tight relation with another column is lost: let two stand for them.
-        near, outside = self.values <= ends.max(), self.X[:1].copy()
+        near, outside = self.values <= ends.max(), self.X[self.order[:1]]
         outside[0, self.j] = self.sign * (2 * self.edge - self.values[0])
-        X, w = np.r_[self.X[near], outside], np.r_[self.w[near], 2 * (not self.is_zero)]
+        X, w = np.r_[self.X[self.order[near]], outside], np.r_[self.w[near], 2 * (not self.is_zero)]
 
         def likelihood(knots: Array) -> float:
             Z, log_jacobians = Edges([Edge(np.array([self.j]), *knots)] if knots.size else []).forward(X)
