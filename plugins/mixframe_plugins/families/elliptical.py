@@ -62,7 +62,7 @@ class Elliptical(Family):
         if self.rank is not None and check_count("rank", self.rank) and self.covariance != "lowrank":
             raise ValueError(f'rank is an option of covariance="lowrank"; got covariance={self.covariance!r}.')
 
-    @property
+    @functools.cached_property
     def form(self) -> CovarianceForm:
         if isinstance(self.covariance, CovarianceForm):
             return self.covariance
