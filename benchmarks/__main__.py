@@ -15,6 +15,7 @@ SUITES = [
     "neural",
     "search",
     "density",
+    "anomalies",
     "missing",
     "discrete",
     "large",

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from mixframe.estimators import GaussianMixture as GaussianMixture
     from mixframe.estimators import Imputer as Imputer
     from mixframe.estimators import Mixture as Mixture
+    from mixframe.estimators import OutlierDetector as OutlierDetector
     from mixframe_plugins import EM as EM
     from mixframe_plugins import Auto as Auto
     from mixframe_plugins import Categorical as Categorical
@@ -53,7 +54,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that importing the package costs little.
 _HOMES = {
     "mixframe.api": "Block Column Conditional Model Schema Warped hookimpl info load register registered threads",
-    "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture",
+    "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
     "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform "
     "Auto Categorical NegativeBinomial Poisson Product",

@@ -4,5 +4,14 @@ from mixframe.estimators.density import Density, default_candidates
 from mixframe.estimators.gaussian_mixture import CollapseWarning, GaussianMixture
 from mixframe.estimators.imputer import Imputer
 from mixframe.estimators.mixture import Mixture
+from mixframe.estimators.outliers import OutlierDetector
 
-__all__ = ["CollapseWarning", "Density", "GaussianMixture", "Imputer", "Mixture", "default_candidates"]
+__all__ = [
+    "CollapseWarning",
+    "Density",
+    "GaussianMixture",
+    "Imputer",
+    "Mixture",
+    "OutlierDetector",
+    "default_candidates",
+]

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import NotFittedError
 
 from mixframe.model.model import Model
+from mixframe.model.report import Report
 from mixframe.plugin.base import Plugin
 from mixframe.plugin.registry import lookup
 from mixframe.table.arguments import check_count
@@ -38,8 +39,8 @@ def _are_blank(schema: Schema, X: Any) -> Any:
     return np.isnan(read_cells(schema, X)).all(axis=1)
 
 
-class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
-    """Scores and draws. A subclass's `fit` changes nothing until it calls `_adopt`."""
+class ModelEstimator(BaseEstimator):  # type: ignore[misc]
+    """Holds a model, and puts users' tables to it. A subclass's `fit` changes nothing until it calls `_adopt`."""
 
     n_jobs: int | None
 
@@ -70,6 +71,31 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
         with threads(self.n_jobs):
             return question(model, X if is_remote(X) else table)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class OddRows(ModelEstimator):
+    """Finds odd rows, and says why they are."""
+
+    def p_values(self, X: Any) -> Array:
+        """For each row, fitted or fresh, the chance that an ordinary one is as odd, (n,). Small is anomalous."""
+        return self._ask(Model.p_values, X)
+
+    def cell_p_values(self, X: Any) -> Array:
+        """For each cell of the model's columns, the chance of one as odd, given the rest of its row, (n, d)."""
+        return self._ask(Model.cell_p_values, X)
+
+    def explain(self, X: Any, n: int = 10) -> Report:
+        """The n oddest rows, and the cells to blame in each. Print it."""
+        return self._ask(lambda model, table: model.explain(table, n), X)
+
+
+class DensityEstimator(DensityMixin, ModelEstimator):  # type: ignore[misc]
+    """Scores and draws."""
+
     def score_samples(self, X: Any) -> Array:
         """The log-density of each row, (n,)."""
         return self._ask(Model.logpdf, X)
@@ -92,11 +118,6 @@ class DensityEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
     def _draw(self, n_samples: int) -> tuple[Any, Labels]:
         with threads(self.n_jobs):
             return self._model().sample_labelled(check_count("n_samples", n_samples), self._rng)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings, and with `deep` the options of plugins, as in `family__covariance`."""

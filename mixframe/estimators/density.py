@@ -9,18 +9,18 @@ from typing import Any, Self
 
 from sklearn.exceptions import FitFailedWarning
 
-from mixframe.estimators.base import DensityEstimator, shows_progress
+from mixframe.estimators.base import DensityEstimator, OddRows, shows_progress
 from mixframe.estimators.mixture import Mixture
+from mixframe.fitting.judging import with_judge
 from mixframe.fitting.preparation import Preparation
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.recipe import shared_types
 from mixframe.fitting.warping import Warped, as_box
-from mixframe.model.model import Model
 from mixframe.plugin.registry import lookup
 from mixframe.stacking.stack import stack
 from mixframe.table.arguments import as_rng, check_number
 from mixframe.table.remote import as_rows
-from mixframe.table.types import Array, Seed
+from mixframe.table.types import Seed
 from mixframe.table.wishes import Types
 from mixframe.table.workers import serial_blas, threads
 
@@ -50,7 +50,7 @@ def default_candidates(n: float, d: int, discrete: int = 0) -> list[Mixture]:
     return pool + [Mixture(auto("neural"))] * (d == 1 and not discrete and n >= 50)
 
 
-class Density(DensityEstimator):
+class Density(DensityEstimator, OddRows):
     """An average of many mixtures, weighted by how well they predict rows that they did not see.
 
     Parameters
@@ -108,16 +108,17 @@ class Density(DensityEstimator):
         with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
             own = [candidate._recipe() for candidate in self._candidates()]
             families = [family for recipe in own or [Mixture()._recipe()] for family in recipe.families]
-            rows = as_rows(X, sample_weight, shared_types(families), self.types)
+            rows = cells = as_rows(X, sample_weight, shared_types(families), self.types)
             box = as_box(self.bounds, rows)
             preparation = Preparation.of(rows, families, box)
             rows = preparation.rows(rows)
             real = int(rows.schema.real.sum())
             recipes = own or [each._recipe() for each in default_candidates(rows.summary.total, real, rows.d - real)]
             result = stack(rows, preparation, recipes, preparation.box(box), rng, deadline, progress)
+            model = with_judge(result.model, cells)
         for failure in result.failures if self.candidates is not None else ():
             warnings.warn(failure, FitFailedWarning, stacklevel=2)
-        self._adopt(result.model, rng)
+        self._adopt(model, rng)
         self.members_, self.n_candidates_, self.held_out_score_ = result.members, result.tried, result.score
         return self
 
@@ -129,10 +130,6 @@ class Density(DensityEstimator):
         if any(each.bounds is not None or each.fixed is not None for each in pool):
             raise ValueError("A candidate takes neither `fixed` nor `bounds`. Give bounds to Density itself.")
         return pool
-
-    def p_values(self, X: Any) -> Array:
-        """For each row, the chance that a fresh row of the table has as low a density, (n,). Small is anomalous."""
-        return self._ask(Model.p_values, X)
 
     def sample(self, n_samples: int = 1) -> Any:
         """New draws, as a table like the fitted one."""

@@ -142,8 +142,8 @@ class GaussianMixture(MixtureEstimator):
     def _review(self, model: Model, rows: Rows) -> None:
         _warn_of_collapse(model, rows)
 
-    def _adopt_fit(self, fit: Fit, recipe: Recipe, rng: Rng) -> None:
-        super()._adopt_fit(fit, recipe, rng)
+    def _adopt_fit(self, model: Model, fit: Fit, recipe: Recipe, rng: Rng) -> None:
+        super()._adopt_fit(model, fit, recipe, rng)
         self._momentum = None if fit.converged else fit.state.memory
         self.lower_bounds_ = fit.history.tolist()
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else fit.state.score

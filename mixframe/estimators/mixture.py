@@ -3,15 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mixframe.estimators.base import shows_progress
+from mixframe.estimators.base import OddRows, shows_progress
 from mixframe.estimators.single import MixtureEstimator
 from mixframe.family.contract import Family
+from mixframe.fitting.judging import with_judge
 from mixframe.fitting.loop import MAX_COMPONENTS, Fit, Step
 from mixframe.fitting.optimizer import Optimizer
 from mixframe.fitting.problem import Part, Regularizer
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.warping import Warped
 from mixframe.integration.contract import Integrator
+from mixframe.model.model import Model
 from mixframe.plugin.registry import resolve
 from mixframe.table.arguments import check_count, check_number, is_auto
 from mixframe.table.rows import Rows
@@ -19,7 +21,7 @@ from mixframe.table.types import Array, Rng, Seed
 from mixframe.table.wishes import Types
 
 
-class Mixture(MixtureEstimator):
+class Mixture(MixtureEstimator, OddRows):
     """A mixture whose family, optimizer and regularizers are plugins, each a registered name or an instance.
 
     Parameters
@@ -119,6 +121,9 @@ class Mixture(MixtureEstimator):
         if not (self.callback is None or callable(self.callback)):
             raise ValueError(f"callback must be a function or None; got {self.callback!r}.")
         return recipe.fit(rows, rng, self.callback, n_init=n_init, show_progress=shows_progress(self.verbose))
+
+    def _finished(self, model: Model, rows: Rows) -> Model:
+        return with_judge(model, rows)
 
     def _recipe(self) -> Recipe:
         choices = self.regularizer if isinstance(self.regularizer, list | tuple) else [self.regularizer]

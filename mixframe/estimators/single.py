@@ -71,6 +71,10 @@ class MixtureEstimator(DensityEstimator):
     def _review(self, model: Model, rows: Rows) -> None:
         """Warn of what is amiss in a fit of these rows."""
 
+    def _finished(self, model: Model, rows: Rows) -> Model:
+        """What users get as `model_`, from a fit of these rows."""
+        return model
+
     def _has_settings(self, recipe: Recipe) -> bool:
         """Whether the present model was fitted with these settings, and has not been assigned to since."""
         return self._settings == _plain(recipe)
@@ -86,10 +90,11 @@ class MixtureEstimator(DensityEstimator):
             rows = as_rows(X, sample_weight, recipe.takes, self.types)
             fit = self._fit(recipe, rows, rng)
             self._review(fit.model, rows)
+            model = self._finished(fit.model, rows)
         if not fit.converged and len(fit.history) >= self.max_iter > 0:
             message = f"The fit did not converge in max_iter={self.max_iter} iterations. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        self._adopt_fit(fit, recipe, rng)
+        self._adopt_fit(model, fit, recipe, rng)
         self.n_samples_seen_, self._unit = rows.total, rows.unit
         return self
 
@@ -158,8 +163,9 @@ class MixtureEstimator(DensityEstimator):
     def _adopt_stream(self, stream: Stream, batch: Rows, rng: Rng) -> None:
         w = as_weights(batch.weights, batch.n, np.empty(0, np.intp))
         seen = vars(self).get("n_samples_seen_", 0) + Rows(batch.X, w).total
+        model = self._finished(stream.fit.model, stream.memory.rows)
         # Draws have a generator of their own, so that sampling between batches does not change the stream.
-        self._adopt_fit(stream.fit, stream.recipe, vars(self).get("_rng") or copy.deepcopy(rng))
+        self._adopt_fit(model, stream.fit, stream.recipe, vars(self).get("_rng") or copy.deepcopy(rng))
         self._stream, self._stream_rng, self.n_samples_seen_ = stream, rng, seen
 
     def _model(self) -> Model:
@@ -173,8 +179,8 @@ class MixtureEstimator(DensityEstimator):
             self.__dict__.pop(name, None)
         super()._adopt(model, rng)
 
-    def _adopt_fit(self, fit: Fit, recipe: Recipe, rng: Rng) -> None:
-        self._adopt(fit.model, rng)
+    def _adopt_fit(self, model: Model, fit: Fit, recipe: Recipe, rng: Rng) -> None:
+        self._adopt(model, rng)
         self.converged_, self.n_iter_, self.history_ = bool(fit.converged), len(fit.history), fit.history
         self.regularizers_, self._settings, self._preparation = fit.regularizers, _plain(recipe), fit.preparation
         if fit.model.blocks[0].held and "covariances" in self.fixed:

@@ -89,7 +89,9 @@ class Preparation:
 
     def unpublished(self, model: Model) -> Model:
         """The model in its families' own coordinates."""
-        return replace(model, blocks=tuple(replace(block, view=View()) for block in model.blocks), schema=self.inner)
+        return replace(
+            model, blocks=tuple(replace(block, view=View()) for block in model.blocks), schema=self.inner, judge=None
+        )
 
 
 def _bounded(schema: Schema, box: Array | None) -> Schema:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,9 +18,11 @@ from mixframe.family.contract import Family
 from mixframe.model.block import Block
 from mixframe.model.edges import Edges
 from mixframe.model.integrals import Frame, Integrals, Mass
+from mixframe.model.judge import Deferred, Judge, Panel, Units, is_label
 from mixframe.model.trainable import Trainable
 from mixframe.model.view import View
 from mixframe.model.warp import Warp
+from mixframe.model.weighted import WeightedBlocks
 from mixframe.plugin import registry
 from mixframe.plugin.base import Option
 from mixframe.table.arguments import check_count
@@ -57,19 +59,34 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def write(path: str | os.PathLike[str], model: Trainable, schema: Schema, calibration: Array | None) -> None:
+def write(
+    path: str | os.PathLike[str], model: Trainable, schema: Schema, calibration: Array | None, judge: Judge | None
+) -> None:
     """In the oldest version of the format that can hold the model."""
     entries = [_entry(block) for block in model.blocks]
     header = {"format": "mixframe", "version": 1, "columns": schema.names, "blocks": entries}
     is_plain = replace(schema, is_encoded=False) == Schema.plain(len(schema), schema.names)
     if (
         not is_plain
+        or judge
         or any(block.view.edges for block in model.blocks)
         or re.search('"(prepared|kind)":', json.dumps(entries))
     ):
         header |= {"version": VERSION, "schema": _encode_schema(schema)}
-    arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), "weights": model.weights}
-    arrays |= {"held": model.held, "calibration": calibration}
+    arrays = _arrays(model) | {"held": model.held, "calibration": calibration}
+    if judge:
+        header["judge"] = [[list(map(_entry, member.blocks)) for member in panel.members] for panel in judge.panels]
+        arrays |= _judge_arrays(judge)
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    arrays = {name: array for name, array in arrays.items() if array is not None}
+    if sum(np.asarray(array).nbytes + 256 for array in arrays.values()) > MAX_BYTES:
+        raise ValueError(f"The model is larger than a file's limit of {MAX_BYTES >> 20} MiB. Use fewer components.")
+    with replacing(path) as file:
+        np.savez(file, **arrays)
+
+
+def _arrays(model: WeightedBlocks) -> dict[str, Any]:
+    arrays: dict[str, Any] = {"weights": model.weights}
     for i, block in enumerate(model.blocks):
         arrays |= {f"{i}.{name}": value for name, value in block.params.items()}
         arrays |= {f"{i}:held.{name}": mask for name, mask in block.held.items()}
@@ -80,11 +97,17 @@ def write(path: str | os.PathLike[str], model: Trainable, schema: Schema, calibr
                 block.integrals.log_mass,
                 block.mass.error if block.mass else np.full(block.count, np.nan),
             ]
-    arrays = {name: array for name, array in arrays.items() if array is not None}
-    if sum(np.asarray(array).nbytes + 256 for array in arrays.values()) > MAX_BYTES:
-        raise ValueError(f"The model is larger than a file's limit of {MAX_BYTES >> 20} MiB. Use fewer components.")
-    with replacing(path) as file:
-        np.savez(file, **arrays)
+    return arrays
+
+
+def _judge_arrays(judge: Judge) -> dict[str, Any]:
+    arrays = {"columns": [judge.units.centre, judge.units.spread, judge.hole_costs], "calibration": judge.calibration}
+    arrays |= {f"common.{j}": cells for j, cells in enumerate(judge.units.common) if len(cells)}
+    for i, panel in enumerate(judge.panels):
+        arrays[f"{i}/ends"] = panel.ends
+        for j, member in enumerate(panel.members):
+            arrays |= {f"{i}/{j}/{name}": array for name, array in _arrays(member).items()}
+    return {f"judge/{name}": array for name, array in arrays.items()}
 
 
 def shapes_follow_the_table(block: Block) -> bool:
@@ -110,37 +133,74 @@ def read(path: str | os.PathLike[str], build: Callable[..., Built]) -> Built:
                 unpacked = sum(member.file_size for member in archive.infolist())
                 if unpacked > min(MAX_BYTES, 2**24 + 50 * os.fstat(file.fileno()).st_size):
                     raise _Refusal(f"it is too large, at {unpacked >> 20} MiB unpacked")
-                return build(**_contents(archive))
+                return build(**_contents(_Folder(archive)))
         except _Refusal as error:
             raise ValueError(f"Cannot open {os.fspath(path)}: {error}") from None
         except Exception as error:  # damage shows as almost any exception, from zipfile, NumPy, json or a family
             raise ValueError(f"{os.fspath(path)} is damaged, or is not a mixframe model: {error}") from error
 
 
-def _contents(archive: zipfile.ZipFile) -> dict[str, Any]:
-    """The fields of the model."""
-    members = set(archive.namelist())
+class _Folder(NamedTuple):
+    """The arrays whose names begin with a prefix."""
 
-    def optional(name: str, dtype: type = np.float64) -> Any:
-        return array(name, dtype) if f"{name}.npy" in members else None
+    archive: zipfile.ZipFile
+    prefix: str = ""
 
-    def array(name: str, dtype: type = np.float64) -> Any:
-        with archive.open(f"{name}.npy") as member:
+    def within(self, name: object) -> "_Folder":
+        return _Folder(self.archive, f"{self.prefix}{name}/")
+
+    def has(self, name: str) -> bool:
+        return f"{self.prefix}{name}.npy" in self.archive.NameToInfo
+
+    def optional(self, name: str, dtype: type = np.float64) -> Any:
+        return self.array(name, dtype) if self.has(name) else None
+
+    def array(self, name: str, dtype: type = np.float64) -> Any:
+        with self.archive.open(f"{self.prefix}{name}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False).astype(dtype, casting="equiv")
 
-    header = json.loads(array("header", np.uint8).tobytes())
+
+def _contents(folder: _Folder) -> dict[str, Any]:
+    """The fields of the model."""
+    header = json.loads(folder.array("header", np.uint8).tobytes())
     if header["format"] != "mixframe":
         raise ValueError(f"its format is {header['format']!r}")
     if check_count("version", header["version"]) > VERSION:
         raise _Refusal(f"its format version {header['version']} is newer than {VERSION}. Upgrade mixframe.")
+    schema = _decode(header.get("schema", header["columns"]))
+    return {
+        "blocks": _blocks(folder, header["blocks"]),
+        "weights": folder.array("weights"),
+        "schema": schema,
+        "held": folder.optional("held", bool),
+        "calibration": folder.optional("calibration"),
+        "judge": Deferred(_judge(folder.within("judge"), header["judge"], schema)) if "judge" in header else None,
+    }
+
+
+def _judge(folder: _Folder, entries: list[Any], schema: Schema) -> Judge:
+    def member(own: _Folder, blocks: list[Any]) -> WeightedBlocks:
+        return WeightedBlocks(_blocks(own, blocks), own.array("weights"))
+
+    def panel(own: _Folder, members: list[Any]) -> Panel:
+        return Panel(tuple(member(own.within(j), each) for j, each in enumerate(members)), own.array("ends"))
+
+    centre, spread, hole_costs = folder.array("columns")
+    panels = tuple(panel(folder.within(i), each) for i, each in enumerate(entries))
+    common = tuple(folder.array(f"common.{j}") if is_label(c) else np.empty(0) for j, c in enumerate(schema))
+    return Judge(Units(centre, spread, common), panels, hole_costs, folder.array("calibration"))
+
+
+def _blocks(folder: _Folder, entries: list[Any]) -> tuple[Block, ...]:
+    array, optional = folder.array, folder.optional
     blocks, views = [], dict[object, View]()
-    for i, entry in enumerate(header["blocks"]):
+    for i, entry in enumerate(entries):
         family, d = _decode(entry["family"]), check_count("d", entry["d"], 1, MAX_COLUMNS)
         params = {name: array(f"{i}.{name}") for name in family.parameters(d)}
         mass = None if family.normalised else Mass(*array(f"{i}:mass"))
-        frame = Frame(*(array(f"{i}:{name}") for name in Frame._fields)) if f"{i}:centres.npy" in members else None
+        frame = Frame(*(array(f"{i}:{name}") for name in Frame._fields)) if folder.has(f"{i}:centres") else None
         held = {name: mask for name in params if (mask := optional(f"{i}:held.{name}", bool)) is not None}
-        warp = Warp(*array(f"{i}:warp")) if f"{i}:warp.npy" in members else None
+        warp = Warp(*array(f"{i}:warp")) if folder.has(f"{i}:warp") else None
         count, kept = check_count("count", entry["count"]), _decode(entry["kept"])
         edges = Edges() if (knots := optional(f"{i}:edges")) is None else Edges.from_table(knots)
         key = kept, *(np.asarray(part, float).tobytes() for part in (warp, knots))  # equal views share their work
@@ -151,9 +211,7 @@ def _contents(archive: zipfile.ZipFile) -> dict[str, Any]:
                 ).checked()
             )
         )
-    schema = _decode(header.get("schema", header["columns"]))
-    extras = {"held": optional("held", bool), "calibration": optional("calibration")}
-    return {"blocks": blocks, "weights": array("weights"), "schema": schema, **extras}
+    return tuple(blocks)
 
 
 def _tried(block: Block) -> Block:

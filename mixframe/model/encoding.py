@@ -140,6 +140,11 @@ class Encoding:
             X[rows, j] = np.array(self.schema[j].atoms)[U[rows, i].astype(np.intp) - 1]
         return X
 
+    def limits(self, box: Array) -> Array:
+        """The box outside which a cell has no score at all, from that which holds the encoded ones."""
+        declared = np.array([column.bounds or (-np.inf, np.inf) for column in self.schema]).T
+        return np.where([bool(c.step or len(listed(c))) for c in self.schema], declared, self.corners(box))
+
     def corners(self, box: Array) -> Array:
         """The box that holds the cells, from that which holds the encoded ones."""
         d, (_, _, low, high, whole) = len(self.schema), self._grid

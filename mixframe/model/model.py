@@ -13,10 +13,12 @@ from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.queries import Values
 from mixframe.integration.contract import Integrator
-from mixframe.model import anomaly, archive, cells, summary
+from mixframe.model import anomaly, archive, blame, cells, summary
 from mixframe.model.block import Block
 from mixframe.model.conditional import Conditional
+from mixframe.model.judge import Deferred
 from mixframe.model.nodes import mixture_nodes
+from mixframe.model.report import Report, report
 from mixframe.model.typed import TypedBlocks
 from mixframe.plugin.registry import choose, resolve
 from mixframe.table.arguments import as_rng, check_choice, check_count
@@ -26,7 +28,7 @@ from mixframe.table.filling import filled_copy
 from mixframe.table.reading import as_numbers
 from mixframe.table.remote import is_remote, lazily
 from mixframe.table.tables import as_table
-from mixframe.table.types import Array, Labels, Names, Seed
+from mixframe.table.types import Array, Labels, Mask, Names, Seed
 from mixframe.table.writing import write_table
 
 
@@ -37,10 +39,12 @@ class Model(TypedBlocks):
     Methods that take X accept an array, a list, a data frame or a dict of columns. Named columns may come in any order.
     A flat X is one column if the model has one, and otherwise one row. NaN is a missing cell.
 
-    `schema` may be given as the columns' names. `calibration` holds scores of held-out rows and their p-values.
+    `schema` may be given as the columns' names. `judge` gives what measures a row's oddness against the fitted table.
+    A model from an older file may instead have a `calibration`: log-densities of held-out rows, and their p-values.
     """
 
     calibration: Array | None = field(default=None, kw_only=True)
+    judge: Deferred | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -120,16 +124,51 @@ class Model(TypedBlocks):
             return lazily(functools.partial(self._answer, method), table)  # type: ignore[no-any-return]
         return self.evaluate(method, *read_lazily(self.schema, table))
 
-    def p_values(self, X: Any) -> Array:
-        """For each row, the chance that an ordinary one has as low a density, (n,).
+    def oddness(self, X: Any) -> Array:
+        """How odd each row is, in nats, (n,). It ranks rows as `p_values` does, with fewer ties."""
+        if is_remote(X):
+            return lazily(self.oddness, X)  # type: ignore[no-any-return]
+        table = read_cells(self.schema, X)
+        if not self.judge:
+            return -anomaly.comparable_scores(self, table, self.evaluate("logpdf", table))
+        return np.where(self._are_impossible(table).any(axis=1), np.inf, self.judge().oddness(table))
 
-        Ordinary rows are the held-out ones of the `calibration` or, without one, the model's own draws.
+    def _are_impossible(self, table: Array) -> Mask:
+        """The cells that lie outside declared bounds, or outside the support of a bounded family."""
+        low, high = self.encoding.limits(self.encoded.support()) if self.encoding else self.support()
+        return np.asarray((table < low) | (table > high))
+
+    def p_values(self, X: Any) -> Array:
+        """For each row, the chance that an ordinary one is as odd, (n,). It holds for fitted and fresh rows alike.
+
+        A model that has no `judge` goes by its density, and by its `calibration` or else its own draws.
         """
         if is_remote(X):
             return lazily(self.p_values, X)  # type: ignore[no-any-return]
+        return self.p_values_of(self.oddness(X))
+
+    def p_values_of(self, oddness: Array) -> Array:
+        """The p-values of rows that are this odd."""
+        if self.judge:
+            return self.judge().p_values(oddness)
+        return anomaly.p_values(self._own_calibration if self.calibration is None else self.calibration, -oddness)
+
+    def cell_p_values(self, X: Any) -> Array:
+        """For each cell, the chance of one as odd, given the rest of its row, (n, d). A missing cell gets 1."""
+        return self._suspects(X, "cell_p_values").p_values()
+
+    def explain(self, X: Any, n: int = 10) -> Report:
+        """The n oddest rows, and the cells to blame in each. Print it."""
+        suspects, oddness = self._suspects(X, "explain"), self.oddness(X)
+        rows = np.argsort(-oddness, kind="stable")
+        rows = rows[~np.isnan(suspects.X).all(axis=1)[rows]][: check_count("n", n)]
+        return report(X, rows, self.p_values_of(oddness[rows]), suspects.take(rows))
+
+    def _suspects(self, X: Any, method: str) -> blame.Suspects:
+        if is_remote(X):
+            raise ValueError(f"{method} takes a table that is in memory. Map it over a Dask table's partitions.")
         table = read_cells(self.schema, X)
-        scores = anomaly.comparable_scores(self, table, self.evaluate("logpdf", table))
-        return anomaly.p_values(self._own_calibration if self.calibration is None else self.calibration, scores)
+        return blame.Suspects(self, self.judge() if self.judge else None, table, self._are_impossible(table))
 
     @functools.cached_property
     def _own_scores(self) -> Array:
@@ -230,7 +269,7 @@ class Model(TypedBlocks):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly this path, as a versioned .npz file. An older file survives a failure."""
-        archive.write(path, self, self.schema, self.calibration)
+        archive.write(path, self, self.schema, self.calibration, self.judge and self.judge())
 
 
 def _matching_shapes(block: Block) -> int:

@@ -19,7 +19,6 @@ from mixframe.fitting.progress import Progress
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.rounding import Rounding
 from mixframe.fitting.warping import choose_warp, warped_rows, with_warp
-from mixframe.model.anomaly import calibration, comparable_scores
 from mixframe.model.block import Block
 from mixframe.model.model import Model
 from mixframe.model.view import View
@@ -27,15 +26,12 @@ from mixframe.plugin.base import Plugin
 from mixframe.stacking.candidates import CandidateSeries, Fold, Space, Trial
 from mixframe.table.logs import log_sum_exp
 from mixframe.table.rows import SAMPLE_SIZE, Rows, fold_labels
-from mixframe.table.sampling import differ
 from mixframe.table.types import Array, Rng
 from mixframe.table.workers import seeded_map
 
 LADDER = (1, 2, 3, 5, 8, 13, 20, 32, 50, 80, 128)
 FOLDS = 4
 MEMBERS = 8  # the most candidates in the result; half as many for a large table, on which each must be finished
-HINDSIGHT = 0.1  # 1 / (2 * FOLDS - 1) for a parametric model; less keeps false alarms down where rows are few
-HURRIED_ROWS = 1024  # with missing cells and time short, the rows that calibrate the p-values
 RUINED = 8  # nats below the broadest candidate's score, past which a row costs a candidate no more
 SEED_WEIGHT, WEIGHT_STEPS = 0.003, 60  # what even a poor trial starts with, and the EM steps in which it may grow
 LIGHT = 0.05  # a member with less than this share of the heaviest's weight is dropped
@@ -229,7 +225,6 @@ class _Stacker:
         parts = [self._finished(trial, whole.get(trial.series.space)) for trial in trials]
         plain = replace(_merged(Model.combine(parts, weights)), schema=self.rows.schema)
         model = preparation.published(with_edges(plain, self.rows) if takes_every_type(self.families) else plain)
-        model = replace(model, calibration=self._calibration(trials, weights, plain, model, preparation))
         return model, sorted(members, key=lambda member: -member.weight), score
 
     def _finished(self, trial: Trial, whole: Rows | None) -> Model:
@@ -253,36 +248,6 @@ class _Stacker:
                     raise
                 done[k] = self._finished(self.trials[0], None)
         return Model.combine(list(done.values()), shares[kept] / shares[kept].sum())
-
-    def _calibration(
-        self, trials: Sequence[Trial], weights: Array, plain: Model, model: Model, preparation: Preparation
-    ) -> Array:
-        """From the rows as they came, since those are what users will ask about.
-
-        The final model has seen more rows than a fold's, so a held-out score moves a little towards its score there.
-        A row that the table repeats many times moves all the way, since fresh copies will get exactly that score.
-        """
-        hurried = self.raw.has_holes and self.deadline < math.inf  # each pattern of holes is judged on its own draws
-        every = math.ceil(self.raw.n / HURRIED_ROWS) if hurried and time.monotonic() >= self.halfway else 1
-        X, w, fold = self.raw.X[::every], self.w[::every], self.fold[::every]
-        scores = np.empty(len(X))
-        for i in self.folds:
-            fits = [
-                (with_warp(m, t.series.space.warp), w * s)
-                for t, w in zip(trials, weights, strict=True)
-                for m, s in t.fits[i]
-            ]
-            unseen = Model.combine([fit for fit, _ in fits], [share for _, share in fits])
-            scores[fold == i] = unseen.logpdf(X[fold == i])
-        cells = preparation.cells(X)
-        optimism = np.where(_run_lengths(X) >= FOLDS, 0, (1 - HINDSIGHT) * (plain.logpdf(X) - scores))
-        return calibration(comparable_scores(model, cells, model.evaluate("logpdf", cells) - optimism), w)
-
-
-def _run_lengths(X: Array) -> Array:
-    """How many copies each row has, itself included, if equal rows are neighbours."""
-    runs = np.r_[0, np.cumsum(differ(X[1:], X[:-1]))]
-    return np.asarray(np.bincount(runs)[runs])
 
 
 def _final_shares(models: Sequence[Model], rows: Rows, are_quick: bool) -> Array:

@@ -103,15 +103,15 @@ def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
     )
 
 
-def tame_range(ordered: Array) -> tuple[float, float]:
+def tame_range(ordered: Array, wild: float = WILD) -> tuple[float, float]:
     """The lowest and highest of sorted values, but for a few that are wild, as markers of missing data are."""
     middle, few = ordered[len(ordered) // 2], int(WILD_SHARE * len(ordered)) + (len(ordered) >= 10)
     inner = max(middle - ordered[few], ordered[-1 - few] - middle)
-    if not 0 < WILD * inner < max(middle - ordered[0], ordered[-1] - middle):
+    if not 0 < wild * inner < max(middle - ordered[0], ordered[-1] - middle):
         return ordered[0], ordered[-1]
     distances = np.sort(abs(ordered - middle))
     distances = distances[distances >= inner]
-    reach = distances[np.argmax(np.r_[distances[1:], np.inf] > WILD * distances)]
+    reach = distances[np.argmax(np.r_[distances[1:], np.inf] > wild * distances)]
     tame = ordered[abs(ordered - middle) <= reach]
     return tame[0], tame[-1]
 

@@ -184,6 +184,16 @@ class Rows:
         w[: len(picked)] = (self.total - w[len(picked) :].sum()) / len(picked)
         return np.concatenate([picked, outer]), w
 
+    def excerpt(self, size: int) -> "Rows":
+        """A copy of about `size` rows at the most, which stand for the table. It has a value in every column."""
+        X, w = self._spread
+        if len(X) <= size:
+            return Rows(X, w, self.schema)
+        counts = np.bincount(spread_indices(len(X), w, size), minlength=len(X)).astype(float)
+        unseen = np.flatnonzero(np.isnan(X[counts > 0]).all(axis=0)) if self.has_holes else []
+        counts[np.isnan(X[:, unseen]).argmin(axis=0)] = 1
+        return Rows(*_counted(X, counts), self.schema)
+
     @functools.cached_property
     def columns(self) -> Columns:
         """Each column's range, spread and resolution."""

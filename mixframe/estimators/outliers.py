@@ -1,0 +1,102 @@
+"""Flags odd rows, through scikit-learn's interface for outliers."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from mixframe.estimators.base import OddRows
+from mixframe.estimators.mixture import Mixture
+from mixframe.model.model import Model
+from mixframe.table.arguments import as_rng, check_choice, check_number
+from mixframe.table.types import Array, Labels, Seed
+from mixframe.table.wishes import Types
+from mixframe.table.workers import threads
+
+CONTROLS = ("false_alarms", "false_discoveries")
+
+
+class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
+    """Flags the rows whose p-values are small. It gives the p-values of `Density`, without the cost of its density.
+
+    Parameters
+    ----------
+    rate : float
+        The share of mistakes to allow.
+    control : "false_alarms" or "false_discoveries"
+        Whether that is a share of the ordinary rows, or of the flagged ones. The second is Benjamini and Hochberg's
+        rule over the rows of one call, so a row's label then depends on the others.
+    types : dict, str, Schema or None
+        Overrides what is inferred, as for `Density`.
+    bounds : dict, (low, high) or None
+        Limits by column index or name, as in {"depth": (0, None)}. A row outside them is always flagged.
+    random_state : int, Generator, RandomState or None
+        For `model_`'s density. The scores and labels do not depend on it.
+    n_jobs : int or None
+        Threads; None for every core. The result does not depend on it.
+
+    Attributes
+    ----------
+    model_ : Model
+        It has the same `p_values` and `explain`, and can be saved. As a density it is only one component.
+    offset_ : float
+        The score below which a row's p-value is at most `rate`.
+    """
+
+    def __init__(
+        self,
+        rate: float = 0.01,
+        *,
+        control: str = "false_alarms",
+        types: Types = None,
+        bounds: Any = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.rate = rate
+        self.control = control
+        self.types = types
+        self.bounds = bounds
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn what is ordinary from the rows of X, which may hold outliers."""
+        rate, rng = self._checked_rate(), as_rng(self.random_state, "random_state")
+        single = Mixture("auto", 1, types=self.types, bounds=self.bounds, tol=1e-3, random_state=rng, verbose=False)
+        with threads(self.n_jobs):
+            model = single.fit(X, sample_weight=sample_weight).model_
+            self.offset_ = _offset(model, rate)
+        self._adopt(model, rng)
+        return self
+
+    def _checked_rate(self) -> float:
+        check_choice("control", self.control, CONTROLS)
+        return check_number("rate", self.rate, 0, 1)
+
+    def score_samples(self, X: Any) -> Array:
+        """Each row's oddness, negated, (n,). Low is odd."""
+        return -self._ask(Model.oddness, X)
+
+    def decision_function(self, X: Any) -> Array:
+        """The scores less the threshold, (n,). Negative is an outlier."""
+        scores, rate = self.score_samples(X), self._checked_rate()
+        if self.control == "false_discoveries":
+            scores = np.asarray(scores)
+            rate = _discovery_level(self.model_.p_values_of(-scores), rate)
+        return scores - _offset(self.model_, rate)
+
+    def predict(self, X: Any) -> Labels:
+        """-1 for an outlier and 1 for an ordinary row, (n,)."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+
+def _offset(model: Model, level: float) -> float:
+    assert model.judge
+    return -model.judge().threshold(level)
+
+
+def _discovery_level(p_values: Array, rate: float) -> float:
+    """The p-value up to which Benjamini and Hochberg flag rows."""
+    levels = rate * np.arange(1, len(p_values) + 1) / max(len(p_values), 1)
+    return float(levels[np.sort(p_values) <= levels].max(initial=rate / max(len(p_values), 1)))

@@ -1,0 +1,121 @@
+"""Fits the `Judge` of a table. It depends on the rows alone, and not on the density that was fitted to them."""
+
+import functools
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from mixframe._ext import kernels
+from mixframe.fitting.em_step import run_em
+from mixframe.fitting.problem import Part
+from mixframe.fitting.recipe import Recipe
+from mixframe.fitting.start import model_from_shares, shares_of
+from mixframe.model.anomaly import calibration
+from mixframe.model.judge import FARTHEST, Deferred, Judge, Panel, Units, folds_of, is_label
+from mixframe.model.model import Model
+from mixframe.model.weighted import WeightedBlocks
+from mixframe.plugin.registry import lookup
+from mixframe.table.columns import tame_range
+from mixframe.table.rows import Rows
+from mixframe.table.sampling import differ, embedded
+from mixframe.table.types import Array, Rng
+from mixframe.table.workers import seeded_map, serial_blas
+
+FOLDS = 4
+# Components, degrees of freedom and EM steps. One heavy-tailed component is not drawn to a group of outliers, however
+# tight; the finer mixtures follow the table's shape.
+SCALES = ((1, 1.0, 5), (16, 100.0, 2), (32, 100.0, 2), (64, 100.0, 2))
+PRIOR = 10.0  # pseudo-rows that pull each component towards the pooled one, so that a few rows cannot make it tight
+FLOOR = 1e-3  # of a column's variance, added to every component's: an atom cannot become a spike
+CLUSTER_ROWS, FEWEST_ROWS = 10, 3  # in a component: on average, and at the least
+MOST_ENTRIES = 2**18  # in a mixture's covariances; past that they are diagonal
+TRAINING_ROWS = 4096  # more would sharpen the ranking very little
+KEPT_ROWS, KEPT_CELLS = 16384, 2**21  # the most that calibrate the p-values, and that wait in memory to do so
+GAP = 2  # a few values that are this many times as far from the median as any other are not ordinary
+STRAYS = 5e-4  # nor is this share of the rest, at each end of a column
+TAIL = 0.05  # the share of them from which the length of a tail is found
+RARE = 2  # a level with no more rows than this could be unknown to its own panel, so all such levels count as one
+LABEL_TAIL = 0.25  # a rare level, in a column that hardly has any, is as odd as a number four tails past the end
+PROBES = 2048  # the cells that are hidden in turn, to find what a hole should cost
+
+
+def with_judge(model: Model, rows: Rows) -> Model:
+    """The model of these rows of cells. Until its judge is wanted, that costs only an excerpt of them."""
+    size = min(KEPT_ROWS, max(KEPT_CELLS // rows.d, TRAINING_ROWS // 4))
+    return replace(model, judge=Deferred(functools.partial(fitted_judge, rows.excerpt(size))))
+
+
+def fitted_judge(rows: Rows) -> Judge:
+    with serial_blas:
+        X, w = rows.summary.unstacked().weighted()
+        common = tuple(_common(X[:, j]) if is_label(column) else np.empty(0) for j, column in enumerate(rows.schema))
+        units = Units(rows.columns.centre, rows.columns.spread, common)
+        Z = units.forward(X)
+        whole, folds = Rows(Z, w, replace(units.schema, is_encoded=True)), folds_of(Z, FOLDS)
+        columns = whole.columns
+        # A fold holds out one copy of each of its rows, since a fresh copy of a common row would meet all the others.
+        is_copy = np.r_[False, ~differ(X[1:], X[:-1])]
+
+        def panel(i: int, rng: Rng) -> Panel:
+            kept = np.flatnonzero((folds != i) | is_copy | (folds == i).all())
+            ends, some = _ends(Z[kept], units, columns.step), kept[:: math.ceil(len(kept) / TRAINING_ROWS)]
+            tamed = np.where(units.labels, Z[some], Z[some].clip(*ends[:2]))  # wild cells must not vouch for each other
+            training = Rows(tamed, w[some] / w[some].mean()).described_as(whole)
+            points = embedded(*training.weighted(), columns)
+            members = tuple(_member(training, points, *scale, rng) for scale in SCALES)
+            return Panel(members, ends)
+
+        panels = tuple(seeded_map(panel, range(FOLDS), np.random.default_rng(0)))
+        judge = Judge(units, panels, _hole_costs(panels[0], Z), np.ones((2, 1)))
+        return replace(judge, calibration=calibration(-judge.oddness(X), w))
+
+
+def _common(cells: Array) -> Array:
+    """Those of a label that are not rare, or else the commonest."""
+    levels, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    return levels[(counts > RARE) | (np.arange(len(counts)) == counts.argmax())]
+
+
+def _member(rows: Rows, points: Array, count: int, dof: float, steps: int, rng: Rng) -> WeightedBlocks:
+    """A rough mixture, from k-means on the rows' `points`. Converging would only fit the outliers better."""
+    count = max(1, min(count, rows.n // CLUSTER_ROWS))
+    shares = shares_of(kernels.kmeans(points, rows.weights, count, rng), count)
+    sizes = shares.sum(axis=0)
+    shares = shares[:, sizes >= min(FEWEST_ROWS, sizes.max())]
+    form = "full" if count * rows.schema.real.sum() ** 2 <= MOST_ENTRIES else "diag"
+    numbers = lookup("family", "student")(form, prior=PRIOR, dof=dof, floor=FLOOR, rounding=False)
+    family = lookup("family", "auto")(numbers, categories=lookup("family", "categorical")(PRIOR, tree=True))
+    parts = Recipe((Part(family, shares.shape[1]),)).problem(rows).parts
+    model = run_em(model_from_shares(parts, rows, shares, rng), rows, steps, 0)[1]
+    return WeightedBlocks(model.blocks, model.weights)
+
+
+def _ends(Z: Array, units: Units, steps: Array) -> Array:
+    """A panel's `ends`. A tail's length is a step more than that of the exponential which would thin out as fast."""
+    ends = np.tile([[-FARTHEST], [FARTHEST], [1], [1]], Z.shape[1])
+    for j, column in enumerate(Z.T):
+        if len(values := np.sort(column[~np.isnan(column)])) < CLUSTER_ROWS:
+            continue
+        outer = math.ceil(STRAYS * len(values))
+        if units.labels[j]:
+            ends[:, j] = 0, max(values[-1 - outer], len(units.common[j]) - 1), LABEL_TAIL, LABEL_TAIL
+            continue
+        low, high = tame_range(values, GAP)
+        values = values[(low <= values) & (values <= high)]
+        inner = max(int(TAIL * len(values)), CLUSTER_ROWS // 2)
+        ends[:2, j] = values[[outer, -1 - outer]]
+        ends[2:, j] = abs(ends[:2, j] - values[[inner, -1 - inner]]) / math.log(inner / outer) + steps[j]
+    return ends
+
+
+def _hole_costs(panel: Panel, Z: Array) -> Array:
+    """For each column, the median of what hiding its cell takes from a row's surprise."""
+    costs = np.zeros(Z.shape[1])
+    for j, is_hole in enumerate(np.isnan(Z).T):
+        seen = np.flatnonzero(~is_hole)
+        probes = Z[seen[:: math.ceil(len(seen) / max(PROBES // Z.shape[1], 16))]]
+        costs[j] = np.median(
+            panel.surprise(probes) - panel.surprise(np.where(np.arange(len(costs)) == j, np.nan, probes))
+        )
+    return costs

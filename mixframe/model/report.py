@@ -1,0 +1,122 @@
+"""The oddest rows of a table and what is wrong with each, in the table's own values and in words."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixframe.model.blame import BLAMED, Suspects
+from mixframe.model.judge import is_label
+from mixframe.table.coding import located
+from mixframe.table.fields import plain_level
+from mixframe.table.schema import Column, Schema
+from mixframe.table.types import Array, Labels
+from mixframe.table.writing import as_objects, column_values
+
+SHOWN_LEVELS = 4
+DIGITS = 2  # the significant ones that a usual range's width is shown to
+
+
+class OddCell(NamedTuple):
+    """`usual` holds a number's lowest and highest usual value, or a label's usual levels, likeliest first."""
+
+    column: str | int
+    value: Any
+    expected: Any
+    usual: tuple[Any, ...]
+    p_value: float
+    is_label: bool
+
+    @property
+    def range(self) -> str:
+        """`usual`, in words."""
+        words = [_word(value) for value in self.usual]
+        if not self.is_label:
+            return " to ".join(dict.fromkeys(words))
+        others = len(words) - SHOWN_LEVELS
+        return " or ".join(words[:SHOWN_LEVELS] + [f"{others} more"] * (others > 0)) or "a rare level"
+
+    def __str__(self) -> str:
+        name = self.column if isinstance(self.column, str) else f"column {self.column}"
+        if self.is_label or self.range == _word(self.expected):
+            return f"{name} is {_word(self.value)} (expected {self.range})"
+        return f"{name} is {_word(self.value)} (expected {_word(self.expected)}, usually {self.range})"
+
+
+class OddRow(NamedTuple):
+    """`row` is its place in the table, from 0. `cells` are those to blame, oddest first."""
+
+    row: int
+    p_value: float
+    cells: tuple[OddCell, ...]
+
+    @property
+    def reason(self) -> str:
+        """The cells to blame, in words."""
+        text = "; ".join(map(str, self.cells))
+        return text if self.cells[0].p_value < BLAMED else f"no one cell stands out; the oddest: {text}"
+
+    def __str__(self) -> str:
+        return f"row {self.row}, p = {self.p_value:.2g}: {self.reason}"
+
+
+class Report(tuple[OddRow, ...]):
+    """Rows, oddest first. It prints as a line for each."""
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self))
+
+
+def report(table: Any, rows: Labels, p_values: Array, suspects: Suspects) -> Report:
+    """For some rows of a user's table, which are the suspects."""
+    schema, (blamed, cell_p_values) = suspects.model.schema, suspects.blamed()
+    expectations = suspects.expectations(blamed)
+
+    def cell(i: int, j: int) -> OddCell:
+        column, own = schema[j], suspects.X[i, j]
+        value = _label(schema, table, rows[i], j) if is_label(column) else _exact(column, own)
+        expected, usual = _expected(column, expectations[i, j])
+        name = schema.kept[j] if column.name is None else column.name
+        return OddCell(name, value, expected, usual, float(cell_p_values[i, j]), is_label(column))
+
+    def row(i: int) -> OddRow:
+        cells = sorted((cell(i, j) for j in np.flatnonzero(blamed[i]).tolist()), key=lambda each: each.p_value)
+        return OddRow(int(rows[i]), float(p_values[i]), tuple(cells))
+
+    return Report(map(row, range(len(rows))))
+
+
+def _label(schema: Schema, table: Any, row: int, j: int) -> Any:
+    """As the table has it, since a level that the schema lacks has no cell of its own."""
+    found, order = located(schema, table)
+    field = found.field(order[j] if order else j)
+    own = field.where(np.arange(len(field.holes)) == row).labelled()
+    return plain_level((own.labels or ())[own.values[0]])
+
+
+def _exact(column: Column, cell: float) -> Any:
+    """A number as it was given, even if its column has no such value."""
+    if column.type == "date" or cell in column.cells:
+        return _typed(column, np.array([cell]))[0]
+    return int(cell) if column.type != "real" and cell.is_integer() else float(cell)
+
+
+def _expected(column: Column, cells: Array) -> tuple[Any, tuple[Any, ...]]:
+    """The expected value and the usual ones, with no more digits than mean something."""
+    if is_label(column):
+        usual = _typed(column, cells)
+        return next(iter(usual), None), tuple(usual)
+    if column.type in ("real", "integer") and not column.is_constant and 0 < (width := np.ptp(cells)) < np.inf:
+        cells = np.round(cells, DIGITS - math.floor(math.log10(width)))
+    median, *usual = _typed(column, cells)
+    return median, tuple(usual)
+
+
+def _typed(column: Column, cells: Array) -> list[Any]:
+    return list(as_objects(column_values(column, cells), column.zone))
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.7g}" if abs(value) < 1e7 else f"{value:.15g}"
+    return str(value).removesuffix(" 00:00:00")
