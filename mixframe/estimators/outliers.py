@@ -1,5 +1,6 @@
 """Flags odd rows, through scikit-learn's interface for outliers."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -7,12 +8,15 @@ from sklearn.base import OutlierMixin
 
 from mixframe.estimators.base import OddRows
 from mixframe.estimators.mixture import Mixture
+from mixframe.fitting.judging import with_judge
 from mixframe.model.model import Model
 from mixframe.table.arguments import as_rng, check_choice, check_number
+from mixframe.table.remote import as_rows
 from mixframe.table.types import Array, Labels, Seed
 from mixframe.table.wishes import Types
-from mixframe.table.workers import threads
+from mixframe.table.workers import serial_blas, threads
 
+TOL = 1e-3  # nats a row, for a density that no answer here depends on
 CONTROLS = ("false_alarms", "false_discoveries")
 
 
@@ -63,9 +67,10 @@ class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn what is ordinary from the rows of X, which may hold outliers."""
         rate, rng = self._checked_rate(), as_rng(self.random_state, "random_state")
-        single = Mixture("auto", 1, types=self.types, bounds=self.bounds, tol=1e-3, random_state=rng, verbose=False)
-        with threads(self.n_jobs):
-            model = single.fit(X, sample_weight=sample_weight).model_
+        single = Mixture("auto", 1, types=self.types, bounds=self.bounds, tol=TOL)._recipe()
+        with threads(self.n_jobs), serial_blas:
+            rows = as_rows(X, sample_weight, single.takes, self.types)
+            model = with_judge(replace(single, finds_edges=False).fit(rows, rng, show_progress=False).model, rows)
             self.offset_ = _offset(model, rate)
         self._adopt(model, rng)
         return self
