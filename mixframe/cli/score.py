@@ -1,6 +1,7 @@
 """Add each row's log-density, p-value and likeliest component to a table."""
 
 import argparse
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import mixframe as mf
@@ -16,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_table_arguments(parser)
     options.add_matching_argument(parser)
     add = parser.add_argument
-    add("--oddest", type=options.at_least(1), metavar="N", help="keep the N rows of lowest p-value, with their numbers")
+    add("--oddest", type=options.at_least(1), metavar="N", help="keep the N oddest rows, with their numbers and why")
     add("--prefix", default="", metavar="TEXT", help="put this before the names of the added columns")
     options.add_destination_arguments(parser)
 
@@ -31,23 +32,23 @@ def run(args: argparse.Namespace) -> None:
 
     destination = options.Destination.from_arguments(args, args.model, args.table)
     model, table = mf.load(args.model), Table.from_arguments(args)
-    names = [args.prefix + name for name in ["log_density", "p_value", "component"] + ["row"] * bool(args.oddest)]
+    names = [
+        args.prefix + name for name in ["log_density", "p_value", "component"] + ["row", "reason"] * bool(args.oddest)
+    ]
     for name in (name for name in names if name in table.names):
         raise ValueError(f"the table already has a column {name!r}; give --prefix to name the new ones apart")
     columns = table.columns_for(model.schema, args.columns)
     X = as_matrix(columns, model.schema)
-    calibration = model._own_calibration if model.calibration is None else model.calibration
 
     def scored(X: "Array") -> "Array":
-        logs = model.evaluate("logpdf", X)
-        p_values = anomaly.p_values(calibration, anomaly.comparable_scores(model, X, logs))
-        return np.array([logs, p_values, model.evaluate("labels", X)]).T
+        return np.array([model.evaluate("logpdf", X), model.oddness_of(X), model.evaluate("labels", X)]).T
 
     scores = in_pieces("rows", scored, X)
     if (empty := ~has_cells(X)).any():
         scores[empty] = np.nan
         say(f"No score for {list_rows(empty)} with every fitted cell missing.")
-    log_density, p_value, component = scores.T
+    log_density, oddness, component = scores.T
+    p_value = np.where(empty, np.nan, model.p_values_of(oddness))
     component[log_density == -np.inf] = np.nan  # No component could have made the row.
 
     sheet = Sheet(destination, table)
@@ -56,6 +57,14 @@ def run(args: argparse.Namespace) -> None:
     sheet.add(names[1], Cells(p_value))
     sheet.add(names[2], Cells(component, decimals=0))
     if args.oddest:
+        rows = anomaly.oddest(X, oddness, args.oddest)
+        named = replace(model, schema=model.schema.named(columns))
+        reasons: list[str | None] = [None] * (len(rows) + 1)  # the last is that of the rows that are not kept
+        for odd in named.explain({name: cells.rows[rows] for name, cells in columns.items()}, args.oddest):
+            reasons[odd.row] = odd.reason
+        places = np.full(len(X), len(rows))
+        places[rows] = np.arange(len(rows))
         sheet.add(names[3], Cells(np.arange(len(X)) + 1, decimals=0))
-        sheet.keep(np.lexsort([log_density, p_value])[: min(args.oddest, int((~empty).sum()))], len(X))
+        sheet.add(names[4], Cells.of(reasons, places))
+        sheet.keep(rows, len(X))
     sheet.write()

@@ -18,8 +18,9 @@ from mixframe.model.weighted import WeightedBlocks
 from mixframe.plugin.registry import lookup
 from mixframe.table.columns import tame_range
 from mixframe.table.rows import Rows
-from mixframe.table.sampling import differ, embedded
-from mixframe.table.types import Array, Rng
+from mixframe.table.sampling import differ, embedded, spread_indices
+from mixframe.table.schema import Schema
+from mixframe.table.types import Array, Labels, Rng
 from mixframe.table.workers import seeded_map, serial_blas
 
 FOLDS = 4
@@ -37,7 +38,7 @@ STRAYS = 5e-4  # nor is this share of the rest, at each end of a column
 TAIL = 0.05  # the share of them from which the length of a tail is found
 RARE = 2  # a level with no more rows than this could be unknown to its own panel, so all such levels count as one
 LABEL_TAIL = 0.25  # a rare level, in a column that hardly has any, is as odd as a number four tails past the end
-PROBES = 2048  # the cells that are hidden in turn, to find what a hole should cost
+PROBES = 64  # the rows in which a cell is hidden, to find what a hole in its column should cost
 
 
 def with_judge(model: Model, rows: Rows) -> Model:
@@ -49,8 +50,7 @@ def with_judge(model: Model, rows: Rows) -> Model:
 def fitted_judge(rows: Rows) -> Judge:
     with serial_blas:
         X, w = rows.summary.unstacked().weighted()
-        common = tuple(_common(X[:, j]) if is_label(column) else np.empty(0) for j, column in enumerate(rows.schema))
-        units = Units(rows.columns.centre, rows.columns.spread, common)
+        units = _units(X, w, rows.schema)
         Z = units.forward(X)
         whole, folds = Rows(Z, w, replace(units.schema, is_encoded=True)), folds_of(Z, FOLDS)
         columns = whole.columns
@@ -71,10 +71,18 @@ def fitted_judge(rows: Rows) -> Judge:
         return replace(judge, calibration=calibration(-judge.oddness(X), w))
 
 
+def _units(X: Array, w: Array, schema: Schema) -> Units:
+    """Wild cells do not count towards a column's spread, since the floor would grow with it and blur the rest."""
+    ranges = np.array([tame_range(np.sort(cells[~np.isnan(cells)]), GAP) for cells in X.T])
+    columns = Rows(X.clip(*ranges.T), w, schema).columns
+    common = (_common(X[:, j]) if is_label(column) else np.empty(0) for j, column in enumerate(schema))
+    return Units(columns.centre, columns.spread, tuple(common))
+
+
 def _common(cells: Array) -> Array:
     """Those of a label that are not rare, or else the commonest."""
     levels, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
-    return levels[(counts > RARE) | (np.arange(len(counts)) == counts.argmax())]
+    return levels.compress((counts > RARE) | (np.arange(len(counts)) == counts.argmax()))
 
 
 def _member(rows: Rows, points: Array, count: int, dof: float, steps: int, rng: Rng) -> WeightedBlocks:
@@ -111,11 +119,14 @@ def _ends(Z: Array, units: Units, steps: Array) -> Array:
 
 def _hole_costs(panel: Panel, Z: Array) -> Array:
     """For each column, the median of what hiding its cell takes from a row's surprise."""
-    costs = np.zeros(Z.shape[1])
-    for j, is_hole in enumerate(np.isnan(Z).T):
-        seen = np.flatnonzero(~is_hole)
-        probes = Z[seen[:: math.ceil(len(seen) / max(PROBES // Z.shape[1], 16))]]
-        costs[j] = np.median(
-            panel.surprise(probes) - panel.surprise(np.where(np.arange(len(costs)) == j, np.nan, probes))
-        )
-    return costs
+    d = Z.shape[1]
+
+    def costs(columns: Labels) -> Array:
+        seen = (np.flatnonzero(~np.isnan(Z[:, j])) for j in columns)
+        probes = Z[np.concatenate([rows[spread_indices(len(rows), None, PROBES)] for rows in seen])]
+        hidden = np.where(columns.repeat(PROBES)[:, None] == np.arange(d), np.nan, probes)
+        return np.asarray(np.median((panel.surprise(probes) - panel.surprise(hidden)).reshape(-1, PROBES), axis=1))
+
+    return np.concatenate(
+        [costs(columns) for columns in np.array_split(np.arange(d), min(d, d * d * PROBES // KEPT_CELLS + 1))]
+    )

@@ -1,9 +1,9 @@
-"""How unusual a row is: the share of ordinary rows whose density is as low."""
+"""From scores to p-values: the share of ordinary rows that score as low."""
 
 import numpy as np
 
 from mixframe.model.typed import TypedBlocks
-from mixframe.table.types import Array
+from mixframe.table.types import Array, Labels
 from mixframe.table.workers import parallel_map
 
 LEVELS = 2048  # the most scores that a calibration keeps
@@ -30,6 +30,12 @@ def checked(table: Array) -> Array:
 
 def p_values(table: Array, scores: Array) -> Array:
     return np.where(scores == -np.inf, 0, table[1][np.searchsorted(table[0], scores, side="right").clip(1) - 1])
+
+
+def oddest(X: Array, oddness: Array, n: int) -> Labels:
+    """The places of the n oddest rows that have a value, oddest first."""
+    rows = np.flatnonzero(~np.isnan(X).all(axis=1))
+    return rows[np.argsort(-oddness[rows], kind="stable")[:n]]
 
 
 def comparable_scores(model: TypedBlocks, X: Array, scores: Array) -> Array:

@@ -73,7 +73,7 @@ def write(
         or re.search('"(prepared|kind)":', json.dumps(entries))
     ):
         header |= {"version": VERSION, "schema": _encode_schema(schema)}
-    arrays = _arrays(model) | {"held": model.held, "calibration": calibration}
+    arrays: dict[str, Any] = _arrays(model) | {"held": model.held, "calibration": calibration}
     if judge:
         header["judge"] = [[list(map(_entry, member.blocks)) for member in panel.members] for panel in judge.panels]
         arrays |= _judge_arrays(judge)

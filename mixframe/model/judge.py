@@ -95,9 +95,10 @@ class Panel:
         return np.asarray((self.overshoot(Z) ** 2).sum(axis=1) - fit)
 
     def average(self, schema: Schema) -> TypedBlocks:
-        """One mixture of all the members."""
+        """One mixture of all the members, by their sizes. The coarse one speaks only where the others are lost."""
         blocks = tuple(block for member in self.members for block in member.blocks)
-        return TypedBlocks(blocks, np.concatenate([m.weights for m in self.members]) / len(self.members), schema)
+        weights = np.concatenate([member.weights * member.n_components for member in self.members])
+        return TypedBlocks(blocks, weights / weights.sum(), schema)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +160,8 @@ class Judge:
         like Chebyshev's caps it: a row that lies k yardsticks out gets at most 1 / k^2.
         """
         median, unit = self._yardstick
-        return np.minimum(anomaly.p_values(self.calibration, -oddness), np.maximum((oddness - median) / unit, 1) ** -2)
+        bound = np.maximum((oddness - median) / unit, 1) ** -2
+        return np.asarray(np.minimum(anomaly.p_values(self.calibration, -oddness), bound))
 
     def threshold(self, level: float) -> float:
         """The oddness past which a row's p-value is at most the level."""

@@ -128,7 +128,10 @@ class Model(TypedBlocks):
         """How odd each row is, in nats, (n,). It ranks rows as `p_values` does, with fewer ties."""
         if is_remote(X):
             return lazily(self.oddness, X)  # type: ignore[no-any-return]
-        table = read_cells(self.schema, X)
+        return self.oddness_of(read_cells(self.schema, X))
+
+    def oddness_of(self, table: Array) -> Array:
+        """That of rows which are already cells."""
         if not self.judge:
             return -anomaly.comparable_scores(self, table, self.evaluate("logpdf", table))
         return np.where(self._are_impossible(table).any(axis=1), np.inf, self.judge().oddness(table))
@@ -159,9 +162,9 @@ class Model(TypedBlocks):
 
     def explain(self, X: Any, n: int = 10) -> Report:
         """The n oddest rows, and the cells to blame in each. Print it."""
-        suspects, oddness = self._suspects(X, "explain"), self.oddness(X)
-        rows = np.argsort(-oddness, kind="stable")
-        rows = rows[~np.isnan(suspects.X).all(axis=1)[rows]][: check_count("n", n)]
+        suspects = self._suspects(X, "explain")
+        oddness = self.oddness_of(suspects.X)
+        rows = anomaly.oddest(suspects.X, oddness, check_count("n", n))
         return report(X, rows, self.p_values_of(oddness[rows]), suspects.take(rows))
 
     def _suspects(self, X: Any, method: str) -> blame.Suspects:
@@ -269,7 +272,7 @@ class Model(TypedBlocks):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly this path, as a versioned .npz file. An older file survives a failure."""
-        archive.write(path, self, self.schema, self.calibration, self.judge and self.judge())
+        archive.write(path, self, self.schema, self.calibration, self.judge() if self.judge else None)
 
 
 def _matching_shapes(block: Block) -> int:

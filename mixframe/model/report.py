@@ -28,19 +28,22 @@ class OddCell(NamedTuple):
     is_label: bool
 
     @property
+    def name(self) -> str:
+        return self.column if isinstance(self.column, str) else f"column {self.column}"
+
+    @property
     def range(self) -> str:
         """`usual`, in words."""
-        words = [_word(value) for value in self.usual]
+        words = [in_words(value) for value in self.usual]
         if not self.is_label:
             return " to ".join(dict.fromkeys(words))
         others = len(words) - SHOWN_LEVELS
         return " or ".join(words[:SHOWN_LEVELS] + [f"{others} more"] * (others > 0)) or "a rare level"
 
     def __str__(self) -> str:
-        name = self.column if isinstance(self.column, str) else f"column {self.column}"
-        if self.is_label or self.range == _word(self.expected):
-            return f"{name} is {_word(self.value)} (expected {self.range})"
-        return f"{name} is {_word(self.value)} (expected {_word(self.expected)}, usually {self.range})"
+        if self.is_label or self.range == in_words(self.expected):
+            return f"{self.name} is {in_words(self.value)} (expected {self.range})"
+        return f"{self.name} is {in_words(self.value)} (expected {in_words(self.expected)}, usually {self.range})"
 
 
 class OddRow(NamedTuple):
@@ -116,7 +119,8 @@ def _typed(column: Column, cells: Array) -> list[Any]:
     return list(as_objects(column_values(column, cells), column.zone))
 
 
-def _word(value: Any) -> str:
+def in_words(value: Any) -> str:
+    """A value, with no more digits than a reader needs."""
     if isinstance(value, float):
         return f"{value:.7g}" if abs(value) < 1e7 else f"{value:.15g}"
     return str(value).removesuffix(" 00:00:00")

@@ -11,6 +11,7 @@ from mixframe.model.encoding import listed
 from mixframe.model.model import Model
 from mixframe.plots.columns import draw_column, height_label
 from mixframe.plots.geometry import Scene
+from mixframe.plots.oddities import draw_report, size_of
 from mixframe.plots.pairs import draw_pair
 from mixframe.plots.rulers import PLAIN_TEXT, Ruler, Window
 from mixframe.plots.style import COMPONENTS
@@ -162,6 +163,15 @@ def _graduate(ax: "Axes", *rulers: Ruler, share: float = 1.0) -> None:
     for ruler, axis, name, inches in zip(rulers, (ax.xaxis, ax.yaxis), ("xlim", "ylim"), sizes, strict=False):
         ruler.graduate(axis, inches)
         ax.set(**{name: ruler.limits})
+
+
+def oddest(model: Any, X: Any, n: int = 10, *, ax: "Axes | None" = None) -> "Axes":
+    """The n oddest rows of X, with the value and the usual range of each cell to blame. Darker is odder."""
+    if not (report := _scene(model).model.explain(X, n)):
+        raise ValueError("X has no row with a value in it.")
+    ax = ax or pyplot().subplots(layout="constrained", figsize=size_of(report))[1]
+    draw_report(ax, report)
+    return ax
 
 
 def _new_axes() -> "Axes":

@@ -190,8 +190,8 @@ class Rows:
         if len(X) <= size:
             return Rows(X, w, self.schema)
         counts = np.bincount(spread_indices(len(X), w, size), minlength=len(X)).astype(float)
-        unseen = np.flatnonzero(np.isnan(X[counts > 0]).all(axis=0)) if self.has_holes else []
-        counts[np.isnan(X[:, unseen]).argmin(axis=0)] = 1
+        if self.has_holes:
+            counts[np.isnan(X).argmin(axis=0)[np.isnan(X[counts > 0]).all(axis=0)]] = 1
         return Rows(*_counted(X, counts), self.schema)
 
     @functools.cached_property

@@ -62,6 +62,14 @@ def test_oddest_rows_come_first_with_their_numbers(printed):
     assert list(frame(printed("score", "model.npz", "t.csv", "--oddest", "9")).x) == [90, 40, 7, 4]
 
 
+def test_oddest_rows_say_why(printed):
+    rows = "".join(f"{'ab'[i % 2]},{i % 2 * 10 + i / 200}\n" for i in range(200))
+    Path("t.csv").write_text(f"kind,x\n{rows}a,500.5\n")
+    printed("fit", "t.csv", "-k", "2", "-o", "m.npz")
+    [reason] = frame(printed("score", "m.npz", "t.csv", "--oddest", "1")).reason
+    assert reason.startswith("x is 500.5 (expected 0.")
+
+
 def test_empty_and_impossible_rows_are_marked_in_valid_json(printed):
     mf.Mixture("uniform", 1).fit({"x": [0, 0.3, 1]}).model_.save("box.npz")
     Path("t.csv").write_text("id,x\n01,NA\n02,9\n")

@@ -254,12 +254,6 @@ def test_one_fresh_row_in_twenty_has_a_p_value_under_a_twentieth(n, d, share):
     assert 0.04 < np.mean([alarms(seed) for seed in range(6)]) < 0.06
 
 
-def test_p_values_fall_with_the_density_down_to_one_in_n():
-    density = fitted(X)
-    assert (np.diff(density.p_values(FRESH[np.argsort(density.score_samples(FRESH))])) >= 0).all()
-    assert_allclose(density.p_values([[1e3, 1e3], [np.nan, 1e3], [np.nan, np.nan]]), [1 / 301, 1 / 301, 1])
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_a_common_row_is_never_an_anomaly(seed):
     table = (normal(400, 3, seed) > 0).astype(float)
