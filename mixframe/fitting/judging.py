@@ -28,6 +28,7 @@ FOLDS = 4
 # tight; the finer mixtures follow the table's shape.
 SCALES = ((1, 1.0, 5), (16, 100.0, 2), (32, 100.0, 2), (64, 100.0, 2))
 PRIOR = 10.0  # pseudo-rows that pull each component towards the pooled one, so that a few rows cannot make it tight
+LEVEL_PRIOR = 0.1  # and those for its levels: few, or a small component could not tie a level to its numbers
 FLOOR = 1e-3  # of a column's variance, added to every component's: an atom cannot become a spike
 CLUSTER_ROWS, FEWEST_ROWS = 10, 3  # in a component: on average, and at the least
 MOST_ENTRIES = 2**18  # in a mixture's covariances; past that they are diagonal
@@ -37,7 +38,7 @@ GAP = 2  # a few values that are this many times as far from the median as any o
 STRAYS = 5e-4  # nor is this share of the rest, at each end of a column
 TAIL = 0.05  # the share of them from which the length of a tail is found
 RARE = 2  # a level with no more rows than this could be unknown to its own panel, so all such levels count as one
-LABEL_TAIL = 0.25  # a rare level, in a column that hardly has any, is as odd as a number four tails past the end
+LABEL_TAIL = 1 / 6  # a rare level, in a column that hardly has any, is as odd as a number six tails past the end
 PROBES = 64  # the rows in which a cell is hidden, to find what a hole in its column should cost
 
 
@@ -50,8 +51,9 @@ def with_judge(model: Model, rows: Rows) -> Model:
 def fitted_judge(rows: Rows) -> Judge:
     with serial_blas:
         X, w = rows.summary.unstacked().weighted()
-        units = _units(X, w, rows.schema)
-        Z = units.forward(X)
+        tame = _tame(X, rows.schema)
+        units = _units(tame, w, rows.schema)
+        Z, tame = units.forward(X), units.forward(tame)
         whole, folds = Rows(Z, w, replace(units.schema, is_encoded=True)), folds_of(Z, FOLDS)
         columns = whole.columns
         # A fold holds out one copy of each of its rows, since a fresh copy of a common row would meet all the others.
@@ -59,9 +61,11 @@ def fitted_judge(rows: Rows) -> Judge:
 
         def panel(i: int, rng: Rng) -> Panel:
             kept = np.flatnonzero((folds != i) | is_copy | (folds == i).all())
-            ends, some = _ends(Z[kept], units, columns.step), kept[:: math.ceil(len(kept) / TRAINING_ROWS)]
-            tamed = np.where(units.labels, Z[some], Z[some].clip(*ends[:2]))  # wild cells must not vouch for each other
-            training = Rows(tamed, w[some] / w[some].mean()).described_as(whole)
+            ends, some = _ends(tame[kept], units, columns.step), kept[:: math.ceil(len(kept) / TRAINING_ROWS)]
+            clipped = np.where(
+                units.labels, Z[some], Z[some].clip(*ends[:2])
+            )  # wild cells must not vouch for each other
+            training = Rows(clipped, w[some] / w[some].mean()).described_as(whole)
             points = embedded(*training.weighted(), columns)
             members = tuple(_member(training, points, *scale, rng) for scale in SCALES)
             return Panel(members, ends)
@@ -71,10 +75,14 @@ def fitted_judge(rows: Rows) -> Judge:
         return replace(judge, calibration=calibration(-judge.oddness(X), w))
 
 
+def _tame(X: Array, schema: Schema) -> Array:
+    """The cells, with holes for wild numbers. Those must neither widen a column's range nor blur it by their spread."""
+    low, high = np.array([tame_range(np.sort(cells[~np.isnan(cells)]), GAP) for cells in X.T]).T
+    return np.where(((low > X) | (high < X)) & [not is_label(column) for column in schema], np.nan, X)
+
+
 def _units(X: Array, w: Array, schema: Schema) -> Units:
-    """Wild cells do not count towards a column's spread, since the floor would grow with it and blur the rest."""
-    ranges = np.array([tame_range(np.sort(cells[~np.isnan(cells)]), GAP) for cells in X.T])
-    columns = Rows(X.clip(*ranges.T), w, schema).columns
+    columns = Rows(X, w, schema).columns
     common = (_common(X[:, j]) if is_label(column) else np.empty(0) for j, column in enumerate(schema))
     return Units(columns.centre, columns.spread, tuple(common))
 
@@ -87,13 +95,13 @@ def _common(cells: Array) -> Array:
 
 def _member(rows: Rows, points: Array, count: int, dof: float, steps: int, rng: Rng) -> WeightedBlocks:
     """A rough mixture, from k-means on the rows' `points`. Converging would only fit the outliers better."""
-    count = max(1, min(count, rows.n // CLUSTER_ROWS))
+    count = math.ceil(count * min(1, rows.n / CLUSTER_ROWS / SCALES[-1][0]))  # few rows shrink every scale alike
     shares = shares_of(kernels.kmeans(points, rows.weights, count, rng), count)
     sizes = shares.sum(axis=0)
     shares = shares[:, sizes >= min(FEWEST_ROWS, sizes.max())]
     form = "full" if count * rows.schema.real.sum() ** 2 <= MOST_ENTRIES else "diag"
     numbers = lookup("family", "student")(form, prior=PRIOR, dof=dof, floor=FLOOR, rounding=False)
-    family = lookup("family", "auto")(numbers, categories=lookup("family", "categorical")(PRIOR, tree=True))
+    family = lookup("family", "auto")(numbers, categories=lookup("family", "categorical")(LEVEL_PRIOR, tree=True))
     parts = Recipe((Part(family, shares.shape[1]),)).problem(rows).parts
     model = run_em(model_from_shares(parts, rows, shares, rng), rows, steps, 0)[1]
     return WeightedBlocks(model.blocks, model.weights)
@@ -109,8 +117,6 @@ def _ends(Z: Array, units: Units, steps: Array) -> Array:
         if units.labels[j]:
             ends[:, j] = 0, max(values[-1 - outer], len(units.common[j]) - 1), LABEL_TAIL, LABEL_TAIL
             continue
-        low, high = tame_range(values, GAP)
-        values = values[(low <= values) & (values <= high)]
         inner = max(int(TAIL * len(values)), CLUSTER_ROWS // 2)
         ends[:2, j] = values[[outer, -1 - outer]]
         ends[2:, j] = abs(ends[:2, j] - values[[inner, -1 - inner]]) / math.log(inner / outer) + steps[j]

@@ -92,7 +92,7 @@ class Panel:
     def surprise(self, Z: Array) -> Array:
         """In nats. Mixtures blur a column's ends, so a cell that lies past them is charged apart."""
         fit = sum(member.evaluate("logpdf", Z) for member in self.members) / len(self.members)
-        return np.asarray((self.overshoot(Z) ** 2).sum(axis=1) - fit)
+        return np.asarray((self.overshoot(Z) ** 2).sum(axis=1) / 2 - fit)
 
     def average(self, schema: Schema) -> TypedBlocks:
         """One mixture of all the members, by their sizes. The coarse one speaks only where the others are lost."""

@@ -43,8 +43,8 @@ def test_false_alarms_are_as_stated_on_fitted_and_fresh_rows(n, d, holes):
 
 def test_a_group_of_errors_is_flagged_though_it_outnumbers_the_rate():
     X = normal(500, 3) * 10 + 40
-    X[:8, 0] = 999
-    assert (mf.OutlierDetector(0.01).fit_predict(X)[:8] == -1).all()
+    X[:10, 0] = 999
+    assert (mf.OutlierDetector(0.01).fit_predict(X)[:10] == -1).all()
 
 
 def test_a_tight_group_does_not_hide_in_a_component_of_its_own():
