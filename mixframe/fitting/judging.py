@@ -62,9 +62,8 @@ def fitted_judge(rows: Rows) -> Judge:
         def panel(i: int, rng: Rng) -> Panel:
             kept = np.flatnonzero((folds != i) | is_copy | (folds == i).all())
             ends, some = _ends(tame[kept], units, columns.step), kept[:: math.ceil(len(kept) / TRAINING_ROWS)]
-            clipped = np.where(
-                units.labels, Z[some], Z[some].clip(*ends[:2])
-            )  # wild cells must not vouch for each other
+            # Wild cells are pulled in, so that they cannot vouch for each other.
+            clipped = np.where(units.labels, Z[some], Z[some].clip(*ends[:2]))
             training = Rows(clipped, w[some] / w[some].mean()).described_as(whole)
             points = embedded(*training.weighted(), columns)
             members = tuple(_member(training, points, *scale, rng) for scale in SCALES)
