@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -50,13 +50,6 @@ class Model(TypedBlocks):
         super().__post_init__()
         if self.calibration is not None:
             object.__setattr__(self, "calibration", frozen(anomaly.checked(self.calibration)))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}  # and nothing that it has cached
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()
 
     @classmethod
     def build(

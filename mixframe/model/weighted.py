@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,13 @@ class WeightedBlocks:
             raise ValueError(f"weights must be {fault}; got {self.weights}.")
         if len(widths := set(map(answers.width, self.blocks))) > 1:
             raise ValueError(f"The blocks must have the same dimension; got {sorted(widths)}.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}  # and nothing that it has cached
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
     @property
     def width(self) -> int:
