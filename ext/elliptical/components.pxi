@@ -1,10 +1,11 @@
 # The parameters of Gaussian or Student-t components, and all that the loops derive from them.
 # Takes log_constant from tails.pxi.
 
+cimport cython
 from libc.math cimport INFINITY, isfinite, log
 from libc.string cimport memcpy, memset
 from checks cimport index, require
-from simd.blocks cimport LANES, allocate, release
+from simd.blocks cimport LANES, allocate, release, vec
 from simd.linear cimport add_scaled, dot, invert
 import numpy as np
 
@@ -24,10 +25,11 @@ cdef class Components:
         self.size = self.count * (1 + self.d + self.area + self.student)
         self.stride = self.area + self.d + 2
         self.sums_size = 1 + self.count * (1 + self.stride)
-        self.memory = allocate((self.size + self.count * (self.area + 2) + self.d) // LANES + 1)
-        self.point = self.split_point(<double*> self.memory)
-        self.whiteners = self.point.weights + self.size
-        self.constants = self.whiteners + self.count * self.area
+        self.memory = allocate((self.size + self.count * (self.area + 2) + self.d) // LANES + 2)
+        self.whiteners = <double*> self.memory
+        memset(self.whiteners + self.count * self.area, 0, sizeof(vec))
+        self.point = self.split_point(self.whiteners + self.count * self.area + LANES)  # vectors read past a whitener
+        self.constants = self.point.weights + self.size
         self.blurs = self.constants + self.count
         self.noise = self.blurs + self.count
         parts = [weights, means.ravel(), factors.ravel(), dofs, np.zeros(self.d) if noise is None else noise]
@@ -37,6 +39,7 @@ cdef class Components:
 
     def __dealloc__(self):
         release(self.memory)
+        release(self.screen.memory)
 
     def __reduce__(self):
         from mixframe._ext import rebuild  # in the build that the receiving processor can run
@@ -48,11 +51,13 @@ cdef class Components:
         cdef index K = self.count
         return Point(flat, flat + K, flat + K * (1 + self.d), flat + K * (1 + self.d + self.area))
 
+    @cython.final
     cdef Sums sums_of(self, double* flat, index k) noexcept nogil:
         """Component k's part of the flat array [log-likelihood, counts, each component's statistics]."""
         cdef double* own = flat + 1 + self.count + k * self.stride
         return Sums(flat + 1 + k, own, own + self.area, own + self.stride - 2, own + self.stride - 1)
 
+    @cython.final
     cdef double dof(self, index k) noexcept nogil:
         return self.point.dofs[k] if self.student else INFINITY
 
@@ -73,6 +78,7 @@ cdef class Components:
         cdef double* factor
         cdef double* whitener
         memcpy(self.point.weights, flat, self.size * sizeof(double))
+        self.screen.is_current = False
         for k in range(self.count):
             if self.student and not 0 < self.point.dofs[k] < INFINITY:
                 return False

@@ -1,15 +1,17 @@
 # Scoring and the fused E-step for Gaussian and Student-t components. No rows-by-components table outlives its block.
-# Takes Components from components.pxi, and digamma_gap and log_constant from tails.pxi.
+# Takes Components from components.pxi, the screen from bounds.pxi and sieve.pxi, and
+# digamma_gap and log_constant from tails.pxi.
 
 cimport cython
 from libc.math cimport INFINITY, log
 from libc.string cimport memcpy, memset
 from checks cimport index, per_row, require
-from simd.answers cimport LABEL, LOG_DENSITY, LOG_JOINT, RESPONSIBILITY, Answer, share_out, write_answer
+from simd.answers cimport LABEL, LOG_DENSITY, LOG_JOINT, NEGLIGIBLE, RESPONSIBILITY, Answer, share_out, write_answer
 from simd.blocks cimport (
-    BLOCK, LANES, LOWEST, VECTORS, allocate, lane_sum, lanes, load_rows, load_values, release, splat, store_rows, vec,
-    vectors_for, vlog, vmax, vmin,
+    BLOCK, EXP_FLOOR, LANES, LOWEST, VECTORS, allocate, lane_sum, lanes, load_rows, load_values, release, splat,
+    store_rows, vec, vectors_for, vlog, vmax, vmin,
 )
+from simd.cells cimport Cells, cells_of, load_cells
 from simd.distances cimport diagonal_distances, full_distances
 from elliptical.holes cimport add_hole_covariance, fill_holes, find_holes
 from elliptical.moments cimport add_moments, row_vectors
@@ -29,7 +31,10 @@ cdef class Ellipses(Components):
 
     `factors` is (K, d, d), or (K, d) if the scale matrices are diagonal. `dofs` makes them Student's. `noise` holds a
     variance for each column: `sweep` then takes each row as a cloud of that variance, and scores its expected distance.
+    Rows are float32 or float64. The methods that write to `out` return whether every cell was finite.
     """
+
+    is_lean = True
 
     cdef int open(self, Workspace* room, bint learning) except -1 nogil:
         """Make room for one block."""
@@ -48,11 +53,11 @@ cdef class Ellipses(Components):
     cdef double* hole_terms(self, Workspace* room, index k) noexcept nogil:
         return <double*> room.for_holes + k * (self.padded_area + 2 * self.d + 2)
 
-    cdef int load(self, Workspace* room, const double[:, :] X, index first, bint any_order=False) except -1 nogil:
+    cdef int load(self, Workspace* room, const Cells* X, index first, bint any_order=False) except -1 nogil:
         """Take in the block that starts at row `first`. For `any_order`, `weight` and `total` must be loaded."""
-        room.rows = min(<index> BLOCK, X.shape[0] - first)
+        room.rows = min(<index> BLOCK, X.n - first)
         room.vectors = vectors_for(room.rows)
-        load_rows(X, first, room.rows, room.x)
+        load_cells(X, first, room.rows, room.x)
         return self.survey(room, any_order)
 
     cdef int survey(self, Workspace* room, bint any_order) except -1 nogil:
@@ -173,13 +178,25 @@ cdef class Ellipses(Components):
             self.diagonal, room.scratch, sums.first, sums.second,
         )
 
-    cdef int add_sums(self, const double[:, :] X, const double* w, const double* others, double* flat) except -1 nogil:
+    cdef int prepare(self, index n, bint learning) except -1 nogil:
+        """Bring the screen up to date, if a pass over n rows may use it. Threads that share this must hold the GIL."""
+        if not self.screen.is_current and is_worth_screening(self, n, learning):
+            prepare_screen(self)
+        return 0
+
+    cdef int add_sums(self, const Cells* X, const double* w, const double* others, double* flat) except -1 nogil:
         cdef Workspace room
+        cdef Sieve sieve
         self.open(&room, True)
+        open_sieve(&sieve, self, X.n, True, NEGLIGIBLE)
         cdef index first = 0, rows, k, v
         cdef vec score = splat(0)
-        while first < X.shape[0]:
-            rows = min(<index> BLOCK, X.shape[0] - first)
+        while first < X.n:
+            if sift(&sieve, self, X, first, others):
+                score += add_sifted_sums(&sieve, self, w + first if w else NULL, others + first if others else NULL, flat)
+                first += sieve.rows
+                continue
+            rows = min(<index> BLOCK, X.n - first)
             load_values(w + first if w else NULL, rows, 1, room.weight)
             load_values(others + first if others else NULL, rows, -INFINITY, room.total)
             self.load(&room, X, first, True)
@@ -191,34 +208,37 @@ cdef class Ellipses(Components):
                 self.add_component(&room, k, self.sums_of(flat, k))
             first += room.rows
         flat[0] += lane_sum(score)
+        close_sieve(&sieve, self, flat)
         close(&room)
         return 0
 
-    def sweep(self, const double[:, :] X not None, const double[::1] w=None, const double[::1] others=None):
+    def sweep(self, X not None, const double[::1] w=None, const double[::1] others=None):
         """One E-step: the flat array [log-likelihood, counts, each component's (second, first, mass, excess)].
 
         `w` weights the rows. `others` is the weighted log-density of the rest of the mixture.
         """
-        require(X.shape[1] == self.d, "one column for each dimension")
-        cdef const double* weights = per_row(w, X.shape[0])
-        cdef const double* rest = per_row(others, X.shape[0])
+        cdef Cells cells = cells_of(X, self.d)
+        cdef const double* weights = per_row(w, cells.n)
+        cdef const double* rest = per_row(others, cells.n)
         sums = np.zeros(self.sums_size)
         cdef double[::1] flat = sums
+        self.prepare(cells.n, True)
         with nogil:
-            self.add_sums(X, weights, rest, &flat[0])
+            self.add_sums(&cells, weights, rest, &flat[0])
         return sums
 
-    def moments(self, const double[:, :] X not None, const double[:, :] R not None):
+    def moments(self, X not None, const double[:, :] R not None):
         """The statistics of `sweep` for given responsibilities R, of either sign, with no log-likelihood."""
-        require(X.shape[1] == self.d and R.shape[0] == X.shape[0] and R.shape[1] == self.count, "R of shape (n, K)")
+        cdef Cells cells = cells_of(X, self.d)
+        require(R.shape[0] == cells.n and R.shape[1] == self.count, "R of shape (n, K)")
         sums = np.zeros(self.sums_size)
         cdef double[::1] flat = sums
         cdef Workspace room
         cdef index first = 0, k
         with nogil:
             self.open(&room, True)
-            while first < X.shape[0]:
-                self.load(&room, X, first)
+            while first < cells.n:
+                self.load(&room, &cells, first)
                 load_values(NULL, room.rows, 1, room.weight)
                 if self.student:
                     load_values(NULL, room.rows, 0, room.peak)
@@ -230,18 +250,19 @@ cdef class Ellipses(Components):
             close(&room)
         return sums
 
-    def conditional(self, const double[:, :] X not None):
+    def conditional(self, X not None):
         """Under the only component: X with its holes at their centres, their variances in a Gaussian, and distances."""
-        require(X.shape[1] == self.d and self.count == 1, "one component, and one column for each dimension")
-        answer = np.empty((X.shape[0], self.d)), np.zeros((X.shape[0], self.d)), np.empty(X.shape[0])
+        require(self.count == 1, "one component")
+        cdef Cells cells = cells_of(X, self.d)
+        answer = np.empty((cells.n, self.d)), np.zeros((cells.n, self.d)), np.empty(cells.n)
         cdef double[:, ::1] centres = answer[0], variances = answer[1]
         cdef double[::1] distances = answer[2]
         cdef Workspace room
         cdef index first = 0, v, row, a, j
         with nogil:
             self.open(&room, False)
-            while first < X.shape[0]:
-                self.load(&room, X, first)
+            while first < cells.n:
+                self.load(&room, &cells, first)
                 for v in range(room.vectors if room.holes.most else 0):
                     self.fill(&room, 0, v, False)
                     for row in range(v * LANES, min(v * LANES + LANES, room.rows)):
@@ -258,38 +279,65 @@ cdef class Ellipses(Components):
             close(&room)
         return answer
 
-    cdef int evaluate(self, const double[:, :] X, Answer answer, void* out) except -1:
-        require(X.shape[1] == self.d, "one column for each dimension")
+    cdef int evaluate(self, table, index n, Answer answer, void* out) except -1:
+        """Returns whether every cell was finite."""
+        cdef Cells X = cells_of(table, self.d)
+        require(X.n == n, "one row of out for each row")
         cdef Workspace room
+        cdef Sieve sieve
+        cdef index first = 0, v, screened = 0 if answer == LOG_JOINT else n
+        cdef double depth = 0 if answer == LABEL else NEGLIGIBLE if answer == LOG_DENSITY else EXP_FLOOR
+        cdef bint is_finite = True
         self.open(&room, False)
-        cdef index first = 0, v
+        self.prepare(screened, False)
         with nogil:
-            while first < X.shape[0]:
-                self.load(&room, X, first)
+            open_sieve(&sieve, self, screened, False, depth)
+            while first < n:
+                if sift(&sieve, self, &X, first, NULL):
+                    write_sifted_answer(&sieve, answer, self.count, first, out)
+                    first += sieve.rows
+                    continue
+                self.load(&room, &X, first)
+                is_finite &= room.holes.is_finite
                 for v in range(room.vectors):
                     room.peak[v] = splat(-INFINITY)
                 self.fill_table(&room, False)
                 write_answer(answer, room.table, self.count, first, room.rows, room.peak, room.total, out)
                 first += room.rows
+            close_sieve(&sieve, self, NULL)
             close(&room)
-        return 0
+        return is_finite
 
-    def logpdf(self, const double[:, :] X not None, double[::1] out not None):
+    def evaluations(self, X not None):
+        """How many exact distances `logpdf` takes for these rows, of the n K that there are."""
+        cdef Cells cells = cells_of(X, self.d)
+        cdef Sieve sieve
+        cdef index first = 0, count = 0, rows
+        self.prepare(cells.n, False)
+        open_sieve(&sieve, self, cells.n, False, NEGLIGIBLE)
+        while first < cells.n:
+            if sift(&sieve, self, &cells, first, NULL):
+                first, count = first + sieve.rows, count + sieve.count
+            else:
+                rows = min(<index> BLOCK, cells.n - first)
+                first, count = first + rows, count + rows * self.count
+        close_sieve(&sieve, self, NULL)
+        return count
+
+    def logpdf(self, X not None, double[::1] out not None):
         """Write the log of the weighted sum of the components' densities."""
-        require(out.shape[0] == X.shape[0], "out of shape (n,)")
-        self.evaluate(X, LOG_DENSITY, &out[0])
+        return <bint> self.evaluate(X, out.shape[0], LOG_DENSITY, &out[0])
 
-    def labels(self, const double[:, :] X not None, index[::1] out not None):
+    def labels(self, X not None, index[::1] out not None):
         """Write each row's likeliest component."""
-        require(out.shape[0] == X.shape[0], "out of shape (n,)")
-        self.evaluate(X, LABEL, &out[0])
+        return <bint> self.evaluate(X, out.shape[0], LABEL, &out[0])
 
-    def log_joint(self, const double[:, :] X not None, double[:, ::1] out not None):
+    def log_joint(self, X not None, double[:, ::1] out not None):
         """Write each component's weighted log-density."""
-        require(out.shape[0] == X.shape[0] and out.shape[1] == self.count, "out of shape (n, K)")
-        self.evaluate(X, LOG_JOINT, &out[0, 0])
+        require(out.shape[1] == self.count, "out of shape (n, K)")
+        return <bint> self.evaluate(X, out.shape[0], LOG_JOINT, &out[0, 0])
 
-    def responsibilities(self, const double[:, :] X not None, double[:, ::1] out not None):
+    def responsibilities(self, X not None, double[:, ::1] out not None):
         """Write each component's probability, given the row."""
-        require(out.shape[0] == X.shape[0] and out.shape[1] == self.count, "out of shape (n, K)")
-        self.evaluate(X, RESPONSIBILITY, &out[0, 0])
+        require(out.shape[1] == self.count, "out of shape (n, K)")
+        return <bint> self.evaluate(X, out.shape[0], RESPONSIBILITY, &out[0, 0])

@@ -4,7 +4,9 @@ cimport cython
 from checks cimport index
 from simd.answers cimport Answer
 from simd.blocks cimport vec
+from simd.cells cimport Cells
 from elliptical.holes cimport Holes
+from elliptical.screen cimport Screen
 
 cdef struct Point:
     # The parameters, as views of one flat array.
@@ -53,9 +55,12 @@ cdef class Components:
     cdef double* blurs  # what the noise adds to a squared distance
     cdef double* noise
     cdef vec* memory
+    cdef Screen screen
 
     cdef Point split_point(self, double* flat) noexcept nogil
+    @cython.final
     cdef Sums sums_of(self, double* flat, index k) noexcept nogil
+    @cython.final
     cdef double dof(self, index k) noexcept nogil
     cdef bint move_to(self, const double* flat, const double* weights) noexcept nogil
     cdef void write_precision(self, index k, double* precision) noexcept nogil
@@ -65,15 +70,16 @@ cdef class Components:
 cdef class Ellipses(Components):
     cdef int open(self, Workspace* room, bint learning) except -1 nogil
     cdef double* hole_terms(self, Workspace* room, index k) noexcept nogil
-    cdef int load(self, Workspace* room, const double[:, :] X, index first, bint any_order=*) except -1 nogil
+    cdef int load(self, Workspace* room, const Cells* X, index first, bint any_order=*) except -1 nogil
     cdef int survey(self, Workspace* room, bint any_order) except -1 nogil
     cdef inline void fill(self, Workspace* room, index k, index v, bint fresh) noexcept nogil
     cdef inline void measure(self, Workspace* room, const vec* x, index k) noexcept nogil
     cdef void fill_table(self, Workspace* room, bint blurred) noexcept nogil
     cdef void lengthen_tails(self, Workspace* room, index k, double blur) noexcept nogil
     cdef void add_component(self, Workspace* room, index k, Sums sums) noexcept nogil
-    cdef int add_sums(self, const double[:, :] X, const double* w, const double* others, double* flat) except -1 nogil
-    cdef int evaluate(self, const double[:, :] X, Answer answer, void* out) except -1
+    cdef int prepare(self, index n, bint learning) except -1 nogil
+    cdef int add_sums(self, const Cells* X, const double* w, const double* others, double* flat) except -1 nogil
+    cdef int evaluate(self, table, index n, Answer answer, void* out) except -1
 
 
 @cython.final

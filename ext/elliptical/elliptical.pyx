@@ -2,6 +2,8 @@
 
 include "tails.pxi"
 include "components.pxi"
+include "bounds.pxi"
+include "sieve.pxi"
 include "ellipses.pxi"
 include "update.pxi"
 include "iteration.pxi"

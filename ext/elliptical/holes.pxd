@@ -11,6 +11,7 @@ from simd.blocks cimport (
 )
 
 cdef struct Holes:
+    bint is_finite  # whether the block has neither holes nor infinities
     index most  # the most holes in a row of this block
     index capacity  # the most that `matrix` has room for
     index* counts  # for each row
@@ -68,8 +69,8 @@ cdef inline int find_holes(vec* x, index rows, index d, vec* weight, vec* other,
     """
     cdef index vectors = vectors_for(rows), j, lane, count, v
     cdef index* slots
-    holes.most = 0
-    if not has_holes(x, vectors, d):
+    holes.most, holes.is_finite = 0, not has_holes(x, vectors, d)
+    if holes.is_finite:
         return 0
     if not holes.filled:
         holes.filled = allocate((VECTORS + 1) * d + 1 + VECTORS * (d + 3))

@@ -5,6 +5,7 @@ cimport cython
 from libc.math cimport NAN
 from checks cimport index, per_row, require
 from mixframe._ext.base cimport Iteration, WeightPrior
+from simd.cells cimport Cells, cells_of
 import numpy as np
 
 
@@ -19,7 +20,7 @@ cdef class EllipseIteration(Iteration):
     cdef Update update
     cdef WeightPrior weight_prior
     cdef object gather
-    cdef const double[:, :] X
+    cdef Cells X
     cdef const double[::1] w
     cdef const double* weights
     cdef double[::1] sums, effective
@@ -35,9 +36,8 @@ cdef class EllipseIteration(Iteration):
         self.size, self.sums = current.size, np.empty(current.sums_size)
         self.direct = isinstance(gather, tuple)
         if self.direct:
-            self.X, self.w = gather
-            require(self.X is not None and self.X.shape[1] == current.d, "one column for each dimension")
-            self.weights = per_row(self.w, self.X.shape[0])
+            self.X, self.w = cells_of(gather[0], current.d), gather[1]
+            self.weights = per_row(self.w, self.X.n)
 
     cdef double apply(self, const double* point, double* image, bint trial) except? -1 nogil:
         cdef index K = self.current.count, k
@@ -49,7 +49,8 @@ cdef class EllipseIteration(Iteration):
             return NAN
         if self.direct:
             self.sums[:] = 0
-            self.current.add_sums(self.X, self.weights, NULL, &self.sums[0])
+            self.current.prepare(self.X.n, True)
+            self.current.add_sums(&self.X, self.weights, NULL, &self.sums[0])
         else:
             with gil:
                 self.sums = self.gather(self.current.sweep)

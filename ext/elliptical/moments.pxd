@@ -5,6 +5,10 @@ from checks cimport index
 from simd.blocks cimport BLOCK, LANES, TILE, if_greater, lane_sum, splat, vec, vectors_for, vmax
 from simd.linear cimport add_scaled
 
+cdef enum:
+    GATHERED = 12  # with fewer columns, running the lanes across them never pays
+    WIDE_TILES = 3  # a wide tile wastes more beside the diagonal, so it needs this many of its widths to the last column
+
 
 cdef inline void add_corner(
     const vec* x, const vec* r, index vectors, index d, const double* mean, index top, index height, bint cross,
@@ -91,21 +95,55 @@ cdef inline void dense_moments(
 
 
 cdef inline index row_vectors(index d) noexcept nogil:
-    """The vectors in one row of sparse_moments' scratch, which takes them in pairs."""
+    """The vectors in one gathered row. add_outer_products takes them in pairs."""
     return (d + TILE + 2 * LANES - 1) // (2 * LANES) * 2
+
+
+cdef inline void add_outer_tile(
+    const vec* centred, const vec* weighted, index kept, index d, index top, index left, index across, double* second
+) noexcept nogil:
+    """TILE rows of `second` from `top`, and `across` vectors of them from column `left`."""
+    cdef index width = row_vectors(d), row, i, u
+    cdef vec product[TILE][TILE]
+    cdef const double* source
+    for i in range(TILE):
+        for u in range(across):
+            product[i][u] = splat(0)
+    for row in range(kept):
+        source = <const double*> (weighted + row * width) + top
+        for i in range(TILE):
+            for u in range(across):
+                product[i][u] += source[i] * centred[row * width + left // LANES + u]
+    for i in range(TILE):
+        for u in range(across):
+            if left + u * LANES <= top + i < d:
+                (<vec*> (second + (top + i) * d + left))[u] += product[i][u]
+
+
+cdef inline void add_outer_products(
+    const vec* centred, const vec* weighted, index kept, index d, double* second
+) noexcept nogil:
+    """Those of `kept` rows, each of row_vectors(d) vectors that end in zeros. The lanes run across columns.
+
+    A vector that passes the end of a row of `second` adds zeros to what follows, for at most LANES - 1 cells.
+    """
+    cdef index left = 0, tile
+    while left < d:
+        for tile in range(left // TILE, (d + TILE - 1) // TILE):
+            if left + WIDE_TILES * TILE * LANES <= d:
+                add_outer_tile(centred, weighted, kept, d, tile * TILE, left, TILE, second)
+            else:
+                add_outer_tile(centred, weighted, kept, d, tile * TILE, left, 2, second)
+        left += LANES * (TILE if left + WIDE_TILES * TILE * LANES <= d else 2)
 
 
 cdef inline void sparse_moments(
     const vec* x, const double* r, index rows, index d, const double* mean, vec* scratch, double* first, double* second
 ) noexcept nogil:
-    """Gather the few rows that count, and run the lanes across columns.
-
-    A vector that passes the end of a row of `second` adds zeros to what follows, for at most LANES - 1 cells.
-    """
-    cdef index width = row_vectors(d), kept = 0, row, i, j, u, tile, pair, top, left
+    """Gather the few rows that count."""
+    cdef index width = row_vectors(d), kept = 0, row, j
     cdef vec* centred = scratch
     cdef vec* weighted = scratch + BLOCK * width
-    cdef vec product[TILE][2]
     cdef const double* source
     cdef double* target
     for row in range(rows):
@@ -120,21 +158,7 @@ cdef inline void sparse_moments(
                 weighted[kept * width + j] = r[row] * centred[kept * width + j]
             add_scaled(first, 1, <double*> (weighted + kept * width), d)
             kept += 1
-    for tile in range((d + TILE - 1) // TILE):
-        top = tile * TILE
-        for pair in range((min(top + TILE, d) + 2 * LANES - 1) // (2 * LANES)):
-            for i in range(TILE):
-                product[i][0] = product[i][1] = splat(0)
-            for row in range(kept):
-                source = <const double*> (weighted + row * width) + top
-                for i in range(TILE):
-                    for u in range(2):
-                        product[i][u] += source[i] * centred[row * width + 2 * pair + u]
-            for i in range(TILE):
-                for u in range(2):
-                    left = (2 * pair + u) * LANES
-                    if left <= top + i < d:
-                        (<vec*> (second + (top + i) * d + left))[0] += product[i][u]
+    add_outer_products(centred, weighted, kept, d, second)
 
 
 cdef inline void add_moments(
@@ -147,7 +171,7 @@ cdef inline void add_moments(
     if diagonal:
         dense_moments(x, r, vectors, d, mean, False, first, second)
         return
-    if d >= 12:  # with fewer columns, gathering rows never pays
+    if d >= GATHERED:
         for v in range(vectors):
             owned += if_greater(vmax(r[v], -r[v]), splat(0), splat(1), splat(0))
         # A gathered row costs about d (d + 64), and each row of a whole block about 0.7 d^2.

@@ -2,6 +2,7 @@
 # Momentum needs no norm, so the path does not depend on the data's units.
 
 cimport cython
+from cpython.time cimport time
 from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan
 from libc.string cimport memcpy
 from checks cimport index, per_row, require
@@ -50,8 +51,11 @@ cdef double recent_gain(const double* newest, bint accelerated) noexcept nogil:
     return min(most, STANDSTILL * last) if isfinite(last) else INFINITY
 
 
-def iterate(Iteration iteration not None, point, previous, index run, past, index limit, double tol, bint accelerated):
-    """Make up to `limit` iterations, ending early once they gain less than `tol`.
+def iterate(
+    Iteration iteration not None, point, previous, index run, past, index limit, double tol, bint accelerated,
+    double seconds=INFINITY,
+):
+    """Make up to `limit` iterations, ending early once they gain less than `tol`, or have taken these `seconds`.
 
     `previous` is the point before `point`, `run` the iterations since momentum was last dropped, and `past`
     the latest scores. Returns (point, previous, run, the new scores, the recent gain).
@@ -64,22 +68,22 @@ def iterate(Iteration iteration not None, point, previous, index run, past, inde
     cdef double[:, ::1] trail = points
     cdef double[::1] trace = scores
     cdef double* newest = &trace[start - 1]
-    cdef double score, momentum, gain = INFINITY
+    cdef double score, momentum, gain = INFINITY, began = time()
+    cdef index now = 0, before = 1, image = 3  # rows of the trail, which take turns
     with nogil:
-        while done < limit and not gain < tol:
+        while done < limit and not gain < tol and not (done and fabs(time() - began) > seconds):
             momentum = run / (run + 2.0)
             for i in range(size):
-                trail[2, i] = trail[0, i] + momentum * (trail[0, i] - trail[1, i])
-            score = iteration.apply(&trail[2, 0], &trail[3, 0], run > 0)
+                trail[2, i] = trail[now, i] + momentum * (trail[now, i] - trail[before, i])
+            score = iteration.apply(&trail[2, 0], &trail[image, 0], run > 0)
             if run > 0 and not score >= newest[0]:
                 run = 0
                 continue
             if isnan(score):
                 raise ValueError("EM reached parameters that are not finite. Check the family's update.")
-            memcpy(&trail[1, 0], &trail[0, 0], size * sizeof(double))
-            memcpy(&trail[0, 0], &trail[3, 0], size * sizeof(double))
+            before, now, image = now, image, before
             run = run + 1 if accelerated and score > newest[0] else 0
             done, newest = done + 1, newest + 1
             newest[0] = score
             gain = recent_gain(newest, accelerated)
-    return points[0], points[1], run, scores[start:start + done], gain
+    return points[now], points[before], run, scores[start:start + done], gain

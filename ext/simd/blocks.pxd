@@ -10,6 +10,7 @@ cdef extern from "simd/vector.h" nogil:
     enum:
         LANES
         TILE
+        PANEL
     const double LOWEST, EXP_FLOOR
     vec splat(double x)
     vec if_greater(vec a, vec b, vec yes, vec no)

@@ -17,11 +17,13 @@
 #define LANES 2
 #endif
 
-/* The side of a square of accumulators that fits the registers. */
+/* The side of a square of accumulators that fits the registers, and the longest that its other side can be. */
 #if defined(__AVX512F__) || defined(__aarch64__)
 #define TILE 4
+#define PANEL 6
 #else
 #define TILE 3
+#define PANEL 4
 #endif
 
 #if LANES == 1
@@ -183,6 +185,99 @@ PRIMITIVE vec vlog(vec x) {
     p = p * z + 0.39999999999899505;
     p = p * z + 0.666666666666667;
     return e * LN2 + s * (p * z + 2.0);
+}
+
+/* Single precision: a vector of the same size with SINGLES lanes. It serves bounds, never answers. */
+#if LANES == 1
+#define SINGLES 1
+typedef float fvec;
+typedef int32_t fbits;
+#define FMASK(comparison) (-(fbits)(comparison))
+#define CONVERT(x, type) ((type)(x))
+typedef float half;
+#else
+#define SINGLES (2 * LANES)
+typedef float fvec __attribute__((vector_size(8 * LANES), aligned(4)));
+typedef int32_t fbits __attribute__((vector_size(8 * LANES), aligned(4)));
+#define FMASK(comparison) (comparison)
+#define CONVERT __builtin_convertvector
+typedef float half __attribute__((vector_size(4 * LANES), aligned(4)));
+#endif
+
+PRIMITIVE fbits to_fbits(fvec x) { fbits b; memcpy(&b, &x, sizeof b); return b; }
+PRIMITIVE fvec from_fbits(fbits b) { fvec x; memcpy(&x, &b, sizeof x); return x; }
+PRIMITIVE fvec fsplat(float x) { fvec zero = {0}; return x - zero; }
+
+/* LANES floats as doubles, and back. */
+PRIMITIVE vec widen(const float *x) {
+#if LANES == 8
+    return _mm512_cvtps_pd(_mm256_loadu_ps(x));
+#elif LANES == 4
+    return _mm256_cvtps_pd(_mm_loadu_ps(x));
+#else
+    return CONVERT(*(const half *)x, vec);
+#endif
+}
+
+PRIMITIVE void narrow(vec x, float *out) { *(half *)out = CONVERT(x, half); }
+
+PRIMITIVE fvec fif_greater(fvec a, fvec b, fvec yes, fvec no) {
+#if LANES == 8
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_GT_OQ), no, yes);
+#elif LANES == 4
+    return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_GT_OQ));
+#else
+    fbits mask = FMASK(a > b);
+    return from_fbits((mask & to_fbits(yes)) | (~mask & to_fbits(no)));
+#endif
+}
+
+PRIMITIVE fvec fvmax(fvec a, fvec b) {
+#if LANES == 8
+    return _mm512_max_ps(a, b);
+#elif LANES == 4
+    return _mm256_max_ps(a, b);
+#else
+    return fif_greater(a, b, a, b);
+#endif
+}
+
+/* One bit for each lane in which a > b. */
+PRIMITIVE uint64_t lanes_above(fvec a, fvec b) {
+#if LANES == 8
+    return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ);
+#elif LANES == 4
+    return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ));
+#elif LANES == 2
+    fbits own = (a > b) & (fbits){1, 2, 4, 8};
+    return own[0] | own[1] | own[2] | own[3];
+#else
+    return a > b;
+#endif
+}
+
+PRIMITIVE int lowest_bit(uint64_t mask) {
+#if defined(__GNUC__)
+    return __builtin_ctzll(mask);
+#else
+    int place = 0;
+    while (!(mask >> place & 1)) place++;
+    return place;
+#endif
+}
+
+/* A hint that this address, which need not be valid, will be read soon. */
+PRIMITIVE void prefetch(const char *place) {
+#if defined(__GNUC__)
+    __builtin_prefetch(place, 0, 2);
+#endif
+}
+
+/* log(x) for finite x of at least one, to a few parts in a million. The series is that of vlog. */
+PRIMITIVE fvec flog(fvec x) {
+    fbits e = (to_fbits(x) - 0x3f3504f3) >> 23;
+    fvec m = from_fbits(to_fbits(x) - (e << 23)), s = (m - 1.0f) / (m + 1.0f), z = s * s;
+    return CONVERT(e, fvec) * (float)LN2 + s * (2.0f + z * (2.0f / 3 + z * 0.4f));
 }
 
 /* A uniform number strictly between 0 and 1 in each lane: Blackman and Vigna's xoroshiro128+ on two vectors' bits. */

@@ -11,18 +11,22 @@ from mixframe.table.types import Array, Labels, Params
 
 
 class Kernel(Protocol):
-    """Weighted components, ready for chunks of rows. The methods with `out` write their answer there."""
+    """Weighted components, ready for chunks of rows. The methods with `out` write their answer there.
 
-    def log_joint(self, X: Array, out: Array) -> None:
+    One with a true attribute `is_lean` gets unchecked rows, of float32 too, in longer chunks. Its methods return whether
+    every cell was finite.
+    """
+
+    def log_joint(self, X: Array, out: Array) -> object:
         """Each component's log-density plus its log-weight, (n, K)."""
 
-    def logpdf(self, X: Array, out: Array) -> None:
+    def logpdf(self, X: Array, out: Array) -> object:
         """The log of the weighted sum of the densities, (n,)."""
 
-    def responsibilities(self, X: Array, out: Array) -> None:
+    def responsibilities(self, X: Array, out: Array) -> object:
         """Each component's probability given the row, (n, K)."""
 
-    def labels(self, X: Array, out: Labels) -> None:
+    def labels(self, X: Array, out: Labels) -> object:
         """The likeliest component, (n,)."""
 
 

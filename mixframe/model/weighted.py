@@ -98,13 +98,18 @@ class WeightedBlocks:
     ) -> NDArray[Any]:
         """What a method of the kernel writes for rows of any number and dtype, whose columns are taken in `order`."""
         out = self.room_for(method, len(X))
+        lean = getattr(self.kernel, "is_lean", False)
 
         def work(part: slice) -> None:
-            chunk = as_floats(X[part])
+            chunk = as_floats(X[part], lean)
+            if lean:
+                if not getattr(self.kernel, method)(chunk if order is None else chunk[:, order], out[part]):
+                    check_cells(chunk, part.start, names)
+                return
             kernel = self._kernel_for_holes if check_cells(chunk, part.start, names) else self.kernel
             getattr(kernel, method)(chunk if order is None else chunk[:, order], out[part])
 
-        parallel_map(work, chunks(len(X), self.workload, self.width))
+        parallel_map(work, chunks(len(X), self.workload, self.width, lean))
         return out
 
     def mean_logpdf(self, rows: Rows) -> float:

@@ -299,8 +299,8 @@ class RemoteRows(Rows):
         numbers = [i for i, total in enumerate(self.totals) if total]
         return _computed(functools.partial(_visit, visit, self.changes), [self.parts[i] for i in numbers], numbers)
 
-    def sum(self, work: Callable[[Array, Array | None], Total], n_components: int = 1) -> Total:
-        total: Total = functools.reduce(operator.add, self._each(lambda rows, _: rows.sum(work, n_components)))
+    def sum(self, work: Callable[[Array, Array | None], Total], n_components: int = 1, lean: bool = False) -> Total:
+        total: Total = functools.reduce(operator.add, self._each(lambda rows, _: rows.sum(work, n_components, lean)))
         return total
 
     def is_one_chunk(self, n_components: int) -> bool:

@@ -33,18 +33,24 @@ def row_cost(n_components: int, d: int) -> float:
 
 
 @functools.lru_cache(256)
-def chunks(n: int, n_components: int, d: int) -> tuple[slice, ...]:
-    """Cut n rows into pieces long enough to repay a thread, yet quick to interrupt and small in memory."""
+def chunks(n: int, n_components: int, d: int, lean: bool = False) -> tuple[slice, ...]:
+    """Cut n rows into pieces long enough to repay a thread, yet quick to interrupt and small in memory.
+
+    `lean` work makes no table of rows by components. It may skip most of its cost, so its pieces are longer.
+    """
     cost = row_cost(n_components, d)
-    longest = min(65536, max(1536, 2e8 / cost), max(384, 2**19 / n_components), max(384, 2**20 / d))
+    if lean:
+        longest = min(65536, max(1536, 2e8 / cost, min(6144, 4e9 / cost)), 2**22 / d)
+    else:
+        longest = min(65536, max(1536, 2e8 / cost), max(384, 2**19 / n_components), max(384, 2**20 / d))
     worth_sharing = min(8, n * cost // 4e5, n // (8 * d))
     count = int(max(-(-n // longest), worth_sharing // 2 * 2, 1))
     return tuple(slice(n * i // count, n * (i + 1) // count) for i in range(count))
 
 
-def as_floats(X: NDArray[Any]) -> Array:
-    """The same cells as native, aligned float64, copied only if they are not."""
-    return X if X.dtype == np.float64 and X.flags.aligned else X.astype(np.float64)
+def as_floats(X: NDArray[Any], lean: bool = False) -> Array:
+    """The same cells as native, aligned float64, copied only if they are not. For `lean` work, float32 will do."""
+    return X if (X.dtype == np.float64 or (lean and X.dtype == np.float32)) and X.flags.aligned else X.astype(float)
 
 
 def _counted(X: Array, w: Array | None) -> tuple[Array, Array | None]:
@@ -127,8 +133,8 @@ class Rows:
         """Whether a row that counts has a missing cell."""
         return any(self.sum(lambda X, w: [np.isnan(X).any()]))
 
-    def _changed(self, X: NDArray[Any], w: Array | None, place: int) -> tuple[Array, Array | None]:
-        X, w = _counted(as_floats(X), w)
+    def _changed(self, X: NDArray[Any], w: Array | None, place: int, lean: bool = False) -> tuple[Array, Array | None]:
+        X, w = _counted(as_floats(X, lean and not self.changes), w)
         for change, seed in self.changes:
             X, w = _counted(*change(X, w, np.random.default_rng([seed, place])))
         return X, w
@@ -142,9 +148,15 @@ class Rows:
         X, w = self.chunk()
         return X, np.ones(len(X)) if w is None else w
 
-    def sum(self, work: Callable[[Array, Array | None], Total], n_components: int = 1) -> Total:
-        """Add up work(X, w) over fixed chunks, in index order. `work` returns a new array, or a list to join."""
+    def sum(self, work: Callable[[Array, Array | None], Total], n_components: int = 1, lean: bool = False) -> Total:
+        """Add up work(X, w) over fixed chunks, in index order. `work` returns a new array, or a list to join.
+
+        `lean` work takes float32 rows as they are, and makes no table of rows by components.
+        """
         totals: list[Total] = []
+
+        def read(part: slice) -> tuple[Array, Array | None]:
+            return self._changed(self.X[part], None if self.weights is None else self.weights[part], part.start, lean)
 
         def add(value: Total) -> None:
             if totals:
@@ -152,7 +164,8 @@ class Rows:
             else:
                 totals.append(value)
 
-        in_order(lambda part: work(*self.chunk(part)), chunks(self.n, n_components, self.d), add)
+        # Random changes are seeded by the chunk, so they keep the usual ones.
+        in_order(lambda part: work(*read(part)), chunks(self.n, n_components, self.d, lean and not self.changes), add)
         return totals[0]
 
     def is_one_chunk(self, n_components: int) -> bool:

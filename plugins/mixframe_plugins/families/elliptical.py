@@ -1,6 +1,7 @@
 """What Gaussian and Student-t components share: a centre, a scale matrix and the compiled kernels."""
 
 import functools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -23,7 +24,7 @@ from mixframe.api import (
     check_count,
     check_number,
 )
-from mixframe.api.fast import CompiledEM, CompiledFactor, FastPaths, Kernel, Sweep, kernels
+from mixframe.api.fast import CompiledEM, CompiledFactor, FastPaths, Kernel, Sweep, kernels, row_cost
 from mixframe.api.toolkit import Priors, spread_indices
 from mixframe_plugins.families import elliptical_math as formulas
 from mixframe_plugins.families import shrinkage
@@ -230,9 +231,13 @@ class Elliptical(Family):
     def refit(self, params: Params, X: Array, R: Array) -> Params:
         return self.update(params, R.sum(axis=0), self.statistics(params, X, R))
 
+    def workload(self, d: int) -> float:
+        return 1 if self.form.dense else min(1, (3 + d / 2) / row_cost(1, d))
+
     def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM:
         ellipses, count = self._ellipses(params, weights, noisy=True), len(weights)
-        gather = rows.chunk() if rows.is_one_chunk(count) else functools.partial(rows.sum, n_components=count)
+        load = math.ceil(count * self.workload(rows.d))
+        gather = rows.chunk() if rows.is_one_chunk(load) else functools.partial(rows.sum, n_components=load, lean=True)
 
         def unpack(point: Array) -> tuple[Array, Params]:
             weights, means, factors, dofs = ellipses.unpack(point)

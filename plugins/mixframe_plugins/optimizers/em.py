@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.api import Array, Model, Optimizer, Problem, Rng, Rows, State, check_choice, check_count
-from mixframe.api.fast import em_map, kernels, row_cost
+from mixframe.api.fast import em_map, kernels
 from mixframe.api.toolkit import (
     MStep,
     Objective,
@@ -21,7 +21,8 @@ from mixframe.api.toolkit import (
     training_rows,
 )
 
-STEP_CYCLES = 2e8  # work in one step, after which the fit loop reports progress and Ctrl-C is seen
+STEP_SECONDS = 0.4  # after which the fit loop reports progress and Ctrl-C is seen. The path does not depend on it
+STEP_ITERATIONS = 2**16  # the scores that one step has room for
 WINDOW = 4
 
 
@@ -71,13 +72,10 @@ class EM(Optimizer):
     def step(self, problem: Problem, state: State, rng: Rng, limit: int) -> State:
         if isinstance(state.memory, Numerical):
             return self._single_step(problem, state, rng)
-        rows = problem.rows
-        iteration, point, model_at = em_map(state.model, rows)
+        iteration, point, model_at = em_map(state.model, problem.rows)
         point, previous, run, past = state.memory or Momentum(point, point, 0, list(state.scores))
-        cycles = (rows.n + 4 * rows.d + 100) * row_cost(state.model.workload, rows.d)
-        limit = min(limit, int(STEP_CYCLES / cycles) + 1)
         point, previous, run, scores, gain = kernels.iterate(
-            iteration, point, previous, run, past, limit, problem.tol, self.accelerate
+            iteration, point, previous, run, past, min(limit, STEP_ITERATIONS), problem.tol, self.accelerate, STEP_SECONDS
         )
         trace, model = scores.tolist(), model_at(point)
         if gain < problem.tol and not problem.is_trial:
