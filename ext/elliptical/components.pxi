@@ -3,15 +3,16 @@
 
 cimport cython
 from libc.math cimport INFINITY, isfinite, log
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 from checks cimport index, require
 from simd.blocks cimport LANES, allocate, release, vec
 from simd.linear cimport add_scaled, dot, invert
+from elliptical.loadings cimport find_reader, unexplained
 import numpy as np
 
 
 cdef class Components:
-    def __cinit__(self, weights, means, factors, noise=None, dofs=None):
+    def __cinit__(self, weights, means, factors, noise=None, dofs=None, loadings=None, lifts=None):
         means, factors = np.asarray(means), np.asarray(factors)
         require(means.ndim == 2 and means.size > 0, "means of shape (K, d)")
         self.count, self.d = means.shape
@@ -20,21 +21,29 @@ cdef class Components:
         require(np.shape(weights) == (self.count,), "one weight for each mean")
         require(dofs is None or np.shape(dofs) == (self.count,), "degrees of freedom for each mean")
         require(noise is None or np.shape(noise) == (self.d,), "one noise variance for each column")
-        self.area = self.d if self.diagonal else self.d * self.d
-        self.padded_area = self.d if self.diagonal else (self.d + 1) * (self.d + 1)
-        self.size = self.count * (1 + self.d + self.area + self.student)
-        self.stride = self.area + self.d + 2
-        self.sums_size = 1 + self.count * (1 + self.stride)
-        self.memory = allocate((self.size + self.count * (self.area + 2) + self.d) // LANES + 2)
+        require(lifts is None or np.shape(lifts) == (self.count,), "one lift for each mean")
+        if loadings is not None:
+            require(self.diagonal and np.ndim(loadings) == 3 and np.shape(loadings)[:2] == means.shape, "loadings of shape (K, d, rank)")
+            self.rank, loadings = np.shape(loadings)[2], np.ravel(loadings)
+        cdef index K = self.count, d = self.d, rank = self.rank
+        self.area = d if self.diagonal else d * d
+        self.padded_area = d if self.diagonal else (d + 1) * (d + 1)
+        self.size = K * (1 + d + self.area + self.student + d * rank)
+        self.stride = self.area + d * rank + d + 2
+        self.sums_size = 1 + K * (1 + self.stride)
+        self.memory = allocate((self.size + K * (self.area + 4 + d * rank) + d + rank * (rank + d)) // LANES + 2)
         self.whiteners = <double*> self.memory
-        memset(self.whiteners + self.count * self.area, 0, sizeof(vec))
-        self.point = self.split_point(self.whiteners + self.count * self.area + LANES)  # vectors read past a whitener
-        self.constants = self.point.weights + self.size
-        self.blurs = self.constants + self.count
-        self.noise = self.blurs + self.count
-        parts = [weights, means.ravel(), factors.ravel(), dofs, np.zeros(self.d) if noise is None else noise]
+        memset(self.whiteners + K * self.area, 0, sizeof(vec))  # vectors read past the end of a whitener
+        self.point = self.split_point(self.whiteners + K * self.area + LANES)
+        self.noise = self.point.weights + self.size
+        self.lifts = self.noise + d
+        self.constants, self.blurs, self.log_volumes = self.lifts + K, self.lifts + 2 * K, self.lifts + 3 * K
+        self.readers = self.lifts + 4 * K
+        self.spare = self.readers + K * d * rank
+        parts = [weights, means.ravel(), factors.ravel(), dofs, loadings]
+        parts += [np.zeros(d) if noise is None else noise, np.zeros(K) if lifts is None else lifts]
         cdef const double[::1] flat = np.concatenate([part for part in parts if part is not None], dtype=float)
-        memcpy(self.noise, &flat[self.size], self.d * sizeof(double))
+        memcpy(self.noise, &flat[self.size], (d + K) * sizeof(double))
         require(self.move_to(&flat[0], &flat[0]), "finite means, weights of at least zero and positive scales")
 
     def __dealloc__(self):
@@ -44,18 +53,22 @@ cdef class Components:
     def __reduce__(self):
         from mixframe._ext import rebuild  # in the build that the receiving processor can run
 
-        weights, means, factors, dofs = self.unpack(self.flatten())
-        return rebuild, (type(self).__name__, weights, means, factors, np.array(<double[:self.d]> self.noise), dofs)
+        flat, noise, lifts = self.flatten(), np.array(<double[:self.d]> self.noise), np.array(<double[:self.count]> self.lifts)
+        weights, means, factors, dofs = self.unpack(flat)
+        return rebuild, (
+            type(self).__name__, weights, means, factors, noise, dofs, self.loadings(flat), lifts if lifts.any() else None
+        )
 
     cdef Point split_point(self, double* flat) noexcept nogil:
-        cdef index K = self.count
-        return Point(flat, flat + K, flat + K * (1 + self.d), flat + K * (1 + self.d + self.area))
+        cdef index K = self.count, end = K * (1 + self.d + self.area)
+        return Point(flat, flat + K, flat + K * (1 + self.d), flat + end, flat + end + K * self.student)
 
     @cython.final
     cdef Sums sums_of(self, double* flat, index k) noexcept nogil:
         """Component k's part of the flat array [log-likelihood, counts, each component's statistics]."""
         cdef double* own = flat + 1 + self.count + k * self.stride
-        return Sums(flat + 1 + k, own, own + self.area, own + self.stride - 2, own + self.stride - 1)
+        cdef double* end = own + self.stride
+        return Sums(flat + 1 + k, own, end - 2 - self.d, end - 2, end - 1)
 
     @cython.final
     cdef double dof(self, index k) noexcept nogil:
@@ -69,7 +82,15 @@ cdef class Components:
         """A flat point as (weights, means, factors, dofs)."""
         cdef index K = self.count, d = self.d, end = K * (1 + d + self.area)
         factors = flat[K + K * d:end].reshape([K, d] if self.diagonal else [K, d, d])
-        return flat[:K], flat[K:K + K * d].reshape(K, d), factors, flat[end:] if self.student else None
+        return flat[:K], flat[K:K + K * d].reshape(K, d), factors, flat[end:end + K] if self.student else None
+
+    def loadings(self, flat):
+        """Those of a flat point, if there are any."""
+        return flat[self.size - self.count * self.d * self.rank:].reshape(self.count, self.d, -1) if self.rank else None
+
+    def whitener(self):
+        """The inverse of the first factor."""
+        return np.array(<double[:self.area]> self.whiteners).reshape([self.d] if self.diagonal else [self.d, self.d])
 
     cdef bint move_to(self, const double* flat, const double* weights) noexcept nogil:
         """Take on new parameters, and score rows with these weights. False if they are not those of a density."""
@@ -77,14 +98,26 @@ cdef class Components:
         cdef double constant, blur, volume
         cdef double* factor
         cdef double* whitener
+        cdef bint is_noisy = False
+        for i in range(d):
+            is_noisy |= self.noise[i] != 0
         memcpy(self.point.weights, flat, self.size * sizeof(double))
         self.screen.is_current = False
         for k in range(self.count):
             if self.student and not 0 < self.point.dofs[k] < INFINITY:
                 return False
             factor, whitener = self.point.factors + k * self.area, self.whiteners + k * self.area
-            invert(factor, d, self.diagonal, whitener)
-            constant, blur, volume = log_constant(self.dof(k), d), 0, 1
+            if k and not self.diagonal and not memcmp(factor, factor - self.area, self.area * sizeof(double)):
+                memcpy(whitener, whitener - self.area, self.area * sizeof(double))
+            else:
+                invert(factor, d, self.diagonal, whitener)
+            self.log_volumes[k] = 0
+            if self.rank and not find_reader(
+                self.point.loadings + k * d * self.rank, whitener, d, self.rank, self.readers + k * d * self.rank,
+                self.spare, self.log_volumes + k,
+            ):
+                return False
+            constant, blur, volume = log_constant(self.dof(k), d) - self.log_volumes[k] + self.lifts[k], 0, 1
             for i in range(d):
                 if not (0 < factor[i * step] < INFINITY and isfinite(self.point.means[k * d + i])):
                     return False
@@ -92,14 +125,19 @@ cdef class Components:
                     constant, volume = constant - log(volume), 1
                 volume *= factor[i * step]
                 if self.diagonal:
-                    blur += self.noise[i] * whitener[i] * whitener[i]
+                    blur += self.noise[i] * self.precision_at(k, i) if is_noisy else 0
                 else:
-                    for j in range(i + 1):
+                    for j in range(i + 1 if is_noisy else 0):
                         blur += self.noise[j] * whitener[i * d + j] * whitener[i * d + j]
-            if not (weights[k] >= 0 and isfinite(blur)):
+            if not (weights[k] >= 0 and isfinite(blur) and isfinite(dot(whitener, whitener, self.area))):
                 return False
             self.constants[k], self.blurs[k] = constant + log(weights[k] / volume), blur
         return True
+
+    cdef double precision_at(self, index k, index j) noexcept nogil:
+        """Entry (j, j) of the inverse of a scale matrix that is diagonal but for any loadings."""
+        cdef index d = self.d, start = k * d * self.rank
+        return self.whiteners[k * d + j] ** 2 * unexplained(self.point.loadings + start, self.readers + start, d, self.rank, j)
 
     cdef void write_precision(self, index k, double* precision) noexcept nogil:
         """The inverse of the scale matrix, with a last row and column of zeros; of a diagonal one, the logarithms."""
@@ -116,6 +154,7 @@ cdef class Components:
     def colour(self, const index[::1] labels not None, double[:, ::1] Z not None):
         """Turn standard rows, in place, into draws from the labelled components."""
         require(Z.shape[0] == labels.shape[0] and Z.shape[1] == self.d, "Z of shape (n, d)")
+        require(not self.rank, "components without loadings")
         cdef index d = self.d, row, i, k
         cdef double* z
         cdef double* factor

@@ -8,12 +8,14 @@ from libc.string cimport memcpy, memset
 from checks cimport index, per_row, require
 from simd.answers cimport LABEL, LOG_DENSITY, LOG_JOINT, NEGLIGIBLE, RESPONSIBILITY, Answer, share_out, write_answer
 from simd.blocks cimport (
-    BLOCK, EXP_FLOOR, LANES, LOWEST, VECTORS, allocate, lane_sum, lanes, load_rows, load_values, release, splat,
+    BLOCK, EXP_FLOOR, LANES, LOWEST, TILE, VECTORS, allocate, lane_sum, lanes, load_rows, load_values, release, splat,
     store_rows, vec, vectors_for, vlog, vmax, vmin,
 )
 from simd.cells cimport Cells, cells_of, load_cells
-from simd.distances cimport diagonal_distances, full_distances
-from elliptical.holes cimport add_hole_covariance, fill_holes, find_holes
+from simd.distances cimport diagonal_distances, full_distances, whiten
+from simd.linear cimport add_scaled
+from elliptical.holes cimport add_hole_covariance, fill_holes, find_holes, has_holes
+from elliptical.loadings cimport add_cross_moments, gather_counted, low_rank_distances
 from elliptical.moments cimport add_moments, row_vectors
 import numpy as np
 
@@ -31,6 +33,8 @@ cdef class Ellipses(Components):
 
     `factors` is (K, d, d), or (K, d) if the scale matrices are diagonal. `dofs` makes them Student's. `noise` holds a
     variance for each column: `sweep` then takes each row as a cloud of that variance, and scores its expected distance.
+    `loadings`, (K, d, rank), add their outer products to diagonal matrices; a row must then have no holes.
+    `lifts` are added to the components' log-densities.
     Rows are float32 or float64. The methods that write to `out` return whether every cell was finite.
     """
 
@@ -40,6 +44,8 @@ cdef class Ellipses(Components):
         """Make room for one block."""
         cdef index tables = self.count * (3 if learning and self.student else 1)
         cdef index scratch = 2 * BLOCK * row_vectors(self.d) if learning and not self.diagonal else 0
+        if self.rank:
+            scratch = VECTORS * (self.rank + learning * self.d)
         memset(room, 0, sizeof(Workspace))
         room.x = allocate(VECTORS * (self.d + 5 + tables) + scratch)
         room.peak = room.x + VECTORS * self.d
@@ -64,6 +70,9 @@ cdef class Ellipses(Components):
         """Find the holes of the block in `x`, and make ready for them."""
         cdef index d = self.d, k, m, row
         cdef double* terms
+        if self.rank:
+            room.holes.is_finite = not has_holes(room.x, room.vectors, d)
+            return 0
         find_holes(room.x, room.rows, d, room.weight if any_order else NULL, room.total, &room.holes)
         if not room.holes.most:
             return 0
@@ -89,7 +98,13 @@ cdef class Ellipses(Components):
         """Write the squared distances to component k's line of the table."""
         cdef const double* mean = self.point.means + k * self.d
         cdef const double* whitener = self.whiteners + k * self.area
-        if self.diagonal:
+        cdef index start = k * self.d * self.rank
+        if self.rank:
+            low_rank_distances(
+                x, room.vectors, self.d, mean, whitener, self.point.loadings + start, self.readers + start, self.rank,
+                room.scratch, room.table + k * VECTORS,
+            )
+        elif self.diagonal:
             diagonal_distances(x, room.vectors, self.d, mean, whitener, room.table + k * VECTORS)
         else:
             full_distances(x, room.vectors, self.d, mean, whitener, room.table + k * VECTORS)
@@ -173,10 +188,26 @@ cdef class Ellipses(Components):
                 count += line[v]
             sums.excess[0] += lane_sum(excess)
         sums.mass[0] += lane_sum(count)
+        if self.rank:
+            self.add_low_rank(room, k, sums)
+            return
         add_moments(
             room.holes.filled if room.holes.most else room.x, line, room.rows, d, self.point.means + k * d,
             self.diagonal, room.scratch, sums.first, sums.second,
         )
+
+    cdef void add_low_rank(self, Workspace* room, index k, Sums sums) noexcept nogil:
+        """The moments of the rows that component k's line of the table gives a weight. It reorders that line."""
+        cdef vec* line = room.table + k * VECTORS
+        cdef vec* x = room.scratch + VECTORS * self.rank
+        cdef index d = self.d, rows = gather_counted(room.x, line, room.rows, d, x)
+        cdef const double* mean = self.point.means + k * d
+        if rows:
+            add_moments(x, line, rows, d, mean, True, NULL, sums.first, sums.second)
+            add_cross_moments(
+                x, line, vectors_for(rows), d, mean, self.readers + k * d * self.rank, self.rank, room.scratch,
+                sums.second + d,
+            )
 
     cdef int prepare(self, index n, bint learning) except -1 nogil:
         """Bring the screen up to date, if a pass over n rows may use it. Threads that share this must hold the GIL."""
@@ -184,7 +215,9 @@ cdef class Ellipses(Components):
             prepare_screen(self)
         return 0
 
-    cdef int add_sums(self, const Cells* X, const double* w, const double* others, double* flat) except -1 nogil:
+    cdef int add_sums(
+        self, const Cells* X, const double* w, const double* others, double* flat, double* masses=NULL
+    ) except -1 nogil:
         cdef Workspace room
         cdef Sieve sieve
         self.open(&room, True)
@@ -193,7 +226,10 @@ cdef class Ellipses(Components):
         cdef vec score = splat(0)
         while first < X.n:
             if sift(&sieve, self, X, first, others):
-                score += add_sifted_sums(&sieve, self, w + first if w else NULL, others + first if others else NULL, flat)
+                score += add_sifted_sums(
+                    &sieve, self, w + first if w else NULL, others + first if others else NULL, flat,
+                    masses + first if masses else NULL,
+                )
                 first += sieve.rows
                 continue
             rows = min(<index> BLOCK, X.n - first)
@@ -206,25 +242,31 @@ cdef class Ellipses(Components):
             share_out(room.table, self.count, room.vectors, room.peak, room.total, room.weight, others != NULL, &score)
             for k in range(self.count):
                 self.add_component(&room, k, self.sums_of(flat, k))
+                if masses:
+                    add_scaled(masses + first, 1, lanes(room.table + k * VECTORS), rows)
             first += room.rows
         flat[0] += lane_sum(score)
         close_sieve(&sieve, self, flat)
         close(&room)
         return 0
 
-    def sweep(self, X not None, const double[::1] w=None, const double[::1] others=None):
+    def sweep(self, X not None, const double[::1] w=None, const double[::1] others=None, double[::1] masses=None):
         """One E-step: the flat array [log-likelihood, counts, each component's (second, first, mass, excess)].
 
-        `w` weights the rows. `others` is the weighted log-density of the rest of the mixture.
+        `w` weights the rows. `others` is the weighted log-density of the rest of the mixture. `masses`, for rows
+        with no holes and no loadings, gets the weight with which each row counts in all the moments together.
         """
         cdef Cells cells = cells_of(X, self.d)
         cdef const double* weights = per_row(w, cells.n)
         cdef const double* rest = per_row(others, cells.n)
         sums = np.zeros(self.sums_size)
         cdef double[::1] flat = sums
+        cdef double* each = <double*> per_row(masses, cells.n)
+        if each:
+            masses[:] = 0
         self.prepare(cells.n, True)
         with nogil:
-            self.add_sums(&cells, weights, rest, &flat[0])
+            self.add_sums(&cells, weights, rest, &flat[0], each)
         return sums
 
     def moments(self, X not None, const double[:, :] R not None):
@@ -250,9 +292,27 @@ cdef class Ellipses(Components):
             close(&room)
         return sums
 
+    def whitened(self, X not None):
+        """The rows about the first component's mean, in the coordinates where its full scale matrix is the identity."""
+        require(not self.diagonal, "full factors")
+        cdef Cells cells = cells_of(X, self.d)
+        answer = np.empty((cells.n, self.d))
+        cdef double[:, ::1] white = answer
+        cdef vec* x = allocate(TILE * self.d)
+        cdef index first = 0, rows
+        with nogil:
+            while first < cells.n:
+                rows = min(<index> TILE * LANES, cells.n - first)
+                load_cells(&cells, first, rows, x)
+                whiten(x, TILE, self.d, self.point.means, self.whiteners)
+                store_rows(x, white[first:first + rows])
+                first += rows
+        release(x)
+        return answer
+
     def conditional(self, X not None):
         """Under the only component: X with its holes at their centres, their variances in a Gaussian, and distances."""
-        require(self.count == 1, "one component")
+        require(self.count == 1 and not self.rank, "one component without loadings")
         cdef Cells cells = cells_of(X, self.d)
         answer = np.empty((cells.n, self.d)), np.zeros((cells.n, self.d)), np.empty(cells.n)
         cdef double[:, ::1] centres = answer[0], variances = answer[1]

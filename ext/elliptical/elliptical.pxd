@@ -14,12 +14,13 @@ cdef struct Point:
     double* means
     double* factors  # lower Cholesky factors of the scale matrices, or their diagonals
     double* dofs  # Student's only
+    double* loadings  # with a rank, (d, rank) for each component
 
 
 cdef struct Sums:
     # One component's additive statistics. A row counts with its precision u, which is 1 in a Gaussian.
     double* count
-    double* second  # the moments are about the current mean
+    double* second  # the moments are about the current mean. With a rank, the cross moments follow
     double* first
     double* mass  # the sum of u
     double* excess  # the sum of u - log u - 1
@@ -46,7 +47,7 @@ cdef void close(Workspace* room) noexcept nogil
 
 
 cdef class Components:
-    cdef readonly index count, d
+    cdef readonly index count, d, rank
     cdef readonly bint diagonal, student
     cdef index area, padded_area, size, stride, sums_size
     cdef Point point
@@ -54,6 +55,10 @@ cdef class Components:
     cdef double* constants
     cdef double* blurs  # what the noise adds to a squared distance
     cdef double* noise
+    cdef double* lifts
+    cdef double* log_volumes  # what the loadings add to half the log-determinant
+    cdef double* readers
+    cdef double* spare  # for the algebra of one component's loadings
     cdef vec* memory
     cdef Screen screen
 
@@ -63,6 +68,7 @@ cdef class Components:
     @cython.final
     cdef double dof(self, index k) noexcept nogil
     cdef bint move_to(self, const double* flat, const double* weights) noexcept nogil
+    cdef double precision_at(self, index k, index j) noexcept nogil
     cdef void write_precision(self, index k, double* precision) noexcept nogil
 
 
@@ -77,8 +83,11 @@ cdef class Ellipses(Components):
     cdef void fill_table(self, Workspace* room, bint blurred) noexcept nogil
     cdef void lengthen_tails(self, Workspace* room, index k, double blur) noexcept nogil
     cdef void add_component(self, Workspace* room, index k, Sums sums) noexcept nogil
+    cdef void add_low_rank(self, Workspace* room, index k, Sums sums) noexcept nogil
     cdef int prepare(self, index n, bint learning) except -1 nogil
-    cdef int add_sums(self, const Cells* X, const double* w, const double* others, double* flat) except -1 nogil
+    cdef int add_sums(
+        self, const Cells* X, const double* w, const double* others, double* flat, double* masses=*
+    ) except -1 nogil
     cdef int evaluate(self, table, index n, Answer answer, void* out) except -1
 
 
@@ -95,3 +104,4 @@ cdef class Update:
     cdef double anchor_distance(self, Ellipses current, index k) noexcept nogil
     cdef double add_prior(self, Ellipses current, double total) noexcept nogil
     cdef void estimate(self, Ellipses current, Sums sums, index k, Point new) noexcept nogil
+    cdef bint factorise(self, Ellipses current, Sums sums, index k, Point new) noexcept nogil

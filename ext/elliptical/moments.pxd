@@ -2,7 +2,7 @@
 # Only the lower triangle of the second moment is meaningful.
 
 from checks cimport index
-from simd.blocks cimport BLOCK, LANES, TILE, if_greater, lane_sum, splat, vec, vectors_for, vmax
+from simd.blocks cimport BLOCK, LANES, TILE, if_greater, lane_sum, prefetch, splat, vec, vectors_for, vmax
 from simd.linear cimport add_scaled
 
 cdef enum:
@@ -109,6 +109,7 @@ cdef inline void add_outer_tile(
     for i in range(TILE):
         for u in range(across):
             product[i][u] = splat(0)
+            prefetch(<const char*> (second + (top + i) * d + left + (u + 1) * LANES - 1))
     for row in range(kept):
         source = <const double*> (weighted + row * width) + top
         for i in range(TILE):

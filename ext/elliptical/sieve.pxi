@@ -7,13 +7,15 @@
 
 from libc.math cimport INFINITY, log, log1p
 from libc.stdint cimport uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 from checks cimport index
 from simd.answers cimport LABEL, LOG_DENSITY, Answer
 from simd.blocks cimport (
-    BLOCK, EXP_FLOOR, LANES, TILE, allocate, lane_sum, lanes, load_values, release, splat, vec, vexp, vlog, vmax,
+    BLOCK, EXP_FLOOR, LANES, LOWEST, PANEL, TILE, VECTORS, allocate, lane_sum, lanes, load_values, release, splat,
+    transpose, vec, vectors_for, vexp, vlog, vmax,
 )
 from simd.cells cimport Cells, copy_row
+from simd.distances cimport full_distances
 from simd.linear cimport add_scaled
 from simd.singles cimport SINGLES, STRIP, flanes, fvec, lowest_bit, panels_for
 from elliptical.moments cimport GATHERED, add_outer_products, row_vectors
@@ -78,7 +80,7 @@ cdef double pairs_worth_having(Components parts, bint learning, bint fine) noexc
 
 
 cdef bint is_worth_screening(Components parts, index n, bint learning) noexcept nogil:
-    return n >= FEWEST_ROWS and pairs_worth_having(parts, learning, False) > FEWEST_PAIRS
+    return n >= FEWEST_ROWS and not parts.rank and pairs_worth_having(parts, learning, False) > FEWEST_PAIRS
 
 
 cdef inline void* carve(char** free, index size) noexcept nogil:
@@ -188,6 +190,24 @@ cdef inline void add_all_row_squares(
         add_row_squares(rows + p * row_vectors(d), 1, d, whitener, top, height, out + p)
 
 
+cdef void measure_as_block(Sieve* sieve, Components parts, const Pair* pairs, index count, double* out) noexcept nogil:
+    """The distances of one component's pairs, by the plain route's own kernel."""
+    cdef index d = parts.d, width = width_of(d), k = pairs[0].k, v, run, lane
+    cdef vec square[LANES]
+    cdef vec distances[VECTORS]
+    for v in range(vectors_for(count)):
+        for run in range(width):  # what passes the last column is overwritten by the next vector of rows
+            for lane in range(LANES):
+                square[lane] = sieve.cells[pairs[min(v * LANES + lane, count - 1)].row * width + run]
+            transpose(square)
+            for lane in range(LANES):
+                sieve.centred[v * d + run * LANES + lane] = square[lane]
+    full_distances(
+        sieve.centred, vectors_for(count), d, parts.point.means + k * d, parts.whiteners + k * parts.area, distances
+    )
+    memcpy(out, distances, count * sizeof(double))
+
+
 cdef void measure_pending(Sieve* sieve, Components parts, index count) noexcept nogil:
     """Write the exact squared distances of the pending pairs to `found`."""
     cdef index d = parts.d, width = width_of(d), p = 0, run, i, j
@@ -216,6 +236,11 @@ cdef void measure_pending(Sieve* sieve, Components parts, index count) noexcept 
         memset(sieve.found, 0, count * sizeof(double))
         while p < count:
             run, whitener = run_from(pairs, p, count), parts.whiteners + pairs[p].k * parts.area
+            if run >= TILE * LANES * 2 // 3:  # enough to fill the lanes across rows, which is quicker
+                run = min(run, (run + TILE * LANES // 3 + 1) // (TILE * LANES) * TILE * LANES)
+                measure_as_block(sieve, parts, pairs + p, run, sieve.found + p)
+                p += run
+                continue
             gather_rows(sieve, parts, pairs + p, run)
             for i in range(d % TILE):
                 add_all_row_squares(sieve.centred, run, d, whitener, i, 1, sieve.found + p)
@@ -421,7 +446,7 @@ cdef void add_pair_moments(Sieve* sieve, Components parts, index count, double* 
 
 
 cdef vec add_sifted_sums(
-    Sieve* sieve, Components parts, const double* w, const double* others, double* flat
+    Sieve* sieve, Components parts, const double* w, const double* others, double* flat, double* masses
 ) noexcept nogil:
     """Add the span's statistics, and return its weighted log-likelihood in parts."""
     cdef index kept = 0, p, v
@@ -445,6 +470,8 @@ cdef vec add_sifted_sums(
             sums.excess[0] += share * (u - 1 - log(u))
             share *= u
         sums.mass[0] += share
+        if masses:
+            masses[pair.row] += share
         sieve.pairs[kept], sieve.shares[kept] = pair, share
         kept += share != 0
     add_pair_moments(sieve, parts, kept, flat)

@@ -6,10 +6,11 @@ from libc.math cimport log, sqrt
 from libc.string cimport memcpy, memset
 from checks cimport index, require
 from mixframe._ext.base cimport EMPTY
-from simd.linear cimport add_scaled, cholesky, dot, rescale
+from simd.linear cimport add_scaled, cholesky, dot, rescale, solve
 import numpy as np
 
 cdef double RESOLUTION = 1e-15  # no deviation is a smaller share of its mean, which is known to about that
+cdef double LEAST_UNIQUE = 1e-9  # the share of a column's variance that loadings always leave unexplained
 COLLAPSE = (
     "A component collapsed onto too few distinct rows, or onto dependent columns, so its covariance is singular. "
     "Leave reg_covar at its default, raise it, or use fewer components."
@@ -44,12 +45,16 @@ cdef class Update:
 
     def __call__(self, Ellipses current not None, const double[::1] sums not None):
         """The new (means, factors, dofs), from the statistics that `current` gathered."""
+        return current.unpack(self.image(current, sums))[1:]
+
+    def image(self, Ellipses current not None, const double[::1] sums not None):
+        """The same as a flat point, whose weights are not set."""
         require(sums.shape[0] == current.sums_size and self.fits(current), "statistics of these components")
         image = np.empty(current.size)
         cdef double[::1] flat = image
         if not self.apply(current, &sums[0], &flat[0]):
             raise ValueError(COLLAPSE)
-        return current.unpack(image)[1:]
+        return image
 
     def log_prior(self, Ellipses ellipses not None):
         """Minus the pseudo-rows' divergence from the components, plus the log of the prior on fitted dofs."""
@@ -58,6 +63,8 @@ cdef class Update:
 
     cdef bint fits(self, Ellipses current) noexcept:
         if self.prior and not self.anchor.shape[0] == self.target.shape[0] == current.area:
+            return False
+        if current.rank and (self.tied or self.spherical):
             return False
         return self.floor.shape[0] == current.d and (current.diagonal or not self.spherical)
 
@@ -82,6 +89,11 @@ cdef class Update:
                 memcpy(covariance, new.factors, area * sizeof(double))
             elif count < EMPTY:
                 memcpy(covariance, current.point.factors + k * area, area * sizeof(double))
+                i = d * current.rank
+                memcpy(new.loadings + k * i, current.point.loadings + k * i, i * sizeof(double))
+            elif current.rank:
+                if not self.factorise(current, current.sums_of(<double*> sums, k), k, new):
+                    return False
             else:
                 for i in range(area if self.prior else 0):
                     covariance[i] += self.prior / (count + self.prior) * (self.target[i] - covariance[i])
@@ -107,7 +119,7 @@ cdef class Update:
         cdef double total = 0
         for i in range(d):
             if current.diagonal:
-                total += (whitener[i] * self.anchor[i]) ** 2
+                total += current.precision_at(k, i) * self.target[i]
             else:
                 for j in range(i + 1):
                     total += whitener[i * d + j] * dot(&self.target[j * d], whitener + i * d, i + 1)
@@ -124,7 +136,7 @@ cdef class Update:
                 if not 1e-100 < volume < 1e100:  # as in Components.move_to
                     total, volume = total + self.prior * log(volume), 1
                 volume *= current.whiteners[k * current.area + i * step] * self.anchor[i * step]
-            total += self.prior * (log(volume) - 0.5 * (self.anchor_distance(current, k) - d))
+            total += self.prior * (log(volume) - current.log_volumes[k] - 0.5 * (self.anchor_distance(current, k) - d))
         return total
 
     cdef void estimate(self, Ellipses current, Sums sums, index k, Point new) noexcept nogil:
@@ -134,7 +146,7 @@ cdef class Update:
         cdef bint owns = sums.count[0] >= EMPTY and sums.mass[0] > 0
         cdef double share = 1 / sums.count[0] if owns else 0, per_mass = 1 / sums.mass[0] if owns else 0
         # A variance needs 2 rows and a covariance d + 1. The lone floor sets in half a row short, and is whole at one.
-        cdef double lack = (2.0 if current.diagonal else d + 1.0) - sums.count[0]
+        cdef double lack = (2.0 if current.diagonal and not current.rank else d + 1.0) - sums.count[0]
         cdef double shift, scatter, least, average = 0, lone = min(max(2 * lack - 1, 0.0), 1.0)
         memset(covariance, 0, current.area * sizeof(double))
         for i in range(d):
@@ -157,3 +169,43 @@ cdef class Update:
             new.dofs[k] = current.dof(k)
             if self.fit_dof and owns:
                 new.dofs[k] = next_dof(new.dofs[k], d, sums.count[0], sums.excess[0], self.prior > 0, self.least_dof)
+
+    cdef bint factorise(self, Ellipses current, Sums sums, index k, Point new) noexcept nogil:
+        """A step of Rubin and Thayer's EM, from the variances that `estimate` left. The anchor is diagonal.
+
+        The covariance S itself is never formed: `cross` is the reader times S.
+        """
+        cdef index d = current.d, rank = current.rank, i, j
+        cdef const double* reader = current.readers + k * d * rank
+        cdef const double* old = current.point.loadings + k * d * rank
+        cdef double* variances = new.factors + k * d
+        cdef double* loadings = new.loadings + k * d * rank
+        cdef double* cross = current.spare
+        cdef double* inner = cross + rank * d
+        cdef double per_mass = 1 / sums.mass[0] if sums.mass[0] > 0 else 0, shift, explained
+        cdef double scale = 1 / self.expansion(current, sums, k) if current.student else 1
+        cdef double lent = self.prior / (sums.count[0] + self.prior), share = (1 - lent) / sums.count[0] * scale
+        for j in range(d):
+            variances[j] = scale * (variances[j] + lent * (self.target[j] - variances[j]) if lent else variances[j])
+        for i in range(rank):
+            shift = dot(reader + i * d, sums.first, d) * per_mass
+            for j in range(d):  # the rows' own scatter, with the variances in place of its diagonal
+                cross[i * d + j] = share * (sums.second[(1 + i) * d + j] - shift * sums.first[j]) + reader[i * d + j] * (
+                    variances[j] - share * (sums.second[j] - sums.first[j] * per_mass * sums.first[j])
+                )
+            for j in range(i + 1):  # the factors' second moments
+                inner[i * rank + j] = (i == j) + dot(cross + i * d, reader + j * d, d)
+            for j in range(d):
+                add_scaled(inner + i * rank, -reader[i * d + j], old + j * rank, i + 1)
+        for i in range(rank):
+            for j in range(d):
+                loadings[j * rank + i] = cross[i * d + j]
+        if not cholesky(inner, rank, False):
+            return False
+        solve(inner, rank, cross, d)
+        for j in range(d):
+            explained = 0
+            for i in range(rank):
+                explained, loadings[j * rank + i] = explained + loadings[j * rank + i] * cross[i * d + j], cross[i * d + j]
+            variances[j] = max(variances[j] - explained, LEAST_UNIQUE * variances[j])
+        return cholesky(variances, d, True)

@@ -19,6 +19,7 @@ cdef class EllipseFactor(Factor):
 
     def __cinit__(self, Ellipses ellipses not None, Update update=None):
         require(update is None or update.fits(ellipses), "an update for these components")
+        require(not ellipses.rank, "components without loadings")
         self.ellipses, self.update = ellipses, update
         self.count, self.d, self.size, self.width = ellipses.count, ellipses.d, ellipses.size, ellipses.stride
         if update is not None:

@@ -23,6 +23,7 @@ cdef extern from "simd/vector.h" nogil:
     vec gather(const double* table, const Py_ssize_t* rows, Py_ssize_t stride, const Py_ssize_t* columns)
     double lane_sum(vec x)
     void transpose(vec* square)
+    void prefetch(const char* place)
 
 cdef enum:
     BLOCK = 192  # rows in a block: a multiple of TILE * LANES in every variant
@@ -86,9 +87,17 @@ cdef inline void load_columns(
 
 cdef inline void store_rows(const vec* x, double[:, :] X) noexcept nogil:
     """The inverse of load_rows."""
-    cdef index d = X.shape[1], i, j
-    for i in range(X.shape[0]):
-        for j in range(d):
+    cdef index n = X.shape[0], d = X.shape[1], runs = d // LANES if X.strides[1] == sizeof(double) else 0, v, i, j
+    cdef vec square[LANES]
+    for v in range(n // LANES):
+        for j in range(runs):
+            for i in range(LANES):
+                square[i] = x[v * d + j * LANES + i]
+            transpose(square)
+            for i in range(LANES):
+                (<vec*> &X[v * LANES + i, j * LANES])[0] = square[i]
+    for i in range(n):
+        for j in range(runs * LANES if i < n // LANES * LANES else 0, d):
             X[i, j] = (<const double*> (x + i // LANES * d + j))[i % LANES]
 
 

@@ -6,9 +6,12 @@ from simd.blocks cimport TILE, splat, vec
 
 
 cdef inline void add_whitened_squares(
-    const vec* x, index d, const double* mean, const double* whitener, index top, index height, vec* total
+    const vec* x, index d, const double* mean, const double* whitener, index top, index height, vec* total, vec* white
 ) noexcept nogil:
-    """For TILE vectors of rows, add the squares of the whitened coordinates top, ..., top + height - 1."""
+    """For TILE vectors of rows, add the squares of the whitened coordinates top, ..., top + height - 1 to `total`.
+
+    Without a `total`, write the coordinates themselves to the block `white`.
+    """
     cdef vec y[TILE][TILE]
     cdef vec centred
     cdef index i, j, u
@@ -29,7 +32,21 @@ cdef inline void add_whitened_squares(
                     y[i][u] += whitener[i * d + top + j] * centred
     for i in range(height):
         for u in range(TILE):
-            total[u] += y[i][u] * y[i][u]
+            if total:
+                total[u] += y[i][u] * y[i][u]
+            else:
+                white[u * d + top + i] = y[i][u]
+
+
+cdef inline void whiten(vec* x, index vectors, index d, const double* mean, const double* whitener) noexcept nogil:
+    """In place: the last coordinates come first, since no others need their columns."""
+    cdef index group, i
+    for group in range(vectors // TILE):
+        for i in range(d // TILE):
+            add_whitened_squares(x, d, mean, whitener, d - (i + 1) * TILE, TILE, NULL, x)
+        for i in range(d % TILE - 1, -1, -1):
+            add_whitened_squares(x, d, mean, whitener, i, 1, NULL, x)
+        x += TILE * d
 
 
 cdef inline void tiled_distances(
@@ -41,9 +58,9 @@ cdef inline void tiled_distances(
     for group in range(vectors // TILE):
         for u in range(TILE):
             total[u] = splat(0)
-        add_whitened_squares(x, d, mean, whitener, 0, head, total)
+        add_whitened_squares(x, d, mean, whitener, 0, head, total, NULL)
         for tile in range((d - head) // TILE):
-            add_whitened_squares(x, d, mean, whitener, head + tile * TILE, TILE, total)
+            add_whitened_squares(x, d, mean, whitener, head + tile * TILE, TILE, total, NULL)
         for u in range(TILE):
             out[group * TILE + u] = total[u]
         x += TILE * d

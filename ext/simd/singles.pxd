@@ -3,7 +3,7 @@
 
 from libc.stdint cimport uint64_t
 from checks cimport index
-from simd.blocks cimport PANEL, TILE, vec
+from simd.blocks cimport PANEL, TILE, prefetch, vec
 
 cdef extern from "simd/vector.h" nogil:
     ctypedef float fvec
@@ -17,7 +17,6 @@ cdef extern from "simd/vector.h" nogil:
     void narrow(vec x, float* out)
     uint64_t lanes_above(fvec a, fvec b)
     int lowest_bit(uint64_t mask)
-    void prefetch(const char* place)
 
 cdef enum:
     STRIP = TILE * SINGLES  # at most 64, so that one word has a bit for each row

@@ -49,10 +49,14 @@ class CompiledEM(NamedTuple):
 
 
 class CompiledFactor(NamedTuple):
-    """Components for a compiled product, and how their part of its point, with the weights, gives their parameters."""
+    """Components for a compiled product, and how their part of its point, with the weights, gives their parameters.
+
+    `has_step` says whether the kernel's own M-step is the family's.
+    """
 
     kernel: kernels.Factor
     unpack: Callable[[Array, Array], Params]
+    has_step: bool = True
 
 
 class CompiledObjective(Protocol):
@@ -77,8 +81,8 @@ class FastPaths(Capability):
         """A fused pass that gathers what `update` takes, without forming R."""
 
     @offered("log_density", "refit", "statistics", "update", "sweep")
-    def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM:
-        """EM without Python, for a mixture of this family alone."""
+    def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM | None:
+        """EM without Python, for a mixture of this family alone. None leaves these rows to the other routes."""
 
     @offered("log_density", "kernel", "refit", "statistics", "sweep")
     def compiled_factor(self, params: Params, learning: bool = False) -> CompiledFactor:

@@ -147,8 +147,9 @@ class EMMap(NamedTuple):
 def em_map(model: Model, rows: Rows) -> EMMap:
     """The map that `kernels.iterate` runs: wholly compiled if the model is of one family that offers that."""
     block = model.blocks[0]
-    if model.is_simple and (compiled := FastPaths(block.family).compiled_em):
-        iteration, point, unpack = compiled(block.params, model.weights, rows)
+    offer = FastPaths(block.family).compiled_em if model.is_simple else None
+    if compiled := offer and offer(block.params, model.weights, rows):
+        iteration, point, unpack = compiled
 
         def model_at(point: Array) -> Model:
             weights, params = unpack(point)

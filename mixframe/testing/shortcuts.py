@@ -57,7 +57,9 @@ def check_sweep(s: Specimen) -> None:
 
 def check_compiled_em(s: Specimen) -> None:
     rows = rows_of(s.family, s.X, s.w)
-    iteration, point, unpack = s.family.compiled_em(s.params, s.weights, rows)
+    if not (compiled := s.family.compiled_em(s.params, s.weights, rows)):
+        return
+    iteration, point, unpack = compiled
     point, _, _, scores, _ = kernels.iterate(iteration, point, point, 0, (), 1, 0.0, False)
     score, known = em_step(Model((s.block,), s.weights), rows)
     weights, params = unpack(point)

@@ -15,6 +15,7 @@ from mixframe._ext import FOLDER, variants
 from support import FORMS, blobs, known, log_joint, python
 
 SHAPES = [(1, 1, 1), (7, 2, 3), (191, 3, 2), (192, 4, 5), (193, 5, 1), (385, 6, 9), (97, 13, 3), (200, 35, 2)]
+SHAPES += [(40, 48, 2), (40, 67, 2), (40, 102, 2)]
 LAYOUTS = [np.asarray, np.asfortranarray, lambda X: np.repeat(X, 2, axis=1)[:, ::2], lambda X: X[::-1].copy()[::-1]]
 
 
@@ -83,7 +84,7 @@ def test_sweep_matches_an_e_step(kernels, form, shape, layout, weighted, shared)
 
 
 @pytest.mark.parametrize("form", ["full", "diag"])
-@pytest.mark.parametrize("d", [1, 3, 12, 13, 17, 30, 35])
+@pytest.mark.parametrize("d", [1, 3, 12, 13, 17, 30, 35, 133])
 def test_moments_take_dense_and_sparse_responsibilities_of_either_sign(kernels, form, d):
     ellipses, X, _, means = case(kernels, form, 401, d, 4)
     rng = np.random.default_rng(3)
@@ -101,7 +102,7 @@ def test_noise_scores_the_expected_log_density(kernels, form):
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("d", [1, 3, 17])
+@pytest.mark.parametrize("d", [1, 3, 17, 48, 71])
 def test_update_is_the_weighted_mean_and_covariance(kernels, form, d):
     ellipses, X, joint, _ = case(kernels, form, 300, d, 3)
     R = special.softmax(joint / d, axis=1)

@@ -11,6 +11,8 @@ import numpy as np
 from mixframe.api import Array, Cholesky, Params, Positive, Real, check_count
 from mixframe.api.toolkit import Option
 
+THIN = 8  # columns for each factor, from which a pass over the loadings beats a screened one over a full matrix
+
 
 @dataclass(frozen=True)
 class CovarianceForm(Option, ABC):
@@ -206,6 +208,10 @@ class LowRank(CovarianceForm):
     def _rank(self, d: int) -> int:
         return min(self.rank or max(1, d // 4), d)
 
+    def is_thin(self, d: int) -> bool:
+        """Whether the loadings are cheaper to work with than the matrices that they make."""
+        return THIN * self._rank(d) <= d
+
     def kinds(self, d: int) -> dict[str, Real]:
         return {"loadings": _Loadings((d, self._rank(d))), "deviations": Positive((d,))}
 
@@ -222,7 +228,9 @@ class LowRank(CovarianceForm):
         else:
             loadings, unique = old["loadings"], old["deviations"] ** 2
         loadings = loadings * (variances.shape[1] > 1)
-        for _ in range(3):  # Rubin and Thayer's EM
+        for _ in range(
+            1 if old and self.is_thin(S.shape[1]) else 3
+        ):  # Rubin and Thayer's EM; the kernels take one step
             weighted = loadings.mT / unique[:, None]
             posterior = np.linalg.inv(np.eye(rank) + weighted @ loadings)
             reader = posterior @ weighted

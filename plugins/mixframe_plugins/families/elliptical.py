@@ -28,7 +28,9 @@ from mixframe.api.fast import CompiledEM, CompiledFactor, FastPaths, Kernel, Swe
 from mixframe.api.toolkit import Priors, spread_indices
 from mixframe_plugins.families import elliptical_math as formulas
 from mixframe_plugins.families import shrinkage
-from mixframe_plugins.families.covariance import FORMS, NATIVE, CovarianceForm, Full, LowRank, as_matrices
+from mixframe_plugins.families.covariance import FORMS, NATIVE, CovarianceForm, Full, LowRank, Tied, as_matrices
+from mixframe_plugins.families.shortcut import Shortcut, written
+from mixframe_plugins.families.tied import MOST_LOSS, TiedStep, Whitened
 
 MAX_ENTRIES = 2**27
 RIDGE = 1e-12  # of a component's own variances: keeps dependent columns from making it singular
@@ -36,6 +38,8 @@ SHARPEST = 4e-6  # the least deviation, as a share of the local spread. No split
 FLOOR = 1e-3  # the least deviation in steps of a column with ties
 MOST_FILLS, FILL_GAIN = 60, 0.02  # EM steps for one normal, and their least gain a row: a tight relation gains far more
 LONE_FLOOR = 0.25  # and that of a component on a single row
+POOLED_ROW, POOLED_PASS = 1000, 2e7  # K d^2, and that times the rows, from which sharing a tied covariance's work pays
+FIRST_STEPS = 4  # from random loadings; each is a step of subspace iteration
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,13 @@ class Elliptical(Family):
     def title(self) -> str:
         return self.label if self.covariance == "full" else f"{self.form.label} {self.label}"
 
+    def _is_thin(self, d: int) -> bool:
+        """Whether complete rows are worked on through the loadings. The anchor is then diagonal."""
+        return type(self.form) is LowRank and self.form.is_thin(d)
+
+    def _is_pooled(self, count: int, d: int) -> bool:
+        return type(self.form) is Tied and count > 2 and count * d * d > POOLED_ROW
+
     def fewest_rows(self, d: int) -> int:
         """Two rows give variances. Only a matrix that is the component's own needs more."""
         return d + 1 if self.form.dense and not self.form.tied else 2
@@ -91,7 +102,7 @@ class Elliptical(Family):
         return {"means": Real((d,)), **self.form.kinds(d)} | ({"dofs": self.tails[0]} if self.tails else {})
 
     def offers(self, method: Any) -> bool:
-        return super().offers(method) and (type(self.form) in NATIVE or method is not FastPaths.compiled_em)
+        return super().offers(method) and (type(self.form) in (*NATIVE, LowRank) or method is not FastPaths.compiled_em)
 
     def objections(self, problem: Problem) -> Iterator[str]:
         count, d = sum(part.count for part in problem.parts if part.family is self), problem.rows.d
@@ -139,15 +150,20 @@ class Elliptical(Family):
         return min(self.prior, 1.0)
 
     def anchored(self, params: Params, weights: Array, broad: bool = False) -> Self:
-        return self._anchored(self.form.expand(params), weights, broad)
+        is_thin = self._is_thin(params["means"].shape[1])
+        return self._anchored(params["deviations"] if is_thin else self.form.expand(params), weights, broad)
 
     def _anchored(self, factors: Array, weights: Array, broad: bool = False) -> Self:
         if not (self.prior and self.columns):
             return self
         if self.form.tied:
             factors, weights = factors[:1], np.ones(1)
+        if factors.ndim == 2:
+            return replace(
+                self, anchor=shrinkage.narrowed(formulas.pooled(factors, weights, broad) ** 0.5, self.columns)
+            )
         pooled = shrinkage.tamed(formulas.pooled(factors, weights, broad), self.columns)
-        return replace(self, anchor=np.linalg.cholesky(pooled) if self.form.dense else np.sqrt(pooled.diagonal()))
+        return replace(self, anchor=np.linalg.cholesky(pooled))
 
     def _each_column(self, variances: Array) -> Array:
         """A sphere has one variance: that of the finest column that varies."""
@@ -163,26 +179,55 @@ class Elliptical(Family):
             return self.blur
         return self._each_column(self.columns.interval**2 / 12) + (0 if self.blur is None else self.blur)
 
-    def _update(self, d: int) -> kernels.Update:
+    def _update(self, d: int, thin: bool = False) -> kernels.Update:
+        anchor = self.anchor
+        if anchor is not None and anchor.ndim == 1 and self.form.dense and not thin:
+            anchor = np.diag(anchor)
         floor, lone, ridge = np.full(d, self.floor or 0.0), None, RIDGE if self.floor is None else 0
         if self.floor is None and (columns := self.columns):
             floor = self._each_column((FLOOR * columns.interval) ** 2 + (SHARPEST * columns.local_spread) ** 2)
             lone = self._each_column((LONE_FLOOR * columns.step) ** 2)
         tied, spherical = self.form.tied, self.form.spherical
-        return kernels.Update(floor, tied, spherical, ridge, self.anchor, self.prior, self._least_dof, lone, self.trust)
+        return kernels.Update(floor, tied, spherical, ridge, anchor, self.prior, self._least_dof, lone, self.trust)
 
-    def _ellipses(self, params: Params, weights: Array | None = None, noisy: bool = False) -> kernels.Ellipses:
+    def _ellipses(
+        self, params: Params, weights: Array | None = None, noisy: bool = False, thin: bool = False
+    ) -> kernels.Ellipses:
         means, noise = params["means"], self._noise if noisy else None
         weights = np.ones(len(means)) if weights is None else weights
+        if thin:
+            return kernels.Ellipses(weights, means, params["deviations"], noise, params.get("dofs"), params["loadings"])
         return kernels.Ellipses(weights, means, self.form.expand(params), noise, params.get("dofs"))
 
     def _params(self, means: Array, factors: Array, dofs: Array | None, counts: Array, old: Params | None) -> Params:
         scales = self.form.contract(factors, counts + self.prior + 1e-12, old)
         return {"means": means, **scales} | ({} if dofs is None else {"dofs": dofs})
 
+    def _unpacked(self, ellipses: kernels.Ellipses, point: Array) -> tuple[Array, Params]:
+        weights, means, factors, dofs = ellipses.unpack(point)
+        if (loadings := ellipses.loadings(point)) is None:
+            return weights, self._params(means, factors, dofs, weights, None)
+        return weights, {"means": means, "loadings": loadings, "deviations": factors} | (
+            {} if dofs is None else {"dofs": dofs}
+        )
+
+    def _thin_init(self, X: Array, R: Array, rng: Rng) -> Params:
+        diagonal = replace(self, covariance="diag", rank=None)
+        params = dict(diagonal.init(X, R, rng))
+        params["deviations"] = deviations = params.pop("factors")
+        shape = self.parameters(X.shape[1])["loadings"].shape
+        params["loadings"] = deviations[..., None] * rng.normal(size=shape) / math.sqrt(shape[0])
+        update = (self if self.anchor is not None else self.anchored(params, R.sum(axis=0)))._update(X.shape[1], True)
+        for _ in range(FIRST_STEPS):
+            ellipses = self._ellipses(params, noisy=True, thin=True)
+            params = dict(self._unpacked(ellipses, update.image(ellipses, ellipses.moments(X, R)))[1])
+        return params
+
     def init(self, X: Array, R: Array, rng: Rng) -> Params:
         if not self.columns:
             return self.prepare(Rows(X).columns).init(X, R, rng)
+        if self._is_thin(X.shape[1]) and not np.isnan(X).any():
+            return self._thin_init(X, R, rng)
         counts, ones = R.sum(axis=0), np.ones(R.shape[1])
         means, spreads = formulas.rough_moments(X, R, self.columns)
         factors = as_matrices(spreads) if self.form.dense else spreads
@@ -196,17 +241,25 @@ class Elliptical(Family):
                 self.columns.interval**2 / 12 * (not self.rounding) + (SHARPEST * self.columns.local_spread) ** 2
             )
             _, factors, _ = kernels.Update(floor, True, self.form.spherical, RIDGE)(ellipses, sums)
-            family = self._anchored(factors[:1], ones[:1])
+            pooled = np.linalg.norm(factors[:1], axis=2) if self._is_thin(X.shape[1]) else factors[:1]
+            family = self._anchored(pooled, ones[:1])
         means, factors, _ = family._update(X.shape[1])(ellipses, sums)
         return self._params(means, factors, self.tails[1] * ones if self.tails else None, counts, None)
 
     def log_density(self, params: Params, X: Array) -> Array:
         out = np.empty((len(X), len(params["means"])))
-        self._ellipses(params).log_joint(X, out)
+        self.kernel(params, np.ones(out.shape[1])).log_joint(X, out)
         return out
 
     def kernel(self, params: Params, weights: Array) -> Kernel:
-        return self._ellipses(params, weights)
+        means, plain = params["means"], functools.partial(self._ellipses, params, weights)
+        if self._is_thin(means.shape[1]):
+            return Shortcut(functools.partial(written, plain(thin=True)), plain)
+        if self._is_pooled(*means.shape):
+            normal = kernels.Ellipses(np.ones(1), means.mean(axis=0)[None], params["factors"][None])
+            if (view := Whitened(weights, means, normal, params.get("dofs"))).loss < MOST_LOSS**2:  # none is squared
+                return Shortcut(view.write, plain)
+        return plain()
 
     def sweep(self, params: Params, weights: Array) -> Sweep:
         return self._ellipses(params, weights, noisy=True).sweep
@@ -234,23 +287,35 @@ class Elliptical(Family):
     def workload(self, d: int) -> float:
         return 1 if self.form.dense else min(1, (3 + d / 2) / row_cost(1, d))
 
-    def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM:
-        ellipses, count = self._ellipses(params, weights, noisy=True), len(weights)
-        load = math.ceil(count * self.workload(rows.d))
-        gather = rows.chunk() if rows.is_one_chunk(load) else functools.partial(rows.sum, n_components=load, lean=True)
-
-        def unpack(point: Array) -> tuple[Array, Params]:
-            weights, means, factors, dofs = ellipses.unpack(point)
-            return weights, self._params(means, factors, dofs, weights, None)
-
-        weight_prior = Priors(self).weights(count)
-        iteration = kernels.EllipseIteration(ellipses, self._update(rows.d), weight_prior, gather, rows.total)
-        return CompiledEM(iteration, ellipses.flatten(), unpack)
+    def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM | None:
+        count, d, thin = len(weights), rows.d, type(self.form) is LowRank
+        if thin and (rows.has_holes or not self._is_thin(d)):
+            return None
+        load, weight_prior = math.ceil(count * self.workload(d)), Priors(self).weights(count)
+        spread = functools.partial(rows.sum, n_components=load, lean=True)
+        if self._is_pooled(count, d) and rows.n * count * d * d > POOLED_PASS and self.columns and not rows.has_holes:
+            ones, anchor = np.ones(d), None if self.anchor is None else np.ones(d)
+            tails = kernels.Update(ones, False, False, 0, anchor, self.prior, self._least_dof) if self.tails else None
+            step = TiedStep(
+                count, self.columns.centre, self._noise, self._update(d), tails, weight_prior, spread, rows.total
+            )
+            point = np.concatenate([weights, *(np.ravel(params[name]) for name in self.parameters(d))])
+            return CompiledEM(kernels.PythonIteration(step, len(point)), point, step.unpacked)
+        ellipses, gather = (
+            self._ellipses(params, weights, True, thin),
+            rows.chunk() if rows.is_one_chunk(load) else spread,
+        )
+        iteration = kernels.EllipseIteration(ellipses, self._update(d, thin), weight_prior, gather, rows.total)
+        return CompiledEM(iteration, ellipses.flatten(), functools.partial(self._unpacked, ellipses))
 
     def compiled_factor(self, params: Params, learning: bool = False) -> CompiledFactor:
         ellipses = self._ellipses(params, noisy=learning)
         factor = kernels.EllipseFactor(ellipses, self._update(ellipses.d) if learning else None)
-        return CompiledFactor(factor, lambda point, weights: self._params(*ellipses.unpack(point)[1:], weights, None))
+        return CompiledFactor(
+            factor,
+            lambda point, weights: self._params(*ellipses.unpack(point)[1:], weights, None),
+            type(self.form) in NATIVE,
+        )
 
     def pullback(self, params: Params, X: Array, R: Array) -> Params:
         (count, d), counts = params["means"].shape, R.sum(axis=0)
@@ -264,12 +329,20 @@ class Elliptical(Family):
         if self.anchor is None:
             return 0.0, {name: np.zeros(value.shape) for name, value in params.items()}
         count, d = params["means"].shape
-        counts = np.full(count, self.prior / count if self.form.tied else self.prior)
-        by_covariances = formulas.anchor_gradient(self.form.expand(params), self.anchor, counts)
-        gradient = {"means": 0 * params["means"], **self.form.pull(params, by_covariances)}
+        gradient, thin = {"means": 0 * params["means"]}, self._is_thin(d)
+        if thin:
+            gradient["loadings"], gradient["deviations"] = formulas.thin_anchor_gradient(
+                params["loadings"], params["deviations"], self.anchor, self.prior
+            )
+        else:
+            factors = self.form.expand(params)[: 1 if self.form.tied else count]
+            by_covariances = formulas.anchor_gradient(factors, self.anchor, np.full(len(factors), self.prior))
+            if self.form.tied:
+                by_covariances = np.broadcast_to(by_covariances / count, (count, *factors.shape[1:]))
+            gradient |= self.form.pull(params, by_covariances)
         if self._least_dof:
             gradient["dofs"] = (1 - kernels.dof_rate() * params["dofs"]) / params["dofs"]
-        return self._update(d).log_prior(self._ellipses(params)), gradient
+        return self._update(d, thin).log_prior(self._ellipses(params, thin=thin)), gradient
 
     def curvature(self, params: Params, counts: Array) -> Params:
         information = counts[:, None] * (np.linalg.inv(self.frame(params)[1]) ** 2).sum(axis=1)

@@ -48,13 +48,14 @@ def rough_moments(X: Array, R: Array, columns: Columns) -> tuple[Array, Array]:
 
 def pooled(factors: Array, weights: Array, broad: bool) -> Array:
     """The harmonic mean of the covariances, which leaves narrow components narrow; if `broad`, their plain mean.
+    That of diagonal ones is its diagonal.
 
     Components on tied values count as any other. Without them the prior would widen those, the more the fewer rows
     each had, and no split of one could pay.
     """
     if factors.ndim == 2:
         power = 1 if broad else -1
-        return np.diag((weights / weights.sum() @ factors ** (2 * power)) ** power)
+        return np.asarray((weights / weights.sum() @ factors ** (2 * power)) ** power)
     if broad or len(weights) == 1:
         return np.tensordot(weights / weights.sum(), factors @ factors.mT, 1)
     whiteners = np.linalg.inv(factors) * np.sqrt(weights / weights.sum())[:, None, None]
@@ -83,6 +84,17 @@ def anchor_gradient(factors: Array, anchor: Array, counts: Array) -> Array:
     """The gradient in the covariances of the log-likelihood of pseudo-rows with the factor `anchor`."""
     seconds = np.multiply.outer(counts, anchor @ anchor.T if anchor.ndim == 2 else anchor**2)
     return gradient(factors, counts, np.zeros(factors.shape[:2]), seconds)[1]
+
+
+def thin_anchor_gradient(loadings: Array, deviations: Array, anchor: Array, prior: float) -> tuple[Array, Array]:
+    """The same in loadings and deviations, for pseudo-rows with the deviations `anchor`, by Woodbury's identity."""
+    own, target = deviations[..., None] ** -2, anchor[:, None] ** 2
+    weighted = own * loadings
+    reader = np.linalg.solve(np.eye(loadings.shape[2]) + loadings.mT @ weighted, weighted.mT).mT  # precision @ loadings
+    inner, explained = reader.mT @ (target * reader), (weighted * reader).sum(axis=2, keepdims=True)
+    squared = own * target * (own - 2 * explained) + (weighted @ inner * weighted).sum(axis=2, keepdims=True)
+    by_loadings = own * target * reader - weighted @ inner - reader
+    return prior * by_loadings, prior * (squared - own + explained)[..., 0] * deviations
 
 
 def triangular(roots: Array) -> Array:

@@ -142,8 +142,8 @@ class Member:
         return self.update(params, R.sum(axis=0), self.statistics(params, cells, R), {})
 
     def compiled(self, params: Params, learning: bool) -> CompiledFactor:
-        kernel, unpack = self.call("compiled_factor", params, learning)
-        return CompiledFactor(kernel, lambda point, weights: self.named(unpack(point, weights)))
+        own: CompiledFactor = self.call("compiled_factor", params, learning)
+        return own._replace(unpack=lambda point, weights: self.named(own.unpack(point, weights)))
 
     def objections(self, problem: Problem, parts: Sequence[Part]) -> Iterator[str]:
         rows, family = problem.rows, self.family

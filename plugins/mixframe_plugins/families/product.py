@@ -270,5 +270,6 @@ class Product(Family):
     def sweep(self, params: Params, weights: Array) -> Sweep:
         return compiled_product(self._compiled(params, True), self._groups, weights).sweep
 
-    def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM:
-        return product_em(self, self._compiled(params, True), self._groups, weights, rows)
+    def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM | None:
+        factors = self._compiled(params, True)
+        return product_em(self, factors, self._groups, weights, rows) if all(f.has_step for f in factors) else None

@@ -10,6 +10,11 @@ CLEAR = 0.1  # a regression that leaves less than this share of the variance une
 RIDGES = np.geomspace(1e4, 1e-2, 19)  # pseudo-rows for each observed row, strongest first
 
 
+def narrowed(deviations: Array, columns: Columns) -> Array:
+    """The prior's deviations, within a limit that a wild value would pass."""
+    return np.minimum(deviations, WIDEST**0.5 * columns.spread)
+
+
 def tamed(pooled: Array, columns: Columns) -> Array:
     """The prior's covariance, from the components' pooled one.
 
@@ -20,7 +25,7 @@ def tamed(pooled: Array, columns: Columns) -> Array:
     correlations, share = pooled / np.outer(deviations, deviations), min(1, ratio**2)
     if ratio < 1 and len(pooled) > 1:
         share = min(share, max(np.linalg.eigvalsh(correlations)[0], 0) / (1 - ratio**0.5) ** 2)
-    deviations = np.minimum(deviations, WIDEST**0.5 * columns.spread)  # which a wild value would pass
+    deviations = narrowed(deviations, columns)
     return np.asarray(
         (correlations + (share + 1e-12) * (np.eye(len(pooled)) - correlations)) * np.outer(deviations, deviations)
     )

@@ -75,7 +75,15 @@ class EM(Optimizer):
         iteration, point, model_at = em_map(state.model, problem.rows)
         point, previous, run, past = state.memory or Momentum(point, point, 0, list(state.scores))
         point, previous, run, scores, gain = kernels.iterate(
-            iteration, point, previous, run, past, min(limit, STEP_ITERATIONS), problem.tol, self.accelerate, STEP_SECONDS
+            iteration,
+            point,
+            previous,
+            run,
+            past,
+            min(limit, STEP_ITERATIONS),
+            problem.tol,
+            self.accelerate,
+            STEP_SECONDS,
         )
         trace, model = scores.tolist(), model_at(point)
         if gain < problem.tol and not problem.is_trial:
