@@ -113,13 +113,13 @@ cdef class Lookup(Factor):
 
     cdef int open(self, Room* room, bint learning) except -1 nogil:
         cdef index tallies = self.tiles * self.span if learning else 0
-        cdef index integers = BLOCK * (2 * self.d + 1) + self.d
+        cdef index slots = max(self.slots, self.d), integers = BLOCK * (slots + self.d + 1) + self.d
         room.x = allocate(VECTORS * (self.d + 1) + tallies + self.scratch_size + integers // LANES + 1)
         room.common = room.x + VECTORS * self.d
         room.tallies = room.common + VECTORS
         room.scratch = room.tallies + tallies
         room.codes = <int*> (room.scratch + self.scratch_size)
-        room.lists, room.lengths = room.codes + BLOCK * self.d, room.codes + 2 * BLOCK * self.d
+        room.lists, room.lengths = room.codes + BLOCK * slots, room.codes + BLOCK * (slots + self.d)
         room.marks = room.lengths + BLOCK
         memset(room.tallies, 0, tallies * sizeof(vec))
         return 0

@@ -38,6 +38,28 @@ cdef Side side_of(
     return side
 
 
+cdef double held_out_gain(const double* table, index height, index step, index levels, double* sums) noexcept nogil:
+    """What rows gain from the pair's table when each is left out of it, under light or heavy smoothing."""
+    cdef double light = 0, heavy = 0, total = 0, own, count, margin
+    cdef index a, b
+    memset(sums, 0, levels * sizeof(double))
+    for a in range(height):
+        for b in range(levels):
+            sums[b], total = sums[b] + table[a * step + b], total + table[a * step + b]
+    for a in range(height):
+        own = 0
+        for b in range(levels):
+            own += table[a * step + b]
+        own = max(own - 1, 0.0)
+        for b in range(levels):
+            count = table[a * step + b]
+            if count > 0:
+                margin = max(sums[b] - 1, 0.5) / max(total - 1, 0.5)
+                light += count * log((max(count - 1, 0.0) / margin + 1) / (own + 1))
+                heavy += count * log((max(count - 1, 0.0) / margin + 2 * levels) / (own + 2 * levels))
+    return max(light, heavy)
+
+
 def cross_table(
     const index[::1] own not None, index height, const int[:, ::1] codes not None, const double[::1] w not None,
     const index[::1] partners not None, const index[::1] levels not None,
@@ -68,7 +90,7 @@ def cross_table(
 def associations(const double[:, ::1] table not None, const index[::1] levels not None):
     """From a column's cross table: four rows, with an entry for each partner.
 
-    They are: the nats that the rows gain if the pair is joined; the parameters that this takes; the nats that state
+    They are: the nats that the rows gain if the pair is joined; what fresh rows would gain; the nats that state
     the partner as a function of the column, or infinity if it is none; and the same the other way round.
     """
     cdef index height = table.shape[0], width = table.shape[1], start = 0, p, a, b
@@ -86,5 +108,6 @@ def associations(const double[:, ::1] table not None, const index[::1] levels no
         own = side_of(line, height, width, levels[p], 1, &uses[0])
         other = side_of(line, levels[p], 1, height, width, &uses[0])
         out[0, p] = joint + xlogx(total) - own.spread - other.spread
-        out[1, p], out[2, p], out[3, p] = (own.seen - 1) * (other.seen - 1), own.rule, other.rule
+        out[1, p] = held_out_gain(line, height, width, levels[p], &uses[0])
+        out[2, p], out[3, p] = own.rule, other.rule
     return np.asarray(out)

@@ -3,7 +3,9 @@
 include "factor.pxi"
 include "ellipse_factor.pxi"
 include "lookup.pxi"
+include "trees.pxi"
 include "tables.pxi"
+include "tilts.pxi"
 include "bundles.pxi"
 include "counts.pxi"
 include "factors.pxi"
@@ -11,6 +13,6 @@ include "iteration.pxi"
 include "pairs.pxi"
 
 __all__ = [
-    "Bundles", "Counts", "EllipseFactor", "Factor", "FactorIteration", "Factors", "Tables", "associations",
+    "Bundles", "Counts", "EllipseFactor", "Factor", "FactorIteration", "Factors", "Tables", "Tilts", "associations",
     "cross_table",
 ]

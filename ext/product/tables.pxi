@@ -1,21 +1,14 @@
 # Categories, independent or joined by a forest. A column's table has a row for each level of its parent.
 # A cell whose parent is known is one look-up. Holes above a known cell are summed out by passing messages.
-# Takes Room from factor.pxi, and Lookup and its helpers from lookup.pxi.
+# Takes Room from factor.pxi, the helpers in lookup.pxi, and Trees and Node from trees.pxi.
 
 cimport cython
-from libc.math cimport INFINITY, NAN, isnan
+from libc.math cimport INFINITY
 from libc.string cimport memset
 from checks cimport index, require
 from mixframe._ext.base cimport EMPTY
-from simd.blocks cimport (
-    BLOCK, EXP_FLOOR, LANES, if_greater, lane_sum, lanes, load_rows, splat, vec, vectors_for, vexp, vlog, vmax,
-)
+from simd.blocks cimport EXP_FLOOR, LANES, if_greater, lane_sum, lanes, splat, vec, vexp, vlog, vmax
 import numpy as np
-
-cdef struct Node:
-    index levels, parent, parent_levels
-    index table  # where its entries start among a component's
-    index belief  # where its levels start among all the columns'
 
 
 cdef inline vec inner(const vec* a, const vec* b, index count) noexcept nogil:
@@ -27,45 +20,26 @@ cdef inline vec inner(const vec* a, const vec* b, index count) noexcept nogil:
 
 
 @cython.final
-cdef class Tables(Lookup):
-    """`probabilities` is (K, entries): the columns' tables one after another. A root's parent is -1.
+cdef class Tables(Trees):
+    """`probabilities` is (K, entries): the columns' tables one after another.
 
-    `order` lists the columns, parents first. Each row of a table gets `prior` pseudo-rows from that row of `base`.
+    Each row of a table gets `prior` pseudo-rows from that row of `base`.
     The statistics are the weight of the rows at each entry.
     """
 
-    cdef const index[::1] order
     cdef const double[::1] base
-    cdef index[:, ::1] layout
-    cdef Node* nodes
-    cdef index all_levels
-    cdef bint has_edges
 
     def __cinit__(
         self, probabilities, const index[::1] levels not None, const index[::1] parents not None,
         const index[::1] order not None, const double[::1] base not None, double prior,
     ):
-        cdef index j, i
-        self.d, self.order, self.base, self.prior = levels.shape[0], order, base, prior
-        require(0 < self.d == parents.shape[0] == order.shape[0], "levels, a parent and a place for each column")
-        self.layout = np.zeros((self.d, sizeof(Node) // sizeof(index)), np.intp)
-        self.nodes = <Node*> &self.layout[0, 0]
-        for i in range(self.d):
-            j = order[i]
-            require(0 <= j < self.d and not self.nodes[j].levels and 0 < levels[j] < 2**30, "levels in each column")
-            require(parents[j] == -1 or 0 <= parents[j] < self.d and self.nodes[parents[j]].levels, "parents first")
-            self.nodes[j] = Node(levels[j], parents[j], 1 if parents[j] < 0 else levels[parents[j]], 0, 0)
-            self.has_edges |= parents[j] >= 0
-        for j in range(self.d):
-            self.nodes[j].table, self.nodes[j].belief = self.width, self.all_levels
-            self.width += self.nodes[j].parent_levels * levels[j]
-            self.all_levels += levels[j]
-            require(self.width < MOST_ENTRIES, "tables of fewer entries")
+        self.lay_out(levels, parents, order)
+        self.base, self.prior, self.width = base, prior, self.all_entries
         probabilities = np.ascontiguousarray(probabilities, dtype=float)
         require(probabilities.shape[1:] == (self.width,) and probabilities.size, "probabilities of shape (K, entries)")
         require(base.shape[0] == self.width, "a base with each entry")
         self.count, self.slots, self.hole = len(probabilities), self.d, self.width
-        self.scratch_size = 2 * self.all_levels if self.has_edges else 0
+        self.scratch_size = 3 * self.all_levels if self.has_edges else 0
         self.hold(probabilities.ravel(), 2 * self.width + 1)
         require(self.derive(), "probabilities of at least zero, with some in each row of a table")
 
@@ -75,10 +49,6 @@ cdef class Tables(Lookup):
         levels, parents = np.array(np.asarray(self.layout).T[:2], order="C")
         values = np.array(<double[:self.size]> self.values).reshape(self.count, -1)
         return rebuild, ("Tables", values, levels, parents, np.array(self.order), np.array(self.base), self.prior)
-
-    cdef inline vec* chances(self, index tile) noexcept nogil:
-        """A tile's probabilities, which follow their logarithms and the entry for holes."""
-        return self.logs + tile * self.span + self.width + 1
 
     cdef bint derive(self) noexcept nogil:
         cdef index tile, j, a, b, at
@@ -126,28 +96,6 @@ cdef class Tables(Lookup):
                     self.plan(room, v * LANES + lane, -1)
         return 0
 
-    cdef inline index level(self, Room* room, index row, index j) noexcept nogil:
-        """A row's level in column j, or -1 at a hole. The parent of a root has the one level zero."""
-        if j < 0:
-            return 0
-        cdef double cell = lanes(room.x + row // LANES * self.d + j)[row % LANES]
-        return -1 if isnan(cell) else <index> cell
-
-    cdef void plan(self, Room* room, index row, index wanted) noexcept nogil:
-        """List, children first, the holes that are `wanted` or above a listed cell, and the known cells below holes."""
-        cdef index i, j, parent, length = 0
-        cdef bint is_orphan
-        memset(room.marks, 0, self.d * sizeof(int))
-        for i in range(self.d - 1, -1, -1):
-            j = self.order[i]
-            parent = self.nodes[j].parent
-            is_orphan = self.level(room, row, parent) < 0
-            if room.marks[j] or j == wanted or (is_orphan and self.level(room, row, j) >= 0):
-                room.lists[row * self.d + length], length = j, length + 1
-                if is_orphan:
-                    room.marks[parent] = True
-        room.lengths[row] = length
-
     cdef vec listed_score(self, Room* room, index tile, index row) noexcept nogil:
         """Pass messages up. A hole's beliefs end as the likelihood of the cells below it, up to a factor."""
         cdef const int* listed = room.lists + row * self.d
@@ -182,7 +130,6 @@ cdef class Tables(Lookup):
         return score
 
     cdef void pass_down(self, Room* room, index tile, index row, vec share, vec* tallies) noexcept nogil:
-        """Share out a row among its listed holes' levels, after the beliefs; and among the entries, given `tallies`."""
         cdef vec* posteriors = room.scratch + self.all_levels
         cdef const vec* chances
         cdef const vec* own
@@ -210,15 +157,6 @@ cdef class Tables(Lookup):
                     posteriors[node.belief + b] += part
                     if tallies:
                         tallies[node.table + a * node.levels + b] += part
-
-    cdef void tally_listed(self, Room* room, index tile, index row, const vec* share) noexcept nogil:
-        self.pass_down(room, tile, row, share[0], room.tallies + tile * self.span)
-
-    cdef void finish(self, Room* room, double* statistics, index pitch) noexcept nogil:
-        cdef index tile, entry
-        for tile in range(self.tiles):
-            for entry in range(self.width):
-                self.add_across(room.tallies[tile * self.span + entry], statistics + entry, pitch, tile)
 
     cdef void estimate(self, const double* statistics, index pitch, double* values) noexcept nogil:
         cdef double prior = max(self.prior, EMPTY), total  # so a row of a table that nothing reaches is the base's
@@ -250,38 +188,3 @@ cdef class Tables(Lookup):
                 )
             self.add_across(total, &value, 0, tile)
         return self.prior * value
-
-    def update(self, const double[:, ::1] statistics not None):
-        """The M-step's probabilities."""
-        require(statistics.shape[0] == self.count and statistics.shape[1] == self.width, "statistics of these tables")
-        cdef double[:, ::1] values = np.empty((self.count, self.width))
-        self.estimate(&statistics[0, 0], self.width, &values[0, 0])
-        return np.asarray(values)
-
-    def posteriors(self, const double[:, :] X not None, const index[::1] labels not None, index column):
-        """The probabilities of a column's levels, (n, levels), given each row's other cells and its component."""
-        require(X.shape[1] == self.d and labels.shape[0] == X.shape[0], "X of shape (n, d), and n labels")
-        require(self.has_edges and 0 <= column < self.d, "a column of a forest")
-        require(not X.shape[0] or 0 <= np.min(labels) <= np.max(labels) < self.count, "labels below K")
-        cdef double[:, ::1] out = np.empty((X.shape[0], self.nodes[column].levels))
-        cdef Room room
-        cdef index first = 0, row, k, b, v, j
-        self.open(&room, False)
-        cdef vec* found = room.scratch + self.all_levels + self.nodes[column].belief
-        with nogil:
-            while first < X.shape[0]:
-                room.rows = min(<index> BLOCK, X.shape[0] - first)
-                load_rows(X, first, room.rows, room.x)
-                for v in range(vectors_for(room.rows)):
-                    room.x[v * self.d + column], room.common[v] = splat(NAN), splat(0)
-                    for j in range(self.d):
-                        room.x[v * self.d + j] = screened(room.x[v * self.d + j], self.nodes[j].levels - 1, room.common)
-                for row in range(room.rows):
-                    k = labels[first + row]
-                    self.plan(&room, row, column)
-                    self.pass_down(&room, k // LANES, row, splat(1), NULL)
-                    for b in range(out.shape[1]):
-                        out[first + row, b] = lanes(found + b)[k % LANES]
-                first += room.rows
-            self.close(&room)
-        return np.asarray(out)

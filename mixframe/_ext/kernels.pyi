@@ -78,13 +78,30 @@ class Factor:
 class EllipseFactor(Factor):
     def __init__(self, ellipses: Ellipses, update: Update | None = None) -> None: ...
 
-class Tables(Factor):
+class _Trees(Factor):
+    def update(self, statistics: _Array) -> _Array: ...
+    def log_prior(self) -> float: ...
+    def posteriors(self, X: _Array, R: _Array, column: int) -> _Array: ...
+
+class Tables(_Trees):
     def __init__(
         self, probabilities: _Array, levels: _Labels, parents: _Labels, order: _Labels, base: _Array, prior: float
     ) -> None: ...
-    def update(self, statistics: _Array) -> _Array: ...
-    def log_prior(self) -> float: ...
-    def posteriors(self, X: _Array, labels: _Labels, column: int) -> _Array: ...
+
+class Tilts(_Trees):
+    def __init__(
+        self,
+        tilts: _Array,
+        levels: _Labels,
+        parents: _Labels,
+        order: _Labels,
+        affinities: _Array,
+        log_affinities: _Array,
+        margins: _Array,
+        histograms: tuple[tuple[_Array, _Array, _Labels, int, int, float, float] | None, ...],
+        groups: _Labels,
+        prior: float,
+    ) -> None: ...
 
 class Bundles(Factor):
     def __init__(self, tables: Tables, holes: bool, most: int) -> None: ...

@@ -45,6 +45,10 @@ class Queries(Capability):
         Wanted cells are NaN.
         """
 
+    @offered("log_density", "conditional")
+    def mixed_conditional(self, params: Params, X: Array, R: Array, wanted: Mask) -> Laws:
+        """As `conditional`, under the mixture in which the components have each row's shares R, which sum to one."""
+
     @offered("log_density")
     def roughness(self, params: Params, weights: Array, units: Array) -> tuple[float, Array, Params]:
         """The mixture's integrated squared Hessian in these units, and its gradient in the weights and parameters."""

@@ -1,6 +1,6 @@
 """A block's answers in the model's columns: those of its routes, seen through its view."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -29,9 +29,22 @@ def marginal(block: Block, columns: Labels) -> Block:
 
 def conditional(block: Block, X: Array, rows: Labels, labels: Labels, cells: Labels) -> tuple[Laws, Labels, Labels]:
     """The laws of the numbered cells of X[rows] (-1 marks the others), and each law's cell and place in `rows`."""
+    return _viewed(block, X, rows, cells, lambda Z, wanted: routes.conditional(block, Z, labels, wanted))
+
+
+def mixed_conditional(block: Block, X: Array, rows: Labels, R: Array, cells: Labels) -> tuple[Laws, Labels, Labels]:
+    """The same under each row's shares R of the components, for a family that has the formula."""
+    formula = Queries(block.family).mixed_conditional
+    assert formula
+    return _viewed(block, X, rows, cells, lambda Z, wanted: formula(block.params, Z, R, wanted))
+
+
+def _viewed(
+    block: Block, X: Array, rows: Labels, cells: Labels, laws_of: Callable[[Array, Mask], Laws]
+) -> tuple[Laws, Labels, Labels]:
     numbers = block.view.widened(cells, block.d, -1)[rows]
     wanted: Mask = numbers >= 0
-    laws = routes.conditional(block, block.view.inward(X, block.d)[0][rows], labels, wanted)
+    laws = laws_of(block.view.inward(X, block.d)[0][rows], wanted)
     places, columns = np.nonzero(wanted)
     if block.view.changes_cells:
         shown = block.view.widened(np.arange(width(block))[None], block.d, -1)[0]
@@ -41,10 +54,10 @@ def conditional(block: Block, X: Array, rows: Labels, labels: Labels, cells: Lab
 
 
 def complete(block: Block, X: Array, labels: Labels, rng: Rng) -> Array:
-    """X with its holes drawn from the labelled components, one after another."""
+    """X with its holes drawn from the labelled components. The last goes first, so a number follows its indicator."""
     Z, left = block.view.inward(X, block.d)[0].copy(), block.view.widened(np.isnan(X), block.d, False)
     while len(rows := np.flatnonzero(left.any(axis=1))):
-        columns = left[rows].argmax(axis=1)
+        columns = block.d - 1 - left[rows, ::-1].argmax(axis=1)
         laws = routes.conditional(block, Z[rows], labels[rows], columns[:, None] == np.arange(block.d))
         Z[rows, columns], left[rows, columns] = laws.ppf(rng.uniform(1e-16, 1, len(rows))), False
     return np.where(np.isnan(X), block.view.outward(Z), X)

@@ -16,10 +16,12 @@ LEAST = 1e-16  # the nearest that a quantile's level comes to 0 or 1
 class NumberLaws:
     """Of numbers that are not at an atom. `skipped` holds the `gaps` of their column, if they are all in one."""
 
-    def __init__(self, model: TypedBlocks, U: Array, wanted: Mask, skipped: Array | None = None) -> None:
+    def __init__(
+        self, model: TypedBlocks, U: Array, wanted: Mask, R: Array | None = None, skipped: Array | None = None
+    ) -> None:
         columns = np.nonzero(wanted)[1]
         inner = (model.encoding.inner if model.encoding else model.schema)[int(columns[0])]
-        self.mixed = mixed_laws(model.encoded, U, wanted, whole=inner.type != "real")
+        self.mixed = mixed_laws(model.encoded, U, wanted, inner.type != "real", R)
         self.is_read_at_steps = inner.type == "real" and model.encoding is not None and inner.step > 0
         self.is_discrete = self.is_read_at_steps or self.mixed.whole
         origin, step = model.encoding.affine if model.encoding else (np.zeros(model.d), np.ones(model.d))
@@ -27,11 +29,14 @@ class NumberLaws:
         self.skipped = np.empty(0) if skipped is None else skipped
 
     def _cdf(self, u: Array) -> Array:
-        """Of a density that is read at whole numbers: their sum, from its integral, by Euler and Maclaurin."""
+        """Of a density that is read at whole numbers: their sum, from its integral, by Euler and Maclaurin.
+
+        The curvature is taken between two whole numbers, so that it is zero for a law that is discrete already.
+        """
         if not self.is_read_at_steps:
             return self.mixed.cdf(u)
-        before, at, after = (self.mixed.cdf(u + shift) for shift in (-0.5, 0.5, 1.5))
-        return np.clip(at - (after - 2 * at + before) / 24, before, after)
+        before, at, after = (self.mixed.cdf(u + shift) for shift in (0.1, 0.5, 0.9))
+        return np.clip(at - (after - 2 * at + before) / (24 * 0.4**2), before, after)
 
     def cdf(self, x: Array) -> Array:
         u = (x - self.origin) / self.step
@@ -58,14 +63,14 @@ class NumberLaws:
 class TableLaws:
     """Of one column whose `values` have `probabilities` of their own, (cells, values). The `rest` has what is left."""
 
-    def __init__(self, model: TypedBlocks, encoding: Encoding, U: Array, j: int) -> None:
+    def __init__(self, model: TypedBlocks, encoding: Encoding, U: Array, j: int, R: Array | None = None) -> None:
         column, has_rest, self.rest = model.schema[j], j in encoding.with_atoms, None
         own = encoding.indicator(j) if has_rest else j
         self.values: Array = np.array(column.atoms) if has_rest else listed(column)
-        table = probabilities_of(mixed_laws(model.encoded, U, _only(own, U), whole=True), len(self.values) + has_rest)
+        table = probabilities_of(mixed_laws(model.encoded, U, _only(own, U), True, R), len(self.values) + has_rest)
         self.probabilities, self.share = table[:, has_rest:], table[:, 0] * has_rest
         if has_rest:
-            self.rest = NumberLaws(model, np.where(_only(own, U), 0, U), _only(j, U), gaps(column))
+            self.rest = NumberLaws(model, np.where(_only(own, U), 0, U), _only(j, U), None, gaps(column))
 
     def cdf(self, x: Array) -> Array:
         own = (self.probabilities * (self.values <= x[:, None])).sum(axis=1)
@@ -136,14 +141,15 @@ def _parts(
 ) -> Iterator[tuple[NumberLaws | TableLaws, Labels]]:
     """Laws, and their cells. Plain numbers of one kind share theirs, and any other column has its own."""
     U, numbers = encoding.forward(X)[0], np.cumsum(wanted).reshape(wanted.shape) - 1
+    R = model.encoded.evaluate("responsibilities", U)
     kinds: dict[tuple[str, float], list[int]] = {}
     for j in np.flatnonzero(wanted.any(axis=0)).tolist():
         if model.schema[j].levels or model.schema[j].atoms:
-            yield TableLaws(model, encoding, U[wanted[:, j]], j), numbers[wanted[:, j], j]
+            yield TableLaws(model, encoding, U[wanted[:, j]], j, R[wanted[:, j]]), numbers[wanted[:, j], j]
         else:
             kinds.setdefault((encoding.inner[j].type, encoding.inner[j].step), []).append(j)
     for columns in kinds.values():
         own = np.zeros(U.shape, dtype=bool)
         own[:, columns] = wanted[:, columns]
         rows = own.any(axis=1)
-        yield NumberLaws(model, U[rows], own[rows]), numbers[own[:, : X.shape[1]]]
+        yield NumberLaws(model, U[rows], own[rows], R[rows]), numbers[own[:, : X.shape[1]]]

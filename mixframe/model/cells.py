@@ -6,6 +6,7 @@ import numpy as np
 
 from mixframe.family.queries import Queries
 from mixframe.model import answers
+from mixframe.model.block import Block
 from mixframe.model.cell_laws import CellLaws, TableLaws
 from mixframe.model.typed import TypedBlocks
 from mixframe.model.weighted import WeightedBlocks
@@ -16,8 +17,13 @@ from mixframe.table.workers import parallel_map, seeded_map
 
 def _pieces(model: WeightedBlocks, rows: Labels, alike: bool = False) -> list[Labels]:
     """Few enough rows at a time that their laws are small in memory. A grid is large, but `alike` rows share it."""
-    size = sum(block.count * (1 if alike or Queries(block.family).conditional else 256) for block in model.blocks)
-    return np.array_split(rows, min(len(rows), len(rows) * size * model.width // 2**18 + 1) or 1)
+
+    def size(block: Block) -> float:
+        if (queries := Queries(block.family)).mixed_conditional:
+            return block.count / 8 + model.width  # a share takes an eighth of a law's memory
+        return block.count * model.width * (1 if alike or queries.conditional else 256)
+
+    return np.array_split(rows, min(len(rows), int(len(rows) * sum(map(size, model.blocks))) // 2**18 + 1) or 1)
 
 
 def answered(model: TypedBlocks, X: Array, wanted: Mask, question: Callable[[CellLaws, Labels], Array]) -> Array:

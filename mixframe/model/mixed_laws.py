@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mixframe.family.queries import Laws
+from mixframe.family.queries import Laws, Queries
 from mixframe.integration.lattice import LatticeLaws
 from mixframe.integration.laws import MixedLaws
 from mixframe.model import answers
@@ -12,15 +12,24 @@ from mixframe.table.types import Array, Labels, Mask
 NEGLIGIBLE = 1e-13  # a component that owns less of a row takes no part in its cells' laws
 
 
-def mixed_laws(model: WeightedBlocks, X: Array, wanted: Mask, whole: bool = False) -> MixedLaws:
-    """The law of each wanted cell of X, in row-major order: a mixture of its laws under the components."""
-    R, numbers, parts = model.evaluate("responsibilities", X), np.full(X.shape, -1), []
+def mixed_laws(model: WeightedBlocks, X: Array, wanted: Mask, whole: bool = False, R: Array | None = None) -> MixedLaws:
+    """The law of each wanted cell of X, in row-major order: a mixture of its laws under the components.
+
+    R is their responsibilities for X, if those are known.
+    """
+    R, numbers, parts = model.evaluate("responsibilities", X) if R is None else R, np.full(X.shape, -1), []
     numbers[wanted] = np.arange(wanted.sum())
     for block, span in zip(model.blocks, model.spans, strict=True):
-        labels, rows = np.nonzero(R[:, span].T > NEGLIGIBLE)
+        if Queries(block.family).mixed_conditional:
+            shares = R[:, span].sum(axis=1)
+            rows = np.flatnonzero(shares > NEGLIGIBLE)
+            answer, owners, shares = answers.mixed_conditional, R[rows, span] / shares[rows, None], shares[rows]
+        else:
+            owners, rows = np.nonzero(R[:, span].T > NEGLIGIBLE)
+            answer, shares = answers.conditional, R[rows, span.start + owners]
         if len(rows):
-            laws, cells, places = answers.conditional(block, X, rows, labels, numbers)
-            parts.append((laws, cells, R[rows, span.start + labels][places]))
+            laws, cells, places = answer(block, X, rows, owners, numbers)
+            parts.append((laws, cells, shares[places]))
     return MixedLaws(int(wanted.sum()), parts, whole)
 
 

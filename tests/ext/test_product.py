@@ -82,13 +82,14 @@ def test_statistics_give_the_gradient_of_the_summed_out_likelihood(kernels, name
 @pytest.mark.parametrize("name", ["chain", "two trees"])
 def test_posteriors_are_those_of_bayes_rule(kernels, name):
     rng, forest = np.random.default_rng(0), FORESTS[name]
-    (tables, probabilities, _), labels = tables_of(kernels, forest, 11, rng), rng.integers(11, size=200)
+    (tables, probabilities, _), R = tables_of(kernels, forest, 11, rng), rng.dirichlet(np.ones(11), 200)
+    R[::2] = np.eye(11)[rng.integers(11, size=100)]
     for j, levels in enumerate(forest.levels):
         X = holed(cells_of(forest, 200, rng), rng)
         X[:, j] = np.nan
         every, _, chances, allowed = enumerated(forest, probabilities, X)
-        known = (allowed * chances.T[labels]) @ np.eye(levels)[every[:, j]]
-        assert_allclose(tables.posteriors(X, labels, j), known / known.sum(axis=1, keepdims=True), atol=1e-12)
+        known = (allowed * (R / (allowed @ chances) @ chances.T)) @ np.eye(levels)[every[:, j]]
+        assert_allclose(tables.posteriors(X, R, j), known, atol=1e-12)
 
 
 def test_a_hole_above_many_cells_does_not_underflow(kernels):
@@ -188,11 +189,12 @@ def test_associations_are_mutual_informations_and_find_functions(kernels):
     fine, w = rng.integers(7, size=300), rng.random(300)  # 6 is a hole
     codes = np.c_[fine, fine % 3, rng.integers(4, size=300)].astype(np.intc)
     crossed = kernels.cross_table(fine, 6, codes, w, np.array([1, 2]), levels[1:])
-    gains, sizes, forwards, backwards = kernels.associations(crossed, levels[1:])
+    gains, fresh, forwards, backwards = kernels.associations(crossed, levels[1:])
     for gain, j in zip(gains, (1, 2), strict=True):
         table = np.histogram2d(fine, codes[:, j], [np.arange(7) - 0.5, np.arange(levels[j] + 1) - 0.5], weights=w)[0]
         assert_allclose(gain, special.rel_entr(table, np.outer(table.sum(1), table.sum(0)) / table.sum()).sum())
-    assert_allclose([sizes, forwards, backwards], [[10, 15], [6 * np.log(3), np.inf], [np.inf, np.inf]])
+    assert 0.8 * gains[0] < fresh[0] < gains[0] and fresh[1] < 0 < gains[1]
+    assert_allclose([forwards, backwards], [[6 * np.log(3), np.inf], [np.inf, np.inf]])
 
 
 def test_shapes_that_do_not_agree_are_refused(kernels):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mixframe.api import (
     Array,
@@ -25,12 +25,11 @@ from mixframe.api import (
     check_count,
 )
 from mixframe.api.fast import CompiledEM, CompiledFactor, kernels
-from mixframe.api.toolkit import LatticeLaws, Queries, joined_laws
+from mixframe.api.toolkit import Queries, joined_laws
 from mixframe_plugins.families import chow_liu
-from mixframe_plugins.families.forest import LEAST, Forest, Tables, cell_moments
+from mixframe_plugins.families.forest import LEAST, MAX_ENTRIES, Forest, Tables, cell_moments, level_laws, one_hot
 from mixframe_plugins.families.lookup import Lookup, product_em
 
-MAX_ENTRIES = 2**27
 START_PRIOR = 1.0  # the fewest pseudo-rows in a start, since EM never revives a level that a partition left out
 BUNDLE = 128  # the most entries in one table for several columns: larger ones fall out of the cache
 ROWS_PER_ENTRY = 12  # with fewer, such a table takes longer to build than it saves
@@ -61,12 +60,10 @@ class Categorical(Lookup):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("tree", self.tree, (True, False, "functional"))
-        d = len(self.levels)
-        for name, low, high in (("levels", 1, MAX_ENTRIES), ("parents", -1, d - 1), ("determined", 0, d - 1)):
-            checked = tuple(check_count(f"An entry of {name}", value, low, high) for value in getattr(self, name))
+        for name in ("levels", "parents", "determined"):
+            checked = tuple(check_count(f"An entry of {name}", value, -1) for value in getattr(self, name))
             object.__setattr__(self, name, checked)
-        if self.parents and not len(self.parents) == len(self.forest.order) == d:
-            raise ValueError(f"parents must give each of the {d} columns a parent or -1, with no cycle.")
+        self.forest.checked()
 
     @functools.cached_property
     def forest(self) -> Forest:
@@ -173,19 +170,17 @@ class Categorical(Lookup):
         return self.forest.margins(params["probabilities"])
 
     def moments(self, params: Params) -> tuple[Array, Array]:
-        return self.forest.moments(params["probabilities"])
+        means, variances = cell_moments(self.level_probabilities(params))
+        deviations = [np.arange(levels) - means[:, j, None] for j, levels in enumerate(self.levels)]
+        return means, self.forest.covariances(params["probabilities"], deviations, variances)
 
     def frame(self, params: Params) -> tuple[Array, Array]:
         means, variances = cell_moments(self.level_probabilities(params))
         return means, np.sqrt(variances + 1 / 12)[:, None] * np.eye(means.shape[1])  # a level is a cell wide
 
     def sample(self, params: Params, labels: Labels, rng: Rng) -> Array:
-        columns, forest = np.empty((len(self.levels), len(labels))), self.forest
-        for j in forest.order:
-            above = 0 if forest.parents[j] < 0 else columns[forest.parents[j]].astype(np.intp)
-            table = forest.table(params["probabilities"], j).reshape(-1, self.levels[j])
-            columns[j] = _laws(table, labels * forest.heights[j] + above).ppf(1 - rng.random(len(labels)))
-        return np.ascontiguousarray(columns.T)
+        forest, entries = self.forest, params["probabilities"]
+        return np.ascontiguousarray(forest.draw(lambda j, k, above: forest.table(entries, j)[k, above], labels, rng).T)
 
     def marginal(self, params: Params, columns: Labels) -> tuple[Family, Params]:
         family = Categorical(self.prior, self.tree, levels=tuple(self.levels[j] for j in columns))
@@ -193,17 +188,20 @@ class Categorical(Lookup):
         return family, {"probabilities": np.hstack(tables)}
 
     def conditional(self, params: Params, X: Array, labels: Labels, wanted: Mask) -> Laws:
-        probabilities, parents = params["probabilities"], self.forest.parents
-        tables = functools.cache(lambda: self._tables(probabilities))
+        return self._laws(params, X, labels, wanted)
+
+    def mixed_conditional(self, params: Params, X: Array, R: Array, wanted: Mask) -> Laws:
+        return self._laws(params, X, R, wanted)
+
+    def _laws(self, params: Params, X: Array, owners: NDArray[Any], wanted: Mask) -> Laws:
+        """`owners` has each row's component, or its shares of them all."""
+        entries, parents = params["probabilities"], self.forest.parents
+        tables = functools.cache(lambda: self._tables(entries))
 
         def laws_of(j: int, rows: Labels, _: Mask) -> Laws:
+            own, table = owners[rows], self.forest.table(entries, j)[:, 0]
             if parents[j] < 0 and j not in parents:
-                return _laws(self.forest.table(probabilities, j)[:, 0], labels[rows])
-            posteriors = tables().posteriors(X[rows], labels[rows].astype(np.intp), j)
-            return _laws(posteriors, np.arange(len(rows)))
+                return level_laws(table, own) if own.ndim == 1 else level_laws(own @ table)
+            return level_laws(tables().posteriors(X[rows], one_hot(own, len(entries)) if own.ndim == 1 else own, j))
 
         return joined_laws(list(np.arange(len(parents))[:, None]), wanted, laws_of)
-
-
-def _laws(table: Array, rows: Labels) -> LatticeLaws:
-    return LatticeLaws(np.zeros(len(table)), table, rows)

@@ -13,7 +13,6 @@ from mixframe_plugins.families.forest import Forest
 Codes = NDArray[np.intc]
 
 MOST_CELLS = 2**14  # in an edge's table, so that memory does not grow with the square of the levels
-PARAMETER_COST = 1.5  # nats: a parameter gains a half by chance, and loses another on fresh rows
 RULE_MARGIN = 0.5  # nats by which a function must beat its own statement, as an identifier's never does
 SMOOTHING = 1.0  # pseudo-rows in each row of the whole table's tables
 RULE_SMOOTHING = 0.01  # the same for a function of the parent, which should stay nearly one at its rarest level too
@@ -41,10 +40,10 @@ def _runs(digits: Sequence[int], most: int) -> list[range]:
     return runs
 
 
-def _associations(codes: Codes, w: Array, levels: Labels) -> tuple[Array, Array, Array]:
-    """For [i, j]: the nats that an edge gains, its parameters, and the nats that state j as a function of i."""
+def associations(codes: Codes, w: Array, levels: Labels) -> tuple[Array, Array, Array]:
+    """For [i, j]: the nats that an edge gains on these rows and on fresh ones, and that state j as a function of i."""
     d = len(levels)
-    gains, sizes, rules = np.zeros((d, d)), np.zeros((d, d)), np.full((d, d), np.inf)
+    gains, fresh, rules = np.zeros((d, d)), np.zeros((d, d)), np.full((d, d), np.inf)
     digits = np.maximum(codes.max(axis=0) + 1, levels).tolist()
 
     def measure(run: range) -> None:
@@ -58,11 +57,11 @@ def _associations(codes: Codes, w: Array, levels: Labels) -> tuple[Array, Array,
             table = table.reshape(size, math.prod(digits[i + 1 : run.stop]), table.shape[-1])
             found, table = kernels.associations(table.sum(axis=1)[: levels[i]], levels[js]), table.sum(axis=0)
             kept = (js < i) & (levels[js] * levels[i] <= MOST_CELLS)
-            gains[i, js[kept]], sizes[i, js[kept]], rules[i, js[kept]], rules[js[kept], i] = found[:, kept]
+            gains[i, js[kept]], fresh[i, js[kept]], rules[i, js[kept]], rules[js[kept], i] = found[:, kept]
 
     with threads(None if codes.size * d > 2 * WORTH_THREADS else 1):
         parallel_map(measure, _runs(digits, min(RUN, len(codes) // ROWS_PER_NUMBER, RUN_CELLS // levels.sum())))
-    return gains + gains.T, sizes + sizes.T, rules
+    return gains + gains.T, fresh + fresh.T, rules
 
 
 def _functional_parents(holds: NDArray[np.bool_], levels: Labels, observed: Array) -> Labels:
@@ -77,9 +76,10 @@ def _functional_parents(holds: NDArray[np.bool_], levels: Labels, observed: Arra
     return np.where(allowed.any(axis=0), best, -1)
 
 
-def _spanning(profits: Array, parents: Labels) -> Labels:
+def spanning(gains: Array, parents: Labels) -> Labels:
     """Prim's algorithm. A column brings along those that already hang from it; where no edge pays, a tree starts."""
     parents, waiting = parents.copy(), parents < 0
+    profits = gains - math.log(len(parents) + 1)  # naming a parent among d columns has its cost too
     best, sources = np.zeros(len(parents)), np.full(len(parents), -1)
     while waiting.any():
         j = int(np.where(waiting, best, -1).argmax())
@@ -94,13 +94,11 @@ def _spanning(profits: Array, parents: Labels) -> Labels:
 def grow(codes: Codes, w: Array, levels: Sequence[int], whole: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Each column's parent, and the columns that are functions of theirs. Other edges are taken only if `whole`."""
     counts = np.array(levels, np.intp)
-    gains, sizes, rules = _associations(codes, np.ascontiguousarray(w), counts)
+    gains, fresh, rules = associations(codes, np.ascontiguousarray(w), counts)
     observed = w @ (codes < counts)
     parents = _functional_parents(gains > rules + RULE_MARGIN, counts, np.round(observed / w.sum(), 9))
     determined = tuple(np.flatnonzero(parents >= 0).tolist())
-    if whole:  # naming a parent among d columns has its cost too
-        parents = _spanning(gains - PARAMETER_COST * sizes - math.log(len(counts) + 1), parents)
-    return tuple(parents.tolist()), determined
+    return tuple((spanning(fresh, parents) if whole else parents).tolist()), determined
 
 
 def whole_tables(codes: Codes, w: Array, forest: Forest, determined: Collection[int]) -> Array:

@@ -2,12 +2,16 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
-from mixframe.api import Array, Labels, Real
+from mixframe.api import Array, Labels, Real, Rng, check_count
+from mixframe.api.toolkit import LatticeLaws
 
+MAX_ENTRIES = 2**27
 LEAST = 1e-300  # stands in for a probability of zero, where a logarithm or a ratio is needed
 
 
@@ -20,6 +24,16 @@ class Forest:
 
     levels: tuple[int, ...]
     parents: tuple[int, ...]
+
+    def checked(self) -> Self:
+        """Itself, if it is a forest."""
+        d = len(self.levels)
+        for name, low, high in (("levels", 1, MAX_ENTRIES), ("parents", -1, d - 1)):
+            for value in getattr(self, name):
+                check_count(f"An entry of {name}", value, low, high)
+        if not len(self.parents) == len(self.order) == d:
+            raise ValueError(f"parents must give each of the {d} columns a parent or -1, with no cycle.")
+        return self
 
     @functools.cached_property
     def order(self) -> list[int]:
@@ -70,14 +84,27 @@ class Forest:
             found[j] = (found[self.parents[j]][:, None] @ self.table(probabilities, j))[:, 0]
         return [found[j] for j in range(len(self.levels))]
 
-    def moments(self, probabilities: Array) -> tuple[Array, Array]:
-        """The means and covariances of the cells. Two columns are independent given their nearest common ancestor."""
+    def draw(self, rows_of: Callable[[int, Labels, Labels], Array], labels: Labels, rng: Rng) -> Array:
+        """Levels from the labelled components, (d, n). rows_of(j, components, parent's levels) gives table rows."""
+        columns = np.empty((len(self.levels), len(labels)))
+        for j in self.order:
+            above = 0 if self.parents[j] < 0 else columns[self.parents[j]].astype(np.intp)
+            pairs = labels * self.heights[j] + above
+            occurs = np.bincount(pairs) > 0
+            table = rows_of(j, *np.divmod(np.flatnonzero(occurs), self.heights[j]))
+            columns[j] = level_laws(table, (np.cumsum(occurs) - 1)[pairs]).ppf(1 - rng.random(len(labels)))
+        return columns
+
+    def covariances(self, probabilities: Array, deviations: list[Array], variances: Array) -> Array:
+        """Those of the cells, (K, d, d), from the mean deviation at each level, (K, levels), and the variances.
+
+        Two columns are independent given their nearest common ancestor.
+        """
         margins, d = self.margins(probabilities), len(self.levels)
-        means, variances = cell_moments(margins)
         covariances = variances[:, None] * np.eye(d)
         # For each column: itself and its descendants so far, and their expected deviations at each of its levels.
         members = [[j] for j in range(d)]
-        expected = [(np.arange(levels) - means[:, j, None])[:, :, None] for j, levels in enumerate(self.levels)]
+        expected = [each[:, :, None] for each in deviations]
         for j in reversed(self.order):
             if (parent := self.parents[j]) >= 0:
                 lifted = self.table(probabilities, j) @ expected[j]
@@ -86,7 +113,16 @@ class Forest:
                 covariances[:, first, second] = covariances[:, second, first] = crossed
                 members[parent] += members[j]
                 expected[parent] = np.concatenate([expected[parent], lifted], axis=2)
-        return means, covariances
+        return covariances
+
+
+def level_laws(table: Array, rows: Labels | None = None) -> LatticeLaws:
+    """The laws in some rows of a table, or in each."""
+    return LatticeLaws(np.zeros(len(table)), table, np.arange(len(table)) if rows is None else rows)
+
+
+def one_hot(labels: Labels, count: int) -> Array:
+    return np.asarray(labels[:, None] == np.arange(count), dtype=float)
 
 
 def cell_moments(margins: list[Array]) -> tuple[Array, Array]:
