@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from mixframe.estimators import OutlierDetector as OutlierDetector
     from mixframe_plugins import EM as EM
     from mixframe_plugins import Auto as Auto
+    from mixframe_plugins import Binned as Binned
     from mixframe_plugins import Categorical as Categorical
     from mixframe_plugins import CovarianceForm as CovarianceForm
     from mixframe_plugins import Entropy as Entropy
@@ -57,7 +58,7 @@ _HOMES = {
     "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
     "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform "
-    "Auto Categorical NegativeBinomial Poisson Product",
+    "Auto Binned Categorical NegativeBinomial Poisson Product",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_HOME_OF)

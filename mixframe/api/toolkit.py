@@ -23,12 +23,12 @@ from mixframe.plugin.registry import choose, register, registered, resolve
 from mixframe.table.arguments import is_auto
 from mixframe.table.reading import column_label
 from mixframe.table.sampling import embedded, filled, spread_indices
-from mixframe.table.schema import Column, Schema
+from mixframe.table.schema import OPEN, Column, Indicator, Schema
 
 __all__ = [
-    "Column", "Conditional", "Derivatives", "Factor", "Factored", "Fit", "Integral", "LatticeLaws", "MStep",
-    "ModelNodes", "Objective", "Option", "Part", "Plugin", "Priors", "Queries", "Refusal", "Schema", "Step",
-    "Structure", "Values", "Warped", "best_start", "block_from_shares", "choose", "climb", "column_label",
+    "OPEN", "Column", "Conditional", "Derivatives", "Factor", "Factored", "Fit", "Indicator", "Integral", "LatticeLaws",
+    "MStep", "ModelNodes", "Objective", "Option", "Part", "Plugin", "Priors", "Queries", "Refusal", "Schema",
+    "Step", "Structure", "Values", "Warped", "best_start", "block_from_shares", "choose", "climb", "column_label",
     "criterion", "draw_nodes", "em_step", "embedded", "filled", "fit", "has_exact_steps", "has_m_step", "improve",
     "independent", "integrate", "is_auto", "joined_laws", "likelihood", "load", "log_proposal", "mixture_nodes",
     "moments", "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities",

@@ -13,7 +13,7 @@ from mixframe.model.model import Model
 from mixframe.model.view import View
 from mixframe.table.boxes import everywhere
 from mixframe.table.rows import Rows
-from mixframe.table.schema import TYPES, Column, Schema
+from mixframe.table.schema import OPEN, TYPES, Column, Schema
 from mixframe.table.types import Array, Rng
 
 COINCIDENCES = 5  # dummies are a group if chance would have put two of them in this many rows, and none has two
@@ -101,7 +101,7 @@ def _bounded(schema: Schema, box: Array | None) -> Schema:
     columns = []
     for column, (low, high) in zip(schema, (everywhere(len(schema)) if box is None else box).T.tolist(), strict=True):
         is_discrete = column.step or column.levels or column.is_constant
-        bounds = (max(low, -1e308), min(high, 1e308)) if is_discrete and (low, high) != (-np.inf, np.inf) else ()
+        bounds = (max(low, -OPEN), min(high, OPEN)) if is_discrete and (low, high) != (-np.inf, np.inf) else ()
         counts = column.counts and high == np.inf and low <= column.origin
         columns.append(replace(column, bounds=bounds, counts=counts))
     return replace(schema, columns=tuple(columns))

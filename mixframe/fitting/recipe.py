@@ -18,7 +18,7 @@ from mixframe.fitting.optimizer import Optimizer
 from mixframe.fitting.preparation import Preparation, takes_every_type
 from mixframe.fitting.problem import Part, Problem, Regularizer, integrated_columns
 from mixframe.fitting.rounding import Rounding
-from mixframe.fitting.warping import as_box, choose_warp, warped_rows, with_warp
+from mixframe.fitting.warping import as_box, choose_warp, take_warps, warped_rows, with_bounds, with_warp
 from mixframe.plugin.registry import choose, lookup
 from mixframe.table.arguments import check_choice, check_number
 from mixframe.table.rows import Rows
@@ -58,9 +58,9 @@ class Recipe:
         """With the rival that a fit chose, if it chose one, in place of the family."""
         return replace(self, parts=(self.parts[0]._replace(family=choice),)) if choice else self
 
-    def problem(self, rows: Rows) -> Problem:
-        """For rows in the families' own coordinates."""
-        prepared = (part._replace(family=_prepared(part.family, rows)) for part in self.parts)
+    def problem(self, rows: Rows, shaping: Rows | None = None) -> Problem:
+        """For rows in the families' own coordinates. Any structure comes from the `shaping` rows, or else from all."""
+        prepared = (part._replace(family=_prepared(part.family, shaping or rows)) for part in self.parts)
         parts = tuple(part._replace(most=0) if part.family.is_fixed(rows.d) else part for part in prepared)
         if isinstance(self.complexity, str):
             automatic = 0 if any(regularizer.ranks_structure for regularizer in self.regularizers) else 2
@@ -86,6 +86,8 @@ class Recipe:
             X, w = rounding.spread(rows.sample, rng).weighted()
             offset = float(np.average(warp.forward(X)[1].sum(axis=1), weights=w))
             rows = warped_rows(rounding.spread(rows, rng), warp, rng)
+        else:
+            rows = with_bounds(rows, box)
 
         def report(step: Step) -> object:
             model = preparation.published(with_warp(step.model, warp))
@@ -101,7 +103,7 @@ class Recipe:
         if len(self.parts) == 1 and "start" not in options:
             result = best_rival(self.families[0], problem, result, lambda f: self.settled(f).problem(rows), solve, rng)
         model = with_warp(result.model, warp)
-        if self.finds_edges and takes_every_type(self.families) and not self.fixed:
+        if self.finds_edges and takes_every_type(self.families) and take_warps(self.families) and not self.fixed:
             model = with_edges(replace(model, schema=encoded.schema), encoded)
         state = replace(result.state, model=preparation.published(model))
         return replace(result, state=state, history=result.history + offset, preparation=preparation)

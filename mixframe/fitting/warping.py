@@ -17,6 +17,7 @@ from mixframe.table.boxes import everywhere
 from mixframe.table.reading import column_label
 from mixframe.table.rows import Rows
 from mixframe.table.sampling import filled
+from mixframe.table.schema import OPEN
 from mixframe.table.types import Array, Rng
 
 SIZE = 768  # rows on which the bends are chosen
@@ -81,9 +82,29 @@ def _check_inside(box: Array, rows: Rows) -> None:
         before += length
 
 
+def take_warps(families: Sequence[Family]) -> bool:
+    return all(family.takes_warps for family in families)
+
+
+def with_bounds(rows: Rows, box: Array | None) -> Rows:
+    """With the bounds in their schema, for families that take no warp."""
+    if box is None:
+        return rows
+    pairs = zip(rows.schema, box.clip(-OPEN, OPEN).T.tolist(), strict=True)
+    columns = tuple(replace(column, bounds=() if ends == [-OPEN, OPEN] else tuple(ends)) for column, ends in pairs)
+    return rows.under(replace(rows.schema, columns=columns))
+
+
 def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, bend: bool, rng: Rng) -> Warp | None:
-    """None if it would change nothing."""
+    """None if it would change nothing, or if the families keep to their bounds themselves."""
     if box is None and not bend:
+        return None
+    if not take_warps(families):
+        if bend or any(family.takes_warps for family in families):
+            label = next(family.label for family in families if not family.takes_warps)
+            raise ValueError(
+                f"The {label} family takes no warp, so it cannot be `Warped`, nor share bounds with others."
+            )
         return None
     columns, zeros = rows.columns, np.zeros(rows.d)
     low, high = everywhere(rows.d) if box is None else box

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.table.schema import Column, Schema
+from mixframe.table.schema import Column, Indicator, Schema
 from mixframe.table.types import Array, Labels, Mask
 
 LOG_UNSEEN = math.log(1e-9)  # the score of a value that its column cannot hold: too small to show in any sum
@@ -30,6 +30,14 @@ def gaps(column: Column) -> Array:
     steps = (np.array(column.atoms) - column.origin) / column.step
     steps = steps[(steps == np.rint(steps)) & ((steps >= 0) | (not column.counts))]
     return np.asarray(steps - np.arange(len(steps)))
+
+
+def _places(column: Column) -> tuple[float, ...]:
+    """Where each atom lies among the encoded numbers."""
+    if not column.step:
+        return column.atoms
+    steps, skipped = (np.array(column.atoms) - column.origin) / column.step, gaps(column)
+    return tuple((steps - np.searchsorted(skipped + np.arange(len(skipped)), steps) - 0.5).tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +70,12 @@ class Encoding:
         columns = []
         for column in self.schema:
             if count := len(listed(column)):
-                columns.append(Column("category", column.name, tuple(range(count))))
+                columns.append(Column("category", column.name, tuple(range(count)), ordered=column.ordered))
             else:
                 columns.append(Column("integer" if column.counts else "real", column.name, step=float(column.step > 0)))
         indicators = [Column("category", levels=tuple(range(len(self.schema[j].atoms) + 1))) for j in self.with_atoms]
-        return Schema(tuple(columns), is_encoded=True).extended(indicators)
+        links = tuple(Indicator(j, self.indicator(j), _places(self.schema[j])) for j in self.with_atoms)
+        return Schema(tuple(columns), is_encoded=True, indicators=links).extended(indicators)
 
     @functools.cached_property
     def _grid(self) -> tuple[Array, Array, Array, Array, Mask]:

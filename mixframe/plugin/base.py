@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
 
+import numpy as np
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -46,11 +48,29 @@ class Plugin:
         return vars(type(self)).get("name") or type(self).__name__
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Option(Plugin):
-    """An object that serves as an option of a family. Once it is registered, a model file can hold it."""
+    """An object that serves as an option of a family. Once it is registered, a model file can hold it.
+
+    One that holds arrays is declared with `eq=False`, and is then compared by their contents.
+    """
 
     kind: ClassVar[str] = "option"
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or identity(self) == identity(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+def identity(value: object) -> object:
+    """The same for plugins with the same options, even those that are arrays or are not shown, as a tree is not."""
+    if isinstance(value, Plugin):
+        return type(value), *map(identity, value.options().values())
+    if isinstance(value, tuple):
+        return tuple(map(identity, value))
+    return (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else repr(value)
 
 
 def optional(*depends_on: str) -> Callable[[Method], Method]:

@@ -17,6 +17,7 @@ from mixframe.table.types import Array, Mask, Names
 
 TYPES = ("real", "integer", "category", "date")
 LIBRARIES = (None, "objects", "dict", "pandas", "polars", "pyarrow")
+OPEN = 1e308  # stands for an open side among a column's bounds, which a file must be able to hold
 SHOWN = 6  # the levels or atoms of a column that a printed schema lists
 
 
@@ -161,6 +162,14 @@ class LeftOut(NamedTuple):
     reason: str
 
 
+class Indicator(NamedTuple):
+    """Among a family's own columns, the `column` that says which atom a `number` has, and where each would lie."""
+
+    number: int
+    column: int
+    places: tuple[float, ...]
+
+
 @dataclass(frozen=True, repr=False)
 class Schema:
     """The columns, in the order of the cells of a row. Index it by a column's name or place, and print it.
@@ -172,6 +181,7 @@ class Schema:
     is_encoded: bool = False  # whether these are a family's own columns, whose cells need no reading and no recoding
     library: str | None = None
     left_out: tuple[LeftOut, ...] = ()
+    indicators: tuple[Indicator, ...] = ()
 
     def __post_init__(self) -> None:
         check_choice("A schema's library", self.library, LIBRARIES)
@@ -272,7 +282,10 @@ class Schema:
         return column_indices(argument, keys, len(self), self.names)
 
     def take(self, places: Iterable[int]) -> "Schema":
-        return replace(self, columns=tuple(self.columns[j] for j in places), left_out=())
+        places = list(places)
+        new = {old: j for j, old in enumerate(places)} if self.indicators else {}
+        indicators = tuple(Indicator(new[j], new[i], at) for j, i, at in self.indicators if j in new and i in new)
+        return replace(self, columns=tuple(self.columns[j] for j in places), left_out=(), indicators=indicators)
 
     def extended(self, columns: Iterable[Column]) -> "Schema":
         """With more columns, under names that no others have if those have names."""

@@ -3,9 +3,12 @@
 from mixframe.api import Family, Integrator, Optimizer, Regularizer, hookimpl
 from mixframe.api.toolkit import Option
 from mixframe_plugins.families.auto import Auto
+from mixframe_plugins.families.binned import Binned
+from mixframe_plugins.families.bins import Bins
 from mixframe_plugins.families.categorical import Categorical
 from mixframe_plugins.families.covariance import FORMS, CovarianceForm, LowRank
 from mixframe_plugins.families.gaussian import Gaussian
+from mixframe_plugins.families.links import Links
 from mixframe_plugins.families.negative_binomial import NegativeBinomial
 from mixframe_plugins.families.neural import Neural
 from mixframe_plugins.families.poisson import Poisson
@@ -25,15 +28,15 @@ from mixframe_plugins.regularizers.noise import Noise
 from mixframe_plugins.regularizers.roughness import Roughness
 
 __all__ = [
-    "EM", "Auto", "Categorical", "CovarianceForm", "Entropy", "Evolution", "Gaussian", "Gradient", "Likelihood",
-    "LowRank", "Metropolis", "NegativeBinomial", "Neural", "Noise", "Poisson", "Product", "Quadrature", "Roughness",
-    "Sobol", "SplitMerge", "StudentT", "Uniform",
+    "EM", "Auto", "Binned", "Categorical", "CovarianceForm", "Entropy", "Evolution", "Gaussian", "Gradient",
+    "Likelihood", "LowRank", "Metropolis", "NegativeBinomial", "Neural", "Noise", "Poisson", "Product", "Quadrature",
+    "Roughness", "Sobol", "SplitMerge", "StudentT", "Uniform",
 ]  # fmt: skip
 
 
 @hookimpl
 def mixframe_families() -> list[type[Family]]:
-    return [Auto, Categorical, Gaussian, NegativeBinomial, Neural, Poisson, Product, StudentT, Uniform]
+    return [Auto, Binned, Categorical, Gaussian, NegativeBinomial, Neural, Poisson, Product, StudentT, Uniform]
 
 
 @hookimpl
@@ -53,4 +56,4 @@ def mixframe_optimizers() -> list[type[Optimizer]]:
 
 @hookimpl
 def mixframe_options() -> list[type[Option]]:
-    return [type(form) for form in FORMS.values()]
+    return [*(type(form) for form in FORMS.values()), Bins, Links]

@@ -55,6 +55,7 @@ class Product(Family):
             factors=groups,
             types=tuple(kind for kind in TYPES if kind in types),
             normalised=all(family.normalised for family in families),
+            takes_warps=all(family.takes_warps for family in families),
             bounded=any(family.bounded for family in families),
             rounding=any(family.rounding and "real" in family.types for family in families),
         )
@@ -103,6 +104,11 @@ class Product(Family):
 
     def prepare(self, columns: Columns) -> Self:
         groups = assigned(self.factors, columns.schema)
+        for family, places in groups:
+            if family.takes_warps and not self.takes_warps and any(columns.schema[j].bounds for j in places):
+                raise ValueError(
+                    f"Bounds on the {family.label} factor need a warp, which another factor does not take."
+                )
         prepared = (Group(f.prepare(columns.take(np.array(places))), places) for f, places in groups)
         return replace(self, factors=tuple(prepared))
 
