@@ -24,16 +24,22 @@ from mixframe.table.types import Seed
 from mixframe.table.wishes import Types
 from mixframe.table.workers import serial_blas, threads
 
+BINNED = (4.0, None), (10.0, 8)  # the prior and resolution of a sharp and a smooth kind
+BINNED_STEPS = 12  # further steps gain nothing on held-out rows
 LEAST_DOF = 4.0  # so that draws have the table's variance, and a sample of them shows it
 
 
-def default_candidates(n: float, d: int, discrete: int = 0) -> list[Mixture]:
-    """The pool for n rows of d real and some discrete columns. Add to it, and pass it to `Density` as `candidates`."""
+def default_candidates(n: float, d: int, discrete: int = 0, whole: int = 0) -> list[Mixture]:
+    """The pool for n rows of d number columns, of which some are `whole`, and some other `discrete` ones.
+
+    Add to it, and pass it to `Density` as `candidates`.
+    """
     auto, student, gaussian, categorical = (lookup("family", n) for n in ("auto", "student", "gaussian", "categorical"))
     student = functools.partial(student, least_dof=LEAST_DOF)
     sharp, smooth, independent = categorical(2.0, tree=True), categorical(12.0, tree=True), categorical(1.0)
+    binned = [Mixture(lookup("family", "binned")(*options), max_iter=BINNED_STEPS) for options in BINNED]
     if not d:
-        return [Mixture(auto(categories=categories)) for categories in (smooth, sharp, independent)]
+        return [Mixture(auto(categories=categories)) for categories in (smooth, sharp, independent)] + binned
     pool = [
         Mixture(auto(student(prior=0.5), categories=sharp)),
         Mixture(Warped(auto(student(prior=0.5), categories=sharp))),
@@ -47,7 +53,9 @@ def default_candidates(n: float, d: int, discrete: int = 0) -> list[Mixture]:
     if d + discrete <= 2:  # where narrow peaks, which k-means misses, can be told from chance
         search = lookup("optimizer", "split_merge")(rounds=5)
         pool.append(Mixture(auto(gaussian(prior=0.3)), optimizer=search, complexity=0.8, max_components=16))
-    return pool + [Mixture(auto("neural"))] * (d == 1 and not discrete and n >= 50)
+    if discrete or whole:
+        return pool + binned
+    return pool + [Mixture(auto("neural"))] * (d == 1 and n >= 50)
 
 
 class Density(DensityEstimator, OddRows):
@@ -112,8 +120,9 @@ class Density(DensityEstimator, OddRows):
             box = as_box(self.bounds, rows)
             preparation = Preparation.of(rows, families, box)
             rows = preparation.rows(rows)
-            real = int(rows.schema.real.sum())
-            recipes = own or [each._recipe() for each in default_candidates(rows.summary.total, real, rows.d - real)]
+            real = [column for column in rows.schema if column.type == "real"]
+            sizes = len(real), rows.d - len(real), sum(column.step > 0 for column in real)
+            recipes = own or [each._recipe() for each in default_candidates(rows.summary.total, *sizes)]
             result = stack(rows, preparation, recipes, preparation.box(box), rng, deadline, progress)
             model = with_judge(result.model, cells)
         for failure in result.failures if self.candidates is not None else ():

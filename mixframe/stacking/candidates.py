@@ -18,39 +18,47 @@ from mixframe.fitting.problem import Part, Problem
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.start import cluster_count, model_from_shares, shares_of, successor
 from mixframe.fitting.tuning import tuned
+from mixframe.fitting.warping import take_warps
+from mixframe.model.block import Block
 from mixframe.model.model import Model
 from mixframe.model.warp import Warp
 from mixframe.plugin.registry import choose
 from mixframe.table.columns import Columns
 from mixframe.table.rows import Rows
 from mixframe.table.sampling import embedded, thin
-from mixframe.table.types import Array, Labels, Rng
+from mixframe.table.types import Array, Labels, Mask, Rng
 
 TOL = 5e-4  # averaging gains more than converging would
 STEPS, ROUNDS = 40, 2  # on a fold: the most steps of EM, and the rounds of a slow optimizer
 LOOKAHEAD = 4  # a series goes on if this many more sizes, each gaining as the last did, would bring it near the lead
 CLOSE_NATS = 10  # held-out totals this close may swap places by chance
+FEWEST_ROWS = 3.5  # in a component, with its pseudo-row: one or two rows must not get a component of their own
 SLOW_ROWS = 4096  # the most rows of a fold that a slow optimizer trains on
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """The rows under one warp: all of them, each fold's training rows, and each row's fold and log-Jacobian."""
+    """The rows under one warp: all of them, each fold's training rows, and each row's fold.
+
+    `scored` are the same rows as they are scored when held out, and `log_jacobians` are theirs.
+    """
 
     warp: Warp | None
     rows: Rows
     training: list[Rows]
     fold: Labels
+    scored: Array
     log_jacobians: Array
 
     @classmethod
-    def of(cls, spread: Rows, warp: Warp | None, fold: Labels) -> Self:
-        X, w = spread.weighted()
-        Z, log_slopes = warp.forward(X) if warp else (X, np.zeros(X.shape))
-        rows = Rows(Z, w, spread.schema)
+    def of(cls, rows: Rows, scored: Array, warp: Warp | None, fold: Labels) -> Self:
+        X, w = rows.weighted()
+        Z = warp.forward(X)[0] if warp else X
+        scored, log_slopes = warp.forward(scored) if warp else (scored, np.zeros(X.shape))
+        rows = Rows(Z, w, rows.schema)
         others = [(fold != i) | (len(fold) == 1) for i in range(fold.max() + 1)]
-        training = [Rows(Z[mask], w[mask], spread.schema).described_as(rows) for mask in others]
-        return cls(warp, rows.described_as(rows), training, fold, log_slopes.sum(axis=1))
+        training = [Rows(Z[mask], w[mask], rows.schema).described_as(rows) for mask in others]
+        return cls(warp, rows.described_as(rows), training, fold, scored, log_slopes.sum(axis=1))
 
     def partition(self, i: int, count: int, rng: Rng) -> tuple[Rows, Array]:
         """Some of a fold's rows, in `count` clusters. Folds take different metrics, which makes their fits differ."""
@@ -70,9 +78,10 @@ class Fold(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """A recipe at one size. `fits` has, for each fold, models and their shares; `scores` each row's held-out score."""
+    """A recipe at one size. `fits` has models and their shares for each fold so far, whose rows have `scores`."""
 
     series: "CandidateSeries"
+    counts: tuple[int, ...]
     fits: list[list[tuple[Model, float]]]
     scores: Array
     total: float
@@ -96,7 +105,13 @@ class CandidateSeries:
 
     @functools.cached_property
     def problem(self) -> Problem:
-        return replace(self.recipe.problem(self.space.rows), tol=max(TOL, 0.3 / self.space.rows.total))
+        return replace(
+            self.recipe.problem(self.space.rows, self.space.training[0]), tol=max(TOL, 0.3 / self.space.rows.total)
+        )
+
+    @property
+    def takes_warps(self) -> bool:
+        return take_warps(self.recipe.families)
 
     @property
     def _smallest(self) -> Problem:
@@ -143,8 +158,10 @@ class CandidateSeries:
         """Whether it may have as many components as the pilot."""
         return all(p.count <= block.count <= p.limit for p, block in zip(self.problem.parts, pilot.blocks, strict=True))
 
-    def _families(self, i: int) -> list[Family]:
+    def families(self, i: int) -> list[Family]:
         """With a structure, such as a tree, from fold i's rows alone. Its scores are then fair, and folds differ."""
+        if not i:
+            return self.problem.families
         if i not in self.shaped:
             self.shaped[i] = [Structure(family).shaped(self.space.training[i]) for family in self.problem.families]
         return self.shaped[i]
@@ -159,12 +176,12 @@ class CandidateSeries:
         rows = self.space.training[i]
         if not self.is_quick:
             rows = Rows(*thin(*rows.weighted(), rows.columns, SLOW_ROWS, rng.random()), rows.schema).described_as(rows)
-        problem = self._sized(self._families(i), counts, rows)
+        problem = self._sized(self.families(i), counts, rows)
         held = self.space.fold == i
         try:
             model = self._start(problem, i, pilot, rng)
             model = improve(self._reopened(problem), self.optimizer, model, rng, self._steps)
-            scores = np.maximum(model.logpdf(self.space.rows.X[held]), -1e100)
+            scores = np.maximum(model.logpdf(self.space.scored[held]), -1e100)
         except (ValueError, np.linalg.LinAlgError) as error:
             self.faults.append(str(error))
             return None
@@ -184,6 +201,7 @@ class CandidateSeries:
 
     def finished(self, model: Model, rows: Rows, rng: Rng) -> Model:
         """A fold's model after a little training on all the rows."""
+        model = _without(model, model.weights * rows.total < FEWEST_ROWS)
         problem = self._sized(self.problem.families, [block.count for block in model.blocks], rows).closed()
         optimizer = choose("optimizer", "auto", problem) if self.optimizer.searches else self.optimizer
         steps = math.ceil(self._steps / 4) if self.is_quick else self._steps
@@ -191,7 +209,7 @@ class CandidateSeries:
             model = improve(replace(problem, tol=problem.tol / 4), optimizer, model, rng, steps)
         except (ValueError, np.linalg.LinAlgError):
             return model
-        return _without_vast(model, rows.columns)
+        return _without(model, (model.weights * rows.total < FEWEST_ROWS) | _are_vast(model, rows.columns))
 
     def may_improve(self, best: float) -> bool:
         """Whether more components may help: not after two sizes that did not, nor if it gains too slowly to lead."""
@@ -203,12 +221,17 @@ class CandidateSeries:
         return len(totals) - int(np.argmax(totals)) <= 2 and best - totals[-1] < 3 * CLOSE_NATS
 
 
-def _without_vast(model: Model, columns: Columns) -> Model:
-    """Without components that are wider than the whole table, as one with a shared shape grows to reach a stray row."""
+def _are_vast(model: Model, columns: Columns) -> Mask:
+    """Which components are wider than the whole table, as one with a shared shape grows to reach a stray row."""
     reach = np.where(columns.schema.real, columns.high - columns.low + columns.step, np.inf)
-    kept = [(np.linalg.norm(block.integrals.frame.scales, axis=2) <= reach).all(axis=1) for block in model.blocks]
-    if all(each.all() for each in kept) or not all(each.any() for each in kept):
+    widths = [np.linalg.norm(block.integrals.frame.scales, axis=2) for block in model.blocks]
+    return np.asarray((np.concatenate(widths) > reach).any(axis=1))
+
+
+def _without(model: Model, dropped: Mask) -> Model:
+    """Without some components, unless a block would then have none."""
+    kept = [np.flatnonzero(~dropped[span]) for span in model.spans]
+    if not dropped.any() or not all(map(len, kept)):
         return model
-    blocks = tuple(block.take(np.flatnonzero(each)) for block, each in zip(model.blocks, kept, strict=True))
-    weights = model.weights[np.concatenate(kept)]
+    blocks, weights = tuple(map(Block.take, model.blocks, kept)), model.weights[~dropped]
     return replace(model, blocks=blocks, weights=weights / weights.sum())

@@ -3,7 +3,6 @@
 import functools
 import math
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,11 +17,11 @@ from mixframe.fitting.preparation import Preparation, takes_every_type
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.rounding import Rounding
-from mixframe.fitting.warping import choose_warp, warped_rows, with_warp
+from mixframe.fitting.warping import choose_warp, take_warps, warped_rows, with_bounds, with_warp
 from mixframe.model.block import Block
 from mixframe.model.model import Model
 from mixframe.model.view import View
-from mixframe.plugin.base import Plugin
+from mixframe.plugin.base import identity
 from mixframe.stacking.candidates import CandidateSeries, Fold, Space, Trial
 from mixframe.table.logs import log_sum_exp
 from mixframe.table.rows import SAMPLE_SIZE, Rows, fold_labels
@@ -31,11 +30,14 @@ from mixframe.table.workers import seeded_map
 
 LADDER = (1, 2, 3, 5, 8, 13, 20, 32, 50, 80, 128)
 FOLDS = 4
+SCOUTED_ROWS = 1200  # with this many, one fold can tell which trials deserve the others
 MEMBERS = 8  # the most candidates in the result; half as many for a large table, on which each must be finished
 RUINED = 8  # nats below the broadest candidate's score, past which a row costs a candidate no more
 SEED_WEIGHT, WEIGHT_STEPS = 0.003, 60  # what even a poor trial starts with, and the EM steps in which it may grow
 LIGHT = 0.05  # a member with less than this share of the heaviest's weight is dropped
 TEMPERATURE = 3.0  # nats: how softly the better of several local optima is preferred
+
+Job = tuple[CandidateSeries, int, tuple[int, ...], Model | None]  # a series, a fold, counts, and a pilot or none
 
 
 class Member(NamedTuple):
@@ -71,6 +73,8 @@ def stack(
     pool = stacker.candidates(recipes)
     admitted = [series for series in pool if series.admitted()]
     quick = [series for series in admitted if series.is_quick] or admitted
+    if len(quick) == len(admitted) and rows.d > 2 and stacker.raw.n >= SCOUTED_ROWS:
+        stacker.folds = range(1)
     stacker.climb(quick)
     for series in admitted:
         if series not in quick and stacker.may_try():
@@ -83,7 +87,7 @@ def stack(
     if not stacker.trials:
         raise Refusal(*failures)
     model, members, score = stacker.combined(preparation)
-    return Stack(model, members, len(stacker.trials), score, failures)
+    return Stack(model, members, sum(len(series.trials) for series in pool), score, failures)
 
 
 class _Stacker:
@@ -95,26 +99,33 @@ class _Stacker:
         self.rows, self.box, self.rng, self.deadline, self.progress = rows, box, rng, deadline, progress
         self.families, self.rounding = families, Rounding.of(rows, families, box)
         self.halfway = (time.monotonic() + deadline) / 2
-        self.raw = rows.summary.unstacked()
-        self.w = self.raw.weighted()[1]
-        self.fold = fold_labels(self.raw.n, FOLDS, rng)
-        self.folds = range(min(FOLDS, self.raw.n))
+        X, w = rows.summary.unstacked().weighted()
+        fold = fold_labels(len(X), FOLDS, rng)
+        order = np.argsort(fold, kind="stable")
+        self.raw, self.w, self.fold = Rows(X[order], w[order], rows.schema), w[order], fold[order]
+        self.folds = range(min(FOLDS, self.raw.n))  # those on which trials are made
         self.trials: list[Trial] = []
 
     def candidates(self, recipes: Sequence[Recipe]) -> list[CandidateSeries]:
         """One for each recipe, less any whose warp bends nothing and that another therefore repeats."""
         spread = self.rounding.moved(self.raw, self.rng)
-        warps = {
-            bend: choose_warp(self.rows, self.families, self.box, bend, self.rng)
-            for bend in sorted({r.bend for r in recipes})
-        }
-        spaces = {bend: Space.of(spread, warp, self.fold) for bend, warp in warps.items()}
-        bends = any(warp and warp.bends for warp in warps.values())
-        return [
-            CandidateSeries(r, spaces[r.bend])
-            for r in recipes
-            if bends or not (r.bend and replace(r, bend=False) in recipes)
-        ]
+        scored = np.where([column.step > 0 for column in self.raw.schema], self.raw.X, spread.X)
+
+        @functools.cache
+        def space(bend: bool, is_spread: bool) -> Space:
+            if not is_spread:
+                return Space.of(with_bounds(self.raw, self.box), scored, None, self.fold)
+            families = [family for family in self.families if family.takes_warps]
+            return Space.of(spread, scored, choose_warp(self.rows, families, self.box, bend, self.rng), self.fold)
+
+        for recipe in (recipe for recipe in recipes if not take_warps(recipe.families)):
+            choose_warp(self.rows, recipe.families, self.box, recipe.bend, self.rng)  # which refuses what cannot be
+        pool = [CandidateSeries(r, space(r.bend, take_warps(r.families))) for r in recipes]
+        bends = any(series.space.warp and series.space.warp.bends for series in pool)
+        return [s for s in pool if bends or not (s.recipe.bend and replace(s.recipe, bend=False) in recipes)]
+
+    def _held(self, i: int) -> slice:
+        return slice(*np.searchsorted(self.fold, [i, i + 1]))
 
     def may_try(self) -> bool:
         """Whether another trial may begin. However short the time, there must be one."""
@@ -131,7 +142,7 @@ class _Stacker:
                 fits = self._fit([(series, i, series.counts(rung), None) for series in batch for i in self.folds])
                 for series in batch:
                     series.tried.add(series.counts(rung))
-                    self._record(series, fits)
+                    self._record(series, series.counts(rung), fits)
             best = max((t.total for t in self.trials if not t.series.optimizer.searches), default=-math.inf)
             pool = [series for series in pool if series.may_improve(best)]
 
@@ -144,7 +155,7 @@ class _Stacker:
         ]
         jobs = []
         for i in self.folds:
-            held = self.fold == i
+            held = self._held(i)
             ranked = [t.fits[i][0][0] for t in sorted(peers, key=lambda t: -self.w[held] @ t.scores[held])]
             sizes = {tuple(block.count for block in pilot.blocks): pilot for pilot in reversed(ranked)}
             allowed = [
@@ -155,44 +166,57 @@ class _Stacker:
             jobs += [(i, pilot) for pilot in allowed[: max(1, min(4, 6000 // self.raw.n))]]
         if {i for i, _ in jobs} != set(self.folds):
             return self.climb([series])
-        self._record(
-            series, self._fit([(series, i, [block.count for block in pilot.blocks], pilot) for i, pilot in jobs])
-        )
+        fits = self._fit([(series, i, tuple(block.count for block in pilot.blocks), pilot) for i, pilot in jobs])
+        self._record(series, (), fits)
 
-    def _fit(
-        self, jobs: Sequence[tuple[CandidateSeries, int, Sequence[int], Model | None]]
-    ) -> dict[tuple[CandidateSeries, int], list[Fold]]:
-        """The fits that succeed, by series and fold."""
+    def _fit(self, jobs: Sequence[Job]) -> list[tuple[Job, Fold]]:
+        """The fits that succeed."""
         for series, *_ in jobs:
             series.tune(self.rng)
-        fits = defaultdict[tuple[CandidateSeries, int], list[Fold]](list)
-        for job, fit in zip(
-            jobs, seeded_map(lambda job, rng: CandidateSeries.fitted(*job, rng), jobs, self.rng), strict=True
-        ):
-            fits[job[:2]] += [fit] if fit else []
-        return fits
+        fits = seeded_map(lambda job, rng: CandidateSeries.fitted(*job, rng), jobs, self.rng)
+        return [(job, fit) for job, fit in zip(jobs, fits, strict=True) if fit]
 
-    def _record(self, series: CandidateSeries, results: dict[tuple[CandidateSeries, int], list[Fold]]) -> None:
+    def _trial(self, begun: Trial, results: Sequence[tuple[Job, Fold]]) -> Trial | None:
+        """A trial with the folds that it lacks, unless a fit has failed. One with no `counts` takes fits of any."""
         self.progress.advance(1)
-        scores, fits = np.empty(self.raw.n), []
-        for i in self.folds:
-            if not (folds := results[series, i]):
-                return
+        own = [(job[1], fit) for job, fit in results if job[0] is begun.series and begun.counts in ((), job[2])]
+        scores, fits = [begun.scores], [*begun.fits]
+        for i in self.folds[len(fits) :]:
+            if not (folds := [fit for place, fit in own if place == i]):
+                return None
             table = np.array([fit.scores for fit in folds])
-            shares = _soft_choice(table @ self.w[self.fold == i])
-            scores[self.fold == i] = log_sum_exp(table + np.log(shares + 1e-300)[:, None], axis=0)
+            shares = _soft_choice(table @ self.w[self._held(i)])
+            scores.append(log_sum_exp(table + np.log(shares + 1e-300)[:, None], axis=0))
             fits.append([(fit.model, float(share)) for fit, share in zip(folds, shares, strict=True)])
         # An average can cover a few ruined rows with another member, so those must not sink a candidate.
-        floor = self.trials[0].scores - RUINED if self.trials else scores
-        series.trials.append(Trial(series, fits, scores, float(self.w @ np.maximum(scores, floor))))
-        self.trials.append(series.trials[-1])
+        joined = np.concatenate(scores)
+        floor = self.trials[0].scores - RUINED if self.trials else joined
+        return begun._replace(fits=fits, scores=joined, total=float(self.w[: len(joined)] @ np.maximum(joined, floor)))
+
+    def _record(self, series: CandidateSeries, counts: tuple[int, ...], results: Sequence[tuple[Job, Fold]]) -> None:
+        if trial := self._trial(Trial(series, counts, [], np.empty(0), 0), results):
+            series.trials.append(trial)
+            self.trials.append(trial)
+
+    def _complete(self, trials: Sequence[Trial]) -> None:
+        """Keep only these trials, and fit them to the other folds too, if there is time and none then fails."""
+        scouted, self.trials, self.folds = self.folds, [], range(FOLDS)
+        jobs = [(t.series, i, t.counts, None) for t in trials for i in self.folds[1:]]
+        if time.monotonic() < self.halfway:
+            seeded_map(lambda job, _: job[0].families(job[1]), list(dict.fromkeys(job[:2] for job in jobs)), self.rng)
+            results = self._fit(jobs)
+            for trial in trials:
+                self.trials += filter(None, [self._trial(trial, results)])
+        if len(self.trials) < len(trials):
+            self.trials, self.folds = list(trials), scouted
 
     def _weights(self, trials: Sequence[Trial]) -> tuple[Array, float]:
         """Shares, and the held-out score of that average.
 
         They start on the best trials, and a few steps of EM follow, in which another grows only if it adds something.
         """
-        table, w = np.array([trial.scores for trial in trials]), self.w / self.w.sum()
+        table = np.array([trial.scores for trial in trials])
+        w = self.w[: table.shape[1]] / self.w[: table.shape[1]].sum()
         peak = table.max(axis=0)
         densities = np.exp(np.maximum(table - peak, -200))
         softness = 1 if self.rows.d == 1 else 4  # totals are noisier in several columns, and members differ more
@@ -201,31 +225,52 @@ class _Stacker:
             weights = weights * (densities @ (w / (weights @ densities)))
         return weights / weights.sum(), float(w @ (peak + np.log(weights @ densities)))
 
+    def _heaviest(self, count: int) -> list[Trial]:
+        weights, _ = self._weights(self.trials)
+        return [
+            self.trials[i] for i in np.argsort(-weights, kind="stable")[:count] if weights[i] > LIGHT * weights.max()
+        ]
+
+    def _insured(self, trials: list[Trial]) -> list[Trial]:
+        """With the broadest trial first, if they have smooth shapes: it insures those against unseen tails."""
+        if not any(trial.series.takes_warps for trial in trials):
+            return trials
+        return [self.trials[0], *(trial for trial in trials if trial is not self.trials[0])]
+
     def combined(self, preparation: Preparation) -> tuple[Model, list[Member], float]:
         """Drop the light trials and finish the rest: their average, its members and its held-out score."""
-        large = self.rows.n > SAMPLE_SIZE
-        weights, _ = self._weights(self.trials)
-        order = np.argsort(-weights, kind="stable")[: MEMBERS // 2 if large else MEMBERS]
-        trials = [self.trials[i] for i in order if weights[i] > LIGHT * weights.max()]
+        large, is_scouted = self.rows.n > SAMPLE_SIZE, len(self.folds) < min(FOLDS, self.raw.n)
+        count = MEMBERS // 2 if large or is_scouted else MEMBERS
+        if is_scouted and not large:
+            self._complete(self._insured(self._heaviest(count)))
+        trials = self._heaviest(count)
         weights, score = self._weights(trials)
         members = [
-            Member(t.series.description, t.n_components, float(share), float(np.average(t.scores, weights=self.w)))
+            Member(t.series.description, t.n_components, float(share), _mean(t.scores, self.w))
             for t, share in zip(trials, weights, strict=True)
         ]
-        if not any(trial is self.trials[0] for trial in trials):  # the broadest one insures against unseen tails
-            trials, weights = (
-                [*trials, self.trials[0]],
-                np.r_[weights, 0.5 / (self.w.sum() + 50)],
-            )  # half a row, at most 1%
+        if len(insured := self._insured(trials)) > len(trials):  # by half a row, and at most 1%
+            trials, weights = [*trials, insured[0]], np.r_[weights, 0.5 / (self.w.sum() + 50)]
             weights /= weights.sum()
-        spread = self.rounding.spread(self.rows, self.rng) if large and time.monotonic() < self.deadline else None
-        whole = {
-            s: warped_rows(spread, s.warp, self.rng) for s in dict.fromkeys(t.series.space for t in trials) if spread
-        }
+        whole = self._whole(trials) if large and time.monotonic() < self.deadline else {}
         parts = [self._finished(trial, whole.get(trial.series.space)) for trial in trials]
-        plain = replace(_merged(Model.combine(parts, weights)), schema=self.rows.schema)
-        model = preparation.published(with_edges(plain, self.rows) if takes_every_type(self.families) else plain)
+        groups, shares = [], []
+        for is_smooth in {trial.series.takes_warps: None for trial in trials}:
+            own = [i for i, trial in enumerate(trials) if trial.series.takes_warps == is_smooth]
+            shares.append(weights[own].sum())
+            group = _merged(Model.combine([parts[i] for i in own], weights[own] / shares[-1]))
+            group = replace(group, schema=self.rows.schema)
+            groups.append(with_edges(group, self.rows) if is_smooth and takes_every_type(self.families) else group)
+        model = preparation.published(Model.combine(groups, shares))
         return model, sorted(members, key=lambda member: -member.weight), score
+
+    def _whole(self, trials: Sequence[Trial]) -> dict[Space, Rows]:
+        """All the rows of a large table, in each trial's space."""
+        spread = functools.cache(lambda: self.rounding.spread(self.rows, self.rng))
+        spaces = {trial.series.space: trial.series.takes_warps for trial in trials}
+        return {
+            s: warped_rows(spread(), s.warp, self.rng) if is_spread else self.rows for s, is_spread in spaces.items()
+        }
 
     def _finished(self, trial: Trial, whole: Rows | None) -> Model:
         """The average of a trial's models, once each has seen all the rows. On a `whole` large table, just one."""
@@ -261,16 +306,13 @@ def _final_shares(models: Sequence[Model], rows: Rows, are_quick: bool) -> Array
     return _soft_choice(likelihoods - sizes * (rows.d + 1) * (rows.d + 2) / 2)
 
 
+def _mean(scores: Array, w: Array) -> float:
+    return float(np.average(scores, weights=w[: len(scores)]))
+
+
 def _soft_choice(totals: Array) -> Array:
     shares = np.exp((totals - totals.max()) / TEMPERATURE)
     return np.asarray(shares / shares.sum())
-
-
-def _identity(value: object) -> object:
-    """The same for plugins with the same options, even those that are arrays or are not shown, as a tree is not."""
-    if isinstance(value, Plugin):
-        return type(value), *map(_identity, value.options().values())
-    return tuple(map(_identity, value)) if isinstance(value, tuple) else repr(value)
 
 
 def _merged(model: Model) -> Model:
@@ -280,7 +322,7 @@ def _merged(model: Model) -> Model:
     for block, span in zip(model.blocks, model.spans, strict=True):
         alone = any(kind.shared for kind in block.kinds.values()) or not block.family.normalised
         block = replace(block, view=views.setdefault(id(block.view.warp), block.view))
-        groups.setdefault(span.start if alone else (_identity(block.family), block.view), []).append(
+        groups.setdefault(span.start if alone else (identity(block.family), block.view), []).append(
             (block, model.weights[span])
         )
     ordered = sorted(groups.values(), key=lambda group: list(views.values()).index(group[0][0].view))
