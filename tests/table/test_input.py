@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-import mixframe as mf
 from support import blobs, both_estimators, estimator
 
 pytestmark = both_estimators
@@ -131,7 +130,7 @@ def test_a_bad_setting_is_named(kind, name, values):
             estimator(kind, **{name: value}).fit(X)
 
 
-@pytest.mark.parametrize("fit", [mf.GaussianMixture(), mf.Mixture("student")], ids=repr)
-def test_a_family_of_real_columns_refuses_dates(fit):
+def test_a_family_of_real_columns_refuses_dates(kind):
+    fit = estimator(kind, family="student") if kind == "Mixture" else estimator(kind)
     with pytest.raises(ValueError, match=r"dates.*'day'"):
         fit.fit(pd.DataFrame({"a": X[:, 0], "day": pd.date_range("2000", periods=len(X))}))
