@@ -69,8 +69,8 @@ def _has_same_fractions(schema: Schema, table: Table, X: NDArray[Any]) -> bool:
     return all((are_single == (dtype.itemsize == 4)).all() for dtype in {X.dtype, *table.dtypes} if dtype.kind == "f")
 
 
-def field_cells(column: Column, field: Field, where: str) -> Array:
-    """One column's cells. `where` names it in refusals."""
+def field_cells(column: Column, field: Field, where: str, remedy: str = STRAY_REMEDY) -> Array:
+    """One column's cells. `where` names it in refusals, and `remedy` ends that of text among numbers."""
     cells = np.full(len(field.holes), np.nan)
     if not len(field.values):
         return cells
@@ -80,7 +80,8 @@ def field_cells(column: Column, field: Field, where: str) -> Array:
         field = field.labelled()
         cells[~field.holes] = level_cells(column, field.labels or ())[field.values]
     else:
-        cells[~field.holes] = _numbers(column, field.labelled() if field.is_date and column.levels else field, where)
+        field = field.labelled() if field.is_date and column.levels else field
+        cells[~field.holes] = _numbers(column, field, where, remedy)
         with np.errstate(over="ignore"):
             for mark in column.fractions:
                 cells[(cells == float(np.float32(mark))) | (cells.astype(np.float32).astype(float) == mark)] = mark
@@ -103,7 +104,7 @@ def level_cells(column: Column, labels: Any) -> Array:
     return np.array([known.get(label, UNKNOWN) for label in plain])
 
 
-def _numbers(column: Column, field: Field, where: str) -> NDArray[Any]:
+def _numbers(column: Column, field: Field, where: str, remedy: str) -> NDArray[Any]:
     if field.is_date:
         raise ValueError(f"X has dates or durations in {where}, where numbers are wanted. {REMEDY}")
     if field.labels is None:
@@ -117,7 +118,7 @@ def _numbers(column: Column, field: Field, where: str) -> NDArray[Any]:
         ]
     for i in np.flatnonzero(np.array([number is None for number in numbers])[field.values])[:1]:
         cell, row = field.labels[field.values[i]], np.flatnonzero(~field.holes)[i]
-        raise NotANumber(f"X has {cell!r:.40} at row {row}, {where}, which is not a number. {STRAY_REMEDY}")
+        raise NotANumber(f"X has {cell!r:.40} at row {row}, {where}, which is not a number. {remedy}")
     return np.array(numbers, dtype=float).take(field.values)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixframe.table.coding import as_dates, field_cells
+from mixframe.table.coding import REMEDY, STRAY_REMEDY, as_dates, field_cells
 from mixframe.table.dates import coarsest_unit, finest_unit
 from mixframe.table.fields import Field, is_code, is_inexact, plain_level, spelled
 from mixframe.table.reading import EXACT, MAX_LEVELS, column_label
@@ -54,7 +54,8 @@ def outlined(table: Table, w: Array | None, wishes: Sequence[Wish]) -> list[Outl
         else:
             field, where = table.field(j), column_label(j, table.names)
             if wish.allowed == ("real",) and (field.is_date or field.labels is not None):
-                field_cells(Column(), field, where)  # which refuses by row
+                remedy = STRAY_REMEDY if "category" in wish.takes else REMEDY
+                field_cells(Column(), field, where, remedy)  # which refuses by row
             field = field if w is None else field.where(w > 0)
             field = as_dates(field, where) if wish.allowed == ("date",) else field
             outlines.append(_outline(field.labelled() if field.is_date and wish.allowed == ("category",) else field))
