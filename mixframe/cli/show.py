@@ -7,6 +7,7 @@ import mixframe as mf
 from mixframe.cli.messages import count, print_json
 from mixframe.cli.options import add_json_argument, add_model_argument
 
+COMPONENTS_SHOWN = 20  # about a screenful
 LEVELS_SHOWN = 8
 _UNITS = ("nanoseconds", "microseconds", "milliseconds", "seconds", "minutes", "hours", "days")
 _LONGER = tuple(zip(_UNITS[:-1], _UNITS[1:], (1000, 1000, 1000, 60, 60, 24), strict=True))
@@ -14,7 +15,7 @@ _LONGER = tuple(zip(_UNITS[:-1], _UNITS[1:], (1000, 1000, 1000, 60, 60, 24), str
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
-    parser.add_argument("--all", action="store_true", help="list every level, and the components even of an average")
+    parser.add_argument("--all", action="store_true", help="list every level and every component")
     add_json_argument(parser)
 
 
@@ -39,10 +40,10 @@ def run(args: argparse.Namespace) -> None:
         print(f"{name:{width}}  {column['type']:8}", *cells)
     if gone := [f"{each.name or each.place!r} ({each.reason})" for each in model.schema.left_out]:
         print(f"Left out: {', '.join(gone)}.")
-    if model.calibration is None or args.all:  # Only an average has a calibration.
+    if model.n_components <= COMPONENTS_SHOWN or args.all:
         print(f"\n{model.summary()}")
     else:
-        print(f"\nThis is an average of mixtures. --all lists its {count(model.n_components, 'component')}.")
+        print(f"\n--all lists its {count(model.n_components, 'component')}.")
 
 
 def _shares(levels: list[Any], shares: list[float], every: bool) -> str:

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mixframe as mf
 from mixframe.cli.specs import plugin
+from support import gaussians
 
 PENGUINS = Path(__file__).parents[2] / "examples/data/penguins.csv"
 MEASURES = ["--exclude", "species", "island", "sex", "year"]
@@ -24,7 +25,13 @@ def test_the_default_is_a_density_and_says_what_it_left_out(printed):
     assert out == f"{expected.model_.schema}\n\n{expected.summary()}\n"
     for remark in ["Left out 'year' (excluded).", "11 in 'sex'", "Fitted 344 rows of 7 columns"]:
         assert remark in printed.remarks
-    assert "--all lists" in printed("show", "m.npz")
+
+
+def test_many_components_are_listed_only_on_request(printed):
+    (model := gaussians(count=21)).save("m.npz")
+    assert "--all lists its 21 components" in printed("show", "m.npz")
+    assert model.summary() not in printed("show", "m.npz")
+    assert model.summary() in printed("show", "m.npz", "--all")
 
 
 @pytest.mark.parametrize(
