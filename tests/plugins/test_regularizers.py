@@ -156,12 +156,13 @@ def test_noise_stays_inside_a_bounded_support():
 def test_cross_validated_strengths_help_and_do_not_depend_on_units(name):
     X, fresh, scale = wave(120), wave(2000, seed=1), np.array([1e-4, 3e3])
     plain, scaled = (fitted(X * each, name, count=10, tol=1e-4) for each in (1, scale))
-    tables = [wave(120, seed) for seed in (0, 2, 3, 4)]
+    tables = [wave(120, seed) for seed in (0, 2, 3, 4)]  # plain fits of two of these have a collapsed component
     gains = [
         fitted(T, name, count=10, tol=1e-4).score(fresh) - fitted(T, "likelihood", count=10).score(fresh)
         for T in tables
     ]
     assert np.mean(gains) > 0.1
+    assert name == "noise" or min(gains) > 0.2
     assert scaled.score(fresh * scale) + np.log(scale).sum() == pytest.approx(plain.score(fresh), abs=5e-3)
     (first,), (second,) = plain.regularizers_, scaled.regularizers_
     if name == "noise":

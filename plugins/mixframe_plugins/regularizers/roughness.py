@@ -51,6 +51,10 @@ class Roughness(Regularizer):
 
     def ladder(self, problem: Problem, pilot: Model) -> list[Self]:
         unit = replace(self, strength=1.0, units=self.units or problem.rows.columns.spread.tolist())
+        # A component on d rows or fewer is a spike, whose roughness would dwarf the rest and leave every rung idle.
+        weights = pilot.weights * (np.rint(pilot.weights * problem.rows.total) > pilot.d)
+        if weights.any():
+            pilot = replace(pilot, weights=weights / weights.sum())
         nodes = mixture_nodes(pilot, problem.integrator, np.random.default_rng(0)) if self.wants_nodes(pilot) else None
         charge = unit.penalty(pilot, Situation(problem.rows.total, np.nan, nodes))
         return [replace(unit, strength=nats * pilot.complexity / charge) for nats in LADDER]
