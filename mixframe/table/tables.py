@@ -51,7 +51,7 @@ def as_table(table: Any) -> Table:
         return _of_columns(table, "dict")
     if hasattr(table, "columns") or hasattr(table, "column_names"):
         return _of_frame(table)
-    if hasattr(table, "to_numpy") and getattr(table, "ndim", 1) == 1:  # a series
+    if hasattr(table, "to_numpy") and hasattr(table, "__len__") and getattr(table, "ndim", 1) == 1:  # a series
         return Table((len(table),), lambda _: table)
     try:
         return _of_array(as_array(table))

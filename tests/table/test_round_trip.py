@@ -174,3 +174,13 @@ def test_models_combine_if_their_cells_mean_the_same():
     assert mf.Model.combine([model_of(table), model_of(pl.from_pandas(table))], [0.5, 0.5]).n_components == 2
     with pytest.raises(ValueError, match="types="):
         mf.Model.combine([model_of(table), model_of(table, {"small": "real"})], [0.5, 0.5])
+
+
+@pytest.mark.parametrize("name", ["day", "midnight", "span", "date", "time"])
+def test_one_date_may_stand_alone_in_a_query(name):
+    model, value = model_of(FRAME[["real", name]]), FRAME[name][4]
+    law = model.marginal(name)
+    assert law.cdf(value) == law.cdf(FRAME[name])[4]
+    assert law.logpdf(value) == law.logpdf(FRAME[name])[4]
+    assert_array_equal(model.condition(name, value).given, model.condition(name, FRAME[name][4:5]).given)
+    assert law.logpdf(pd.NaT) == 0
