@@ -58,12 +58,19 @@ def to_cells(dates: NDArray[Any], unit: str, zone: str | None) -> Array:
     return np.asarray(whole.astype(np.int64) + fraction)
 
 
-def to_dates(cells: Array, unit: str, zone: str | None, dtype: str | None = None) -> NDArray[Any]:
-    """The nearest whole dates, within what `dtype` can hold, and Python can show if they are not durations."""
-    dtype = dtype or unit
+def cell_range(unit: str, dtype: str) -> Array:
+    """The first and last cells that `dtype` can hold, and Python can show. "time" holds a time of day."""
+    if dtype == "time":
+        return np.array([0, np.timedelta64(1, "D") / np.array(1, unit) - 1])
     if dtype.endswith("[ns]") or unit.endswith("[ns]"):
         ends = np.array([-9.19e18, 9.19e18]).astype(np.int64).astype(f"{unit.partition('[')[0]}[ns]")
     else:
         ends = np.array(["0002", "9999"], "M8[D]") if unit.startswith("date") else np.array([-(10**8), 10**8], "m8[D]")
-    dates: NDArray[Any] = np.rint(cells).clip(*ends.astype(unit).astype(float)).astype(np.int64).astype(unit)
+    return ends.astype(unit).astype(float)
+
+
+def to_dates(cells: Array, unit: str, zone: str | None, dtype: str | None = None) -> NDArray[Any]:
+    """The nearest whole dates that `dtype` can hold."""
+    dtype = dtype or unit
+    dates: NDArray[Any] = np.rint(cells).clip(*cell_range(unit, dtype)).astype(np.int64).astype(unit)
     return (dates - _offsets(dates, zone, True) if zone and unit in CALENDAR else dates).astype(dtype)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.table.dates import as_zone, to_dates
+from mixframe.table.dates import as_zone, cell_range, to_dates
 from mixframe.table.fields import NUMBERS, STAMPS
 from mixframe.table.libraries import FRAMES, native_series
 from mixframe.table.reading import EXACT
@@ -67,6 +67,14 @@ def _rounded(column: Column, cells: Array) -> Array:
     return np.where(np.isin(cells, column.atoms), cells, near + 0.0)
 
 
+def _clipped(column: Column, cells: Array, low: float, high: float) -> Array:
+    """Within a dtype's range, and still on the column's grid."""
+    if step := column.step:
+        inside = low + (column.origin - low) % step, high - (high - column.origin) % step
+        return np.where(cells < low, inside[0], np.where(cells > high, inside[1], cells))
+    return cells.clip(low, high)
+
+
 def _nearest_level(column: Column, cells: Array) -> Any:
     return np.searchsorted((column.cells[1:] + column.cells[:-1]) / 2, cells)
 
@@ -76,6 +84,7 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
     scalar, cells = column.scalar, _rounded(column, cells)
     if column.type == "date":
         unit = column.unit or "datetime64[D]"
+        cells = _clipped(column, cells, *cell_range(unit, scalar))
         dates = to_dates(cells, unit, column.zone, scalar if scalar in STAMPS else f"{unit.partition('[')[0]}[us]")
         if scalar == "text":
             return np.array(
@@ -100,18 +109,20 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
     if scalar in NUMBERS:
         limits: Any = np.finfo(scalar) if scalar.startswith("float") else np.iinfo(scalar)
         top = float(limits.max)
-        return cells.clip(float(limits.min), top if top <= limits.max else np.nextafter(top, 0)).astype(scalar)
+        return _clipped(column, cells, float(limits.min), top if top <= limits.max else np.nextafter(top, 0)).astype(
+            scalar
+        )
     if digits := re.search(r"(?i)decimal.*?\(\D*(\d+)\D*(\d+)\)", column.dtype or ""):
         precision, scale = map(int, digits.groups())
         top = 10.0 ** (precision - scale) * (1 - 10.0 ** -min(precision, 15))
-        return np.array([Decimal(f"{x:.{scale}f}") for x in cells.clip(-top, top).tolist()], dtype=object)
+        return np.array([Decimal(f"{x:.{scale}f}") for x in _clipped(column, cells, -top, top).tolist()], dtype=object)
     texts = [np.format_float_positional(x, trim="-") for x in cells]
     return np.array(list(map(Decimal, texts)) if scalar == "decimal" else texts, dtype=object)
 
 
 def _as_dates(dates: NDArray[Any], scalar: str) -> NDArray[Any]:
     if scalar == "time":
-        spans = dates.astype("m8[us]").clip(np.timedelta64(0, "s"), np.timedelta64(86399, "s")).tolist()
+        spans = dates.astype("m8[us]").tolist()
         return np.array([(dt.datetime.min + span).time() for span in spans], dtype=object)
     return (
         dates.astype("M8[D]").astype(object)

@@ -184,3 +184,14 @@ def test_one_date_may_stand_alone_in_a_query(name):
     assert law.logpdf(value) == law.logpdf(FRAME[name])[4]
     assert_array_equal(model.condition(name, value).given, model.condition(name, FRAME[name][4:5]).given)
     assert law.logpdf(pd.NaT) == 0
+
+
+def test_draws_beyond_a_dtypes_range_stay_on_the_columns_grid():
+    table = pd.DataFrame({"time": FRAME.time, "hour": [dt.time(k) for k in K], "fives": (3 + 5 * K).astype("i1")})
+    draws = model_of(table).sample(500, rng=0)
+    assert set(draws.time) == {dt.time(hour, 30) for hour in range(24)}
+    assert set(draws.hour) == {dt.time(hour) for hour in range(24)}
+    assert set(draws.fives % 5) == {3}
+    assert draws.fives.max() == 123
+    late = pd.DataFrame({"time": [dt.time(23, 59, 59, 1000 * k) for k in K]})
+    assert write_table(schema := model_of(late).schema, read_cells(schema, late)).equals(late)
