@@ -27,7 +27,7 @@ STAMPS = tuple(
     for kind in ("datetime", "timedelta")
     for unit in ("Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns")
 )
-SCALARS = (*NUMBERS, *STAMPS, "decimal", "date", "time", "text", "categorical")
+SCALARS = (*NUMBERS, *STAMPS, "decimal", "date", "time", "text", "bytes", "categorical")
 MISSING = ("NoneType", "NAType", "NaTType", "MaskedConstant")  # by name, so that pandas need not be imported
 
 
@@ -72,7 +72,12 @@ def plain_level(level: Any) -> Any:
         return level
     if isinstance(level, np.bool_ | np.integer | np.floating | Decimal) and not isinstance(level, np.timedelta64):
         return float(level) if isinstance(level, Decimal | np.floating) else level.item()
-    return level.decode(errors="backslashreplace") if isinstance(level, bytes) else str(level)
+    return level.replace(b"\\", b"\\\\").decode(errors="backslashreplace") if isinstance(level, bytes) else str(level)
+
+
+def level_bytes(level: str) -> bytes:
+    """The bytes of which `plain_level` made this text."""
+    return re.sub(rb"\\\\|\\x([0-9a-f]{2})", lambda m: bytes([int(m[1], 16)]) if m[1] else b"\\", level.encode())
 
 
 def spelled(label: Any) -> float | None:
@@ -152,6 +157,8 @@ def _from_series(series: Any) -> Field:
         ordered = declared is not None
     elif dtype == "category":  # Narwhals gives only the levels that are used
         declared, ordered = native.cat.categories.tolist(), bool(native.cat.ordered)
+        if (inner := str(native.cat.categories.dtype)).startswith(("interval", "period", "datetime", "timedelta")):
+            dtype = f"category[{inner}]"  # such levels are kept as text, and this says how to read them back
     else:
         coded = series.to_arrow()
         declared, ordered = coded.dictionary.to_pylist(), coded.type.ordered
@@ -209,7 +216,7 @@ def _from_objects(objects: NDArray[Any]) -> Field:
     if any(kind.__hash__ is None for kind in kinds):
         odd = next(x for x in seen if type(x).__hash__ is None)
         raise NotACell(odd, next(i for i, x in enumerate(objects) if x is odd))
-    return _from_labels(objects, holes)
+    return replace(_from_labels(objects, holes), scalar="bytes" if are(bytes) else "text")
 
 
 class NotACell(TypeError):

@@ -1,10 +1,12 @@
 """Makes a column of a library's own dtype. Narwhals reads them all, but has no names for many of their dtypes."""
 
+import ast
 import importlib
 import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 FRAMES = ("pandas", "polars", "pyarrow")
@@ -16,15 +18,10 @@ def native_series(
     """Dates come as NumPy's, in UTC if they have a zone. `levels` are those of a categorical dtype."""
     module = importlib.import_module(library)
     if library == "pyarrow" or (dtype or "").endswith("[pyarrow]"):
-        array = _arrow_array(values, dtype and dtype.removesuffix("[pyarrow]"), levels)
+        array = _arrow_array(values, dtype and dtype.removesuffix("[pyarrow]"), zone, levels)
         return array if library == "pyarrow" else module.Series(module.arrays.ArrowExtensionArray(array))
     if library == "pandas":
-        if dtype == "category":
-            return module.Series(module.Categorical(values, categories=list(levels), ordered=ordered))
-        series = module.Series(values, dtype=object if values.dtype == object else None)
-        if values.dtype.kind == "M" and zone:
-            return series.dt.tz_localize("UTC").dt.tz_convert(zone)
-        return series.astype(dtype) if dtype else series.infer_objects()
+        return _pandas_series(module, values, dtype, zone, levels, ordered)
     series = module.Series(values.tolist() if values.dtype == object else values, strict=False)
     if values.dtype.kind == "M" and zone:
         return series.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
@@ -35,16 +32,48 @@ def native_series(
     return series
 
 
-def _arrow_array(values: NDArray[Any], dtype: str | None, levels: Sequence[Any]) -> Any:
+def _pandas_series(
+    pd: Any, values: NDArray[Any], dtype: str | None, zone: str | None, levels: Sequence[Any], ordered: bool
+) -> Any:
+    if parts := re.fullmatch(r"category(?:\[(.+)\])?", dtype or ""):
+        series = pd.Series(pd.Categorical(values, categories=list(levels), ordered=ordered))
+        return series.cat.rename_categories(pd.Index(_parsed(pd, levels, parts[1]))) if parts[1] else series
+    if dtype and dtype.startswith("interval"):
+        return pd.Series(_parsed(pd, values.tolist(), dtype))
+    series = pd.Series(values, dtype=object if values.dtype == object else None)
+    if values.dtype.kind == "M" and zone:
+        return series.dt.tz_localize("UTC").dt.tz_convert(zone)
+    if parts := re.fullmatch(r"Sparse\[(\S+), (?:np\.\w+\()?(.+?)\)?\]", dtype or ""):
+        try:
+            fill = ast.literal_eval(parts[2].removesuffix("_"))
+        except (ValueError, SyntaxError):  # one of the missing values, which are the default but for integers
+            fill = np.nan if parts[2] == "nan" else None
+        return series.astype(pd.SparseDtype(parts[1], fill))
+    return series.astype(dtype) if dtype else series.infer_objects()
+
+
+def _parsed(pd: Any, levels: Sequence[Any], dtype: str) -> Any:
+    """pandas' intervals, periods, dates or durations, from their text."""
+    texts, kind = list(map(str, levels)), pd.api.types.pandas_dtype(dtype)
+    if not isinstance(kind, pd.IntervalDtype):
+        return pd.array(texts, dtype=kind)
+    ends = (pd.Series([text[1:-1].split(", ")[i] for text in texts], dtype=object).astype(kind.subtype) for i in (0, 1))
+    return pd.arrays.IntervalArray.from_arrays(*ends, closed=kind.closed)
+
+
+def _arrow_array(values: NDArray[Any], dtype: str | None, zone: str | None, levels: Sequence[Any]) -> Any:
     pa = importlib.import_module("pyarrow")
     if parts := re.fullmatch(r"dictionary<values=(.+), indices=(\w+), ordered=(\d)>", dtype or ""):
         places = {level: i for i, level in enumerate(levels)}
-        indices = pa.array([places[value] for value in values.tolist()], parts[2])
+        width = parts[2] if len(levels) <= np.iinfo(parts[2]).max + 1 else "int32"  # a stream's levels may outgrow it
+        indices = pa.array([places[value] for value in values.tolist()], width)
         return pa.DictionaryArray.from_arrays(
             indices, pa.array(levels).cast(_arrow_type(pa, parts[1])), ordered=parts[3] == "1"
         )
     array = pa.array(values)
-    return array.cast(_arrow_type(pa, dtype)) if dtype else array
+    if dtype and not dtype.startswith("extension"):
+        return array.cast(_arrow_type(pa, dtype))
+    return array.cast(pa.timestamp(array.type.unit, zone)) if values.dtype.kind == "M" and zone else array
 
 
 def _arrow_type(pa: Any, dtype: str) -> Any:
@@ -52,4 +81,6 @@ def _arrow_type(pa: Any, dtype: str) -> Any:
         return pa.timestamp(*parts.groups())
     if parts := re.fullmatch(r"(decimal\d+)\((\d+), (-?\d+)\)", dtype):
         return getattr(pa, parts[1])(int(parts[2]), int(parts[3]))
+    if parts := re.fullmatch(r"fixed_size_binary\[(\d+)\]", dtype):
+        return pa.binary(int(parts[1]))
     return pa.type_for_alias(dtype)

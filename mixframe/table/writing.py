@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixframe.table.dates import as_zone, cell_range, to_dates
-from mixframe.table.fields import NUMBERS, STAMPS
+from mixframe.table.fields import NUMBERS, STAMPS, level_bytes
 from mixframe.table.libraries import FRAMES, native_series
 from mixframe.table.reading import EXACT
 from mixframe.table.schema import Column, Schema
@@ -81,6 +82,9 @@ def _nearest_level(column: Column, cells: Array) -> Any:
 
 def column_values(column: Column, cells: Array) -> NDArray[Any]:
     """One column's cells as its `scalar`, within the range of that. Dates with a zone are in UTC."""
+    if column.scalar == "bytes":
+        texts = column_values(replace(column, scalar="text"), cells)
+        return np.array([level_bytes(str(text)) for text in texts], dtype=object)
     scalar, cells = column.scalar, _rounded(column, cells)
     if column.type == "date":
         unit = column.unit or "datetime64[D]"
@@ -116,8 +120,8 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
         precision, scale = map(int, digits.groups())
         top = 10.0 ** (precision - scale) * (1 - 10.0 ** -min(precision, 15))
         return np.array([Decimal(f"{x:.{scale}f}") for x in _clipped(column, cells, -top, top).tolist()], dtype=object)
-    texts = [np.format_float_positional(x, trim="-") for x in cells]
-    return np.array(list(map(Decimal, texts)) if scalar == "decimal" else texts, dtype=object)
+    numerals = [np.format_float_positional(x, trim="-") for x in cells]
+    return np.array(list(map(Decimal, numerals)) if scalar == "decimal" else numerals, dtype=object)
 
 
 def _as_dates(dates: NDArray[Any], scalar: str) -> NDArray[Any]:

@@ -39,6 +39,19 @@ FRAME = pd.DataFrame(
         "huge": 2**60 + K % 2,
     }
 )
+RARE = pd.DataFrame(
+    {
+        "bin": pd.cut(K / 7, 3),
+        "era": pd.cut(DAYS.tz_localize("Europe/Paris"), 3),
+        "dated": pd.Categorical(DAYS[K % 3]),
+        "interval": pd.arrays.IntervalArray.from_arrays(K % 3, K % 3 + 1, "left"),
+        "month": DAYS.to_period("M"),
+        "bytes": np.array([b"a", b"\xff", b"\\xff"], dtype=object)[K % 3],
+        "sparse": pd.arrays.SparseArray(K // 10 * K / 4, fill_value=0),
+        "sparse flag": pd.arrays.SparseArray(K > 5),
+        "sparse holes": pd.arrays.SparseArray(K / 4),
+    }
+)
 HOLES = np.arange(60) % 7 == 3
 LIBRARIES = {
     "pandas": lambda frame: frame,
@@ -195,3 +208,22 @@ def test_draws_beyond_a_dtypes_range_stay_on_the_columns_grid():
     assert draws.fives.max() == 123
     late = pd.DataFrame({"time": [dt.time(23, 59, 59, 1000 * k) for k in K]})
     assert write_table(schema := model_of(late).schema, read_cells(schema, late)).equals(late)
+
+
+@pytest.mark.parametrize(
+    "table", [RARE, pl.from_pandas(RARE[["bytes"]]), pa.table({"a": pa.array([b"ab", b"\xff0"] * 9, pa.binary(2))})]
+)
+def test_intervals_bytes_and_sparse_columns_come_back(table, tmp_path):
+    model_of(table).save(tmp_path / "model")
+    model = mf.load(tmp_path / "model")
+    assert write_table(model.schema, read_cells(model.schema, table)).equals(table)
+    assert dtypes(model.sample(20, rng=0)) == dtypes(table)
+    assert len(model.sample(0)) == 0
+
+
+def test_intervals_bytes_and_sparse_columns_are_imputed():
+    whole = RARE.drop(columns="sparse flag")
+    filled = model_of(whole).impute(whole.apply(lambda column: column.mask(HOLES)))
+    assert dtypes(filled) == dtypes(whole)
+    assert filled[~HOLES].equals(whole[~HOLES])
+    assert set(filled["bytes"]) == set(whole["bytes"])
