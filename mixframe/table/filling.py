@@ -15,6 +15,8 @@ from mixframe.table.tables import Table, as_frame, as_table, is_row
 from mixframe.table.types import Array, Mask
 from mixframe.table.writing import as_objects, column_values, rounded_cells
 
+GUESSES = (None, "object", "float64", "null", "Null")  # the dtypes that libraries give a column of nothing
+
 
 def filled_copy(schema: Schema, table: Any, X: Array, holes: Mask) -> Any:
     """A table of the given one's kind, whose holes hold the cells of X. X and `holes` are in the schema's order."""
@@ -28,6 +30,8 @@ def filled_copy(schema: Schema, table: Any, X: Array, holes: Mask) -> Any:
     filled = {}
     for j in np.flatnonzero(holes.any(axis=0)).tolist():
         column = Column() if schema.is_encoded else schema.columns[j]
+        if found.library not in FRAMES or found.library != schema.library:
+            column = replace(column, dtype=None)  # which names another library's
         filled[places[j]] = _filled(column, found.field(places[j]), X[:, j], holes[:, j])
     if is_row(table, len(schema), schema.names):
         out = table.copy() if table.dtype.kind == "f" and schema.are_quantities else table.astype(object)
@@ -73,7 +77,10 @@ def _filled(column: Column, field: Field, cells: Array, holes: Mask) -> Field:
 
 
 def _roomy(column: Column, field: Field, is_empty: bool) -> Field:
-    """The field, with its own dtype if that can hold the column's values, and otherwise with one that can."""
+    """The field, with its own dtype if that can hold the column's values, and otherwise with one that can.
+
+    A blank column takes the fitted dtype, unless its own was chosen and will do.
+    """
     is_whole = column.decimals == 0 or (column.type != "real" and not (column.cells % 1).any())
     if field.scalar == "categorical":
         fits = bool(column.levels)
@@ -82,12 +89,11 @@ def _roomy(column: Column, field: Field, is_empty: bool) -> Field:
         fits = fits or (not is_empty and not column.is_quantity)
     else:
         fits = not is_empty
+    if is_empty and (not fits or (field.scalar == "float64" and field.dtype in GUESSES)):
+        stored = {name: getattr(column, name) for name in ("scalar", "dtype", "zone", "ordered")}
+        return replace(field, labels=column.levels if column.scalar == "categorical" else None, **stored)
     if fits:
         return field
-    if is_empty:  # its dtype was the library's guess
-        return replace(
-            field, scalar=column.scalar, zone=column.zone, dtype="object" if field.dtype == "object" else None
-        )
     is_nullable = (field.dtype or "").startswith(("Int", "UInt", "boolean"))
     return replace(
         field, scalar="float64", dtype="object" if field.dtype == "object" else "Float64" if is_nullable else None

@@ -227,3 +227,24 @@ def test_intervals_bytes_and_sparse_columns_are_imputed():
     assert dtypes(filled) == dtypes(whole)
     assert filled[~HOLES].equals(whole[~HOLES])
     assert set(filled["bytes"]) == set(whole["bytes"])
+
+
+@pytest.mark.parametrize(
+    ("table", "blank"),
+    [
+        *((FRAME.join(RARE), pd.DataFrame(hole, range(2), [*FRAME, *RARE])) for hole in (np.nan, pd.NA, pd.NaT)),
+        (pl.from_pandas(FRAME), pl.DataFrame({name: [None] for name in FRAME})),
+        (LIBRARIES["arrow"](FRAME), pa.table({name: [None] for name in FRAME})),
+    ],
+)
+def test_a_blank_column_is_imputed_in_the_fitted_dtype(table, blank):
+    model = model_of(table)
+    filled = model.impute(blank)
+    assert dtypes(filled) == dtypes(table)
+    assert not np.isnan(read_cells(model.schema, filled)).any()
+    assert model.logpdf(filled).min() > model.logpdf(table).min()
+
+
+def test_a_blank_column_keeps_a_dtype_that_was_chosen():
+    blank = pd.DataFrame({"real": [None], "small": [None]}).astype({"real": "Float64", "small": "Int16"})
+    assert dtypes(model_of(FRAME[["real", "small"]]).impute(blank)) == dtypes(blank)
