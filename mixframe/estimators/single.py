@@ -26,7 +26,7 @@ from mixframe.table.coding import read_cells
 from mixframe.table.inference import inferred
 from mixframe.table.reading import check_matrix, check_size, column_label
 from mixframe.table.remote import as_rows, is_remote
-from mixframe.table.revising import awaited, grown
+from mixframe.table.revising import awaited, converted, grown, widened
 from mixframe.table.rows import Rows, inspect
 from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
@@ -128,7 +128,8 @@ class MixtureEstimator(DensityEstimator):
             schema = earlier.schema
             if self._waiting:
                 schema = awaited(schema, np.isnan(self._waiting.X).all(axis=0), table, recipe.takes, self.types)
-            schema = schema if isinstance(self.types, Schema) else grown(schema, table)
+            if not isinstance(self.types, Schema):
+                schema = widened(grown(schema, table), table, w, recipe.takes, self.types)
             cells = read_cells(schema, table)
             check_whole(schema, wishes_of(schema, recipe.takes, self.types), cells, w)
         else:
@@ -137,6 +138,7 @@ class MixtureEstimator(DensityEstimator):
         rows = Rows(cells, w, schema)
         as_box(recipe.bounds, rows)
         parts = [self._waiting.weighted()] if self._waiting else []
+        parts = [(converted(cells, earlier.schema, schema), w) for cells, w in parts if earlier]
         cells, w = map(np.concatenate, zip(*parts, rows.weighted(), strict=True))
         return Rows(cells, w, schema)
 

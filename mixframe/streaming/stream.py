@@ -23,7 +23,7 @@ from mixframe.plugin.registry import choose
 from mixframe.streaming.contest import Contest
 from mixframe.streaming.learner import Learner, adds_up
 from mixframe.streaming.memory import SIZES, Memory
-from mixframe.table.revising import reinferred
+from mixframe.table.revising import converted, reinferred
 from mixframe.table.rows import SMALL, Rows
 from mixframe.table.sampling import thin
 from mixframe.table.schema import Schema
@@ -88,13 +88,17 @@ class Stream:
     def after(self, batch: Rows, kept: float, start: Start, rng: Rng) -> "Stream":
         """The stream once it has learned a batch with the user's weights, keeping this share of the past."""
         X, w = batch.weighted()
-        memory = replace(self.memory.faded(kept).added(X, w), schema=batch.schema).completed(self.fit.model, rng)
-        if self.seen + len(X) >= self.restart:
+        memory = self.memory.faded(kept)
+        earlier = converted(memory.X, memory.schema, batch.schema)
+        has_new_units = earlier is not memory.X
+        memory = replace(memory, X=earlier, schema=batch.schema).added(X, w).completed(self.fit.model, rng)
+        if has_new_units or self.seen + len(X) >= self.restart:
             return self.begun(self.recipe, memory, self.seen + len(X), start, rng)
         if self._has_news(batch):
             return self._begun_from_here(memory, self.seen + len(X), start, rng)
         contest = self.contest.each(lambda learner: learner.faded(kept))
-        stream = replace(self, memory=memory, contest=contest, seen=self.seen + len(X))
+        fit = _written_as(self.fit, batch.schema)
+        stream = replace(self, memory=memory, fit=fit, contest=contest, seen=self.seen + len(X))
         problem, optimizer = stream._problem(rng)
         pairs = zip(problem.families, contest.champion.model.blocks, strict=True)
         if any(family == b.family and family.parameters(b.d) != b.kinds for family, b in pairs):
@@ -205,6 +209,14 @@ class Stream:
 
 def _preparation(fit: Fit) -> Preparation:
     return fit.preparation or Preparation(fit.model.schema)
+
+
+def _written_as(fit: Fit, schema: Schema) -> Fit:
+    """With the schema's decimals and dtypes, if it differs in nothing else."""
+    own = _preparation(fit)
+    if schema is own.schema or schema.bare() != own.schema.bare():
+        return fit
+    return replace(fit, preparation=replace(own, schema=schema))
 
 
 def _warp(fit: Fit) -> Warp | None:

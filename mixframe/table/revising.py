@@ -1,4 +1,4 @@
-"""Revises a stream's schema as batches come, so that no earlier cell changes its meaning."""
+"""Revises a stream's schema as batches come, so that no value changes."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 
 from mixframe.table.atoms import tally
-from mixframe.table.coding import UNKNOWN, level_cells, located
-from mixframe.table.fields import plain_level
+from mixframe.table.coding import UNKNOWN, as_dates, field_cells, level_cells, located
+from mixframe.table.dates import coarsest_unit, finest_unit, to_cells, to_dates
+from mixframe.table.fields import NUMBERS, STAMPS, Field, as_field, plain_level
 from mixframe.table.inference import Local, as_written, refined
+from mixframe.table.numbers import decimals
 from mixframe.table.outlines import drafted_column, too_many_levels
 from mixframe.table.reading import MAX_LEVELS, check_cells, column_label
 from mixframe.table.schema import Column, Schema
 from mixframe.table.types import Array, Mask
 from mixframe.table.wishes import Takes, Types, Wish, wishes_of
+from mixframe.table.writing import column_values
 
 
 def grown(schema: Schema, table: Any) -> Schema:
@@ -28,6 +31,74 @@ def grown(schema: Schema, table: Any) -> Schema:
                     raise too_many_levels(column_label(place, found.names))
                 columns[j] = replace(column, levels=(*column.levels, *sorted(dict.fromkeys(new), key=str)))
     return schema if columns == list(schema) else replace(schema, columns=tuple(columns))
+
+
+def widened(schema: Schema, table: Any, w: Array, takes: Takes, types: Types) -> Schema:
+    """With a finer unit, more decimals or a wider dtype where a batch needs one. Use `converted` on earlier cells."""
+    (found, order), columns = located(schema, table), list(schema)
+    for j, (column, place) in enumerate(zip(schema, order or range(len(schema)), strict=True)):
+        holds_all = column.scalar == "float64" and column.decimals is None and column.type != "date"
+        if holds_all or not column.is_number or column.scalar == "categorical":
+            continue
+        field, where = found.field(place), column_label(place, found.names)
+        cells = field_cells(column, field, where)
+        if not (rows := np.isfinite(cells) & (w > 0)).any():
+            continue
+        field, cells = field.where(rows), cells[rows]
+        field = field if found.library == schema.library else replace(field, dtype=None)
+        finer = _finer(column, field, cells, where)
+        if finer is not column and not isinstance(wishes_of(schema, takes, types)[j].forced, Column):
+            column, cells = finer, field_cells(finer, field, where)
+        columns[j] = column if _holds(column, field, cells, where) else _wider(column, field)
+    return schema if columns == list(schema) else replace(schema, columns=tuple(columns))
+
+
+def _finer(column: Column, field: Field, cells: Array, where: str) -> Column:
+    """With the unit or the decimals that a batch's cells need."""
+    if column.unit:
+        unit = finest_unit([column.unit, coarsest_unit(as_dates(field, where).values, column.zone)])
+        return column if unit == column.unit else replace(_undecided(column), unit=unit)
+    if column.decimals is None or ((needed := decimals(cells)) is not None and needed <= column.decimals):
+        return column
+    return replace(column, decimals=needed)
+
+
+def _undecided(column: Column) -> Column:
+    """With only how its values are held."""
+    stored = {name: getattr(column, name) for name in ("name", "scalar", "dtype", "unit", "zone")}
+    return Column("date" if column.type == "date" else "real", **stored)
+
+
+def _holds(column: Column, field: Field, cells: Array, where: str) -> bool:
+    """Whether writing a batch's cells in the column's dtype would leave them as they are."""
+    if column.scalar in ("text", "bytes") or (column.scalar, column.dtype) == (field.scalar, field.dtype):
+        return True
+    plain = _undecided(column)
+    written = replace(as_field(column_values(plain, cells)), zone=column.zone)
+    return bool((field_cells(plain, written, where) == cells).all())
+
+
+def _wider(column: Column, field: Field) -> Column:
+    """With a dtype that holds both its own values and a batch's."""
+    if column.unit:
+        given = field.scalar if field.scalar in STAMPS else f"{column.unit.partition('[')[0]}[us]"
+        scalar = np.promote_types(given, column.scalar if column.scalar in STAMPS else given).name
+    elif column.scalar in NUMBERS:
+        scalar = np.promote_types(column.scalar, field.scalar if field.scalar in NUMBERS else "float64").name
+    else:  # decimals, whose precision is then left to the library
+        return replace(column, dtype=None)
+    return replace(column, scalar=scalar, dtype=field.dtype if scalar == field.scalar else None)
+
+
+def converted(cells: Array, old: Schema, new: Schema) -> Array:
+    """Earlier cells, in the units of a widened schema. They are the same array if no unit has changed."""
+    out = cells
+    for j, (before, after) in enumerate(zip(old, new, strict=True)):
+        if before.unit and after.unit and before.unit != after.unit:
+            out, seen = out.copy(), ~np.isnan(cells[:, j])
+            exact = finest_unit([after.unit, f"{after.unit.partition('[')[0]}[s]"])  # zones are seconds apart
+            out[seen, j] = to_cells(to_dates(cells[seen, j], before.unit, before.zone, exact), after.unit, after.zone)
+    return out
 
 
 def awaited(schema: Schema, is_empty: Mask, table: Any, takes: Takes, types: Types) -> Schema:
@@ -53,8 +124,7 @@ def reinferred(schema: Schema, cells: Array, w: Array | None, takes: Takes = Non
                 drafts[j] = replace(column, levels=tuple(sorted([*column.levels, *new])))
             wishes[j] = Wish(wish.takes, drafts[j])
         else:
-            stored = {name: getattr(column, name) for name in ("name", "scalar", "dtype", "unit", "zone")}
-            drafts[j] = Column("date" if column.type == "date" else "real", **stored)
+            drafts[j] = _undecided(column)
     # Without their names, no columns are taken for identifiers.
     unnamed = Schema(tuple(replace(column, name=None) for column in drafts))
     columns, empty = refined(unnamed, wishes, Local(cells, w))

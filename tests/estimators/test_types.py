@@ -215,3 +215,50 @@ def test_a_few_whole_numbers_beside_an_atom_keep_their_mass(kind, rest):
     law = fitted(kind, np.c_[counts, np.random.default_rng(0).normal(size=len(counts))]).marginal(0)
     assert law.pdf(np.arange(-200, 300)).sum() == pytest.approx(1, abs=0.01)
     assert law.pdf(rest).min() > 0.005
+
+
+@pytest.mark.parametrize("first", [40, 1100], ids=["young", "settled"])
+def test_a_stream_widens_for_finer_dates_and_larger_numbers(first):
+    rng, start = np.random.default_rng(0), pd.Timestamp("2024-01-01", tz="Asia/Kolkata")
+    early = pd.DataFrame(
+        {
+            "at": (start + pd.to_timedelta(rng.integers(0, 300, first), "D")).as_unit("s"),
+            "count": rng.integers(0, 100, first, "i1"),
+            "size": rng.normal(size=first).round(1).astype("f4"),
+        }
+    )
+    late = pd.DataFrame(
+        {
+            "at": (start + pd.to_timedelta(rng.integers(0, 300 * 86400_000, 400), "ms")).as_unit("ms"),
+            "count": rng.integers(0, 1000, 400),
+            "size": rng.normal(size=400).round(3),
+        }
+    )
+    stream = mf.Mixture(n_components=1, random_state=0).partial_fit(early)
+    stream.partial_fit(late.assign(at=early["at"][0]))
+    assert_array_equal(stream.sample(5)[0].dtypes[1:], late.dtypes[1:])
+    draws = stream.partial_fit(late).partial_fit(early).model_.sample(2000, rng=0)
+    assert_array_equal(draws.dtypes, late.dtypes)
+    assert (
+        abs(draws["at"].median() - pd.concat([early, early, late, late.assign(at=early["at"][0])])["at"].median()).days
+        < 40
+    )
+    assert (draws["at"].dt.microsecond > 0).mean() > 0.1
+    assert draws["count"].max() > 127
+    assert (draws["size"] != draws["size"].round(2)).mean() > 0.1
+
+
+def test_a_settled_stream_takes_more_decimals_without_a_refit():
+    X = np.random.default_rng(0).normal(size=(1500, 1))
+    stream = mf.Mixture(n_components=1, random_state=0).partial_fit(X[:1100].round(2))
+    assert stream.partial_fit(X[1100:].round(4), sample_weight=np.zeros(400)).model_.schema[0].decimals == 2
+    assert stream.partial_fit(X[1100:].round(4)).model_.schema[0].decimals == 4
+
+
+def test_rows_that_wait_for_a_column_follow_a_finer_unit():
+    months = np.datetime64("2020-01") + np.arange(40)
+    days = months.astype("M8[D]") + 10
+    stream = mf.Mixture(n_components=1, random_state=0).partial_fit({"at": months, "x": np.full(40, np.nan)})
+    law = stream.partial_fit({"at": days, "x": np.arange(40.0)}).model_.marginal("at")
+    assert law.mean()[0] == pytest.approx(np.r_[days - 10, days].astype(float).mean(), abs=1)
+    assert law.ppf(0.5).dtype == days.dtype
