@@ -9,6 +9,8 @@ from mixframe.estimators.base import DensityEstimator
 from mixframe.estimators.density import Density
 from mixframe.table.arguments import as_rng, check_choice
 from mixframe.table.filling import in_fitted_order
+from mixframe.table.outlines import listed
+from mixframe.table.tables import as_table
 from mixframe.table.types import Seed
 
 
@@ -55,7 +57,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         """X with its missing cells filled. A data frame comes back as one, with its columns in the fitted order."""
         check_is_fitted(self)
         filled = self.estimator_._ask(lambda model, _: model.impute(X, self.draw, self._rng), X)
-        return in_fitted_order(self.estimator_.model_.schema, filled)
+        schema = self.estimator_.model_.schema
+        if as_table(filled).shape[1] != self.n_features_in_:  # the result must match `get_feature_names_out`
+            raise ValueError(
+                f"X must have all the fitted columns, even those that the model leaves out: {listed(schema.left_out)}. "
+                "Pass them too, or drop them before `fit`."
+            )
+        return in_fitted_order(schema, filled)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

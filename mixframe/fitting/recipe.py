@@ -114,7 +114,7 @@ def shared_types(families: Sequence[Family]) -> Takes:
 
     def takes(index: int, name: str | None) -> tuple[str, ...]:
         offers = [Values(family).column_types(index, name) for family in families]
-        if not (shared := tuple(kind for kind in TYPES if all(kind in offer for offer in offers))):
+        if not (shared := tuple(kind for kind in TYPES if all(kind in offer for offer in offers))) and all(offers):
             each = ", ".join(f"{f.label} takes {' or '.join(offer)}" for f, offer in zip(families, offers, strict=True))
             raise ValueError(f"The families have no type of column in common: {each}. Join them in a Product.")
         return shared

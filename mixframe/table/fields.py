@@ -144,6 +144,8 @@ def _from_series(series: Any) -> Field:
 
     kind, native, zone = series.dtype, series.to_native(), getattr(series.dtype, "time_zone", None)
     dtype = str(native.type if series.implementation.is_pyarrow() else native.dtype)
+    if re.search(r"pandas\.(period|interval)|_interval\b", dtype):
+        raise NotReadable(dtype)
     if kind in (nw.Datetime, nw.Duration, nw.Boolean) or (kind.is_numeric() and kind not in (nw.Decimal, nw.Int128)):
         seen = ~np.asarray(series.is_null().to_numpy(), dtype=bool)
         cells = series if seen.all() else series.drop_nulls()  # with nulls, whole numbers would come as floats
@@ -221,3 +223,7 @@ def _from_objects(objects: NDArray[Any]) -> Field:
 
 class NotACell(TypeError):
     """A cell, such as a list, that can be neither a number nor a level; and its row."""
+
+
+class NotReadable(TypeError):
+    """The dtype of a column of Arrow's periods or intervals, whose cells come as the bare numbers that store them."""

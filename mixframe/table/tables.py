@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.table.fields import Field, NotACell, as_array, as_field
+from mixframe.table.fields import Field, NotACell, NotReadable, as_array, as_field
 from mixframe.table.reading import NotANumber, column_label
 from mixframe.table.types import Names
 
@@ -33,6 +33,11 @@ class Table:
                 f"X has {cell!r:.40} at row {row}, {column_label(j, self.names)}, and each cell of this argument must "
                 "be a string, a date or a number. Leave the column out or encode it."
             ) from None
+        except NotReadable as error:
+            raise ValueError(
+                f"X has Arrow's periods or intervals in {column_label(j, self.names)}, of type {error}. Pass them "
+                "in a pandas frame, turn them into dates or text, or leave the column out with `types`."
+            ) from None
 
 
 def as_table(table: Any) -> Table:
@@ -53,6 +58,8 @@ def as_table(table: Any) -> Table:
         return _of_frame(table)
     if hasattr(table, "to_numpy") and hasattr(table, "__len__") and getattr(table, "ndim", 1) == 1:  # a series
         return Table((len(table),), lambda _: table)
+    if isinstance(table, list | tuple) and table and isinstance(table[0], Mapping):
+        raise ValueError("X is a list of records. Make it a table first, as with pandas.DataFrame(X).")
     try:
         return _of_array(as_array(table))
     except ValueError as error:

@@ -49,10 +49,16 @@ def as_wishes(takes: Takes, types: Types, d: int, names: Names, places: Sequence
             forced[j] = wish or "ignore"
     elif types is not None:
         raise ValueError(f"types must be a dict by column, a Schema or one of {TYPES[:3]}; got {types!r:.80}.")
-    return [
-        Wish(tuple(takes(j, names[j] if names else None)) if takes else ("real",), forced.get(j), numbers)
+    wishes = {
+        j: Wish(tuple(takes(j, names[j] if names else None)) if takes else ("real",), forced.get(j), numbers)
         for j in (range(d) if places is None else places)
-    ]
+    }
+    if spare := [names[j] if names else j for j, wish in wishes.items() if not wish.allowed]:
+        raise ValueError(
+            f"No factor of the family takes the columns {spare}. Give each to a factor, or leave it out, as with "
+            f"types={{{spare[0]!r}: None}}."
+        )
+    return list(wishes.values())
 
 
 def wishes_of(schema: Schema, takes: Takes, types: Types) -> list[Wish]:

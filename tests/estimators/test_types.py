@@ -262,3 +262,11 @@ def test_rows_that_wait_for_a_column_follow_a_finer_unit():
     law = stream.partial_fit({"at": days, "x": np.arange(40.0)}).model_.marginal("at")
     assert law.mean()[0] == pytest.approx(np.r_[days - 10, days].astype(float).mean(), abs=1)
     assert law.ppf(0.5).dtype == days.dtype
+
+
+def test_a_product_names_the_columns_that_no_factor_takes():
+    settings = {"family": mf.Product(("poisson", "visits")), "n_components": 1}
+    with pytest.raises(ValueError, match=r"No factor.*\['plan', 'balance'\]"):
+        fitted("Mixture", customers(), **settings)
+    model = fitted("Mixture", customers(), types={"plan": "category", "balance": None}, **settings)
+    assert model.columns == ("plan", "visits")

@@ -248,3 +248,21 @@ def test_a_blank_column_is_imputed_in_the_fitted_dtype(table, blank):
 def test_a_blank_column_keeps_a_dtype_that_was_chosen():
     blank = pd.DataFrame({"real": [None], "small": [None]}).astype({"real": "Float64", "small": "Int16"})
     assert dtypes(model_of(FRAME[["real", "small"]]).impute(blank)) == dtypes(blank)
+
+
+@pytest.mark.parametrize("name", ["bin", "interval", "month"])
+def test_arrows_periods_and_intervals_are_refused_by_name(name):
+    table = pa.table(FRAME[["real"]].join(RARE[name]))
+    with pytest.raises(ValueError, match=f"periods or intervals in column 1 .'{name}'"):
+        model_of(table)
+    assert model_of(table, {name: None}).columns == ("real",)
+
+
+def test_records_and_a_narrower_table_for_the_imputer_are_refused_with_a_remedy():
+    frame = FRAME[["text", "real"]]
+    with pytest.raises(ValueError, match=r"list of records.*DataFrame"):
+        model_of(frame.to_dict("records"))
+    imputer = mf.Imputer(mf.Mixture("gaussian", 1, types={"text": None})).set_output(transform="pandas").fit(frame)
+    assert imputer.transform(frame).equals(frame)
+    with pytest.raises(ValueError, match="leaves out: 'text'"):
+        imputer.transform(frame[["real"]])
