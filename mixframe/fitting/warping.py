@@ -14,10 +14,14 @@ from mixframe.model.model import Model
 from mixframe.model.view import View
 from mixframe.model.warp import Warp
 from mixframe.table.boxes import everywhere
+from mixframe.table.coding import field_cells
+from mixframe.table.fields import as_field
 from mixframe.table.reading import column_label
 from mixframe.table.rows import Rows
 from mixframe.table.sampling import filled
+from mixframe.table.schema import Column
 from mixframe.table.types import Array, Rng
+from mixframe.table.writing import as_objects, column_values
 
 SIZE = 768  # rows on which the bends are chosen
 COST = 2.0  # nats that a bend must gain
@@ -45,14 +49,16 @@ def as_box(bounds: Any, rows: Rows) -> Array | None:
     for j, pair in zip(columns, pairs, strict=True):
         try:
             given = (None, None) if pair is None else pair
-            box[:, j] = [edge if value is None else float(value) for edge, value in zip(box[:, j], given, strict=True)]
+            sides = zip(box[:, j], given, strict=True)
+            box[:, j] = [edge if value is None else _bound_cell(rows.schema[j], value) for edge, value in sides]
             sound = box[0, j] < box[1, j] and (np.isinf(box[:, j]) | (abs(box[:, j]) <= 1e100)).all()
         except (TypeError, ValueError):
             sound = False
         if not sound:
+            dates = "each a date or duration like the column's own, " * bool(rows.schema[j].unit)
             raise ValueError(
                 f"The bounds of {column_label(j, rows.names)} must be (low, high) with low below high, "
-                f"and None for an open side; got {pair!r}."
+                f"{dates}and None for an open side; got {pair!r}."
             )
         if np.isfinite(box[:, j]).any() and not rows.schema[j].is_number:
             raise ValueError(f"Only numbers take bounds, and {column_label(j, rows.names)} has levels of another kind.")
@@ -65,6 +71,12 @@ def as_box(bounds: Any, rows: Rows) -> Array | None:
     return box if np.isfinite(box).any() else None
 
 
+def _bound_cell(column: Column, bound: Any) -> float:
+    """A date's bound is a date, since a number would depend on the inferred unit. No duration's zero does."""
+    is_free = isinstance(bound, int | float) and (abs(bound) == np.inf or (bound == 0 and "delta" in str(column.unit)))
+    return float(field_cells(column, as_field([bound]), "")[0] if column.unit and not is_free else bound)
+
+
 def _check_inside(box: Array, rows: Rows) -> None:
     def first(X: Array, w: Array | None) -> list[Any]:
         found = np.argwhere((box[0] > X) | (box[1] < X))[:1].tolist()
@@ -74,9 +86,12 @@ def _check_inside(box: Array, rows: Rows) -> None:
     for length, found in rows.sum(first):
         for i, j, value in found:
             row = before + i if rows.weights is None else np.flatnonzero(rows.weights)[before + i]
+            shown, span = str(value), f" of {box[0, j]:g} to {box[1, j]:g}"
+            if (column := rows.schema[j]).unit:
+                shown, span = as_objects(column_values(column, np.array([value])), column.zone)[0], ""
             raise ValueError(
-                f"X has {value} at row {row}, {column_label(j, rows.names)}, outside its bounds of {box[0, j]:g} to "
-                f"{box[1, j]:g}. Widen the bounds, or mend the cell."
+                f"X has {shown} at row {row}, {column_label(j, rows.names)}, outside its bounds{span}. "
+                "Widen the bounds, or mend the cell."
             )
         before += length
 

@@ -270,3 +270,18 @@ def test_a_product_names_the_columns_that_no_factor_takes():
         fitted("Mixture", customers(), **settings)
     model = fitted("Mixture", customers(), types={"plan": "category", "balance": None}, **settings)
     assert model.columns == ("plan", "visits")
+
+
+@pytest.mark.parametrize("unit", ["D", "s"])
+def test_a_date_takes_dates_as_its_bounds(unit):
+    first, last = pd.Timestamp("2024-01-01"), pd.Timestamp("2024-03-01")
+    waits = pd.to_timedelta(np.random.default_rng(0).integers(0, (last - first) // pd.Timedelta(1, unit), 200), unit)
+    table = pd.DataFrame({"at": first + waits, "wait": waits[::-1]})
+    model = fitted("Mixture", table, n_components=1, bounds={"at": (first, "2024-03-01"), "wait": (0, last - first)})
+    draws = model.sample(3000, rng=0)
+    assert draws["at"].between(first, last).all()
+    assert draws.wait.between(first - first, last - first).all()
+    assert model.logpdf(table[:1].assign(at=last + pd.Timedelta(1, "D"))) == -np.inf
+    for message, wrong in {"each a date": (19000, None), r"has 2024-01-.*outside": ("2024-02-01", None)}.items():
+        with pytest.raises(ValueError, match=message):
+            fitted("Mixture", table, bounds={"at": wrong})
