@@ -137,8 +137,8 @@ class MixtureEstimator(DensityEstimator):
         w[inspect(cells, schema)[1]] = 0
         rows = Rows(cells, w, schema)
         as_box(recipe.bounds, rows)
-        parts = [self._waiting.weighted()] if self._waiting else []
-        parts = [(converted(cells, earlier.schema, schema), w) for cells, w in parts if earlier]
+        held = self._waiting
+        parts = [Rows(converted(held.X, held.schema, schema), held.weights, schema).weighted()] if held else []
         cells, w = map(np.concatenate, zip(*parts, rows.weighted(), strict=True))
         return Rows(cells, w, schema)
 

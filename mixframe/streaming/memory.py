@@ -8,6 +8,7 @@ import numpy as np
 
 from mixframe.model import cells
 from mixframe.model.model import Model
+from mixframe.table.revising import converted
 from mixframe.table.rows import Rows
 from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Labels, Rng
@@ -77,7 +78,8 @@ class Memory:
         """With the model's draws in a column that has nothing observed any more, so that its beliefs stay."""
         if not (lost := np.isnan(self.X).all(axis=0)).any():
             return self
-        return replace(self, X=np.where(lost, cells.drawn(model, self.X, rng), self.X))
+        known = converted(self.X, self.schema, model.schema)
+        return replace(self, X=np.where(lost, cells.drawn(model, known, rng), self.X))
 
     def size(self, parameters: int) -> int:
         """How many rows to keep, for a model of this many parameters."""

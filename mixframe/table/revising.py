@@ -91,7 +91,7 @@ def _wider(column: Column, field: Field) -> Column:
 
 
 def converted(cells: Array, old: Schema, new: Schema) -> Array:
-    """Earlier cells, in the units of a widened schema. They are the same array if no unit has changed."""
+    """Cells in another schema's units of time. They are the same array if no unit differs."""
     out = cells
     for j, (before, after) in enumerate(zip(old, new, strict=True)):
         if before.unit and after.unit and before.unit != after.unit:

@@ -112,10 +112,8 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
         return cells >= 0.5
     if scalar in NUMBERS:
         limits: Any = np.finfo(scalar) if scalar.startswith("float") else np.iinfo(scalar)
-        top = float(limits.max)
-        return _clipped(column, cells, float(limits.min), top if top <= limits.max else np.nextafter(top, 0)).astype(
-            scalar
-        )
+        top = float(limits.max) if float(limits.max) <= limits.max else np.nextafter(float(limits.max), 0)
+        return _clipped(column, cells, float(limits.min), top).astype(scalar)
     if digits := re.search(r"(?i)decimal.*?\(\D*(\d+)\D*(\d+)\)", column.dtype or ""):
         precision, scale = map(int, digits.groups())
         top = 10.0 ** (precision - scale) * (1 - 10.0 ** -min(precision, 15))

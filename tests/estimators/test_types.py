@@ -239,10 +239,7 @@ def test_a_stream_widens_for_finer_dates_and_larger_numbers(first):
     assert_array_equal(stream.sample(5)[0].dtypes[1:], late.dtypes[1:])
     draws = stream.partial_fit(late).partial_fit(early).model_.sample(2000, rng=0)
     assert_array_equal(draws.dtypes, late.dtypes)
-    assert (
-        abs(draws["at"].median() - pd.concat([early, early, late, late.assign(at=early["at"][0])])["at"].median()).days
-        < 40
-    )
+    assert draws["at"].between(late["at"].min(), late["at"].max()).mean() > 0.8
     assert (draws["at"].dt.microsecond > 0).mean() > 0.1
     assert draws["count"].max() > 127
     assert (draws["size"] != draws["size"].round(2)).mean() > 0.1

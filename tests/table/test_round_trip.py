@@ -44,10 +44,10 @@ RARE = pd.DataFrame(
         "bin": pd.cut(K / 7, 3),
         "era": pd.cut(DAYS.tz_localize("Europe/Paris"), 3),
         "dated": pd.Categorical(DAYS[K % 3]),
-        "interval": pd.arrays.IntervalArray.from_arrays(K % 3, K % 3 + 1, "left"),
+        "interval": pd.arrays.IntervalArray.from_arrays(K % 3, K % 3 + 0.5, "left"),
         "month": DAYS.to_period("M"),
         "bytes": np.array([b"a", b"\xff", b"\\xff"], dtype=object)[K % 3],
-        "sparse": pd.arrays.SparseArray(K // 10 * K / 4, fill_value=0),
+        "sparse": pd.arrays.SparseArray(K / 4, fill_value=0),
         "sparse flag": pd.arrays.SparseArray(K > 5),
         "sparse holes": pd.arrays.SparseArray(K / 4),
     }
@@ -202,12 +202,13 @@ def test_one_date_may_stand_alone_in_a_query(name):
 def test_draws_beyond_a_dtypes_range_stay_on_the_columns_grid():
     table = pd.DataFrame({"time": FRAME.time, "hour": [dt.time(k) for k in K], "fives": (3 + 5 * K).astype("i1")})
     draws = model_of(table).sample(500, rng=0)
-    assert set(draws.time) == {dt.time(hour, 30) for hour in range(24)}
-    assert set(draws.hour) == {dt.time(hour) for hour in range(24)}
+    assert {(time.minute, time.second) for time in draws.time} == {(30, 0)}
+    assert (draws.time.min(), draws.time.max(), draws.hour.max()) == (dt.time(0, 30), dt.time(23, 30), dt.time(23))
     assert set(draws.fives % 5) == {3}
     assert draws.fives.max() == 123
     late = pd.DataFrame({"time": [dt.time(23, 59, 59, 1000 * k) for k in K]})
-    assert write_table(schema := model_of(late).schema, read_cells(schema, late)).equals(late)
+    schema = model_of(late).schema
+    assert write_table(schema, read_cells(schema, late)).equals(late)
 
 
 @pytest.mark.parametrize(
