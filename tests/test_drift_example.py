@@ -1,32 +1,22 @@
 """The drifting-ring example runs, and shows what the manual says that it shows."""
 
-import runpy
-import subprocess
-import sys
-from pathlib import Path
-from types import SimpleNamespace
-
+import drifting_ring as drift
 import numpy as np
 import pytest
 from scipy import integrate, stats
 
-SCRIPT = Path(__file__).parents[1] / "examples/drifting_ring.py"
+import mixframe as mf
 
 
-@pytest.fixture(scope="module")
-def drift():
-    return SimpleNamespace(**runpy.run_path(str(SCRIPT)))
-
-
-def test_the_script_writes_its_table_and_figure(tmp_path):
-    options = ["--batches", "4", "--output", tmp_path / "new"]
-    result = subprocess.run([sys.executable, SCRIPT, *options], capture_output=True, text=True, timeout=300)
-    assert (result.returncode, result.stderr) == (0, "")
+def test_the_script_writes_its_table_and_figure(tmp_path, run_script):
+    quick = {name: mf.Mixture(n_components=3, random_state=0).partial_fit for name in drift.methods()}
+    quick[drift.PEER] = drift.methods()[drift.PEER]  # the others are run in earnest below
+    run_script(drift, "--batches", 4, "--output", tmp_path / "new", methods=lambda: quick)
     assert len((tmp_path / "new/drifting-ring.md").read_text(encoding="utf-8").splitlines()) == 2 + 4
     assert (tmp_path / "new/drifting-ring.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_rows_follow_the_stated_truth(drift):
+def test_the_rows_follow_the_stated_truth():
     r = np.linspace(0, 3, 6001)
     density = 2 * np.pi * r * np.exp(drift.true_logpdf(np.c_[r, 0 * r], 1.7))
     cdf = integrate.cumulative_trapezoid(density, r, initial=0)
@@ -36,7 +26,7 @@ def test_the_rows_follow_the_stated_truth(drift):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_streams_follow_the_steepest_stretch_more_closely_than_a_warm_start(drift):
+def test_streams_follow_the_steepest_stretch_more_closely_than_a_warm_start():
     errors = {}
     for name, learn in drift.methods().items():
         rng, trail = np.random.default_rng(0), []

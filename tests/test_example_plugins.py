@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import mixframe as mf
 from support import python
 
 ROOT = Path(__file__).parents[1]
@@ -118,4 +119,4 @@ def test_the_documented_commands_work_and_the_model_loads(site, tmp_path):
 def test_the_integrator_and_the_regularizer_work_on_the_command_line(site, tmp_path):
     options = "--family 'neural(box=True)' --integrator lattice --regularizer 'balance(strength=100)' --max-iter 3"
     command_line(site, tmp_path, f"fit examples/data/penguins.csv -k 2 --columns body_mass_g {options} -o model.npz")
-    script(site, f"        assert_allclose(mf.load({str(tmp_path / 'model.npz')!r}).weights, 0.5, atol=0.01)")
+    assert mf.load(tmp_path / "model.npz").weights == pytest.approx([0.5, 0.5], abs=0.01)

@@ -1,7 +1,6 @@
 """The example scripts run, and show what the manual says that they show."""
 
 import importlib
-import subprocess
 import sys
 from pathlib import Path
 
@@ -23,14 +22,15 @@ def experiment(scratch_registry, monkeypatch):
     del sys.modules["neural_mixtures"], sys.modules["as_printed"]
 
 
-def test_neural_mixtures_beat_parzen_and_the_printed_algorithm_does_not(tmp_path):
-    options = ["--draws", "1", "--epochs", "2", "--output", tmp_path / "new"]
-    result = subprocess.run([sys.executable, EXAMPLES / "neural_mixtures.py", *options], capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (0, "")
+def test_neural_mixtures_beat_parzen_and_the_printed_algorithm_does_not(tmp_path, experiment, run_script):
+    methods = experiment.methods(2)  # all of which the test of their masses runs
+    assert len(methods) == 11
+    compared = {name: methods[name] for name in experiment.PLOTTED}
+    run_script(experiment, "--draws", 1, "--output", tmp_path / "new", methods=lambda epochs: compared)
     table = (tmp_path / "new/neural-mixtures.md").read_text(encoding="utf-8")
     rows = [line.strip("| ").split(" | ") for line in table.splitlines()[2:]]
     ratios = {row[0]: float(row[-1].split()[0]) for row in rows}
-    assert len(ratios) == 11
+    assert list(ratios) == list(compared)
     assert ratios["8-NMM"] < ratios["Parzen"] == 1 < ratios["8-NMM as printed"]
     assert (tmp_path / "new/neural-mixtures.png").read_bytes().startswith(b"\x89PNG")
 

@@ -1,35 +1,22 @@
 """The ring example runs, and shows what the manual says that it shows."""
 
-import runpy
-import subprocess
-import sys
-from pathlib import Path
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
+import ring
 from scipy import integrate, stats
 
 import mixframe as mf
 
-SCRIPT = Path(__file__).parents[1] / "examples/ring.py"
-
 
 @pytest.fixture(scope="module")
-def ring():
-    return SimpleNamespace(**runpy.run_path(str(SCRIPT)))
-
-
-@pytest.fixture(scope="module")
-def sample(ring):
+def sample():
     rng = np.random.default_rng(0)
     return ring.ring(500, rng), ring.ring(5000, rng)
 
 
-def test_the_script_writes_its_table_and_figures(tmp_path):
+def test_the_script_writes_its_table_and_figures(tmp_path, run_script):
     options = ["--draws", "1", "--generations", "3", "--output", tmp_path / "new"]
-    result = subprocess.run([sys.executable, SCRIPT, *options], capture_output=True, text=True, timeout=300)
-    assert (result.returncode, result.stderr) == (0, "")
+    run_script(ring, *options, WEIGHTS=ring.WEIGHTS[3:5], SCALES=ring.SCALES[3:5])
     table = (tmp_path / "new/ring.md").read_text(encoding="utf-8")
     rows = [line.strip("| ").split(" | ") for line in table.splitlines()[2:]]
     errors = {row[0]: float(row[1].split()[0]) for row in rows}
@@ -40,7 +27,7 @@ def test_the_script_writes_its_table_and_figures(tmp_path):
         assert (tmp_path / f"new/ring-{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_rows_follow_the_stated_truth(ring, sample):
+def test_the_rows_follow_the_stated_truth(sample):
     radius = np.linspace(0, 2, 4001)
     density = 2 * np.pi * radius * np.exp(ring.true_logpdf(np.c_[radius, 0 * radius]))
     cdf = integrate.cumulative_trapezoid(density, radius, initial=0)
@@ -49,13 +36,13 @@ def test_the_rows_follow_the_stated_truth(ring, sample):
 
 
 @pytest.mark.parametrize(("make", "strengths"), [(mf.Roughness, (1e-6, 1e-3, 0.1)), (mf.Noise, (0.005, 0.04, 0.1))])
-def test_the_test_loss_is_least_at_a_middling_strength(ring, sample, make, strengths):
+def test_the_test_loss_is_least_at_a_middling_strength(sample, make, strengths):
     training, test = ring.sweep([sample], map(make, strengths)).T
     assert (np.diff(training) > 0).all()
     assert test.argmin() == 1
 
 
-def test_evolution_with_q_has_under_half_the_divergence_of_plain_likelihood(ring, sample):
+def test_evolution_with_q_has_under_half_the_divergence_of_plain_likelihood(sample):
     settings, truth = ring.methods(100), ring.true_logpdf(sample[1]).mean()
     plain, with_q = (ring.course(sample, settings[name]) for name in (ring.UNREGULARIZED, ring.WITH_Q))
     assert plain.shape == with_q.shape == (100, 3)

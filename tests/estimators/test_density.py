@@ -1,5 +1,6 @@
 """Density, on tables as they come."""
 
+import functools
 import pickle
 from dataclasses import dataclass
 
@@ -20,6 +21,12 @@ X, FRESH = np.split(blobs(2300), [300])
 
 def fitted(X, sample_weight=None, **settings):
     return mf.Density(**{"random_state": 0} | settings).fit(X, sample_weight=sample_weight)
+
+
+@functools.cache
+def default():
+    """The fit of X that others are compared with."""
+    return fitted(X)
 
 
 def normal(n, d, seed=0):
@@ -95,7 +102,7 @@ def test_inflated_zeros_get_their_share_and_leave_the_rest_smooth():
 @pytest.mark.parametrize("extra", [np.full(300, 7.0), X[:, 0], X.sum(axis=1)], ids=["constant", "copy", "sum"])
 def test_a_redundant_column_does_not_spoil_the_others(extra):
     model = fitted(np.c_[X, extra]).model_
-    assert model.marginal([0, 1]).logpdf(FRESH).mean() > fitted(X).score(FRESH) - 0.15
+    assert model.marginal([0, 1]).logpdf(FRESH).mean() > default().score(FRESH) - 0.15
 
 
 def test_more_columns_than_rows_give_no_flat_density():
@@ -113,15 +120,16 @@ def test_tiny_tables_give_a_density(n, copies, d, bounds):
     assert ((density.p_values(fresh) > 0) & (density.p_values(fresh) <= 1)).all()
 
 
+@functools.cache
+def scores_in(units, offset, bounded):
+    table = np.exp(X / 8) * units + offset
+    return fitted(table, bounds=(offset, None) if bounded else None).score_samples(table) + np.log(units).sum()
+
+
 @pytest.mark.parametrize("bounded", [False, True])
-@pytest.mark.parametrize(("units", "offset"), [([1e-6, 1e-6], 0), ([1e6, 1e-6], 0), ([1, 1], 1e9), ([1e6, 1e6], -1e12)])
+@pytest.mark.parametrize(("units", "offset"), [((1e-6, 1e-6), 0), ((1e6, 1e-6), 0), ((1, 1), 1e9), ((1e6, 1e6), -1e12)])
 def test_units_and_offsets_change_only_the_jacobian(units, offset, bounded):
-    table = np.exp(X / 8)
-    plain, moved = (
-        fitted(table * u + o, bounds=(o, None) if bounded else None).score_samples(table * u + o) + np.log(u).sum()
-        for u, o in [([1, 1], 0), (units, offset)]
-    )
-    assert_allclose(moved, plain, atol=1e-3)
+    assert_allclose(scores_in(units, offset, bounded), scores_in((1, 1), 0, bounded), atol=1e-3)
 
 
 def test_counts_equal_repeated_rows_in_any_order():
@@ -133,7 +141,7 @@ def test_counts_equal_repeated_rows_in_any_order():
 
 
 def test_copies_of_a_table_do_not_pass_for_evidence():
-    assert fitted(np.tile(X, (5, 1))).score(FRESH) == pytest.approx(fitted(X).score(FRESH), abs=0.02)
+    assert fitted(np.tile(X, (5, 1))).score(FRESH) == pytest.approx(default().score(FRESH), abs=0.02)
 
 
 def test_relative_weights_tilt_the_density_whatever_their_scale():
@@ -152,7 +160,7 @@ def test_a_data_frames_columns_are_matched_by_name():
 
 
 def test_missing_cells_cost_little():
-    assert fitted(holed(X)).score(FRESH) > fitted(X).score(FRESH) - 0.06
+    assert fitted(holed(X)).score(FRESH) > default().score(FRESH) - 0.06
 
 
 @pytest.mark.parametrize("d", [1, 3])
@@ -199,7 +207,7 @@ def test_a_pickle_and_a_file_answer_alike_and_keep_no_rows(d, tmp_path):
     ids=["outside", "warped", "mixed", "sized", "gradient", "search", "noise", "roughness", "entropy"],
 )
 def test_any_recipe_can_be_a_candidate(candidate):
-    assert fitted(X, candidates=[candidate]).score(FRESH) > fitted(X).score(FRESH) - 0.15
+    assert fitted(X, candidates=[candidate]).score(FRESH) > default().score(FRESH) - 0.15
     assert not hasattr(candidate, "model_")
 
 
@@ -233,7 +241,7 @@ def test_a_candidate_that_cannot_be_fitted_is_named_with_its_reason(family, tabl
     ],
 )
 def test_a_bad_setting_is_refused_and_leaves_the_earlier_fit(name, value):
-    density = fitted(X)
+    density = fitted(X, candidates=[mf.Mixture("gaussian", 1)])
     model = density.model_
     with pytest.raises(ValueError, match=name.rstrip("s")):
         density.set_params(**{name: value}).fit(X)

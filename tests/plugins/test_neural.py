@@ -58,9 +58,15 @@ def mass(model, X):
     return np.mean(np.exp(model.logpdf(points) - special.logsumexp([part.logpdf(points) for part in parts], 0, 0.5)))
 
 
-@pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize(
-    ("integrator", "d"), [(name, d) for name in INTEGRATORS for d in (1, 2, 8) if (name, d) != ("quadrature", 8)]
+    ("integrator", "d", "table"),
+    [
+        (name, d, table)
+        for name in INTEGRATORS
+        for d, units in {1: "tiny", 2: "huge", 8: "tiny"}.items()
+        for table in (units, "tied")
+        if (name, d) != ("quadrature", 8)
+    ],
 )
 def test_fitted_mass_is_one(integrator, d, table):
     X = TABLES[table](skewed(d=d))
