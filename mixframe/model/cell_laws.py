@@ -57,7 +57,14 @@ class NumberLaws:
 
     def centre(self) -> Array:
         """The mean, at the nearest step of a discrete column, or the median where there is no mean."""
-        return _centre(self, self)
+        return self.on_grid(self.mean_or_median())
+
+    def mean_or_median(self) -> Array:
+        means = self.mean()
+        return np.where(np.isnan(means), self.ppf(0.5), means) if np.isnan(means).any() else means
+
+    def on_grid(self, x: Array) -> Array:
+        return self.origin + self.step * np.rint((x - self.origin) / self.step) if self.is_discrete else x
 
 
 class TableLaws:
@@ -65,7 +72,7 @@ class TableLaws:
 
     def __init__(self, model: TypedBlocks, encoding: Encoding, U: Array, j: int, R: Array | None = None) -> None:
         column, has_rest, self.rest = model.schema[j], j in encoding.with_atoms, None
-        own = encoding.indicator(j) if has_rest else j
+        self.column, own = column, encoding.indicator(j) if has_rest else j
         self.values: Array = np.array(column.atoms) if has_rest else listed(column)
         table = probabilities_of(mixed_laws(model.encoded, U, _only(own, U), True, R), len(self.values) + has_rest)
         self.probabilities, self.share = table[:, has_rest:], table[:, 0] * has_rest
@@ -91,15 +98,20 @@ class TableLaws:
         return np.asarray(self.probabilities @ self.values + (self.share * self.rest.mean() if self.rest else 0))
 
     def centre(self) -> Array:
-        """The likeliest level of a category."""
-        return _centre(self, self.rest) if self.rest else self.values[self.probabilities.argmax(axis=1)]
+        """The likeliest level of a category, and a number's mean without its codes.
 
-
-def _centre(laws: NumberLaws | TableLaws, grid: NumberLaws) -> Array:
-    means = laws.mean()
-    if grid.is_discrete:
-        means = grid.origin + grid.step * np.rint((means - grid.origin) / grid.step)
-    return np.where(np.isnan(means), laws.ppf(0.5), means) if np.isnan(means).any() else means
+        Levels that are quantities give the one nearest to their mean. A level or a code that is likelier than not wins.
+        """
+        column, likeliest = self.column, self.values[self.probabilities.argmax(axis=1)]
+        if self.rest:
+            shares = self.probabilities * ~np.isin(self.values, column.codes)
+            sums = shares @ self.values + self.share * self.rest.mean_or_median()
+            means = self.rest.on_grid(sums / np.maximum(shares.sum(axis=1) + self.share, 1e-300))
+            return np.where((self.probabilities - shares).max(axis=1) > 0.5, likeliest, means)
+        if not (column.is_number and column.ordered) or column.scalar == "categorical":
+            return likeliest
+        nearest = self.values[np.searchsorted((self.values[1:] + self.values[:-1]) / 2, self.mean())]
+        return np.where(self.probabilities.max(axis=1) > 0.5, likeliest, nearest)
 
 
 def _only(j: int, U: Array) -> Mask:

@@ -41,8 +41,13 @@ def answered(model: TypedBlocks, X: Array, wanted: Mask, question: Callable[[Cel
 
 
 def centred(model: TypedBlocks, X: Array) -> Array:
-    """X with each hole at its mean, or its median if it has none, or its likeliest level."""
-    return answered(model, X, np.isnan(X), lambda laws, _: laws.centre())
+    """X with each hole at the centre of its law. A relation that is carried past zero stops there for an amount."""
+    out = answered(model, X, np.isnan(X), lambda laws, _: laws.centre())
+    for j, column in enumerate(model.schema):
+        if column.is_amount:
+            cells = out[:, j]
+            cells[(cells < 0) & np.isnan(X[:, j]) & ~np.isin(cells, column.codes)] = 0
+    return out
 
 
 def _completed(model: WeightedBlocks, X: Array, rng: Rng) -> Array:

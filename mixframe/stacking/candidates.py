@@ -23,16 +23,16 @@ from mixframe.model.block import Block
 from mixframe.model.model import Model
 from mixframe.model.warp import Warp
 from mixframe.plugin.registry import choose
-from mixframe.table.columns import Columns
 from mixframe.table.rows import Rows
 from mixframe.table.sampling import embedded, thin
-from mixframe.table.types import Array, Labels, Mask, Rng
+from mixframe.table.types import Array, Labels, Rng
 
 TOL = 5e-4  # averaging gains more than converging would
 STEPS, ROUNDS = 40, 2  # on a fold: the most steps of EM, and the rounds of a slow optimizer
 LOOKAHEAD = 4  # a series goes on if this many more sizes, each gaining as the last did, would bring it near the lead
 CLOSE_NATS = 10  # held-out totals this close may swap places by chance
 FEWEST_ROWS = 3.5  # in a component, with its pseudo-row: one or two rows must not get a component of their own
+STRAY_SHARE = 0.02  # components outside the table that own more than this are a group that lacks a column
 SLOW_ROWS = 4096  # the most rows of a fold that a slow optimizer trains on
 
 
@@ -201,7 +201,7 @@ class CandidateSeries:
 
     def finished(self, model: Model, rows: Rows, rng: Rng) -> Model:
         """A fold's model after a little training on all the rows."""
-        model = _without(model, model.weights * rows.total < FEWEST_ROWS)
+        model = _trimmed(model, rows)
         problem = self._sized(self.problem.families, [block.count for block in model.blocks], rows).closed()
         optimizer = choose("optimizer", "auto", problem) if self.optimizer.searches else self.optimizer
         steps = math.ceil(self._steps / 4) if self.is_quick else self._steps
@@ -209,7 +209,7 @@ class CandidateSeries:
             model = improve(replace(problem, tol=problem.tol / 4), optimizer, model, rng, steps)
         except (ValueError, np.linalg.LinAlgError):
             return model
-        return _without(model, (model.weights * rows.total < FEWEST_ROWS) | _are_vast(model, rows.columns))
+        return _trimmed(model, rows)
 
     def may_improve(self, best: float) -> bool:
         """Whether more components may help: not after two sizes that did not, nor if it gains too slowly to lead."""
@@ -221,15 +221,21 @@ class CandidateSeries:
         return len(totals) - int(np.argmax(totals)) <= 2 and best - totals[-1] < 3 * CLOSE_NATS
 
 
-def _are_vast(model: Model, columns: Columns) -> Mask:
-    """Which components are wider than the whole table, as one with a shared shape grows to reach a stray row."""
-    reach = np.where(columns.schema.real, columns.high - columns.low + columns.step, np.inf)
-    widths = [np.linalg.norm(block.integrals.frame.scales, axis=2) for block in model.blocks]
-    return np.asarray((np.concatenate(widths) > reach).any(axis=1))
+def _trimmed(model: Model, rows: Rows) -> Model:
+    """Without components that a row or two have made, unless a block would then have none.
 
-
-def _without(model: Model, dropped: Mask) -> Model:
-    """Without some components, unless a block would then have none."""
+    Such a one is light; or wider than the whole table, having grown to reach a stray row; or outside the table in a
+    column where that row has a hole.
+    """
+    columns, real, frames = rows.columns, rows.schema.real, [block.integrals.frame for block in model.blocks]
+    low, high = (np.where(real, end, sign * np.inf) for end, sign in ((columns.low, -1), (columns.high, 1)))
+    centres, widths = (
+        np.vstack([f.centres for f in frames]),
+        np.vstack([np.linalg.norm(f.scales, axis=2) for f in frames]),
+    )
+    is_outside = (np.maximum(low - centres, centres - high) > columns.spread).any(axis=1)
+    dropped = (model.weights * rows.total < FEWEST_ROWS) | (widths > high - low + columns.step).any(axis=1)
+    dropped |= is_outside & (model.weights @ is_outside < STRAY_SHARE)
     kept = [np.flatnonzero(~dropped[span]) for span in model.spans]
     if not dropped.any() or not all(map(len, kept)):
         return model

@@ -67,21 +67,32 @@ def decided(
     is_whole = extent.is_whole and (is_date or "integer" in allowed)
     if not is_date and "category" in allowed and (is_few or len(allowed) == 1):
         levels = extent.values.astype(np.int64) if extent.is_whole else extent.values
-        return replace(column, type="category", levels=tuple(levels.tolist()), ordered=True)
+        return replace(column, type="category", levels=tuple(levels.tolist()), ordered=len(allowed) > 1)
     atoms: Array = np.empty(0)
     if wish.has_atoms:
         atoms = extent.values if is_constant else values[find_atoms(values, mass, distinct_rows)]
     column = replace(column, atoms=tuple(atoms.tolist()), is_constant=is_constant and wish.has_atoms)
+    rest = ~np.isin(values, atoms)
+    if wish.has_atoms and rest.sum() >= FEW:
+        column = _with_codes(column, values[rest], bool(np.setdiff1d(extent.values, atoms).min(initial=0) >= 0))
     if not (is_whole and (has_ties or not (is_date or "real" in allowed))):
         return column if is_date else replace(column, decimals=decimals(np.union1d(values, extent.values)))
     # Each further value would fall on the grid by a chance of one in `gap`. The first two only define it.
     step = extent.gap if extent.gap > 1 and (len(values) - 2) * math.log(extent.gap) > -math.log(CHANCE) else 1
     column = replace(column, type="date" if is_date else "integer", step=step, origin=extent.values[0] % step)
-    rest, lowest = ~np.isin(values, atoms), np.setdiff1d(extent.values, atoms)[:1]
+    lowest = np.setdiff1d(extent.values, atoms)[:1]
     if is_date or rest.sum() < 2:
         return column
     origin = _origin_of_counts(values[rest], mass[rest], float(min([*lowest, values[rest][0]])), step, 0 in atoms)
     return column if origin is None else replace(column, counts=True, origin=origin)
+
+
+def _with_codes(column: Column, values: Array, is_never_negative: bool) -> Column:
+    """From the values that are not atoms. A code is negative beside an amount, or a whole range away from them."""
+    low, high = values[[0, -1]]
+    is_amount = is_never_negative and column.type != "date" and low <= high - low
+    codes = (x for x in column.atoms if (is_amount and x < 0) or max(low - x, x - high) > high - low)
+    return replace(column, codes=tuple(codes), is_amount=is_amount)
 
 
 def _origin_of_counts(values: Array, mass: Array, lowest: float, step: int, has_zero: bool) -> float | None:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,8 @@ class Column:
     zone: a date's time zone. Days, months and years are those of its calendar, and finer units count from UTC.
     scalar, dtype: how the table held the values, in words that all libraries share and in its own library's.
     bounds: those that were declared for a discrete column. A real column's are in its model's warp.
+    codes: the atoms that stand apart from the quantities, as -999 does. They take no part in an imputed mean.
+    is_amount: whether it comes near zero and is never negative, so that no imputed value should be.
     """
 
     type: str = "real"
@@ -55,6 +57,8 @@ class Column:
     scalar: str = "float64"
     dtype: str | None = None
     bounds: tuple[float, ...] = ()
+    codes: tuple[float, ...] = field(default=(), compare=False)
+    is_amount: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         check_choice("A column's type", self.type, TYPES)
@@ -67,7 +71,11 @@ class Column:
             raise ValueError("A category has no atoms: each of its levels has a probability already.")
 
     def __repr__(self) -> str:
-        given = {each.name: value for each in fields(self)[1:] if (value := getattr(self, each.name)) != each.default}
+        given = {
+            each.name: value
+            for each in fields(self)[1:]
+            if each.compare and (value := getattr(self, each.name)) != each.default
+        }
         shown = {
             k: f"({_listed(map(repr, v))})" if len(repr(v)) > 80 and k == "levels" else repr(v)
             for k, v in given.items()
@@ -122,34 +130,34 @@ def _listed(items: Iterable[str], between: str = ", ") -> str:
     return between.join(first[:SHOWN] + ["..."] * (len(first) > SHOWN))
 
 
-def _checked(field: str, value: Any) -> Any:
+def _checked(name: str, value: Any) -> Any:
     """A column's field, from a user or a file, in Python's own types."""
-    label = f"A column's {field}"
-    if field in ("step", "origin"):
-        return check_number(label, value, 0 if field == "step" else -math.inf)
-    if field == "atoms":
+    label = f"A column's {name}"
+    if name in ("step", "origin"):
+        return check_number(label, value, 0 if name == "step" else -math.inf)
+    if name in ("atoms", "codes"):
         return tuple(sorted({check_number(label, atom, -math.inf) for atom in value}))
-    if field == "bounds":
+    if name == "bounds":
         low, high = (check_number(label, bound, -math.inf) for bound in value or (0, 0))
         return (low, high) if value else ()
-    if field == "decimals":
+    if name == "decimals":
         return check_count(label, value, 0, 22)
-    if field == "levels":
+    if name == "levels":
         levels = tuple(map(plain_level, value))
         are_finite = all(math.isfinite(level) for level in levels if isinstance(level, float))
         if isinstance(value, str) or not are_finite or not len(set(levels)) == len(levels) <= MAX_LEVELS:
             raise ValueError(f"{label} must be at most {MAX_LEVELS:,} different, finite values; got {value!r:.80}.")
         return levels
-    if field in ("counts", "is_constant", "ordered"):
+    if name in ("counts", "is_constant", "ordered", "is_amount"):
         check_choice(label, value, (True, False))
         return bool(value)
     if not isinstance(value, str):
         raise ValueError(f"{label} must be text; got {value!r}.")
-    if field == "unit":
+    if name == "unit":
         check_choice(label, value, [f"{kind}64[{unit}]" for kind in ("datetime", "timedelta") for unit in UNITS])
-    elif field == "scalar":
+    elif name == "scalar":
         check_choice(label, value, SCALARS)
-    elif field == "zone" and not as_zone(value):
+    elif name == "zone" and not as_zone(value):
         raise ValueError(f"{label} must be a time zone, such as 'Europe/Paris' or '+02:00'; got {value!r}.")
     return str(value)
 
@@ -215,7 +223,7 @@ class Schema:
         return self.columns[self.places("The schema", key)[0]]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+        return type(self), tuple(getattr(self, each.name) for each in fields(self))
 
     @functools.cached_property
     def names(self) -> Names:

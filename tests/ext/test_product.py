@@ -193,7 +193,8 @@ def test_associations_are_mutual_informations_and_find_functions(kernels):
     for gain, j in zip(gains, (1, 2), strict=True):
         table = np.histogram2d(fine, codes[:, j], [np.arange(7) - 0.5, np.arange(levels[j] + 1) - 0.5], weights=w)[0]
         assert_allclose(gain, special.rel_entr(table, np.outer(table.sum(1), table.sum(0)) / table.sum()).sum())
-    assert 0.8 * gains[0] < fresh[0] < gains[0] and fresh[1] < 0 < gains[1]
+    assert 0.8 * gains[0] < fresh[0] < gains[0]
+    assert fresh[1] < 0 < gains[1]
     assert_allclose([forwards, backwards], [[6 * np.log(3), np.inf], [np.inf, np.inf]])
 
 
