@@ -24,12 +24,17 @@ cdef struct Histogram:
 
 
 cdef inline vec weighed(const double* weights, index step, const vec* values, index count) noexcept nogil:
-    cdef vec even = splat(0), odd = splat(0)
+    """Four sums at once, since each must wait for its last addition."""
+    cdef vec first = splat(0), second = splat(0), third = splat(0), fourth = splat(0)
     cdef index i
-    for i in range(count // 2):
-        even += weights[2 * i * step] * values[2 * i]
-        odd += weights[(2 * i + 1) * step] * values[2 * i + 1]
-    return even + odd + weights[(count - 1) * step] * values[count - 1] if count % 2 else even + odd
+    for i in range(0, count - 3, 4):
+        first += weights[i * step] * values[i]
+        second += weights[(i + 1) * step] * values[i + 1]
+        third += weights[(i + 2) * step] * values[i + 2]
+        fourth += weights[(i + 3) * step] * values[i + 3]
+    for i in range(count - count % 4, count):
+        first += weights[i * step] * values[i]
+    return first + second + (third + fourth)
 
 
 cdef inline vec reciprocal(vec x) noexcept nogil:
@@ -107,7 +112,7 @@ cdef class Tilts(Trees):
         require(tilts.shape[1:] == (self.all_levels,) and tilts.size, "tilts of shape (K, levels)")
         self.count, self.slots = len(tilts), 2 * self.d
         self.hole = self.width = self.all_levels + self.all_rows
-        self.scratch_size, self.workspace = 3 * self.all_levels, allocate(4 * self.width)
+        self.scratch_size, self.workspace = 3 * self.all_levels + self.all_rows, allocate(4 * self.width)
         self.hold(tilts.ravel(), 2 * self.width + 1)
         require(self.derive(), "tilts of at least zero, with some in each row of a table")
 
@@ -201,6 +206,7 @@ cdef class Tilts(Trees):
         cdef const double* affinities
         cdef vec* own
         cdef vec* above
+        cdef vec* sums
         cdef vec total, score = splat(0)
         cdef index i, a, known, parent
         cdef Node* node
@@ -212,9 +218,10 @@ cdef class Tilts(Trees):
             node, known = self.nodes + listed[i], self.level(room, row, listed[i])
             affinities, inverses = &self.affinities[node.table], tilts + self.all_levels + node.rows
             own, parent, total = room.scratch + node.belief, self.level(room, row, node.parent), splat(0)
+            sums = room.scratch + 3 * self.all_levels + node.rows  # kept for the way down
             if parent >= 0:
-                total = weighed(affinities + parent * node.levels, 1, own, node.levels)
-                score += log_or_minus_infinity(total * inverses[parent])
+                sums[parent] = weighed(affinities + parent * node.levels, 1, own, node.levels)
+                score += log_or_minus_infinity(sums[parent] * inverses[parent])
                 continue
             above = room.scratch + self.nodes[node.parent].belief
             if known >= 0:
@@ -223,7 +230,8 @@ cdef class Tilts(Trees):
                     total += above[a]
             else:
                 for a in range(node.parent_levels):
-                    above[a] *= weighed(affinities + a * node.levels, 1, own, node.levels) * inverses[a]
+                    sums[a] = weighed(affinities + a * node.levels, 1, own, node.levels)
+                    above[a] *= sums[a] * inverses[a]
                     total += above[a]
             if lane_sum(if_greater(vmax(total, 1 / total), splat(SAFE), splat(1), splat(0))):
                 score += log_or_minus_infinity(total)
@@ -237,7 +245,7 @@ cdef class Tilts(Trees):
         cdef const vec* own
         cdef const vec* above
         cdef vec* found
-        cdef vec part
+        cdef vec* sums
         cdef index i, j, a, b, parent
         cdef Node* node
         self.listed_score(room, tile, row)
@@ -250,14 +258,14 @@ cdef class Tilts(Trees):
             if self.level(room, row, j) >= 0:
                 continue
             own, found = room.scratch + node.belief, posteriors + node.belief
-            memset(found, 0, node.levels * sizeof(vec))
+            affinities, sums = &self.affinities[node.table], room.scratch + 3 * self.all_levels + node.rows
             for a in range(max(parent, 0), node.parent_levels if parent < 0 else parent + 1):
-                affinities = &self.affinities[node.table + a * node.levels]
-                part = (above[a] if parent < 0 else share) * reciprocal(weighed(affinities, 1, own, node.levels))
-                for b in range(node.levels):
-                    found[b] += affinities[b] * part
+                sums[a] = (above[a] if parent < 0 else share) * reciprocal(sums[a])
             for b in range(node.levels):
-                found[b] *= own[b]
+                if parent < 0:
+                    found[b] = own[b] * weighed(affinities + b, node.levels, sums, node.parent_levels)
+                else:
+                    found[b] = own[b] * affinities[parent * node.levels + b] * sums[parent]
                 if tallies:
                     tallies[node.belief + b] += found[b]
 

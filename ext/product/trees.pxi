@@ -4,8 +4,10 @@
 from libc.math cimport isnan
 from libc.string cimport memset
 from checks cimport index, require
-from simd.blocks cimport BLOCK, LANES, lane_sum, lanes, load_rows, splat, vec, vectors_for
+from simd.blocks cimport BLOCK, LANES, lane_sum, lanes, load_rows, splat, vec, vectors_for, vmax
 import numpy as np
+
+cdef double NEGLIGIBLE = 1e-12  # so small a share of a row is not worth passing messages for
 
 cdef struct Node:
     index levels, parent, parent_levels
@@ -92,7 +94,8 @@ cdef class Trees(Lookup):
         """Share out a row among its listed holes' levels, after the beliefs; and among the entries, given `tallies`."""
 
     cdef void tally_listed(self, Room* room, index tile, index row, const vec* share) noexcept nogil:
-        self.pass_down(room, tile, row, share[0], room.tallies + tile * self.span)
+        if lane_sum(vmax(share[0], -share[0])) > NEGLIGIBLE:
+            self.pass_down(room, tile, row, share[0], room.tallies + tile * self.span)
 
     cdef void finish(self, Room* room, double* statistics, index pitch) noexcept nogil:
         cdef index tile, entry

@@ -12,6 +12,9 @@ from mixframe.model.view import QUANTILES, SHARES, ViewLaws
 from mixframe.table.boxes import everywhere
 from mixframe.table.types import Array, Labels, Mask, Rng
 
+NEGLIGIBLE = 1e-13  # a component that owns less of a row takes no part in its cells' laws
+SLIGHT = 1e-4  # and one that owns less than this needs no quadrature for its mean
+
 
 def width(block: Block) -> int:
     """The number of the model's columns."""
@@ -32,11 +35,21 @@ def conditional(block: Block, X: Array, rows: Labels, labels: Labels, cells: Lab
     return _viewed(block, X, rows, cells, lambda Z, wanted: routes.conditional(block, Z, labels, wanted))
 
 
-def mixed_conditional(block: Block, X: Array, rows: Labels, R: Array, cells: Labels) -> tuple[Laws, Labels, Labels]:
-    """The same under each row's shares R of the components, for a family that has the formula."""
-    formula = Queries(block.family).mixed_conditional
-    assert formula
-    return _viewed(block, X, rows, cells, lambda Z, wanted: formula(block.params, Z, R, wanted))
+def shared_laws(block: Block, X: Array, R: Array, cells: Labels) -> Iterator[tuple[Laws, Labels, Array]]:
+    """Batches of laws of the numbered cells, with each law's cell and its share of that, from the components' R."""
+    if mixer := routes.mixer(block, block.view.places(block.d)[(cells >= 0).any(axis=0)]):
+        shares = R.sum(axis=1)
+        if len(rows := np.flatnonzero(shares > NEGLIGIBLE)):
+            laws, own, places = _viewed(block, X, rows, cells, lambda Z, at: mixer(Z, R[rows] / shares[rows, None], at))
+            yield laws, own, shares[rows[places]]
+        return
+    least = SLIGHT if block.view.changes_cells else NEGLIGIBLE
+    for is_slight, chosen in enumerate([least < R, (R > NEGLIGIBLE) & (least >= R)][: 1 + (least == SLIGHT)]):
+        labels, rows = np.nonzero(chosen.T)
+        if len(rows):
+            laws, own, places = conditional(block, X, rows, labels, cells)
+            laws = replace(laws, is_slight=True) if is_slight and isinstance(laws, ViewLaws) else laws
+            yield laws, own, R[rows, labels][places]
 
 
 def _viewed(

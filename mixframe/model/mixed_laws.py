@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from mixframe.family.queries import Laws, Queries
+from mixframe.family.queries import Laws
 from mixframe.integration.lattice import LatticeLaws
 from mixframe.integration.laws import MixedLaws
 from mixframe.model import answers
 from mixframe.model.weighted import WeightedBlocks
 from mixframe.table.types import Array, Labels, Mask
-
-NEGLIGIBLE = 1e-13  # a component that owns less of a row takes no part in its cells' laws
 
 
 def mixed_laws(model: WeightedBlocks, X: Array, wanted: Mask, whole: bool = False, R: Array | None = None) -> MixedLaws:
@@ -17,19 +15,14 @@ def mixed_laws(model: WeightedBlocks, X: Array, wanted: Mask, whole: bool = Fals
 
     R is their responsibilities for X, if those are known.
     """
-    R, numbers, parts = model.evaluate("responsibilities", X) if R is None else R, np.full(X.shape, -1), []
+    R, numbers, parts = (
+        model.evaluate("responsibilities", X) if R is None else R,
+        np.full(X.shape, -1),
+        list[tuple[Laws, Labels, Array]](),
+    )
     numbers[wanted] = np.arange(wanted.sum())
     for block, span in zip(model.blocks, model.spans, strict=True):
-        if Queries(block.family).mixed_conditional:
-            shares = R[:, span].sum(axis=1)
-            rows = np.flatnonzero(shares > NEGLIGIBLE)
-            answer, owners, shares = answers.mixed_conditional, R[rows, span] / shares[rows, None], shares[rows]
-        else:
-            owners, rows = np.nonzero(R[:, span].T > NEGLIGIBLE)
-            answer, shares = answers.conditional, R[rows, span.start + owners]
-        if len(rows):
-            laws, cells, places = answer(block, X, rows, owners, numbers)
-            parts.append((laws, cells, shares[places]))
+        parts += answers.shared_laws(block, X, R[:, span], numbers)
     return MixedLaws(int(wanted.sum()), parts, whole)
 
 

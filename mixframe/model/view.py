@@ -125,10 +125,11 @@ class ViewKernel:
 
 @dataclass(frozen=True)
 class ViewLaws:
-    """`view` has one column for each law."""
+    """`view` has one column for each law. If they have a slight share of a mixture, a rough mean will do."""
 
     inner: Laws
     view: View
+    is_slight: bool = False
 
     def cdf(self, x: Array) -> Array:
         values, warp = self.inner.cdf(self.view.inward(x[None], len(x))[0][0]), self.view.warp
@@ -140,6 +141,8 @@ class ViewLaws:
     def mean(self) -> Array:
         """By quadrature over the quantiles; without a warp, only of what the edges add to the exact mean."""
         exact, warp = self.inner.mean(), self.view.warp
+        if self.is_slight and not np.isnan(exact).any():
+            return np.asarray(self.view.outward(exact[None])[0])
         unwarped = ~warp.changed if warp else np.ones(len(exact), dtype=bool)
         mean = np.where(unwarped, exact, 0)
         for q, share in zip(QUANTILES, SHARES, strict=True):

@@ -19,6 +19,7 @@ FINEST, COARSEST = 7, 4  # a number has up to 2 to this power bins, and at least
 SCREENS = (2, 4, 6)  # the depths at which pairs of columns are compared
 SMOOTHINGS = np.array([0.02, 1, 3, 10, 30, 100, 1000])  # the pseudo-rows that a table's row may take from a coarser one
 WORTH = 2.0  # the nats that a finer table must gain on rows left out, since the best of several gains some by chance
+CELL_COST = 0.02  # and further nats for each of its cells, which every sum over a missing cell must visit
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +171,7 @@ def _joint(parent: Axis, child: Axis, w: Array) -> tuple[Array, int]:
         others /= np.maximum(shares[columns[b]] - units / child.masses.sum(), 0.5 / child.masses.sum())
         trials = (others + SMOOTHINGS[:, None] * held_out) / (totals[rows[a]] - units + SMOOTHINGS[:, None])
         gains = np.log(trials / held_out) @ counts
-        if gains.max() > WORTH:
+        if gains.max() > WORTH + CELL_COST * table.size:
             smoothing, held_out, deepest = SMOOTHINGS[gains.argmax()], trials[gains.argmax()], depth
             affinities = ((table / shares)[rows][:, columns] + smoothing * affinities) / (totals + smoothing)[
                 rows, None
