@@ -14,6 +14,9 @@ from mixframe.table.sampling import differ
 from mixframe.table.types import Array, Labels, Mask, Rng
 from mixframe.table.workers import parallel_map, seeded_map
 
+RANGE_DRAWS = 4096  # whose extremes stand for the range of a model
+CONTRADICTED = 9.0  # nats: the rest of its row makes such a cell ten thousand times less likely
+
 
 def _pieces(model: WeightedBlocks, rows: Labels, alike: bool = False) -> list[Labels]:
     """Few enough rows at a time that their laws are small in memory. A grid is large, but `alike` rows share it."""
@@ -47,6 +50,31 @@ def centred(model: TypedBlocks, X: Array) -> Array:
         if column.is_amount:
             cells = out[:, j]
             cells[(cells < 0) & np.isnan(X[:, j]) & ~np.isin(cells, column.codes)] = 0
+    return out
+
+
+def robustly_centred(model: TypedBlocks, X: Array) -> Array:
+    """As `centred`, but a row that is filled outside the model's range first loses any cell that looks mistyped.
+
+    That is a cell which the rest of its row contradicts. One that is merely extreme is believed.
+    """
+    out, draws = centred(model, X), model.draw(RANGE_DRAWS, np.random.default_rng(0))[0]
+    rows = np.flatnonzero((np.isnan(X) & ((out < draws.min(axis=0)) | (out > draws.max(axis=0)))).any(axis=1))
+    if not len(rows := rows[np.isfinite(model.evaluate("logpdf", X[rows]))]):
+        return out
+    given = X[rows]
+
+    def support(j: int) -> Array:
+        """By how many nats the other cells make this one likelier."""
+        alone = np.arange(model.d) == j
+        parts = (model.evaluate("logpdf", np.where(hidden, np.nan, given)) for hidden in (alone, ~alone))
+        return np.asarray(whole - sum(parts))
+
+    whole = model.evaluate("logpdf", given)
+    supports = np.transpose([support(j) for j in range(model.d)])
+    given[np.arange(len(rows)), supports.argmin(axis=1)] = np.nan
+    doubted = supports.min(axis=1) < -CONTRADICTED
+    out[rows[doubted]] = np.where(np.isnan(X[rows[doubted]]), centred(model, given[doubted]), X[rows[doubted]])
     return out
 
 

@@ -213,16 +213,19 @@ class Model(TypedBlocks):
         """The inverse of `cdf`, in the shape of q and the column's own type."""
         return self._single("ppf").ppf(q)[..., 0, 0][()]
 
-    def impute(self, X: Any, draw: bool = False, rng: Seed = None) -> Any:
+    def impute(self, X: Any, draw: bool = False, rng: Seed = None, *, robust: bool = False) -> Any:
         """A copy of X, of the same kind, with each missing cell at its conditional mean, or its median if it has none.
 
         With `draw`, a row's missing cells are drawn together instead; repeat that for multiple imputation.
+        With `robust`, a cell that the rest of its row contradicts cannot carry a mean outside its column's range.
         """
         check_choice("draw", draw, (True, False))
+        check_choice("robust", robust, (True, False))
         if is_remote(X):
             raise ValueError("impute takes a table that is in memory. Map it over a Dask table's partitions.")
         table = read_cells(self.schema, X)
-        whole = cells.drawn(self, table, as_rng(rng)) if draw else cells.centred(self, table)
+        centred = cells.robustly_centred if robust else cells.centred
+        whole = cells.drawn(self, table, as_rng(rng)) if draw else centred(self, table)
         return filled_copy(self.schema, X, whole, np.isnan(table))
 
     def sample(self, n: int = 1, rng: Seed = None) -> Any:

@@ -25,14 +25,14 @@ from mixframe.model.warp import Warp
 from mixframe.plugin.registry import choose
 from mixframe.table.rows import Rows
 from mixframe.table.sampling import embedded, thin
-from mixframe.table.types import Array, Labels, Rng
+from mixframe.table.types import Array, Labels, Mask, Rng
 
 TOL = 5e-4  # averaging gains more than converging would
 STEPS, ROUNDS = 40, 2  # on a fold: the most steps of EM, and the rounds of a slow optimizer
 LOOKAHEAD = 4  # a series goes on if this many more sizes, each gaining as the last did, would bring it near the lead
 CLOSE_NATS = 10  # held-out totals this close may swap places by chance
 FEWEST_ROWS = 3.5  # in a component, with its pseudo-row: one or two rows must not get a component of their own
-STRAY_SHARE = 0.02  # components outside the table that own more than this are a group that lacks a column
+SMALL_ROWS = 20  # a larger component that lacks a column is a true group, whose rows do not have it
 SLOW_ROWS = 4096  # the most rows of a fold that a slow optimizer trains on
 
 
@@ -221,21 +221,28 @@ class CandidateSeries:
         return len(totals) - int(np.argmax(totals)) <= 2 and best - totals[-1] < 3 * CLOSE_NATS
 
 
+def _are_propped(model: Model, rows: Rows) -> Mask:
+    """Which small components have only a row or two in a common number column, and else rows with a hole there."""
+    X, w = rows.summary.weighted()
+    seen = ~np.isnan(X)
+    for number, indicator, _ in rows.schema.indicators:
+        seen[:, number] = seen[:, indicator]
+    seen = seen[:, rows.schema.real & (w @ seen > w.sum() / 2)]
+    if seen.all() or not take_warps([block.family for block in model.blocks]):
+        return np.zeros(model.n_components, dtype=bool)
+    R = model.evaluate("responsibilities", X).T * w
+    return np.asarray(((R @ seen).min(axis=1) < FEWEST_ROWS - 1) & (R.sum(axis=1) < SMALL_ROWS))
+
+
 def _trimmed(model: Model, rows: Rows) -> Model:
     """Without components that a row or two have made, unless a block would then have none.
 
-    Such a one is light; or wider than the whole table, having grown to reach a stray row; or outside the table in a
-    column where that row has a hole.
+    Such a one is light, or propped up by holes, or wider than the whole table from growing to reach a stray row.
     """
-    columns, real, frames = rows.columns, rows.schema.real, [block.integrals.frame for block in model.blocks]
-    low, high = (np.where(real, end, sign * np.inf) for end, sign in ((columns.low, -1), (columns.high, 1)))
-    centres, widths = (
-        np.vstack([f.centres for f in frames]),
-        np.vstack([np.linalg.norm(f.scales, axis=2) for f in frames]),
-    )
-    is_outside = (np.maximum(low - centres, centres - high) > columns.spread).any(axis=1)
-    dropped = (model.weights * rows.total < FEWEST_ROWS) | (widths > high - low + columns.step).any(axis=1)
-    dropped |= is_outside & (model.weights @ is_outside < STRAY_SHARE)
+    columns = rows.columns
+    reach = np.where(rows.schema.real, columns.high - columns.low + columns.step, np.inf)
+    widths = np.vstack([np.linalg.norm(block.integrals.frame.scales, axis=2) for block in model.blocks])
+    dropped = (model.weights * rows.total < FEWEST_ROWS) | _are_propped(model, rows) | (widths > reach).any(axis=1)
     kept = [np.flatnonzero(~dropped[span]) for span in model.spans]
     if not dropped.any() or not all(map(len, kept)):
         return model
