@@ -1,6 +1,6 @@
 """A block's answers in the model's columns: those of its routes, seen through its view."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,9 @@ from mixframe.model.block import Block
 from mixframe.model.view import QUANTILES, SHARES, ViewLaws
 from mixframe.table.boxes import everywhere
 from mixframe.table.types import Array, Labels, Mask, Rng
+
+NEGLIGIBLE = 1e-13  # a component that owns less of a row takes no part in its cells' laws
+SLIGHT = 1e-4  # and one that owns less than this needs no quadrature for its mean
 
 
 def width(block: Block) -> int:
@@ -29,9 +32,32 @@ def marginal(block: Block, columns: Labels) -> Block:
 
 def conditional(block: Block, X: Array, rows: Labels, labels: Labels, cells: Labels) -> tuple[Laws, Labels, Labels]:
     """The laws of the numbered cells of X[rows] (-1 marks the others), and each law's cell and place in `rows`."""
+    return _viewed(block, X, rows, cells, lambda Z, wanted: routes.conditional(block, Z, labels, wanted))
+
+
+def shared_laws(block: Block, X: Array, R: Array, cells: Labels) -> Iterator[tuple[Laws, Labels, Array]]:
+    """Batches of laws of the numbered cells, with each law's cell and its share of that, from the components' R."""
+    if mixer := routes.mixer(block, block.view.places(block.d)[(cells >= 0).any(axis=0)]):
+        shares = R.sum(axis=1)
+        if len(rows := np.flatnonzero(shares > NEGLIGIBLE)):
+            laws, own, places = _viewed(block, X, rows, cells, lambda Z, at: mixer(Z, R[rows] / shares[rows, None], at))
+            yield laws, own, shares[rows[places]]
+        return
+    least = SLIGHT if block.view.changes_cells else NEGLIGIBLE
+    for is_slight, chosen in enumerate([least < R, (R > NEGLIGIBLE) & (least >= R)][: 1 + (least == SLIGHT)]):
+        labels, rows = np.nonzero(chosen.T)
+        if len(rows):
+            laws, own, places = conditional(block, X, rows, labels, cells)
+            laws = replace(laws, is_slight=True) if is_slight and isinstance(laws, ViewLaws) else laws
+            yield laws, own, R[rows, labels][places]
+
+
+def _viewed(
+    block: Block, X: Array, rows: Labels, cells: Labels, laws_of: Callable[[Array, Mask], Laws]
+) -> tuple[Laws, Labels, Labels]:
     numbers = block.view.widened(cells, block.d, -1)[rows]
     wanted: Mask = numbers >= 0
-    laws = routes.conditional(block, block.view.inward(X, block.d)[0][rows], labels, wanted)
+    laws = laws_of(block.view.inward(X, block.d)[0][rows], wanted)
     places, columns = np.nonzero(wanted)
     if block.view.changes_cells:
         shown = block.view.widened(np.arange(width(block))[None], block.d, -1)[0]
@@ -41,10 +67,10 @@ def conditional(block: Block, X: Array, rows: Labels, labels: Labels, cells: Lab
 
 
 def complete(block: Block, X: Array, labels: Labels, rng: Rng) -> Array:
-    """X with its holes drawn from the labelled components, one after another."""
+    """X with its holes drawn from the labelled components. The last goes first, so a number follows its indicator."""
     Z, left = block.view.inward(X, block.d)[0].copy(), block.view.widened(np.isnan(X), block.d, False)
     while len(rows := np.flatnonzero(left.any(axis=1))):
-        columns = left[rows].argmax(axis=1)
+        columns = block.d - 1 - left[rows, ::-1].argmax(axis=1)
         laws = routes.conditional(block, Z[rows], labels[rows], columns[:, None] == np.arange(block.d))
         Z[rows, columns], left[rows, columns] = laws.ppf(rng.uniform(1e-16, 1, len(rows))), False
     return np.where(np.isnan(X), block.view.outward(Z), X)

@@ -9,18 +9,20 @@ from mixframe.model import answers
 from mixframe.model.weighted import WeightedBlocks
 from mixframe.table.types import Array, Labels, Mask
 
-NEGLIGIBLE = 1e-13  # a component that owns less of a row takes no part in its cells' laws
 
+def mixed_laws(model: WeightedBlocks, X: Array, wanted: Mask, whole: bool = False, R: Array | None = None) -> MixedLaws:
+    """The law of each wanted cell of X, in row-major order: a mixture of its laws under the components.
 
-def mixed_laws(model: WeightedBlocks, X: Array, wanted: Mask, whole: bool = False) -> MixedLaws:
-    """The law of each wanted cell of X, in row-major order: a mixture of its laws under the components."""
-    R, numbers, parts = model.evaluate("responsibilities", X), np.full(X.shape, -1), []
+    R is their responsibilities for X, if those are known.
+    """
+    R, numbers, parts = (
+        model.evaluate("responsibilities", X) if R is None else R,
+        np.full(X.shape, -1),
+        list[tuple[Laws, Labels, Array]](),
+    )
     numbers[wanted] = np.arange(wanted.sum())
     for block, span in zip(model.blocks, model.spans, strict=True):
-        labels, rows = np.nonzero(R[:, span].T > NEGLIGIBLE)
-        if len(rows):
-            laws, cells, places = answers.conditional(block, X, rows, labels, numbers)
-            parts.append((laws, cells, R[rows, span.start + labels][places]))
+        parts += answers.shared_laws(block, X, R[:, span], numbers)
     return MixedLaws(int(wanted.sum()), parts, whole)
 
 

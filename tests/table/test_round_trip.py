@@ -39,6 +39,19 @@ FRAME = pd.DataFrame(
         "huge": 2**60 + K % 2,
     }
 )
+RARE = pd.DataFrame(
+    {
+        "bin": pd.cut(K / 7, 3),
+        "era": pd.cut(DAYS.tz_localize("Europe/Paris"), 3),
+        "dated": pd.Categorical(DAYS[K % 3]),
+        "interval": pd.arrays.IntervalArray.from_arrays(K % 3, K % 3 + 0.5, "left"),
+        "month": DAYS.to_period("M"),
+        "bytes": np.array([b"a", b"\xff", b"\\xff"], dtype=object)[K % 3],
+        "sparse": pd.arrays.SparseArray(K / 4, fill_value=0),
+        "sparse flag": pd.arrays.SparseArray(K > 5),
+        "sparse holes": pd.arrays.SparseArray(K / 4),
+    }
+)
 HOLES = np.arange(60) % 7 == 3
 LIBRARIES = {
     "pandas": lambda frame: frame,
@@ -174,3 +187,83 @@ def test_models_combine_if_their_cells_mean_the_same():
     assert mf.Model.combine([model_of(table), model_of(pl.from_pandas(table))], [0.5, 0.5]).n_components == 2
     with pytest.raises(ValueError, match="types="):
         mf.Model.combine([model_of(table), model_of(table, {"small": "real"})], [0.5, 0.5])
+
+
+@pytest.mark.parametrize("name", ["day", "midnight", "span", "date", "time"])
+def test_one_date_may_stand_alone_in_a_query(name):
+    model, value = model_of(FRAME[["real", name]]), FRAME[name][4]
+    law = model.marginal(name)
+    assert law.cdf(value) == law.cdf(FRAME[name])[4]
+    assert law.logpdf(value) == law.logpdf(FRAME[name])[4]
+    assert_array_equal(model.condition(name, value).given, model.condition(name, FRAME[name][4:5]).given)
+    assert law.logpdf(pd.NaT) == 0
+
+
+def test_draws_beyond_a_dtypes_range_stay_on_the_columns_grid():
+    table = pd.DataFrame({"time": FRAME.time, "hour": [dt.time(k) for k in K], "fives": (3 + 5 * K).astype("i1")})
+    draws = model_of(table).sample(500, rng=0)
+    assert {(time.minute, time.second) for time in draws.time} == {(30, 0)}
+    assert (draws.time.min(), draws.time.max(), draws.hour.max()) == (dt.time(0, 30), dt.time(23, 30), dt.time(23))
+    assert set(draws.fives % 5) == {3}
+    assert draws.fives.max() == 123
+    late = pd.DataFrame({"time": [dt.time(23, 59, 59, 1000 * k) for k in K]})
+    schema = model_of(late).schema
+    assert write_table(schema, read_cells(schema, late)).equals(late)
+
+
+@pytest.mark.parametrize(
+    "table", [RARE, pl.from_pandas(RARE[["bytes"]]), pa.table({"a": pa.array([b"ab", b"\xff0"] * 9, pa.binary(2))})]
+)
+def test_intervals_bytes_and_sparse_columns_come_back(table, tmp_path):
+    model_of(table).save(tmp_path / "model")
+    model = mf.load(tmp_path / "model")
+    assert write_table(model.schema, read_cells(model.schema, table)).equals(table)
+    assert dtypes(model.sample(20, rng=0)) == dtypes(table)
+    assert len(model.sample(0)) == 0
+
+
+def test_intervals_bytes_and_sparse_columns_are_imputed():
+    whole = RARE.drop(columns="sparse flag")
+    filled = model_of(whole).impute(whole.apply(lambda column: column.mask(HOLES)))
+    assert dtypes(filled) == dtypes(whole)
+    assert filled[~HOLES].equals(whole[~HOLES])
+    assert set(filled["bytes"]) == set(whole["bytes"])
+
+
+@pytest.mark.parametrize(
+    ("table", "blank"),
+    [
+        *((FRAME.join(RARE), pd.DataFrame(hole, range(2), [*FRAME, *RARE])) for hole in (np.nan, pd.NA, pd.NaT)),
+        (pl.from_pandas(FRAME), pl.DataFrame({name: [None] for name in FRAME})),
+        (LIBRARIES["arrow"](FRAME), pa.table({name: [None] for name in FRAME})),
+    ],
+)
+def test_a_blank_column_is_imputed_in_the_fitted_dtype(table, blank):
+    model = model_of(table)
+    filled = model.impute(blank)
+    assert dtypes(filled) == dtypes(table)
+    assert not np.isnan(read_cells(model.schema, filled)).any()
+    assert model.logpdf(filled).min() > model.logpdf(table).min()
+
+
+def test_a_blank_column_keeps_a_dtype_that_was_chosen():
+    blank = pd.DataFrame({"real": [None], "small": [None]}).astype({"real": "Float64", "small": "Int16"})
+    assert dtypes(model_of(FRAME[["real", "small"]]).impute(blank)) == dtypes(blank)
+
+
+@pytest.mark.parametrize("name", ["bin", "interval", "month"])
+def test_arrows_periods_and_intervals_are_refused_by_name(name):
+    table = pa.table(FRAME[["real"]].join(RARE[name]))
+    with pytest.raises(ValueError, match=f"periods or intervals in column 1 .'{name}'"):
+        model_of(table)
+    assert model_of(table, {name: None}).columns == ("real",)
+
+
+def test_records_and_a_narrower_table_for_the_imputer_are_refused_with_a_remedy():
+    frame = FRAME[["text", "real"]]
+    with pytest.raises(ValueError, match=r"list of records.*DataFrame"):
+        model_of(frame.to_dict("records"))
+    imputer = mf.Imputer(mf.Mixture("gaussian", 1, types={"text": None})).set_output(transform="pandas").fit(frame)
+    assert imputer.transform(frame).equals(frame)
+    with pytest.raises(ValueError, match="leaves out: 'text'"):
+        imputer.transform(frame[["real"]])
