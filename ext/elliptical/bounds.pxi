@@ -12,7 +12,7 @@ from libc.math cimport INFINITY, fabs, sqrt, sqrtf
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 from checks cimport index
-from simd.blocks cimport CACHE_LINE, LANES, PANEL, TILE, allocate, lanes, transpose, vec
+from simd.blocks cimport CACHE_LINE, LANES, PANEL, TILE, allocate, lanes, transpose, vec, width_of
 from simd.linear cimport dot
 from simd.singles cimport (
     SINGLES, STRIP, add_panel, fif_greater, flanes, flog, fsplat, fvec, fvmax, lanes_above, narrow, panels_for,
@@ -23,11 +23,6 @@ cdef double ROUNDOFF = 2.0 ** -24  # of one operation in single precision
 cdef double FARTHEST = 1e15  # a larger squared length is not screened, so that no product overflows
 cdef double SHARPEST = 1e3  # a higher precision counts as this, which is still a bound, and keeps rounding small
 cdef double GIVEN_UP = 1e-3  # the t in (y - e)^2 >= (1 - t) y^2 - e^2 / t, which takes an error e out of a length y
-
-
-cdef inline index width_of(index d) noexcept nogil:
-    """The vectors that hold one row."""
-    return (d + LANES - 1) // LANES
 
 
 cdef inline index triangle_size(index d) noexcept nogil:

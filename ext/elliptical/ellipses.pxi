@@ -24,7 +24,7 @@ cdef void close(Workspace* room) noexcept nogil:
     release(room.x)
     release(room.for_holes)
     release(room.holes.filled)
-    release(room.holes.matrix)
+    release(room.holes.solutions)
 
 
 @cython.final
@@ -68,16 +68,21 @@ cdef class Ellipses(Components):
 
     cdef int survey(self, Workspace* room, bint any_order) except -1 nogil:
         """Find the holes of the block in `x`, and make ready for them."""
-        cdef index d = self.d, k, m, row
+        cdef index d = self.d, k, m, row, size
         cdef double* terms
         if self.rank:
             room.holes.is_finite = not has_holes(room.x, room.vectors, d)
             return 0
-        find_holes(room.x, room.rows, d, room.weight if any_order else NULL, room.total, &room.holes)
+        find_holes(
+            room.x, room.rows, d, 0 if self.diagonal else self.count, room.weight if any_order else NULL, room.total,
+            &room.holes,
+        )
         if not room.holes.most:
             return 0
         if not room.for_holes:
-            room.for_holes = allocate(self.count * (self.padded_area + 2 * d + 2) // LANES + 1)
+            size = self.count * (self.padded_area + 2 * d + 2) // LANES + 2
+            room.for_holes = allocate(size)
+            memset(room.for_holes, 0, size * sizeof(vec))  # vectors read past the end of a row
             for k in range(self.count):
                 self.write_precision(k, self.hole_terms(room, k))
         for m in range(room.known, room.holes.most + 1):
@@ -92,7 +97,7 @@ cdef class Ellipses(Components):
 
     cdef inline void fill(self, Workspace* room, index k, index v, bint fresh) noexcept nogil:
         cdef const double* mean = self.point.means + k * self.d
-        fill_holes(&room.holes, room.x, v, self.d, mean, self.hole_terms(room, k), self.diagonal, fresh)
+        fill_holes(&room.holes, room.x, k, v, self.d, mean, self.hole_terms(room, k), self.diagonal, fresh)
 
     cdef inline void measure(self, Workspace* room, const vec* x, index k) noexcept nogil:
         """Write the squared distances to component k's line of the table."""
@@ -138,6 +143,7 @@ cdef class Ellipses(Components):
             for v in range(vectors):
                 line[v] = value = vmax(constant - 0.5 * line[v], lowest)
                 peak[v] = vmax(value, peak[v])
+        room.holes.are_kept = room.holes.has_room
 
     cdef void lengthen_tails(self, Workspace* room, index k, double blur) noexcept nogil:
         """Turn component k's squared distances into what they cost in a Student-t, and note the rows' precisions."""

@@ -2,26 +2,38 @@
 # as covariance. Each lane inverts that small matrix for its own row, so any mix of patterns is about equally fast.
 # A precision matrix has a last row and column of zeros, where rows with fewer holes than their neighbours point.
 
-from libc.math cimport INFINITY, isnan
+from libc.math cimport INFINITY, NAN, isnan
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 from checks cimport index
 from simd.blocks cimport (
-    BLOCK, LANES, TILE, VECTORS, allocate, gather, if_greater, lane_sum, lanes, release, splat, vec, vectors_for, vlog,
-    vmax,
+    BLOCK, LANES, TILE, VECTORS, allocate, gather, if_greater, lane_sum, lanes, release, splat, transpose, vec,
+    vectors_for, vlog, vmax, width_of,
 )
+from simd.singles cimport lowest_bit
 
 cdef struct Holes:
     bint is_finite  # whether the block has neither holes nor infinities
     index most  # the most holes in a row of this block
-    index capacity  # the most that `matrix` has room for
+    index capacity  # the vectors that `solutions` has room for
+    index size  # those that one component's take
+    bint has_room, are_kept  # for every component's solutions; and whether it holds them, from the E-step
     index* counts  # for each row
-    index* slots  # [(v * d + a) * LANES + lane]: the column of that row's a-th hole, or d
+    index* slots  # [(v * d + a) * LANES + lane]: the column of that row's a-th hole, or d, up to the vector's depth
     index* depths  # for each vector, the most holes in its rows
-    index* repeats  # for each vector, whether its rows have the holes of the vector before
+    index* repeats  # for each vector, whether its rows have the holes of the vector before, and so its matrix
+    index* matrices  # for each vector, where its matrix is among a component's solutions
+    index* shifts  # and where the holes' offsets from the mean are
     vec* filled  # the block, with each hole at its conditional mean
-    vec* slope
-    vec* matrix
-    vec log_determinant  # of the precision of the holes in the vector that was filled last
+    vec* rows  # the block row by row, in whole vectors that end in holes
+    vec* scratch
+    vec* solutions
+    vec* matrix  # that of the vector that was filled last
+    vec log_determinant  # of the precision of the holes there
+
+cdef enum:
+    MOST_KEPT = 2097152  # bytes of solutions: more would come back from memory no sooner than they are found again
+    WORD = 52  # columns whose holes are the bits of one double
 
 
 cdef inline bint has_holes(const vec* x, index vectors, index d) noexcept nogil:
@@ -37,65 +49,124 @@ cdef inline bint has_holes(const vec* x, index vectors, index d) noexcept nogil:
     return isnan(lane_sum(probe[0]))
 
 
+cdef inline vec where_missing(vec x, double value) noexcept nogil:
+    return if_greater(x, splat(-INFINITY), splat(0), splat(value))  # an infinite cell is refused elsewhere
+
+
+cdef inline void count_holes(const vec* x, index vectors, index d, index* counts) noexcept nogil:
+    cdef index v, j, lane
+    cdef vec total
+    for v in range(vectors):
+        total = splat(0)
+        for j in range(d):
+            total += where_missing(x[v * d + j], 1)
+        for lane in range(LANES):
+            counts[v * LANES + lane] = <index> lanes(&total)[lane]
+
+
 cdef inline void sort_by_holes(vec* x, index rows, index d, vec* weight, vec* other, Holes* holes) noexcept nogil:
     """Reorder a block, and two values for each row, so that the rows of a vector have about as many holes."""
     cdef index* places = holes.slots
+    cdef index* counts = holes.counts
     cdef index row, j, place, total = 0
     cdef vec* copy = holes.filled
+    cdef const double* source
+    cdef double* target
     memset(places, 0, (d + 1) * sizeof(index))
+    count_holes(x, vectors_for(rows), d, counts)
     for row in range(rows):
-        holes.counts[row] = 0
-        for j in range(d):
-            holes.counts[row] += isnan(lanes(x + row // LANES * d + j)[row % LANES]) != 0
-        places[holes.counts[row]] += 1
+        places[counts[row]] += 1
     for j in range(d + 1):
         places[j], total = total, total + places[j]
     memcpy(copy, x, vectors_for(rows) * d * sizeof(vec))
     for row in range(rows):
-        place = places[holes.counts[row]]
-        places[holes.counts[row]], holes.counts[row] = place + 1, place
+        place = places[counts[row]]
+        places[counts[row]], counts[row] = place + 1, place
+        source, target = lanes(copy + row // LANES * d) + row % LANES, lanes(x + place // LANES * d) + place % LANES
         for j in range(d):
-            lanes(x + place // LANES * d + j)[place % LANES] = lanes(copy + row // LANES * d + j)[row % LANES]
+            target[j * LANES] = source[j * LANES]
     for j in range(2):
         memcpy(copy, other if j else weight, rows * sizeof(double))
         for row in range(rows):
-            lanes(other if j else weight)[holes.counts[row]] = lanes(copy)[row]
+            lanes(other if j else weight)[counts[row]] = lanes(copy)[row]
 
 
-cdef inline int find_holes(vec* x, index rows, index d, vec* weight, vec* other, Holes* holes) except -1 nogil:
-    """List the block's NaNs. With a `weight` and an `other` value for each row, the rows may be reordered.
+cdef inline void list_holes(const vec* x, index d, index depth, index* slots) noexcept nogil:
+    """Those of one vector of rows."""
+    cdef index ends[LANES]
+    cdef index word, j, lane
+    cdef uint64_t mask
+    cdef vec bits
+    for j in range(depth * LANES):
+        slots[j] = d
+    for lane in range(LANES):
+        ends[lane] = lane
+    for word in range((d + WORD - 1) // WORD):
+        bits = splat(0)
+        for j in range(min(d, (word + 1) * WORD) - 1, word * WORD - 1, -1):
+            bits = 2 * bits + where_missing(x[j], 1)
+        for lane in range(LANES):
+            mask = <int64_t> lanes(&bits)[lane]
+            while mask:
+                slots[ends[lane]] = word * WORD + lowest_bit(mask)
+                ends[lane], mask = ends[lane] + LANES, mask & (mask - 1)
 
-    Memory is taken when the first NaN is found; release `filled` and `matrix`.
+
+cdef inline void copy_by_rows(const vec* x, index vectors, index d, vec* rows) noexcept nogil:
+    cdef index width = width_of(d), v, run, lane
+    cdef vec square[LANES]
+    for v in range(vectors):
+        for run in range(width):
+            for lane in range(LANES):
+                square[lane] = x[v * d + run * LANES + lane] if run * LANES + lane < d else splat(NAN)
+            transpose(square)
+            for lane in range(LANES):
+                rows[(v * LANES + lane) * width + run] = square[lane]
+
+
+cdef inline int find_holes(
+    vec* x, index rows, index d, index dense, vec* weight, vec* other, Holes* holes
+) except -1 nogil:
+    """List the block's NaNs, for `dense` components that are not diagonal.
+
+    With a `weight` and an `other` value for each row, the rows may be reordered. Memory is taken when the first NaN
+    is found; release `filled` and `solutions`.
     """
-    cdef index vectors = vectors_for(rows), j, lane, count, v
+    cdef index vectors = vectors_for(rows), width = width_of(d), lane, v, m, size = 0
     cdef index* slots
-    holes.most, holes.is_finite = 0, not has_holes(x, vectors, d)
+    holes.most, holes.are_kept, holes.is_finite = 0, False, not has_holes(x, vectors, d)
     if holes.is_finite:
         return 0
     if not holes.filled:
-        holes.filled = allocate((VECTORS + 1) * d + 1 + VECTORS * (d + 3))
-        holes.slope = holes.filled + VECTORS * d
-        holes.counts = <index*> (holes.slope + d + 1)
+        holes.filled = allocate(VECTORS * d + 1 + BLOCK * width + (LANES * width + d) + VECTORS * (d + 6))
+        holes.rows = holes.filled + VECTORS * d + 1
+        holes.scratch = holes.rows + BLOCK * width
+        holes.counts = <index*> (holes.scratch + LANES * width + d)
         holes.depths, holes.repeats = holes.counts + BLOCK, holes.counts + 2 * BLOCK
-        holes.slots = holes.counts + 3 * BLOCK
+        holes.matrices, holes.shifts = holes.counts + 3 * BLOCK, holes.counts + 4 * BLOCK
+        holes.slots = holes.counts + 5 * BLOCK
     if weight:
         sort_by_holes(x, rows, d, weight, other, holes)
+    count_holes(x, vectors, d, holes.counts)
     for v in range(vectors):
-        slots, holes.depths[v] = holes.slots + v * d * LANES, 0
+        slots, m = holes.slots + v * d * LANES, 0
         for lane in range(LANES):
-            count = 0
-            for j in range(d):
-                slots[count * LANES + lane] = j
-                count += isnan(lanes(x + v * d + j)[lane]) != 0
-            for j in range(count, d):
-                slots[j * LANES + lane] = d
-            holes.counts[v * LANES + lane], holes.depths[v] = count, max(holes.depths[v], count)
-        holes.repeats[v] = v > 0 and not memcmp(slots, slots - d * LANES, d * LANES * sizeof(index))
-        holes.most = max(holes.most, holes.depths[v])
-    if holes.most > holes.capacity:
-        release(holes.matrix)
-        holes.matrix = NULL
-        holes.matrix, holes.capacity = allocate(holes.most * (holes.most + 2)), holes.most
+            m = max(m, holes.counts[v * LANES + lane])
+        list_holes(x + v * d, d, m, slots)
+        holes.repeats[v] = (
+            v > 0 and m == holes.depths[v - 1] and not memcmp(slots, slots - d * LANES, m * LANES * sizeof(index))
+        )
+        holes.shifts[v], holes.matrices[v] = size, holes.matrices[v - 1] if holes.repeats[v] else size + m
+        holes.depths[v], holes.most, size = m, max(holes.most, m), size + m + (0 if holes.repeats[v] else m * m)
+    if not dense:
+        return 0
+    copy_by_rows(x, vectors, d, holes.rows)
+    holes.size, holes.has_room = size, dense * size * sizeof(vec) <= MOST_KEPT
+    size = dense * size if holes.has_room else holes.most * (holes.most + 1)
+    if size > holes.capacity:
+        release(holes.solutions)
+        holes.solutions = NULL
+        holes.solutions, holes.capacity = allocate(size), size
     return 0
 
 
@@ -103,7 +174,7 @@ cdef inline void invert_holes(Holes* holes, index v, index d, index m, const dou
     """Leave minus the holes' covariance in the lower triangle of `matrix`, by Gauss-Jordan sweeps."""
     cdef index a, b, p
     cdef vec* matrix = holes.matrix
-    cdef vec* column = matrix + m * m
+    cdef vec* column = holes.scratch
     cdef const index* slots = holes.slots + v * d * LANES
     cdef vec pivot, share, log_determinant = splat(0)
     for a in range(m):
@@ -127,79 +198,89 @@ cdef inline void invert_holes(Holes* holes, index v, index d, index m, const dou
 
 
 cdef inline void solve_holes(
-    Holes* holes, index v, index d, index m, const double* precision, bint fresh
+    Holes* holes, index v, index d, index m, const double* mean, const double* precision, bint fresh, vec* shifts
 ) noexcept nogil:
-    """Move the holes of vector v of `filled` from the mean to their conditional mean, down the `slope`."""
-    cdef index a, b, lane
-    cdef index each[LANES]
+    """Write the offsets of vector v's holes from the mean. Each is pulled by its own row of the precision matrix."""
+    cdef index width = width_of(d), a, b, j, lane
     cdef const index* slots = holes.slots + v * d * LANES
-    cdef vec* pull = holes.matrix + m * (m + 1)
-    cdef vec shift
+    cdef const vec* rows = holes.rows + v * LANES * width
+    cdef vec* centred = holes.scratch
+    cdef vec* pull = centred + LANES * width
+    cdef vec square[LANES]
+    cdef vec total
     if fresh or not holes.repeats[v]:
         invert_holes(holes, v, d, m, precision)
-    for lane in range(LANES):
-        each[lane] = lane
+    for j in range(width):
+        for lane in range(LANES):
+            total = rows[lane * width + j]
+            centred[j * LANES + lane] = if_greater(total, splat(-INFINITY), total - (<const vec*> mean)[j], splat(0))
     for a in range(m):
-        pull[a] = gather(lanes(holes.slope), slots + a * LANES, LANES, each)
+        for lane in range(LANES):
+            square[lane] = splat(0)
+        for j in range(width):
+            for lane in range(LANES):
+                square[lane] += (<const vec*> (precision + slots[a * LANES + lane] * (d + 1)))[j] * centred[j * LANES + lane]
+        transpose(square)
+        for lane in range(1, LANES):
+            square[0] += square[lane]
+        pull[a] = square[0]
     for a in range(m):
-        shift = splat(0)
+        total = splat(0)
         for b in range(m):
-            shift += holes.matrix[max(a, b) * m + min(a, b)] * pull[b]
-        for lane in range(LANES):  # a spare slot adds zero to the next vector's first column
-            lanes(holes.filled + v * d + slots[a * LANES + lane])[lane] += lanes(&shift)[lane]
+            total += holes.matrix[max(a, b) * m + min(a, b)] * pull[b]
+        shifts[a] = total
 
 
 cdef inline void fill_holes(
-    Holes* holes, const vec* x, index v, index d, const double* mean, const double* precision, bint diagonal, bint fresh
+    Holes* holes, const vec* x, index k, index v, index d, const double* mean, const double* precision, bint diagonal,
+    bint fresh,
 ) noexcept nogil:
     """Write vector v to `filled`. Unless `fresh`, the last call was for the vector before, and this component."""
-    cdef index m = holes.depths[v], i, j, tile
+    cdef index m = holes.depths[v], a, j, lane
+    cdef const index* slots = holes.slots + v * d * LANES
     cdef vec* filled = holes.filled + v * d
-    cdef vec total[TILE]
-    cdef vec centred, seen = splat(-INFINITY)  # only NaN fails to exceed it
+    cdef vec* shifts
+    cdef vec total = splat(0)
     x += v * d
     for j in range(d):
-        filled[j] = if_greater(x[j], seen, x[j], splat(mean[j]))
+        filled[j] = if_greater(x[j], splat(-INFINITY), x[j], splat(mean[j]))
     if diagonal or not m:
-        centred = splat(0)
         for j in range(d if m else 0):
-            centred += if_greater(x[j], seen, splat(0), splat(precision[j]))
-        holes.log_determinant = centred
+            total += where_missing(x[j], precision[j])
+        holes.log_determinant = total
         return
-    for tile in range((d + TILE - 1) // TILE):
-        for i in range(TILE):
-            total[i] = splat(0)
-        for j in range(d):
-            centred = filled[j] - mean[j]
-            for i in range(TILE):  # a tile past the edge reads the next row, and is not kept
-                total[i] += precision[j * (d + 1) + tile * TILE + i] * centred
-        for i in range(TILE):
-            holes.slope[min(tile * TILE + i, d)] = total[i]
-    holes.slope[d] = splat(0)
-    # Literal sizes let the compiler unroll the sweeps.
-    if m == 1:
-        solve_holes(holes, v, d, 1, precision, fresh)
+    shifts = holes.solutions + (k * holes.size + holes.shifts[v] if holes.has_room else 0)
+    holes.matrix = holes.solutions + (k * holes.size + holes.matrices[v] if holes.has_room else m)
+    if holes.are_kept:
+        pass
+    elif m == 1:  # literal sizes let the compiler unroll the sweeps
+        solve_holes(holes, v, d, 1, mean, precision, fresh, shifts)
     elif m == 2:
-        solve_holes(holes, v, d, 2, precision, fresh)
+        solve_holes(holes, v, d, 2, mean, precision, fresh, shifts)
     elif m == 3:
-        solve_holes(holes, v, d, 3, precision, fresh)
+        solve_holes(holes, v, d, 3, mean, precision, fresh, shifts)
+    elif m == 4:
+        solve_holes(holes, v, d, 4, mean, precision, fresh, shifts)
     else:
-        solve_holes(holes, v, d, m, precision, fresh)
+        solve_holes(holes, v, d, m, mean, precision, fresh, shifts)
+    for a in range(m):
+        for lane in range(LANES):  # a spare slot adds zero to the next vector's first column
+            lanes(filled + slots[a * LANES + lane])[lane] += lanes(shifts + a)[lane]
 
 
 cdef inline void add_hole_covariance(
     Holes* holes, index v, index d, vec r, const double* factor, bint diagonal, double* second
 ) noexcept nogil:
     """Add the covariance of the holes in the vector just filled, its rows weighted by r, to the second moments."""
-    cdef index m = holes.depths[v], a, b, lane, row, column
+    cdef index m = holes.depths[v], a, b, lane, row, count
     cdef const index* slots = holes.slots + v * d * LANES
-    cdef vec term
-    for a in range(m):
-        for b in range(a if diagonal else 0, a + 1):
-            term = r if diagonal else r * holes.matrix[a * m + b]
-            for lane in range(LANES):
-                row, column = slots[a * LANES + lane], slots[b * LANES + lane]
-                if row < d and diagonal:
-                    second[row] += lanes(&term)[lane] * factor[row] * factor[row]
-                elif row < d:
-                    second[row * d + column] -= lanes(&term)[lane]
+    cdef const double* matrix = lanes(holes.matrix)
+    cdef double share
+    for lane in range(LANES):
+        share, count = lanes(&r)[lane], holes.counts[v * LANES + lane]
+        for a in range(count if share else 0):
+            row = slots[a * LANES + lane]
+            if diagonal:
+                second[row] += share * factor[row] * factor[row]
+            for b in range(0 if diagonal else a + 1):
+                second[row * d + slots[b * LANES + lane]] -= share * matrix[(a * m + b) * LANES + lane]

@@ -12,7 +12,7 @@ from checks cimport index
 from simd.answers cimport LABEL, LOG_DENSITY, Answer
 from simd.blocks cimport (
     BLOCK, EXP_FLOOR, LANES, LOWEST, PANEL, TILE, VECTORS, allocate, lane_sum, lanes, load_values, release, splat,
-    transpose, vec, vectors_for, vexp, vlog, vmax,
+    transpose, vec, vectors_for, vexp, vlog, vmax, width_of,
 )
 from simd.cells cimport Cells, copy_row
 from simd.distances cimport full_distances

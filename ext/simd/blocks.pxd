@@ -35,6 +35,11 @@ cdef inline double* lanes(vec* x) noexcept nogil:
     return <double*> x
 
 
+cdef inline index width_of(index d) noexcept nogil:
+    """The vectors that hold one row."""
+    return (d + LANES - 1) // LANES
+
+
 cdef inline index vectors_for(index rows) noexcept nogil:
     """How many vectors hold these rows, in whole tiles."""
     return (rows + TILE * LANES - 1) // (TILE * LANES) * TILE

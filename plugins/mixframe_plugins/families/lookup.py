@@ -28,7 +28,7 @@ def product_em(
     """Compiled EM for a family that is the product of these factors."""
     count, points = len(weights), [weights, *(factor.kernel.flatten() for factor in factors)]
     edges = np.cumsum([len(point) for point in points])
-    costs = (row_cost(1, f.d) if isinstance(f, kernels.EllipseFactor) else _lookup_cost(f.d) for f, _ in factors)
+    costs = (row_cost(1, f.d) if isinstance(f, kernels.EllipseFactor) else _lookup_cost(f.d) for f, *_ in factors)
     load = math.ceil(count * sum(costs) / row_cost(1, rows.d))
     gather = rows.chunk() if rows.is_one_chunk(load) else functools.partial(rows.sum, n_components=load)
 
