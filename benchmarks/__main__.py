@@ -9,6 +9,7 @@ from benchmarks.harness import Bench
 SUITES = [
     "iteration",
     "whole_fit",
+    "wide",
     "memory",
     "scaling",
     "operations",

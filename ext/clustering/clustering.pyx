@@ -6,13 +6,15 @@ from libc.math cimport INFINITY, log
 from libc.string cimport memcpy
 from checks cimport index, per_row, require
 from simd.blocks cimport (
-    VECTORS, allocate, if_greater, lane_sum, load_rows, load_values, release, splat, vec, vectors_for, vmax, vmin,
+    LANES, VECTORS, allocate, if_greater, lane_sum, load_rows, load_values, release, splat, vec, vectors_for, vmax,
+    vmin,
 )
+from simd.cells cimport Cells, cells_of, copy_row
 from simd.linear cimport dot
 from simd.distances cimport diagonal_distances
 import numpy as np
 
-__all__ = ["extremes", "kmeans"]
+__all__ = ["extremes", "kmeans", "ranges"]
 
 cdef double NEAR_TIE = 1 - 1e-9  # a rival must cost less than this share, so that rounding never breaks a tie
 cdef double LLOYD_GAIN = 1e-3  # steps end once one saves less than this share of a column's cost
@@ -210,3 +212,21 @@ def extremes(const double[:, :] X not None):
                 if X[i, j] > edge[1, j]:
                     edge[1, j], where[1, j] = X[i, j], i
     return found
+
+
+def ranges(X not None):
+    """Each column's lowest and highest number, (2, d), from rows of float32 or float64. NaN is passed over."""
+    require(X.ndim == 2 and X.shape[1] > 0, "at least one column")
+    cdef Cells cells = cells_of(X, X.shape[1])
+    cdef index width = (cells.d + LANES - 1) // LANES, i, j
+    found = np.full((3, width * LANES), INFINITY) * [[1], [-1], [1]]
+    cdef double[:, ::1] edge = found
+    cdef vec* low = <vec*> &edge[0, 0]
+    cdef vec* high = low + width
+    cdef vec* row = high + width
+    with nogil:
+        for i in range(cells.n):
+            copy_row(&cells, i, row)
+            for j in range(width):
+                low[j], high[j] = vmin(row[j], low[j]), vmax(row[j], high[j])
+    return found[:2, :cells.d]

@@ -57,8 +57,8 @@ def iterate(
 ):
     """Make up to `limit` iterations, ending early once they gain less than `tol`, or have taken these `seconds`.
 
-    `previous` is the point before `point`, `run` the iterations since momentum was last dropped, and `past`
-    the latest scores. Returns (point, previous, run, the new scores, the recent gain).
+    `previous` is the point before `point`, `run` the iterations since momentum was last dropped (below zero, to
+    hold it back), and `past` the latest scores. Returns (point, previous, run, the new scores, the recent gain).
     """
     cdef index size = iteration.size, done = 0, i
     require(np.shape(point) == np.shape(previous) == (size,) and limit > 0, "points of the iteration's size")
@@ -72,7 +72,7 @@ def iterate(
     cdef index now = 0, before = 1, image = 3  # rows of the trail, which take turns
     with nogil:
         while done < limit and not gain < tol and not (done and fabs(time() - began) > seconds):
-            momentum = run / (run + 2.0)
+            momentum = run / (run + 2.0) if run > 0 else 0
             for i in range(size):
                 trail[2, i] = trail[now, i] + momentum * (trail[now, i] - trail[before, i])
             score = iteration.apply(&trail[2, 0], &trail[image, 0], run > 0)

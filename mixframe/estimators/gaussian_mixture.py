@@ -46,7 +46,8 @@ class GaussianMixture(MixtureEstimator):
     n_components : int
     covariance_type : {"full", "tied", "diag", "spherical"}
     tol : float or "auto"
-        "auto" accelerates EM and stops at a gain of 1e-6 per row. A number takes plain EM steps.
+        "auto" accelerates EM and stops at a gain of 1e-6 per row, or up to 1e-4 past 32 columns. A number takes plain
+        EM steps.
     reg_covar : float or "auto"
         "auto" adds a ridge that follows each component's own spread, so that units do not matter.
     max_iter : int
@@ -150,7 +151,7 @@ class GaussianMixture(MixtureEstimator):
 
     def _recipe(self) -> Recipe:
         part = Part(self._family(), check_count("n_components", self.n_components))
-        tol = 1e-6 if is_auto(self.tol) else check_number("tol", self.tol)
+        tol = "auto" if is_auto(self.tol) else check_number("tol", self.tol)
         return Recipe(
             (part,),
             lookup("optimizer", "em")(accelerate=is_auto(self.tol)),

@@ -54,8 +54,9 @@ class Mixture(MixtureEstimator, OddRows):
         Restarts; the best is kept.
     max_iter : int
         The most iterations in each restart.
-    tol : float
-        The fit has converged once an iteration gains less than this, per row.
+    tol : float or "auto"
+        The fit has converged once an iteration gains less than this, per row. "auto" is 1e-6, and up to 1e-4 past
+        32 columns.
     random_state : int, Generator, RandomState or None
     n_jobs : int or None
         Threads; None for every core. The result does not depend on it.
@@ -94,7 +95,7 @@ class Mixture(MixtureEstimator, OddRows):
         max_components: int = 256,
         n_init: int = 1,
         max_iter: int = 1000,
-        tol: float = 1e-6,
+        tol: float | str = "auto",
         random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: bool | None = None,
@@ -136,7 +137,7 @@ class Mixture(MixtureEstimator, OddRows):
             tuple(resolve("regularizer", choice) for choice in choices),
             self.integrator,
             self.complexity,
-            check_number("tol", self.tol),
+            "auto" if is_auto(self.tol) else check_number("tol", self.tol),
             isinstance(self.family, Warped),
             self.bounds,
             self.fixed,

@@ -21,7 +21,7 @@ from mixframe.fitting.rounding import Rounding
 from mixframe.fitting.warping import as_box, choose_warp, take_warps, warped_rows, with_bounds, with_warp
 from mixframe.plugin.registry import choose, lookup
 from mixframe.table.arguments import check_choice, check_number
-from mixframe.table.rows import Rows
+from mixframe.table.rows import WIDE, Rows
 from mixframe.table.schema import TYPES
 from mixframe.table.types import Rng
 from mixframe.table.wishes import Takes, Types
@@ -36,7 +36,7 @@ class Recipe:
     regularizers: tuple[Regularizer, ...] = ()
     integrator: Any = "auto"
     complexity: str | float = "auto"
-    tol: float = 1e-6
+    tol: float | str = "auto"
     bend: bool = False
     bounds: Any = None
     fixed: Any = None
@@ -73,7 +73,8 @@ class Recipe:
         if (self.bend or self.bounds is not None) and set(holds) - {"weights"}:
             raise ValueError("With bounds or a warp a family models changed columns, so only weights can be fixed.")
         integrator = choose("integrator", self.integrator, len(integrated_columns(parts, rows.d)))
-        return Problem(rows, parts, integrator, self.regularizers, self.tol, complexity, holds)
+        tol = usual_tolerance(rows.d) if isinstance(self.tol, str) else self.tol
+        return Problem(rows, parts, integrator, self.regularizers, tol, complexity, holds)
 
     def fit(self, rows: Rows, rng: Rng, callback: Callable[[Step], object] | None = None, **options: Any) -> Fit:
         """Encode and warp the rows, and run the fit loop with these options. Scores are in the user's units."""
@@ -107,6 +108,11 @@ class Recipe:
             model = with_edges(replace(model, schema=encoded.schema), encoded)
         state = replace(result.state, model=preparation.published(model))
         return replace(result, state=state, history=result.history + offset, preparation=preparation)
+
+
+def usual_tolerance(d: int) -> float:
+    """1e-6 nats a row, and up to 1e-4 in a wide table, where each of very many parameters creeps on by a little."""
+    return 1e-6 * min(max(1, d / WIDE) ** 2, 100)
 
 
 def shared_types(families: Sequence[Family]) -> Takes:

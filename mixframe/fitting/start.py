@@ -9,6 +9,7 @@ import numpy as np
 from mixframe._ext import kernels
 from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
+from mixframe.fitting import wide
 from mixframe.fitting.em_step import has_m_step, responsibilities, run_em
 from mixframe.fitting.overlap import regroupings, touching_groups
 from mixframe.fitting.problem import Part, Problem
@@ -17,7 +18,7 @@ from mixframe.model.block import Block
 from mixframe.model.integrals import Frame
 from mixframe.model.model import Model
 from mixframe.table.columns import Columns
-from mixframe.table.rows import Rows
+from mixframe.table.rows import SAMPLE_SIZE, WIDE, Rows
 from mixframe.table.sampling import embedded, filled, thin
 from mixframe.table.types import Array, Labels, Rng
 from mixframe.table.workers import parallel_map, seeded_map, threads
@@ -29,8 +30,7 @@ PILOT_STEPS, PILOT_TOL = 200, 1e-5  # pilots are compared once they have all but
 HEAT_STEPS, FINAL_STEPS = 2, 12  # of EM: for every partition, and then for those that came close
 TRIAL_TOL = 1e-4  # nats a row: a trial that gains less in a step is unlikely to change its rank
 CLOSE = 0.3  # nats a row: a start that trails by more after the heat gets no further steps
-WIDE = 32  # in more columns EM moves few rows, and whitening the whole table drowns its clusters
-WIDE_RUNS = 3  # of k-means there, since EM will not mend a poor one
+MANY = 64  # clusters: with more, as in a wide table, k-means works by matrix products
 RANDOM_STARTS, START_BUDGET = 32, 1e6  # for a discrete table: the most, and their cells times components in all
 RACE = ((30, 0.25), (200, 0))  # the steps in each round, and the share of the starts that go on
 BACKGROUND = 0.05  # the starting weight of the components that have nothing to learn
@@ -51,7 +51,22 @@ def start_rows(problem: Problem, rng: Rng) -> Rows:
     rows, (plenty, few) = problem.rows, ROWS_PER_COLUMN
     for_covariance = min(plenty * rows.d, AMPLE_ROWS + few * rows.d)
     size = max(LEAST_ROWS, cluster_count(problem) * max(CLUSTER_ROWS, for_covariance))
+    if rows.is_wide and all(Structure(family).fewest_rows(rows.d) <= rows.d for family in problem.families):
+        size = wide.usual_size(cluster_count(problem), rows.d) + few * rows.d * _learns_correlations(problem)
+    return _some_rows(rows, size, rng)
+
+
+def _some_rows(rows: Rows, size: int, rng: Rng) -> Rows:
+    size = min(size, SAMPLE_SIZE) if rows.is_wide else size
+    if rows.is_wide and rows.n > 1.5 * size and not rows.columns.interval.any() and not rows.has_holes:
+        return wide.drawn(rows, size, rng)
     return Rows(*thin(*rows.sample.weighted(), rows.columns, size, rng.random()), rows.schema)
+
+
+def _learns_correlations(problem: Problem) -> bool:
+    """Whether a family has more parameters than a centre and a spread for each column, and a few besides."""
+    d = problem.rows.d
+    return any(sum(kind.size for kind in family.parameters(d).values()) > 2.5 * d for family in problem.families)
 
 
 def model_from_shares(parts: Sequence[Part], rows: Rows, shares: Array, rng: Rng) -> Model:
@@ -99,21 +114,16 @@ def _whitened(Z: Array, residuals: Array, w: Array) -> Array:
     return np.asarray(Z @ np.linalg.inv(np.linalg.cholesky(covariance)).T)
 
 
-def _within(Z: Array, w: Array, labels: Labels, count: int) -> Array:
-    """Each row's offset from the mean of its cluster."""
+def _reshaped(Z: Array, w: Array, labels: Labels, count: int) -> Array:
+    """Z in the coordinates where these clusters are round, on average."""
     R = shares_of(labels, count) * w[:, None]
-    return np.asarray(Z - (R.T @ Z / R.sum(axis=0)[:, None])[labels])
+    return _whitened(Z, Z - (R.T @ Z / R.sum(axis=0)[:, None])[labels], w)
 
 
-def _tightest(Z: Array, w: Array, count: int, rng: Rng) -> Labels:
-    """Of several runs of k-means, the one whose centres explain the most."""
-
-    def explained(labels: Labels) -> float:
-        R = shares_of(labels, count) * w[:, None]
-        return float(((R.T @ Z) ** 2).sum(axis=1) @ (1 / R.sum(axis=0)))
-
-    runs = (kernels.kmeans(Z, w, count, rng) for _ in range(WIDE_RUNS))
-    return max({_signature(labels): labels for labels in runs}.values(), key=explained)
+def _kmeans(Z: Array, w: Array, count: int, rng: Rng) -> Labels:
+    if count > 1 and (Z.shape[1] > WIDE or count > MANY):
+        return wide.clusters(Z, w, count, rng).labels
+    return kernels.kmeans(Z, w, count, rng)
 
 
 def partitions(rows: Rows, columns: Columns, count: int, rng: Rng) -> list[Labels]:
@@ -121,15 +131,28 @@ def partitions(rows: Rows, columns: Columns, count: int, rng: Rng) -> list[Label
     X, w = rows.weighted()
     Z = embedded(X, w, columns)
     if Z.shape[1] == 1 or count == 1:
-        return [kernels.kmeans(Z, w, count, rng)]
+        return [_kmeans(Z, w, count, rng)]
 
     def family_of(metric: Array, rng: Rng) -> list[Labels]:
-        labels = _tightest(metric, w, count, rng) if rows.d > WIDE else kernels.kmeans(metric, w, count, rng)
-        return [labels, kernels.kmeans(_whitened(Z, _within(Z, w, labels, count), w), w, count, rng)]
+        labels = _kmeans(metric, w, count, rng)
+        return [labels, _kmeans(_reshaped(Z, w, labels, count), w, count, rng)]
 
-    metrics = [Z] if Z.shape[1] > WIDE else [Z, _whitened(Z, Z, w)]
+    metrics = [Z] if Z.shape[1] > WIDE else [Z, _whitened(Z, Z, w)]  # whitening a wide table drowns its clusters
     with threads(None if Z.size * count > THREADED_KMEANS else 1):
         return [labels for pair in seeded_map(family_of, metrics, rng) for labels in pair]
+
+
+def _wide_partitions(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -> tuple[Rows, list[Labels]]:
+    """Those of these rows, or of more if the clusters are faint. Only families that learn correlations get a second."""
+    count = cluster_count(problem)
+    X, w = rows.weighted()
+    found = wide.clusters(Z := embedded(X, w, columns), w, count, rng)
+    if not found.is_clear and 1.5 * rows.n < min(problem.rows.n, size := wide.ample_size(count, rows.d)):
+        X, w = (rows := _some_rows(problem.rows, size, rng)).weighted()
+        found = wide.clusters(Z := embedded(X, w, columns), w, count, rng, are_faint=True)
+    if not _learns_correlations(problem):
+        return rows, [found.labels]
+    return rows, [found.labels, _kmeans(_reshaped(Z, w, found.labels, count), w, count, rng)]
 
 
 def best_start(problem: Problem, rng: Rng) -> Model:
@@ -172,10 +195,15 @@ def likeliest_start(problem: Problem, rows: Rows, columns: Columns, rng: Rng) ->
         return model_from_shares(problem.parts, rows, np.ones((rows.n, count)), rng)
     if not rows.schema.real.any() and all(has_m_step(family, rows) for family in problem.families):
         return _from_soft_shares(problem, rows, rng)
-    models = _candidates(problem, rows, columns, rng)
+    if rows.is_wide and count > 1:
+        rows, found = _wide_partitions(problem, rows, columns, rng)
+    else:
+        found = partitions(rows, columns, count, rng)
+    models = _candidates(problem, rows, found, rng)
     if count < sum(part.count for part in problem.parts) and (core := _core(rows, columns)).n >= count:
         # k-means spends its centres on outliers, which here have a background to go to.
-        models += _candidates(problem, core, Rows(filled(*core.weighted(), columns), None, rows.schema).columns, rng)
+        own = Rows(filled(*core.weighted(), columns), None, rows.schema).columns
+        models += _candidates(problem, core, partitions(core, own, count, rng), rng)
     if not all(has_m_step(family, rows) for family in problem.families):
         return models[0]
     with threads(None if rows.X.size * count > THREADED_EM else 1):
@@ -201,7 +229,7 @@ def _trials(models: Sequence[Model], rows: Rows, earlier: Sequence[Trial] = ()) 
     """Any earlier trials, and these models' after a heat and, if several come close to the best, a final."""
     heat = parallel_map(lambda model: run_em(model, rows, HEAT_STEPS, TRIAL_TOL), models)
     bar = max(score for score, _ in (*earlier, *heat)) - CLOSE
-    if rows.d > WIDE or sum(score > bar for score, _ in (*earlier, *heat)) == 1:
+    if rows.is_wide or sum(score > bar for score, _ in (*earlier, *heat)) == 1:  # there EM moves few rows
         return [*earlier, *heat]
     close = [model for score, model in heat if score > bar]
     return [*earlier, *parallel_map(lambda model: run_em(model, rows, FINAL_STEPS, TRIAL_TOL), close)]
@@ -225,9 +253,8 @@ def _from_soft_shares(problem: Problem, rows: Rows, rng: Rng) -> Model:
     return models[0]
 
 
-def _candidates(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -> list[Model]:
-    count = cluster_count(problem)
-    different = {_signature(labels): labels for labels in partitions(rows, columns, count, rng)}
+def _candidates(problem: Problem, rows: Rows, found: Sequence[Labels], rng: Rng) -> list[Model]:
+    count, different = cluster_count(problem), {_signature(labels): labels for labels in found}
     return [model_from_shares(problem.parts, rows, shares_of(labels, count), rng) for labels in different.values()]
 
 

@@ -31,7 +31,9 @@ def tie_proof_start(problem: Problem, rng: Rng) -> Model:
     values, that is about the variance of rounding, step^2 / 12. Unlike that, it also covers a heap of zeros.
     """
     rows, columns, (part,) = start_rows(problem, rng), problem.rows.columns, problem.parts
-    untied, blurred = 1 - tie_chance(rows.X), MStep(part.family).blurred
+    untied, blurred = np.ones(rows.d), MStep(part.family).blurred
+    suspects = (columns.interval > 0) | (not rows.is_wide)  # sorting is dear in a wide table
+    untied[suspects] -= tie_chance(rows.X[:, suspects])
     if not blurred or untied.min() == 1:
         return likeliest_start(problem, rows, columns, rng)
     blur = np.where(columns.constant, 0, columns.spread**2 * (1 / untied - 1))

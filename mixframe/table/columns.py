@@ -10,6 +10,7 @@ from mixframe.table.atoms import RAREST, find_atoms, tally
 from mixframe.table.reading import column_label
 from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Labels, Mask
+from mixframe.table.workers import parallel_map
 
 EPSILON = float(np.finfo(float).eps)
 # A density that is read at whole numbers sums to one over them if it is smooth enough. So each stands for an interval
@@ -102,6 +103,43 @@ def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
     return Columns(
         low, high, centre, spread, step, rounded, total, tuple(atoms), schema, step * (tied | is_smoothed), local
     )
+
+
+def glanced(X: Array, low: Array, high: Array, n: int, total: float, schema: Schema) -> Columns | None:
+    """Describe a table from a few of its rows and its ranges, as `describe` would on n, if all its columns are plain.
+
+    None if one has holes, ties, a grid or wild values, which take many rows to judge.
+    """
+    m, d = X.shape
+    few, quartile = int(WILD_SHARE * m) + 1, (m - 2) // 4
+    if not schema.real.all() or any(column.step for column in schema) or not np.isfinite(high - low).all():
+        return None
+
+    def facts(part: slice) -> Array:
+        ordered = np.array(X[:, part].T, order="C")
+        ordered.sort()
+        middle, gaps = ordered[:, m // 2], np.diff(ordered)
+        inner = np.maximum(middle - ordered[:, few], ordered[:, -1 - few] - middle)
+        tame = np.maximum(middle - low[part], high[part] - middle) <= WILD * inner
+        untied = np.isfinite(ordered[:, -1]) & (ordered[:, 2:] != ordered[:, :-2]).all(axis=1)
+        gaps.partition(quartile)
+        step = gaps[:, quartile]
+        # On a grid the smallest gaps are zero or alike. Those of a continuous column spread evenly from zero.
+        below = np.count_nonzero(gaps[:, :quartile] < 0.7 * step[:, None], axis=1)
+        untied &= (below > quartile / 2) & (step > 64 * EPSILON * abs(middle))
+        offsets = ordered - middle[:, None]
+        shift = offsets.mean(axis=1)
+        spread = np.sqrt(np.einsum("ij,ij->i", offsets, offsets) / m - shift**2)
+        return np.array([tame & untied, middle + shift, spread, step])
+
+    size = np.maximum(-low, high)
+    if not ((size >= 1 / LARGEST) & (size <= LARGEST)).all():
+        return None
+    is_plain, centre, spread, step = np.hstack(parallel_map(facts, [slice(j, j + 32) for j in range(0, d, 32)]))
+    if not is_plain.all():
+        return None
+    local = np.minimum(step * m, spread)
+    return Columns(low, high, centre, spread, step * m / n, np.zeros(d, bool), total, (), schema, np.zeros(d), local)
 
 
 def tame_range(ordered: Array, wild: float = WILD) -> tuple[float, float]:

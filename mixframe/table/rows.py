@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixframe._ext import kernels
-from mixframe.table.columns import Columns, describe
+from mixframe.table.columns import Columns, describe, glanced
 from mixframe.table.inference import inferred
 from mixframe.table.reading import check_cells, check_size
 from mixframe.table.sampling import copies, distinct, spread_indices
@@ -21,6 +21,8 @@ from mixframe.table.wishes import Takes, Types
 from mixframe.table.workers import in_order, parallel_map
 
 SAMPLE_SIZE = 32768  # larger tables are described, and started, on this many rows
+GLANCE_CELLS, LEAST_GLANCE = 2**19, 512  # a wide table is first described on so many cells, or else rows
+WIDE = 32  # in more columns than this, a table is wide
 SMALL = 2**24  # the cells of a table that may be copied whole
 
 Total = TypeVar("Total", Array, list[Any])
@@ -121,6 +123,10 @@ class Rows:
     def is_small(self) -> bool:
         return self.X.size <= SMALL
 
+    @property
+    def is_wide(self) -> bool:
+        return self.d > WIDE
+
     @functools.cached_property
     def total(self) -> float:
         """The sum of the weights."""
@@ -131,7 +137,7 @@ class Rows:
     @functools.cached_property
     def has_holes(self) -> bool:
         """Whether a row that counts has a missing cell."""
-        return any(self.sum(lambda X, w: [np.isnan(X).any()]))
+        return any(self.sum(lambda X, w: [np.isnan(X).any()], lean=True))
 
     def _changed(self, X: NDArray[Any], w: Array | None, place: int, lean: bool = False) -> tuple[Array, Array | None]:
         X, w = _counted(as_floats(X, lean and not self.changes), w)
@@ -210,6 +216,12 @@ class Rows:
     @functools.cached_property
     def columns(self) -> Columns:
         """Each column's range, spread and resolution."""
+        size = max(LEAST_GLANCE, GLANCE_CELLS // self.d)
+        if self.is_wide and self.n > 2 * size and not self.changes and not self.has_holes:
+            ends = np.array(self.sum(lambda X, w: [kernels.ranges(X)], lean=True))
+            low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+            if columns := glanced(self.pick(size), low, high, min(self.n, SAMPLE_SIZE), self.total, self.schema):
+                return columns
         return describe(*self._spread, self.total, self.schema)
 
     @functools.cached_property
@@ -265,7 +277,7 @@ class Rows:
 
     def has_distinct(self, count: int) -> bool:
         """Whether at least `count` of the rows differ. The first few usually settle it."""
-        first = self.chunk(slice(2 * count))[0][:, 0] if self.is_small else np.empty(0)
+        first = self.chunk(slice(2 * count))[0][:, 0] if self.is_small else self.pick(2 * count)[:, 0]
         return len(set(first[first == first].tolist())) >= count or self.sample.n >= count
 
 
@@ -273,7 +285,7 @@ def inspect(X: NDArray[Any], schema: Schema) -> tuple[bool, Labels]:
     """Refuse infinite cells. Say whether a row is partly missing, and which rows are wholly so."""
 
     def work(part: slice) -> tuple[bool, Labels]:
-        chunk = as_floats(X[part])
+        chunk = as_floats(X[part], lean=True)
         if not check_cells(chunk, part.start, schema.names):
             return False, np.empty(0, np.intp)
         holes = np.isnan(chunk).sum(axis=1)

@@ -73,7 +73,8 @@ class EM(Optimizer):
         if isinstance(state.memory, Numerical):
             return self._single_step(problem, state, rng)
         iteration, point, model_at = em_map(state.model, problem.rows)
-        point, previous, run, past = state.memory or Momentum(point, point, 0, list(state.scores))
+        # In a wide table few rows are shared, so one step often ends the climb, and momentum would overshoot.
+        point, previous, run, past = state.memory or Momentum(point, point, -problem.rows.is_wide, list(state.scores))
         point, previous, run, scores, gain = kernels.iterate(
             iteration,
             point,
