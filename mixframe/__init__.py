@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from mixframe.estimators import Imputer as Imputer
     from mixframe.estimators import Mixture as Mixture
     from mixframe.estimators import OutlierDetector as OutlierDetector
+    from mixframe.estimators import compare as compare
     from mixframe_plugins import EM as EM
     from mixframe_plugins import Auto as Auto
     from mixframe_plugins import Binned as Binned
@@ -55,7 +56,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that importing the package costs little.
 _HOMES = {
     "mixframe.api": "Block Column Conditional Model Schema Warped hookimpl info load register registered threads",
-    "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector",
+    "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector compare",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
     "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform "
     "Auto Binned Categorical NegativeBinomial Poisson Product",

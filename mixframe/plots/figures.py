@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from mixframe.model.encoding import listed
 from mixframe.model.model import Model
 from mixframe.plots.columns import draw_column, height_label
+from mixframe.plots.copies import draw_comparison
 from mixframe.plots.geometry import Scene
 from mixframe.plots.oddities import draw_report, size_of
 from mixframe.plots.pairs import draw_pair
@@ -172,6 +173,15 @@ def oddest(model: Any, X: Any, n: int = 10, *, ax: "Axes | None" = None) -> "Axe
     ax = ax or pyplot().subplots(layout="constrained", figsize=size_of(report))[1]
     draw_report(ax, report)
     return ax
+
+
+def comparison(found: Any) -> NDArray[Any]:
+    """What `mixframe.compare` found: the worst columns and pairs, the detector's scores and the rows' nearness."""
+    if not hasattr(found, "suspicions"):
+        raise ValueError(f"comparison takes the result of mixframe.compare; got {type(found).__name__}.")
+    axes: NDArray[Any] = pyplot().subplots(2, 2, layout="constrained", figsize=(11, 7))[1]
+    draw_comparison(axes, found)
+    return axes
 
 
 def _new_axes() -> "Axes":
