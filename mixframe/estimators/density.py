@@ -11,6 +11,7 @@ from sklearn.exceptions import FitFailedWarning
 
 from mixframe.estimators.base import DensityEstimator, OddRows, shows_progress
 from mixframe.estimators.mixture import Mixture
+from mixframe.fitting.holes import with_holes
 from mixframe.fitting.judging import with_judge
 from mixframe.fitting.preparation import Preparation
 from mixframe.fitting.progress import Progress
@@ -18,7 +19,7 @@ from mixframe.fitting.recipe import shared_types
 from mixframe.fitting.warping import Warped, as_box
 from mixframe.plugin.registry import lookup
 from mixframe.stacking.stack import stack
-from mixframe.table.arguments import as_rng, check_number
+from mixframe.table.arguments import as_rng, check_count, check_number
 from mixframe.table.remote import as_rows
 from mixframe.table.types import Seed
 from mixframe.table.wishes import Types
@@ -124,7 +125,7 @@ class Density(DensityEstimator, OddRows):
             sizes = len(real), rows.d - len(real), sum(column.step > 0 for column in real)
             recipes = own or [each._recipe() for each in default_candidates(rows.summary.total, *sizes)]
             result = stack(rows, preparation, recipes, preparation.box(box), rng, deadline, progress)
-            model = with_judge(result.model, cells)
+            model = with_judge(with_holes(result.model, cells), cells)
         for failure in result.failures if self.candidates is not None else ():
             warnings.warn(failure, FitFailedWarning, stacklevel=2)
         self._adopt(model, rng)
@@ -140,9 +141,11 @@ class Density(DensityEstimator, OddRows):
             raise ValueError("A candidate takes neither `fixed` nor `bounds`. Give bounds to Density itself.")
         return pool
 
-    def sample(self, n_samples: int = 1) -> Any:
-        """New draws, as a table like the fitted one."""
-        return self._draw(n_samples)[0]
+    def sample(self, n_samples: int | None = None, *, given: Any = None, holes: bool = False) -> Any:
+        """New draws, as a table like the fitted one. The arguments are those of `Model.sample`."""
+        count = None if n_samples is None else check_count("n_samples", n_samples)
+        with threads(self.n_jobs):
+            return self._model().sample(count, self._rng, given=given, holes=holes)
 
     def summary(self) -> str:
         """What was chosen."""

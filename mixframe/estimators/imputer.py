@@ -56,9 +56,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
     def transform(self, X: Any) -> Any:
         """X with its missing cells filled. A data frame comes back as one, with its columns in the fitted order."""
         check_is_fitted(self)
-        filled = self.estimator_._ask(
-            lambda model, _: model.impute(X, self.draw, self._rng, robust=self.estimator is None), X
-        )
+        robust = isinstance(self.estimator_, Density)
+        filled = self.estimator_._ask(lambda model, _: model.impute(X, self.draw, self._rng, robust=robust), X)
         schema = self.estimator_.model_.schema
         if as_table(filled).shape[1] != self.n_features_in_:  # the result must match `get_feature_names_out`
             raise ValueError(

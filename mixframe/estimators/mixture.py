@@ -6,6 +6,7 @@ from typing import Any
 from mixframe.estimators.base import OddRows, shows_progress
 from mixframe.estimators.single import MixtureEstimator
 from mixframe.family.contract import Family
+from mixframe.fitting.holes import with_holes
 from mixframe.fitting.judging import with_judge
 from mixframe.fitting.loop import MAX_COMPONENTS, Fit, Step
 from mixframe.fitting.optimizer import Optimizer
@@ -126,7 +127,7 @@ class Mixture(MixtureEstimator, OddRows):
         return recipe.fit(rows, rng, self.callback, n_init=n_init, show_progress=shows_progress(self.verbose))
 
     def _finished(self, model: Model, rows: Rows) -> Model:
-        return with_judge(model, rows)
+        return with_judge(with_holes(model, rows), rows)
 
     def _recipe(self) -> Recipe:
         choices = self.regularizer if isinstance(self.regularizer, list | tuple) else [self.regularizer]

@@ -12,7 +12,8 @@ from mixframe.fitting.problem import Part
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.start import model_from_shares, shares_of
 from mixframe.model.anomaly import calibration
-from mixframe.model.judge import FARTHEST, Deferred, Judge, Panel, Units, folds_of, is_label
+from mixframe.model.deferred import Deferred
+from mixframe.model.judge import FARTHEST, Judge, Panel, Units, folds_of, is_label
 from mixframe.model.model import Model
 from mixframe.model.weighted import WeightedBlocks
 from mixframe.plugin.registry import lookup

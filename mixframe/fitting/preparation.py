@@ -90,7 +90,11 @@ class Preparation:
     def unpublished(self, model: Model) -> Model:
         """The model in its families' own coordinates."""
         return replace(
-            model, blocks=tuple(replace(block, view=View()) for block in model.blocks), schema=self.inner, judge=None
+            model,
+            blocks=tuple(replace(block, view=View()) for block in model.blocks),
+            schema=self.inner,
+            judge=None,
+            holes=None,
         )
 
 

@@ -16,9 +16,12 @@ import numpy as np
 
 from mixframe.family.contract import Family
 from mixframe.model.block import Block
+from mixframe.model.copies import Holes
+from mixframe.model.deferred import Deferred
 from mixframe.model.edges import Edges
+from mixframe.model.encoding import Encoding
 from mixframe.model.integrals import Frame, Integrals, Mass
-from mixframe.model.judge import Deferred, Judge, Panel, Units, is_label
+from mixframe.model.judge import Judge, Panel, Units, is_label
 from mixframe.model.trainable import Trainable
 from mixframe.model.view import View
 from mixframe.model.warp import Warp
@@ -60,23 +63,36 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def write(
-    path: str | os.PathLike[str], model: Trainable, schema: Schema, calibration: Array | None, judge: Judge | None
+    path: str | os.PathLike[str],
+    model: Trainable,
+    schema: Schema,
+    calibration: Array | None,
+    judge: Judge | None,
+    holes: Holes | None,
 ) -> None:
     """In the oldest version of the format that can hold the model."""
-    entries = [_entry(block) for block in model.blocks]
+    store = _Store()
+    entries = list(map(store.entry, model.blocks))
     header = {"format": "mixframe", "version": 1, "columns": schema.names, "blocks": entries}
     is_plain = replace(schema, is_encoded=False) == Schema.plain(len(schema), schema.names)
     if (
         not is_plain
         or judge
+        or holes
         or any(block.view.edges for block in model.blocks)
         or re.search('"(prepared|kind)":', json.dumps(entries))
     ):
         header |= {"version": VERSION, "schema": _encode_schema(schema)}
     arrays: dict[str, Any] = _arrays(model) | {"held": model.held, "calibration": calibration}
     if judge:
-        header["judge"] = [[list(map(_entry, member.blocks)) for member in panel.members] for panel in judge.panels]
+        header["judge"] = [
+            [list(map(store.entry, member.blocks)) for member in panel.members] for panel in judge.panels
+        ]
         arrays |= _judge_arrays(judge)
+    if holes:
+        header["holes"] = {"columns": holes.columns.tolist(), "blocks": list(map(store.entry, holes.density.blocks))}
+        arrays |= {f"holes/{name}": array for name, array in _arrays(holes.density).items()}
+    arrays |= {name: array.astype(float) for name, array in store.arrays.values()}
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     arrays = {name: array for name, array in arrays.items() if array is not None}
     if sum(np.asarray(array).nbytes + 256 for array in arrays.values()) > MAX_BYTES:
@@ -118,12 +134,45 @@ def shapes_follow_the_table(block: Block) -> bool:
         return True
 
 
-def _entry(block: Block) -> dict[str, Any]:
-    family = _encode(block.family)
-    if shapes_follow_the_table(block):
-        names = [field.name for field in fields(block.family) if field.init and not field.compare]
-        family["prepared"] = {name: _encode(getattr(block.family, name), keep_arrays=True) for name in names}
-    return {"family": family, "count": block.count, "d": block.d, "kept": block.view.kept}
+class _Store:
+    """Turns families into JSON. The arrays of their `Option`s, which may be large and shared, are set aside by name."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[int, tuple[str, Any]] = {}
+
+    def entry(self, block: Block) -> dict[str, Any]:
+        family = self.encode(block.family)
+        if shapes_follow_the_table(block):
+            names = [field.name for field in fields(block.family) if field.init and not field.compare]
+            family["prepared"] = {name: self.encode(getattr(block.family, name), "array") for name in names}
+        return {"family": family, "count": block.count, "d": block.d, "kept": block.view.kept}
+
+    def encode(self, value: Any, arrays: str = "list") -> Any:
+        """A family, or one of its fields. An array becomes a plain "list", a marked "array", or is "stored"."""
+        if isinstance(value, np.ndarray) and arrays == "stored":
+            return {"stored": self.arrays.setdefault(id(value), (f"options/{len(self.arrays)}", value))[0]}
+        if isinstance(value, np.ndarray) and arrays == "array":
+            return {"array": value.tolist()}
+        if isinstance(value, Columns) and arrays == "array":
+            return {"facts": {name: self.encode(fact, arrays) for name, fact in vars(value).items()}}
+        if isinstance(value, Schema) and arrays == "array":
+            return _encode_schema(value)
+        if isinstance(value, Family | Option):
+            cls = registry.registered(value.kind).get(value.label)
+            if cls is None or (cls.__module__, cls.__qualname__) != (type(value).__module__, type(value).__qualname__):
+                raise ValueError(f"To save {type(value).__name__}, give it a `name` and pass it to mixframe.register.")
+            is_family = isinstance(value, Family)
+            options = {key: self.encode(x, "list" if is_family else "stored") for key, x in value.options().items()}
+            return {"name": value.name, "options": options} | ({} if is_family else {"kind": value.kind})
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        if isinstance(value, tuple | list):
+            return [self.encode(item) for item in value]
+        if isinstance(value, str | int | float | None):
+            return value
+        raise ValueError(
+            f"The option {value!r} cannot be saved: options are numbers, text, plugins and tuples of those."
+        )
 
 
 def read(path: str | os.PathLike[str], build: Callable[..., Built]) -> Built:
@@ -133,7 +182,7 @@ def read(path: str | os.PathLike[str], build: Callable[..., Built]) -> Built:
                 unpacked = sum(member.file_size for member in archive.infolist())
                 if unpacked > min(MAX_BYTES, 2**24 + 50 * os.fstat(file.fileno()).st_size):
                     raise _Refusal(f"it is too large, at {unpacked >> 20} MiB unpacked")
-                return build(**_contents(_Folder(archive)))
+                return build(**_contents(_Folder(archive, {})))
         except _Refusal as error:
             raise ValueError(f"Cannot open {os.fspath(path)}: {error}") from None
         except Exception as error:  # damage shows as almost any exception, from zipfile, NumPy, json or a family
@@ -144,10 +193,16 @@ class _Folder(NamedTuple):
     """The arrays whose names begin with a prefix."""
 
     archive: zipfile.ZipFile
+    stored: dict[str, Any]  # the options' arrays that have been read, each of which may be named many times
     prefix: str = ""
 
     def within(self, name: object) -> "_Folder":
-        return _Folder(self.archive, f"{self.prefix}{name}/")
+        return self._replace(prefix=f"{self.prefix}{name}/")
+
+    def option(self, name: str) -> Any:
+        if name not in self.stored:
+            self.stored[name] = self._replace(prefix="").array(name)
+        return self.stored[name]
 
     def has(self, name: str) -> bool:
         return f"{self.prefix}{name}.npy" in self.archive.NameToInfo
@@ -167,7 +222,7 @@ def _contents(folder: _Folder) -> dict[str, Any]:
         raise ValueError(f"its format is {header['format']!r}")
     if check_count("version", header["version"]) > VERSION:
         raise _Refusal(f"its format version {header['version']} is newer than {VERSION}. Upgrade mixframe.")
-    schema = _decode(header.get("schema", header["columns"]))
+    schema = _decode(folder, header.get("schema", header["columns"]))
     return {
         "blocks": _blocks(folder, header["blocks"]),
         "weights": folder.array("weights"),
@@ -175,7 +230,16 @@ def _contents(folder: _Folder) -> dict[str, Any]:
         "held": folder.optional("held", bool),
         "calibration": folder.optional("calibration"),
         "judge": Deferred(_judge(folder.within("judge"), header["judge"], schema)) if "judge" in header else None,
+        "holes": Deferred(_holes(folder.within("holes"), header["holes"], schema)) if "holes" in header else None,
     }
+
+
+def _holes(folder: _Folder, entry: dict[str, Any], schema: Schema) -> Holes:
+    columns, encoding = np.array(schema.places("holes", entry["columns"]), np.intp), Encoding.of(schema)
+    density = WeightedBlocks(_blocks(folder, entry["blocks"]), folder.array("weights"))
+    if not len(columns) or density.width != len(encoding.inner if encoding else schema) + len(columns):
+        raise ValueError("the law of its holes has the wrong columns")
+    return Holes(columns, density)
 
 
 def _judge(folder: _Folder, entries: list[Any], schema: Schema) -> Judge:
@@ -195,13 +259,13 @@ def _blocks(folder: _Folder, entries: list[Any]) -> tuple[Block, ...]:
     array, optional = folder.array, folder.optional
     blocks, views = [], dict[object, View]()
     for i, entry in enumerate(entries):
-        family, d = _decode(entry["family"]), check_count("d", entry["d"], 1, MAX_COLUMNS)
+        family, d = _decode(folder, entry["family"]), check_count("d", entry["d"], 1, MAX_COLUMNS)
         params = {name: array(f"{i}.{name}") for name in family.parameters(d)}
         mass = None if family.normalised else Mass(*array(f"{i}:mass"))
         frame = Frame(*(array(f"{i}:{name}") for name in Frame._fields)) if folder.has(f"{i}:centres") else None
         held = {name: mask for name in params if (mask := optional(f"{i}:held.{name}", bool)) is not None}
         warp = Warp(*array(f"{i}:warp")) if folder.has(f"{i}:warp") else None
-        count, kept = check_count("count", entry["count"]), _decode(entry["kept"])
+        count, kept = check_count("count", entry["count"]), _decode(folder, entry["kept"])
         edges = Edges() if (knots := optional(f"{i}:edges")) is None else Edges.from_table(knots)
         key = kept, *(np.asarray(part, float).tobytes() for part in (warp, knots))  # equal views share their work
         blocks.append(
@@ -249,42 +313,23 @@ def _decode_schema(value: dict[str, Any]) -> Schema:
     return Schema(columns, is_encoded is True, value.get("library"), left_out)
 
 
-def _encode(value: Any, keep_arrays: bool = False) -> Any:
-    """A family, or one of its fields, as JSON."""
-    if keep_arrays and isinstance(value, np.ndarray):
-        return {"array": value.tolist()}
-    if keep_arrays and isinstance(value, Columns):
-        return {"facts": {name: _encode(fact, True) for name, fact in vars(value).items()}}
-    if keep_arrays and isinstance(value, Schema):
-        return _encode_schema(value)
-    if isinstance(value, Family | Option):
-        cls = registry.registered(value.kind).get(value.label)
-        if cls is None or (cls.__module__, cls.__qualname__) != (type(value).__module__, type(value).__qualname__):
-            raise ValueError(f"To save {type(value).__name__}, give it a `name` and pass it to mixframe.register.")
-        options = {key: _encode(option) for key, option in value.options().items()}
-        return {"name": value.name, "options": options} | ({} if isinstance(value, Family) else {"kind": value.kind})
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, tuple | list):
-        return [_encode(item) for item in value]
-    if isinstance(value, str | int | float | None):
-        return value
-    raise ValueError(f"The option {value!r} cannot be saved: options are numbers, text, plugins and tuples of those.")
-
-
-def _decode(value: Any) -> Any:
+def _decode(folder: _Folder, value: Any) -> Any:
     if isinstance(value, list):
-        return tuple(map(_decode, value))
+        return tuple(_decode(folder, item) for item in value)
     if not isinstance(value, dict):
         return value
+    if "stored" in value:
+        return folder.option(value["stored"])
     if "array" in value:
         return np.array(value["array"])
     if "facts" in value:
-        return Columns(**{name: _decode(fact) for name, fact in value["facts"].items()})
+        return Columns(**{name: _decode(folder, fact) for name, fact in value["facts"].items()})
     if "columns" in value:
         return _decode_schema(value)
     try:
         cls = registry.lookup(Option.kind if "kind" in value else Family.kind, value["name"])
     except ValueError as error:
         raise _Refusal(f"install or register the plugin that it uses. {error}") from None
-    return cls(**{key: _decode(option) for key, option in (value["options"] | value.get("prepared", {})).items()})
+    return cls(
+        **{key: _decode(folder, option) for key, option in (value["options"] | value.get("prepared", {})).items()}
+    )

@@ -78,28 +78,42 @@ def robustly_centred(model: TypedBlocks, X: Array) -> Array:
     return out
 
 
-def _completed(model: WeightedBlocks, X: Array, rng: Rng) -> Array:
-    out = X.copy()
+def completed(model: WeightedBlocks, X: Array, rng: Rng) -> tuple[Array, Labels]:
+    """Rows of the blocks' own columns with their holes drawn jointly, and the component drawn for each."""
+    out, labels = X.copy(), np.zeros(len(X), np.intp)
 
-    def work(rows: Labels, generator: Rng) -> None:
+    def choose(rows: Labels, generator: Rng) -> None:
         cumulative = model.evaluate("responsibilities", X[rows]).cumsum(axis=1)
-        labels = (cumulative < generator.random((len(rows), 1)) * cumulative[:, -1:]).sum(axis=1)
-        for block, span in zip(model.blocks, model.spans, strict=True):
-            own = (labels >= span.start) & (labels < span.stop)
-            out[rows[own]] = answers.complete(block, X[rows[own]], labels[own] - span.start, generator)
+        labels[rows] = (cumulative < generator.random((len(rows), 1)) * cumulative[:, -1:]).sum(axis=1)
 
-    pieces = _pieces(model, np.flatnonzero(np.isnan(X).any(axis=1)))
-    seeded_map(work, pieces, rng)
-    return out
+    def work(job: tuple[Block, int, Labels], generator: Rng) -> None:
+        block, first, rows = job
+        out[rows] = answers.complete(block, X[rows], labels[rows] - first, generator)
+
+    seeded_map(choose, np.array_split(np.arange(len(X)), len(X) * model.n_components // 2**20 + 1), rng)
+    jobs = []
+    for block, span in zip(model.blocks, model.spans, strict=True):
+        rows = np.flatnonzero((labels >= span.start) & (labels < span.stop))
+        size = block.count + model.width * (1 if Queries(block.family).conditional else 256)
+        jobs += [(block, span.start, own) for own in np.array_split(rows, len(rows) * size // 2**19 + 1) if len(own)]
+    seeded_map(work, jobs, rng)
+    return out, labels
+
+
+def drawn_labelled(model: TypedBlocks, X: Array, rng: Rng) -> tuple[Array, Labels]:
+    """The same for rows of cells."""
+    if not model.encoding:
+        return completed(model, X, rng)
+    U, labels = completed(model.encoded, model.encoding.forward(X)[0], rng)
+    return np.where(np.isnan(X), model.encoding.inverse(U), X), labels
 
 
 def drawn(model: TypedBlocks, X: Array, rng: Rng) -> Array:
     """X with its holes drawn jointly."""
-    if not model.encoding:
-        return _completed(model, X, rng)
     out, rows = X.copy(), np.isnan(X).any(axis=1)
-    out[rows] = model.encoding.inverse(_completed(model.encoded, model.encoding.forward(X[rows])[0], rng))
-    return np.where(np.isnan(X), out, X)
+    if rows.any():
+        out[rows] = drawn_labelled(model, X[rows], rng)[0]
+    return out
 
 
 def probabilities(model: TypedBlocks, X: Array, j: int) -> Array:

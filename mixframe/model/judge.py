@@ -5,9 +5,8 @@ folds. So a row of the training table is judged just as a fresh one is, and no r
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -168,18 +167,3 @@ class Judge:
         (scores, shares), (median, unit) = self.calibration, self._yardstick
         by_share = -np.append(scores, 1e308)[np.searchsorted(shares, level, side="right")]
         return float(min(by_share, median + unit / level**0.5) if level else by_share)
-
-
-class Deferred:
-    """A judge that is fitted when it is first wanted, or pickled. The rows that it waited with are then let go."""
-
-    def __init__(self, judge: Judge | Callable[[], Judge]) -> None:
-        self._judge = judge
-
-    def __call__(self) -> Judge:
-        if not isinstance(judge := self._judge, Judge):  # threads that race here all get the same bits
-            judge = self._judge = judge()
-        return judge
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self(),)

@@ -13,10 +13,11 @@ from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.queries import Values
 from mixframe.integration.contract import Integrator
-from mixframe.model import anomaly, archive, blame, cells, summary
+from mixframe.model import anomaly, archive, blame, cells, copies, summary
 from mixframe.model.block import Block
 from mixframe.model.conditional import Conditional
-from mixframe.model.judge import Deferred
+from mixframe.model.deferred import Deferred
+from mixframe.model.judge import Judge
 from mixframe.model.nodes import mixture_nodes
 from mixframe.model.report import Report, report
 from mixframe.model.typed import TypedBlocks
@@ -27,8 +28,9 @@ from mixframe.table.fields import as_array
 from mixframe.table.filling import filled_copy
 from mixframe.table.reading import as_numbers
 from mixframe.table.remote import is_remote, lazily
+from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
-from mixframe.table.types import Array, Labels, Mask, Names, Seed
+from mixframe.table.types import Array, Labels, Mask, Names, Rng, Seed
 from mixframe.table.writing import write_table
 
 
@@ -39,12 +41,14 @@ class Model(TypedBlocks):
     Methods that take X accept an array, a list, a data frame or a dict of columns. Named columns may come in any order.
     A flat X is one column if the model has one, and otherwise one row. NaN is a missing cell.
 
-    `schema` may be given as the columns' names. `judge` gives what measures a row's oddness against the fitted table.
+    `schema` may be given as the columns' names. `judge` gives what measures a row's oddness against the fitted table,
+    and `holes` where that table's cells were missing, if any were.
     A model from an older file may instead have a `calibration`: log-densities of held-out rows, and their p-values.
     """
 
     calibration: Array | None = field(default=None, kw_only=True)
-    judge: Deferred | None = field(default=None, kw_only=True)
+    judge: Deferred[Judge] | None = field(default=None, kw_only=True)
+    holes: Deferred[copies.Holes | None] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -228,9 +232,29 @@ class Model(TypedBlocks):
         whole = cells.drawn(self, table, as_rng(rng)) if draw else centred(self, table)
         return filled_copy(self.schema, X, whole, np.isnan(table))
 
-    def sample(self, n: int = 1, rng: Seed = None) -> Any:
-        """n independent draws, as a table like the fitted one."""
-        return self.sample_labelled(n, rng)[0]
+    def sample(self, n: int | None = None, rng: Seed = None, *, given: Any = None, holes: bool = False) -> Any:
+        """n independent draws, as a table like the fitted one.
+
+        `given` fixes some columns, as a dict or a frame. The draws take its rows in turn, by default once each.
+        With `holes`, cells are missing as they were in the fitted table: as often, and in the same kinds of row.
+        """
+        check_choice("holes", holes, (True, False))
+        fixed = None if given is None else copies.given_cells(self.schema, given)
+        count = check_count("n", n, 0) if n is not None else 1 if fixed is None else len(fixed)
+        schema, X, _ = self.draw_copy(count, as_rng(rng), fixed, holes)
+        return write_table(schema, X, holes)
+
+    def draw_copy(self, n: int, rng: Rng, given: Array | None, holes: bool) -> tuple[Schema, Array, Labels]:
+        """The same in cells, with the schema by which to write them, and the component that made each row."""
+        if given is None:
+            schema, (X, labels) = self.schema, self.draw(n, rng)
+        else:
+            copies.check_given(self, given)
+            schema, given = copies.keeping(self.schema, given), given[np.arange(n) % len(given)]
+            X, labels = cells.drawn_labelled(self, given, rng)
+        if holes and self.holes and (pattern := self.holes()):
+            X[pattern.drawn(self, X, rng) & (given is None or np.isnan(given))] = np.nan
+        return schema, X, labels
 
     def sample_labelled(self, n: int = 1, rng: Seed = None) -> tuple[Any, Labels]:
         """n independent draws, and the component that made each."""
@@ -268,7 +292,8 @@ class Model(TypedBlocks):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly this path, as a versioned .npz file. An older file survives a failure."""
-        archive.write(path, self, self.schema, self.calibration, self.judge() if self.judge else None)
+        judge, holes = self.judge() if self.judge else None, self.holes() if self.holes else None
+        archive.write(path, self, self.schema, self.calibration, judge, holes)
 
 
 def _matching_shapes(block: Block) -> int:

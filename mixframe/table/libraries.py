@@ -32,6 +32,21 @@ def native_series(
     return series
 
 
+def blanked(library: str | None, series: Any, holes: NDArray[np.bool_]) -> Any:
+    """A library's series, or else an array, with its own kind of missing value in some cells."""
+    if not holes.any():
+        return series
+    if library == "pandas":
+        return series.astype("boolean").mask(holes) if series.dtype == bool else series.mask(holes)
+    if library == "polars":
+        return series.gather([None if hole else i for i, hole in enumerate(holes.tolist())])
+    if library == "pyarrow":
+        return series.take(importlib.import_module(library).array(np.arange(len(holes)), mask=holes))
+    out = series.copy() if series.dtype.kind in "fmM" else series.astype(object)
+    out[holes] = None
+    return out
+
+
 def _pandas_series(
     pd: Any, values: NDArray[Any], dtype: str | None, zone: str | None, levels: Sequence[Any], ordered: bool
 ) -> Any:

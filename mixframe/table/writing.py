@@ -1,6 +1,7 @@
 """From cells to values of the columns' own types, and to a table of the library that was fitted."""
 
 import datetime as dt
+import functools
 import re
 from dataclasses import replace
 from decimal import Decimal
@@ -11,30 +12,33 @@ from numpy.typing import NDArray
 
 from mixframe.table.dates import as_zone, cell_range, to_dates
 from mixframe.table.fields import NUMBERS, STAMPS, level_bytes
-from mixframe.table.libraries import FRAMES, native_series
+from mixframe.table.libraries import FRAMES, blanked, native_series
 from mixframe.table.reading import EXACT
 from mixframe.table.schema import Column, Schema
 from mixframe.table.types import Array
 
 
-def write_table(schema: Schema, cells: Array) -> Any:
-    """Rows of cells with no holes, as a table like the fitted one, without the columns that were left out."""
+def write_table(schema: Schema, cells: Array, has_holes: bool = False) -> Any:
+    """Rows of cells as a table like the fitted one, without the columns that were left out."""
     if schema.is_encoded or (schema.library is None and schema.are_quantities):
         return rounded_cells(schema, cells)
+    holes = np.isnan(cells) if has_holes else np.zeros((0, len(schema)), dtype=bool)
+    if has_holes:  # any value that the column can have will do, until it is blanked
+        cells = np.where(holes, [column.cells[0] if column.levels else column.origin for column in schema], cells)
     if schema.library in (None, "objects"):
-        return write_objects(schema, cells)
+        return np.where(holes, None, write_objects(schema, cells)) if has_holes else write_objects(schema, cells)  # type: ignore[call-overload]
     values = [column_values(column, cells[:, j]) for j, column in enumerate(schema)]
     labels = schema.names or range(len(schema))
     if schema.library not in FRAMES:
         arrays = [
             as_objects(each, column.zone) if column.zone else each for each, column in zip(values, schema, strict=True)
         ]
-        return dict(zip(labels, arrays, strict=True))
+        return dict(zip(labels, map(functools.partial(blanked, None), arrays, holes.T), strict=True))
     import narwhals as nw
 
     series = [
-        native_series(schema.library, x, c.dtype, c.zone, c.levels, c.ordered)
-        for x, c in zip(values, schema, strict=True)
+        blanked(schema.library, native_series(schema.library, x, c.dtype, c.zone, c.levels, c.ordered), own)
+        for x, c, own in zip(values, schema, holes.T, strict=True)
     ]
     backend: Any = schema.library
     return nw.from_dict(dict(zip(labels, series, strict=True)), backend=backend).to_native()  # type: ignore[arg-type]

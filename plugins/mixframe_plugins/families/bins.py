@@ -29,7 +29,7 @@ class Bins(Option):
     bounds: tuple[float, float] = (-math.inf, math.inf)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "starts", np.asarray(self.starts).astype(np.intp))
+        object.__setattr__(self, "starts", np.asarray(self.starts, dtype=np.intp))
         check_count("indicator", self.indicator, -1)
         rises = all(len(x) > 1 and (np.diff(x) > 0).all() for x in (self.knots, self.starts))
         fits = (self.starts[0], self.starts[-1]) == (0, len(self.masses)) and len(self.knots) == len(self.masses) + 1

@@ -1,0 +1,51 @@
+"""Fits where a table's holes fall, given the rest of their rows."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from mixframe._ext import kernels
+from mixframe.fitting.em_step import run_em
+from mixframe.fitting.problem import Part
+from mixframe.fitting.recipe import Recipe
+from mixframe.fitting.start import model_from_shares, shares_of
+from mixframe.model import cells
+from mixframe.model.copies import Holes, encoded
+from mixframe.model.deferred import Deferred
+from mixframe.model.model import Model
+from mixframe.model.weighted import WeightedBlocks
+from mixframe.plugin.registry import lookup
+from mixframe.table.rows import Rows
+from mixframe.table.sampling import embedded
+from mixframe.table.schema import Column, Schema
+from mixframe.table.workers import serial_blas
+
+MOST_ROWS = 8192
+COMPONENT_ROWS, MOST_COMPONENTS, STEPS = 100, 16, 12
+PRIOR, RESOLUTION = 4.0, 8
+
+
+def with_holes(model: Model, rows: Rows) -> Model:
+    """The model of these rows of cells. Until holes are drawn or it is saved, that costs only an excerpt of them."""
+    if not rows.has_holes:
+        return model
+    return replace(model, holes=Deferred(functools.partial(fitted_holes, model, rows.excerpt(MOST_ROWS))))
+
+
+def fitted_holes(model: Model, excerpt: Rows) -> Holes | None:
+    """The rows are first completed by draws, since it is to such rows that the holes will be put."""
+    (X, w), rng = excerpt.weighted(), np.random.default_rng(0)
+    if not len(columns := np.flatnonzero(np.isnan(X).any(axis=0))):
+        return None
+    with serial_blas:
+        inner = model.encoding.inner if model.encoding else Schema.encoded(model.d, None)
+        schema = inner.extended([Column("category", levels=(0, 1))] * len(columns))
+        rows = Rows(
+            np.hstack([encoded(model, cells.drawn(model, X, rng)), np.isnan(X[:, columns])]), w / w.mean(), schema
+        )
+        count = min(len(X) // COMPONENT_ROWS + 1, MOST_COMPONENTS)
+        parts = Recipe((Part(lookup("family", "binned")(PRIOR, RESOLUTION), count),)).problem(rows).parts
+        labels = kernels.kmeans(embedded(*rows.weighted(), rows.columns), rows.weights, count, rng)
+        fitted = run_em(model_from_shares(parts, rows, shares_of(labels, count), rng), rows, STEPS, 0)[1]
+    return Holes(columns, WeightedBlocks(fitted.blocks, fitted.weights))
