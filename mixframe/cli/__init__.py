@@ -13,11 +13,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import mixframe as mf
-from mixframe.cli import fit, impute, info, plot, plugins, sample, score, show
+from mixframe.cli import compare, copy, fit, impute, info, plot, plugins, sample, score, show
 from mixframe.cli.messages import say
 
 COMMANDS = {
-    module.__name__.rpartition(".")[2]: module for module in (fit, score, sample, impute, plot, show, plugins, info)
+    module.__name__.rpartition(".")[2]: module
+    for module in (fit, score, sample, impute, copy, compare, plot, show, plugins, info)
 }
 
 

@@ -21,20 +21,24 @@ _SETTINGS = ("n_components", "complexity", "max_components", "n_init", "max_iter
 _MIXTURE_ONLY = ("family", "optimizer", "regularizer", "integrator", "warp", "history", *_SETTINGS)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_column_arguments(parser: argparse.ArgumentParser) -> None:
+    """Those that say how to fit a table's columns."""
     add = parser.add_argument
-    add("-o", "--output", metavar="MODEL.npz", help="where to save the model")
     text = "there is no mass outside them; leave a side empty if it is open, as in depth=0:"
     add("--bounds", nargs="+", action="extend", type=_bound, default=[], metavar="NAME=LOW:HIGH", help=text)
     text = f"override what is inferred, with {', '.join(_TYPES)}; a TYPE alone is for every column of numbers"
     add("--types", nargs="+", action="extend", type=_type, default=[], metavar="NAME=TYPE", help=text)
     add("--time-budget", type=float, metavar="SECONDS", help="roughly the longest that the default fit may take")
     add_seed_argument(parser)
-    add_json_argument(parser)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--columns", nargs="+", action="extend", metavar="NAME", default=[], help="fit these (default: all)")
     add("--exclude", nargs="+", action="extend", metavar="NAME", default=[], help="leave these columns out")
 
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", metavar="MODEL.npz", help="where to save the model")
+    add_column_arguments(parser)
+    add_json_argument(parser)
     add = parser.add_argument_group(
         "one mixture",
         "The default is an average of many mixtures. Any of these options fits a single one instead. "
@@ -56,6 +60,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mixframe.cli.table import Table
+
     if args.output is not None:
         check_output(args.output, args.table)
     if args.history is not None:
@@ -65,7 +71,7 @@ def run(args: argparse.Namespace) -> None:
     single = any(getattr(args, name) is not None for name in _MIXTURE_ONLY)
     settings = {"bounds": dict(args.bounds) or None, "random_state": args.seed}
     estimator = _mixture(args, settings) if single else mf.Density(time_budget=args.time_budget, **settings)
-    columns, left_out = _fit(estimator, args)
+    columns, left_out = fit_table(estimator, Table.from_arguments(args), args)
     if args.output:
         estimator.model_.save(args.output)
     if args.history:
@@ -91,11 +97,10 @@ def _mixture(args: argparse.Namespace, settings: dict[str, Any]) -> "mf.Mixture"
     return mf.Mixture(mf.Warped(family) if args.warp else family, **settings)
 
 
-def _fit(estimator: "mf.Density | mf.Mixture", args: argparse.Namespace) -> tuple["Columns", dict[str, str]]:
+def fit_table(
+    estimator: "mf.Density | mf.Mixture", table: "Table", args: argparse.Namespace
+) -> tuple["Columns", dict[str, str]]:
     """Returns the columns that were fitted, and the reason for leaving out each of the others."""
-    from mixframe.cli.table import Table
-
-    table = Table.from_arguments(args)
     table.drop_totals()
     types = _named_types(table, args.types)
     columns, left_out = table.columns_to_fit(_takes(estimator), types, args.columns, args.exclude)

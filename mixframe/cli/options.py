@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 FORMATS = ("csv", "tsv", "parquet", "json", "jsonl")
@@ -34,6 +34,10 @@ class Dialect:
     def mark(self) -> str:
         """The decimal mark."""
         return self.decimal or ("," if self.thousands == "." else ".")
+
+    def of_output(self) -> Self:
+        """That of a table which a command wrote from one of this dialect."""
+        return replace(self, separator=None, header=None, skip=0, skip_last=0, encoding=Dialect.encoding)
 
     @classmethod
     def from_arguments(cls, args: argparse.Namespace) -> Self:

@@ -45,13 +45,14 @@ class Sheet:
     """Columns on their way out: those of the table that was read, if any, and new ones.
 
     Each is an SQL expression that names the table's columns by position, so no text of the user's is ever run.
+    A sheet that is `like` a table has none of its cells, but its separator, its decimal mark and its types.
     """
 
-    def __init__(self, destination: Destination, table: Table | None = None) -> None:
-        self._destination, self._table = destination, table
+    def __init__(self, destination: Destination, table: Table | None = None, like: Table | None = None) -> None:
+        self._destination, self._table, self._like = destination, table, like or table
         self._database = table.file.database if table else files.connect()
         self._is_text = destination.format not in _COPY_OPTIONS
-        self._decimal = table.dialect.mark if table and table.file.separator else "."
+        self._decimal = self._like.dialect.mark if self._like and self._like.file.separator else "."
         self._arrays: dict[str, NDArray[Any]] = {}
         self._names = list(table.file.header if self._is_text else table.names) if table else []
         self._columns = [f"#{index + 1}" for index in range(len(self._names))]
@@ -68,6 +69,15 @@ class Sheet:
         self._columns.append("")
         self._types.append("")
         self._set(len(self._names) - 1, cells)
+        if self._like and not (self._table or self._is_text):
+            kind = str(self._like.file.database.table("cells").types[self._like.names.index(name)])
+            if is_numeric(kind) and is_numeric(self._types[-1]) and not self._loses(self._columns[-1], kind):
+                self._columns[-1], self._types[-1] = f"({self._columns[-1]})::{kind}", kind
+
+    def _loses(self, column: str, kind: str) -> bool:
+        """Whether a type cannot hold some of a column's cells."""
+        query = f"select count({column}) - count(try_cast({column} as {kind})) {self._rows()}"
+        return self._database.execute(query).fetchall() != [(0,)]
 
     def set_values(self, columns: Mapping[str, Cells]) -> None:
         """Say what the table's columns were read as. A format with types gets these in place of their text."""
@@ -85,9 +95,7 @@ class Sheet:
         self._set(index, cells)
         new, new_kind = self._columns[index], self._types[index]
         if kind != new_kind and not self._is_text:
-            [(lost,)] = self._database.execute(
-                f"select count({new}) - count(try_cast({new} as {kind})) {self._rows()}"
-            ).fetchall()
+            lost = self._loses(new, kind)
             if is_numeric(kind) and is_numeric(new_kind):
                 is_rounded = "INT" in kind and cells.are_floats and (cells.values % 1 > 0).any()
                 kind = "DOUBLE" if lost or is_rounded else kind
@@ -199,7 +207,7 @@ class Sheet:
 
     def _separator(self) -> str:
         """The input's own, unless the format calls for another."""
-        own = self._table and self._table.file.separator
+        own = self._like and self._like.file.separator
         if self._destination.format == "tsv":
             return "\t"
         if own and len(own) == 1 and (self._destination.format == "" or own == ";"):

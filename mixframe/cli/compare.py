@@ -1,0 +1,43 @@
+"""Judge a synthetic copy beside the table that it was made from."""
+
+import argparse
+
+import mixframe as mf
+from mixframe.cli import options, plot
+from mixframe.cli.messages import print_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_table_arguments(parser)
+    add = parser.add_argument
+    add("copy", metavar="COPY", help="as `mixframe copy` writes it; columns that it lacks are passed over")
+    add("--held-out", metavar="TABLE", help="real rows that the copy was not made from, for a fairer judgement")
+    add("--plot", metavar="PICTURE", help="draw the comparison, to a .png, .svg or .pdf file")
+    options.add_seed_argument(parser)
+    options.add_json_argument(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from mixframe.cli.table import Table, as_matrix
+    from mixframe.estimators.comparison import compare_cells, schema_of
+    from mixframe.table.arguments import as_rng
+    from mixframe.table.schema import TYPES
+
+    paths, dialect = [args.table, args.copy, *filter(None, [args.held_out])], options.Dialect.from_arguments(args)
+    if args.plot is not None:
+        plot.check_picture(args.plot, *paths)
+    table = Table(args.table, dialect)
+    table.drop_totals()
+    others = [Table(args.copy, dialect.of_output()), *(Table(path, dialect) for path in paths[2:])]
+    lacking = [name for name in table.names if name not in others[0].names]
+    columns, _ = table.columns_to_fit(lambda *_: TYPES, {}, exclude=lacking)
+    schema = schema_of({name: cells.rows for name, cells in columns.items()}, None)
+    read = [{name: columns[name] for name in schema.names or ()}, *(other.columns_for(schema) for other in others)]
+    found = compare_cells(schema, [as_matrix(each, schema) for each in read], as_rng(args.seed))
+    if args.plot is not None:
+        plot.save(mf.plots.comparison(found)[0, 0], args.plot)
+    if args.json:
+        distances = {kind: [each._asdict() for each in getattr(found, kind)] for kind in ("columns", "pairs")}
+        print_json({"auc": found.auc, "nearness": found.nearness, "repeated": found.repeated} | distances)
+    else:
+        print(found)

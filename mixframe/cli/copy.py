@@ -1,0 +1,36 @@
+"""Make a synthetic copy of a table."""
+
+import argparse
+
+import mixframe as mf
+from mixframe.cli import fit, options, sample
+from mixframe.cli.messages import count, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-n", "--rows", type=options.at_least(1), metavar="N", help="how many (default: as the table)")
+    sample.add_draw_arguments(parser)
+    fit.add_column_arguments(parser)
+    options.add_table_arguments(parser)
+    options.add_destination_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from dataclasses import replace
+
+    from mixframe.cli.cells import Cells
+    from mixframe.cli.output import Sheet
+    from mixframe.cli.table import Table, list_reasons
+
+    destination, table = options.Destination.from_arguments(args, args.table), Table.from_arguments(args)
+    density = mf.Density(time_budget=args.time_budget, bounds=dict(args.bounds) or None, random_state=args.seed)
+    columns, left_out = fit.fit_table(density, table, args)
+    rows = args.rows or len(next(iter(columns.values())).holes)
+    schema, X, _ = sample.drawn(density.model_, rows, args)
+    sheet = Sheet(destination, like=table)
+    for (name, old), column, cells in zip(columns.items(), schema, X.T, strict=True):
+        sheet.add(name, replace(Cells.from_model(column, cells), spell=old.spell))
+    sheet.write()
+    if left_out:
+        say(f"Left out {list_reasons(left_out)}.")
+    say(f"Drew {count(rows, 'row')} of {count(len(columns), 'column')}. `mixframe compare` judges them.")
