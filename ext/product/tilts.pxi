@@ -63,7 +63,9 @@ cdef inline vec binned(const Histogram* histogram, vec x, vec* common) noexcept 
             beyond = max(
                 (knots[0] - cell) / (knots[1] - knots[0]), (cell - knots[last]) / (knots[last] - knots[last - 1])
             )
-            lanes(common)[lane] -= 3 * log1p(min(beyond, 1e300)) if histogram.low <= cell <= histogram.high else INFINITY
+            lanes(common)[lane] -= 3 * log1p(min(beyond, 1e300))  # too little mass to show in any sum
+            if not histogram.low <= cell <= histogram.high:
+                lanes(common)[lane] = -INFINITY
     return x
 
 
@@ -199,7 +201,7 @@ cdef class Tilts(Trees):
         return 0
 
     cdef vec listed_score(self, Room* room, index tile, index row) noexcept nogil:
-        """Pass messages up. A hole's beliefs end as its tilts times the likelihood of the cells below, up to a factor."""
+        """Pass messages up. A hole's beliefs end in proportion to its tilts times the likelihood below it."""
         cdef const int* listed = room.lists + row * self.d
         cdef const vec* tilts = self.chances(tile)
         cdef const vec* inverses

@@ -101,7 +101,7 @@ def compare_cells(schema: Schema, tables: list[Array], rng: Rng) -> Comparison:
 def _auc(higher: Array, lower: Array) -> float:
     """The chance that one of the first is above one of the second, with half of a tie."""
     ordered = np.sort(lower)
-    return float(np.mean([np.searchsorted(ordered, higher, side) for side in ("left", "right")]) / len(lower))  # type: ignore[call-overload]
+    return float(np.mean([np.searchsorted(ordered, higher, side) for side in ("left", "right")]) / len(lower))
 
 
 def _is_label(column: Column) -> bool:

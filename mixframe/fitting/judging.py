@@ -118,7 +118,7 @@ def _ends(Z: Array, units: Units, steps: Array) -> Array:
             ends[:, j] = 0, max(values[-1 - outer], len(units.common[j]) - 1), LABEL_TAIL, LABEL_TAIL
             continue
         inner = max(int(TAIL * len(values)), CLUSTER_ROWS // 2)
-        ends[:2, j] = values[[outer, -1 - outer]]
+        ends[:2, j] = (values[[outer, -1 - outer]] + values[[outer + 1, -2 - outer]]) / 2  # and so no row's own
         ends[2:, j] = abs(ends[:2, j] - values[[inner, -1 - inner]]) / math.log(inner / outer) + steps[j]
     return ends
 

@@ -131,8 +131,11 @@ def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, bend:
         sample, bends = Rows(warp.unbound(spread.X)[0][:, real]), np.zeros((4, rows.d))
         Y = sample.X[np.linspace(0, sample.n - 1, min(sample.n, SIZE)).astype(np.intp)]
         centre, width = _bends(filled(Y, np.ones(len(Y)), sample.columns), sample.columns.low, sample.columns.high)
-        ends = (np.array([sample.columns.low, sample.columns.high]) - centre) / np.where(width, width, np.inf)
-        bends[:, real] = centre, width, *ends
+        # Tenths of a width are precise enough, and give no row's value away.
+        tenth, mean = np.where(width, width, np.inf) / 10, sample.columns.centre
+        centre = np.where(width, mean + width / 10 * np.rint((centre - mean) / tenth), 0)
+        first, last = np.floor((sample.columns.low - centre) / tenth), np.ceil((sample.columns.high - centre) / tenth)
+        bends[:, real] = centre, width, first / 10 + 0.0, last / 10 + 0.0
         warp = warp._replace(centre=bends[0], width=np.where(bends[1], bends[1], 1), first=bends[2], last=bends[3])
     return warp if box is not None or warp.bends else None
 

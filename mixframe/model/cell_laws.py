@@ -109,7 +109,7 @@ class TableLaws:
             means = self.rest.on_grid(sums / np.maximum(shares.sum(axis=1) + self.share, 1e-300))
             return np.where((self.probabilities - shares).max(axis=1) > 0.5, likeliest, means)
         if not (column.is_number and column.ordered) or column.scalar == "categorical":
-            return likeliest
+            return np.asarray(likeliest)
         nearest = self.values[np.searchsorted((self.values[1:] + self.values[:-1]) / 2, self.mean())]
         return np.where(self.probabilities.max(axis=1) > 0.5, likeliest, nearest)
 

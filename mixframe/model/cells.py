@@ -15,7 +15,7 @@ from mixframe.table.types import Array, Labels, Mask, Rng
 from mixframe.table.workers import parallel_map, seeded_map
 
 RANGE_DRAWS = 4096  # whose extremes stand for the range of a model
-CONTRADICTED = 9.0  # nats: the rest of its row makes such a cell ten thousand times less likely
+FORETOLD, CONTRADICTED = 1.0, 3.0  # the nats by which a row must favour a cell's usual value, and count against its own
 
 
 def _pieces(model: WeightedBlocks, rows: Labels, alike: bool = False) -> list[Labels]:
@@ -56,26 +56,26 @@ def centred(model: TypedBlocks, X: Array) -> Array:
 def robustly_centred(model: TypedBlocks, X: Array) -> Array:
     """As `centred`, but a row that is filled outside the model's range first loses any cell that looks mistyped.
 
-    That is a cell which the rest of its row contradicts. One that is merely extreme is believed.
+    That is a cell which the rest of its row foretells, and contradicts. One that is merely extreme is believed.
     """
     out, draws = centred(model, X), model.draw(RANGE_DRAWS, np.random.default_rng(0))[0]
     rows = np.flatnonzero((np.isnan(X) & ((out < draws.min(axis=0)) | (out > draws.max(axis=0)))).any(axis=1))
     if not len(rows := rows[np.isfinite(model.evaluate("logpdf", X[rows]))]):
         return out
     given = X[rows]
-
-    def support(j: int) -> Array:
-        """By how many nats the other cells make this one likelier."""
-        alone = np.arange(model.d) == j
-        parts = (model.evaluate("logpdf", np.where(hidden, np.nan, given)) for hidden in (alone, ~alone))
-        return np.asarray(whole - sum(parts))
-
-    whole = model.evaluate("logpdf", given)
-    supports = np.transpose([support(j) for j in range(model.d)])
-    given[np.arange(len(rows)), supports.argmin(axis=1)] = np.nan
-    doubted = supports.min(axis=1) < -CONTRADICTED
-    out[rows[doubted]] = np.where(np.isnan(X[rows[doubted]]), centred(model, given[doubted]), X[rows[doubted]])
+    supports = np.transpose([_support(model, given, np.arange(model.d) == j) for j in range(model.d)])
+    suspect = supports.argmin(axis=1)[:, None] == np.arange(model.d)
+    mended = centred(model, np.where(suspect, np.nan, given))
+    is_foretold = _support(model, np.where(suspect, mended, given), suspect) > FORETOLD
+    doubted = is_foretold & (supports.min(axis=1) < -CONTRADICTED)
+    out[rows[doubted]] = np.where(np.isnan(given), mended, given)[doubted]
     return out
+
+
+def _support(model: TypedBlocks, X: Array, cell: Mask) -> Array:
+    """By how many nats the rest of each row makes one of its cells likelier."""
+    parts = (model.evaluate("logpdf", np.where(hidden, np.nan, X)) for hidden in (cell, ~cell))
+    return np.asarray(model.evaluate("logpdf", X) - sum(parts))
 
 
 def completed(model: WeightedBlocks, X: Array, rng: Rng) -> tuple[Array, Labels]:

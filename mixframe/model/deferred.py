@@ -15,7 +15,7 @@ class Deferred(Generic[Part]):
     def __call__(self) -> Part:
         if isinstance(part := self._part, functools.partial):  # threads that race here all get the same bits
             part = self._part = part()
-        return part  # type: ignore[return-value]
+        return part
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self(),)

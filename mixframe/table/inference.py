@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from mixframe.table.atoms import tally
 from mixframe.table.coding import read_lazily, recoded
 from mixframe.table.fields import NUMBERS
-from mixframe.table.numbers import FEW, Extent, decided, decimals
+from mixframe.table.numbers import FEW, Extent, decided, decimals, is_amount
 from mixframe.table.outlines import (
     DISTINCT,
     EMPTY,
@@ -188,8 +188,8 @@ def refined(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[list
     if not open_ or not source.n:
         return columns, reasons
     settled = _plainly_real(draft, wishes, source, open_)
-    for j, count in settled.items():
-        columns[j] = columns[j] if count is None else replace(columns[j], decimals=count)
+    for j, facts in settled.items():
+        columns[j] = replace(columns[j], **facts) if facts else columns[j]
     if not (open_ := [j for j in open_ if j not in settled]):
         return columns, reasons
     others = [j for j in range(len(draft)) if j not in set(open_)][:FEW]  # enough of them to tell rows apart
@@ -213,15 +213,22 @@ def refined(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[list
     return columns, reasons
 
 
-def _plainly_real(draft: Schema, wishes: Sequence[Wish], source: Source, places: list[int]) -> dict[int, int | None]:
-    """The decimals of the columns that a glance shows to be fractions with no ties."""
+def _plainly_real(
+    draft: Schema, wishes: Sequence[Wish], source: Source, places: list[int]
+) -> dict[int, dict[str, Any]]:
+    """What there is to say of the columns that a glance shows to be fractions with no ties."""
     places = [j for j in places if draft.columns[j].type == "real" and "real" in wishes[j].allowed]
     X, w = source.sample(GLANCE, places)
     if len(X) <= FEW or (w is not None and w.max() > 1):
         return {}
     X = np.sort(X.T, axis=1)
     plain = np.isfinite(X).all(axis=1) & (X[:, 1:] != X[:, :-1]).all(axis=1) & (np.rint(X) != X).any(axis=1)
-    return {j: decimals(values) for j, values, is_plain in zip(places, X, plain, strict=True) if is_plain}
+    facts: dict[int, dict[str, Any]] = {}
+    for j, values in zip(np.compress(plain, places).tolist(), X[plain], strict=True):
+        facts[j] = {} if (count := decimals(values)) is None else {"decimals": count}
+        if wishes[j].has_atoms and is_amount(values) and np.nanmin(source.sample(SAMPLE, [j])[0]) >= 0:
+            facts[j]["is_amount"] = True
+    return facts
 
 
 def _extents(

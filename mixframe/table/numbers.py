@@ -17,6 +17,7 @@ FEW = 10  # the most levels of a category of numbers, and the most steps from th
 UNSEEN = (
     0.01  # the share of rows whose value is seen once estimates the chance of a new one, which a category keeps low
 )
+SHARED = 3  # the rows that must hold a value for a model to keep it as such
 EDGE = 0.05  # a lowest value that holds this share of the rows is a true edge, and not the end of a tail
 POWERS = 10.0 ** np.arange(16)
 
@@ -64,6 +65,8 @@ def decided(
     allowed, is_constant, is_date = wish.allowed, len(extent.values) == 1, column.type == "date"
     has_ties = bool(mass.max() >= 2)
     is_few = 1 < len(extent.values) <= FEW and mass[mass < 2].sum() <= UNSEEN * mass.sum()
+    if is_few and mass.min() < SHARED:  # a level is stored, so a rare one must be no more than a place on a short scale
+        is_few = extent.is_whole and np.ptp(extent.values) <= 2 * FEW * extent.gap
     is_whole = extent.is_whole and (is_date or "integer" in allowed)
     if not is_date and "category" in allowed and (is_few or len(allowed) == 1):
         levels = extent.values.astype(np.int64) if extent.is_whole else extent.values
@@ -87,12 +90,17 @@ def decided(
     return column if origin is None else replace(column, counts=True, origin=origin)
 
 
+def is_amount(values: Array) -> bool:
+    """Whether rising values are not negative, and come nearer to zero than their own range."""
+    return bool(0 <= values[0] <= values[-1] - values[0])
+
+
 def _with_codes(column: Column, values: Array, is_never_negative: bool) -> Column:
     """From the values that are not atoms. A code is negative beside an amount, or a whole range away from them."""
     low, high = values[[0, -1]]
-    is_amount = is_never_negative and column.type != "date" and low <= high - low
-    codes = (x for x in column.atoms if (is_amount and x < 0) or max(low - x, x - high) > high - low)
-    return replace(column, codes=tuple(codes), is_amount=is_amount)
+    amount = is_never_negative and column.type != "date" and is_amount(values)
+    codes = (x for x in column.atoms if (amount and x < 0) or max(low - x, x - high) > high - low)
+    return replace(column, codes=tuple(codes), is_amount=amount)
 
 
 def _origin_of_counts(values: Array, mass: Array, lowest: float, step: int, has_zero: bool) -> float | None:

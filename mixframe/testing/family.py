@@ -68,10 +68,14 @@ def _own_table(X: ArrayLike | None) -> Array:
     return rows
 
 
-def _as_loaded(option: Any) -> Any:
+def _as_loaded(option: Any, keeps_arrays: bool = False) -> Any:
     """What a model file gives back for a family or one of its options."""
     if isinstance(option, Family | Option):
-        return type(option)(**{name: _as_loaded(value) for name, value in option.options().items()})
+        return type(option)(
+            **{k: _as_loaded(value, isinstance(option, Option)) for k, value in option.options().items()}
+        )
+    if isinstance(option, np.ndarray) and keeps_arrays:
+        return option.astype(float)
     if isinstance(option, np.ndarray | np.generic):
         return _as_loaded(option.tolist())
     if isinstance(option, tuple | list):

@@ -127,7 +127,7 @@ class Specimen:
         return frozen(X)
 
     def _whole_target(self, k: int, centre: Array, scale: Array) -> Target:
-        """A product's component in all its columns, as a density that is flat across each whole number's cell."""
+        """A component in all its columns, as a density that is flat across each whole number's cell."""
         component, boxes = self.block.component(k), self.family.support(self.params)
         box = None if boxes is None else boxes[k] + self.whole * np.array([[-0.5], [0.5]])
         scale = scale + np.diag(self.whole) / 4
@@ -140,7 +140,7 @@ class Specimen:
             np.array, zip(*(estimate.moments(self.X, r / r.sum()) for r in self.R.T), strict=True)
         )
         scales = np.linalg.cholesky(covariances)
-        if self.block.factors:
+        if self.block.factors or 0 < self.whole.sum() < self.block.d:
             rough = list(map(self._whole_target, range(self.block.count), centres, scales))
         else:
             rough = Integrals(self.block, None, Frame(centres, scales, 0 * centres)).targets
@@ -187,7 +187,7 @@ class Specimen:
         centre, spread, ends = target.centre[j], np.linalg.norm(target.scale[j]), np.array([-14, 14])
         if target.box is not None:
             ends = np.clip(np.arcsinh((target.box[:, j] - centre) / spread), *ends)
-        edges = centre + spread * np.sinh(np.linspace(ends[0], ends[1], 8001))
+        edges = centre + spread * np.sinh(np.linspace(ends[0], ends[1], 24001))
         if self.whole[j]:
             edges = np.unique(np.r_[np.floor(edges[0]) - 1, np.floor(edges), np.ceil(edges[-1])]) + 0.5
         points = np.tile(row, (len(edges) - 1, 1))

@@ -63,6 +63,8 @@ class Binned(Lookup):
         count = sum(part.count for part in problem.parts if part.family is self)
         if count * len(self._links.margins) > MAX_ENTRIES:
             yield f"{count} components of so many levels are past the limit of {MAX_ENTRIES:,} in all. Use fewer."
+        if any(regularizer.label == "roughness" for regularizer in problem.regularizers):
+            yield "The binned family's density has steps, so its roughness is infinite. Smooth it with its `prior`."
 
     def prepare(self, columns: Columns) -> Self:
         return replace(self, links=None)

@@ -56,7 +56,7 @@ class Bins(Option):
     @functools.cached_property
     def _places(self) -> Array:
         """Of each knot: the bins below it, in part and whole."""
-        return np.r_[0, np.cumsum(self.shares)]
+        return np.cumsum(np.pad(self.shares, (1, 0)))
 
     @functools.cached_property
     def moments(self) -> tuple[Array, Array]:
@@ -64,7 +64,7 @@ class Bins(Option):
         centres, widths = (self.knots[1:] + self.knots[:-1]) / 2, np.diff(self.knots)
         means = np.bincount(self.owners, self.shares * centres)
         squares = (centres - means[self.owners]) ** 2 + (widths**2 - self.is_whole) / 12
-        return means, np.bincount(self.owners, self.shares * squares)
+        return means.astype(float), np.bincount(self.owners, self.shares * squares).astype(float)
 
     def compiled(self) -> tuple[Array, Array, Labels, int, int, float, float]:
         """What `kernels.Tilts` takes."""

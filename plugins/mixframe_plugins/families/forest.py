@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -95,7 +95,7 @@ class Forest:
             columns[j] = level_laws(table, (np.cumsum(occurs) - 1)[pairs]).ppf(1 - rng.random(len(labels)))
         return columns
 
-    def covariances(self, probabilities: Array, deviations: list[Array], variances: Array) -> Array:
+    def covariances(self, probabilities: Array, deviations: Sequence[Array], variances: Array) -> Array:
         """Those of the cells, (K, d, d), from the mean deviation at each level, (K, levels), and the variances.
 
         Two columns are independent given their nearest common ancestor.

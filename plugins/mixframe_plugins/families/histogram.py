@@ -31,7 +31,7 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, cells: Array, w: Array, step: float, is_whole: bool) -> "Tally":
         values, places, counts = np.unique(cells, return_inverse=True, return_counts=True)
-        return cls(values, counts, np.bincount(places, w / w.mean()), 1.0 if is_whole else step, is_whole)
+        return cls(values, counts, np.bincount(places, w / w.mean()).astype(float), 1.0 if is_whole else step, is_whole)
 
 
 def histogram(tally: Tally, low: float, high: float) -> tuple[Array, Array]:
@@ -43,7 +43,7 @@ def histogram(tally: Tally, low: float, high: float) -> tuple[Array, Array]:
     def shared_out(discount: float) -> tuple[Array, Array]:
         """What each value keeps, and what is left in each piece."""
         own = tally.masses * np.maximum(1 - discount / tally.counts, 0) * is_shared
-        return own, np.bincount(pieces, tally.masses - own, len(knots) + 1)
+        return own, np.bincount(pieces, tally.masses - own, len(knots) + 1).astype(float)
 
     def held_out_score(discount: float) -> float:
         own, rest = shared_out(discount)

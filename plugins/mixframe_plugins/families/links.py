@@ -52,7 +52,7 @@ class Links(Option):
     @functools.cached_property
     def margins(self) -> Array:
         """The probabilities of all the columns' levels in turn."""
-        return np.hstack(self.forest.margins(self.tables[None]))[0]
+        return np.hstack(self.forest.margins(self.tables[None])).ravel()
 
     @functools.cached_property
     def spans(self) -> list[slice]:

@@ -104,8 +104,8 @@ class Product(Family):
 
     def prepare(self, columns: Columns) -> Self:
         groups = assigned(self.factors, columns.schema)
-        for family, places in groups:
-            if family.takes_warps and not self.takes_warps and any(columns.schema[j].bounds for j in places):
+        for family, places in groups if not self.takes_warps else ():
+            if family.takes_warps and any(columns.schema[j].bounds for j in places or ()):
                 raise ValueError(
                     f"Bounds on the {family.label} factor need a warp, which another factor does not take."
                 )

@@ -1,0 +1,139 @@
+"""Synthetic copies: what they keep, what they must not, and how they are judged."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+import mixframe as mf
+
+SECRETS = {"salary": 987_653, "weight": 173.4567, "grade": 77.0}
+
+
+def staff(n, seed):
+    rng = np.random.default_rng(seed)
+    job = rng.choice(["clerk", "driver", "freelance"], n, p=[0.7, 0.25, 0.05])
+    salary = rng.lognormal(np.where(job == "clerk", 10, 10.5), 0.3).round()
+    return pd.DataFrame(
+        {
+            "job": pd.Categorical(job),
+            "salary": np.where(rng.random(n) < 0.6, salary.round(-3), salary).astype("int32"),
+            "weight": rng.normal(np.where(job == "driver", 85, 70), 8).round(4),
+            "grade": rng.integers(1, 5, n).astype(float),
+            "bonus": np.where(rng.random(n) < np.where(job == "freelance", 0.8, 0.05), np.nan, salary.round(-3) / 100),
+            "since": pd.Series(np.datetime64("2020-01-01") + rng.integers(900, size=n)).mask(rng.random(n) < 0.2),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def table():
+    table = staff(2000, 0)
+    table.loc[7, list(SECRETS)] = list(SECRETS.values())
+    return table
+
+
+@pytest.fixture(scope="module")
+def model(table):
+    return mf.Density(random_state=0).fit(table).model_
+
+
+def test_a_copy_has_the_types_and_heaps_and_is_hard_to_tell_from_fresh_rows(table, model):
+    copy = model.sample(2000, 0, holes=True)
+    assert (copy.dtypes == table.dtypes).all()
+    assert abs((copy["salary"] % 1000 == 0).mean() - 0.6) < 0.08
+    found = mf.compare(table, copy, staff(2000, 1))
+    assert found.auc < 0.57
+    assert 0.4 < found.nearness < 0.56
+
+
+def test_holes_fall_in_the_same_kinds_of_row(table, model, tmp_path):
+    copy = model.sample(20_000, 0, holes=True)
+    rates = [each["bonus"].isna().groupby(each["job"], observed=True).mean() for each in (copy, table)]
+    assert_allclose(*rates, atol=0.08)
+    assert_allclose(copy.isna().mean(), table.isna().mean(), atol=0.015)
+    assert model.sample(200, 0).notna().all(axis=None)
+    model.save(tmp_path / "model.npz")
+    for again in (mf.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model))):
+        assert again.sample(300, 1, holes=True).equals(model.sample(300, 1, holes=True))
+
+
+@pytest.mark.parametrize("container", [pl.from_pandas, pa.table, pd.DataFrame.to_numpy, lambda x: x.to_dict("series")])
+def test_each_kind_of_table_gets_its_own_kind_of_hole(table, container):
+    table = table[["job", "bonus", "since"]][:300].astype({"job": object}).mask(lambda x: x == "driver")
+    copy = mf.Mixture(n_components=2, random_state=0).fit(container(table)).model_.sample(1000, 0, holes=True)
+    assert type(copy) is type(container(table))
+    rates = pd.DataFrame(copy.to_pandas() if hasattr(copy, "to_pandas") else copy).isna().mean()
+    assert_allclose(rates, table.isna().mean(), atol=0.05)
+
+
+def test_given_columns_stay_and_steer_the_rest(model):
+    copy = model.sample(3000, 0, given={"job": ["clerk", "driver", "freelance"], "weight": 80.123456}, holes=True)
+    assert (copy["job"].value_counts() == 1000).all()
+    assert (copy["weight"] == 80.123456).all()
+    assert_allclose(np.log(copy["salary"]).groupby(copy["job"], observed=True).median()[:2], [10, 10.5], atol=0.15)
+    assert list(model.sample(given=pd.DataFrame({"grade": [4, 1]}))["grade"]) == [4, 1]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"job": "pilot"}, "cannot have in column 0 .'job'"),
+        ({"salary": [3e4, 30_000.5]}, "row 1"),
+        ({"pay": 1}, "pay"),
+        ({"job": []}, "no rows"),
+        ([1, 2], "must name some columns"),
+    ],
+)
+def test_impossible_given_values_are_refused(model, given, message):
+    with pytest.raises(ValueError, match=message):
+        model.sample(5, given=given)
+
+
+@pytest.mark.parametrize("columns", [["job", "salary", "weight", "grade"], ["weight"]])
+def test_a_number_that_one_row_has_is_neither_stored_nor_drawn(table, columns, tmp_path):
+    model = mf.Density(random_state=0).fit(table[columns][:400]).model_
+    model.save(tmp_path / "model.npz")
+    with np.load(tmp_path / "model.npz") as file:
+        header, numbers = file["header"].tobytes(), np.concatenate([file[x].ravel() for x in file if x != "header"])
+    copy = model.sample(20_000, 0)
+    for name in set(columns) & set(SECRETS):
+        assert not (numbers == SECRETS[name]).any()
+        assert (copy[name] == SECRETS[name]).sum() <= 2  # as it would be 50 times, if its row were
+    assert not any(text in header for text in (b"987653", b"173.4567"))
+
+
+def test_no_component_rests_on_two_rows():
+    rng = np.random.default_rng(0)
+    X = np.r_[rng.normal(size=(300, 2)), [[40, 40], [40.01, 40.02]]]
+    assert (mf.Density(random_state=0).fit(X).model_.sample(20_000, 0).min(axis=1) > 35).sum() < 10  # and not 130
+
+
+def test_each_measure_finds_its_own_kind_of_fault():
+    table, fresh, held_out = (staff(600, seed) for seed in range(3))
+    good = mf.compare(table, fresh, held_out)
+    assert_allclose([good.auc, good.nearness, *good.repeated], [0.5, 0.5, 0, 0], atol=0.06)
+    assert_allclose(*np.mean([each[1:] for each in good.pairs], axis=0), rtol=0.2)
+
+    shifted = mf.compare(table, fresh.assign(weight=fresh["weight"] + 10), held_out)
+    assert shifted.columns[0].columns == ("weight",)
+    assert shifted.auc > 0.7
+    shuffled = mf.compare(table, fresh.assign(bonus=fresh["bonus"].to_numpy()[::-1]))
+    assert shuffled.pairs[0].columns == ("salary", "bonus")
+    assert shuffled.columns[0].distance < 2 * shuffled.columns[0].chance
+    copied = mf.compare(table, table.sample(frac=1, random_state=0))
+    assert (copied.nearness, copied.repeated) == (1, (1, 0))
+    assert "100.0% of the copy's rows" in str(copied)
+
+
+def test_a_comparison_is_drawn_and_needs_rows():
+    table = staff(60, 0)[["job"]]
+    axes = mf.plots.comparison(mf.compare(table, staff(60, 1)[["job"]]))
+    assert [label.get_text() for label in axes[0, 0].get_yticklabels()] == ["job"]
+    mf.plots.pyplot().close(axes[0, 0].figure)
+    with pytest.raises(ValueError, match="at least 10 rows; got 60, 3"):
+        mf.compare(table, table[:3])
