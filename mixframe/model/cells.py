@@ -15,7 +15,7 @@ from mixframe.table.types import Array, Labels, Mask, Rng
 from mixframe.table.workers import parallel_map, seeded_map
 
 RANGE_DRAWS = 4096  # whose extremes stand for the range of a model
-CONTRADICTED = 9.0  # nats: the rest of its row makes such a cell ten thousand times less likely
+FORETOLD, CONTRADICTED = 1.0, 3.0  # the nats by which a row must favour a cell's usual value, and count against its own
 
 
 def _pieces(model: WeightedBlocks, rows: Labels, alike: bool = False) -> list[Labels]:
@@ -56,50 +56,64 @@ def centred(model: TypedBlocks, X: Array) -> Array:
 def robustly_centred(model: TypedBlocks, X: Array) -> Array:
     """As `centred`, but a row that is filled outside the model's range first loses any cell that looks mistyped.
 
-    That is a cell which the rest of its row contradicts. One that is merely extreme is believed.
+    That is a cell which the rest of its row foretells, and contradicts. One that is merely extreme is believed.
     """
     out, draws = centred(model, X), model.draw(RANGE_DRAWS, np.random.default_rng(0))[0]
     rows = np.flatnonzero((np.isnan(X) & ((out < draws.min(axis=0)) | (out > draws.max(axis=0)))).any(axis=1))
     if not len(rows := rows[np.isfinite(model.evaluate("logpdf", X[rows]))]):
         return out
     given = X[rows]
-
-    def support(j: int) -> Array:
-        """By how many nats the other cells make this one likelier."""
-        alone = np.arange(model.d) == j
-        parts = (model.evaluate("logpdf", np.where(hidden, np.nan, given)) for hidden in (alone, ~alone))
-        return np.asarray(whole - sum(parts))
-
-    whole = model.evaluate("logpdf", given)
-    supports = np.transpose([support(j) for j in range(model.d)])
-    given[np.arange(len(rows)), supports.argmin(axis=1)] = np.nan
-    doubted = supports.min(axis=1) < -CONTRADICTED
-    out[rows[doubted]] = np.where(np.isnan(X[rows[doubted]]), centred(model, given[doubted]), X[rows[doubted]])
+    supports = np.transpose([_support(model, given, np.arange(model.d) == j) for j in range(model.d)])
+    suspect = supports.argmin(axis=1)[:, None] == np.arange(model.d)
+    mended = centred(model, np.where(suspect, np.nan, given))
+    is_foretold = _support(model, np.where(suspect, mended, given), suspect) > FORETOLD
+    doubted = is_foretold & (supports.min(axis=1) < -CONTRADICTED)
+    out[rows[doubted]] = np.where(np.isnan(given), mended, given)[doubted]
     return out
 
 
-def _completed(model: WeightedBlocks, X: Array, rng: Rng) -> Array:
-    out = X.copy()
+def _support(model: TypedBlocks, X: Array, cell: Mask) -> Array:
+    """By how many nats the rest of each row makes one of its cells likelier."""
+    parts = (model.evaluate("logpdf", np.where(hidden, np.nan, X)) for hidden in (cell, ~cell))
+    return np.asarray(model.evaluate("logpdf", X) - sum(parts))
 
-    def work(rows: Labels, generator: Rng) -> None:
+
+def completed(model: WeightedBlocks, X: Array, rng: Rng) -> tuple[Array, Labels]:
+    """Rows of the blocks' own columns with their holes drawn jointly, and the component drawn for each."""
+    out, labels = X.copy(), np.zeros(len(X), np.intp)
+
+    def choose(rows: Labels, generator: Rng) -> None:
         cumulative = model.evaluate("responsibilities", X[rows]).cumsum(axis=1)
-        labels = (cumulative < generator.random((len(rows), 1)) * cumulative[:, -1:]).sum(axis=1)
-        for block, span in zip(model.blocks, model.spans, strict=True):
-            own = (labels >= span.start) & (labels < span.stop)
-            out[rows[own]] = answers.complete(block, X[rows[own]], labels[own] - span.start, generator)
+        labels[rows] = (cumulative < generator.random((len(rows), 1)) * cumulative[:, -1:]).sum(axis=1)
 
-    pieces = _pieces(model, np.flatnonzero(np.isnan(X).any(axis=1)))
-    seeded_map(work, pieces, rng)
-    return out
+    def work(job: tuple[Block, int, Labels], generator: Rng) -> None:
+        block, first, rows = job
+        out[rows] = answers.complete(block, X[rows], labels[rows] - first, generator)
+
+    seeded_map(choose, np.array_split(np.arange(len(X)), len(X) * model.n_components // 2**20 + 1), rng)
+    jobs = []
+    for block, span in zip(model.blocks, model.spans, strict=True):
+        rows = np.flatnonzero((labels >= span.start) & (labels < span.stop))
+        size = block.count + model.width * (1 if Queries(block.family).conditional else 256)
+        jobs += [(block, span.start, own) for own in np.array_split(rows, len(rows) * size // 2**19 + 1) if len(own)]
+    seeded_map(work, jobs, rng)
+    return out, labels
+
+
+def drawn_labelled(model: TypedBlocks, X: Array, rng: Rng) -> tuple[Array, Labels]:
+    """The same for rows of cells."""
+    if not model.encoding:
+        return completed(model, X, rng)
+    U, labels = completed(model.encoded, model.encoding.forward(X)[0], rng)
+    return np.where(np.isnan(X), model.encoding.inverse(U), X), labels
 
 
 def drawn(model: TypedBlocks, X: Array, rng: Rng) -> Array:
     """X with its holes drawn jointly."""
-    if not model.encoding:
-        return _completed(model, X, rng)
     out, rows = X.copy(), np.isnan(X).any(axis=1)
-    out[rows] = model.encoding.inverse(_completed(model.encoded, model.encoding.forward(X[rows])[0], rng))
-    return np.where(np.isnan(X), out, X)
+    if rows.any():
+        out[rows] = drawn_labelled(model, X[rows], rng)[0]
+    return out
 
 
 def probabilities(model: TypedBlocks, X: Array, j: int) -> Array:
