@@ -45,7 +45,8 @@ def answered(model: TypedBlocks, X: Array, wanted: Mask, question: Callable[[Cel
 
 def centred(model: TypedBlocks, X: Array) -> Array:
     """X with each hole at the centre of its law. A relation that is carried past zero stops there for an amount."""
-    out = answered(model, X, np.isnan(X), lambda laws, _: laws.centre())
+    if (out := model.imputed(X)) is None:
+        out = answered(model, X, np.isnan(X), lambda laws, _: laws.centre())
     for j, column in enumerate(model.schema):
         if column.is_amount:
             cells = out[:, j]

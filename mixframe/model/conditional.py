@@ -70,7 +70,9 @@ class Conditional:
         return f"<Conditional: {len(self)} densities of {list(self.columns or self.others.tolist())}>"
 
     def _wanted(self, count: int) -> Mask:
-        return np.tile(np.isin(np.arange(self.model.d), self.others), (count, 1))
+        wanted = np.zeros((count, self.model.d), bool)
+        wanted[:, self.others] = True
+        return wanted
 
     def _paired(self, Y: Array) -> tuple[Array, Array]:
         """As many given rows as rows of Y."""
@@ -99,6 +101,8 @@ class Conditional:
 
     def mean(self) -> Array:
         """(m, r), with NaN where the tails are too heavy for a mean."""
+        if (filled := self.model.imputed(self.given)) is not None:
+            return filled[:, self.others]
         return answered(self.model, self.given, self._wanted(len(self)), lambda laws, _: laws.mean())[:, self.others]
 
     def cdf(self, Y: Any) -> Array:

@@ -199,7 +199,7 @@ class Model(TypedBlocks):
         known = read_cells(self.schema.take(indices), values, "values")
         given = np.full((len(known), self.d), np.nan)
         given[:, indices] = known
-        return Conditional(self, given, np.setdiff1d(np.arange(self.d), indices))
+        return Conditional(self, given, np.array(sorted({*range(self.d)} - {*indices})))
 
     def _single(self, method: str) -> Conditional:
         if self.d > 1:

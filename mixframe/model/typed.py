@@ -66,6 +66,15 @@ class TypedBlocks(Trainable):
         parallel_map(work, chunks(len(X), self.workload, self.width))
         return out
 
+    def imputed(self, X: Array) -> Array | None:
+        """X with each hole at its mean, if its columns are plain and its kernel has a formula for that."""
+        impute = None if self.encoding else getattr(self.kernel, "impute", None)
+        if not impute:
+            return None
+        out = X.copy()
+        parts = chunks(len(X), self.workload, self.width, lean=True)
+        return out if all(parallel_map(lambda part: impute(X[part], out[part]), parts)) else None
+
     def draw(self, n: int, rng: Rng) -> tuple[Array, Labels]:
         U, labels = super().draw(n, rng)
         return self.encoding.inverse(U) if self.encoding else U, labels

@@ -21,6 +21,7 @@ CASES = [
     (61, 9, 3, "distinct"),
     (401, 4, 2, "rising"),
     (19, 35, 2, "distinct"),
+    (40, 120, 3, "runs"),
 ]
 
 
@@ -170,3 +171,23 @@ def test_nearly_dependent_columns_keep_their_marginal(kernels):
     X, out = np.array([[0.3, np.nan, 1], [np.nan, np.nan, 1]]), np.empty(2)
     kernels.Ellipses(np.ones(1), np.zeros((1, 3)), factor[None]).logpdf(X, out)
     assert_allclose(out, [one_row(x, np.zeros(3), factor @ factor.T, None)[0] for x in X], atol=1e-6)
+
+
+def test_imputed_holes_are_the_mixtures_means(kernels, case):
+    out = np.nan_to_num(case.X, nan=77)
+    assert ellipses(kernels, case).impute(case.X, out)
+    assert_allclose(out, np.einsum("nk,nkd->nd", special.softmax(case.joint, axis=1), case.filled), atol=1e-9)
+
+
+def test_tails_that_may_have_no_mean_are_not_imputed(kernels):
+    cauchy = kernels.Ellipses(np.ones(1), np.zeros((1, 2)), np.ones((1, 2)), None, np.ones(1))
+    assert not cauchy.impute(np.full((1, 2), np.nan), np.empty((1, 2)))
+
+
+def test_each_row_is_conditioned_under_its_own_component(kernels, case):
+    rows = np.arange(len(case.X))
+    labels = rows // 7 % len(case.means)
+    centres, variances, distances = ellipses(kernels, case).conditional(case.X, labels)
+    assert_allclose(centres, case.filled[rows, labels], atol=1e-9)
+    assert_allclose(variances, case.doubts[rows, labels].diagonal(0, 1, 2), atol=1e-9)
+    assert_allclose(distances, case.distances[rows, labels], atol=1e-9)

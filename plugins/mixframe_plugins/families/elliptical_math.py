@@ -135,12 +135,15 @@ class ScaledLaws:
 
 def conditional(means: Array, factors: Array, dofs: Array | None, X: Array, labels: Labels, wanted: Mask) -> ScaledLaws:
     """As `Family.conditional`."""
-    centres, variances, distances = np.empty(X.shape), np.empty(X.shape), np.empty(len(X))
-    order = np.argsort(labels, kind="stable")
-    for own in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
-        if len(k := labels[own[:1]]):
-            answer = kernels.Ellipses(np.ones(1), means[k], factors[k]).conditional(X[own])
-            centres[own], variances[own], distances[own] = answer
+    used = np.bincount(labels, minlength=len(means)) > 0
+    used[0] |= not len(labels)
+    ellipses, own = kernels.Ellipses(np.ones(used.sum()), means[used], factors[used]), (used.cumsum() - 1)[labels]
+    if (labels[1:] >= labels[:-1]).all():
+        centres, variances, distances = ellipses.conditional(X, own)
+    else:
+        order = np.argsort(labels, kind="stable")
+        back = np.argsort(order)
+        centres, variances, distances = (each[back] for each in ellipses.conditional(X[order], own[order]))
     if dofs is None:
         return ScaledLaws(centres[wanted], np.sqrt(variances[wanted]), None)
     rows, after = np.nonzero(wanted)[0], dofs[labels] + np.isfinite(X).sum(axis=1)

@@ -38,3 +38,6 @@ class Shortcut:
 
     def labels(self, X: Array, out: Labels) -> bool:
         return self._write("labels", X, out)
+
+    def impute(self, X: Array, out: Array) -> bool:
+        return self.plain.impute(X, out)
