@@ -4,15 +4,16 @@
 # Rows and means are taken about the mixture's mean, in units of its pooled deviations, as z and m.
 # With diagonal precisions p the distance is sum(p z^2) - 2 sum(p m z) + sum(p m^2), which is the fine form. The rough
 # form has mean(p) |z|^2 for the first sum, and Cauchy and Schwarz bound what that leaves out: nothing, in a sphere.
+# A hole in a diagonal Gaussian has z = 0, and a third sum trades its p m^2 for its part of the constant.
 # With a full covariance the rough form is |z - m|^2, and the distance is at least that over the largest variance. The
 # fine bound whitens the row, and stops as soon as the sum of squares so far is too large.
 # Each form is lowered by the most that rounding can add to it, so no bound ever passes the true distance.
 
-from libc.math cimport INFINITY, fabs, sqrt, sqrtf
+from libc.math cimport INFINITY, M_PI, fabs, log, sqrt, sqrtf
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 from checks cimport index
-from simd.blocks cimport CACHE_LINE, LANES, PANEL, TILE, allocate, lanes, transpose, vec, width_of
+from simd.blocks cimport CACHE_LINE, LANES, PANEL, TILE, allocate, lanes, splat, transpose, vec, vlog, vmax, width_of
 from simd.linear cimport dot
 from simd.singles cimport (
     SINGLES, STRIP, add_panel, fif_greater, flanes, flog, fsplat, fvec, fvmax, lanes_above, narrow, panels_for,
@@ -32,7 +33,7 @@ cdef inline index triangle_size(index d) noexcept nogil:
 
 cdef inline float* form_of(Components parts, index k) noexcept nogil:
     """Component k's first factor. The others follow at steps of PANEL."""
-    return parts.screen.forms + k // PANEL * PANEL * parts.d * (1 + parts.diagonal) + k % PANEL
+    return parts.screen.forms + k // PANEL * PANEL * parts.d * (1 + 2 * parts.diagonal) + k % PANEL
 
 
 cdef inline double raised(double value) noexcept nogil:
@@ -43,13 +44,14 @@ cdef inline double raised(double value) noexcept nogil:
 cdef int allocate_screen(Components parts) except -1 nogil:
     cdef Screen* screen = &parts.screen
     cdef index K = parts.count, d = parts.d, width = width_of(d), padded = panels_for(K) * PANEL
-    cdef index vectors = width * (3 + K * (1 + parts.diagonal)), forms = padded * d * (1 + parts.diagonal)
+    cdef index vectors = width * (3 + K * (1 + 2 * parts.diagonal)), forms = padded * d * (1 + 2 * parts.diagonal)
     cdef index singles = d + forms + (0 if parts.diagonal else K * triangle_size(d))
     cdef index size = vectors + (singles * sizeof(float) + padded * sizeof(Bound)) // sizeof(vec) + 1
     screen.memory = allocate(size)
     memset(screen.memory, 0, size * sizeof(vec))
     screen.origin, screen.per_unit = screen.memory + width, screen.memory + 2 * width  # the first row is scratch
     screen.means, screen.whiteners = screen.memory + 3 * width, screen.memory + (3 + K) * width
+    screen.hole_costs = screen.whiteners + K * width
     screen.usual = <float*> (screen.memory + vectors)
     screen.forms, screen.triangles = screen.usual + d, screen.usual + d + forms
     screen.bounds = <Bound*> (screen.usual + singles)
@@ -90,9 +92,15 @@ cdef void bound_diagonal(Components parts, index k, const double* m, double erro
     cdef index d = parts.d, j
     cdef float* form = form_of(parts, k)
     cdef double p, constant = 0, average = 0, uneven = 0, usual = 0, size = 0
+    cdef vec* whitener = screen.whiteners + k * width_of(d)
+    cdef vec* costs = screen.hole_costs + k * width_of(d)
+    memcpy(whitener, parts.whiteners + k * d, d * sizeof(double))
+    for j in range(width_of(d)):
+        costs[j] = 2 * vlog(whitener[j]) - log(2 * M_PI)
     for j in range(d):
         p = min((parts.whiteners[k * d + j] / lanes(screen.per_unit)[j]) ** 2, SHARPEST)
         form[j * PANEL], form[(d + j) * PANEL] = -2 * p * m[j], p * (1 - error)
+        form[(2 * d + j) * PANEL] = lanes(costs)[j] - error * fabs(lanes(costs)[j]) - p * m[j] * m[j] * (1 + error)
         constant, average = constant + p * m[j] * m[j], average + form[(d + j) * PANEL]
     average /= d
     for j in range(d):
@@ -101,7 +109,6 @@ cdef void bound_diagonal(Components parts, index k, const double* m, double erro
     bound.start[0], bound.start[1] = constant * (1 - error) + usual - error * size, constant * (1 - error)
     bound.roundness, bound.scale, bound.slack = average * (1 - error), 1, sqrt(uneven) * (1 + error)
     bound.bias = parts.constants[k] - log_constant(parts.dof(k), d)
-    memcpy(screen.whiteners + k * width_of(d), parts.whiteners + k * d, d * sizeof(double))
 
 
 cdef void bound_full(Components parts, index k, double* m, double error) noexcept nogil:
@@ -155,7 +162,7 @@ cdef Fall fall_of(Components parts, index k, double blur) noexcept nogil:
 cdef int prepare_screen(Components parts) except -1 nogil:
     cdef Screen* screen = &parts.screen
     cdef index d = parts.d, k, j
-    cdef double error = 8 * (d + 8) * ROUNDOFF  # of a sum of 2 d products, as a share of its squares
+    cdef double error = 8 * (d + 8) * ROUNDOFF  # of a sum of 3 d products, as a share of its squares
     if not screen.memory:
         allocate_screen(parts)
     cdef double* m = lanes(screen.memory)
@@ -179,8 +186,14 @@ cdef int prepare_screen(Components parts) except -1 nogil:
     return 0
 
 
+cdef enum Grade:
+    ROUGH = 0
+    FINE = 1
+    HOLED = 2  # fine, for diagonal Gaussians whose rows may have holes
+
+
 cdef struct Strip:
-    fvec* z  # each column, and then each one's square if a fine diagonal form needs those
+    fvec* z  # each column; and as far as a diagonal form needs them, each one's square and a one for each hole
     fvec* table  # each component's form
     fvec length[TILE]  # |z|^2
     fvec unevenness[TILE]  # |z^2 - usual|
@@ -188,23 +201,28 @@ cdef struct Strip:
     fvec floor[TILE]  # the weighted log-density below which a component does not count
 
 
-cdef bint load_strip(Components parts, const vec* rows, bint fine, Strip* strip) noexcept nogil:
-    """From STRIP rows in whole vectors. False if one has a hole, or is too far away."""
+cdef bint load_strip(Components parts, const vec* rows, Grade grade, Strip* strip) noexcept nogil:
+    """From STRIP rows in whole vectors. False if one is too far away, or has a hole that this grade does not take."""
     cdef const Screen* screen = &parts.screen
     cdef index d = parts.d, width = width_of(d), group, run, lane, j, u
     cdef vec square[LANES]
     cdef fvec length[TILE]
     cdef fvec uneven[TILE]
-    cdef fvec value
+    cdef fvec value, lowest = fsplat(-INFINITY)
     cdef fvec* z = strip.z
-    cdef bint has_squares = fine and parts.diagonal, is_near = True
+    cdef bint has_squares = grade != ROUGH and parts.diagonal, is_near = True
     for group in range(STRIP // LANES):
         for run in range(width):
             for lane in range(LANES):
                 square[lane] = (rows[(group * LANES + lane) * width + run] - screen.origin[run]) * screen.per_unit[run]
+                if grade == HOLED:  # so that no number overflows into what looks like a hole
+                    square[lane] = vmax(splat(-FARTHEST), square[lane])
             transpose(square)
             for lane in range(LANES):
                 narrow(square[lane], flanes(z + (run * LANES + lane) * TILE) + group * LANES)
+    for j in range(d * TILE if grade == HOLED else 0):
+        z[2 * d * TILE + j] = fif_greater(z[j], lowest, fsplat(0), fsplat(1))
+        z[j] = fif_greater(z[j], lowest, z[j], fsplat(0))
     for u in range(TILE):
         length[u] = uneven[u] = fsplat(0)
     for j in range(d):
@@ -223,10 +241,10 @@ cdef bint load_strip(Components parts, const vec* rows, bint fine, Strip* strip)
     return is_near
 
 
-cdef void tabulate_forms(Components parts, bint fine, Strip* strip, const char* ahead, index size) noexcept nogil:
+cdef void tabulate_forms(Components parts, Grade grade, Strip* strip, const char* ahead, index size) noexcept nogil:
     """Fill the strip's table, and guess from it. Meanwhile fetch `size` bytes from `ahead` on, for the next strip."""
-    cdef bint has_squares = fine and parts.diagonal
-    cdef index depth = parts.d * (1 + has_squares), panel, i, u
+    cdef bint has_squares = grade != ROUGH and parts.diagonal
+    cdef index depth = parts.d * (1 + has_squares * grade), panel, i, u
     cdef index pace = min(size // (depth * panels_for(parts.count)) + 1, <index> CACHE_LINE)
     cdef const Bound* bounds = parts.screen.bounds
     cdef fvec* table = strip.table

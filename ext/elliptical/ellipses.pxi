@@ -37,7 +37,7 @@ cdef class Ellipses(Components):
     variance for each column: `sweep` then takes each row as a cloud of that variance, and scores its expected distance.
     `loadings`, (K, d, rank), add their outer products to diagonal matrices; a row must then have no holes.
     `lifts` are added to the components' log-densities.
-    Rows are float32 or float64. The methods that write to `out` return whether every cell was finite.
+    Rows are float32 or float64. The methods that write to `out` return False if a cell may not be finite.
     """
 
     is_lean = True
@@ -415,7 +415,7 @@ cdef class Ellipses(Components):
         return True
 
     cdef int evaluate(self, table, index n, Answer answer, void* out) except -1:
-        """Returns whether every cell was finite."""
+        """Returns false if a cell may not be finite."""
         cdef Cells X = cells_of(table, self.d)
         require(X.n == n, "one row of out for each row")
         cdef Workspace room
@@ -430,7 +430,7 @@ cdef class Ellipses(Components):
             while first < n:
                 if sift(&sieve, self, &X, first, NULL):
                     write_sifted_answer(&sieve, answer, self.count, first, out)
-                    first += sieve.rows
+                    first, is_finite = first + sieve.rows, is_finite and sieve.grade != HOLED
                     continue
                 self.load(&room, &X, first)
                 is_finite &= room.holes.is_finite

@@ -25,7 +25,8 @@ cdef struct Screen:
     vec* per_unit
     vec* means  # in whole vectors
     vec* whiteners  # likewise, if they are diagonal
+    vec* hole_costs  # and what a hole adds to a squared distance, for its part of a Gaussian's constant
     float* usual  # the mixture's mean of each z^2
-    float* forms  # panels of components: the factors on each z, and then on each z^2
+    float* forms  # panels of components: the factors on each z; if they are diagonal, on each z^2 and each hole
     float* triangles  # for each component, panels of its whitener's rows, each led by their constant terms
     Bound* bounds

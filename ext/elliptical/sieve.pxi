@@ -11,8 +11,8 @@ from libc.string cimport memcpy, memset
 from checks cimport index
 from simd.answers cimport LABEL, LOG_DENSITY, Answer
 from simd.blocks cimport (
-    BLOCK, EXP_FLOOR, LANES, LOWEST, PANEL, TILE, VECTORS, allocate, lane_sum, lanes, load_values, release, splat,
-    transpose, vec, vectors_for, vexp, vlog, vmax, width_of,
+    BLOCK, EXP_FLOOR, LANES, LOWEST, PANEL, TILE, VECTORS, allocate, if_greater, lane_sum, lanes, load_values, release,
+    splat, transpose, vec, vectors_for, vexp, vlog, vmax, width_of,
 )
 from simd.cells cimport Cells, copy_row
 from simd.distances cimport full_distances
@@ -37,7 +37,8 @@ cdef struct Survivors:
 
 
 cdef struct Sieve:
-    bint learning, fine
+    bint learning
+    Grade grade
     double depth  # how far below a row's highest weighted log-density a term still counts; at most zero
     double most[2]  # pairs a row that are worth having, after rough bounds and after fine ones
     index span, reach  # the most rows at a time, and the number to take next
@@ -99,7 +100,7 @@ cdef index lay_out(Sieve* sieve, Components parts, char* start) noexcept nogil:
     sieve.tallies = <vec*> carve(&free, sieve.learning * K * 2 * width * sizeof(vec))
     sieve.strips = <Strip*> carve(&free, strips * sizeof(Strip))
     for s in range(strips):
-        z = <fvec*> carve(&free, (width * LANES + parts.diagonal * parts.d) * TILE * sizeof(fvec))
+        z = <fvec*> carve(&free, (width * LANES + parts.diagonal * 2 * parts.d) * TILE * sizeof(fvec))
         table = <fvec*> carve(&free, panels_for(K) * PANEL * TILE * sizeof(fvec))
         if start:
             strip = sieve.strips + s
@@ -119,7 +120,7 @@ cdef int open_sieve(Sieve* sieve, Components parts, index n, bint learning, doub
     sieve.memory = NULL
     if not (is_worth_screening(parts, n, learning) and parts.screen.is_current and parts.screen.is_usable):
         return 0
-    sieve.learning, sieve.depth, sieve.fine, sieve.rest, sieve.next_rest = learning, depth, False, 0, FIRST_REST
+    sieve.learning, sieve.depth, sieve.grade, sieve.rest, sieve.next_rest = learning, depth, ROUGH, 0, FIRST_REST
     sieve.most[0], sieve.most[1] = pairs_worth_having(parts, learning, False), pairs_worth_having(parts, learning, True)
     # A span should stay in the cache, but a large matrix should serve many rows each time that it is read.
     sieve.span = STRIP if parts.diagonal or parts.d < GATHERED else BLOCK * min(1 + parts.d // 64, 4)
@@ -217,13 +218,17 @@ cdef void measure_pending(Sieve* sieve, Components parts, index count) noexcept 
     cdef const double* whitener
     cdef vec total, y
     cdef double entry, length
+    cdef bint is_holed = sieve.grade == HOLED
     if parts.diagonal:
         for p in range(count):
             row, mean = sieve.cells + pairs[p].row * width, parts.screen.means + pairs[p].k * width
             whitener, total = lanes(parts.screen.whiteners + pairs[p].k * width), splat(0)
             for j in range(width):
                 y = (row[j] - mean[j]) * (<const vec*> whitener)[j]
-                total += y * y
+                if is_holed:
+                    total += if_greater(row[j], splat(-INFINITY), y * y, parts.screen.hole_costs[pairs[p].k * width + j])
+                else:
+                    total += y * y
             sieve.found[p] = lane_sum(total)
     elif width == 1:
         for p in range(count):
@@ -294,7 +299,7 @@ cdef bint set_floors(Sieve* sieve, Components parts, const double* others) noexc
 cdef bint list_pairs(Sieve* sieve, Components parts) noexcept nogil:
     """Those that the bounds cannot rule out. False if they are too many."""
     cdef index strips = (sieve.rows + STRIP - 1) // STRIP, K = parts.count, listed = 0, count = 0, i, k, s
-    cdef index most = <index> (sieve.rows * sieve.most[sieve.fine])
+    cdef index most = <index> (sieve.rows * sieve.most[sieve.grade != ROUGH])
     cdef Survivors* survivors = sieve.survivors
     cdef uint64_t* masks = sieve.masks
     cdef uint64_t mask
@@ -309,7 +314,7 @@ cdef bint list_pairs(Sieve* sieve, Components parts) noexcept nogil:
             listed += masks[s * K + k] != 0
     for i in range(listed):
         mask, s, k = survivors[i].mask, survivors[i].strip, survivors[i].k
-        if sieve.fine and not parts.diagonal:
+        if sieve.grade == FINE and not parts.diagonal:
             mask = survivors_of_whitening(parts, k, sieve.strips + s, sieve.learning, mask)
         while mask:
             sieve.pairs[count] = Pair(s * STRIP + lowest_bit(mask), k)
@@ -348,23 +353,25 @@ cdef bint sift(Sieve* sieve, Components parts, const Cells* X, index first, cons
         return False
     cdef index width = width_of(parts.d), rows = min(sieve.reach, X.n - first), strips = (rows + STRIP - 1) // STRIP, s, i
     cdef bint is_near = True
+    cdef Grade grade
     sieve.rows, others = rows, others + first if others else NULL
     for i in range(strips * STRIP):
         copy_row(X, first + min(i, rows - 1), sieve.cells + i * width)
     while True:
         for s in range(strips):
-            is_near = is_near and load_strip(parts, sieve.cells + s * STRIP * width, sieve.fine, sieve.strips + s)
+            is_near = is_near and load_strip(parts, sieve.cells + s * STRIP * width, sieve.grade, sieve.strips + s)
             if is_near:
                 ahead = X.data + (first + rows + s * STRIP) * X.row_step
-                tabulate_forms(parts, sieve.fine, sieve.strips + s, ahead, STRIP * max(X.row_step, 0))
+                tabulate_forms(parts, sieve.grade, sieve.strips + s, ahead, STRIP * max(X.row_step, 0))
         if is_near and set_floors(sieve, parts, others) and list_pairs(sieve, parts):
             weigh_pairs(sieve, parts, others)
             sieve.reach, sieve.next_rest = sieve.span, max(1, sieve.next_rest // 2)
             return True
-        if sieve.fine or not is_near or sieve.most[1] < FEWEST_PAIRS:
+        grade = FINE if is_near else HOLED if parts.diagonal and not parts.student else ROUGH
+        if grade <= sieve.grade or sieve.most[1] < FEWEST_PAIRS:
             sieve.reach, sieve.rest, sieve.next_rest = STRIP, sieve.next_rest, 4 * sieve.next_rest
             return False
-        sieve.fine = True
+        sieve.grade, is_near = grade, True
 
 
 cdef void exponentiate_pairs(Sieve* sieve, const double* others, double floor) noexcept nogil:
@@ -413,16 +420,21 @@ cdef void add_pair_moments(Sieve* sieve, Components parts, index count, double* 
     cdef const vec* mean
     cdef vec* tally
     cdef vec* weighted = sieve.centred + BLOCK * pitch
-    cdef vec centred, share
+    cdef vec centred, spread, deviation, share
     cdef double* second
     cdef double term
+    cdef bint is_holed = sieve.grade == HOLED
     if parts.diagonal:
         for p in range(count):
             row, mean = sieve.cells + pairs[p].row * width, parts.screen.means + pairs[p].k * width
             tally, share = sieve.tallies + 2 * pairs[p].k * width, splat(sieve.shares[p])
             for j in range(width):
-                centred = row[j] - mean[j]
-                tally[j], tally[width + j] = tally[j] + share * centred, tally[width + j] + share * centred * centred
+                centred = spread = row[j] - mean[j]
+                if is_holed:  # a hole lies at the mean, and has the component's variance
+                    deviation = (<const vec*> (parts.point.factors + pairs[p].k * d))[j]
+                    spread = if_greater(row[j], splat(-INFINITY), centred, deviation)
+                    centred = if_greater(row[j], splat(-INFINITY), centred, splat(0))
+                tally[j], tally[width + j] = tally[j] + share * centred, tally[width + j] + share * spread * spread
         return
     while p < count:
         run = 1 if d < GATHERED else run_from(pairs, p, count)

@@ -59,7 +59,7 @@ PRIMITIVE vec if_greater(vec a, vec b, vec yes, vec no) {
 #endif
 }
 
-/* vmax and vmin give b where a is NaN. */
+/* vmax and vmin give b where either is NaN. */
 PRIMITIVE vec vmax(vec a, vec b) {
 #if LANES == 8
     return _mm512_max_pd(a, b);

@@ -12,7 +12,7 @@ from mixframe._ext import variants
 N = 701
 SHAPES = {"diag": (45, 50), "spherical": (70, 31), "full": (37, 43), "narrow": (3, 400), "middling": (10, 150)}
 SHAPES |= {"few": (99, 8)}
-TRAPS = ["none", "offset", "scales", "outliers", "ties", "brink", "sharp", "islands", "weights", "overlap"]
+TRAPS = ["none", "offset", "scales", "outliers", "ties", "brink", "sharp", "islands", "weights", "overlap", "holes"]
 
 
 @pytest.fixture(scope="module", params=variants())
@@ -44,6 +44,8 @@ def mixture(form, trap):
         X += rng.uniform(0, 0.5, (N, 1)) * (means[labels - 1] - X)
     if trap == "outliers":
         X[[70, 100, 150], 0], X[600], X[690, 1] = (300, -1e4, 1e6), 1e9, 1e30
+    if trap == "holes":
+        X[rng.random(X.shape) < 0.1], X[500], X[650, 0] = np.nan, np.nan, -1e50
     units, offset = np.geomspace(1e-40, 1e40, d) if trap == "scales" else np.ones(d), 1e9 * (trap == "offset")
     factors = factors * units[:, None]
     return weights, means * units + offset, factors if is_dense else factors.diagonal(0, 1, 2), X * units + offset
@@ -94,6 +96,12 @@ def test_few_distances_are_taken_and_none_that_counts_is_missed(kernels, form, t
     assert (joint > joint.max(axis=1, keepdims=True) - 37).sum() <= ellipses.evaluations(X) < joint.size / 3
 
 
+@pytest.mark.parametrize("form", ["diag", "spherical"])
+def test_holes_in_diagonal_gaussians_are_screened_too(kernels, form):
+    *parameters, X = mixture(form, "holes")
+    assert kernels.Ellipses(*parameters).evaluations(X[:500]) < 1000
+
+
 @pytest.mark.parametrize("form", SHAPES)
 def test_overlapping_components_are_left_to_the_plain_route(kernels, form):
     *parameters, X = mixture(form, "overlap")
@@ -124,7 +132,7 @@ def test_noise_holes_and_other_blocks_count_as_in_calls_too_short_to_screen(kern
     assert_same_sums(ellipses, sums, expected)
 
 
-@pytest.mark.parametrize("cell", [0, np.nan, np.inf])
+@pytest.mark.parametrize("cell", [0, np.nan, np.inf, -np.inf])
 def test_scoring_says_whether_every_cell_was_finite(kernels, cell):
     *parameters, X = mixture("diag", "none")
     X[555, 7] = cell
