@@ -159,30 +159,54 @@ cdef Fall fall_of(Components parts, index k, double blur) noexcept nogil:
     return Fall(level + 8 * ROUNDOFF * power, power * (1 - 2e-5), 1 + blur / dof, 1 / dof)
 
 
-cdef int prepare_screen(Components parts) except -1 nogil:
+cdef double usual_gap(Components parts) noexcept nogil:
+    """From the precisions' diagonals, as if the columns were uncorrelated."""
+    cdef index d = parts.d, k, i, j
+    cdef const double* whitener
+    cdef double* precisions = lanes(parts.screen.memory)
+    cdef double gap = -d
+    memset(precisions, 0, d * sizeof(double))
+    for k in range(parts.count):
+        for i in range(1 if parts.diagonal else d):
+            whitener = parts.whiteners + k * parts.area + i * d
+            for j in range(d if parts.diagonal else i + 1):
+                precisions[j] += whitener[j] * whitener[j]
+    for j in range(d):
+        gap += precisions[j] / parts.count / lanes(parts.screen.per_unit)[j] ** 2 * (2 * parts.screen.usual[j] - 1)
+    return gap
+
+
+cdef inline bint is_promising(Components parts, double depth) noexcept nogil:
+    """Whether a usual component lies at least half way to where it stops counting, at twice `depth` in distance."""
+    return parts.screen.has_units and parts.screen.gap > -depth
+
+
+cdef int prepare_screen(Components parts, double depth) except -1 nogil:
     cdef Screen* screen = &parts.screen
     cdef index d = parts.d, k, j
     cdef double error = 8 * (d + 8) * ROUNDOFF  # of a sum of 3 d products, as a share of its squares
     if not screen.memory:
         allocate_screen(parts)
-    cdef double* m = lanes(screen.memory)
-    screen.is_current, screen.is_usable = True, False
-    if not choose_units(parts):
+    if not screen.has_units:
+        screen.gap, screen.has_units = usual_gap(parts) if choose_units(parts) else -INFINITY, True
+    if screen.has_bounds or not is_promising(parts, depth):
         return 0
+    cdef double* m = lanes(screen.memory)
     for k in range(parts.count):
         memcpy(screen.means + k * width_of(d), parts.point.means + k * d, d * sizeof(double))
         for j in range(d):
             m[j] = (parts.point.means[k * d + j] - lanes(screen.origin)[j]) * lanes(screen.per_unit)[j]
         if not dot(m, m, d) < FARTHEST:
+            screen.gap = -INFINITY
             return 0
         if parts.diagonal:
             bound_diagonal(parts, k, m, error)
         else:
-            bound_full(parts, k, m, error / 2)  # its sums are half as long
+            bound_full(parts, k, m, error / 2)  # its sums are shorter
         screen.bounds[k].fall[0], screen.bounds[k].fall[1] = fall_of(parts, k, 0), fall_of(parts, k, parts.blurs[k])
     for k in range(parts.count, panels_for(parts.count) * PANEL):
         screen.bounds[k].bias = -INFINITY
-    screen.is_usable = True
+    screen.has_bounds = True
     return 0
 
 

@@ -102,7 +102,7 @@ cdef class Components:
         for i in range(d):
             is_noisy |= self.noise[i] != 0
         memcpy(self.point.weights, flat, self.size * sizeof(double))
-        self.screen.is_current = False
+        self.screen.has_units = self.screen.has_bounds = False
         for k in range(self.count):
             if self.student and not 0 < self.point.dofs[k] < INFINITY:
                 return False

@@ -217,10 +217,10 @@ cdef class Ellipses(Components):
                 sums.second + d,
             )
 
-    cdef int prepare(self, index n, bint learning) except -1 nogil:
+    cdef int prepare(self, index n, bint learning, double depth=NEGLIGIBLE) except -1 nogil:
         """Bring the screen up to date, if a pass over n rows may use it. Threads that share this must hold the GIL."""
-        if not self.screen.is_current and is_worth_screening(self, n, learning):
-            prepare_screen(self)
+        if is_worth_screening(self, n, learning):
+            prepare_screen(self, depth)
         return 0
 
     cdef int add_sums(
@@ -424,7 +424,7 @@ cdef class Ellipses(Components):
         cdef double depth = 0 if answer == LABEL else NEGLIGIBLE if answer == LOG_DENSITY else EXP_FLOOR
         cdef bint is_finite = True
         self.open(&room, False)
-        self.prepare(screened, False)
+        self.prepare(screened, False, depth)
         with nogil:
             open_sieve(&sieve, self, screened, False, depth)
             while first < n:

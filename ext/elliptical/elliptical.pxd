@@ -84,7 +84,7 @@ cdef class Ellipses(Components):
     cdef void lengthen_tails(self, Workspace* room, index k, double blur) noexcept nogil
     cdef void add_component(self, Workspace* room, index k, Sums sums) noexcept nogil
     cdef void add_low_rank(self, Workspace* room, index k, Sums sums) noexcept nogil
-    cdef int prepare(self, index n, bint learning) except -1 nogil
+    cdef int prepare(self, index n, bint learning, double depth=*) except -1 nogil
     cdef int add_sums(
         self, const Cells* X, const double* w, const double* others, double* flat, double* masses=*
     ) except -1 nogil

@@ -19,7 +19,8 @@ cdef struct Bound:
 
 
 cdef struct Screen:
-    bint is_current, is_usable
+    bint has_units, has_bounds  # for the present parameters
+    double gap  # about how much further a row is from another component than from its own; -inf if bounds are unsafe
     vec* memory
     vec* origin  # a row is screened as z = (x - origin) * per_unit
     vec* per_unit

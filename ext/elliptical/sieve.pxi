@@ -118,7 +118,7 @@ cdef index lay_out(Sieve* sieve, Components parts, char* start) noexcept nogil:
 
 cdef int open_sieve(Sieve* sieve, Components parts, index n, bint learning, double depth) except -1 nogil:
     sieve.memory = NULL
-    if not (is_worth_screening(parts, n, learning) and parts.screen.is_current and parts.screen.is_usable):
+    if not (is_worth_screening(parts, n, learning) and is_promising(parts, depth)):
         return 0
     sieve.learning, sieve.depth, sieve.grade, sieve.rest, sieve.next_rest = learning, depth, ROUGH, 0, FIRST_REST
     sieve.most[0], sieve.most[1] = pairs_worth_having(parts, learning, False), pairs_worth_having(parts, learning, True)
