@@ -20,7 +20,8 @@ DIRECTIVES = {
 FLAGS = [] if sys.platform == "win32" else ["-O3", "-g0", "-fno-wrapv", "-fno-math-errno", "-ffp-contract=fast"]
 VARIANTS = {"baseline": []}
 if sysconfig.get_platform().endswith("x86_64"):
-    VARIANTS |= {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]}
+    VARIANTS["avx2"] = ["-mavx2", "-mfma"]
+    VARIANTS["avx512"] = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma"]
 SHARED = "mixframe._ext.memoryviews"  # Cython's own support code, compiled once and not into every module
 DEPENDS = sorted(path.as_posix() for path in [*Path("ext").rglob("*.*"), Path("mixframe/_ext/base.pxd")])
 

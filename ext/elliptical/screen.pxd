@@ -1,6 +1,11 @@
 # What bounds.pxi derives from the components' parameters.
 
 from simd.blocks cimport vec
+from simd.singles cimport pack
+
+cdef enum:
+    TERMS = 3  # of a diagonal form: in z, in z^2 - usual, and in the holes
+
 
 cdef struct Fall:
     # How one component's weighted log-density falls with the squared distance q, at the slowest:
@@ -9,10 +14,10 @@ cdef struct Fall:
 
 
 cdef struct Bound:
-    # One component's. A rough bound takes one product for each column, and a fine one as many as the exact distance.
-    float start[2]  # the constant term of the rough form, and of the fine one
-    float roundness  # the rough form's factor on a row's squared length
-    float scale, slack  # a distance is at least scale * form - slack * the row's unevenness
+    # One component's. Its form is start + roundness * |z|^2, plus a product for each of the terms.
+    float start, roundness
+    float units[TERMS]  # the length of each term's factors, over SCALE^2
+    float scale, slack  # a distance is at least scale * form, less slack * |z^2 - usual| if that term was left out
     float loss, loss_per_length  # what rounding may add to a whitened row's squared length
     float bias  # what a guess at the likeliest component adds to -form / 2
     Fall fall[2]  # for sharp rows, and for blurred ones
@@ -28,6 +33,8 @@ cdef struct Screen:
     vec* whiteners  # likewise, if they are diagonal
     vec* hole_costs  # and what a hole adds to a squared distance, for its part of a Gaussian's constant
     float* usual  # the mixture's mean of each z^2
-    float* forms  # panels of components: the factors on each z; if they are diagonal, on each z^2 and each hole
-    float* triangles  # for each component, panels of its whitener's rows, each led by their constant terms
+    pack* forms  # panels of components, with each term's factors in turn
+    pack* triangles  # for each component, panels of its whitener's rows
+    Py_ssize_t triangle_size
+    float* row_terms  # for each of those rows, its constant term and its unit
     Bound* bounds

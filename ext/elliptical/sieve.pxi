@@ -17,7 +17,7 @@ from simd.blocks cimport (
 from simd.cells cimport Cells, copy_row
 from simd.distances cimport full_distances
 from simd.linear cimport add_scaled
-from simd.singles cimport SINGLES, STRIP, flanes, fvec, lowest_bit, panels_for
+from simd.singles cimport PACKED, SINGLES, STRIP, flanes, fvec, lowest_bit, packs, packs_for, panels_for
 from elliptical.moments cimport GATHERED, add_outer_products, row_vectors
 
 cdef enum:
@@ -29,11 +29,6 @@ cdef double FEWEST_PAIRS = 1.5  # for each row: bounds that pay only with fewer 
 
 cdef struct Pair:
     int row, k
-
-
-cdef struct Survivors:
-    uint64_t mask
-    int strip, k
 
 
 cdef struct Sieve:
@@ -48,9 +43,10 @@ cdef struct Sieve:
     vec* cells  # the rows, in whole vectors
     vec* centred  # BLOCK gathered rows, and as many weighted ones
     vec* tallies  # each component's first moments, and its second ones if they are diagonal
+    fvec* z  # scratch for loading a strip
     Strip* strips
-    uint64_t* masks  # for each strip and component, a bit for each row that may count
-    Survivors* survivors  # the masks that are not empty
+    uint64_t* masks  # for each component and strip, a bit for each row that may count
+    int* survivors  # the places of the masks that are not empty
     Pair* pairs  # by component, and then by row
     Pair* pending  # those whose distance is not yet known
     int* places  # scratch, for each component or pair
@@ -66,12 +62,12 @@ cdef struct Sieve:
 cdef double pairs_worth_having(Components parts, bint learning, bint fine) noexcept nogil:
     """The most for each row at which these bounds beat the next route. Costs are in vector operations."""
     cdef double K = parts.count, d = parts.d, width = width_of(parts.d), tails = 30 * parts.student, plain, pair, finer
-    cdef double rough = 60 + 8 * width + K * (d + 12 + tails) / SINGLES
+    cdef double rough = 60 + 8 * width + K * (d / PACKED + 14 + tails) / SINGLES
     if parts.diagonal:
-        plain, pair, finer = K * (3 * d + 20 + tails) / LANES, 30 + 5 * width, K * d / SINGLES
+        plain, pair, finer = K * (3 * d + 20 + tails) / LANES, 30 + 5 * width, K * (d / PACKED + 4) / SINGLES
     else:
         plain, pair = K * (d * d / 2 + 2 * d + 20 + tails) / LANES, 40 + d * (6 + 0.7 * width)
-        finer = K * (0.35 * d * d + 2 * d + 30) / SINGLES
+        finer = K * (0.35 * d * d / PACKED + 3 * d + 30) / SINGLES
     if learning and (parts.diagonal or d < GATHERED):  # otherwise the plain route's moments are sparse too
         plain, pair = 2 * plain, 1.7 * pair
     pair += 2 * tails
@@ -98,15 +94,16 @@ cdef index lay_out(Sieve* sieve, Components parts, char* start) noexcept nogil:
     sieve.cells = <vec*> carve(&free, span * width * sizeof(vec))
     sieve.centred = <vec*> carve(&free, 0 if parts.diagonal else 2 * BLOCK * row_vectors(parts.d) * sizeof(vec))
     sieve.tallies = <vec*> carve(&free, sieve.learning * K * 2 * width * sizeof(vec))
+    sieve.z = <fvec*> carve(&free, columns_for(parts.d) * TILE * sizeof(fvec))
     sieve.strips = <Strip*> carve(&free, strips * sizeof(Strip))
     for s in range(strips):
-        z = <fvec*> carve(&free, (width * LANES + parts.diagonal * 2 * parts.d) * TILE * sizeof(fvec))
+        terms = <packs*> carve(&free, terms_of(parts) * packs_for(parts.d) * TILE * sizeof(fvec))
         table = <fvec*> carve(&free, panels_for(K) * PANEL * TILE * sizeof(fvec))
         if start:
             strip = sieve.strips + s
-            strip.z, strip.table = z, table
+            strip.terms, strip.table = terms, table
     sieve.masks = <uint64_t*> carve(&free, K * strips * sizeof(uint64_t))
-    sieve.survivors = <Survivors*> carve(&free, (K * strips + 1) * sizeof(Survivors))
+    sieve.survivors = <int*> carve(&free, (K * strips + 1) * sizeof(int))
     sieve.pairs, sieve.pending = <Pair*> carve(&free, pairs * sizeof(Pair)), <Pair*> carve(&free, pairs * sizeof(Pair))
     sieve.places = <int*> carve(&free, max(pairs, K + 1) * sizeof(int))
     sieve.found, sieve.distances = <double*> carve(&free, pairs * 8), <double*> carve(&free, pairs * 8)
@@ -127,6 +124,7 @@ cdef int open_sieve(Sieve* sieve, Components parts, index n, bint learning, doub
     sieve.reach = STRIP
     sieve.memory = allocate(lay_out(sieve, parts, NULL))
     lay_out(sieve, parts, <char*> sieve.memory)
+    memset(sieve.z, 0, columns_for(parts.d) * TILE * sizeof(fvec))
     memset(sieve.tallies, 0, learning * parts.count * 2 * width_of(parts.d) * sizeof(vec))
     return 0
 
@@ -300,20 +298,17 @@ cdef bint list_pairs(Sieve* sieve, Components parts) noexcept nogil:
     """Those that the bounds cannot rule out. False if they are too many."""
     cdef index strips = (sieve.rows + STRIP - 1) // STRIP, K = parts.count, listed = 0, count = 0, i, k, s
     cdef index most = <index> (sieve.rows * sieve.most[sieve.grade != ROUGH])
-    cdef Survivors* survivors = sieve.survivors
+    cdef int* survivors = sieve.survivors
     cdef uint64_t* masks = sieve.masks
     cdef uint64_t mask
     for s in range(strips):
-        survivors_of_forms(parts, sieve.strips + s, sieve.learning, masks + s * K)
-    for k in range(K if strips == 1 else 0):  # with no branch to mispredict
-        survivors[listed] = Survivors(masks[k], 0, k)
-        listed += masks[k] != 0
-    for k in range(K if strips > 1 else 0):
-        for s in range(strips):
-            survivors[listed] = Survivors(masks[s * K + k], s, k)
-            listed += masks[s * K + k] != 0
+        survivors_of_forms(parts, sieve.grade, sieve.strips + s, sieve.learning, masks + s, strips)
+    for i in range(K * strips):  # with no branch to mispredict
+        survivors[listed] = i
+        listed += masks[i] != 0
     for i in range(listed):
-        mask, s, k = survivors[i].mask, survivors[i].strip, survivors[i].k
+        k = survivors[i] // strips if strips > 1 else survivors[i]
+        mask, s = masks[survivors[i]], survivors[i] - k * strips
         if sieve.grade == FINE and not parts.diagonal:
             mask = survivors_of_whitening(parts, k, sieve.strips + s, sieve.learning, mask)
         while mask:
@@ -359,7 +354,9 @@ cdef bint sift(Sieve* sieve, Components parts, const Cells* X, index first, cons
         copy_row(X, first + min(i, rows - 1), sieve.cells + i * width)
     while True:
         for s in range(strips):
-            is_near = is_near and load_strip(parts, sieve.cells + s * STRIP * width, sieve.grade, sieve.strips + s)
+            is_near = is_near and load_strip(
+                parts, sieve.cells + s * STRIP * width, sieve.grade, sieve.z, sieve.strips + s
+            )
             if is_near:
                 ahead = X.data + (first + rows + s * STRIP) * X.row_step
                 tabulate_forms(parts, sieve.grade, sieve.strips + s, ahead, STRIP * max(X.row_step, 0))

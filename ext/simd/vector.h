@@ -23,7 +23,7 @@
 #define PANEL 6
 #else
 #define TILE 3
-#define PANEL 4
+#define PANEL 3
 #endif
 
 #if LANES == 1
@@ -187,7 +187,8 @@ PRIMITIVE vec vlog(vec x) {
     return e * LN2 + s * (p * z + 2.0);
 }
 
-/* Single precision: a vector of the same size with SINGLES lanes. It serves bounds, never answers. */
+/* Single precision: a vector of the same size with SINGLES lanes. It serves bounds, never answers,
+   and unlike a vec it must be aligned. */
 #if LANES == 1
 #define SINGLES 1
 typedef float fvec;
@@ -197,8 +198,8 @@ typedef int32_t fbits;
 typedef float half;
 #else
 #define SINGLES (2 * LANES)
-typedef float fvec __attribute__((vector_size(8 * LANES), aligned(4)));
-typedef int32_t fbits __attribute__((vector_size(8 * LANES), aligned(4)));
+typedef float fvec __attribute__((vector_size(8 * LANES)));
+typedef int32_t fbits __attribute__((vector_size(8 * LANES)));
 #define FMASK(comparison) (comparison)
 #define CONVERT __builtin_convertvector
 typedef float half __attribute__((vector_size(4 * LANES), aligned(4)));
@@ -265,6 +266,35 @@ PRIMITIVE int lowest_bit(uint64_t mask) {
     return place;
 #endif
 }
+
+/* Sums of products of numbers below 2^15 in size. Where one instruction multiplies pairs of 16-bit integers, which is
+   twice as quick, a lane holds PACKED = 2 of them, rounded, and sums are integers. Elsewhere it holds one float. */
+#if LANES > 2
+#define PACKED 2
+#if LANES == 8
+#define WHOLE(x) ((fbits)_mm512_cvtps_epi32(x))
+#define PAIR_PRODUCTS(a, b) ((fbits)_mm512_madd_epi16((__m512i)(a), (__m512i)(b)))
+#else
+#define WHOLE(x) ((fbits)_mm256_cvtps_epi32(x))
+#define PAIR_PRODUCTS(a, b) ((fbits)_mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
+#endif
+typedef fbits packs;
+typedef int32_t pack;
+PRIMITIVE packs packed(fvec a, fvec b) { return (WHOLE(a) & 0xffff) + WHOLE(b) * 65536; }
+PRIMITIVE pack packed_one(double a, double b) { return ((int32_t)rint(a) & 0xffff) + (int32_t)rint(b) * 65536; }
+PRIMITIVE packs first_sum(float x) { return WHOLE(fsplat(x)); }
+PRIMITIVE packs add_products_to(packs sum, packs a, pack b) { return sum + PAIR_PRODUCTS(a, (fbits){0} + b); }
+PRIMITIVE fvec sum_value(packs sum) { return CONVERT(sum, fvec); }
+#else
+#define PACKED 1
+typedef fvec packs;
+typedef float pack;
+PRIMITIVE packs packed(fvec a, fvec b) { return a; }
+PRIMITIVE pack packed_one(double a, double b) { return (float)a; }
+PRIMITIVE packs first_sum(float x) { return fsplat(x); }
+PRIMITIVE packs add_products_to(packs sum, packs a, pack b) { return sum + a * b; }
+PRIMITIVE fvec sum_value(packs sum) { return sum; }
+#endif
 
 /* A hint that this address, which need not be valid, will be read soon. */
 PRIMITIVE void prefetch(const char *place) {
