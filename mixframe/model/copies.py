@@ -14,9 +14,12 @@ from mixframe.table.reading import column_label
 from mixframe.table.schema import Column, Schema
 from mixframe.table.tables import as_table
 from mixframe.table.types import Array, Labels, Mask, Rng
+from mixframe.table.writing import rounded_cells
 
 
 def encoded(model: TypedBlocks, X: Array) -> Array:
+    """Rows as their table would hold them, or their digits would tell drawn cells from seen ones."""
+    X = rounded_cells(model.schema, X)
     return model.encoding.forward(X)[0] if model.encoding else X
 
 
@@ -70,9 +73,9 @@ def keeping(schema: Schema, given: Array) -> Schema:
     """A schema that does not round the given cells."""
 
     def kept(column: Column, cells: Array) -> Column:
-        if column.decimals is None or np.isnan(cells).all():
+        if column.type != "real" or np.isnan(cells).all():
             return column
-        own = decimals(cells[~np.isnan(cells)])
-        return replace(column, decimals=None if own is None else max(own, column.decimals))
+        own = None if column.decimals is None else decimals(cells[~np.isnan(cells)])
+        return replace(column, decimals=None if own is None else max(own, column.decimals or 0), ties=())
 
     return replace(schema, columns=tuple(map(kept, schema, given.T)))

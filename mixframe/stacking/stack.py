@@ -114,7 +114,7 @@ class _Stacker:
         @functools.cache
         def space(bend: bool, is_spread: bool) -> Space:
             if not is_spread:
-                return Space.of(with_bounds(self.raw, self.box), scored, None, self.fold)
+                return Space.of(with_bounds(self.raw, self.box), self.raw.X, None, self.fold)
             families = [family for family in self.families if family.takes_warps]
             return Space.of(spread, scored, choose_warp(self.rows, families, self.box, bend, self.rng), self.fold)
 

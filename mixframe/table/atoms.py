@@ -38,7 +38,7 @@ def find_atoms(values: Array, mass: Array, distinct_rows: Callable[[], Array] | 
     runs = np.r_[0, np.cumsum(np.diff(values) > GAP * np.median(np.diff(values)))]
     whole = (mass == np.rint(mass)).all() and mass.max() < 2**53
     counts = mass / (np.gcd.reduce(mass.astype(np.int64)) if whole else mass.min())
-    expected = _expected(counts, runs, heavy)
+    expected = _expected(values, counts, runs, heavy)
     if not (far := counts[heavy] >= FAR * expected).any():
         return heavy[:0]
     heavy, expected, surprise = heavy[far], expected[far], math.log(len(values) / CHANCE)
@@ -48,11 +48,11 @@ def find_atoms(values: Array, mass: Array, distinct_rows: Callable[[], Array] | 
     found = _exceeds(counts, heavy, expected, surprise) & (excess > scatter * math.sqrt(2 * surprise))
     if distinct_rows and not found.all():
         rows = distinct_rows()
-        found |= _exceeds(rows, heavy, _expected(rows, runs, heavy), surprise)
+        found |= _exceeds(rows, heavy, _expected(values, rows, runs, heavy), surprise)
     return np.sort(heavy[found][np.argsort(-mass[heavy[found]], kind="stable")[:MOST]])
 
 
-def _expected(counts: Array, runs: Labels, places: Labels) -> Array:
+def _expected(values: Array, counts: Array, runs: Labels, places: Labels) -> Array:
     """How common the neighbours let a value be. A wide gap ends a run of neighbours.
 
     A log-concave law, such as a Poisson, a geometric or a rounded normal, stays below the trend from either side.
@@ -63,7 +63,9 @@ def _expected(counts: Array, runs: Labels, places: Labels) -> Array:
     near = np.where(present, counts[inside], 0)
     first, second = near[:, [WINDOW - 1, WINDOW + 1]], near[:, [WINDOW - 2, WINDOW + 2]]
     high = first + np.sqrt(np.maximum(first - counts.min(), 0))  # squaring would magnify a count that is low by chance
-    trend = np.where(first > 0, high * high / np.maximum(second, counts.min()), np.inf).min(axis=1)
+    gaps = abs(np.diff(values[inside[:, WINDOW - 2 : WINDOW + 3]]))
+    is_adjacent = (gaps[:, [1, 2]] < 2 * gaps[:, [0, 3]]) | (second == 0)  # a trend does not leap over missing values
+    trend = np.where((first > 0) & is_adjacent, high * high / np.maximum(second, counts.min()), np.inf).min(axis=1)
     present[:, WINDOW] = False
     level = np.array([np.median(row[own]) if own.any() else 0 for row, own in zip(near, present, strict=True)])
     expected = np.max([first.max(axis=1), np.where(trend < np.inf, trend, 0), level], axis=0)

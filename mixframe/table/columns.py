@@ -92,7 +92,7 @@ def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
         offset = values @ weights / mass
         values -= offset
         spread = np.sqrt(values * values @ weights / mass)
-        facts[:, j] = low, high, ordered[0] + offset, spread, *_grid(ordered, size), _share_distinct(ordered)
+        facts[:, j] = low, high, ordered[0] + offset, spread, *grid(ordered, size), _share_distinct(ordered)
     low, high, centre, spread, step, on_grid, distinct = facts
     tied = _is_tied(X, distinct) | np.isin(np.arange(len(low)), [j for j, _ in atoms])
     smoothing = SMOOTHING * np.array([column.step for column in schema]) * schema.real * schema.is_encoded
@@ -132,7 +132,7 @@ def _is_tied(X: Array, distinct: Array) -> Mask:
     return np.asarray((distinct <= UNTIED * rows / len(X)) | (rows < 10))
 
 
-def _grid(ordered: Array, size: float) -> tuple[float, float]:
+def grid(ordered: Array, size: float) -> tuple[float, float]:
     """The step, and the share of the gaps between neighbouring values that are one step."""
     gaps = ordered[1:] - ordered[:-1]
     noise = 4 * EPSILON * np.maximum(-ordered[:-1], ordered[1:])

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.table.atoms import CHANCE, find_atoms
+from mixframe.table.columns import grid
 from mixframe.table.reading import EXACT
 from mixframe.table.schema import Column
-from mixframe.table.types import Array
+from mixframe.table.types import Array, Mask
 from mixframe.table.wishes import Wish
 
 FEW = 10  # the most levels of a category of numbers, and the most steps from the edge of counts to their median
@@ -79,7 +80,10 @@ def decided(
     if wish.has_atoms and rest.sum() >= FEW:
         column = _with_codes(column, values[rest], bool(np.setdiff1d(extent.values, atoms).min(initial=0) >= 0))
     if not (is_whole and (has_ties or not (is_date or "real" in allowed))):
-        return column if is_date else replace(column, decimals=decimals(np.union1d(values, extent.values)))
+        if is_date:
+            return column
+        column = replace(column, decimals=decimals(np.union1d(values, extent.values)))
+        return _with_ties(column, values, mass, rest, distinct_rows) if wish.has_atoms else column
     # Each further value would fall on the grid by a chance of one in `gap`. The first two only define it.
     step = extent.gap if extent.gap > 1 and (len(values) - 2) * math.log(extent.gap) > -math.log(CHANCE) else 1
     column = replace(column, type="date" if is_date else "integer", step=step, origin=extent.values[0] % step)
@@ -88,6 +92,16 @@ def decided(
         return column
     origin = _origin_of_counts(values[rest], mass[rest], float(min([*lowest, values[rest][0]])), step, 0 in atoms)
     return column if origin is None else replace(column, counts=True, origin=origin)
+
+
+def _with_ties(column: Column, values: Array, mass: Array, rest: Mask, distinct_rows: Callable[[], Array]) -> Column:
+    """If most rows repeat values on a coarser grid than the decimals', as whole ages do among a few in months."""
+    if mass[rest & (mass >= SHARED)].sum() <= mass[rest].sum() / 2 or rest.sum() < 2:
+        return column
+    grain = grid(np.repeat(values[rest], np.minimum(mass[rest], SHARED).astype(np.intp).clip(1)), abs(values).max())[0]
+    if column.decimals is not None and grain < 1.5 * 10.0**-column.decimals:
+        return column
+    return replace(column, ties=tuple(values[rest & (distinct_rows() >= SHARED)].tolist()), grain=grain)
 
 
 def is_amount(values: Array) -> bool:

@@ -40,6 +40,8 @@ class Column:
     bounds: those that were declared for a discrete column. A real column's are in its model's warp.
     codes: the atoms that stand apart from the quantities, as -999 does. They take no part in an imputed mean.
     is_amount: whether it comes near zero and is never negative, so that no imputed value should be.
+    ties, grain: a real column's repeated values, if its decimals do not explain them. Draws within half a grain
+        round to them.
     """
 
     type: str = "real"
@@ -59,6 +61,8 @@ class Column:
     bounds: tuple[float, ...] = ()
     codes: tuple[float, ...] = field(default=(), compare=False)
     is_amount: bool = field(default=False, compare=False)
+    ties: tuple[float, ...] = field(default=(), compare=False)
+    grain: float = field(default=0.0, compare=False)
 
     def __post_init__(self) -> None:
         check_choice("A column's type", self.type, TYPES)
@@ -133,9 +137,9 @@ def _listed(items: Iterable[str], between: str = ", ") -> str:
 def _checked(name: str, value: Any) -> Any:
     """A column's field, from a user or a file, in Python's own types."""
     label = f"A column's {name}"
-    if name in ("step", "origin"):
-        return check_number(label, value, 0 if name == "step" else -math.inf)
-    if name in ("atoms", "codes"):
+    if name in ("step", "origin", "grain"):
+        return check_number(label, value, -math.inf if name == "origin" else 0)
+    if name in ("atoms", "codes", "ties"):
         return tuple(sorted({check_number(label, atom, -math.inf) for atom in value}))
     if name == "bounds":
         low, high = (check_number(label, bound, -math.inf) for bound in value or (0, 0))
@@ -252,7 +256,11 @@ class Schema:
     @functools.cached_property
     def rounded(self) -> list[int]:
         """The columns whose draws are rounded."""
-        return [j for j, c in enumerate(self) if not self.is_encoded and (c.type != "real" or c.decimals is not None)]
+        return [
+            j
+            for j, c in enumerate(self)
+            if not self.is_encoded and (c.type != "real" or c.decimals is not None or c.ties)
+        ]
 
     @property
     def kept(self) -> list[int]:

@@ -67,8 +67,14 @@ def _rounded(column: Column, cells: Array) -> Array:
         near = column.origin + column.step * np.rint((cells - column.origin) / column.step)
     elif column.decimals is not None:
         near = np.where(abs(cells) < EXACT, np.round(cells.clip(-EXACT, EXACT), column.decimals), cells)
+    elif column.ties:
+        near = cells
     else:
         return cells
+    if column.ties:
+        ties = np.array(column.ties)
+        nearest = ties[np.searchsorted((ties[1:] + ties[:-1]) / 2, cells)]
+        near = np.where(abs(cells - nearest) <= column.grain * 0.51, nearest, near)
     return np.where(np.isin(cells, column.atoms), cells, near + 0.0)
 
 

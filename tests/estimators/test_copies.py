@@ -71,6 +71,16 @@ def test_each_kind_of_table_gets_its_own_kind_of_hole(table, container):
     assert_allclose(rates, table.isna().mean(), atol=0.05)
 
 
+def test_values_on_a_coarser_grid_than_their_decimals_are_drawn_on_it_and_keep_their_holes():
+    rng = np.random.default_rng(0)
+    age = np.where(rng.random(800) < 0.03, rng.integers(1, 12, 800) / 12, rng.gamma(6, 5, 800).round())
+    table = pd.DataFrame({"age": age, "dose": rng.gamma(20, 0.05, 800).round(1), "fit": age < 30})
+    table[["age", "dose"]] = table[["age", "dose"]].mask(rng.random((800, 2)) < 0.15)
+    copy = mf.Density(random_state=0).fit(table).sample(4000, holes=True)
+    assert (copy["age"].dropna() % 1 == 0).mean() > 0.9
+    assert_allclose(copy.isna().mean(), table.isna().mean(), atol=0.03)
+
+
 def test_given_columns_stay_and_steer_the_rest(model):
     copy = model.sample(3000, 0, given={"job": ["clerk", "driver", "freelance"], "weight": 80.123456}, holes=True)
     assert (copy["job"].value_counts() == 1000).all()

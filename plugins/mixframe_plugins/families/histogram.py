@@ -10,6 +10,7 @@ from mixframe.api import Array, Labels
 SHARED = 3  # the rows that must share a value for it to be kept as such, and that lie between two knots
 PIECE = 8  # the fewest different values in a typical piece, whose density is then right to about a third
 DISCOUNTS = (math.inf, 2.5, 1.5, 0.75)  # the rows that a repeated value may yield to its neighbours
+COMMON = 2**-9  # a value with this share has a piece even if it is no heap, so that it can have a bin
 VOID = 12  # a gap this many times as wide as the mean of its neighbours is empty, and not just sparse
 TAIL = np.array([0.5, 1, 2, 3, 5, 8, 16, 32])  # where an exponential tail is cut, in its own scale
 NEGLIGIBLE = 1e-12  # the rows' worth of mass below zero, in a column that is never negative
@@ -55,11 +56,12 @@ def histogram(tally: Tally, low: float, high: float) -> tuple[Array, Array]:
     own, rest = shared_out(max(DISCOUNTS, key=held_out_score) if is_shared.any() else math.inf)
     (lower, below), (upper, above) = (_tail(tally, knots, rest, sign) for sign in (-1, 1))
     knots, masses = np.r_[lower[::-1], knots, upper], np.r_[below[::-1], np.maximum(rest[1:-1], 0.25), above]
-    knots, masses = _with_spikes(knots, masses, values[own > 0], own[own > 0], tally.step)
     zero = -0.5 * tally.is_whole
-    if values[0] < 0 or low >= zero or knots[0] >= zero:
-        return _within(knots, masses, low, high)
-    knots, masses = _within(knots, masses, zero, high)
+    floor = max(low, zero) if values[0] >= 0 else low
+    apart = is_shared & ((own > 0) | (tally.masses > COMMON * tally.masses.sum()))
+    knots, masses = _with_spikes(*_within(knots, masses, floor, high), values[apart], own[apart], tally.step)
+    if knots[0] > floor or floor == low:
+        return knots, masses
     return np.r_[max(knots[0] - (knots[1] - knots[0]), low), knots], np.r_[NEGLIGIBLE, masses]
 
 
@@ -112,7 +114,9 @@ def _with_spikes(knots: Array, masses: Array, values: Array, own: Array, step: f
     """The pieces, cut further so that each of the values has one, to which its own mass is added."""
     if not len(values):
         return knots, masses
-    ends = np.maximum.accumulate(np.c_[values - step / 2, values + step / 2].ravel())
+    gaps = np.r_[step, np.diff(values), step]
+    halves = np.minimum(np.minimum(gaps[:-1], gaps[1:]), step) / 2
+    ends = np.maximum.accumulate(np.c_[values - halves, values + halves].ravel()).clip(knots[0], knots[-1])
     finer = np.union1d(knots, ends)
     finer = finer[np.r_[True, np.diff(finer) > 1e-6 * step]]  # neighbours' ends may differ by rounding alone
     spikes = np.diff(np.interp(finer, ends, np.repeat(np.r_[0, np.cumsum(own)], 2)[1:-1]))
