@@ -16,6 +16,7 @@ SUITES = [
     "search",
     "density",
     "anomalies",
+    "copies",
     "missing",
     "discrete",
     "large",

@@ -283,6 +283,7 @@ class _Stacker:
             return series.finished(model, whole if whole and series.is_quick else rows, rng)
 
         models = seeded_map(finish, models, self.rng)
+        self.progress.advance(1)
         shares = _final_shares(models, rows, series.is_quick)
         kept, done = np.flatnonzero(shares >= LIGHT * shares.max()), {}
         for k in kept:

@@ -1,0 +1,91 @@
+"""Density on mixed tables: a million rows beside 25,000, and Imputer beside iterated random forests (Linux)."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.memory import megabytes
+
+SMALL, LARGE, GROWTH, MEGABYTES = 25_000, 1_000_000, 10, 1000
+HOLED, HOLES, TARGET = 3000, 0.2, 2
+
+
+def customers(n, seed=0):
+    """Twenty columns that follow a few hidden traits: labels, heaped and skewed amounts, counts and exact zeros."""
+    import pandas as pd
+
+    rng, fixed = np.random.default_rng(seed), np.random.default_rng(1)
+    traits = (1.5 * fixed.normal(size=(12, 4)))[rng.integers(12, size=n)] + rng.normal(size=(n, 4))
+    columns = {}
+    for j in range(20):
+        z = traits @ fixed.normal(size=4) / 4 + rng.normal(size=n) / 2
+        if j % 2 == 0:
+            labels = fixed.permutation([f"level {i}" for i in range(2 + j)])
+            columns[f"label{j}"] = pd.Categorical.from_codes(np.searchsorted(np.linspace(-1, 1, j + 1), z), labels)
+        elif j % 8 == 1:
+            columns[f"amount{j}"] = np.where(rng.random(n) < 0.6, np.exp(7 + z).round(-2), np.exp(7 + z).round())
+        elif j % 8 == 3:
+            columns[f"count{j}"] = rng.poisson(np.exp(z))
+        else:
+            columns[f"real{j}"] = (np.maximum(z, 0) if j % 8 == 5 else 10 * z).round(2)
+    return pd.DataFrame(columns)
+
+
+def fit(library, n):
+    """The seconds, and the peak megabytes beyond the table."""
+    import mixframe as mf
+
+    table = customers(n)
+    mf.Density().fit(table[:200])
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, began = megabytes("VmRSS"), time.perf_counter()
+    mf.Density(random_state=0, verbose=False).fit(table)
+    return time.perf_counter() - began, megabytes("VmHWM") - before
+
+
+def forests(holed):
+    """Two rounds of a forest for each column, from the mean or the mode, as missForest does."""
+    import pandas as pd
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+    filled = plain_fill(holed)
+    for name in list(holed) * 2:
+        X, holes = pd.get_dummies(filled.drop(columns=name)), holed[name].isna()
+        kind = RandomForestClassifier if holed[name].dtype == "category" else RandomForestRegressor
+        forest = kind(60, min_samples_leaf=3, max_features=0.33, random_state=0, n_jobs=-1)
+        filled.loc[holes, name] = forest.fit(X[~holes], holed[name][~holes]).predict(X[holes])
+    return filled
+
+
+def plain_fill(holed):
+    return holed.fillna({name: x.mode()[0] if x.dtype == "category" else x.mean() for name, x in holed.items()})
+
+
+def impute(library):
+    """The seconds, and the mean over the columns of the error beside that of the mean or the mode."""
+    import mixframe as mf
+
+    table = customers(HOLED)
+    holed = table.mask(np.random.default_rng(0).random(table.shape) < HOLES)
+    fill = mf.Imputer(random_state=0).fit_transform if library == "mixframe" else forests
+    fill(holed[:100])
+    began = time.perf_counter()
+    filled, seconds = fill(holed), time.perf_counter() - began
+
+    def errors(guess):
+        return [
+            (guess[k] != x).sum() if x.dtype == "category" else ((guess[k] - x) ** 2).sum() for k, x in table.items()
+        ]
+
+    return seconds, np.mean(np.divide(errors(filled), errors(plain_fill(holed))))
+
+
+def run(bench):
+    (small, _), (large, memory) = (bench.measure("mixframe", fit, n) for n in (SMALL, LARGE))
+    text = f"{large:9.1f} s, {large / small:.1f} times {small:.1f} s  target {GROWTH}"
+    bench.verdict(f"{LARGE:,} rows beside {SMALL:,}", text, large <= GROWTH * small)
+    bench.verdict("memory beyond the table", f"{memory:9.0f} MB  target under {MEGABYTES}", memory < MEGABYTES)
+    ours, theirs = (np.broadcast_to(bench.measure(library, impute), 2) for library in ("mixframe", "forests"))
+    bench.compare(f"imputing {HOLED:,} rows", {"mixframe": ours[0], "forests": theirs[0]}, TARGET)
+    bench.verdict("its error", f"{ours[1]:9.3f}  forests {theirs[1]:.3f}", ours[1] < theirs[1])
