@@ -78,7 +78,7 @@ cdef class Ellipses(Components):
 
 @cython.final
 cdef class Update:
-    cdef bint tied, spherical, fit_dof, shrinks
+    cdef bint tied, spherical, fit_dof, shrinks, free_sizes
     cdef const double[::1] floor, lone_floor, trust, anchor
     cdef double[::1] target
     cdef double ridge, prior, least_dof

@@ -5,5 +5,6 @@ include "components.pxi"
 include "ellipses.pxi"
 include "update.pxi"
 include "iteration.pxi"
+include "composed.pxi"
 
-__all__ = ["EllipseIteration", "Ellipses", "Update", "dof_rate"]
+__all__ = ["ComposedIteration", "Composition", "EllipseIteration", "Ellipses", "Update", "dof_rate"]

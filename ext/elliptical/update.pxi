@@ -26,12 +26,14 @@ cdef class Update:
     least_dof: the fewest degrees of freedom, if those are learned.
     lone_floor: a further variance for each column, in a component that owns too few rows to have a covariance.
     trust: for each column, a factor on its covariances with the others.
+    free_sizes: whether each covariance can be rescaled by itself, in the form that it will be given.
     """
 
     def __cinit__(
         self, const double[::1] floor not None, bint tied, bint spherical, double ridge,
-        anchor=None, double prior=0, double least_dof=0, lone_floor=None, trust=None,
+        anchor=None, double prior=0, double least_dof=0, lone_floor=None, trust=None, bint free_sizes=True,
     ):
+        self.free_sizes = free_sizes and not tied
         self.floor, self.tied, self.spherical, self.ridge = floor, tied, spherical, ridge
         self.prior = 0 if anchor is None else prior
         self.least_dof, self.fit_dof, self.shrinks = least_dof, least_dof > 0, trust is not None
@@ -88,7 +90,7 @@ cdef class Update:
                 for i in range(d if self.shrinks and not current.diagonal else 0):
                     for j in range(i):
                         covariance[i * d + j] *= self.trust[i] * self.trust[j]
-                if current.student and not self.tied:
+                if current.student and self.free_sizes:
                     rescale(covariance, area, 1 / self.expansion(current, current.sums_of(<double*> sums, k), k))
                 if not cholesky(covariance, d, current.diagonal):
                     return False

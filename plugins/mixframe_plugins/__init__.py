@@ -4,7 +4,8 @@ from mixframe.api import Family, Integrator, Optimizer, Regularizer, hookimpl
 from mixframe.api.toolkit import Option
 from mixframe_plugins.families.auto import Auto
 from mixframe_plugins.families.categorical import Categorical
-from mixframe_plugins.families.covariance import FORMS, CovarianceForm, LowRank
+from mixframe_plugins.families.composed import FORMS
+from mixframe_plugins.families.covariance import CovarianceForm, LowRank
 from mixframe_plugins.families.gaussian import Gaussian
 from mixframe_plugins.families.negative_binomial import NegativeBinomial
 from mixframe_plugins.families.neural import Neural
@@ -53,4 +54,4 @@ def mixframe_optimizers() -> list[type[Optimizer]]:
 
 @hookimpl
 def mixframe_options() -> list[type[Option]]:
-    return [type(form) for form in FORMS.values()]
+    return list(dict.fromkeys(type(form) for form in FORMS.values()))

@@ -1,4 +1,4 @@
-"""The six forms of covariance, for Gaussian and Student-t components."""
+"""The forms of covariance, for Gaussian and Student-t components."""
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ from support import blobs, logpdf
 
 FORMS = ["full", "tied", "diag", "spherical", "proportional", "lowrank"]
 FAMILIES = {"gaussian": mf.Gaussian, "student": mf.StudentT, "fixed": lambda form: mf.StudentT(form, dof=5)}
-each_form = pytest.mark.parametrize("form", FORMS)
+each_form = pytest.mark.parametrize("form", [*FORMS, "EII", "VEI", "EVE", "VEV"])
 each_family = pytest.mark.parametrize("family", FAMILIES)
 X = blobs(150, 4, gap=3.0)
 

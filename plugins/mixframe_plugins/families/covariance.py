@@ -19,6 +19,7 @@ class CovarianceForm(Option, ABC):
     dense = True
     tied = False
     spherical = False
+    has_free_sizes = False  # whether one covariance can be rescaled alone, which speeds up Student's EM
 
     @abstractmethod
     def kinds(self, d: int) -> dict[str, Real]:
@@ -45,6 +46,7 @@ class Full(CovarianceForm):
     """Any covariance for each component."""
 
     name = "full"
+    has_free_sizes = True
 
     def kinds(self, d: int) -> dict[str, Real]:
         return {"factors": Cholesky((d, d), shared=self.tied)}
@@ -153,6 +155,7 @@ class Proportional(CovarianceForm):
     """One shape for all, and a size for each: component k's factor is sizes[k] * shape."""
 
     name = "proportional"
+    has_free_sizes = True
 
     def kinds(self, d: int) -> dict[str, Real]:
         return {"shape": _Shape((d, d), shared=True), "sizes": Positive()}
@@ -197,6 +200,7 @@ class LowRank(CovarianceForm):
     """Factor analysis in each component: the covariance is loadings @ loadings.T + diag(deviations ** 2)."""
 
     name = "lowrank"
+    has_free_sizes = True
     rank: int | None = None
 
     def __post_init__(self) -> None:

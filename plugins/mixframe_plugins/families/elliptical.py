@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +28,8 @@ from mixframe.api.fast import CompiledEM, CompiledFactor, FastPaths, Kernel, Swe
 from mixframe.api.toolkit import Priors, spread_indices
 from mixframe_plugins.families import elliptical_math as formulas
 from mixframe_plugins.families import shrinkage
-from mixframe_plugins.families.covariance import FORMS, NATIVE, CovarianceForm, Full, LowRank, as_matrices
+from mixframe_plugins.families.composed import FORMS, Composed
+from mixframe_plugins.families.covariance import NATIVE, CovarianceForm, Full, LowRank, as_matrices
 
 MAX_ENTRIES = 2**27
 RIDGE = 1e-12  # of a component's own variances: keeps dependent columns from making it singular
@@ -90,7 +92,9 @@ class Elliptical(Family):
         return {"means": Real((d,)), **self.form.kinds(d)} | ({"dofs": self.tails[0]} if self.tails else {})
 
     def offers(self, method: Any) -> bool:
-        return super().offers(method) and (type(self.form) in NATIVE or method is not FastPaths.compiled_em)
+        if method is FastPaths.compiled_em and type(self.form) not in NATIVE:
+            return super().offers(method) and type(self.form) is Composed and isinstance(self.weight_prior, Number)
+        return super().offers(method)
 
     def objections(self, problem: Problem) -> Iterator[str]:
         count, d = sum(part.count for part in problem.parts if part.family is self), problem.rows.d
@@ -167,8 +171,10 @@ class Elliptical(Family):
         if self.floor is None and (columns := self.columns):
             floor = self._each_column((FLOOR * columns.interval) ** 2 + (SHARPEST * columns.local_spread) ** 2)
             lone = self._each_column((LONE_FLOOR * columns.step) ** 2)
-        tied, spherical = self.form.tied, self.form.spherical
-        return kernels.Update(floor, tied, spherical, ridge, self.anchor, self.prior, self._least_dof, lone, self.trust)
+        tied, spherical, free = self.form.tied, self.form.spherical, self.form.has_free_sizes
+        return kernels.Update(
+            floor, tied, spherical, ridge, self.anchor, self.prior, self._least_dof, lone, self.trust, free
+        )
 
     def _ellipses(self, params: Params, weights: Array | None = None, noisy: bool = False) -> kernels.Ellipses:
         means, noise = params["means"], self._noise if noisy else None
@@ -240,6 +246,9 @@ class Elliptical(Family):
 
         weight_prior = Priors(self).weights(count)
         iteration = kernels.EllipseIteration(ellipses, self._update(rows.d), weight_prior, gather, rows.total)
+        if isinstance(self.form, Composed):
+            shift = (self.prior - self.weight_prior) / (rows.total + count * self.weight_prior)
+            return self.form.compiled(iteration, ellipses, params, shift)
         return CompiledEM(iteration, ellipses.flatten(), unpack)
 
     def compiled_factor(self, params: Params, learning: bool = False) -> CompiledFactor:

@@ -13,7 +13,8 @@ class Gaussian(Elliptical):
     """The multivariate normal.
 
     covariance: "full", "tied", "diag", "spherical", "proportional" (one shape, with a size for each component) or
-        "lowrank" (`rank` factors and a diagonal; by default a quarter of the columns); or a `CovarianceForm`.
+        "lowrank" (`rank` factors and a diagonal; by default a quarter of the columns); one of mclust's 14 codes, from
+        "EII" to "VVV"; or a `CovarianceForm`.
     prior: pseudo-rows that shrink each covariance towards the pooled one; 0 for maximum likelihood.
     rounding: take a value as standing for the interval that rounds to it, so that ties cannot become spikes.
     floor: a variance to add to every column, in place of the ridge that follows each component's spread.
