@@ -8,7 +8,6 @@ from mixframe.api import Array, Params, Positive, Real, check_choice
 from mixframe.api.fast import CompiledEM, kernels
 from mixframe_plugins.families import covariance
 from mixframe_plugins.families.covariance import CovarianceForm
-from mixframe_plugins.families.elliptical_math import triangular
 
 CODES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
 SYNONYMS = {"VII": "spherical", "VVI": "diag", "EEE": "tied", "VVV": "full"}  # which the kernels give directly
@@ -44,7 +43,7 @@ class Composed(CovarianceForm):
 
     def __post_init__(self) -> None:
         check_choice("code", self.code, CODES)
-        volume, shape, axes = self.code
+        volume, shape, axes = tuple(self.code)
         vars(self).update(dense=axes != "I", spherical=shape == "I", has_free_sizes=volume == "V")
 
     @property
@@ -60,13 +59,13 @@ class Composed(CovarianceForm):
         """Each component's volume, shape and axes."""
         ones = np.ones(params["means"].shape)
         logs = np.log(params.get("shapes", 1) * ones)
-        axes = np.linalg.qr(params["axes"])[0] if self.dense else np.eye(ones.shape[1])
+        axes = np.linalg.qr(params["axes"])[0] if self.dense else np.eye(len(ones.T))
         return params["volumes"] * ones[:, 0], np.exp(logs - logs.mean(axis=1, keepdims=True)), axes * ones[:, None]
 
     def expand(self, params: Params) -> Array:
         volumes, shapes, axes = self._parts(params)
-        deviations = np.sqrt(volumes[:, None] * shapes)
-        return triangular(axes * deviations[:, None]) if self.dense else deviations
+        variances = volumes[:, None] * shapes
+        return np.linalg.cholesky(axes * variances[:, None] @ axes.mT) if self.dense else np.sqrt(variances)
 
     def contract(self, factors: Array, counts: Array, old: Params | None) -> Params:
         count, d = factors.shape[:2]
