@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mixframe.api.fast import threads as threads
     from mixframe.api.toolkit import Column as Column
     from mixframe.api.toolkit import Conditional as Conditional
+    from mixframe.api.toolkit import Profile as Profile
     from mixframe.api.toolkit import Schema as Schema
     from mixframe.api.toolkit import Warped as Warped
     from mixframe.api.toolkit import load as load
@@ -54,8 +55,10 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that importing the package costs little.
 _HOMES = {
-    "mixframe.api": "Block Column Conditional Model Schema Warped hookimpl info load register registered threads",
-    "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector",
+    "mixframe.api": "Block Column Conditional Model Profile Schema Warped "
+    "hookimpl info load register registered threads",
+    "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector "
+    "",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
     "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform "
     "Auto Binned Categorical NegativeBinomial Poisson Product",

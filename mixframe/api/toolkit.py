@@ -18,6 +18,7 @@ from mixframe.integration.proposal import log_proposal, proposal_nodes
 from mixframe.model.conditional import Conditional
 from mixframe.model.model import load
 from mixframe.model.nodes import mixture_nodes
+from mixframe.model.profile import Profile
 from mixframe.plugin.base import Option, Plugin
 from mixframe.plugin.registry import choose, register, registered, resolve
 from mixframe.table.arguments import is_auto
@@ -27,7 +28,7 @@ from mixframe.table.schema import OPEN, Column, Indicator, Schema
 
 __all__ = [
     "OPEN", "Column", "Conditional", "Derivatives", "Factor", "Factored", "Fit", "Indicator", "Integral", "LatticeLaws",
-    "MStep", "ModelNodes", "Objective", "Option", "Part", "Plugin", "Priors", "Queries", "Refusal", "Schema",
+    "MStep", "ModelNodes", "Objective", "Option", "Part", "Plugin", "Priors", "Profile", "Queries", "Refusal", "Schema",
     "Step", "Structure", "Values", "Warped", "best_start", "block_from_shares", "choose", "climb", "column_label",
     "criterion", "draw_nodes", "em_step", "embedded", "filled", "fit", "has_exact_steps", "has_m_step", "improve",
     "independent", "integrate", "is_auto", "joined_laws", "likelihood", "load", "log_proposal", "mixture_nodes",

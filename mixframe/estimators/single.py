@@ -19,6 +19,7 @@ from mixframe.fitting.preparation import Preparation
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.warping import as_box
 from mixframe.model.model import Model
+from mixframe.model.profile import Profile
 from mixframe.streaming.memory import Memory
 from mixframe.streaming.stream import Stream, must_wait
 from mixframe.table.arguments import as_rng, check_number
@@ -154,10 +155,14 @@ class MixtureEstimator(DensityEstimator):
             check_size(X.shape)
             return Stream.begun(recipe, Memory.of(X, batch.schema, w), len(X), self._fit, rng)
         if not (stream := self._stream):
-            last = Fit(State(self.model_), np.empty(0), True, vars(self).get("regularizers_", ()), self._preparation)
-            last = dataclasses.replace(last, choice=self._choice)
+            last = self._last_fit()
             stream = Stream.continuing(recipe, last, vars(self).get("n_samples_seen_", len(X)), self._unit, rng)
         return dataclasses.replace(stream, recipe=recipe).after(batch, kept, self._fit, rng)
+
+    def _last_fit(self) -> Fit:
+        """As much of it as going on from it needs."""
+        regularizers = vars(self).get("regularizers_", ())
+        return Fit(State(self.model_), np.empty(0), True, regularizers, self._preparation, self._choice)
 
     def _ends_warm_up(self, stream: Stream) -> bool:
         """Whether this was its last fresh start, on rows enough that what is amiss will not pass by itself."""
@@ -242,6 +247,11 @@ class MixtureEstimator(DensityEstimator):
     def sample(self, n_samples: int = 1) -> tuple[Any, Labels]:
         """New draws, as a table like the fitted one, in random order, and the component that made each (n,)."""
         return self._draw(n_samples)
+
+    def profile(self) -> Profile:
+        """What each component is like beside the whole table, with the most telling columns first. Print it."""
+        with threads(self.n_jobs):
+            return self._model().profile()
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion; lower is better."""

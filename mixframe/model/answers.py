@@ -89,6 +89,19 @@ def moments(block: Block) -> tuple[Array, Array]:
     return means, np.where(changed[:, None] | changed, covariances, exact)
 
 
+def spreads(block: Block) -> tuple[Array, Array]:
+    """The components' means and variances. Unlike correlations, those need no draws if the family has conditionals."""
+    kept = block.view.places(block.d)
+    if not ((changed := block.view.changed(len(kept))).any() and Queries(block.family).conditional):
+        means, covariances = moments(block)
+        return means, covariances.diagonal(0, 1, 2)
+    means, covariances = routes.moments(block)
+    means, variances = means[:, kept], covariances.diagonal(0, 1, 2)[:, kept]
+    endless = np.isinf(variances) & np.isinf(np.ptp(support(block), axis=0))
+    means[:, changed], variances[:, changed] = _column_moments(block, changed)
+    return means, np.where(endless | np.isnan(means), np.inf, variances)
+
+
 def fixed_draws(block: Block) -> Iterator[Array]:
     """Many of each component, the same at every call."""
     rng, size = np.random.default_rng(0), max(2048, 2**18 // block.count)

@@ -18,6 +18,7 @@ from mixframe.model.block import Block
 from mixframe.model.conditional import Conditional
 from mixframe.model.judge import Deferred
 from mixframe.model.nodes import mixture_nodes
+from mixframe.model.profile import Profile
 from mixframe.model.report import Report, report
 from mixframe.model.typed import TypedBlocks
 from mixframe.plugin.registry import choose, resolve
@@ -259,6 +260,10 @@ class Model(TypedBlocks):
     def summary(self) -> str:
         """A table of the components: each one's weight, and what it is like in each column."""
         return summary.table(self)
+
+    def profile(self) -> Profile:
+        """What each component is like beside the whole table, with the most telling columns first. Print it."""
+        return Profile.of(self)
 
     def __repr__(self) -> str:
         return f"<Model: {summary.headline(self)}>"

@@ -18,6 +18,7 @@ from mixframe.table.writing import as_objects, column_values
 
 WIDTH = 120
 LONGEST_LEVEL = 24
+QUANTILES = 128  # of a discrete number, over which the steps that its atoms displace are averaged
 DAYS = {"Y": 365.2425, "M": 30.436875, "D": 1, "h": 1 / 24, "m": 1 / 1440, "s": 1 / 86400}  # in each unit of time
 DAYS |= {"ms": DAYS["s"] / 1e3, "us": DAYS["s"] / 1e6, "ns": DAYS["s"] / 1e9}
 
@@ -29,7 +30,7 @@ def headline(model: TypedBlocks) -> str:
         family = _family(block)
         counts["warped " * bool(block.view.warp) + (f"({family})" if " x " in family else family)] += block.count
     if names := model.schema.names:
-        columns = ", ".join(map(_printable, names[:6])) + (f" and {model.d - 6} more" if model.d > 6 else "")
+        columns = ", ".join(map(printable, names[:6])) + (f" and {model.d - 6} more" if model.d > 6 else "")
     else:
         columns = f"{model.d} column{'s' * (model.d > 1)}"
     return f"{' + '.join(f'{count} {label}' for label, count in counts.items())} over {columns}"
@@ -41,9 +42,9 @@ def table(model: TypedBlocks) -> str:
     families = [_family(block) for block in model.blocks for _ in range(block.count)]
     weights = [f"{w:.3g}" if w < 1e-3 else f"{w:.3f}" for w in model.weights]
     panels = [[numbers, _aligned("family", families), _aligned("weight", weights)]]
-    means, deviations = np.concatenate([_moments(block, model.encoding) for block in model.blocks], axis=1)
+    means, deviations = column_moments(model)
     for j, column in enumerate(model.schema):
-        cells = _aligned(_printable(column.name or f"x{j}"), _described(model, j, means[:, j], deviations[:, j]))
+        cells = _aligned(printable(column.name or f"x{j}"), _described(model, j, means[:, j], deviations[:, j]))
         if sum(len(part[0]) + 2 for part in [*panels[-1], cells]) > WIDTH:
             panels.append([numbers])
         panels[-1].append(cells)
@@ -63,7 +64,7 @@ def value_text(column: Column, cell: float) -> str:
         level = column.levels[int(np.searchsorted(column.cells, cell))]
         if column.scalar.startswith("time"):
             level = as_objects(column_values(column, np.array([cell])), None)[0]
-        text = f"{level:.7g}" if isinstance(level, float) else _printable(str(level)).removesuffix("T00:00:00")
+        text = f"{level:.7g}" if isinstance(level, float) else printable(str(level)).removesuffix("T00:00:00")
         return text if len(text) <= LONGEST_LEVEL else text[: LONGEST_LEVEL - 3] + "..."
     if not column.unit:
         return f"{cell:z.{15 if cell == round(cell) else 6}g}"
@@ -98,19 +99,27 @@ def _family(block: Block) -> str:
     return " x ".join(dict.fromkeys(_family(factor) for factor, _ in block.factors)) or block.family.title
 
 
+def column_moments(model: TypedBlocks) -> Array:
+    """The components' means and standard deviations of the values that are at no atom, (2, K, d)."""
+    return np.concatenate([_moments(block, model.encoding) for block in model.blocks], axis=1)
+
+
 def _moments(block: Block, encoding: Encoding | None) -> Array:
-    """The components' means and standard deviations of the values that are at no atom, (2, count, d)."""
-    means, covariances = answers.moments(block)
-    variances = covariances.diagonal(0, 1, 2)
+    means, variances = answers.spreads(block)
     if not encoding:
         return np.array([means, np.sqrt(variances)])
     (origin, step), d = encoding.affine, len(encoding.schema)
     means, variances = origin + step * means[:, :d], step**2 * variances[:, :d]
     if skipping := [j for j in encoding.with_atoms if len(gaps(encoding.schema[j]))]:
-        for k, U in enumerate(answers.fixed_draws(block)):  # Only what the skipped steps add comes from draws.
-            cells, plain = encoding.numbers(U)[:, skipping], (origin + step * np.rint(U[:, :d]))[:, skipping]
-            means[k, skipping] += (cells - plain).mean(axis=0)
-            variances[k, skipping] += cells.var(axis=0) - plain.var(axis=0)
+        laws, order = answers.alone(block, np.isin(np.arange(len(encoding.inner)), skipping))
+        U = np.zeros((QUANTILES * block.count, d))  # Only what the skipped steps add comes from these.
+        U[:, skipping] = np.reshape([laws.ppf((i + 0.5) / QUANTILES)[order] for i in range(QUANTILES)], (len(U), -1))
+        shape = (QUANTILES, block.count, d)
+        cells, plain = (
+            each.reshape(shape)[..., skipping] for each in (encoding.numbers(U), origin + step * np.rint(U))
+        )
+        means[:, skipping] += (cells - plain).mean(axis=0)
+        variances[:, skipping] += cells.var(axis=0) - plain.var(axis=0)
     return np.array([means, np.sqrt(np.maximum(variances, 0))])
 
 
@@ -121,16 +130,18 @@ def _described(model: TypedBlocks, j: int, means: Array, deviations: Array) -> l
     if len(values) == 1 and (column.levels or column.is_constant):
         return [value_text(column, values[0])] * model.n_components
     if not len(values):
-        return [_spread(column, mean, sd) for mean, sd in zip(means, deviations, strict=True)]
+        return [spread_text(column, mean, sd) for mean, sd in zip(means, deviations, strict=True)]
     likeliest = [f"{value_text(column, values[p.argmax()])}: {percent(p.max())}" for p in level_probabilities(model, j)]
     if column.levels or column.is_constant:
         return likeliest
-    return [f"{atom}, else {_spread(column, *rest)}" for atom, *rest in zip(likeliest, means, deviations, strict=True)]
+    return [
+        f"{atom}, else {spread_text(column, *rest)}" for atom, *rest in zip(likeliest, means, deviations, strict=True)
+    ]
 
 
-def _spread(column: Column, mean: float, sd: float) -> str:
+def spread_text(column: Column, mean: float, sd: float) -> str:
     if not (column.unit and math.isfinite(mean)):
-        return _estimate(mean, sd)
+        return estimate(mean, sd)
     name, size = time_unit(column.unit, sd)
     return f"{value_text(column, mean)} ({sd / size:.3g} {name})"
 
@@ -140,18 +151,35 @@ def _aligned(title: str, cells: Sequence[str]) -> list[str]:
     return [cell.rjust(width) for cell in [title, *cells]]
 
 
-def _estimate(mean: float, sd: float) -> str:
-    """The deviation to three digits, and the mean to the same place."""
+def grid(rows: Sequence[Sequence[str]], labels: int, stub: int) -> str:
+    """Rows of cells as aligned text. The first `labels` columns are flush left.
+
+    Those that do not fit the width continue below, after the first `stub` again.
+    """
+    columns = [
+        [(cell.ljust if j < labels else cell.rjust)(max(map(len, cells))) for cell in cells]
+        for j, cells in enumerate(zip(*rows, strict=True))
+    ]
+    panels = [columns[: stub + 1]]
+    for cells in columns[stub + 1 :]:
+        if sum(len(part[0]) + 2 for part in [*panels[-1], cells]) > WIDTH + 2:
+            panels.append(columns[:stub])
+        panels[-1].append(cells)
+    return "\n\n".join("\n".join("  ".join(line).rstrip() for line in zip(*panel, strict=True)) for panel in panels)
+
+
+def estimate(mean: float, sd: float, layout: str = "{} ({})", digits: int = 3) -> str:
+    """The deviation to so many digits, and the mean to the same place."""
     if math.isnan(mean):
         return "no mean"
     if not (math.isfinite(mean) and 0 < sd < math.inf):
-        return f"{mean:.4g} ({sd:.3g})"
-    place = math.floor(math.log10(sd)) - 2
+        return layout.format(f"{mean:.4g}", f"{sd:.{digits}g}")
+    place = math.floor(math.log10(sd)) + 1 - digits
     if -6 <= place <= 6:
-        return f"{mean:z.{max(-place, 0)}f} ({sd:.{max(-place, 0)}f})"
-    digits = math.floor(math.log10(max(abs(mean), sd))) - place + 1
-    return f"{mean:.{min(digits, 15)}g} ({sd:.3g})"
+        return layout.format(f"{mean:z.{max(-place, 0)}f}", f"{sd:.{max(-place, 0)}f}")
+    needed = math.floor(math.log10(max(abs(mean), sd))) - place + 1
+    return layout.format(f"{mean:.{min(needed, 15)}g}", f"{sd:.{digits}g}")
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     return name if name.isprintable() and name else repr(name)

@@ -1,0 +1,192 @@
+"""What each component is like, column by column, beside the whole table."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixframe.model import summary
+from mixframe.model.levels import level_probabilities
+from mixframe.model.typed import TypedBlocks
+from mixframe.table.schema import Column, Schema
+from mixframe.table.types import Array, Labels
+from mixframe.table.writing import as_objects, column_values
+
+DRAWS = 8192  # on which the columns' information is measured, to about a hundredth
+SHOWN_LEVELS = 6  # of one column, in text and in pictures
+
+
+class Traits(NamedTuple):
+    """The figures of K components. A number's mean and deviation, (K, d), are of its values that are at no atom.
+
+    probabilities: for each column those of its levels or its atoms, (K, values).
+    """
+
+    weights: Array
+    means: Array
+    deviations: Array
+    probabilities: tuple[Array, ...]
+
+    @classmethod
+    def of(cls, model: TypedBlocks) -> "Traits":
+        means, deviations = summary.column_moments(model)
+        tables = (
+            level_probabilities(model, j) if len(marks(column)) else np.empty((model.n_components, 0))
+            for j, column in enumerate(model.schema)
+        )
+        return cls(model.weights, means, deviations, tuple(tables))
+
+    def pooled(self) -> "Traits":
+        """Those of the whole mixture, as one component."""
+        shares = np.array([self.weights * np.maximum(1 - table.sum(axis=1), 1e-300) for table in self.probabilities]).T
+        shares /= shares.sum(axis=0)
+        means, deviations = (np.where(shares > 0, each, 0) for each in (self.means, self.deviations))
+        mean = (shares * means).sum(axis=0, keepdims=True)
+        variance = (shares * (deviations**2 + (means - mean) ** 2)).sum(axis=0, keepdims=True)
+        return Traits(np.ones(1), mean, variance**0.5, tuple(self.weights[None] @ each for each in self.probabilities))
+
+    def take(self, components: Labels) -> "Traits":
+        tables = tuple(table[components] for table in self.probabilities)
+        return Traits(self.weights[components], self.means[components], self.deviations[components], tables)
+
+
+class Line(NamedTuple):
+    """One figure of every component: "weight", or column j's "mean", "sd" or "probability" of its i-th mark."""
+
+    statistic: str
+    j: int = 0
+    i: int = 0
+
+    def of(self, traits: Traits) -> Array:
+        """Its values. The components are on the last axis."""
+        if self.statistic == "probability":
+            return traits.probabilities[self.j][..., self.i]
+        if self.statistic == "weight":
+            return traits.weights
+        return (traits.means if self.statistic == "mean" else traits.deviations)[..., self.j]
+
+
+def marks(column: Column) -> Array:
+    """The cells that have a probability of their own."""
+    return column.cells if column.levels else np.array(column.atoms)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Profile:
+    """The `traits` of the numbered `components`, and the `overall` ones. Print it, or take its `records`.
+
+    scores: for each column, the share of the uncertainty about a row's component that its cell alone removes.
+    """
+
+    schema: Schema
+    components: Labels
+    traits: Traits
+    overall: Traits
+    scores: Array
+
+    @classmethod
+    def of(cls, model: TypedBlocks) -> "Profile":
+        traits = Traits.of(model)
+        return cls(model.schema, np.arange(model.n_components), traits, traits.pooled(), _information(model))
+
+    def take(self, components: Labels) -> "Profile":
+        """That of some of the components."""
+        return replace(self, components=self.components[components], traits=self.traits.take(components))
+
+    @property
+    def order(self) -> list[int]:
+        """The columns that vary, most telling first."""
+        varying = [j for j, c in enumerate(self.schema) if len(marks(c)) != 1 or not (c.levels or c.is_constant)]
+        return sorted(varying, key=lambda j: -self.scores[j])
+
+    @property
+    def information(self) -> dict[str, float]:
+        """The `scores` by the columns' names, in that order."""
+        return {self.name(j): float(self.scores[j]) for j in self.order}
+
+    def name(self, j: int) -> str:
+        return self.schema[j].name or f"x{j}"
+
+    def lines(self, j: int, most: int | None = None) -> list[Line]:
+        """Column j's figures, with the `most` marks whose probabilities differ most. Of two, the second says all."""
+        column, table = self.schema[j], self.traits.probabilities[j]
+        places = np.arange(table.shape[1])
+        if most:
+            gaps = self.traits.weights @ abs(table - self.overall.probabilities[j]) + 1e-9 * table.sum(axis=0)
+            places = places[1:] if len(column.levels) == 2 else np.sort(np.argsort(-gaps, kind="stable")[:most])
+        moments = [] if column.levels or column.is_constant else [Line("mean", j), Line("sd", j)]
+        return [Line("probability", j, i) for i in places.tolist()] + moments
+
+    def label(self, line: Line) -> str:
+        """What a line is called under its column."""
+        column = self.schema[line.j]
+        if line.statistic == "probability":
+            return "at " * bool(column.atoms) + summary.value_text(column, marks(column)[line.i])
+        return "other " * bool(column.atoms) + line.statistic
+
+    def keys(self) -> Iterator[tuple[Line, dict[str, Any]]]:
+        """Every figure, and the fields that name it in a record."""
+        yield Line("weight"), {"column": None, "statistic": "weight", "level": None}
+        for j in self.order:
+            column = self.schema[j]
+            levels = column.levels or as_objects(column_values(column, marks(column)), column.zone)
+            for line in self.lines(j):
+                level = levels[line.i] if line.statistic == "probability" else None
+                yield line, {"column": self.name(j), "statistic": line.statistic, "level": level}
+
+    def records(self) -> list[dict[str, Any]]:
+        """A dict for each figure of each component, to make a data frame from. Dates are in their column's `unit`."""
+        return [
+            key | {"component": k, "value": value, "overall": float(line.of(self.overall)[0])}
+            for line, key in self.keys()
+            for k, value in zip(self.components.tolist(), line.of(self.traits).tolist(), strict=True)
+        ]
+
+    def __repr__(self) -> str:
+        both = self.overall, self.traits
+        rows = [["component", "", "all", *map(str, self.components)]]
+        rows.append(["share", "", *(f"{w:.1%}" for each in both for w in each.weights)])
+        for j in self.order:
+            for line in self.lines(j, SHOWN_LEVELS):
+                if line.statistic == "probability":
+                    cells = [summary.percent(p) for each in both for p in line.of(each)]
+                elif line.statistic == "mean":
+                    pairs = (pair for t in both for pair in zip(t.means[:, j], t.deviations[:, j], strict=True))
+                    cells = [summary.spread_text(self.schema[j], *pair) for pair in pairs]
+                else:
+                    continue
+                rows.append([*self.stub(line), *cells])
+            rows += self.omitted(j, len(rows[0]))
+        note = "Numbers are mean (standard deviation). Beside each column is how much it tells of a row's component."
+        return f"{summary.grid(rows, 2, 3)}\n{note}"
+
+    def stub(self, line: Line) -> list[str]:
+        """The two cells that begin a line of text. The column is named in its first."""
+        is_first = line == self.lines(line.j, SHOWN_LEVELS)[0]
+        score = f" ({self.scores[line.j]:.0%})" * bool(self.scores.any())
+        return [(summary.printable(self.name(line.j)) + score) * is_first, self.label(line)]
+
+    def omitted(self, j: int, width: int) -> list[list[str]]:
+        """A line of text for the marks that column j does not show, if there are any."""
+        more = len(marks(self.schema[j])) - SHOWN_LEVELS
+        return [["", f"and {more} more"] + [""] * (width - 2)] * (more > 0)
+
+
+def _information(model: TypedBlocks) -> Array:
+    """The mutual information of each column and the component, as a share of the component's entropy."""
+    if model.weights.max() > 1 - 1e-12:
+        return np.zeros(model.d)
+    X, scores = model.draw(DRAWS, np.random.default_rng(0))[0], []
+    for j in range(model.d):
+        alone = TypedBlocks(model.blocks_over(np.array([j])), model.weights, model.schema.take([j]))
+        R = alone.evaluate("responsibilities", X[:, [j]])
+        before = entropy(R.mean(axis=0))  # of these draws, so that chance in them cancels
+        scores.append(max(1 - entropy(R).mean() / before, 0) if before > math.ulp(1) else 0)
+    return np.array(scores)
+
+
+def entropy(shares: Array) -> Array:
+    """In nats, along the last axis."""
+    return np.asarray(-np.einsum("...k,...k", shares, np.log(shares + 1e-300)))
