@@ -23,12 +23,14 @@ if TYPE_CHECKING:
     from mixframe.api.toolkit import load as load
     from mixframe.api.toolkit import register as register
     from mixframe.api.toolkit import registered as registered
+    from mixframe.estimators import Bootstrap as Bootstrap
     from mixframe.estimators import CollapseWarning as CollapseWarning
     from mixframe.estimators import Density as Density
     from mixframe.estimators import GaussianMixture as GaussianMixture
     from mixframe.estimators import Imputer as Imputer
     from mixframe.estimators import Mixture as Mixture
     from mixframe.estimators import OutlierDetector as OutlierDetector
+    from mixframe.estimators import bootstrap as bootstrap
     from mixframe_plugins import EM as EM
     from mixframe_plugins import Auto as Auto
     from mixframe_plugins import Binned as Binned
@@ -58,7 +60,7 @@ _HOMES = {
     "mixframe.api": "Block Column Conditional Model Profile Schema Warped "
     "hookimpl info load register registered threads",
     "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector "
-    "",
+    "Bootstrap bootstrap ",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
     "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform "
     "Auto Binned Categorical NegativeBinomial Poisson Product",

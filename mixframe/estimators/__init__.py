@@ -5,13 +5,16 @@ from mixframe.estimators.gaussian_mixture import CollapseWarning, GaussianMixtur
 from mixframe.estimators.imputer import Imputer
 from mixframe.estimators.mixture import Mixture
 from mixframe.estimators.outliers import OutlierDetector
+from mixframe.estimators.uncertainty import Bootstrap, bootstrap
 
 __all__ = [
+    "Bootstrap",
     "CollapseWarning",
     "Density",
     "GaussianMixture",
     "Imputer",
     "Mixture",
     "OutlierDetector",
+    "bootstrap",
     "default_candidates",
 ]

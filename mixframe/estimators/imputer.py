@@ -2,16 +2,23 @@
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from mixframe.estimators.base import DensityEstimator
 from mixframe.estimators.density import Density
-from mixframe.table.arguments import as_rng, check_choice
+from mixframe.fitting.progress import Progress
+from mixframe.table.arguments import as_rng, check_choice, check_count, split
+from mixframe.table.coding import read_cells
 from mixframe.table.filling import in_fitted_order
 from mixframe.table.outlines import listed
+from mixframe.table.remote import is_remote
+from mixframe.table.resampling import are_frequencies, redrawn
+from mixframe.table.rows import Rows
 from mixframe.table.tables import as_table
 from mixframe.table.types import Seed
+from mixframe.table.weights import check_weights
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -64,6 +71,31 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
                 "Pass them too, or drop them before `fit`."
             )
         return in_fitted_order(schema, filled)
+
+    def multiple(self, X: Any, m: int = 20, sample_weight: Any = None) -> list[Any]:
+        """m copies of X with its missing cells drawn, to be analysed one by one and pooled by Rubin's rules.
+
+        Each comes from a fit of its own to reweighted rows of X, so that the copies also differ by what is not known
+        of the model. It needs no earlier `fit`, and leaves one as it is.
+        """
+        m, rng = check_count("m", m), as_rng(self.random_state, "random_state")
+        if is_remote(X):
+            raise ValueError("multiple takes a table that is in memory. Compute the Dask table first.")
+        with Progress("tables", total=m) as progress:
+            first = clone(self).fit(X, sample_weight=sample_weight).estimator_
+            schema, tables = first.model_.schema, []
+            cells = read_cells(schema, X)
+            w = check_weights(1 if sample_weight is None else sample_weight, len(cells))
+            as_frequencies = are_frequencies(Rows(cells, w, schema))
+            for own in split(rng, m):
+                estimator = clone(first).set_params(random_state=own)
+                if "types" in estimator.get_params():
+                    estimator.set_params(types=schema)
+                if np.isnan(cells).any():
+                    estimator.fit(X, sample_weight=redrawn(w, as_frequencies, own))
+                tables.append(getattr(estimator, "model_", first.model_).impute(X, True, own))
+                progress.advance(1)
+        return tables
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

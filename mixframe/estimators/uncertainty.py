@@ -1,0 +1,179 @@
+"""Standard errors, intervals and stability for a fitted mixture."""
+
+import functools
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import FitFailedWarning
+
+from mixframe.estimators.single import MixtureEstimator
+from mixframe.fitting.progress import Progress
+from mixframe.fitting.resampling import Replicate, Resampler
+from mixframe.model import summary
+from mixframe.model.model import Model
+from mixframe.model.profile import SHOWN_LEVELS, Line, Profile, Traits, marks
+from mixframe.table.arguments import as_rng, check_choice, check_count, check_number, split
+from mixframe.table.remote import as_rows, is_remote
+from mixframe.table.types import Array, Rng, Seed
+from mixframe.table.workers import in_order, parallel_map, serial_blas, threads
+
+PARAMETERS = ("weights", "means", "covariances", "probabilities")
+
+
+def bootstrap(
+    fit: MixtureEstimator,
+    X: Any,
+    n: int = 200,
+    *,
+    sample_weight: Any = None,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+) -> "Bootstrap":
+    """Refit a mixture to n reweightings of the rows that it was fitted on, to see how far its figures could be out.
+
+    Parameters
+    ----------
+    fit : Mixture or GaussianMixture
+        Its families and its number of components are taken as given.
+    X, sample_weight
+        As they were given to `fit`.
+    n : int
+    random_state : int, Generator, RandomState or None
+    n_jobs : int or None
+        Threads; None for every core. The result does not depend on it.
+    """
+    if not isinstance(fit, MixtureEstimator):
+        raise ValueError(f"fit must be a fitted Mixture or GaussianMixture; got {type(fit).__name__}.")
+    if is_remote(X):
+        raise ValueError("bootstrap takes a table that is in memory. Compute the Dask table, or a sample of it.")
+    model, n, rng = fit._model(), check_count("n", n, 2), as_rng(random_state, "random_state")
+    results: list[tuple[Replicate, Traits]] = []
+
+    def work(rng: Rng) -> list[tuple[Replicate, Traits]]:
+        return [(replicate, Traits.of(replicate.model))] if (replicate := resampler(rng)) else []
+
+    def take(result: list[tuple[Replicate, Traits]]) -> None:
+        results.extend(result)
+        progress.advance(1)
+
+    with threads(n_jobs), serial_blas, Progress("bootstrap", total=n) as progress:
+        recipe = fit._recipe()
+        resampler = Resampler(recipe, fit._last_fit(), as_rows(X, sample_weight, recipe.takes, model.schema), rng)
+        in_order(work, split(rng, n), take)
+    if len(results) < n:
+        message = f"{n - len(results)} of {n} refits broke down. Use fewer components, or a family with a prior."
+        if len(results) < 2:
+            raise ValueError(message)
+        warnings.warn(message, FitFailedWarning, stacklevel=2)
+    replicates, traits = zip(*results, strict=True)
+    *plain, tables = zip(*traits, strict=True)
+    stacked = Traits._make([*map(np.array, plain), tuple(map(np.array, zip(*tables, strict=True)))])
+    stability = np.mean([each.overlaps for each in replicates], axis=0)
+    return Bootstrap(model, tuple(each.model for each in replicates), stability, stacked)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap:
+    """The refits of a `model`, with their components in its order. Print it, or take its `records`.
+
+    stability: for each component, the mean Jaccard index of the rows that it gets in the model and in a refit, (K,).
+    traits: the refits' figures, along a first axis.
+
+    A `parameter` is "weights" (K,), "means" (K, d), "covariances" (K, d, d), or the "probabilities" (K, values) of the
+    levels or the atoms of one `column`.
+    """
+
+    model: Model
+    models: tuple[Model, ...]
+    stability: Array
+    traits: Traits
+
+    def replicates(self, parameter: str, column: int | str | None = None) -> Array:
+        """A parameter in each refit, (n, ...)."""
+        check_choice("parameter", parameter, PARAMETERS)
+        if parameter == "probabilities":
+            places = [] if column is None else self.model.schema.places("column", column)
+            if len(places) != 1 or not len(marks(self.model.schema[places[0]])):
+                raise ValueError(f"column must be one category, or one number with atoms; got {column!r}.")
+            return self.traits.probabilities[places[0]]
+        if column is not None:
+            raise ValueError(f'column is for "probabilities". Index the {parameter} by the place of the column.')
+        return self.traits.weights if parameter == "weights" else getattr(self, f"_{parameter}")
+
+    @functools.cached_property
+    def _means(self) -> Array:
+        """With the atoms and the levels that are numbers, as in `Mixture.means_`."""
+        means = self.traits.means.copy()
+        for j, (column, table) in enumerate(zip(self.model.schema, self.traits.probabilities, strict=True)):
+            rest = 0 if column.levels or column.is_constant else (1 - table.sum(axis=2)) * means[..., j]
+            means[..., j] = table @ marks(column) + rest if column.is_number else np.nan
+        return means
+
+    @functools.cached_property
+    def _covariances(self) -> Array:
+        return np.array(parallel_map(lambda model: model.component_moments()[1], self.models))
+
+    def standard_error(self, parameter: str, column: int | str | None = None) -> Array:
+        """The standard deviation of a parameter over the refits, in its own shape."""
+        return _error(self.replicates(parameter, column))
+
+    def interval(self, parameter: str, level: float = 0.95, column: int | str | None = None) -> Array:
+        """The lower and the upper ends of a parameter's percentile intervals, (2, ...)."""
+        return _interval(self.replicates(parameter, column), level)
+
+    @functools.cached_property
+    def profile(self) -> Profile:
+        """The model's own."""
+        return self.model.profile()
+
+    def ends(self, line: Line, level: float = 0.95) -> Array:
+        """The intervals of one line of the profile, (2, K)."""
+        return _interval(line.of(self.traits), level)
+
+    def records(self, level: float = 0.95) -> list[dict[str, Any]]:
+        """The profile's records, each with its standard error and its interval."""
+        lines = [line for line, _ in self.profile.keys()]  # noqa: SIM118
+        figures = np.hstack([[_error(line.of(self.traits)), *self.ends(line, level)] for line in lines]).T.tolist()
+        return [
+            record | dict(zip(("standard_error", "low", "high"), own, strict=True))
+            for record, own in zip(self.profile.records(), figures, strict=True)
+        ]
+
+    def __repr__(self) -> str:
+        profile = self.profile
+        rows = [["component", "", *map(str, profile.components)], ["share", "", *self._cells(Line("weight"))]]
+        rows.append(["stability", "", *(f"{each:.2f}" for each in self.stability)])
+        for j in profile.order:
+            rows += [[*profile.stub(line), *self._cells(line)] for line in profile.lines(j, SHOWN_LEVELS)]
+            rows += profile.omitted(j, len(rows[0]))
+        return f"{summary.grid(rows, 2, 2)}\nEach figure has its standard error, from {len(self.models)} refits."
+
+    def _cells(self, line: Line) -> list[str]:
+        pairs = zip(line.of(self.profile.traits), _error(line.of(self.traits)), strict=True)
+        if line.statistic in ("weight", "probability"):
+            return [f"{value:.1%} +- {100 * error:.1f}" for value, error in pairs]
+        column, cells = self.model.schema[line.j], []
+        for value, error in pairs:
+            if column.unit and math.isfinite(value):
+                name, size = summary.time_unit(column.unit, error if line.statistic == "mean" else value)
+                shown = summary.value_text(column, value) if line.statistic == "mean" else f"{value / size:.3g}"
+                cells.append(f"{shown} +- {error / size:.2g} {name}")
+            else:
+                cells.append(summary.estimate(value, error, "{} +- {}", 2))
+        return cells
+
+
+def _error(replicates: Array) -> Array:
+    with np.errstate(invalid="ignore"):  # a variance may be infinite
+        return np.asarray(replicates.std(axis=0, ddof=1))
+
+
+def _interval(replicates: Array, level: float) -> Array:
+    tail = (1 - check_number("level", level, 0, 1)) / 2
+    with np.errstate(
+        invalid="ignore"
+    ):  # Weibull's quantiles leave that share outside on average, however few the refits
+        return np.asarray(np.quantile(replicates, [tail, 1 - tail], axis=0, method="weibull"))
