@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     from mixframe.estimators import Imputer as Imputer
     from mixframe.estimators import Mixture as Mixture
     from mixframe.estimators import OutlierDetector as OutlierDetector
+    from mixframe.estimators import Selection as Selection
     from mixframe.estimators import bootstrap as bootstrap
+    from mixframe.estimators import select as select
     from mixframe_plugins import EM as EM
     from mixframe_plugins import Auto as Auto
     from mixframe_plugins import Binned as Binned
@@ -60,7 +62,7 @@ _HOMES = {
     "mixframe.api": "Block Column Conditional Model Profile Schema Warped "
     "hookimpl info load register registered threads",
     "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector "
-    "Bootstrap bootstrap ",
+    "Bootstrap Selection bootstrap select",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
     "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform "
     "Auto Binned Categorical NegativeBinomial Poisson Product",

@@ -5,6 +5,7 @@ from mixframe.estimators.gaussian_mixture import CollapseWarning, GaussianMixtur
 from mixframe.estimators.imputer import Imputer
 from mixframe.estimators.mixture import Mixture
 from mixframe.estimators.outliers import OutlierDetector
+from mixframe.estimators.selection import Selection, select
 from mixframe.estimators.uncertainty import Bootstrap, bootstrap
 
 __all__ = [
@@ -15,6 +16,8 @@ __all__ = [
     "Imputer",
     "Mixture",
     "OutlierDetector",
+    "Selection",
     "bootstrap",
     "default_candidates",
+    "select",
 ]

@@ -1,0 +1,187 @@
+"""A table of mixtures, from which to choose the family and the number of components."""
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+from mixframe.estimators.mixture import Mixture
+from mixframe.family.contract import Family
+from mixframe.fitting.loop import MAX_COMPONENTS
+from mixframe.fitting.preparation import Preparation
+from mixframe.fitting.progress import Progress
+from mixframe.fitting.recipe import shared_types
+from mixframe.fitting.sizes import Grid
+from mixframe.model import summary
+from mixframe.plugin.registry import lookup, resolve
+from mixframe.table.arguments import as_rng, check_choice, check_count
+from mixframe.table.remote import as_rows
+from mixframe.table.types import Seed
+from mixframe.table.wishes import Types
+from mixframe.table.workers import serial_blas, threads
+
+CRITERIA = ("bic", "icl", "aic")
+LEVEL = 0.05  # past the best count, tests go on only while they reject at this level
+
+
+def select(
+    X: Any,
+    n_components: int | Iterable[int] = range(1, 10),
+    families: str | Family | Sequence[str | Family] | None = None,
+    *,
+    criterion: str = "bic",
+    test: int = 0,
+    maximum_likelihood: bool = False,
+    types: Types = None,
+    sample_weight: Any = None,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+) -> "Selection":
+    """Fit each family with each number of components, and give the figures by which to choose among them.
+
+    Parameters
+    ----------
+    X, sample_weight, types
+        As for `Mixture`. Every family reads the columns in the same way, so that their likelihoods compare.
+    n_components : int, or several
+    families : family, list of families, or None
+        A code such as "VEV" is the auto family with that form of covariance. None is every code that suits the table.
+    criterion : {"bic", "icl", "aic"}
+    test : int
+        If not 0, the best family's counts are each tested against one fewer, on so many tables drawn from the smaller.
+    maximum_likelihood : bool
+        The families that codes stand for have no priors and no allowance for rounding, as in mclust and poLCA.
+    random_state : int, Generator, RandomState or None
+    n_jobs : int or None
+        Threads; None for every core. The result does not depend on it.
+    """
+    check_choice("criterion", criterion, CRITERIA)
+    check_choice("maximum_likelihood", maximum_likelihood, (True, False))
+    counts, test, rng = _counts(n_components), check_count("test", test, 0), as_rng(random_state, "random_state")
+    if test and not any(count - 1 in counts for count in counts):
+        raise ValueError("test compares K components with K - 1, so n_components must have both, as in range(1, 5).")
+    pool = pool_of(families, maximum_likelihood)
+    with threads(n_jobs), serial_blas, Progress("sizes", total=len(counts)) as progress:
+        rows = as_rows(X, sample_weight, shared_types(list(pool.values())), types)
+        preparation = Preparation.of(rows, list(pool.values()), None)
+        if families is None and (real := preparation.inner.real.sum()) < 2:  # only volumes can differ, if those
+            pool = {code: pool[code] for code in codes()[:2]} if real else {"auto": pool[codes()[-1]]}
+        grid = Grid(rows, list(pool.values()), criterion, preparation)
+        grid.fill(counts, rng, progress)
+        if not grid.entries:
+            raise ValueError(f"No mixture could be fitted. {grid.faults[min(grid.faults)]}")
+        (i, best), p_values = grid.ranking()[0], {}
+        for count in (k for k in counts if test and (i, k) in grid.entries and (i, k - 1) in grid.entries):
+            p_values[i, count] = grid.p_value(i, count, test, rng)
+            if count > best and p_values[i, count] > LEVEL:
+                break
+    settings = {"types": types, "random_state": random_state, "n_jobs": n_jobs}
+    return Selection(list(pool), counts, grid, p_values, settings)
+
+
+def codes() -> Sequence[str]:
+    """mclust's names for forms of covariance."""
+    return tuple(lookup("option", "composed").codes)
+
+
+def _counts(n_components: Any) -> list[int]:
+    listed = (
+        n_components if isinstance(n_components, Iterable) and not isinstance(n_components, str) else [n_components]
+    )
+    if not (counts := sorted({check_count("Each of n_components", k, 1, MAX_COMPONENTS) for k in listed})):
+        raise ValueError(f"n_components must have at least one number; got {n_components!r}.")
+    return counts
+
+
+def pool_of(choices: Any, is_plain: bool) -> dict[str, Family]:
+    """The families, by what the table calls them."""
+    auto, gaussian = lookup("family", "auto")(), lookup("family", "gaussian")
+    if is_plain:
+        counts, categories = resolve("family", auto.counts), auto.categories
+        auto = auto.with_options(counts=counts.with_options(prior=0), categories=categories.with_options(prior=0))
+        gaussian = functools.partial(gaussian, prior=0, rounding=False)
+    pool, choices = {}, codes() if choices is None else choices
+    for choice in choices if isinstance(choices, list | tuple) else [choices]:
+        if isinstance(choice, str) and choice in codes():
+            pool[choice] = auto.with_options(numbers=gaussian(choice))
+        elif is_plain:
+            raise ValueError(f"maximum_likelihood is for codes such as 'VEV'. Give {choice} its own prior=0 instead.")
+        else:
+            pool[str(resolve("family", choice))] = resolve("family", choice)
+    if not pool:
+        raise ValueError("families must have at least one family.")
+    return pool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """The fits of the named `families` with each of the `counts` of components. Print it, or take its `records`."""
+
+    families: list[str]
+    counts: list[int]
+    _grid: Grid
+    _p_values: dict[tuple[int, int], float]
+    _settings: dict[str, Any]
+
+    @property
+    def criterion(self) -> str:
+        return self._grid.criterion
+
+    @functools.cached_property
+    def best(self) -> Mixture:
+        """The fitted mixture with the lowest criterion."""
+        i, count = self._grid.ranking()[0]
+        return self.mixture(count, self.families[i])
+
+    def mixture(self, n_components: int, family: str | None = None) -> Mixture:
+        """The fitted mixture of one line of the table. By default its family is the best one's."""
+        check_choice("family", family, (*self.families, None))
+        grid = self._grid
+        key = (grid.ranking()[0][0] if family is None else self.families.index(family), n_components)
+        if not isinstance(n_components, Integral) or key not in grid.entries:
+            reason = grid.faults.get(key, f"It has the counts {self.counts}.")
+            raise ValueError(f"The table has no fit with n_components={n_components!r}. {reason}")
+        mixture, fit = Mixture(grid.families[key[0]], n_components, **self._settings), grid.entries[key].fit
+        model = mixture._finished(grid.preparation.published(fit.model), grid.rows)
+        mixture._adopt_fit(model, replace(fit, preparation=grid.preparation), mixture._recipe(), mixture._new_rng())
+        mixture.n_samples_seen_, mixture._unit = grid.rows.total, grid.rows.unit
+        return mixture
+
+    def _record(self, key: tuple[int, int]) -> dict[str, Any]:
+        named = {"family": self.families[key[0]], "n_components": key[1]}
+        return named | self._grid.entries[key].figures._asdict() | {"p_value": self._p_values.get(key, math.nan)}
+
+    def records(self) -> list[dict[str, Any]]:
+        """A dict for each fit, best first, to make a data frame from."""
+        return [self._record(key) for key in self._grid.ranking()]
+
+    @property
+    def failures(self) -> dict[tuple[str, int], str]:
+        """Why the table lacks a family at a count."""
+        lacking = sorted(self._grid.faults.keys() - self._grid.entries.keys())
+        return {(self.families[i], count): self._grid.faults[i, count] for i, count in lacking}
+
+    def summary(self, everything: bool = False) -> str:
+        """As text: the best family at every count, and then each other family's best, or `everything`."""
+        ranking = self._grid.ranking()
+        (first, count), bests = ranking[0], {key[0]: key for key in reversed(ranking)}.values()
+        keys = sorted(key for key in ranking if key[0] == first)
+        keys += [key for key in ranking if key[0] != first and (everything or key in bests)]
+        rows = [["family", "K", "log-likelihood", "parameters", "AIC", "BIC", "ICL", "entropy", "smallest", "p", ""]]
+        for key in keys:
+            name, k, likelihood, size, *criteria, entropy, smallest, p = self._record(key).values()
+            cells = [name, str(k), f"{likelihood:.2f}", str(size), *(f"{each:.2f}" for each in criteria)]
+            cells += [f"{entropy:.3f}" * (k > 1), f"{smallest:.1%}", f"{p:.3f}" * (key in self._p_values)]
+            rows.append([*cells, "*" * (key == ranking[0])])
+        lines = [summary.grid([row if self._p_values else row[:-2] + row[-1:] for row in rows], 1, len(rows[0]))]
+        lines.append(f"* The lowest {self.criterion.upper()} of {len(ranking)} fits.")
+        if len(self.counts) > 1 and count == self.counts[-1]:
+            lines[-1] += " It has the most components that were tried, and more may do better."
+        if failures := self.failures:
+            lines.append(f"{len(failures)} more could not be fitted. {next(iter(failures.values()))}")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return self.summary()
