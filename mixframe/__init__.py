@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mixframe.api.toolkit import load as load
     from mixframe.api.toolkit import register as register
     from mixframe.api.toolkit import registered as registered
+    from mixframe.estimators import BayesianGaussianMixture as BayesianGaussianMixture
     from mixframe.estimators import Bootstrap as Bootstrap
     from mixframe.estimators import CollapseWarning as CollapseWarning
     from mixframe.estimators import Density as Density
@@ -62,7 +63,7 @@ _HOMES = {
     "mixframe.api": "Block Column Conditional Model Profile Schema Warped "
     "hookimpl info load register registered threads",
     "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector "
-    "Bootstrap Selection bootstrap select",
+    "BayesianGaussianMixture Bootstrap Selection bootstrap select",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
     "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform "
     "Auto Binned Categorical NegativeBinomial Poisson Product",

@@ -1,5 +1,6 @@
 """scikit-learn estimators over the one fit loop. Nothing else imports scikit-learn."""
 
+from mixframe.estimators.bayesian_mixture import BayesianGaussianMixture
 from mixframe.estimators.density import Density, default_candidates
 from mixframe.estimators.gaussian_mixture import CollapseWarning, GaussianMixture
 from mixframe.estimators.imputer import Imputer
@@ -9,6 +10,7 @@ from mixframe.estimators.selection import Selection, select
 from mixframe.estimators.uncertainty import Bootstrap, bootstrap
 
 __all__ = [
+    "BayesianGaussianMixture",
     "Bootstrap",
     "CollapseWarning",
     "Density",
