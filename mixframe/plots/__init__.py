@@ -4,6 +4,7 @@
 only those that are drawn, and may have others. Missing cells are passed over. Columns are given by name or by index.
 """
 
+from mixframe.plots.classes import profile, selection
 from mixframe.plots.figures import contours, corner, density, history, oddest, pyplot
 
-__all__ = ["contours", "corner", "density", "history", "oddest", "pyplot"]
+__all__ = ["contours", "corner", "density", "history", "oddest", "profile", "pyplot", "selection"]
