@@ -13,11 +13,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import mixframe as mf
-from mixframe.cli import fit, impute, info, plot, plugins, sample, score, show
+from mixframe.cli import complete, fit, impute, info, plot, plugins, sample, score, select, show
 from mixframe.cli.messages import say
 
 COMMANDS = {
-    module.__name__.rpartition(".")[2]: module for module in (fit, score, sample, impute, plot, show, plugins, info)
+    module.__name__.rpartition(".")[2]: module
+    for module in (fit, select, score, sample, impute, complete, plot, show, plugins, info)
 }
 
 

@@ -2,10 +2,15 @@
 
 import argparse
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import mixframe as mf
 from mixframe.cli import options
 from mixframe.cli.messages import say
+
+if TYPE_CHECKING:
+    from mixframe.cli.table import Columns, Table
+    from mixframe.table.types import Array
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_table_arguments(parser)
     options.add_matching_argument(parser)
     parser.add_argument(
-        "--draw", action="store_true", help="draw the cells at random (default: means and likeliest levels)"
+        "--draw",
+        action="store_true",
+        help="draw the cells at random (default: means and likeliest levels); `mixframe complete` makes several copies",
     )
     options.add_seed_argument(parser)
     options.add_destination_arguments(parser)
@@ -22,8 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from mixframe.cli.cells import Cells
-    from mixframe.cli.output import Sheet
     from mixframe.cli.table import Table, as_matrix, has_cells, in_pieces, list_holes, list_rows
     from mixframe.model.cells import centred, drawn
 
@@ -32,14 +37,30 @@ def run(args: argparse.Namespace) -> None:
     columns = table.columns_for(model.schema, args.columns)
     X, rng = as_matrix(columns, model.schema), np.random.default_rng(args.seed)
     filled = in_pieces("rows", lambda X: drawn(model, X, rng) if args.draw else centred(model, X), X)
+    write(destination, table, columns, model.schema, X, filled)
+    say(f"Filled {list_holes(columns)}.")
+    if (empty := ~has_cells(X)).any():
+        say(f"Filled {list_rows(empty)} from the model alone, since every fitted cell was missing.")
+
+
+def write(
+    destination: options.Destination,
+    table: "Table",
+    columns: "Columns",
+    schema: "mf.Schema",
+    X: "Array",
+    filled: "Array",
+) -> None:
+    """The table, with the holes of its cells X taken from `filled`."""
+    import numpy as np
+
+    from mixframe.cli.cells import Cells
+    from mixframe.cli.output import Sheet
 
     sheet = Sheet(destination, table)
     sheet.set_values(columns)
-    for name, column, holes, cells in zip(columns, model.schema, np.isnan(X).T, filled.T, strict=True):
+    for name, column, holes, cells in zip(columns, schema, np.isnan(X).T, filled.T, strict=True):
         if holes.any():
             new = Cells.from_model(column, np.where(holes, cells, np.nan))
             sheet.fill(name, replace(new, spell=columns[name].spell))
     sheet.write()
-    say(f"Filled {list_holes(columns)}.")
-    if (empty := ~has_cells(X)).any():
-        say(f"Filled {list_rows(empty)} from the model alone, since every fitted cell was missing.")

@@ -16,15 +16,16 @@ _LONGER = tuple(zip(_UNITS[:-1], _UNITS[1:], (1000, 1000, 1000, 60, 60, 24), str
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
     parser.add_argument("--all", action="store_true", help="list every level and every component")
+    parser.add_argument("--profile", action="store_true", help="show the components column by column, as fit does")
     add_json_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     model = mf.load(args.model)
     if args.json:
-        print_json(facts(model))
+        print_json(facts(model) | ({"profile": model.profile().records()} if args.profile else {}))
         return
-    print(repr(model)[len("<Model: ") : -1], end="\n\n")
+    print(headline(model), end="\n\n")
     columns = _columns(model)
     names = [name if name.isprintable() else repr(name) for name in column_names(model)]
     width = max(map(len, ["column", *names]))
@@ -40,10 +41,16 @@ def run(args: argparse.Namespace) -> None:
         print(f"{name:{width}}  {column['type']:8}", *cells)
     if gone := [f"{each.name or each.place!r} ({each.reason})" for each in model.schema.left_out]:
         print(f"Left out: {', '.join(gone)}.")
-    if model.n_components <= COMPONENTS_SHOWN or args.all:
+    if args.profile:
+        print(f"\n{model.profile()}")
+    elif model.n_components <= COMPONENTS_SHOWN or args.all:
         print(f"\n{model.summary()}")
     else:
         print(f"\n--all lists its {count(model.n_components, 'component')}.")
+
+
+def headline(model: "mf.Model") -> str:
+    return repr(model)[len("<Model: ") : -1]
 
 
 def _shares(levels: list[Any], shares: list[float], every: bool) -> str:

@@ -55,7 +55,7 @@ def test_options_give_the_mixture_that_the_library_fits(printed, options, settin
     out = printed("fit", PENGUINS, *MEASURES, "-o", "m.npz", *options.split())
     expected = mf.Mixture(**{"random_state": 0} | settings).fit(FRAME).model_
     assert_array_equal(mf.load("m.npz").logpdf(FRAME), expected.logpdf(FRAME))
-    assert out == f"{expected.schema}\n\n{expected.summary()}\n"
+    assert out == f"{expected.schema}\n\n{repr(expected)[8:-1]}\n{expected.profile()}\n"
 
 
 def test_a_continuous_family_leaves_out_what_it_cannot_take(printed, refusal):
