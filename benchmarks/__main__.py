@@ -14,6 +14,7 @@ SUITES = [
     "operations",
     "neural",
     "search",
+    "classes",
     "density",
     "anomalies",
     "missing",
