@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from mixframe.estimators import OutlierDetector as OutlierDetector
     from mixframe.estimators import Selection as Selection
     from mixframe.estimators import bootstrap as bootstrap
+    from mixframe.estimators import compare as compare
     from mixframe.estimators import select as select
     from mixframe_plugins import EM as EM
     from mixframe_plugins import Auto as Auto
@@ -63,7 +64,7 @@ _HOMES = {
     "mixframe.api": "Block Column Conditional Model Profile Schema Warped "
     "hookimpl info load register registered threads",
     "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector "
-    "BayesianGaussianMixture Bootstrap Selection bootstrap select",
+    "BayesianGaussianMixture Bootstrap Selection bootstrap compare select",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
     "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform "
     "Auto Binned Categorical NegativeBinomial Poisson Product",

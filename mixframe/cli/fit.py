@@ -20,17 +20,8 @@ if TYPE_CHECKING:
 
 _TYPES = ("real", "integer", "category", "date", "ignore")
 _SETTINGS = ("n_components", "complexity", "max_components", "n_init", "max_iter", "tol")
-_MIXTURE_ONLY = (
-    "family",
-    "optimizer",
-    "regularizer",
-    "integrator",
-    "warp",
-    "history",
-    "profile",
-    "bootstrap",
-    *_SETTINGS,
-)
+_REPORTS = ("history", "profile", "bootstrap")
+_MIXTURE_ONLY = ("family", "optimizer", "regularizer", "integrator", "warp", *_REPORTS, *_SETTINGS)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,12 +45,17 @@ def add_column_arguments(parser: argparse.ArgumentParser) -> None:
     add("--exclude", nargs="+", action="extend", metavar="NAME", default=[], help="leave these columns out")
 
 
-def add_estimator_arguments(parser: argparse.ArgumentParser) -> Callable[..., object]:
-    """Add the options that `estimator_of` takes. Returns what adds another to those of one mixture."""
+def add_density_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options of the default fit."""
     add = parser.add_argument
     text = "there is no mass outside them; leave a side empty if it is open, as in depth=0:"
     add("--bounds", nargs="+", action="extend", type=_bound, default=[], metavar="NAME=LOW:HIGH", help=text)
     add("--time-budget", type=float, metavar="SECONDS", help="roughly the longest that the default fit may take")
+
+
+def add_estimator_arguments(parser: argparse.ArgumentParser) -> Callable[..., object]:
+    """Add the options that `estimator_of` takes. Returns what adds another to those of one mixture."""
+    add_density_arguments(parser)
     add = parser.add_argument_group(
         "one mixture",
         "The default is an average of many mixtures. Any of these options fits a single one instead. "

@@ -1,6 +1,7 @@
 """scikit-learn estimators over the one fit loop. Nothing else imports scikit-learn."""
 
 from mixframe.estimators.bayesian_mixture import BayesianGaussianMixture
+from mixframe.estimators.comparison import Comparison, compare
 from mixframe.estimators.density import Density, default_candidates
 from mixframe.estimators.gaussian_mixture import CollapseWarning, GaussianMixture
 from mixframe.estimators.imputer import Imputer
@@ -13,6 +14,7 @@ __all__ = [
     "BayesianGaussianMixture",
     "Bootstrap",
     "CollapseWarning",
+    "Comparison",
     "Density",
     "GaussianMixture",
     "Imputer",
@@ -20,6 +22,7 @@ __all__ = [
     "OutlierDetector",
     "Selection",
     "bootstrap",
+    "compare",
     "default_candidates",
     "select",
 ]
