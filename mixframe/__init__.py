@@ -17,18 +17,24 @@ if TYPE_CHECKING:
     from mixframe.api.fast import threads as threads
     from mixframe.api.toolkit import Column as Column
     from mixframe.api.toolkit import Conditional as Conditional
+    from mixframe.api.toolkit import Profile as Profile
     from mixframe.api.toolkit import Schema as Schema
     from mixframe.api.toolkit import Warped as Warped
     from mixframe.api.toolkit import load as load
     from mixframe.api.toolkit import register as register
     from mixframe.api.toolkit import registered as registered
+    from mixframe.estimators import BayesianGaussianMixture as BayesianGaussianMixture
+    from mixframe.estimators import Bootstrap as Bootstrap
     from mixframe.estimators import CollapseWarning as CollapseWarning
     from mixframe.estimators import Density as Density
     from mixframe.estimators import GaussianMixture as GaussianMixture
     from mixframe.estimators import Imputer as Imputer
     from mixframe.estimators import Mixture as Mixture
     from mixframe.estimators import OutlierDetector as OutlierDetector
+    from mixframe.estimators import Selection as Selection
+    from mixframe.estimators import bootstrap as bootstrap
     from mixframe.estimators import compare as compare
+    from mixframe.estimators import select as select
     from mixframe_plugins import EM as EM
     from mixframe_plugins import Auto as Auto
     from mixframe_plugins import Binned as Binned
@@ -55,8 +61,10 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that importing the package costs little.
 _HOMES = {
-    "mixframe.api": "Block Column Conditional Model Schema Warped hookimpl info load register registered threads",
-    "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector compare",
+    "mixframe.api": "Block Column Conditional Model Profile Schema Warped "
+    "hookimpl info load register registered threads",
+    "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector "
+    "BayesianGaussianMixture Bootstrap Selection bootstrap compare select",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
     "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform "
     "Auto Binned Categorical NegativeBinomial Poisson Product",

@@ -1,13 +1,18 @@
 """scikit-learn estimators over the one fit loop. Nothing else imports scikit-learn."""
 
+from mixframe.estimators.bayesian_mixture import BayesianGaussianMixture
 from mixframe.estimators.comparison import Comparison, compare
 from mixframe.estimators.density import Density, default_candidates
 from mixframe.estimators.gaussian_mixture import CollapseWarning, GaussianMixture
 from mixframe.estimators.imputer import Imputer
 from mixframe.estimators.mixture import Mixture
 from mixframe.estimators.outliers import OutlierDetector
+from mixframe.estimators.selection import Selection, select
+from mixframe.estimators.uncertainty import Bootstrap, bootstrap
 
 __all__ = [
+    "BayesianGaussianMixture",
+    "Bootstrap",
     "CollapseWarning",
     "Comparison",
     "Density",
@@ -15,6 +20,9 @@ __all__ = [
     "Imputer",
     "Mixture",
     "OutlierDetector",
+    "Selection",
+    "bootstrap",
     "compare",
     "default_candidates",
+    "select",
 ]
