@@ -110,9 +110,15 @@ class Encoding:
     def forward(self, X: Array) -> tuple[Array, Array]:
         """The encoded rows, and what each row's score loses by its unseen values, which become holes."""
         origin, step, low, high, whole = self._grid
-        U = np.empty((len(X), len(self.inner)))
-        steps = np.divide(X - origin, step, out=U[:, : X.shape[1]])
-        unseen = ((abs(steps - np.rint(steps)) > 0) & whole) | (steps < low) | (steps > high)
+        U = np.empty((len(X), len(self.inner)), order="F")  # most of the work is on single columns
+        X = np.asfortranarray(X)
+        steps = np.subtract(X, origin, out=U[:, : X.shape[1]])
+        steps /= step
+        off = np.rint(steps)
+        off -= steps
+        unseen = (off != 0) & (off == off) & whole  # a hole is not unseen
+        unseen |= steps < low
+        unseen |= steps > high
         for j, cells in self._uneven:
             nearest = np.searchsorted((cells[1:] + cells[:-1]) / 2, X[:, j])
             slack = SINGLE * abs(cells) * (cells != np.rint(cells))
@@ -126,11 +132,12 @@ class Encoding:
             U[:, i] = np.where(np.isnan(X[:, j]) | unseen[:, j], np.nan, is_atom * (nearest + 1))
             below = np.searchsorted(skipped + np.arange(len(skipped)), steps[:, j])
             steps[:, j] = np.where(is_atom, np.nan, steps[:, j] - below)
-        steps[unseen] = np.nan
-        scores = LOG_UNSEEN * unseen.sum(axis=1)
+        scores = np.zeros(len(X))
+        if unseen.any():
+            steps[unseen], scores = np.nan, LOG_UNSEEN * unseen.sum(axis=1)
         for j, (lowest, highest) in ((j, column.bounds) for j, column in enumerate(self.schema) if column.bounds):
             scores[(X[:, j] < lowest) | (X[:, j] > highest)] = -np.inf
-        return U, scores
+        return np.ascontiguousarray(U), scores
 
     def numbers(self, U: Array) -> Array:
         """The cells of encoded rows, as if none had an atom. A discrete number is the nearest that it can be."""

@@ -1,6 +1,7 @@
 """The best density for a table: many mixtures, each scored on rows that it did not see, averaged by those scores."""
 
 import functools
+import itertools
 import math
 import time
 from collections.abc import Sequence
@@ -252,8 +253,8 @@ class _Stacker:
         if len(insured := self._insured(trials)) > len(trials):  # by half a row, and at most 1%
             trials, weights = [*trials, insured[0]], np.r_[weights, 0.5 / (self.w.sum() + 50)]
             weights /= weights.sum()
-        whole = self._whole(trials) if large and time.monotonic() < self.deadline else {}
-        parts = [self._finished(trial, whole.get(trial.series.space)) for trial in trials]
+        whole = self._whole(trials[: len(members)]) if large and time.monotonic() < self.deadline else []
+        parts = list(itertools.starmap(self._finished, itertools.zip_longest(trials, whole)))
         groups, shares = [], []
         for is_smooth in {trial.series.takes_warps: None for trial in trials}:
             own = [i for i, trial in enumerate(trials) if trial.series.takes_warps == is_smooth]
@@ -264,13 +265,19 @@ class _Stacker:
         model = preparation.published(Model.combine(groups, shares))
         return model, sorted(members, key=lambda member: -member.weight), score
 
-    def _whole(self, trials: Sequence[Trial]) -> dict[Space, Rows]:
+    def _whole(self, trials: Sequence[Trial]) -> list[Rows]:
         """All the rows of a large table, in each trial's space."""
         spread = functools.cache(lambda: self.rounding.spread(self.rows, self.rng))
-        spaces = {trial.series.space: trial.series.takes_warps for trial in trials}
-        return {
-            s: warped_rows(spread(), s.warp, self.rng) if is_spread else self.rows for s, is_spread in spaces.items()
-        }
+
+        @functools.cache
+        def rows_in(space: Space, is_spread: bool) -> Rows:
+            rows = warped_rows(spread(), space.warp, self.rng) if is_spread else self.rows
+            known = {"total": self.rows.total, "has_holes": self.rows.has_holes, "summary": space.rows}
+            if rows is not self.rows:  # each would take a pass over the table
+                vars(rows).update(known, columns=replace(space.rows.columns, total=self.rows.total))
+            return rows
+
+        return [rows_in(trial.series.space, trial.series.takes_warps) for trial in trials]
 
     def _finished(self, trial: Trial, whole: Rows | None) -> Model:
         """The average of a trial's models, once each has seen all the rows. On a `whole` large table, just one."""

@@ -175,14 +175,18 @@ def _zone_name(zone: object) -> str | None:
 
 def _are_missing(objects: NDArray[Any]) -> Mask:
     unequal = (float, np.floating, np.datetime64, np.timedelta64, Decimal)  # whose missing value differs from itself
-    missing = (type(x).__name__ in MISSING or (isinstance(x, unequal) and x != x) for x in objects)
-    return np.fromiter(missing, bool, len(objects))
+    kinds = {kind for kind in set(map(type, objects)) if kind.__name__ in MISSING or issubclass(kind, unequal)}
+    holes = np.zeros(len(objects), dtype=bool)
+    if kinds:  # only cells of those are looked at in Python
+        suspects = np.fromiter(map(kinds.__contains__, map(type, objects)), bool, len(objects))
+        holes[suspects] = [type(x).__name__ in MISSING or x != x for x in objects[suspects]]
+    return holes
 
 
 def _from_labels(objects: NDArray[Any], holes: Mask, declared: Sequence[Any] = ()) -> Field:
-    places = {label: i for i, label in enumerate(declared)}
-    codes = np.array([places.setdefault(x, len(places)) for x in objects[~holes]], dtype=np.intp)
-    return Field(codes, holes, "text", list(places), objects)
+    seen = objects[~holes].tolist()
+    places = {label: i for i, label in enumerate(dict.fromkeys([*declared, *dict.fromkeys(seen)]))}
+    return Field(np.fromiter(map(places.__getitem__, seen), np.intp, len(seen)), holes, "text", list(places), objects)
 
 
 def _from_objects(objects: NDArray[Any]) -> Field:

@@ -63,6 +63,7 @@ def rounded_cells(schema: Schema, cells: Array) -> Array:
 def _rounded(column: Column, cells: Array) -> Array:
     if column.levels:
         return np.where(np.isnan(cells), cells, column.cells[_nearest_level(column, cells)])
+    near: Array
     if column.step:
         near = column.origin + column.step * np.rint((cells - column.origin) / column.step)
     elif column.decimals is not None:
