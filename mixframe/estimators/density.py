@@ -25,7 +25,7 @@ from mixframe.table.types import Seed
 from mixframe.table.wishes import Types
 from mixframe.table.workers import serial_blas, threads
 
-BINNED = (4.0, None), (10.0, 8)  # the prior and resolution of a sharp and a smooth kind
+SHARP_PRIOR, SMOOTH_PRIOR = 4.0, 10.0  # of the two kinds of binned candidate
 BINNED_STEPS = 12  # further steps gain nothing on held-out rows
 LEAST_DOF = 4.0  # so that draws have the table's variance, and a sample of them shows it
 
@@ -38,7 +38,8 @@ def default_candidates(n: float, d: int, discrete: int = 0, whole: int = 0) -> l
     auto, student, gaussian, categorical = (lookup("family", n) for n in ("auto", "student", "gaussian", "categorical"))
     student = functools.partial(student, least_dof=LEAST_DOF)
     sharp, smooth, independent = categorical(2.0, tree=True), categorical(12.0, tree=True), categorical(1.0)
-    binned = [Mixture(lookup("family", "binned")(*options), max_iter=BINNED_STEPS) for options in BINNED]
+    kinds = (SHARP_PRIOR, None), (SMOOTH_PRIOR, round(1.2 * n**0.25))  # 8 ranges for 2,000 rows, and 16 for 32,000
+    binned = [Mixture(lookup("family", "binned")(*options), max_iter=BINNED_STEPS) for options in kinds]
     if not d:
         return [Mixture(auto(categories=categories)) for categories in (smooth, sharp, independent)] + binned
     pool = [

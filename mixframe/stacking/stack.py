@@ -32,6 +32,7 @@ from mixframe.table.workers import seeded_map
 LADDER = (1, 2, 3, 5, 8, 13, 20, 32, 50, 80, 128)
 FOLDS = 4
 SCOUTED_ROWS = 1200  # with this many, one fold can tell which trials deserve the others
+ENOUGH = 100  # components in each fold, past which a further member adds little but time
 MEMBERS = 8  # the most candidates in the result; half as many for a large table, on which each must be finished
 RUINED = 8  # nats below the broadest candidate's score, past which a row costs a candidate no more
 SEED_WEIGHT, WEIGHT_STEPS = 0.003, 60  # what even a poor trial starts with, and the EM steps in which it may grow
@@ -243,7 +244,9 @@ class _Stacker:
         large, is_scouted = self.rows.n > SAMPLE_SIZE, len(self.folds) < min(FOLDS, self.raw.n)
         count = MEMBERS // 2 if large or is_scouted else MEMBERS
         if is_scouted and not large:
-            self._complete(self._insured(self._heaviest(count)))
+            heaviest = self._heaviest(count)
+            before = np.cumsum([0, *(trial.n_components for trial in heaviest)])
+            self._complete(self._insured(heaviest[: np.searchsorted(before, ENOUGH)]))
         trials = self._heaviest(count)
         weights, score = self._weights(trials)
         members = [
