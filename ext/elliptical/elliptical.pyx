@@ -7,5 +7,6 @@ include "sieve.pxi"
 include "ellipses.pxi"
 include "update.pxi"
 include "iteration.pxi"
+include "composed.pxi"
 
-__all__ = ["EllipseIteration", "Ellipses", "Update", "dof_rate"]
+__all__ = ["ComposedIteration", "Composition", "EllipseIteration", "Ellipses", "Update", "dof_rate"]

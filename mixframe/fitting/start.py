@@ -120,7 +120,8 @@ def _reshaped(Z: Array, w: Array, labels: Labels, count: int) -> Array:
     return _whitened(Z, Z - (R.T @ Z / R.sum(axis=0)[:, None])[labels], w)
 
 
-def _kmeans(Z: Array, w: Array, count: int, rng: Rng) -> Labels:
+def kmeans(Z: Array, w: Array, count: int, rng: Rng) -> Labels:
+    """Label centred rows by the k-means that suits their width and the number of clusters."""
     if count > 1 and (Z.shape[1] > WIDE or count > MANY):
         return wide.clusters(Z, w, count, rng).labels
     return kernels.kmeans(Z, w, count, rng)
@@ -131,11 +132,11 @@ def partitions(rows: Rows, columns: Columns, count: int, rng: Rng) -> list[Label
     X, w = rows.weighted()
     Z = embedded(X, w, columns)
     if Z.shape[1] == 1 or count == 1:
-        return [_kmeans(Z, w, count, rng)]
+        return [kmeans(Z, w, count, rng)]
 
     def family_of(metric: Array, rng: Rng) -> list[Labels]:
-        labels = _kmeans(metric, w, count, rng)
-        return [labels, _kmeans(_reshaped(Z, w, labels, count), w, count, rng)]
+        labels = kmeans(metric, w, count, rng)
+        return [labels, kmeans(_reshaped(Z, w, labels, count), w, count, rng)]
 
     metrics = [Z] if Z.shape[1] > WIDE else [Z, _whitened(Z, Z, w)]  # whitening a wide table drowns its clusters
     with threads(None if Z.size * count > THREADED_KMEANS else 1):
@@ -152,7 +153,7 @@ def _wide_partitions(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -
         found = wide.clusters(Z := embedded(X, w, columns), w, count, rng, are_faint=True)
     if not _learns_correlations(problem):
         return rows, [found.labels]
-    return rows, [found.labels, _kmeans(_reshaped(Z, w, found.labels, count), w, count, rng)]
+    return rows, [found.labels, kmeans(_reshaped(Z, w, found.labels, count), w, count, rng)]
 
 
 def best_start(problem: Problem, rng: Rng) -> Model:

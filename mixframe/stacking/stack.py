@@ -1,6 +1,7 @@
 """The best density for a table: many mixtures, each scored on rows that it did not see, averaged by those scores."""
 
 import functools
+import itertools
 import math
 import time
 from collections.abc import Sequence
@@ -31,6 +32,7 @@ from mixframe.table.workers import seeded_map
 LADDER = (1, 2, 3, 5, 8, 13, 20, 32, 50, 80, 128)
 FOLDS = 4
 SCOUTED_ROWS = 1200  # with this many, one fold can tell which trials deserve the others
+ENOUGH = 100  # components in each fold, past which a further member adds little but time
 MEMBERS = 8  # the most candidates in the result; half as many for a large table, on which each must be finished
 RUINED = 8  # nats below the broadest candidate's score, past which a row costs a candidate no more
 SEED_WEIGHT, WEIGHT_STEPS = 0.003, 60  # what even a poor trial starts with, and the EM steps in which it may grow
@@ -114,7 +116,7 @@ class _Stacker:
         @functools.cache
         def space(bend: bool, is_spread: bool) -> Space:
             if not is_spread:
-                return Space.of(with_bounds(self.raw, self.box), scored, None, self.fold)
+                return Space.of(with_bounds(self.raw, self.box), self.raw.X, None, self.fold)
             families = [family for family in self.families if family.takes_warps]
             return Space.of(spread, scored, choose_warp(self.rows, families, self.box, bend, self.rng), self.fold)
 
@@ -242,7 +244,9 @@ class _Stacker:
         large, is_scouted = self.rows.n > SAMPLE_SIZE, len(self.folds) < min(FOLDS, self.raw.n)
         count = MEMBERS // 2 if large or is_scouted else MEMBERS
         if is_scouted and not large:
-            self._complete(self._insured(self._heaviest(count)))
+            heaviest = self._heaviest(count)
+            before = np.cumsum([0, *(trial.n_components for trial in heaviest)])
+            self._complete(self._insured(heaviest[: np.searchsorted(before, ENOUGH)]))
         trials = self._heaviest(count)
         weights, score = self._weights(trials)
         members = [
@@ -252,8 +256,8 @@ class _Stacker:
         if len(insured := self._insured(trials)) > len(trials):  # by half a row, and at most 1%
             trials, weights = [*trials, insured[0]], np.r_[weights, 0.5 / (self.w.sum() + 50)]
             weights /= weights.sum()
-        whole = self._whole(trials) if large and time.monotonic() < self.deadline else {}
-        parts = [self._finished(trial, whole.get(trial.series.space)) for trial in trials]
+        whole = self._whole(trials[: len(members)]) if large and time.monotonic() < self.deadline else []
+        parts = list(itertools.starmap(self._finished, itertools.zip_longest(trials, whole)))
         groups, shares = [], []
         for is_smooth in {trial.series.takes_warps: None for trial in trials}:
             own = [i for i, trial in enumerate(trials) if trial.series.takes_warps == is_smooth]
@@ -264,13 +268,19 @@ class _Stacker:
         model = preparation.published(Model.combine(groups, shares))
         return model, sorted(members, key=lambda member: -member.weight), score
 
-    def _whole(self, trials: Sequence[Trial]) -> dict[Space, Rows]:
+    def _whole(self, trials: Sequence[Trial]) -> list[Rows]:
         """All the rows of a large table, in each trial's space."""
         spread = functools.cache(lambda: self.rounding.spread(self.rows, self.rng))
-        spaces = {trial.series.space: trial.series.takes_warps for trial in trials}
-        return {
-            s: warped_rows(spread(), s.warp, self.rng) if is_spread else self.rows for s, is_spread in spaces.items()
-        }
+
+        @functools.cache
+        def rows_in(space: Space, is_spread: bool) -> Rows:
+            rows = warped_rows(spread(), space.warp, self.rng) if is_spread else self.rows
+            known = {"total": self.rows.total, "has_holes": self.rows.has_holes, "summary": space.rows}
+            if rows is not self.rows:  # each would take a pass over the table
+                vars(rows).update(known, columns=replace(space.rows.columns, total=self.rows.total))
+            return rows
+
+        return [rows_in(trial.series.space, trial.series.takes_warps) for trial in trials]
 
     def _finished(self, trial: Trial, whole: Rows | None) -> Model:
         """The average of a trial's models, once each has seen all the rows. On a `whole` large table, just one."""
@@ -283,6 +293,7 @@ class _Stacker:
             return series.finished(model, whole if whole and series.is_quick else rows, rng)
 
         models = seeded_map(finish, models, self.rng)
+        self.progress.advance(1)
         shares = _final_shares(models, rows, series.is_quick)
         kept, done = np.flatnonzero(shares >= LIGHT * shares.max()), {}
         for k in kept:

@@ -107,3 +107,11 @@ def test_a_product_keeps_its_low_rank_factor_in_form():
 def test_the_family_passes_its_checks_with_thin_loadings(monkeypatch):
     monkeypatch.setattr("mixframe_plugins.families.covariance.THIN", 2)
     check_family(mf.Gaussian("lowrank", rank=1))
+
+
+def test_a_tied_start_is_the_pooled_covariance_of_soft_shares():
+    R = np.random.default_rng(0).dirichlet(np.full(7, 0.2), len(X)) * np.arange(len(X))[:, None] / 1000
+    params = mf.Gaussian("tied", prior=0).init(X, R, np.random.default_rng(0))
+    expected = sum(r.sum() * np.cov(X.T, aweights=r, bias=True) for r in R.T) / R.sum()
+    assert_allclose(params["factors"] @ params["factors"].T, expected, atol=1e-8)
+    assert_allclose(params["means"], R.T @ X / R.sum(axis=0)[:, None])

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
@@ -28,9 +29,10 @@ from mixframe.api.fast import CompiledEM, CompiledFactor, FastPaths, Kernel, Swe
 from mixframe.api.toolkit import Priors, spread_indices
 from mixframe_plugins.families import elliptical_math as formulas
 from mixframe_plugins.families import shrinkage
-from mixframe_plugins.families.covariance import FORMS, NATIVE, CovarianceForm, Full, LowRank, Tied, as_matrices
+from mixframe_plugins.families.composed import FORMS, Composed
+from mixframe_plugins.families.covariance import NATIVE, CovarianceForm, Full, LowRank, Tied, as_matrices
 from mixframe_plugins.families.shortcut import Shortcut, written
-from mixframe_plugins.families.tied import MOST_LOSS, TiedStep, Whitened
+from mixframe_plugins.families.tied import MOST_LOSS, TiedStep, Whitened, pooled_sums, within_scatter
 
 MAX_ENTRIES = 2**27
 RIDGE = 1e-12  # of a component's own variances: keeps dependent columns from making it singular
@@ -102,7 +104,9 @@ class Elliptical(Family):
         return {"means": Real((d,)), **self.form.kinds(d)} | ({"dofs": self.tails[0]} if self.tails else {})
 
     def offers(self, method: Any) -> bool:
-        return super().offers(method) and (type(self.form) in (*NATIVE, LowRank) or method is not FastPaths.compiled_em)
+        if method is FastPaths.compiled_em and type(self.form) not in (*NATIVE, LowRank):
+            return super().offers(method) and type(self.form) is Composed and isinstance(self.weight_prior, Number)
+        return super().offers(method)
 
     def objections(self, problem: Problem) -> Iterator[str]:
         count, d = sum(part.count for part in problem.parts if part.family is self), problem.rows.d
@@ -159,9 +163,8 @@ class Elliptical(Family):
         if self.form.tied:
             factors, weights = factors[:1], np.ones(1)
         if factors.ndim == 2:
-            return replace(
-                self, anchor=shrinkage.narrowed(formulas.pooled(factors, weights, broad) ** 0.5, self.columns)
-            )
+            deviations = np.sqrt(formulas.pooled(factors, weights, broad))
+            return replace(self, anchor=shrinkage.narrowed(deviations, self.columns))
         pooled = shrinkage.tamed(formulas.pooled(factors, weights, broad), self.columns)
         return replace(self, anchor=np.linalg.cholesky(pooled))
 
@@ -187,8 +190,10 @@ class Elliptical(Family):
         if self.floor is None and (columns := self.columns):
             floor = self._each_column((FLOOR * columns.interval) ** 2 + (SHARPEST * columns.local_spread) ** 2)
             lone = self._each_column((LONE_FLOOR * columns.step) ** 2)
-        tied, spherical = self.form.tied, self.form.spherical
-        return kernels.Update(floor, tied, spherical, ridge, anchor, self.prior, self._least_dof, lone, self.trust)
+        tied, spherical, free = self.form.tied, self.form.spherical, self.form.has_free_sizes
+        return kernels.Update(
+            floor, tied, spherical, ridge, anchor, self.prior, self._least_dof, lone, self.trust, free
+        )
 
     def _ellipses(
         self, params: Params, weights: Array | None = None, noisy: bool = False, thin: bool = False
@@ -207,9 +212,8 @@ class Elliptical(Family):
         weights, means, factors, dofs = ellipses.unpack(point)
         if (loadings := ellipses.loadings(point)) is None:
             return weights, self._params(means, factors, dofs, weights, None)
-        return weights, {"means": means, "loadings": loadings, "deviations": factors} | (
-            {} if dofs is None else {"dofs": dofs}
-        )
+        tails = {} if dofs is None else {"dofs": dofs}
+        return weights, {"means": means, "loadings": loadings, "deviations": factors, **tails}
 
     def _thin_init(self, X: Array, R: Array, rng: Rng) -> Params:
         diagonal = replace(self, covariance="diag", rank=None)
@@ -230,12 +234,17 @@ class Elliptical(Family):
             return self._thin_init(X, R, rng)
         counts, ones = R.sum(axis=0), np.ones(R.shape[1])
         means, spreads = formulas.rough_moments(X, R, self.columns)
-        factors = as_matrices(spreads) if self.form.dense else spreads
-        if self.overall is not None:
-            factors = np.broadcast_to(self.overall[1], factors.shape)
-            means = R.T @ kernels.Ellipses(ones[:1], *self.overall).conditional(X)[0] / (counts[:, None] + 1e-300)
-        ellipses = kernels.Ellipses(ones, means, factors, self._noise)
-        sums, family = ellipses.moments(X, R), self
+        if is_pooled := self._is_pooled(*means.shape) and not np.isnan(X).any():
+            ellipses = kernels.Ellipses(ones[:1], self.columns.centre[None], as_matrices(spreads[:1]), self._noise)
+            sums = pooled_sums(within_scatter(X, R, means), counts.sum(), counts.sum())
+        else:
+            factors = as_matrices(spreads) if self.form.dense else spreads
+            if self.overall is not None:
+                factors = np.broadcast_to(self.overall[1], factors.shape)
+                means = R.T @ kernels.Ellipses(ones[:1], *self.overall).conditional(X)[0] / (counts[:, None] + 1e-300)
+            ellipses = kernels.Ellipses(ones, means, factors, self._noise)
+            sums = ellipses.moments(X, R)
+        family = self
         if self.prior and self.anchor is None:
             floor = self._each_column(
                 self.columns.interval**2 / 12 * (not self.rounding) + (SHARPEST * self.columns.local_spread) ** 2
@@ -243,8 +252,10 @@ class Elliptical(Family):
             _, factors, _ = kernels.Update(floor, True, self.form.spherical, RIDGE)(ellipses, sums)
             pooled = np.linalg.norm(factors[:1], axis=2) if self._is_thin(X.shape[1]) else factors[:1]
             family = self._anchored(pooled, ones[:1])
-        means, factors, _ = family._update(X.shape[1])(ellipses, sums)
-        return self._params(means, factors, self.tails[1] * ones if self.tails else None, counts, None)
+        moved, factors, _ = family._update(X.shape[1])(ellipses, sums)
+        return self._params(
+            means if is_pooled else moved, factors, self.tails[1] * ones if self.tails else None, counts, None
+        )
 
     def log_density(self, params: Params, X: Array) -> Array:
         out = np.empty((len(X), len(params["means"])))
@@ -257,7 +268,9 @@ class Elliptical(Family):
             return Shortcut(functools.partial(written, plain(thin=True)), plain)
         if self._is_pooled(*means.shape):
             normal = kernels.Ellipses(np.ones(1), means.mean(axis=0)[None], params["factors"][None])
-            if (view := Whitened(weights, means, normal, params.get("dofs"))).loss < MOST_LOSS**2:  # none is squared
+            if (
+                view := Whitened(weights, means, normal, params.get("dofs"))
+            ).loss < MOST_LOSS**2:  # scores square no error
                 return Shortcut(view.write, plain)
         return plain()
 
@@ -292,30 +305,29 @@ class Elliptical(Family):
         if thin and (rows.has_holes or not self._is_thin(d)):
             return None
         load, weight_prior = math.ceil(count * self.workload(d)), Priors(self).weights(count)
-        spread = functools.partial(rows.sum, n_components=load, lean=True)
+        summed, update = functools.partial(rows.sum, n_components=load, lean=True), self._update(d, thin)
         if self._is_pooled(count, d) and rows.n * count * d * d > POOLED_PASS and self.columns and not rows.has_holes:
             ones, anchor = np.ones(d), None if self.anchor is None else np.ones(d)
             tails = kernels.Update(ones, False, False, 0, anchor, self.prior, self._least_dof) if self.tails else None
-            step = TiedStep(
-                count, self.columns.centre, self._noise, self._update(d), tails, weight_prior, spread, rows.total
-            )
+            step = TiedStep(count, self.columns.centre, self._noise, update, tails, weight_prior, summed, rows.total)
             point = np.concatenate([weights, *(np.ravel(params[name]) for name in self.parameters(d))])
             return CompiledEM(kernels.PythonIteration(step, len(point)), point, step.unpacked)
-        ellipses, gather = (
-            self._ellipses(params, weights, True, thin),
-            rows.chunk() if rows.is_one_chunk(load) else spread,
-        )
-        iteration = kernels.EllipseIteration(ellipses, self._update(d, thin), weight_prior, gather, rows.total)
+        ellipses = self._ellipses(params, weights, True, thin)
+        gather = rows.chunk() if rows.is_one_chunk(load) else summed
+        iteration = kernels.EllipseIteration(ellipses, update, weight_prior, gather, rows.total)
+        if isinstance(self.form, Composed):
+            shift = (self.prior - self.weight_prior) / (rows.total + count * self.weight_prior)
+            return self.form.compiled(iteration, ellipses, params, shift)
         return CompiledEM(iteration, ellipses.flatten(), functools.partial(self._unpacked, ellipses))
 
     def compiled_factor(self, params: Params, learning: bool = False) -> CompiledFactor:
         ellipses = self._ellipses(params, noisy=learning)
         factor = kernels.EllipseFactor(ellipses, self._update(ellipses.d) if learning else None)
-        return CompiledFactor(
-            factor,
-            lambda point, weights: self._params(*ellipses.unpack(point)[1:], weights, None),
-            type(self.form) in NATIVE,
-        )
+
+        def unpack(point: Array, weights: Array) -> Params:
+            return self._params(*ellipses.unpack(point)[1:], weights, None)
+
+        return CompiledFactor(factor, unpack, has_step=type(self.form) in NATIVE)
 
     def pullback(self, params: Params, X: Array, R: Array) -> Params:
         (count, d), counts = params["means"].shape, R.sum(axis=0)
@@ -342,6 +354,8 @@ class Elliptical(Family):
             gradient |= self.form.pull(params, by_covariances)
         if self._least_dof:
             gradient["dofs"] = (1 - kernels.dof_rate() * params["dofs"]) / params["dofs"]
+        if type(self.form) is Tied and not self.tails:  # one component then has all that the prior sees
+            params = {**params, "means": params["means"][:1]}
         return self._update(d, thin).log_prior(self._ellipses(params, thin=thin)), gradient
 
     def curvature(self, params: Params, counts: Array) -> Params:

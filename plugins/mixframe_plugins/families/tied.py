@@ -1,6 +1,6 @@
 """Scores and EM for components that share one covariance, at the cost of one matrix and not of one for each.
 
-Both work about one centre and not about each mean, which magnifies rounding. Past `MOST_LOSS` they take the plain route.
+Working about one centre and not about each mean magnifies rounding, so past `MOST_LOSS` the plain route is taken.
 """
 
 import functools
@@ -67,6 +67,20 @@ def _symmetric(sums: Array, d: int) -> Array:
     """The second moments among one component's sums."""
     lower = np.tril(sums[-d * d - d - 2 : -d - 2].reshape(d, d))
     return np.asarray(lower + np.tril(lower, -1).T)
+
+
+def within_scatter(X: Array, R: Array, means: Array) -> Array:
+    """That of complete rows about their components' means: about each row's expected mean, and that of the means."""
+    w, offsets = R.sum(axis=1), means - means.mean(axis=0)
+    shares = R / np.maximum(w, 1e-300)[:, None]
+    residuals, common = X - shares @ means, R.T @ shares
+    np.fill_diagonal(common, 0)
+    return np.asarray(residuals.T * w @ residuals + offsets.T @ (np.diag(common.sum(axis=1)) - common) @ offsets)
+
+
+def pooled_sums(scatter: Array, count: float, mass: float) -> Array:
+    """The sums of one component that stands for all, and lies at the mean of its rows."""
+    return np.concatenate([[0, count], scatter.ravel(), np.zeros(len(scatter)), [mass, 0]])
 
 
 @dataclass(frozen=True)
@@ -142,6 +156,6 @@ class TiedStep:
         counts = sums[1 : 1 + count]
         owns = ((counts >= EMPTY) & (own.masses > 0))[:, None]
         offsets = np.divide(firsts, own.masses[:, None], out=view.offsets.copy(), where=owns)
-        pooled = np.r_[0, self.total, (scatter - offsets.T @ firsts).ravel(), np.zeros(d), own.masses.sum(), 0]
+        pooled = pooled_sums(scatter - offsets.T @ firsts, self.total, own.masses.sum())
         factor = self.update(view.normal, pooled)[1]
         return score + self.update.log_prior(view.normal), counts, self.centre + offsets, factor, dofs
