@@ -288,7 +288,9 @@ cdef bint load_strip(Components parts, const vec* rows, Grade grade, fvec* z, St
     return True
 
 
-cdef inline void tabulate_terms(Components parts, index terms, Strip* strip, const char* ahead, index size) noexcept nogil:
+cdef inline void tabulate_terms(
+    Components parts, index terms, Strip* strip, const char* ahead, index size
+) noexcept nogil:
     cdef index depth = packs_for(parts.d), panels = panels_for(parts.count), panel, term, i, u
     cdef index pace = min(size // (terms * depth * panels) + 1, <index> CACHE_LINE)
     cdef float start = -packing_error(parts.d) / PER_PRODUCT
@@ -309,11 +311,13 @@ cdef inline void tabulate_terms(Components parts, index terms, Strip* strip, con
     for panel in range(panels):
         for term in range(terms):
             multiply_panel(
-                form_of(parts, panel * PANEL, term), strip.terms + term * depth * TILE, depth, start, products, ahead, pace
+                form_of(parts, panel * PANEL, term), strip.terms + term * depth * TILE, depth, start, products,
+                ahead, pace,
             )
             ahead += depth * pace
             for i in range(PANEL):
-                first, roundness, unit, bias = bounds[i].start, bounds[i].roundness, bounds[i].units[term], bounds[i].bias
+                first, roundness = bounds[i].start, bounds[i].roundness
+                unit, bias = bounds[i].units[term], bounds[i].bias
                 for u in range(TILE):
                     value = table[i * TILE + u] if term else first + roundness * square[u]
                     table[i * TILE + u] = value = value + unit * (lengths[term][u] * products[i * TILE + u])

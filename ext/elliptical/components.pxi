@@ -23,7 +23,8 @@ cdef class Components:
         require(noise is None or np.shape(noise) == (self.d,), "one noise variance for each column")
         require(lifts is None or np.shape(lifts) == (self.count,), "one lift for each mean")
         if loadings is not None:
-            require(self.diagonal and np.ndim(loadings) == 3 and np.shape(loadings)[:2] == means.shape, "loadings of shape (K, d, rank)")
+            require(self.diagonal, "diagonal factors beside loadings")
+            require(np.ndim(loadings) == 3 and np.shape(loadings)[:2] == means.shape, "loadings of shape (K, d, rank)")
             self.rank, loadings = np.shape(loadings)[2], np.ravel(loadings)
         cdef index K = self.count, d = self.d, rank = self.rank
         self.area = d if self.diagonal else d * d
@@ -53,11 +54,11 @@ cdef class Components:
     def __reduce__(self):
         from mixframe._ext import rebuild  # in the build that the receiving processor can run
 
-        flat, noise, lifts = self.flatten(), np.array(<double[:self.d]> self.noise), np.array(<double[:self.count]> self.lifts)
+        flat, noise = self.flatten(), np.array(<double[:self.d]> self.noise)
+        lifts = np.array(<double[:self.count]> self.lifts)
         weights, means, factors, dofs = self.unpack(flat)
-        return rebuild, (
-            type(self).__name__, weights, means, factors, noise, dofs, self.loadings(flat), lifts if lifts.any() else None
-        )
+        more = (self.loadings(flat), lifts) if self.rank or lifts.any() else ()
+        return rebuild, (type(self).__name__, weights, means, factors, noise, dofs, *more)
 
     cdef Point split_point(self, double* flat) noexcept nogil:
         cdef index K = self.count, end = K * (1 + self.d + self.area)
@@ -137,7 +138,8 @@ cdef class Components:
     cdef double precision_at(self, index k, index j) noexcept nogil:
         """Entry (j, j) of the inverse of a scale matrix that is diagonal but for any loadings."""
         cdef index d = self.d, start = k * d * self.rank
-        return self.whiteners[k * d + j] ** 2 * unexplained(self.point.loadings + start, self.readers + start, d, self.rank, j)
+        cdef double share = unexplained(self.point.loadings + start, self.readers + start, d, self.rank, j)
+        return self.whiteners[k * d + j] ** 2 * share
 
     cdef void write_precision(self, index k, double* precision) noexcept nogil:
         """The inverse of the scale matrix, with a last row and column of zeros; of a diagonal one, the logarithms."""

@@ -1,5 +1,5 @@
 # Scoring and the fused E-step for Gaussian and Student-t components. No rows-by-components table outlives its block.
-# Takes Components from components.pxi, the screen from bounds.pxi and sieve.pxi, and
+# Takes Components from components.pxi, the screen from bounds.pxi, sieve.pxi and pairs.pxi, and
 # digamma_gap and log_constant from tails.pxi.
 
 cimport cython
@@ -376,7 +376,7 @@ cdef class Ellipses(Components):
         return answer
 
     def impute(self, X not None, double[:, ::1] out not None):
-        """Write each hole's mean under the whole mixture to its cell of `out`. False if tails may be too heavy for one."""
+        """Write each hole's mean under the mixture to its cell of `out`. False if tails may be too heavy for one."""
         require(not self.rank, "components without loadings")
         cdef Cells cells = cells_of(X, self.d)
         require(out.shape[0] == cells.n and out.shape[1] == self.d, "out of shape (n, d)")

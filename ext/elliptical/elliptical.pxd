@@ -63,10 +63,13 @@ cdef class Components:
     cdef Screen screen
 
     cdef Point split_point(self, double* flat) noexcept nogil
+
     @cython.final
     cdef Sums sums_of(self, double* flat, index k) noexcept nogil
+
     @cython.final
     cdef double dof(self, index k) noexcept nogil
+
     cdef bint move_to(self, const double* flat, const double* weights) noexcept nogil
     cdef double precision_at(self, index k, index j) noexcept nogil
     cdef void write_precision(self, index k, double* precision) noexcept nogil

@@ -204,6 +204,7 @@ cdef inline void solve_holes(
     cdef index width = width_of(d), a, b, j, lane
     cdef const index* slots = holes.slots + v * d * LANES
     cdef const vec* rows = holes.rows + v * LANES * width
+    cdef const vec* own
     cdef vec* centred = holes.scratch
     cdef vec* pull = centred + LANES * width
     cdef vec square[LANES]
@@ -219,7 +220,8 @@ cdef inline void solve_holes(
             square[lane] = splat(0)
         for j in range(width):
             for lane in range(LANES):
-                square[lane] += (<const vec*> (precision + slots[a * LANES + lane] * (d + 1)))[j] * centred[j * LANES + lane]
+                own = <const vec*> (precision + slots[a * LANES + lane] * (d + 1))
+                square[lane] += own[j] * centred[j * LANES + lane]
         transpose(square)
         for lane in range(1, LANES):
             square[0] += square[lane]

@@ -9,7 +9,8 @@ from simd.linear cimport add_scaled, cholesky, solve
 
 
 cdef inline bint find_reader(
-    const double* loadings, const double* whitener, index d, index rank, double* reader, double* inner, double* log_volume
+    const double* loadings, const double* whitener, index d, index rank, double* reader, double* inner,
+    double* log_volume,
 ) noexcept nogil:
     """`log_volume` gets what the loadings add to half the log-determinant. `inner` is scratch for rank^2 numbers."""
     cdef index i, j
@@ -29,7 +30,9 @@ cdef inline bint find_reader(
     return True
 
 
-cdef inline double unexplained(const double* loadings, const double* reader, index d, index rank, index j) noexcept nogil:
+cdef inline double unexplained(
+    const double* loadings, const double* reader, index d, index rank, index j
+) noexcept nogil:
     """The precision's entry (j, j), as a share of what it is without loadings."""
     cdef double share = 1
     cdef index i
@@ -112,10 +115,12 @@ cdef inline void low_rank_distances(
 cdef inline index gather_counted(const vec* x, vec* r, index rows, index d, vec* gathered) noexcept nogil:
     """Copy the rows whose weight r is not zero to a block, move r along with them, and return their number."""
     cdef index kept = 0, row, j
+    cdef const double* source
     for row in range(rows):
         if lanes(r)[row] != 0:
+            source = <const double*> (x + row // LANES * d) + row % LANES
             for j in range(d):
-                lanes(gathered + kept // LANES * d + j)[kept % LANES] = lanes(<vec*> x + row // LANES * d + j)[row % LANES]
+                lanes(gathered + kept // LANES * d + j)[kept % LANES] = source[j * LANES]
             lanes(r)[kept] = lanes(r)[row]
             kept += 1
     for row in range(kept, vectors_for(kept) * LANES):

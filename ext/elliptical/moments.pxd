@@ -7,7 +7,7 @@ from simd.linear cimport add_scaled
 
 cdef enum:
     GATHERED = 12  # with fewer columns, running the lanes across them never pays
-    WIDE_TILES = 3  # a wide tile wastes more beside the diagonal, so it needs this many of its widths to the last column
+    WIDE_TILES = 3  # a wide tile wastes more beside the diagonal, so it needs this many of its widths of room
 
 
 cdef inline void add_corner(

@@ -184,7 +184,7 @@ cdef class Update:
         cdef double* loadings = new.loadings + k * d * rank
         cdef double* cross = current.spare
         cdef double* inner = cross + rank * d
-        cdef double per_mass = 1 / sums.mass[0] if sums.mass[0] > 0 else 0, shift, explained
+        cdef double per_mass = 1 / sums.mass[0] if sums.mass[0] > 0 else 0, shift, added, explained
         cdef double scale = 1 / self.expansion(current, sums, k) if current.student else 1
         cdef double lent = self.prior / (sums.count[0] + self.prior), share = (1 - lent) / sums.count[0] * scale
         for j in range(d):
@@ -192,9 +192,9 @@ cdef class Update:
         for i in range(rank):
             shift = dot(reader + i * d, sums.first, d) * per_mass
             for j in range(d):  # the rows' own scatter, with the variances in place of its diagonal
-                cross[i * d + j] = share * (sums.second[(1 + i) * d + j] - shift * sums.first[j]) + reader[i * d + j] * (
-                    variances[j] - share * (sums.second[j] - sums.first[j] * per_mass * sums.first[j])
-                )
+                added = variances[j] - share * (sums.second[j] - sums.first[j] * per_mass * sums.first[j])
+                cross[i * d + j] = share * (sums.second[(1 + i) * d + j] - shift * sums.first[j])
+                cross[i * d + j] += reader[i * d + j] * added
             for j in range(i + 1):  # the factors' second moments
                 inner[i * rank + j] = (i == j) + dot(cross + i * d, reader + j * d, d)
             for j in range(d):
@@ -208,6 +208,7 @@ cdef class Update:
         for j in range(d):
             explained = 0
             for i in range(rank):
-                explained, loadings[j * rank + i] = explained + loadings[j * rank + i] * cross[i * d + j], cross[i * d + j]
+                explained += loadings[j * rank + i] * cross[i * d + j]
+                loadings[j * rank + i] = cross[i * d + j]
             variances[j] = max(variances[j] - explained, LEAST_UNIQUE * variances[j])
         return cholesky(variances, d, True)

@@ -40,8 +40,8 @@ cdef inline void add_whitened_squares(
 
 cdef inline void whiten(vec* x, index vectors, index d, const double* mean, const double* whitener) noexcept nogil:
     """In place: the last coordinates come first, since no others need their columns."""
-    cdef index group, i
-    for group in range(vectors // TILE):
+    cdef index i, _group
+    for _group in range(vectors // TILE):
         for i in range(d // TILE):
             add_whitened_squares(x, d, mean, whitener, d - (i + 1) * TILE, TILE, NULL, x)
         for i in range(d % TILE - 1, -1, -1):

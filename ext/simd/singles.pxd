@@ -87,9 +87,9 @@ cdef inline void pack_strip(const fvec* z, index d, packs* out, fvec* lengths, f
 cdef inline void multiply_panel(
     const pack* panel, const packs* z, index depth, float start, fvec* out, const char* ahead, index pace
 ) noexcept nogil:
-    """PANEL forms of a strip's first `depth` packs, plus `start`, to out[i * TILE + u]. SCALE^2 stands for a cosine of one.
+    """PANEL forms of a strip's first `depth` packs, plus `start`, to out[i * TILE + u].
 
-    Meanwhile memory from `ahead` on is fetched, `pace` bytes for each pack.
+    SCALE^2 stands for a cosine of one. Meanwhile memory from `ahead` on is fetched, `pace` bytes for each pack.
     """
     cdef packs sums[PANEL * TILE]
     cdef index i, j, u

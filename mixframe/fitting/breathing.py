@@ -126,10 +126,8 @@ def _clustered(Z: Points, w: Array, count: int, rng: Rng) -> Clusters:
     for _ in range(MOST_ROUNDS):
         old, (labels, distances) = labels, nearest(Z, centres)
         before, cost, moved = cost, float(w @ (lengths + distances)), w * (old != labels)
-        masses, changes = (
-            np.bincount(labels, w, count),
-            np.bincount(labels, moved, count) + np.bincount(old, moved, count),
-        )
+        masses = np.bincount(labels, w, count).astype(float)
+        changes = np.bincount(labels, moved, count) + np.bincount(old, moved, count)
         turnover += changes
         ends = np.cumsum(np.bincount(labels, minlength=count))
         for k, own in enumerate(np.split(np.argsort(labels, kind="stable"), ends[:-1])):

@@ -12,7 +12,7 @@ RIDGES = np.geomspace(1e4, 1e-2, 19)  # pseudo-rows for each observed row, stron
 
 def narrowed(deviations: Array, columns: Columns) -> Array:
     """The prior's deviations, within a limit that a wild value would pass."""
-    return np.minimum(deviations, WIDEST**0.5 * columns.spread)
+    return np.asarray(np.minimum(deviations, WIDEST**0.5 * columns.spread))
 
 
 def tamed(pooled: Array, columns: Columns) -> Array:
