@@ -280,7 +280,8 @@ PRIMITIVE int lowest_bit(uint64_t mask) {
 #endif
 typedef fbits packs;
 typedef int32_t pack;
-PRIMITIVE packs packed(fvec a, fvec b) { return (WHOLE(a) & 0xffff) + WHOLE(b) * 65536; }
+typedef uint32_t upacks __attribute__((vector_size(8 * LANES)));
+PRIMITIVE packs packed(fvec a, fvec b) { return (WHOLE(a) & 0xffff) | (packs)((upacks)WHOLE(b) << 16); }
 PRIMITIVE pack packed_one(double a, double b) { return ((int32_t)rint(a) & 0xffff) + (int32_t)rint(b) * 65536; }
 PRIMITIVE packs first_sum(float x) { return WHOLE(fsplat(x)); }
 PRIMITIVE packs add_products_to(packs sum, packs a, pack b) { return sum + PAIR_PRODUCTS(a, (fbits){0} + b); }
