@@ -1,6 +1,7 @@
 """Fits where a table's holes fall, given the rest of their rows."""
 
 import functools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -28,9 +29,18 @@ PRIOR, RESOLUTION = 4.0, 8
 
 def with_holes(model: Model, rows: Rows) -> Model:
     """The model of these rows of cells. Until holes are drawn or it is saved, that costs only an excerpt of them."""
-    if not rows.has_holes:
+    if not (rows.has_holes or rows.blank):
         return model
-    return replace(model, holes=Deferred(functools.partial(fitted_holes, model, rows.excerpt(MOST_ROWS))))
+    excerpt = _with_blanks(rows.excerpt(MOST_ROWS), rows.blank / rows.unit / rows.total)
+    return replace(model, holes=Deferred(functools.partial(fitted_holes, model, excerpt)))
+
+
+def _with_blanks(rows: Rows, odds: float) -> Rows:
+    """With rows that have nothing observed, at these odds. A fit passes over them, but their cells are holes too."""
+    if not (count := math.ceil(min(odds, 1) * rows.n)):
+        return rows
+    (X, w), blanks = rows.weighted(), np.full((count, rows.d), np.nan)
+    return Rows(np.r_[X, blanks], np.r_[w, np.full(count, odds * w.sum() / count)], rows.schema)
 
 
 def fitted_holes(model: Model, excerpt: Rows) -> Holes | None:

@@ -18,7 +18,7 @@ from mixframe.table.inference import Local, finished, first_cells
 from mixframe.table.numbers import Extent
 from mixframe.table.outlines import Outline, drafted, joined, outlined
 from mixframe.table.reading import check_size
-from mixframe.table.rows import Change, Rows, Total, inspect
+from mixframe.table.rows import Change, Rows, Total, inspect, weight_of
 from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
 from mixframe.table.types import Array
@@ -114,10 +114,11 @@ def _kept(report: Callable[[Any], Any], function: Callable[..., Any], *arguments
 
 
 class _Survey(NamedTuple):
-    """A partition's rows, whether they have holes, and its weights' sum, largest, norm and whether they are counts."""
+    """A partition's rows, their holes and blanks, and its weights' sum, largest, norm and whether they are counts."""
 
     n: int
     has_holes: bool
+    blank: float
     total: float
     largest: float
     norm: float
@@ -126,9 +127,9 @@ class _Survey(NamedTuple):
     @classmethod
     def of(cls, rows: Rows) -> "_Survey":
         if (w := rows.weights) is None or not rows.n:
-            return cls(rows.n, rows.has_holes, rows.n, min(rows.n, 1), rows.n**0.5, True)
+            return cls(rows.n, rows.has_holes, rows.blank, rows.n, min(rows.n, 1), rows.n**0.5, True)
         norm = w.max() * float(np.linalg.norm(w / (w.max() or 1)))
-        return cls(rows.n, rows.has_holes, w.sum(), w.max(), norm, bool((w == np.rint(w)).all()))
+        return cls(rows.n, rows.has_holes, rows.blank, w.sum(), w.max(), norm, bool((w == np.rint(w)).all()))
 
 
 @contextlib.contextmanager
@@ -213,7 +214,7 @@ def _load(schema: Schema, kept: list[int], part: Local, number: int) -> Rows:
         holes, blank = inspect(X, schema)
     if len(blank):
         w = np.isin(np.arange(len(X)), blank, invert=True) * (1.0 if w is None else w)
-    rows = Rows(X, w, schema)
+    rows = Rows(X, w, schema, blank=weight_of(blank, part.w))
     vars(rows)["has_holes"] = holes
     return rows
 
@@ -278,11 +279,12 @@ class RemoteRows(Rows):
         schema, parts, kept = _inferred(empty, pieces, _cut_weights(sizes, sample_weight), takes, types)
         parts, surveys = _kept(_Survey.of, functools.partial(_load, schema, kept), parts, itertools.count())
         X = np.empty((0, len(schema)))
-        _, holes, totals, largest, norms, whole = zip(*surveys, strict=True)
+        _, holes, blanks, totals, largest, norms, whole = zip(*surveys, strict=True)
         scale = weight_scale(sum(totals), max(largest), math.hypot(*norms), all(whole))
         if scale != 1:
             parts, surveys = _kept(_Survey.of, _scaled, parts, itertools.repeat(scale))
-        rows = cls(X, None, schema, (), parts, sizes, tuple(survey.total for survey in surveys), unit=1 / scale)
+        totals = tuple(survey.total for survey in surveys)
+        rows = cls(X, None, schema, (), parts, sizes, totals, unit=1 / scale, blank=sum(blanks))
         vars(rows).update(has_holes=any(holes), total=float(sum(rows.totals)))
         return rows
 

@@ -51,6 +51,10 @@ def _counted(X: Array, w: Array | None) -> tuple[Array, Array | None]:
     return (X, w) if w is None or w.all() else (X[w > 0], w[w > 0])
 
 
+def weight_of(rows: Labels, w: Array | None) -> float:
+    return float(len(rows) if w is None else w[rows].sum())
+
+
 def _unit(sample_weight: Any, scaled: Array | None) -> float:
     if sample_weight is None or scaled is None:
         return 1
@@ -71,6 +75,7 @@ class Rows:
     schema: Schema = None  # type: ignore[assignment]  # left out, every column is real
     changes: tuple[tuple[Change, int], ...] = ()  # with their seeds; made to each chunk as it is read
     unit: float = field(default=1.0, kw_only=True)  # the user's weight that became a weight of one
+    blank: float = field(default=0.0, kw_only=True)  # the user's weight of the rows with nothing observed
 
     def __post_init__(self) -> None:
         if self.X.ndim != 2 or (self.weights is not None and self.weights.shape != (len(self.X),)):
@@ -95,7 +100,7 @@ class Rows:
         X = as_floats(X) if X.size <= SMALL // 4 else X
         holes, blank = inspect(X, schema)
         w = as_weights(sample_weight, len(X), blank)
-        rows = cls(X, w, schema, unit=_unit(sample_weight, w))
+        rows = cls(X, w, schema, unit=_unit(sample_weight, w), blank=weight_of(blank, given))
         vars(rows)["has_holes"] = holes
         return rows
 

@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -69,6 +70,15 @@ def test_each_kind_of_table_gets_its_own_kind_of_hole(table, container):
     assert type(copy) is type(container(table))
     rates = pd.DataFrame(copy.to_pandas() if hasattr(copy, "to_pandas") else copy).isna().mean()
     assert_allclose(rates, table.isna().mean(), atol=0.05)
+
+
+@pytest.mark.parametrize(("d", "is_remote"), [(1, False), (3, False), (3, True)])
+def test_rows_with_nothing_observed_count_among_the_holes(d, is_remote):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(400, d))).add_prefix("x").mask(rng.random((400, d)) < 0.7)
+    w = rng.uniform(100, 300, 400)
+    fit = mf.Mixture(n_components=1).fit(dd.from_pandas(table, 2) if is_remote else table, sample_weight=w)
+    assert_allclose(fit.model_.sample(8000, 0, holes=True).isna().mean(), w @ table.isna() / w.sum(), atol=0.025)
 
 
 def test_values_on_a_coarser_grid_than_their_decimals_are_drawn_on_it_and_keep_their_holes():
