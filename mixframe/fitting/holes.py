@@ -20,11 +20,14 @@ from mixframe.plugin.registry import lookup
 from mixframe.table.rows import Rows
 from mixframe.table.sampling import embedded
 from mixframe.table.schema import Column, Schema
+from mixframe.table.types import Array, Mask
 from mixframe.table.workers import serial_blas
 
 MOST_ROWS = 8192
 COMPONENT_ROWS, MOST_COMPONENTS, STEPS = 100, 16, 12
 PRIOR, RESOLUTION = 4.0, 8
+ROUNDS = 4  # the most fits, of which each corrects the rates of holes that the last one gave
+LEAST = 1e-9  # a share that keeps log-odds finite
 
 
 def with_holes(model: Model, rows: Rows) -> Model:
@@ -44,7 +47,11 @@ def _with_blanks(rows: Rows, odds: float) -> Rows:
 
 
 def fitted_holes(model: Model, excerpt: Rows) -> Holes | None:
-    """The rows are first completed by draws, since it is to such rows that the holes will be put."""
+    """The rows are first completed by draws, since it is to such rows that the holes will be put.
+
+    A model's draws are not quite like its own rows, and so get more holes, or fewer. The rows are then reweighted and
+    fitted again, since that shifts the log-odds of a hole by the same amount in every kind of row.
+    """
     (X, w), rng = excerpt.weighted(), np.random.default_rng(0)
     if not len(columns := np.flatnonzero(np.isnan(X).any(axis=0))):
         return None
@@ -57,5 +64,29 @@ def fitted_holes(model: Model, excerpt: Rows) -> Holes | None:
         count = min(len(X) // COMPONENT_ROWS + 1, MOST_COMPONENTS)
         parts = Recipe((Part(lookup("family", "binned")(PRIOR, RESOLUTION), count),)).problem(rows).parts
         labels = kernels.kmeans(embedded(*rows.weighted(), rows.columns), rows.weights, count, rng)
-        fitted = run_em(model_from_shares(parts, rows, shares_of(labels, count), rng), rows, STEPS, 0)[1]
-    return Holes(columns, WeightedBlocks(fitted.blocks, fitted.weights))
+        fitted = model_from_shares(parts, rows, shares_of(labels, count), rng)
+        marks, draws = np.isnan(X[:, columns]), model.draw(MOST_ROWS, rng)[0]
+        wanted = aims = _log_odds(marks, w)
+        for _ in range(ROUNDS):
+            fitted = run_em(fitted, rows, STEPS, 0)[1]
+            holes = Holes(columns, WeightedBlocks(fitted.blocks, fitted.weights))
+            found = holes.drawn(model, draws, rng)[:, columns]
+            errors = wanted - _log_odds(found, np.ones(len(found)))
+            # An error that chance would give, of two deviations, is let be.
+            errors[errors**2 * len(found) * found.var(axis=0) < 4] = 0
+            if not errors.any():
+                break
+            aims = aims + errors
+            rows = Rows(rows.X, _raked(marks, w, aims), schema)
+    return holes
+
+
+def _log_odds(marks: Mask, w: Array) -> Array:
+    return np.asarray(np.log((w @ marks + LEAST * w.sum()) / (w @ ~marks + LEAST * w.sum())))
+
+
+def _raked(marks: Mask, w: Array, aims: Array) -> Array:
+    """Weights, of mean one, under which the marks have about these log-odds."""
+    for mark, aim in zip(marks.T, aims, strict=True):
+        w = w * np.exp(mark * (aim - _log_odds(mark, w)))
+    return np.asarray(w / w.mean())

@@ -81,6 +81,14 @@ def test_rows_with_nothing_observed_count_among_the_holes(d, is_remote):
     assert_allclose(fit.model_.sample(8000, 0, holes=True).isna().mean(), w @ table.isna() / w.sum(), atol=0.025)
 
 
+def test_columns_that_are_missing_together_are_so_as_often_in_a_copy():
+    rng = np.random.default_rng(0)
+    X = rng.gamma(2, size=(400, 16)).round(1)
+    X[:100, 6:] = np.nan
+    holes = np.isnan(mf.Mixture("binned", 6, random_state=0).fit(X).model_.sample(8000, 0, holes=True)[:, 6:])
+    assert_allclose([holes.all(axis=1).mean(), holes.any(axis=1).mean()], 0.25, atol=0.025)
+
+
 def test_values_on_a_coarser_grid_than_their_decimals_are_drawn_on_it_and_keep_their_holes():
     rng = np.random.default_rng(0)
     age = np.where(rng.random(800) < 0.03, rng.integers(1, 12, 800) / 12, rng.gamma(6, 5, 800).round())
