@@ -175,9 +175,8 @@ class _Side:
         if stray * n < self.tolerated:
             return np.empty((2, 0))
         ends = self.values[np.searchsorted(shares, np.minimum(np.array(LAYERS) * stray, DEEPEST))]
-        ends = np.unique(
-            ends + 0.5 if self.is_discrete else np.where(ends > self.values[0], ends, (ends + self.edge) / 2)
-        )
+        before = np.r_[self.edge, self.values][np.searchsorted(self.values, ends)]
+        ends = np.unique(ends + 0.5 if self.is_discrete else (before + ends) / 2)  # a file must hold no row's value
         left = (LEFT_NEGATIVE if self.is_zero else LEFT_OUTSIDE) / n
         # A layer that holds no more than the outermost value makes a spike there, and so is a last resort.
         trials = [

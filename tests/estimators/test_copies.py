@@ -135,6 +135,19 @@ def test_a_number_that_one_row_has_is_neither_stored_nor_drawn(table, columns, t
     assert not any(text in header for text in (b"987653", b"173.4567"))
 
 
+def stored_numbers(model, path):
+    model.save(path)
+    with np.load(path) as file:
+        return np.concatenate([file[name].ravel() for name in file if name != "header"])
+
+
+def test_a_sharp_edge_stores_no_value_of_a_row(tmp_path):
+    X = np.random.default_rng(0).uniform(1, 8, (300, 2))
+    model = mf.Mixture(n_components=1).fit(X).model_
+    assert model.blocks[0].view.edges
+    assert not np.isin(X, stored_numbers(model, tmp_path / "model.npz")).any()
+
+
 def test_no_component_rests_on_two_rows():
     rng = np.random.default_rng(0)
     X = np.r_[rng.normal(size=(300, 2)), [[40, 40], [40.01, 40.02]]]
