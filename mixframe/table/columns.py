@@ -15,6 +15,8 @@ EPSILON = float(np.finfo(float).eps)
 # A density that is read at whole numbers sums to one over them if it is smooth enough. So each stands for an interval
 # this wide. The sum for the narrowest normal that this allows is off by 0.3%, and for one twice as wide by 1e-11.
 SMOOTHING = 2.0
+SHARED = 3  # the rows that must hold a value for a model to keep it as such
+BLUR = 0.25  # of the way from a lone value to an atom: wide, yet seldom so wide that a draw passes a zero
 UNTIED = 0.9  # the share of a column's values that must differ, for ties to be of no account
 WILD = 100  # a wild value is this many times as far from the median as any tame one
 WILD_SHARE = 0.02  # the most that are wild, at either end
@@ -98,6 +100,11 @@ def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
     smoothing = SMOOTHING * np.array([column.step for column in schema]) * schema.real * schema.is_encoded
     is_smoothed = smoothing > 0
     step, rounded = np.where(is_smoothed, smoothing, step), (on_grid > 0.2) | is_smoothed | ~schema.real
+    for j, _, places in schema.indicators:
+        # Beside its atoms a column may have just a value or two. Those are blurred, or they would be drawn as such.
+        if len(lone := X[~np.isnan(X[:, j]), j]) < SHARED:
+            reach = min(abs(lone).max(), abs(lone[:, None] - places).min())  # the first bounds it under a warp
+            step[j], tied[j] = max(step[j], BLUR * reach), True
     spread, local = np.maximum(spread, step / 4), np.minimum(step * distinct * len(X), np.maximum(spread, step))
     return Columns(
         low, high, centre, spread, step, rounded, total, tuple(atoms), schema, step * (tied | is_smoothed), local

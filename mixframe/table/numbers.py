@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.table.atoms import CHANCE, find_atoms
-from mixframe.table.columns import grid
+from mixframe.table.columns import SHARED, grid
 from mixframe.table.reading import EXACT
 from mixframe.table.schema import Column
 from mixframe.table.types import Array, Mask
@@ -18,7 +18,6 @@ FEW = 10  # the most levels of a category of numbers, and the most steps from th
 UNSEEN = (
     0.01  # the share of rows whose value is seen once estimates the chance of a new one, which a category keeps low
 )
-SHARED = 3  # the rows that must hold a value for a model to keep it as such
 EDGE = 0.05  # a lowest value that holds this share of the rows is a true edge, and not the end of a tail
 POWERS = 10.0 ** np.arange(16)
 
@@ -67,7 +66,8 @@ def decided(
     has_ties = bool(mass.max() >= 2)
     is_few = 1 < len(extent.values) <= FEW and mass[mass < 2].sum() <= UNSEEN * mass.sum()
     if is_few and mass.min() < SHARED:  # a level is stored, so a rare one must be no more than a place on a short scale
-        is_few = extent.is_whole and np.ptp(extent.values) <= 2 * FEW * extent.gap
+        step = extent.gap if (mass >= SHARED).sum() > 1 else 1  # a rare value cannot set its own scale
+        is_few = extent.is_whole and np.ptp(extent.values) <= 2 * FEW * step
     is_whole = extent.is_whole and (is_date or "integer" in allowed)
     if not is_date and "category" in allowed and (is_few or len(allowed) == 1):
         levels = extent.values.astype(np.int64) if extent.is_whole else extent.values

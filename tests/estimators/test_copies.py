@@ -148,6 +148,16 @@ def test_a_sharp_edge_stores_no_value_of_a_row(tmp_path):
     assert not np.isin(X, stored_numbers(model, tmp_path / "model.npz")).any()
 
 
+@pytest.mark.parametrize("lone", [[4321], [4321.77], [812.5, 812.5], [812, 812], [98_765, 123_457]])
+def test_a_value_or_two_among_zeros_are_blurred(lone, tmp_path):
+    table = pd.DataFrame({"x": np.random.default_rng(0).normal(size=200), "claim": np.pad(lone, (0, 200 - len(lone)))})
+    model = mf.Density(random_state=0).fit(table).model_
+    claims = model.sample(20_000, 0)["claim"].loc[lambda x: x != 0]
+    assert 0.5 < len(claims) / (100 * len(lone)) < 2
+    assert (abs(claims.to_numpy()[:, None] / lone - 1).min(axis=1) < 0.01).mean() < 0.2
+    assert not np.isin(lone, stored_numbers(model, tmp_path / "model.npz")).any()
+
+
 def test_no_component_rests_on_two_rows():
     rng = np.random.default_rng(0)
     X = np.r_[rng.normal(size=(300, 2)), [[40, 40], [40.01, 40.02]]]

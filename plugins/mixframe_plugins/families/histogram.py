@@ -20,7 +20,7 @@ STRETCH = 2**0.5  # ranks are cut evenly under a normal law this much wider than
 class Tally(NamedTuple):
     """A column's different values in rising order, and the rows and the weight at each.
 
-    A value stands for an interval `step` wide. If they are whole, so is the step.
+    A value stands for an interval `step` wide. If they are whole and not lone, the step is one.
     """
 
     values: Array
@@ -32,7 +32,8 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, cells: Array, w: Array, step: float, is_whole: bool) -> "Tally":
         values, places, counts = np.unique(cells, return_inverse=True, return_counts=True)
-        return cls(values, counts, np.bincount(places, w / w.mean()).astype(float), 1.0 if is_whole else step, is_whole)
+        step = 1.0 if is_whole and len(cells) >= SHARED else step  # a value or two keep their blur
+        return cls(values, counts, np.bincount(places, w / w.mean()).astype(float), step, is_whole)
 
 
 def histogram(tally: Tally, low: float, high: float) -> tuple[Array, Array]:
