@@ -65,6 +65,7 @@ def decided(
     allowed, is_constant, is_date = wish.allowed, len(extent.values) == 1, column.type == "date"
     has_ties = bool(mass.max() >= 2)
     is_few = 1 < len(extent.values) <= FEW and mass[mass < 2].sum() <= UNSEEN * mass.sum()
+    is_scale = is_few and mass[mass < SHARED].sum() <= UNSEEN * mass.sum()  # but for a stray value or two
     if is_few and mass.min() < SHARED:  # a level is stored, so a rare one must be no more than a place on a short scale
         step = extent.gap if (mass >= SHARED).sum() > 1 else 1  # a rare value cannot set its own scale
         is_few = extent.is_whole and np.ptp(extent.values) <= 2 * FEW * step
@@ -73,7 +74,9 @@ def decided(
         levels = extent.values.astype(np.int64) if extent.is_whole else extent.values
         return replace(column, type="category", levels=tuple(levels.tolist()), ordered=len(allowed) > 1)
     atoms: Array = np.empty(0)
-    if wish.has_atoms:
+    if wish.has_atoms and is_scale and "category" in allowed and not is_date:
+        atoms = values[mass >= SHARED]
+    elif wish.has_atoms:
         atoms = extent.values if is_constant else values[find_atoms(values, mass, distinct_rows)]
     column = replace(column, atoms=tuple(atoms.tolist()), is_constant=is_constant and wish.has_atoms)
     rest = ~np.isin(values, atoms)

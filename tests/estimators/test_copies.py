@@ -158,6 +158,15 @@ def test_a_value_or_two_among_zeros_are_blurred(lone, tmp_path):
     assert not np.isin(lone, stored_numbers(model, tmp_path / "model.npz")).any()
 
 
+@pytest.mark.parametrize("scale", [[0, 1], [1, 2, 3, 4, 5], [0.5, 1.5]])
+def test_a_stray_code_does_not_blur_a_short_scale(scale):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=300), "answer": np.r_[999, rng.choice(scale, 299)]})
+    answers = mf.Density(random_state=0).fit(table).sample(10_000)["answer"]
+    assert answers.isin(scale).mean() > 0.99
+    assert (answers == 999).sum() <= 3
+
+
 def test_no_component_rests_on_two_rows():
     rng = np.random.default_rng(0)
     X = np.r_[rng.normal(size=(300, 2)), [[40, 40], [40.01, 40.02]]]
