@@ -66,7 +66,8 @@ def decided(
     has_ties = bool(mass.max() >= 2)
     is_few = 1 < len(extent.values) <= FEW and mass[mass < 2].sum() <= UNSEEN * mass.sum()
     is_scale = is_few and mass[mass < SHARED].sum() <= UNSEEN * mass.sum()  # but for a stray value or two
-    if is_few and mass.min() < SHARED:  # a level is stored, so a rare one must be no more than a place on a short scale
+    # A level is stored, so a rare one, which a sample may lack, must be no more than a place on a short scale.
+    if is_few and (mass >= SHARED).sum() < len(extent.values):
         step = extent.gap if (mass >= SHARED).sum() > 1 else 1  # a rare value cannot set its own scale
         is_few = extent.is_whole and np.ptp(extent.values) <= 2 * FEW * step
     is_whole = extent.is_whole and (is_date or "integer" in allowed)

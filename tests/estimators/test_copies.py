@@ -167,6 +167,13 @@ def test_a_stray_code_does_not_blur_a_short_scale(scale):
     assert (answers == 999).sum() <= 3
 
 
+def test_a_lone_value_that_the_sample_lacks_is_no_level():
+    X = np.tile(np.arange(1.0, 5), 100_000)[:, None]
+    X[77] = 4321
+    [column] = mf.Mixture(n_components=1).fit(X).model_.schema
+    assert (column.levels, column.atoms) == ((), (1, 2, 3, 4))
+
+
 def test_no_component_rests_on_two_rows():
     rng = np.random.default_rng(0)
     X = np.r_[rng.normal(size=(300, 2)), [[40, 40], [40.01, 40.02]]]
