@@ -58,14 +58,14 @@ def fitted_holes(model: Model, excerpt: Rows) -> Holes | None:
     with serial_blas:
         inner = model.encoding.inner if model.encoding else Schema.encoded(model.d, None)
         schema = inner.extended([Column("category", levels=(0, 1))] * len(columns))
-        rows = Rows(
-            np.hstack([encoded(model, cells.drawn(model, X, rng)), np.isnan(X[:, columns])]), w / w.mean(), schema
-        )
+        U, marks = encoded(model, cells.drawn(model, X, rng)), np.isnan(X[:, columns])
+        U[0, np.isnan(U).all(axis=0)] = 0  # an excerpt may have only a column's atoms, which overrule this cell
+        rows = Rows(np.hstack([U, marks]), w / w.mean(), schema)
         count = min(len(X) // COMPONENT_ROWS + 1, MOST_COMPONENTS)
         parts = Recipe((Part(lookup("family", "binned")(PRIOR, RESOLUTION), count),)).problem(rows).parts
         labels = kernels.kmeans(embedded(*rows.weighted(), rows.columns), rows.weights, count, rng)
         fitted = model_from_shares(parts, rows, shares_of(labels, count), rng)
-        marks, draws = np.isnan(X[:, columns]), model.draw(MOST_ROWS, rng)[0]
+        draws = model.draw(MOST_ROWS, rng)[0]
         wanted = aims = _log_odds(marks, w)
         for _ in range(ROUNDS):
             fitted = run_em(fitted, rows, STEPS, 0)[1]

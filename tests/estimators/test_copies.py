@@ -89,6 +89,13 @@ def test_columns_that_are_missing_together_are_so_as_often_in_a_copy():
     assert_allclose([holes.all(axis=1).mean(), holes.any(axis=1).mean()], 0.25, atol=0.025)
 
 
+def test_holes_are_drawn_beside_a_column_of_nearly_all_zeros():
+    X = np.c_[np.random.default_rng(0).normal(size=(30_000, 2)), np.zeros(30_000)]
+    X[::10, 0], X[[77, 1234], 2] = np.nan, [4321.5, 17.25]
+    copy = mf.Mixture(n_components=1).fit(X).model_.sample(5000, 0, holes=True)
+    assert_allclose(np.isnan(copy).mean(axis=0), [0.1, 0, 0], atol=0.02)
+
+
 def test_values_on_a_coarser_grid_than_their_decimals_are_drawn_on_it_and_keep_their_holes():
     rng = np.random.default_rng(0)
     age = np.where(rng.random(800) < 0.03, rng.integers(1, 12, 800) / 12, rng.gamma(6, 5, 800).round())
