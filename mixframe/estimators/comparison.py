@@ -9,6 +9,7 @@ import numpy as np
 
 from mixframe.table.arguments import as_rng
 from mixframe.table.coding import read_cells
+from mixframe.table.remote import is_remote
 from mixframe.table.rows import Rows
 from mixframe.table.schema import TYPES, Column, Schema
 from mixframe.table.types import Array, Labels, Rng, Seed
@@ -73,6 +74,8 @@ def compare(table: Any, copy: Any, held_out: Any = None, *, types: Types = None,
     `held_out` are real rows that the tool did not see. Without them the table's own rows stand in, each left out in
     turn, and the detector then flatters a tool that copies. `types` is as for `Density`.
     """
+    if any(map(is_remote, (table, copy, held_out))):
+        raise ValueError("compare takes tables that are in memory. Compute a Dask table, or a sample of it.")
     schema = schema_of(table, types)
     others = (read_cells(schema, x, name) for x, name in ((copy, "copy"), (held_out, "held_out")) if x is not None)
     return compare_cells(schema, [read_cells(schema, table), *others], as_rng(random_state, "random_state"))

@@ -211,3 +211,5 @@ def test_a_comparison_is_drawn_and_needs_rows():
     mf.plots.pyplot().close(axes[0, 0].figure)
     with pytest.raises(ValueError, match="at least 10 rows; got 60, 3"):
         mf.compare(table, table[:3])
+    with pytest.raises(ValueError, match="in memory"):
+        mf.compare(dd.from_pandas(table, 2), table)
