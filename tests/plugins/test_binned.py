@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import mixframe as mf
 from mixframe_plugins.families.histogram import Tally, histogram
@@ -123,3 +124,12 @@ def test_a_histogram_of_next_to_nothing_is_sound(cells, step, is_whole):
     assert (np.diff(knots) > 0).all()
     assert (masses > 0).all()
     assert not is_whole or (knots % 1 == 0.5).all()
+
+
+def test_it_is_a_factor_of_a_product(table):
+    product = mf.Mixture(mf.Product(("binned", ["job", "hours"]), ("poisson", "visits")), 1)
+    visits = np.random.default_rng(0).poisson(3, len(table))
+    both = table[["job", "hours"]].assign(visits=visits).dropna()
+    alone = mf.Mixture("binned", 1).fit(both[["job", "hours"]]).score_samples(both[["job", "hours"]])
+    expected = alone + stats.poisson.logpmf(both["visits"], both["visits"].mean())
+    assert_allclose(product.fit(both).score_samples(both), expected, atol=0.01)

@@ -113,9 +113,9 @@ class Product(Family):
         return replace(self, factors=tuple(prepared))
 
     def shaped(self, rows: Rows) -> Self:
-        return self._with(
-            Structure(m.family).shaped(summary_at(rows, m.columns)) if m.family.offers(Structure.shaped) else m.family
-            for m in self._members
+        return self._with(  # not by its members, since a factor may have no parameters until it is shaped
+            Structure(family).shaped(summary_at(rows, np.array(columns))) if family.offers(Structure.shaped) else family
+            for family, columns in self.factors
         )
 
     def objections(self, problem: Problem) -> Iterator[str]:
