@@ -11,6 +11,7 @@ from mixframe.table.arguments import as_rng
 from mixframe.table.coding import read_cells
 from mixframe.table.remote import is_remote
 from mixframe.table.rows import Rows
+from mixframe.table.sampling import row_keys
 from mixframe.table.schema import TYPES, Column, Schema
 from mixframe.table.types import Array, Labels, Rng, Seed
 from mixframe.table.wishes import Types
@@ -96,7 +97,7 @@ def compare_cells(schema: Schema, tables: list[Array], rng: Rng) -> Comparison:
     size = min(MOST_ROWS, len(copy), len(real := held[0] if held else X))
     suspicions = _suspicions(schema, X, [each[rng.permutation(len(each))[:size]] for each in (copy, real)])
     gaps = _gaps(schema, X, copy, held[0] if held else None, rng)
-    repeated = (float(np.mean(gaps[0] == 0)), float(np.mean(gaps[1] == 0)))
+    repeated = _repeated(X, copy, held[0] if held else None)
     columns, pairs = _distances(schema, names, X, copy)
     return Comparison(columns, pairs, _auc(*suspicions), _auc(gaps[1], gaps[0]), repeated, suspicions, gaps)
 
@@ -105,6 +106,17 @@ def _auc(higher: Array, lower: Array) -> float:
     """The chance that one of the first is above one of the second, with half of a tie."""
     ordered = np.sort(lower)
     return float(np.mean([np.searchsorted(ordered, higher, side) for side in ("left", "right")]) / len(lower))
+
+
+def _repeated(X: Array, copy: Array, held: Array | None) -> tuple[float, float]:
+    """By the cells themselves, since the distances merge rare levels, and numbers beyond the table's range."""
+    table = np.sort(row_keys(X))
+
+    def share(rows: Array, own: int) -> float:
+        keys = row_keys(rows)
+        return float(np.mean(np.searchsorted(table, keys, "right") - np.searchsorted(table, keys) > own))
+
+    return share(copy, 0), share(X, 1) if held is None else share(held, 0)
 
 
 def _is_label(column: Column) -> bool:

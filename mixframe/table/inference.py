@@ -28,6 +28,7 @@ from mixframe.table.outlines import (
     too_many_levels,
 )
 from mixframe.table.reading import MAX_LEVELS, check_size, column_label
+from mixframe.table.sampling import row_keys
 from mixframe.table.schema import Column, LeftOut, Schema
 from mixframe.table.tables import Table, as_table
 from mixframe.table.types import Array, Labels, Names
@@ -247,8 +248,7 @@ def _extents(
 
 
 def _distinct_rows(X: Array) -> Array:
-    rows = np.ascontiguousarray(np.where(np.isnan(X), np.nan, X + 0.0))
-    return X[np.unique(rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel(), return_index=True)[1]]
+    return X[np.unique(row_keys(X), return_index=True)[1]]
 
 
 def _rows_by_value(firsts: Callable[[], Array], i: int) -> Array:

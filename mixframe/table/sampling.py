@@ -1,6 +1,7 @@
 """Small sets of rows that stand for large ones."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mixframe._ext import kernels
 from mixframe.table.columns import Columns
@@ -29,6 +30,12 @@ def projection(X: Array, columns: Columns) -> Array:
     for j in range(X.shape[1]):  # not a matrix product, whose rounding depends on a row's position
         key += np.fmax((X[:, j] - columns.low[j]) / columns.spread[j], -GOLDEN) * (2 + np.sin(1.0 + j * j))
     return key
+
+
+def row_keys(X: Array) -> NDArray[np.void]:
+    """One value for each row, which can be sorted, and is the same for rows with the same cells and holes."""
+    rows = np.ascontiguousarray(np.where(np.isnan(X), np.nan, X + 0.0))
+    return rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
 
 
 def differ(first: Array, second: Array) -> Mask:

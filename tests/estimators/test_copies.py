@@ -204,6 +204,14 @@ def test_each_measure_finds_its_own_kind_of_fault():
     assert "100.0% of the copy's rows" in str(copied)
 
 
+def test_only_equal_rows_are_repeated():
+    rng = np.random.default_rng(0)
+    table, copy = (pd.DataFrame(rng.integers(100, size=(1000, 2))).add_prefix("x").map("z{}".format) for _ in range(2))
+    shares = len(copy.merge(table.drop_duplicates())) / 1000, table.duplicated(keep=False).mean()
+    assert_allclose(mf.compare(table, copy).repeated, shares)
+    assert mf.compare(numbers := rng.normal(size=(50, 1)), numbers + 100).repeated == (0, 0)
+
+
 def test_a_comparison_is_drawn_and_needs_rows():
     table = staff(60, 0)[["job"]]
     axes = mf.plots.comparison(mf.compare(table, staff(60, 1)[["job"]]))
