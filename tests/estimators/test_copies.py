@@ -112,6 +112,8 @@ def test_given_columns_stay_and_steer_the_rest(model):
     assert (copy["weight"] == 80.123456).all()
     assert_allclose(np.log(copy["salary"]).groupby(copy["job"], observed=True).median()[:2], [10, 10.5], atol=0.15)
     assert list(model.sample(given=pd.DataFrame({"grade": [4, 1]}))["grade"]) == [4, 1]
+    for series in (pd.Series([4, 1], name="grade"), pl.Series("grade", [4, 1])):
+        assert list(model.sample(given=series)["grade"]) == [4, 1]
 
 
 @pytest.mark.parametrize(
@@ -121,6 +123,7 @@ def test_given_columns_stay_and_steer_the_rest(model):
         ({"salary": [3e4, 30_000.5]}, "row 1"),
         ({"pay": 1}, "pay"),
         ({"job": []}, "no rows"),
+        (dd.from_dict({"grade": [1]}, 1), "in memory"),
         ([1, 2], "must name some columns"),
     ],
 )
