@@ -212,7 +212,8 @@ def test_only_equal_rows_are_repeated():
     table, copy = (pd.DataFrame(rng.integers(100, size=(1000, 2))).add_prefix("x").map("z{}".format) for _ in range(2))
     shares = len(copy.merge(table.drop_duplicates())) / 1000, table.duplicated(keep=False).mean()
     assert_allclose(mf.compare(table, copy).repeated, shares)
-    assert mf.compare(numbers := rng.normal(size=(50, 1)), numbers + 100).repeated == (0, 0)
+    numbers = rng.normal(size=(50, 1))
+    assert mf.compare(numbers, numbers + 100).repeated == (0, 0)
 
 
 def test_a_comparison_is_drawn_and_needs_rows():

@@ -127,9 +127,9 @@ def test_a_histogram_of_next_to_nothing_is_sound(cells, step, is_whole):
 
 
 def test_it_is_a_factor_of_a_product(table):
-    product = mf.Mixture(mf.Product(("binned", ["job", "hours"]), ("poisson", "visits")), 1)
+    product = mf.Mixture(mf.Product(("binned", ["job", "hours"]), ("poisson", "visits")), 1, types={"hours": "real"})
     visits = np.random.default_rng(0).poisson(3, len(table))
     both = table[["job", "hours"]].assign(visits=visits).dropna()
-    alone = mf.Mixture("binned", 1).fit(both[["job", "hours"]]).score_samples(both[["job", "hours"]])
+    alone = mf.Mixture("binned", 1, types={"hours": "real"}).fit(both.iloc[:, :2]).score_samples(both.iloc[:, :2])
     expected = alone + stats.poisson.logpmf(both["visits"], both["visits"].mean())
     assert_allclose(product.fit(both).score_samples(both), expected, atol=0.01)
