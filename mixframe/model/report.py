@@ -83,10 +83,15 @@ def report(table: Any, rows: Labels, p_values: Array, suspects: Suspects) -> Rep
         return OddCell(name, value, expected, usual, float(cell_p_values[i, j]), is_label(column))
 
     def row(i: int) -> OddRow:
-        cells = sorted((cell(i, j) for j in np.flatnonzero(blamed[i]).tolist()), key=lambda each: each.p_value)
-        return OddRow(int(rows[i]), float(p_values[i]), tuple(cells))
+        oddest, *others = sorted((cell(i, j) for j in np.flatnonzero(blamed[i]).tolist()), key=lambda x: x.p_value)
+        return OddRow(int(rows[i]), float(p_values[i]), (oddest, *(x for x in others if not _is_usual(x))))
 
     return Report(map(row, range(len(rows))))
+
+
+def _is_usual(cell: OddCell) -> bool:
+    """As it may be once its range is rounded to the column's values, or the row's other odd cells are hidden."""
+    return bool(cell.value in cell.usual if cell.is_label else cell.usual[0] <= cell.value <= cell.usual[1])
 
 
 def _label(schema: Schema, table: Any, row: int, j: int) -> Any:

@@ -153,3 +153,13 @@ def test_the_plot_shows_each_blamed_cell(penguins):
     assert [label.get_text() for label in ax.get_xticklabels()] == ["body_mass_g"]
     assert ax.texts[0].get_text() == "38000"
     mf.plots.pyplot().close(ax.figure)
+
+
+def test_no_further_cell_is_blamed_for_a_value_in_its_usual_range():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.gamma(3, size=(200, 2)), rng.random((200, 6)) < 0.07]
+    X[:4, :2] = 100, 60
+    X[:4, 2:] = np.eye(4, 6)
+    others = [cell for row in mf.OutlierDetector().fit(X).explain(X, 100) for cell in row.cells[1:]]
+    assert others
+    assert not any(cell.usual[0] <= cell.value <= cell.usual[1] for cell in others)
