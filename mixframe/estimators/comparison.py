@@ -174,8 +174,10 @@ def _points(schema: Schema, X: Array, ordered: list[Array], cells: Array) -> Arr
             count = min(DETECTOR_LEVELS, len(column.levels) + 1)
             parts.append(np.eye(count + 1)[_grouped(column, X[:, j], cells[:, j], count)] / math.sqrt(2))
             continue
-        distinct, firsts, counts = np.unique(values, return_index=True, return_counts=True)
-        ranks, holes = np.interp(cells[:, j], distinct, (firsts + counts / 2) / len(values)), np.isnan(cells[:, j])
+        # Exact ranks would space the table's own rows evenly, and so further apart than any others lie from them.
+        knots = np.unique(np.r_[values[:: math.isqrt(len(values))], values[-1]])
+        middles = np.mean([np.searchsorted(values, knots, side) for side in ("left", "right")], axis=0) / len(values)
+        ranks, holes = np.interp(cells[:, j], knots, middles), np.isnan(cells[:, j])
         parts.append(np.c_[np.where(holes, 0.5, ranks), holes])
     return np.hstack(parts)
 

@@ -207,6 +207,12 @@ def test_each_measure_finds_its_own_kind_of_fault():
     assert "100.0% of the copy's rows" in str(copied)
 
 
+@pytest.mark.parametrize("d", [1, 2])
+def test_fresh_rows_of_few_columns_are_not_taken_for_copying(d):
+    table, fresh = np.random.default_rng(0).gamma(2, size=(2, 1000, d))
+    assert abs(mf.compare(table, fresh).nearness - 0.5) < 0.04
+
+
 def test_only_equal_rows_are_repeated():
     rng = np.random.default_rng(0)
     table, copy = (pd.DataFrame(rng.integers(100, size=(1000, 2))).add_prefix("x").map("z{}".format) for _ in range(2))
