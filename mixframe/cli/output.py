@@ -28,6 +28,7 @@ from mixframe.model.archive import replacing
 
 _COPY_OPTIONS = {"parquet": "format parquet", "json": "format json, array true", "jsonl": "format json"}
 _TYPES = {bool: "BOOLEAN", dt.date: "DATE", dt.datetime: "TIMESTAMP", dt.time: "TIME", dt.timedelta: "INTERVAL"}
+_MOMENT = re.compile("DATE|TIMESTAMP(_[MN]?S)?")  # the types of date that have no time zone
 _FORMULA = r"^\s*[-+=@]\s*\S"  # what a spreadsheet would run, unless it is a number
 
 
@@ -71,7 +72,8 @@ class Sheet:
         self._set(len(self._names) - 1, cells)
         if self._like and not (self._table or self._is_text):
             kind = str(self._like.file.database.table("cells").types[self._like.names.index(name)])
-            if is_numeric(kind) and is_numeric(self._types[-1]) and not self._loses(self._columns[-1], kind):
+            are_alike = any(test(kind) and test(self._types[-1]) for test in (is_numeric, _MOMENT.fullmatch))
+            if are_alike and not self._loses(self._columns[-1], kind):
                 self._columns[-1], self._types[-1] = f"({self._columns[-1]})::{kind}", kind
 
     def _loses(self, column: str, kind: str) -> bool:

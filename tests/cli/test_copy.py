@@ -48,6 +48,7 @@ def test_parquet_keeps_its_types_and_a_column_is_balanced(table, printed):
     copy = pd.read_parquet("copy.parquet")
     assert list(copy["shop"].value_counts()) == [25, 25]
     assert copy["items"].dtype == "int16"
+    assert copy["day"].dtype.kind == "M"
     assert (copy["items"] == 18).all()
 
 
