@@ -30,6 +30,8 @@ def run(args: argparse.Namespace) -> None:
     table.drop_totals()
     others = [Table(args.copy, dialect.of_output()), *(Table(path, dialect) for path in paths[2:])]
     lacking = [name for name in table.names if name not in others[0].names]
+    if len(lacking) == len(table.names):
+        raise ValueError(f"the copy has none of the table's columns, such as {lacking[0]!r}")
     columns, _ = table.columns_to_fit(lambda *_: TYPES, {}, exclude=lacking)
     schema = schema_of({name: cells.rows for name, cells in columns.items()}, None)
     read = [{name: columns[name] for name in schema.names or ()}, *(other.columns_for(schema) for other in others)]

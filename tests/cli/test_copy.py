@@ -59,3 +59,9 @@ def test_draws_of_a_saved_model_take_given_values_or_refuse_them(table, printed,
     assert "cannot have in column 0 ('shop')" in refusal("sample", "m.npz", "--given", "shop=Ulm")
     assert "'cheap'" in refusal("sample", "m.npz", "--given", "price=cheap")
     assert "--balance takes categories" in refusal("sample", "m.npz", "--balance", "price")
+
+
+def test_a_copy_must_share_a_column_with_the_table(table, refusal):
+    table.to_csv("t.csv", index=False)
+    table.add_prefix("other_").to_csv("copy.csv", index=False)
+    assert "none of the table's columns" in refusal("compare", "t.csv", "copy.csv")
