@@ -212,3 +212,38 @@ def test_shapes_that_do_not_agree_are_refused(kernels):
     ):
         with pytest.raises(ValueError, match="compiled kernel needs"):
             call()
+
+
+def tilts_of(kernels, forest, count, rng, histograms=None):
+    """The kernel, and the plain tables of its components."""
+    base = tables_of(kernels, forest, 1, rng)[1]
+    margins = [each[0] for each in forest.margins(base)]
+    tilts = [rng.gamma(1, size=(count, levels)) for levels in forest.levels]
+    affinities = [forest.table(base, j)[0] / margin for j, margin in enumerate(margins)]
+    raw = np.hstack([(a * t[:, None]).reshape(count, -1) for a, t in zip(affinities, tilts, strict=True)])
+    flat, groups = np.concatenate(affinities, axis=None), np.concatenate(list(map(np.arange, forest.levels)))
+    fixed = flat, np.log(flat), np.concatenate(margins), histograms or (None,) * len(tilts), groups
+    return kernels.Tilts(np.hstack(tilts), *forest.arrays, *fixed, 0), raw / forest.over_rows(raw)
+
+
+@pytest.mark.parametrize("count", [1, 11])
+@pytest.mark.parametrize("name", FORESTS)
+def test_tilted_tables_score_and_fill_as_their_plain_ones_do(kernels, name, count):
+    rng, forest = np.random.default_rng(count), FORESTS[name]
+    (tilts, probabilities), X = tilts_of(kernels, forest, count, rng), holed(cells_of(forest, 211, rng), rng)
+    X[:, 1], R = np.nan, rng.dirichlet(np.ones(count), 211)
+    every, _, chances, allowed = enumerated(forest, probabilities, X)
+    assert_allclose(log_joint(alone(kernels, tilts), X), np.log(allowed @ chances), atol=1e-12)
+    known = (allowed * (R / (allowed @ chances) @ chances.T)) @ np.eye(forest.levels[1])[every[:, 1]]
+    assert_allclose(pickle.loads(pickle.dumps(tilts)).posteriors(X, R, 1), known, atol=1e-12)
+    assert_allclose(tilts.update(alone(kernels, tilts).statistics(X, R)).sum(axis=1), len(forest.levels))
+
+
+def test_a_number_scores_by_its_bin_and_its_piece(kernels):
+    rng, forest, knots = np.random.default_rng(0), Forest((3,), (-1,)), np.array([0.0, 1, 3, 4, 8])
+    histogram = knots, np.log([1 / 2, 1 / 4, 1, 1 / 4]), np.array([0, 0, 1, 2]), -1, 3, -np.inf, 20.0
+    tilts, [p] = tilts_of(kernels, forest, 1, rng, (histogram,))
+    scores = log_joint(alone(kernels, tilts), np.array([[0.5, 1, 3.5, 8, np.nan, -1, 21]]).T)[:, 0]
+    assert_allclose(np.exp(scores), [p[0] / 2, p[0] / 4, p[1], p[2] / 4, 1, p[0] / 16, 0])
+    with pytest.raises(ValueError, match="bins among"):
+        tilts_of(kernels, forest, 1, rng, ((*histogram[:2], np.array([0, 0, 1, 3]), *histogram[3:]),))
