@@ -7,7 +7,7 @@ KERNELS := $(wildcard ext/*.* ext/*/*.* mixframe/_ext/*.pxd)
 .PHONY: demo test lint benchmark sanitize clean
 
 demo: .venv/built
-	$(BIN)/mixframe fit examples/data/penguins.csv -o build/penguins.npz
+	$(BIN)/python examples/describe.py examples/data/penguins.csv
 
 test: .venv/extra-test
 	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
