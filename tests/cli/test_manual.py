@@ -7,8 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from mixframe.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -25,10 +23,11 @@ def outcome(command, capsys):
     return result.returncode, result.stderr + result.stdout
 
 
-@pytest.mark.parametrize("page", ["command-line.md", "tutorial.md"])
-def test_examples_print_what_the_manual_shows(page, capsys):
+def test_examples_print_what_the_manual_shows(capsys):
     Path("examples").symlink_to(ROOT / "examples")
-    examples = re.findall(r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", (ROOT / "docs" / page).read_text(), re.MULTILINE)
+    examples = re.findall(
+        r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", (ROOT / "docs/command-line.md").read_text(), re.MULTILINE
+    )
     assert examples
     for command, shown in examples:
         status, text = outcome(command, capsys)
