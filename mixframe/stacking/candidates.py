@@ -23,7 +23,7 @@ from mixframe.model.block import Block
 from mixframe.model.model import Model
 from mixframe.model.warp import Warp
 from mixframe.plugin.registry import choose
-from mixframe.table.rows import Rows
+from mixframe.table.rows import SAMPLE_SIZE, Rows
 from mixframe.table.sampling import embedded, thin
 from mixframe.table.types import Array, Labels, Mask, Rng
 
@@ -58,6 +58,8 @@ class Space:
         rows = Rows(Z, w, rows.schema)
         others = [(fold != i) | (len(fold) == 1) for i in range(fold.max() + 1)]
         training = [Rows(Z[mask], w[mask], rows.schema).described_as(rows) for mask in others]
+        for each in (rows, *training):
+            vars(each)["separate"] = each
         return cls(warp, rows.described_as(rows), training, fold, scored, log_slopes.sum(axis=1))
 
     def partition(self, i: int, count: int, rng: Rng) -> tuple[Rows, Array]:
@@ -221,6 +223,14 @@ class CandidateSeries:
         return len(totals) - int(np.argmax(totals)) <= 2 and best - totals[-1] < 3 * CLOSE_NATS
 
 
+def _are_light(model: Model, rows: Rows) -> Mask:
+    """Which components have only a row or two. Under uneven weights, those must be counted."""
+    is_light = model.weights * rows.total < FEWEST_ROWS
+    if rows.n > SAMPLE_SIZE or rows.weights is None or rows.weights.max() < 1.5 * np.median(rows.weights):
+        return is_light
+    return np.asarray(is_light | (model.evaluate("responsibilities", rows.X).sum(axis=0) < FEWEST_ROWS - 1))
+
+
 def _are_propped(model: Model, rows: Rows) -> Mask:
     """Which small components have only a row or two in a common number column, and else rows with a hole there."""
     X, w = rows.summary.weighted()
@@ -242,7 +252,7 @@ def _trimmed(model: Model, rows: Rows) -> Model:
     columns = rows.columns
     reach = np.where(rows.schema.real, columns.high - columns.low + columns.step, np.inf)
     widths = np.vstack([np.linalg.norm(block.integrals.frame.scales, axis=2) for block in model.blocks])
-    dropped = (model.weights * rows.total < FEWEST_ROWS) | _are_propped(model, rows) | (widths > reach).any(axis=1)
+    dropped = _are_light(model, rows) | _are_propped(model, rows) | (widths > reach).any(axis=1)
     kept = [np.flatnonzero(~dropped[span]) for span in model.spans]
     if not dropped.any() or not all(map(len, kept)):
         return model

@@ -43,7 +43,7 @@ class Race:
         self.rows, self.box, self.rng, self.deadline, self.progress = rows, box, rng, deadline, progress
         self.families, self.rounding = families, Rounding.of(rows, families, box)
         self.halfway = (time.monotonic() + deadline) / 2
-        X, w = rows.summary.unstacked().weighted()
+        X, w = rows.separate.weighted()
         fold = fold_labels(len(X), FOLDS, rng)
         order = np.argsort(fold, kind="stable")
         self.raw, self.w, self.fold = Rows(X[order], w[order], rows.schema), w[order], fold[order]

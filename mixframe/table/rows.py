@@ -12,7 +12,7 @@ from mixframe._ext import kernels
 from mixframe.table.columns import Columns, describe
 from mixframe.table.inference import inferred
 from mixframe.table.reading import check_cells, check_size
-from mixframe.table.sampling import copies, distinct, spread_indices
+from mixframe.table.sampling import copies, distinct, projection, spread_indices
 from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
 from mixframe.table.types import Array, Labels, Names, Rng
@@ -173,7 +173,7 @@ class Rows:
     def through(self, change: Change, rng: Rng, schema: Schema | None = None) -> "Rows":
         """The rows after a change, which may be random. A large table is changed a chunk at a time, at each reading."""
         if self.is_small:
-            return Rows(*_counted(*change(*self.chunk(), rng)), schema or self.schema)
+            return Rows(*_counted(*change(*self.chunk(), rng)), schema or self.schema, unit=self.unit)
         return replace(self, schema=schema or self.schema, changes=(*self.changes, (change, int(rng.integers(2**63)))))
 
     @functools.cached_property
@@ -247,6 +247,15 @@ class Rows:
             )
             for i in range(count)
         ]
+
+    @functools.cached_property
+    def separate(self) -> "Rows":
+        """The summary with one row for each observation. A relative weight is one, however heavy."""
+        if self.unit == 1 or self.n > SAMPLE_SIZE:
+            return self.summary.unstacked()
+        X, w = self.weighted()
+        order = np.argsort(projection(X, self.columns), kind="stable")
+        return Rows(X[order], w[order] * self.summary.total / w.sum(), self.schema)
 
     def unstacked(self) -> "Rows":
         """A sample's rows, with those that are equal by chance or very common made separate again."""

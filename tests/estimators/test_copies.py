@@ -190,6 +190,13 @@ def test_no_component_rests_on_two_rows():
     assert (mf.Density(random_state=0).fit(X).model_.sample(20_000, 0).min(axis=1) > 35).sum() < 10  # and not 130
 
 
+def test_a_heavy_survey_weight_gives_its_row_no_component():
+    rng = np.random.default_rng(0)
+    X, w = np.r_[rng.normal(size=(398, 2)), [[25.1, 60.4], [-25.1, 30.4]]], np.r_[rng.uniform(500, 3000, 398), 9e3, 9e3]
+    drawn = mf.Density(random_state=0).fit(X, sample_weight=w).sample(20_000)
+    assert (abs(drawn - X[398]).max(axis=1) < 2).sum() < 10  # and not 250
+
+
 def test_each_measure_finds_its_own_kind_of_fault():
     table, fresh, held_out = (staff(600, seed) for seed in range(3))
     good = mf.compare(table, fresh, held_out)

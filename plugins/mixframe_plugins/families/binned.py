@@ -70,7 +70,7 @@ class Binned(Lookup):
         return replace(self, links=None)
 
     def shaped(self, rows: Rows) -> Self:
-        return replace(self, links=links.grow(*rows.summary.unstacked().weighted(), rows.columns))
+        return replace(self, links=links.grow(*rows.separate.weighted(), rows.columns))
 
     def fewest_rows(self, d: int) -> int:
         return 2
