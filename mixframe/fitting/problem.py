@@ -142,6 +142,11 @@ class Problem:
         return all(regularizer.can_be_climbed for regularizer in self.regularizers)
 
     @property
+    def epochs(self) -> int:
+        """The iterations that the integrator's schedule spans, or 0 if there is none to see through."""
+        return 0 if self.is_trial or all(family.normalised for family in self.families) else self.integrator.epochs
+
+    @property
     def penalties(self) -> list[Regularizer]:
         """The regularizers that charge a model."""
         return [regularizer for regularizer in self.regularizers if regularizer.offers(Regularizer.penalty)]

@@ -72,6 +72,7 @@ class Integrator(Plugin, ABC):
     """Supplies weighted nodes. The core turns them into normalisers, gradients and errors."""
 
     kind: ClassVar[str] = "integrator"
+    epochs = 0  # for one that follows `progress`: the iterations that it spans, before which a fit does not stop
 
     @abstractmethod
     def nodes(self, target: Target, rng: Rng, effort: float = 1, progress: float | None = None) -> Nodes:

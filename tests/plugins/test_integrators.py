@@ -7,6 +7,7 @@ from scipy import special, stats
 
 import mixframe as mf
 from mixframe import api
+from mixframe_plugins.integrators import metropolis
 from support import blobs, gaussians
 
 NAMES = ["quadrature", "sobol", "metropolis"]
@@ -137,6 +138,50 @@ def test_share_of_known_points_follows_the_papers_schedule_between_its_limits(th
     progress = np.linspace(0, 1, 21)
     expected = np.clip(special.expit((0.5 - progress) / theta), 1 / 8, 7 / 8)
     assert_allclose([mf.Metropolis(theta=theta).alpha(t) for t in progress], expected)
+
+
+def shares_in_training(monkeypatch, optimizer, **options):
+    """The share of `size` that the chains leave to the known density, at each draw of a fit to one column."""
+    sizes, nodes, run_chains = [], mf.Metropolis.nodes, metropolis.run_chains
+
+    def counted(*arguments):
+        chains = run_chains(*arguments)
+        sizes.append(chains.log_densities.size)
+        return chains
+
+    def in_training_alone(self, target, rng, effort=1, progress=None):
+        return mf.Quadrature().nodes(target, rng) if progress is None else nodes(self, target, rng, effort, progress)
+
+    monkeypatch.setattr(metropolis, "run_chains", counted)
+    monkeypatch.setattr(mf.Metropolis, "nodes", in_training_alone)
+    X, integrator = np.random.default_rng(0).gumbel(size=(200, 1)), mf.Metropolis(chains=16, **options)
+    fit = mf.Mixture("neural", 1, optimizer=optimizer, integrator=integrator, random_state=0).fit(X)
+    assert fit.converged_
+    return 1 - np.array(sizes) / integrator.size
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "epochs", "draws"),
+    [
+        ("auto", 16, 16),
+        ("em", 16, 16),
+        ("em", 11, 11),
+        (mf.Gradient(holdout=0.3, patience=1), 11, 11),
+        (mf.Gradient(rounds=7), 16, 7),
+        (mf.Gradient("adam", rounds=40, steps=2, holdout=0.3, patience=1), 11, 22),
+        (mf.Gradient("online", steps=20), 16, 16),
+    ],
+)
+def test_a_fit_runs_the_whole_schedule(monkeypatch, optimizer, epochs, draws):
+    shares = shares_in_training(monkeypatch, optimizer, epochs=epochs)
+    expected = np.clip(special.expit((0.5 - np.arange(draws) / draws) / 0.07), 1 / 8, 7 / 8)
+    assert_allclose(shares[:draws], expected, atol=0.03)
+    assert_allclose(shares[draws:], 1 / 8, atol=0.03)
+
+
+def test_the_schedule_does_not_prolong_a_fit_that_needs_no_normaliser():
+    X = np.random.default_rng(0).normal(size=(200, 1))
+    assert mf.Mixture("gaussian", 1, optimizer="gradient", integrator="metropolis").fit(X).n_iter_ < 5
 
 
 def test_chains_take_over_from_the_known_density_as_training_goes_on():

@@ -21,6 +21,7 @@ class Metropolis(Integrator):
     burn_in: steps that each discards. They start from importance draws, so few are needed.
     step: the logistic proposal's scale in the data's units; None follows the component's shape, and adapts.
     theta: how sharply alpha(t) = 1 / (1 + exp((t / T - 1 / 2) / theta)) falls.
+    epochs: that T, in iterations of the fit, which does not count as converged before them.
     """
 
     name = "metropolis"
@@ -29,11 +30,13 @@ class Metropolis(Integrator):
     burn_in: int = 8
     step: float | None = None
     theta: float = 0.07
+    epochs: int = 16
 
     def __post_init__(self) -> None:
         check_count("size", self.size, 64, 2**16)
         check_count("chains", self.chains, 2, 2**16)
         check_count("burn_in", self.burn_in, 0)
+        check_count("epochs", self.epochs)
         check_number("theta", self.theta, 1e-3)
         if self.step is not None:
             check_number("step", self.step, 1e-300)

@@ -35,6 +35,7 @@ class Momentum(NamedTuple):
 class Numerical(NamedTuple):
     rows: Rows
     past: list[float]
+    done: int = 0
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class EM(Optimizer):
 
     def _single_step(self, problem: Problem, state: State, rng: Rng) -> State:
         """A plain step, on rows that may be fresh, with an M-step that may be numerical."""
-        clean, past = state.memory
+        clean, past, done = state.memory
         rows = perturbed(problem, state.model, clean, rng)
         _, model = em_step(state.model, rows)
         objective = None if has_exact_steps(problem) else Objective(problem, model, rows.total)
@@ -99,7 +100,8 @@ class EM(Optimizer):
                 for block, span in zip(model.blocks, model.free_spans, strict=True):
                     scales[span] *= not has_m_step(block.family, rows)
             origin = state.model if problem.penalties else model
-            nodes = draw_nodes(origin, problem, rng, effort=1 if model.d == 1 else 8)
+            progress = min(done / (problem.epochs or 2 * WINDOW), 1)  # no fit is shorter than two windows
+            nodes = draw_nodes(origin, problem, rng, 1 if model.d == 1 else 8, progress)
             point, _ = objective.maximise(origin.flatten(), scales, self.inner_steps, rows, nodes, state.model)
             model = roughly_normalised(objective.model_at(point), problem)
         score = model.mean_logpdf(clean) + (objective.regularity(model) if objective else model.log_prior / clean.total)
@@ -108,4 +110,4 @@ class EM(Optimizer):
         past = [*past[-2 * window + 1 :], score]
         gain = math.inf if len(past) < 2 * window else float(np.mean(past[window:]) - np.mean(past[:window])) / window
         gain -= 1e-4 * any(block.mass for block in model.blocks)  # integrals cannot show a smaller one
-        return State(model, [score], gain, Numerical(clean, past))
+        return State(model, [score], gain if done + 1 >= problem.epochs else math.inf, Numerical(clean, past, done + 1))

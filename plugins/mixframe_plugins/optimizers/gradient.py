@@ -40,6 +40,10 @@ class Run:
     round: int = 0
     waited: int = 0
 
+    def node_progress(self, within: float = 0) -> float:
+        """How far along its schedule the integrator is, with this share of the round done."""
+        return min((self.round + within) / min(self.objective.problem.epochs or math.inf, self.schedule.rounds), 1)
+
 
 @dataclass(frozen=True)
 class Gradient(Optimizer):
@@ -122,12 +126,14 @@ class Gradient(Optimizer):
             point = run.objective.point_of(state.model)
             run = replace(run, point=point, model=state.model, schedule=gentler, moments=(0 * point, 0 * point, 0))
             return State(state.model, [run.best], math.inf, run)
+        if run.round + 1 < min(problem.epochs, run.schedule.rounds):  # the integrator's schedule has still to run
+            return State(state.model, [run.best], math.inf, replace(run, round=run.round + 1))
         finished = run.round + 1 >= run.schedule.rounds or (run.held is not None and run.waited >= self.patience)
         return State(state.model, [run.best], -math.inf if finished else gain, replace(run, round=run.round + 1))
 
     def _lbfgs(self, run: Run, rng: Rng) -> tuple[Run, float]:
         objective, model = run.objective, run.model
-        nodes = draw_nodes(model, objective.problem, rng, 1 if model.d == 1 else 8, run.round / run.schedule.rounds)
+        nodes = draw_nodes(model, objective.problem, rng, 1 if model.d == 1 else 8, run.node_progress())
         steps = math.ceil(run.schedule.steps * min(run.schedule.rate, 1))
         rows = perturbed(objective.problem, model, run.rows, rng)
         point, gain = objective.maximise(run.point, objective.scales(model.weights), steps, rows, nodes)
@@ -138,7 +144,7 @@ class Gradient(Optimizer):
         scales = _even_scales(run)
         for i, batch in enumerate(_batches(run, schedule.steps, self.batch, rng)):
             progress = (run.round + i / schedule.steps) / schedule.rounds
-            nodes = draw_nodes(run.model, objective.problem, rng, progress=progress)
+            nodes = draw_nodes(run.model, objective.problem, rng, progress=run.node_progress(i / schedule.steps))
             gradient = scales * objective(point, batch, nodes)[1]
             mean, square, done = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2, done + 1
             direction = mean / (1 - 0.9**done) / (np.sqrt(square / (1 - 0.99**done)) + 1e-8)
@@ -147,7 +153,7 @@ class Gradient(Optimizer):
 
     def _online(self, run: Run, rng: Rng) -> tuple[Run, float]:
         progress = run.round / run.schedule.rounds
-        nodes = draw_nodes(run.model, run.objective.problem, rng, progress=progress)
+        nodes = draw_nodes(run.model, run.objective.problem, rng, progress=run.node_progress())
         (batch,) = _batches(run, 1, run.schedule.steps, rng)
         rates = run.schedule.rate * _decay(progress) * _even_scales(run) ** 2
         return replace(run, point=run.objective.ascend(run.point, rates, batch.X, nodes)), math.inf
