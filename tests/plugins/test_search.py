@@ -195,6 +195,28 @@ def test_operators_that_succeed_become_likelier():
     assert chances["split"] > 1 / 6 > chances["delete"] >= 0.05  # while there are too few components
 
 
+@pytest.mark.parametrize("adapt", [True, False])
+def test_operators_are_used_equally_often_only_without_adaptation(monkeypatch, adapt):
+    uses = dict.fromkeys(OPERATORS, 0)
+
+    def counted(name, operator):
+        def call(parent, mate, b, rng):
+            uses[name] += 1
+            return operator(parent, mate, b, rng)
+
+        return call
+
+    for name, operator in OPERATORS.items():
+        monkeypatch.setitem(OPERATORS, name, counted(name, operator))
+    fitted(round_groups(600, 30), mf.Evolution(children=30, generations=15, adapt=adapt), n_jobs=1)
+    assert (stats.chisquare(list(uses.values())).pvalue < 0.001) == adapt
+
+
+def test_adapt_must_be_true_or_false():
+    with pytest.raises(ValueError, match="adapt"):
+        mf.Evolution(adapt="no")
+
+
 def test_evolution_never_loses_its_best_model():
     history = fitted(round_groups(400, 8), mf.Evolution(generations=12, patience=12)).history_[:12]
     assert (np.diff(history) >= 0).all()

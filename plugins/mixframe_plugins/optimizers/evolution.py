@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.api import Array, Model, Optimizer, Problem, Rng, State, check_count
+from mixframe.api import Array, Model, Optimizer, Problem, Rng, State, check_choice, check_count
 from mixframe.api.fast import parallel_map, seeded_map, threads
 from mixframe.api.toolkit import block_from_shares, criterion, improve, perturbed, roughly_normalised
 from mixframe_plugins.optimizers.moves import Survey, divided, halves, merged, replaced
@@ -101,7 +101,8 @@ class Evolution(Search):
     """`population` parents have `children` each generation, by one operator and then one step of the local optimizer.
 
     The best of them all, by the regularised objective, survive. The search ends after `generations`, or after
-    `patience` of them that bring no better model.
+    `patience` of them that bring no better model. With `adapt`, operators whose children often beat their parents
+    become likelier; without it, all stay equally likely.
     """
 
     name = "evolution"
@@ -109,8 +110,10 @@ class Evolution(Search):
     children: int = 10
     generations: int = 100
     patience: int = 25
+    adapt: bool = True
 
     def __post_init__(self) -> None:
+        check_choice("adapt", self.adapt, (True, False))
         for option in ("population", "children", "generations", "patience"):
             check_count(option, getattr(self, option))
 
@@ -165,8 +168,9 @@ class Evolution(Search):
             everyone = [*parents, *seeded_map(bear, range(self.children), rng)]
             scores = np.array(parallel_map(rank, everyone))
         success = population.success.copy()
-        for operator, (first, _), score in zip(used, lines, scores[len(parents) :], strict=True):
-            success[operator] = DECAY * success[operator] + (1 - DECAY) * (score > scores[first]) + 1e-12
+        if self.adapt:
+            for operator, (first, _), score in zip(used, lines, scores[len(parents) :], strict=True):
+                success[operator] = DECAY * success[operator] + (1 - DECAY) * (score > scores[first]) + 1e-12
         order = np.argsort(-scores, kind="stable")[: self.population]
         survivors = [survey for i in order if (survey := everyone[i]) is not None]
         improved = scores.max() > scores[: len(parents)].max() + max(problem.tol, 0.05 / rows.total)
