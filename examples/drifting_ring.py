@@ -2,22 +2,22 @@
 
 import argparse
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from arguments import positive
+from common import markdown, positive
 from matplotlib.figure import Figure
-from scipy import special
+from ring import CONTROL, UNADAPTED, WITH_Q, Control, ring, true_logpdf
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 import mixframe as mf
 
-SIGMA = 1 / 16
 ROWS = 500  # in each batch
 FRESH = 4000  # rows on which a model is measured
 FORGETTING = 0.4
-WITH_Q, STEPWISE, AUTOMATIC = "Evolution, Q", "Stepwise EM, 20 components", "Stepwise EM, automatic K"
+STEPWISE, AUTOMATIC = "Stepwise EM, 20 components", "Stepwise EM, automatic K"
 PEER = "scikit-learn, warm start, 20 components"
 
 
@@ -26,21 +26,14 @@ def radius_at(phase):
     return 1.5 + 0.5 * np.sin(2 * np.pi * phase)
 
 
-def ring(n, radius, rng):
-    angle = rng.uniform(0, 2 * np.pi, n)
-    return radius * np.c_[np.cos(angle), np.sin(angle)] + SIGMA * rng.normal(size=(n, 2))
-
-
-def true_logpdf(X, radius):
-    r = np.hypot(*X.T)
-    return np.log(special.i0e(r * radius / SIGMA**2) / (2 * np.pi * SIGMA**2)) - (r - radius) ** 2 / (2 * SIGMA**2)
-
-
 def methods():
     """For each, the call that learns a batch and returns the estimator."""
     settings = {"forgetting": FORGETTING, "random_state": 0, "verbose": False}
+    gaussians = partial(mf.Mixture, "gaussian", **settings)
     return {
-        WITH_Q: mf.Mixture(optimizer="evolution", regularizer="entropy", **settings).partial_fit,
+        WITH_Q: gaussians(optimizer="evolution", regularizer="entropy").partial_fit,
+        UNADAPTED: gaussians(optimizer=mf.Evolution(adapt=False), regularizer="entropy").partial_fit,
+        CONTROL: gaussians(optimizer="evolution", regularizer=Control()).partial_fit,
         STEPWISE: mf.Mixture(n_components=20, **settings).partial_fit,
         AUTOMATIC: mf.Mixture(**settings).partial_fit,
         PEER: GaussianMixture(20, warm_start=True, max_iter=1, random_state=0).fit,  # more steps overfit the batch
@@ -58,7 +51,7 @@ def follow(learn, batches, seed):
     rng = np.random.default_rng(seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return [as_model(learn(ring(ROWS, radius_at(t / batches), rng))) for t in range(batches + 1)]
+        return [as_model(learn(ring(ROWS, rng, radius_at(t / batches)))) for t in range(batches + 1)]
 
 
 def course(models, seed):
@@ -66,17 +59,17 @@ def course(models, seed):
     rng, batches, points = np.random.default_rng([seed, 1]), len(models) - 1, []
     for t in np.unique(np.linspace(0, batches, 101).astype(int))[1:]:
         model, radius = models[t], radius_at(t / batches)
-        fresh = ring(FRESH, radius, rng)
+        fresh = ring(FRESH, rng, radius)
         score = model.logpdf(fresh).mean()
         points.append([t, true_logpdf(fresh, radius).mean() - score, score + model.entropy(), model.n_components])
     return np.array(points).T
 
 
 def table(courses):
-    lines = [["method", "KL, mean", "KL, worst", "Q, mean", "components"], ["---"] * 5]
+    lines = []
     for name, (_, errors, q, counts) in courses.items():
         lines.append([name, f"{errors.mean():.3f}", f"{errors.max():.3f}", f"{q.mean():.3f}", f"{counts.mean():.0f}"])
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    return markdown(["method", "KL, mean", "KL, worst", "Q, mean", "components"], lines)
 
 
 def plot_snapshots(figure, runs):
@@ -106,7 +99,7 @@ def plot(runs, courses):
     left.axhline(0, color="0.3", linestyle=":")
     left.set(xlabel="batch", ylabel="Q on fresh rows")
     right.set(xlabel="batch", ylabel="KL divergence from the truth", ylim=(0, None))
-    below.legend(loc="outside lower center", ncols=4, frameon=False)
+    below.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import as_printed  # noqa: F401  (registers the plugins named "printed")
 import numpy as np
-from arguments import positive
+from common import markdown, positive
 from matplotlib.figure import Figure
 from scipy import integrate, spatial, stats
 
@@ -78,7 +78,7 @@ def mixture(make, *settings, **options):
 
 
 def methods(epochs):
-    """Each maps rows to a density. Neural mixtures hold out a third; the rest have nothing to tune, and fit all."""
+    """Each maps rows to a density. The paper's neural mixtures hold out a third, and the rest are given all."""
     neural = partial(mixture, mf.Mixture)
     printed = mf.registered("optimizer")["printed"](epochs=epochs)
     return {
@@ -90,6 +90,9 @@ def methods(epochs):
         "8-NMM as printed": neural("printed", 8, optimizer=printed, integrator="printed"),
         "8-NMM, printed net, corrected training": neural("printed", 8, optimizer=mf.Gradient("adam")),
         "8-NMM, no rows held out": neural("neural", 8),
+        "8-NMM, no rows held out, Metropolis": neural("neural", 8, integrator="metropolis"),
+        "`Mixture()`": mixture(mf.Mixture),
+        "`Density()`": mixture(mf.Density),
     }
 
 
@@ -105,7 +108,7 @@ def table(trials):
         name: 1000 * np.array([[t.error(name) for t in row] for row in trials]) for name in trials[0][0].estimates
     }
     header = ["method", *(f"c = {c}" for c in GROUPS), "mean ± s.d.", "Welch's p", "ratio to Parzen (95% interval)"]
-    lines, rival = [header, ["---"] * len(header)], errors["Parzen"].ravel()
+    lines, rival = [], errors["Parzen"].ravel()
     for name, by_group in errors.items():
         own = by_group.ravel()
         comparison = ["", "1"]
@@ -116,7 +119,7 @@ def table(trials):
             comparison = [f"{welch:.2g}", f"{np.exp(logs.mean()):.2f} ({low:.2f} to {high:.2f})"]
         means = [f"{mean:.1f}" for mean in by_group.mean(axis=1)]
         lines.append([name, *means, f"{own.mean():.1f} ± {own.std(ddof=1):.1f}", *comparison])
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    return markdown(header, lines)
 
 
 def plot(trials):

@@ -12,7 +12,7 @@ def test_the_script_writes_its_table_and_figure(tmp_path, run_script):
     quick = {name: mf.Mixture(n_components=3, random_state=0).partial_fit for name in drift.methods()}
     quick[drift.PEER] = drift.methods()[drift.PEER]  # the others are run in earnest below
     run_script(drift, "--batches", 4, "--output", tmp_path / "new", methods=lambda: quick)
-    assert len((tmp_path / "new/drifting-ring.md").read_text(encoding="utf-8").splitlines()) == 2 + 4
+    assert len((tmp_path / "new/drifting-ring.md").read_text(encoding="utf-8").splitlines()) == 2 + 6
     assert (tmp_path / "new/drifting-ring.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -21,7 +21,7 @@ def test_the_rows_follow_the_stated_truth():
     density = 2 * np.pi * r * np.exp(drift.true_logpdf(np.c_[r, 0 * r], 1.7))
     cdf = integrate.cumulative_trapezoid(density, r, initial=0)
     assert cdf[-1] == pytest.approx(1)
-    rows = drift.ring(5000, 1.7, np.random.default_rng(0))
+    rows = drift.ring(5000, np.random.default_rng(0), 1.7)
     assert stats.kstest(np.hypot(*rows.T), lambda x: np.interp(x, r, cdf)).pvalue > 0.01
 
 
@@ -31,9 +31,9 @@ def test_streams_follow_the_steepest_stretch_more_closely_than_a_warm_start():
     for name, learn in drift.methods().items():
         rng, trail = np.random.default_rng(0), []
         for radius in drift.radius_at(np.arange(40) / 1000):
-            fitted, fresh = learn(drift.ring(drift.ROWS, radius, rng)), drift.ring(2000, radius, rng)
+            fitted, fresh = learn(drift.ring(drift.ROWS, rng, radius)), drift.ring(2000, rng, radius)
             trail.append(drift.true_logpdf(fresh, radius).mean() - fitted.score(fresh))
         errors[name] = np.mean(trail[15:])
     assert 0 < errors[drift.STEPWISE] < 0.8 * errors[drift.PEER]
     assert errors[drift.AUTOMATIC] < 0.05
-    assert errors[drift.WITH_Q] < 0.25
+    assert max(errors[name] for name in (drift.WITH_Q, drift.UNADAPTED, drift.CONTROL)) < 0.25

@@ -24,7 +24,7 @@ def experiment(scratch_registry, monkeypatch):
 
 def test_neural_mixtures_beat_parzen_and_the_printed_algorithm_does_not(tmp_path, experiment, run_script):
     methods = experiment.methods(2)  # all of which the test of their masses runs
-    assert len(methods) == 11
+    assert len(methods) == 14
     compared = {name: methods[name] for name in experiment.PLOTTED}
     run_script(experiment, "--draws", 1, "--output", tmp_path / "new", methods=lambda epochs: compared)
     table = (tmp_path / "new/neural-mixtures.md").read_text(encoding="utf-8")
