@@ -12,7 +12,7 @@ from mixframe._ext import kernels
 from mixframe.table.columns import Columns, describe
 from mixframe.table.inference import inferred
 from mixframe.table.reading import check_cells, check_size
-from mixframe.table.sampling import copies, distinct, spread_indices
+from mixframe.table.sampling import copies, distinct, projection, spread_indices
 from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
 from mixframe.table.types import Array, Labels, Names, Rng
@@ -51,6 +51,10 @@ def _counted(X: Array, w: Array | None) -> tuple[Array, Array | None]:
     return (X, w) if w is None or w.all() else (X[w > 0], w[w > 0])
 
 
+def weight_of(rows: Labels, w: Array | None) -> float:
+    return float(len(rows) if w is None else w[rows].sum())
+
+
 def _unit(sample_weight: Any, scaled: Array | None) -> float:
     if sample_weight is None or scaled is None:
         return 1
@@ -71,6 +75,7 @@ class Rows:
     schema: Schema = None  # type: ignore[assignment]  # left out, every column is real
     changes: tuple[tuple[Change, int], ...] = ()  # with their seeds; made to each chunk as it is read
     unit: float = field(default=1.0, kw_only=True)  # the user's weight that became a weight of one
+    blank: float = field(default=0.0, kw_only=True)  # the user's weight of the rows with nothing observed
 
     def __post_init__(self) -> None:
         if self.X.ndim != 2 or (self.weights is not None and self.weights.shape != (len(self.X),)):
@@ -95,7 +100,7 @@ class Rows:
         X = as_floats(X) if X.size <= SMALL // 4 else X
         holes, blank = inspect(X, schema)
         w = as_weights(sample_weight, len(X), blank)
-        rows = cls(X, w, schema, unit=_unit(sample_weight, w))
+        rows = cls(X, w, schema, unit=_unit(sample_weight, w), blank=weight_of(blank, given))
         vars(rows)["has_holes"] = holes
         return rows
 
@@ -168,7 +173,7 @@ class Rows:
     def through(self, change: Change, rng: Rng, schema: Schema | None = None) -> "Rows":
         """The rows after a change, which may be random. A large table is changed a chunk at a time, at each reading."""
         if self.is_small:
-            return Rows(*_counted(*change(*self.chunk(), rng)), schema or self.schema)
+            return Rows(*_counted(*change(*self.chunk(), rng)), schema or self.schema, unit=self.unit)
         return replace(self, schema=schema or self.schema, changes=(*self.changes, (change, int(rng.integers(2**63)))))
 
     @functools.cached_property
@@ -242,6 +247,15 @@ class Rows:
             )
             for i in range(count)
         ]
+
+    @functools.cached_property
+    def separate(self) -> "Rows":
+        """The summary with one row for each observation. A relative weight is one, however heavy."""
+        if self.unit == 1 or self.n > SAMPLE_SIZE:
+            return self.summary.unstacked()
+        X, w = self.weighted()
+        order = np.argsort(projection(X, self.columns), kind="stable")
+        return Rows(X[order], w[order] * self.summary.total / w.sum(), self.schema)
 
     def unstacked(self) -> "Rows":
         """A sample's rows, with those that are equal by chance or very common made separate again."""
