@@ -35,7 +35,7 @@ def built_in(kind):
 
 def expected_reasons(family, regularizer, optimizer):
     """A phrase from each objection that the mathematics calls for."""
-    jumps = (family, regularizer) == ("uniform", "roughness")
+    jumps = family in ("uniform", "binned") and regularizer == "roughness"
     unbounded = regularizer == "entropy" and optimizer in ("em", "gradient")
     discrete = {"noise": ["changes real cells"], "roughness": ["discrete"]}.get(regularizer, []) * (family in DISCRETE)
     return ["no maximum"] * unbounded + ["roughness is infinite"] * jumps + discrete
