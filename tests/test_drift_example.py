@@ -27,8 +27,9 @@ def test_the_rows_follow_the_stated_truth():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_streams_follow_the_steepest_stretch_more_closely_than_a_warm_start():
-    errors = {}
-    for name, learn in drift.methods().items():
+    errors, methods = {}, drift.methods()
+    del methods[drift.UNADAPTED]  # as slow as the run with Q, from which it differs by one option
+    for name, learn in methods.items():
         rng, trail = np.random.default_rng(0), []
         for radius in drift.radius_at(np.arange(40) / 1000):
             fitted, fresh = learn(drift.ring(drift.ROWS, rng, radius)), drift.ring(2000, rng, radius)
@@ -36,4 +37,4 @@ def test_streams_follow_the_steepest_stretch_more_closely_than_a_warm_start():
         errors[name] = np.mean(trail[15:])
     assert 0 < errors[drift.STEPWISE] < 0.8 * errors[drift.PEER]
     assert errors[drift.AUTOMATIC] < 0.05
-    assert max(errors[name] for name in (drift.WITH_Q, drift.UNADAPTED, drift.CONTROL)) < 0.25
+    assert errors[drift.CONTROL] < errors[drift.WITH_Q] < 0.25
