@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import best_time
+from benchmarks.harness import best_time, clusters
 from benchmarks.iteration import fitter
 from benchmarks.memory import megabytes
 
@@ -67,7 +67,16 @@ def low_rank(library, d):
     return (best_time(lambda: many.fit(X), 0, 1) - best_time(lambda: few.fit(X), 0, 1)) / 10
 
 
-def run_large(bench):
+def density(library, share):
+    """The seconds that Density takes on 3,000 x 20 with this share of cells missing."""
+    import mixframe as mf
+
+    X = clusters(3000, 20, 5, 1)[0]
+    X[np.random.default_rng(0).random(X.shape) < share] = np.nan
+    return best_time(lambda: mf.Density(random_state=0).fit(X))
+
+
+def run_own(bench):
     seconds, found, extra = bench.measure("mixframe", default_fit, "diag", *LARGE, 256)
     text = f"{extra:9.0f} MB  in {seconds:.1f} s, Rand index {found:.2f}  target under 300"
     bench.verdict("default fit diag n=500000 d=384 K=256", text, extra < 300)
@@ -77,10 +86,13 @@ def run_large(bench):
     narrow, wide = (bench.measure("mixframe", low_rank, d) for d in (192, 768))
     text = f"{wide / narrow:9.1f}x  {1e3 * narrow:.0f} and {1e3 * wide:.0f} ms  target at most 6x"
     bench.verdict("a low-rank iteration, d=768 over d=192", text, wide <= 6 * narrow)
+    whole, holed = (bench.measure("mixframe", density, share) for share in (0, 0.1))
+    text = f"{holed / whole:9.1f}x  {1e3 * whole:.0f} and {1e3 * holed:.0f} ms  target under 3x"
+    bench.verdict("Density with 10% of cells missing, over none", text, holed < 3 * whole)
 
 
 def run(bench):
-    run_large(bench)  # first, while the process has no memory to reuse
+    run_own(bench)  # first, while the process has no memory to reuse
     libraries = ("mixframe", "sklearn")
     for form, n, d, count, distance, *targets in SHAPES:
         times = [bench.measure(library, iteration, form, n, d, count, distance) for library in libraries]
