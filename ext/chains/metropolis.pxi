@@ -6,8 +6,8 @@ from libc.string cimport memcpy
 from checks cimport index, require
 from mixframe._ext.base cimport Density
 from simd.blocks cimport (
-    LANES, allocate, if_greater, lane_sum, lanes, load_rows, load_values, release, splat, store_rows, uniform, vec,
-    vectors_for, vlog,
+    LANES, TILE, allocate, if_greater, lane_sum, lanes, load_rows, load_values, release, splat, store_rows, uniform,
+    vec, vectors_for, vlog,
 )
 import numpy as np
 
@@ -19,17 +19,25 @@ cdef double GAIN = 3, FADING_STEPS = 4
 
 cdef void propose(const vec* x, vec* states, index vectors, index d, const double* scale, double step, vec* noise,
                   vec* out) noexcept nogil:
-    cdef index v, i, j
-    cdef vec u, move
-    for v in range(vectors):
+    """`noise` has room for d tiles. The vectors of a tile advance side by side, since each step waits for the last."""
+    cdef index group, first, i, j, u
+    cdef vec move[TILE]
+    for group in range(vectors // TILE):
+        first = group * TILE
         for j in range(d):
-            u = uniform(states + 2 * v)
-            noise[j] = vlog(u / (1 - u))
+            for u in range(TILE):
+                move[u] = uniform(states + 2 * (first + u))
+                noise[j * TILE + u] = move[u] / (1 - move[u])
+        for j in range(d * TILE):
+            noise[j] = vlog(noise[j])
         for i in range(d):
-            move = splat(0)
+            for u in range(TILE):
+                move[u] = splat(0)
             for j in range(d):
-                move += scale[i * d + j] * noise[j]
-            out[v * d + i] = x[v * d + i] + step * move
+                for u in range(TILE):
+                    move[u] += scale[i * d + j] * noise[j * TILE + u]
+            for u in range(TILE):
+                out[(first + u) * d + i] = x[(first + u) * d + i] + step * move[u]
 
 
 def metropolis(
@@ -49,7 +57,7 @@ def metropolis(
     cdef double[:, ::1] kept_values = values
     cdef const double[:, :] seeds = seeds_for(n, rng)
 
-    cdef vec* x = allocate(vectors * (3 * d + 5) + d)
+    cdef vec* x = allocate(vectors * (3 * d + 5) + d * TILE)
     cdef vec* proposal = x + vectors * d
     cdef double* rows = lanes(proposal + vectors * d)
     cdef vec* current = proposal + 2 * vectors * d

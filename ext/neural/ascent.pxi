@@ -6,13 +6,13 @@ from libc.math cimport INFINITY, exp, fabs, log
 from libc.string cimport memcpy, memset
 from checks cimport index, per_row, require
 from simd.blocks cimport (
-    BLOCK, EXP_FLOOR, LANES, LOWEST, TILE, lane_sum, load_rows, load_values, release, splat, vec, vectors_for, vexp,
-    vlog, vmax,
+    BLOCK, EXP_FLOOR, LANES, LOWEST, TILE, if_greater, lane_sum, load_rows, load_values, release, splat, vec,
+    vectors_for, vexp, vlog, vmax,
 )
 from simd.linear cimport add_scaled, rescale
 import numpy as np
 
-cdef double UNOWNED = -20  # responsibilities below exp of this, 2e-9, are not backpropagated
+cdef double UNOWNED = 2e-9  # a responsibility below this share of the row's largest is not backpropagated
 cdef double HEADROOM = 30  # a sum of exponentials is rescaled only for a term this far above its reference
 cdef double WEIGHTLESS = -100  # and a node this far below it counts for nothing
 
@@ -67,10 +67,16 @@ cdef class NetworkObjective:
             vectors, before = vectors_for(rows), peak
             load_rows(nodes, first, rows, tape.x)
             self.network.forward(k, tape.x, vectors, tape)
-            for i in range(vectors * LANES):
-                terms[i] = terms[i] + log_weights[first + i] if i < rows else -INFINITY
-                if terms[i] > peak + HEADROOM:
-                    peak = terms[i]
+            for i in range(rows):
+                terms[i] += log_weights[first + i]
+            for i in range(rows, vectors * LANES):
+                terms[i] = -INFINITY
+            total = splat(LOWEST)
+            for v in range(vectors):
+                total = vmax(tape.out[v], total)
+            for i in range(LANES):
+                if (<double*> &total)[i] > peak + HEADROOM:
+                    peak = (<double*> &total)[i]
             if peak > before:
                 mass *= exp(before - peak)
                 rescale(raw, self.network.raw_size, exp(before - peak))
@@ -91,7 +97,7 @@ cdef class NetworkObjective:
         cdef index K = self.network.count, n = X.shape[0], stride = table.shape[1] // LANES, first = 0, rows, k, v
         cdef vec* lines = <vec*> &table[0, 0]
         cdef vec* weight = lines + K * stride
-        cdef vec peak, total, score = splat(0)
+        cdef vec peak, total, share, score = splat(0)
         while first < n:
             rows = min(<index> BLOCK, n - first)
             load_rows(X, first, rows, tape.x)
@@ -106,11 +112,14 @@ cdef class NetworkObjective:
             for k in range(K):
                 peak = vmax(lines[k * stride + v], peak)
             for k in range(K):
-                total += vexp(lines[k * stride + v] - peak, EXP_FLOOR)
-            peak += vlog(vmax(total, splat(0.5)))
-            score += weight[v] * peak
+                lines[k * stride + v] = vexp(lines[k * stride + v] - peak, EXP_FLOOR)
+                total += lines[k * stride + v]
+            total = vmax(total, splat(0.5))
+            score += weight[v] * (peak + vlog(total))
+            total = weight[v] / total
             for k in range(K):
-                lines[k * stride + v] = weight[v] * vexp(lines[k * stride + v] - peak, UNOWNED)
+                share = lines[k * stride + v]
+                lines[k * stride + v] = if_greater(share, splat(UNOWNED), share, splat(0)) * total
         sums[0] += lane_sum(score)
         for k in range(K):
             sums[1 + k] += self.network.gather(k, X, table[k, :n], tape, sums + 1 + K + k * self.network.raw_size)

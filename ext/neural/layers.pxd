@@ -2,68 +2,88 @@
 # a[j * VECTORS + v] holds unit j for the v-th vector of rows.
 
 from checks cimport index
-from simd.blocks cimport TILE, VECTORS, lane_sum, splat, vec, vexp_bounded, vmax, vmin
+from libc.math cimport M_LOG2E
+from simd.blocks cimport TILE, VECTORS, lane_sum, splat, vec
+
+cdef extern from "simd/vector.h" nogil:
+    vec one_plus_exp2(vec t, double limit)
 
 cdef enum:
-    SATURATED = 40  # a sigmoid is within 1e-17 of 0 or 1 beyond this, and a product of TILE denominators stays finite
+    SATURATED = 58  # a sigmoid is within 1e-17 of 0 or 1 beyond this power of two, and TILE denominators multiply safely
+
+cdef enum Finish:  # what becomes of an affine layer's outputs, while they are still in registers
+    PLAIN
+    SIGMOID
+    SLOPE  # each is multiplied by the slope of a sigmoid, whose value is given
 
 
 cdef inline vec sigmoid(vec x) noexcept nogil:
-    return 1 / (1 + vexp_bounded(vmin(vmax(-x, splat(-SATURATED)), splat(SATURATED))))
+    return 1 / one_plus_exp2(-M_LOG2E * x, SATURATED)
 
 
-cdef inline void sigmoids(vec* x) noexcept nogil:
-    """Replace TILE vectors by their sigmoids. They share one division, and their exponentials overlap in time."""
-    cdef vec denominators[TILE]
-    cdef vec product = splat(1)
-    cdef index u
-    for u in range(TILE):
-        denominators[u] = 1 + vexp_bounded(vmin(vmax(-x[u], splat(-SATURATED)), splat(SATURATED)))
-    for u in range(TILE):
-        x[u] = product
-        product *= denominators[u]
-    product = 1 / product
-    for u in range(TILE - 1, -1, -1):
-        x[u] *= product
-        product *= denominators[u]
+cdef inline void invert(vec* x) noexcept nogil:
+    """Replace TILE vectors by their reciprocals, with one division."""
+    cdef vec low = x[0] * x[1], high = x[2] * x[TILE - 1] if TILE == 4 else x[2], whole = 1 / (low * high)
+    low, high = whole * high, whole * low
+    x[0], x[1] = low * x[1], low * x[0]
+    if TILE == 4:
+        x[2], x[TILE - 1] = high * x[TILE - 1], high * x[2]
+    else:
+        x[2] = high
 
 
-cdef inline void affine_tile(
-    const double* weights, index down, index across, const double* bias, const vec* inputs, index count,
-    index height, index vectors, vec* out,
+cdef struct Matrix:
+    # The strides let one set of weights serve as its transpose too.
+    const double* weights
+    index down, across
+    const double* bias  # or NULL
+
+
+cdef inline void affine_band(
+    Matrix matrix, index first, index height, const vec* inputs, index count, index vectors, Finish finish,
+    const vec* values, vec* out,
 ) noexcept nogil:
     cdef vec total[TILE][TILE]
-    cdef index group, i, j, u
+    cdef const double* weights = matrix.weights + first * matrix.down
+    cdef index group, i, j, u, at
     for group in range(vectors // TILE):
         for i in range(height):
             for u in range(TILE):
-                total[i][u] = splat(bias[i]) if bias else splat(0)
+                total[i][u] = splat(matrix.bias[first + i]) if matrix.bias else splat(0)
         for j in range(count):
             for i in range(height):
                 for u in range(TILE):
-                    total[i][u] += weights[i * down + j * across] * inputs[j * VECTORS + group * TILE + u]
+                    total[i][u] += weights[i * matrix.down + j * matrix.across] * inputs[j * VECTORS + group * TILE + u]
         for i in range(height):
+            at = (first + i) * VECTORS + group * TILE
             for u in range(TILE):
-                out[i * VECTORS + group * TILE + u] = total[i][u]
+                if finish == SLOPE:
+                    total[i][u] *= values[at + u] - values[at + u] * values[at + u]
+                out[at + u] = total[i][u]
+    if finish == SIGMOID:
+        for at in range(first, first + height):
+            for u in range(vectors):
+                out[at * VECTORS + u] = one_plus_exp2(-M_LOG2E * out[at * VECTORS + u], SATURATED)
+            for group in range(vectors // TILE):
+                invert(out + at * VECTORS + group * TILE)
 
 
 cdef inline void affine(
-    const double* weights, index down, index across, const double* bias, const vec* inputs, index count,
-    index units, index vectors, vec* out,
+    Matrix matrix, const vec* inputs, index count, index units, index vectors, Finish finish, const vec* values, vec* out
 ) noexcept nogil:
-    """out = weights @ inputs + bias. The strides `down` and `across` let it serve the transpose too."""
+    """out = finish(weights @ inputs + bias). Each band has a constant height, so that it stays in registers."""
     cdef index i = 0
     while i + TILE <= units:
-        affine_tile(
-            weights + i * down, down, across, bias + i if bias else NULL, inputs, count, TILE, vectors,
-            out + i * VECTORS,
-        )
+        affine_band(matrix, i, TILE, inputs, count, vectors, finish, values, out)
         i += TILE
-    while i < units:
-        affine_tile(
-            weights + i * down, down, across, bias + i if bias else NULL, inputs, count, 1, vectors, out + i * VECTORS
-        )
-        i += 1
+    if finish == PLAIN and i + 3 == units:
+        affine_band(matrix, i, 3, inputs, count, vectors, finish, values, out)
+        return
+    while i + 2 <= units:
+        affine_band(matrix, i, 2, inputs, count, vectors, finish, values, out)
+        i += 2
+    if i < units:
+        affine_band(matrix, i, 1, inputs, count, vectors, finish, values, out)
 
 
 cdef inline void outer_tile(
@@ -84,63 +104,61 @@ cdef inline void outer_tile(
 
 
 cdef inline void outer_band(
-    const vec* deltas, index height, const vec* inputs, index count, index vectors, double* out
+    const vec* deltas, index height, const vec* inputs, index count, index vectors, double* out, double* bias
 ) noexcept nogil:
-    cdef index j = 0
+    cdef vec total[TILE]
+    cdef index i, j = 0, v
     while j + TILE <= count:
         outer_tile(deltas, height, inputs + j * VECTORS, TILE, vectors, count, out + j)
         j += TILE
-    while j < count:
+    if j + 2 <= count:
+        outer_tile(deltas, height, inputs + j * VECTORS, 2, vectors, count, out + j)
+        j += 2
+    if j < count:
         outer_tile(deltas, height, inputs + j * VECTORS, 1, vectors, count, out + j)
-        j += 1
+    if bias:
+        for i in range(height):
+            total[i] = splat(0)
+        for v in range(vectors):
+            for i in range(height):
+                total[i] += deltas[i * VECTORS + v]
+        for i in range(height):
+            bias[i] += lane_sum(total[i])
 
 
 cdef inline void affine_gradient(
     const vec* deltas, index units, const vec* inputs, index count, index vectors, double* weights, double* bias
 ) noexcept nogil:
     """Add the gradients of an affine layer's weights and, unless it is NULL, its bias."""
-    cdef index i = 0, v
-    cdef vec total
+    cdef index i = 0
     while i + TILE <= units:
-        outer_band(deltas + i * VECTORS, TILE, inputs, count, vectors, weights + i * count)
+        outer_band(deltas + i * VECTORS, TILE, inputs, count, vectors, weights + i * count, bias + i if bias else NULL)
         i += TILE
+    if i + 3 == units:
+        outer_band(deltas + i * VECTORS, 3, inputs, count, vectors, weights + i * count, bias + i if bias else NULL)
+        return
     while i < units:
-        outer_band(deltas + i * VECTORS, 1, inputs, count, vectors, weights + i * count)
+        outer_band(deltas + i * VECTORS, 1, inputs, count, vectors, weights + i * count, bias + i if bias else NULL)
         i += 1
-    for i in range(units if bias else 0):
-        total = splat(0)
-        for v in range(vectors):
-            total += deltas[i * VECTORS + v]
-        bias[i] += lane_sum(total)
-
-
-cdef inline void activate(vec* a, index units, index vectors) noexcept nogil:
-    cdef index i, group
-    for i in range(units):
-        for group in range(vectors // TILE):
-            sigmoids(a + i * VECTORS + group * TILE)
 
 
 cdef inline void axis_forward(
     const double* theta, index d, index per_axis, const vec* z, index vectors, vec* activations, vec* out
 ) noexcept nogil:
     """Add to `out` the units that each see one coordinate. theta is their slopes, biases and output weights."""
-    cdef index units = d * per_axis, j, h, group, u
-    cdef vec values[TILE]
-    cdef vec total[TILE]
-    for group in range(vectors // TILE):
-        for u in range(TILE):
-            total[u] = out[group * TILE + u]
-        for j in range(d):
-            for h in range(j * per_axis, (j + 1) * per_axis):
-                for u in range(TILE):
-                    values[u] = theta[h] * z[j * VECTORS + group * TILE + u] + theta[units + h]
-                sigmoids(values)
-                for u in range(TILE):
-                    activations[h * VECTORS + group * TILE + u] = values[u]
-                    total[u] += theta[2 * units + h] * values[u]
-        for u in range(TILE):
-            out[group * TILE + u] = total[u]
+    cdef index units = d * per_axis, j, h, group, v
+    cdef vec* values
+    cdef double slope, bias, weight
+    for j in range(d):
+        for h in range(j * per_axis, (j + 1) * per_axis):
+            slope, bias, weight = -M_LOG2E * theta[h], -M_LOG2E * theta[units + h], theta[2 * units + h]
+            values = activations + h * VECTORS
+            for v in range(vectors):
+                values[v] = one_plus_exp2(slope * z[j * VECTORS + v] + bias, SATURATED)
+            for group in range(vectors // TILE):
+                invert(values + group * TILE)
+                for v in range(group * TILE, (group + 1) * TILE):
+                    out[v] += weight * values[v]
 
 
 cdef inline void axis_backward(

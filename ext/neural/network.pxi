@@ -9,16 +9,19 @@
 # A point is [log amplitudes, shifts, mixes, shapes, common].
 
 cimport cython
-from libc.math cimport INFINITY, exp
+from libc.math cimport INFINITY, M_LOG2E, exp
 from libc.string cimport memcpy, memset
 from checks cimport index, per_row, require
 from mixframe._ext.base cimport Density
 from simd.blocks cimport (
-    BLOCK, EXP_FLOOR, LANES, TILE, VECTORS, allocate, if_greater, load_rows, release, splat, vec, vectors_for, vexp,
-    vlog, vmax, vmin,
+    BLOCK, LANES, VECTORS, allocate, if_greater, lane_sum, load_rows, release, splat, vec, vectors_for, vlog, vmax,
+    vmin,
 )
 from simd.linear cimport add_scaled, dot, rescale
-from neural.layers cimport activate, affine, affine_gradient, axis_backward, axis_forward, sigmoid
+from neural.layers cimport (
+    PLAIN, SATURATED, SIGMOID, SLOPE, Matrix, affine, affine_gradient, axis_backward, axis_forward, one_plus_exp2,
+    sigmoid,
+)
 import numpy as np
 
 cdef double ENVELOPE_DOF = 4
@@ -150,19 +153,20 @@ cdef class Network:
         tape.deltas = tape.weight + VECTORS
         return 0
 
-    cdef void forward(self, index k, const vec* x, index vectors, Tape tape) noexcept nogil:
-        """Write log phi to tape.out."""
+    cdef void activate(self, index k, const vec* x, index vectors, Tape tape) noexcept nogil:
+        """Run the net, and leave on the tape all that `backward` reads."""
         cdef index d = self.d, j, v, level
         cdef const double* theta = &self.theta[k, 0]
         cdef double narrowness = 0 if self.boxed else 1 / (ENVELOPE_WIDTH * (ENVELOPE_DOF + d))
         cdef vec* inputs = tape.z
         cdef vec* outputs = tape.hidden
-        cdef vec value, zero = splat(0), nothing = splat(-INFINITY), far = splat(1e150)  # whose square is finite
+        cdef vec value, far = splat(1e150)  # whose square is finite
         cdef Layer layer
+        cdef Matrix matrix
         for j in range(d):
             for v in range(vectors):
                 tape.centred[j * VECTORS + v] = x[v * d + j] - self.centres[k, j]
-        affine(&self.unmix[k, 0], d, 1, &self.offsets[k, 0], tape.centred, d, d, vectors, tape.z)
+        affine(Matrix(&self.unmix[k, 0], d, 1, &self.offsets[k, 0]), tape.centred, d, d, vectors, PLAIN, NULL, tape.z)
         for v in range(vectors):
             tape.stretch[v] = splat(1)
         for j in range(d):
@@ -171,30 +175,38 @@ cdef class Network:
                 tape.stretch[v] += narrowness * value * value
         for level in range(self.depth):
             layer = self.layers[level]
-            affine(
-                theta + layer.weights, layer.inputs, 1, theta + layer.weights + layer.units * layer.inputs,
-                inputs, layer.inputs, layer.units, vectors, outputs,
-            )
-            activate(outputs, layer.units, vectors)
+            matrix = Matrix(theta + layer.weights, layer.inputs, 1, theta + layer.weights + layer.units * layer.inputs)
+            affine(matrix, inputs, layer.inputs, layer.units, vectors, SIGMOID, NULL, outputs)
             inputs, outputs = outputs, outputs + layer.units * VECTORS
         layer = self.layers[self.depth]
-        affine(theta + layer.weights, layer.inputs, 1, NULL, inputs, layer.inputs, layer.units, vectors, tape.net)
+        matrix = Matrix(theta + layer.weights, layer.inputs, 1, NULL)
+        affine(matrix, inputs, layer.inputs, layer.units, vectors, PLAIN, NULL, tape.net)
         for v in range(vectors):
             tape.net[v] += theta[0]
         for j in range(layer.units - 1):
             for v in range(vectors):
                 tape.net[(1 + j) * VECTORS + v] += tape.z[j * VECTORS + v]
         axis_forward(theta + 2, d, self.per_axis, tape.net + VECTORS, vectors, tape.axis, tape.net)
+
+    cdef void forward(self, index k, const vec* x, index vectors, Tape tape) noexcept nogil:
+        """Write log phi to tape.out. Short loops let the processor overlap their long chains of steps."""
+        cdef index d = self.d, j, v
+        cdef double amplitude = self.log_amplitudes[k], power = 0.5 * (ENVELOPE_DOF + d)
+        cdef vec value, nothing = splat(-INFINITY)
+        self.activate(k, x, vectors, tape)
         for v in range(vectors):
-            value = vmin(tape.net[v], zero) - vlog(1 + vexp(vmin(tape.net[v], -tape.net[v]), EXP_FLOOR))
-            tape.out[v] = self.log_amplitudes[k] + value - 0.5 * (ENVELOPE_DOF + d) * vlog(tape.stretch[v])
+            tape.out[v] = one_plus_exp2(M_LOG2E * vmin(tape.net[v], -tape.net[v]), SATURATED)
+        for v in range(vectors):
+            tape.out[v] = vmin(tape.net[v], splat(0)) - vlog(tape.out[v])
+        for v in range(vectors):
+            tape.out[v] += amplitude - power * vlog(tape.stretch[v])
         for j in range(d if self.boxed else 0):
             for v in range(vectors):
                 value = if_greater(splat(self.box[0, j]), x[v * d + j], nothing, tape.out[v])
                 tape.out[v] = if_greater(x[v * d + j], splat(self.box[1, j]), nothing, value)
 
     cdef void backward(self, index k, index vectors, Tape tape, double* raw) noexcept nogil:
-        """After `forward`, add the gradient of sum(tape.weight * log phi) to raw: by offsets, unmix and theta."""
+        """After `activate`, add the gradient of sum(tape.weight * log phi) to raw: by offsets, unmix and theta."""
         cdef index d = self.d, j, v, level
         cdef const double* theta = &self.theta[k, 0]
         cdef double* by_theta = raw + d + d * d
@@ -203,6 +215,7 @@ cdef class Network:
         cdef vec* inputs = tape.hidden + self.hidden_units * VECTORS
         cdef vec value
         cdef Layer layer
+        cdef Matrix matrix
         cdef vec* by_axes = tape.slopes + VECTORS
         cdef double* by_bias = NULL
         for v in range(vectors):
@@ -218,12 +231,12 @@ cdef class Network:
             if level < self.depth:
                 by_bias = by_theta + layer.weights + layer.units * layer.inputs
             affine_gradient(deltas, layer.units, inputs, layer.inputs, vectors, by_theta + layer.weights, by_bias)
-            affine(theta + layer.weights, 1, layer.inputs, NULL, deltas, layer.units, layer.inputs, vectors, spare)
+            matrix = Matrix(theta + layer.weights, 1, layer.inputs, NULL)
+            if level:
+                affine(matrix, deltas, layer.units, layer.inputs, vectors, SLOPE, inputs, spare)
+            else:
+                affine(matrix, deltas, layer.units, layer.inputs, vectors, PLAIN, NULL, spare)
             deltas, spare = spare, tape.deltas + (self.widest * VECTORS if spare == tape.deltas else 0)
-            for j in range(layer.inputs if level else 0):
-                for v in range(vectors):
-                    value = inputs[j * VECTORS + v]
-                    deltas[j * VECTORS + v] *= value - value * value
         for v in range(vectors):
             tape.stretch[v] = splat(0) if self.boxed else tape.weight[v] / (ENVELOPE_WIDTH * tape.stretch[v])
         for j in range(d):
@@ -245,25 +258,34 @@ cdef class Network:
 
     cdef double gather(self, index k, const double[:, :] X, const double[:] r, Tape tape, double* raw) noexcept nogil:
         """Backpropagate the rows whose weight r is not zero, packed into full blocks. Returns their total weight."""
-        cdef index d = self.d, kept = 0, i, j
+        cdef index owned[2 * BLOCK]
+        cdef index d = self.d, n = X.shape[0], kept = 0, seen = 0, rows, vectors, stop, i, j
         cdef double* x = <double*> tape.x
-        cdef double total = 0
-        for i in range(X.shape[0]):
-            if r[i] != 0:
-                for j in range(d):
-                    x[(kept // LANES * d + j) * LANES + kept % LANES] = X[i, j]
-                (<double*> tape.weight)[kept] = r[i]
-                kept, total = kept + 1, total + r[i]
-            if kept == BLOCK or (kept and i == X.shape[0] - 1):
-                while kept % (TILE * LANES):
-                    for j in range(d):
-                        x[(kept // LANES * d + j) * LANES + kept % LANES] = self.centres[k, j]
-                    (<double*> tape.weight)[kept] = 0
-                    kept += 1
-                self.forward(k, tape.x, kept // LANES, tape)
-                self.backward(k, kept // LANES, tape, raw)
-                kept = 0
-        return total
+        cdef double* weights = <double*> tape.weight
+        cdef vec total = splat(0)
+        while seen < n or kept:
+            while seen < n and kept < BLOCK:
+                stop = min(seen + BLOCK, n)
+                for i in range(seen, stop):  # with no branch, which would be a toss of a coin
+                    owned[kept] = i
+                    kept += r[i] != 0
+                seen = stop
+            rows = min(<index> BLOCK, kept)
+            vectors = vectors_for(rows)
+            for i in range(rows, vectors * LANES):
+                owned[i], weights[i] = owned[0], 0
+            for i in range(rows):
+                weights[i] = r[owned[i]]
+            for j in range(d):
+                for i in range(vectors * LANES):
+                    x[(i // LANES * d + j) * LANES + i % LANES] = X[owned[i], j]
+            for i in range(vectors):
+                total += tape.weight[i]
+            self.activate(k, tape.x, vectors, tape)
+            self.backward(k, vectors, tape, raw)
+            kept -= rows
+            memcpy(owned, owned + BLOCK, kept * sizeof(index))
+        return lane_sum(total)
 
     def log_density(self, const double[:, :] X not None):
         """log phi of each component at each row, (n, K)."""

@@ -194,4 +194,23 @@ PRIMITIVE vec uniform(vec *state) {
     return from_bits(sum >> 12 | to_bits(splat(1)) | 1) - 1.0;
 }
 
+/* 1 + 2^t, with t held between -limit and limit: a sigmoid's denominator, to 2e-14. */
+PRIMITIVE vec one_plus_exp2(vec t, double limit) {
+#if LANES == 8
+    const vec lower = {0x1.0000000000000p+0, 0x1.0b5586cf9890fp+0, 0x1.172b83c7d517bp+0, 0x1.2387a6e756238p+0,
+                       0x1.306fe0a31b715p+0, 0x1.3dea64c123422p+0, 0x1.4bfdad5362a27p+0, 0x1.5ab07dd485429p+0};
+    const vec upper = {0x1.6a09e667f3bcdp+0, 0x1.7a11473eb0187p+0, 0x1.8ace5422aa0dbp+0, 0x1.9c49182a3f090p+0,
+                       0x1.ae89f995ad3adp+0, 0x1.c199bdd85529cp+0, 0x1.d5818dcfba487p+0, 0x1.ea4afa2a490dap+0};
+    t = _mm512_range_pd(t, splat(limit), 2);
+    /* All three round down, and so cut t into its whole part, its sixteenths and the rest. */
+    vec sixteenths = _mm512_add_round_pd(t, splat(0x1.8p48), _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    vec r = _mm512_reduce_pd(t, 4 << 4 | _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    vec root = _mm512_scalef_pd(_mm512_permutex2var_pd(lower, (__m512i)sixteenths, upper), t);
+    vec p = (r * 0.0013576676535496702 + 0.009616795289952816) * r + 0.055504138480280865;
+    return (((p * r + 0.24022650672601628) * r + 0.6931471805602367) * r + 1.0) * root + 1.0;
+#else
+    return 1.0 + vexp_bounded(LN2 * vmin(vmax(t, splat(-limit)), splat(limit)));
+#endif
+}
+
 #endif
