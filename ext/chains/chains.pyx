@@ -1,6 +1,7 @@
-"""Random draws and Markov chains."""
+"""Random draws, Markov chains and quasi-random nodes."""
 
 include "draws.pxi"
 include "metropolis.pxi"
+include "sobol.pxi"
 
-__all__ = ["choose", "metropolis", "normals"]
+__all__ = ["SobolProposal", "choose", "metropolis", "normals"]

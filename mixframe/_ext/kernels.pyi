@@ -179,6 +179,20 @@ def metropolis(
     rng: np.random.Generator,
 ) -> tuple[_Array, _Array, float, float]: ...
 
+class SobolProposal:
+    def __init__(
+        self,
+        directions: NDArray[np.int32],
+        series: _Array,
+        reach: float,
+        wide_share: float,
+        wide_scale: float,
+        lean_mean: float,
+    ) -> None: ...
+    def nodes(
+        self, uniforms: _Array, centre: _Array, scale: _Array, skew: _Array | None, log_volume: float
+    ) -> tuple[_Array, _Array]: ...
+
 class Network:
     count: int
     d: int

@@ -13,7 +13,7 @@ from mixframe.table.logs import log_sum_exp
 from mixframe.table.types import Array, Rng
 
 REPLICATES = 12
-EFFORTS = (16, 64, 256, 512)  # all past the stored points of the proposal, so that replicates are independent
+EFFORTS = (16, 64, 256, 512)
 FOCUS_ROUNDS = 60
 ELITE, ELITE_PER_COLUMN = 16, 8  # the fewest nodes whose moments give a usable frame
 USEFUL_SHARE, COLUMNS_TO_HALVE_IT = 0.5, 16  # a frame is good once this share of its nodes count; less in many columns

@@ -9,13 +9,14 @@ import math
 
 import numpy as np
 
+from mixframe._ext import kernels
 from mixframe.integration.contract import Nodes, Target
-from mixframe.table.arguments import split
 from mixframe.table.types import Array, Rng
 
 WIDE_SHARE, WIDE_SCALE = 1 / 8, 4.0
 LEAN_MEAN = 2.22  # the mean of sqrt(4 + t^2), roughly
-POOL = 2**15  # the stored points
+BITS = 30  # of a Sobol coordinate
+QUANTILE_DEGREE = 28  # of the polynomial that gives normal quantiles, to 1e-8
 
 
 def _standard_log_density(squares: Array, d: int) -> Array:
@@ -26,23 +27,32 @@ def _standard_log_density(squares: Array, d: int) -> Array:
     return np.asarray(constant + np.logaddexp(narrow, wide))
 
 
-def _standard_points(size: int, d: int, rng: Rng) -> tuple[Array, Array]:
-    """Scrambled Sobol points, mapped to the standard proposal, and its log-density there."""
-    from scipy import special, stats
+@functools.cache
+def _quantile_series() -> tuple[Array, float]:
+    """Normal quantiles in the form that `kernels.SobolProposal` takes, which has no branch."""
+    from scipy import special
 
-    if not isinstance(rng.bit_generator.seed_seq, np.random.SeedSequence):  # Sobol spawns its own from that
-        (rng,) = split(rng, 1)
-    cube = stats.qmc.Sobol(d + 3, rng=rng).random(size) + 2.0**-31
-    # Minus twice the log of two uniforms' product is chi-squared with 4 degrees of freedom.
-    radius = np.where(cube[:, 0] < WIDE_SHARE, WIDE_SCALE, 1) * np.sqrt(-2 / np.log(cube[:, 1] * cube[:, 2]))
-    Z = special.ndtri(cube[:, 3:]) * radius[:, None]
-    return Z, _standard_log_density(np.einsum("ij,ij->i", Z, Z), d)
+    reach = math.sqrt((BITS - 1) * math.log(2))
+
+    def ratio(x: Array) -> Array:
+        centred = np.sqrt(-np.expm1(-(((x + 1) * reach / 2) ** 2)))
+        return np.asarray(math.sqrt(2) * special.erfinv(centred) / centred)
+
+    chebyshev = np.polynomial.chebyshev
+    return np.asarray(chebyshev.cheb2poly(chebyshev.chebinterpolate(ratio, QUANTILE_DEGREE)), float), reach
 
 
-@functools.lru_cache(8)
-def _pool(d: int) -> tuple[Array, Array]:
-    Z, log_density = _standard_points(POOL, d, np.random.default_rng(0))
-    return np.asfortranarray(Z), log_density
+@functools.lru_cache(128)
+def _net(d: int, power: int) -> kernels.SobolProposal:
+    """2**power scrambled Sobol points. A random shift of their digits makes each set unbiased and independent."""
+    from scipy import stats
+
+    engine = stats.qmc.Sobol(d + 3, bits=BITS, rng=0)
+    points = [engine.random(1)[0]]
+    for bit in range(power):  # points come in the order of a Gray code, so these differ from the first by one direction
+        points.append(engine.fast_forward(2**bit - 1).random(1)[0])
+    digits = (np.transpose(points) * 2**BITS).astype(np.int32, order="C")
+    return kernels.SobolProposal(digits[:, 1:] ^ digits[:, :1], *_quantile_series(), WIDE_SHARE, WIDE_SCALE, LEAN_MEAN)
 
 
 def log_proposal(target: Target, X: Array) -> Array:
@@ -52,28 +62,13 @@ def log_proposal(target: Target, X: Array) -> Array:
     if (skew := target.skew) is not None:
         Z = Z + LEAN_MEAN * skew
         Z = (Z - skew * np.sqrt(Z * Z + 4 * (1 - skew**2))) / (1 - skew**2)
-        log_stretch = _lean(Z, skew)[1]
+        log_stretch = np.log((1 + skew * Z / np.sqrt(4 + Z * Z)).prod(axis=1))
     return _standard_log_density(np.einsum("ij,ij->i", Z, Z), target.d) - log_stretch - target.log_volume
-
-
-def _lean(Z: Array, skew: Array) -> tuple[Array, Array]:
-    """The leaning points, and the log of the Jacobian."""
-    columns, lean = np.ascontiguousarray(Z.T), skew[:, None]
-    root = np.sqrt(4 + columns * columns)
-    return (columns + lean * (root - LEAN_MEAN)).T, np.log((1 + lean * columns / root).prod(axis=0))
 
 
 def proposal_nodes(target: Target, size: float, rng: Rng) -> Nodes:
     """Importance nodes; their number is `size` rounded up to a power of two."""
-    count = 2 ** max(math.ceil(math.log2(size)), 3)
-    if count > POOL // 4:
-        Z, log_density = _standard_points(count, target.d, rng)
-    else:  # scrambling afresh would cost more than a training step: swap and flip the axes of stored points
-        first = count * int(rng.integers(POOL // count))
-        Z, log_density = (values[first : first + count] for values in _pool(target.d))
-        Z = (Z.T[rng.permutation(target.d)] * np.where(rng.random((target.d, 1)) < 0.5, -1, 1)).T
-    log_weights = (target.log_volume - math.log(count)) - log_density
-    if target.skew is not None:
-        Z, log_stretch = _lean(Z, target.skew)
-        log_weights += log_stretch
-    return Nodes((target.scale @ Z.T + target.centre[:, None]).T, log_weights)
+    net = _net(target.d, max(math.ceil(math.log2(size)), 3))
+    skew = None if target.skew is None else np.ascontiguousarray(target.skew, float)
+    centre, scale = np.asarray(target.centre, float), np.asarray(target.scale, float)
+    return Nodes(*net.nodes(rng.random(target.d + 3), centre, scale, skew, target.log_volume))
