@@ -97,7 +97,7 @@ class SplitMerge(Search):
         plain, progress = replace(self.plain(problem), tol=1e-4), state.memory
         local = self.local_for(plain)
         model = state.model
-        if local.uses_m_step(plain) or not progress.rounds:  # other optimizers' trials have trained the whole model
+        if local.uses_m_step(plain) or not progress.rounds:  # other optimizers are too slow to repeat
             model = improve(plain, local, model.anchored(), rng, self.trial_steps)
         survey = pruned(problem, Survey(model, plain.rows))
         if survey.model is not model:
@@ -157,6 +157,10 @@ class _Trials:
         return self.survey.model.blocks[self.b]
 
     @functools.cached_property
+    def pilot(self) -> Family | None:
+        return Structure(self.block.family).pilot()
+
+    @functools.cached_property
     def cost(self) -> float:
         """Of one more component."""
         return self.problem.complexity * (1 + Structure(self.block.family).complexity(self.block.d))
@@ -167,7 +171,7 @@ class _Trials:
         count = self.block.count
         for core in self._cores(stage):
             key = (stage, *sorted(tags[k] for k in core))
-            extra = count if self.block.is_coupled else 0 if stage == "split" else 2
+            extra = count if self.block.is_coupled and not self.pilot else 0 if stage == "split" else 2
             group = core + (self.survey.neighbours(self.b, core, extra) if extra else [])
             if key in refused or busy.intersection(group):
                 continue
@@ -186,12 +190,10 @@ class _Trials:
     def _cores(self, stage: str) -> list[list[int]]:
         members = sorted(self.survey.members(self.b), key=lambda k: -self.survey.counts[k])
         if stage != "merge":
-            return [[k] for k in members]
+            return [] if self.pilot and stage == "reshape" else [[k] for k in members]
         pairs = [[k, other] for k in reversed(members) for other in self.survey.neighbours(self.b, [k], 1)]
         # One flexible component could cover two separate groups, but would then no longer mean a group.
-        return [
-            pair for pair in pairs if not Structure(self.block.family).pilot() or self.survey.are_one_cluster(*pair)
-        ]
+        return [pair for pair in pairs if not self.pilot or self.survey.are_one_cluster(*pair)]
 
     def _proposals(self, stage: str, patch: Patch, may_grow: bool, may_shrink: bool) -> Iterator[Array]:
         """New shares of the patch. The first column, or for a merge the first two, is what changes."""
@@ -207,28 +209,39 @@ class _Trials:
                 yield divided(shares, half)
 
     def _best(self, stage: str, group: list[int], may_grow: bool, may_shrink: bool) -> Move | None:
-        """The first proposal that pays. A family with a pilot tries only the one that its pilot likes best."""
+        """The first proposal that pays."""
         patch = self.survey.patch(group)
         rows = Rows(patch.X, patch.w).described_as(self.plain.rows)
-        family, pilot = self.block.family, Structure(self.block.family).pilot()
         weights = self.survey.model.weights[group]
         old = self.block.take([k - self.survey.model.spans[self.b].start for k in group])
         before = likelihood(Model((old,), weights / weights.sum(), rows.schema), rows)
         proposals = self._proposals(stage, patch, may_grow, may_shrink)
-        if pilot:
-            tried = [
-                self._fit(pilot, rows, shares) for shares in itertools.islice(proposals, 1 if stage == "merge" else 4)
-            ]
-            best = sorted(filter(None, tried), key=lambda model: -likelihood(model, rows))[: stage != "reshape"]
-            proposals = (responsibilities(model, patch.X, np.ones(rows.n)) for model in best)
+        if self.pilot:
+            proposals = self._screened(
+                self.pilot, rows, patch, itertools.islice(proposals, 1 if stage == "merge" else None)
+            )
         for shares in proposals:
-            model = self._fit(family, rows, shares)
+            model = self._fit(self.block.family, rows, shares, len(group) < self.block.count)
             if not model or likelihood(model, rows) - before < MARGIN + self.cost * (shares.shape[1] - len(group)):
                 continue
             move = Move(group, model.blocks[0], model.weights)
             if not self._has_spike(Survey(model, rows), move):
                 return move
         return None
+
+    def _screened(self, pilot: Family, rows: Rows, patch: Patch, proposals: Iterator[Array]) -> Iterator[Array]:
+        """The proposal that the pilot likes best, as the pilot leaves it.
+
+        The pilot is the stiffer family, and so has more to gain from a split: one that would not pay there is dropped.
+        """
+        tried = filter(None, (self._fit(pilot, rows, shares) for shares in proposals))
+        if not (best := max(tried, key=lambda model: likelihood(model, rows), default=None)):
+            return
+        if best.n_components > patch.shares.shape[1]:
+            unsplit = self._fit(pilot, rows, patch.shares)
+            if unsplit and likelihood(best, rows) - likelihood(unsplit, rows) < MARGIN + self.cost:
+                return
+        yield responsibilities(best, patch.X, np.ones(rows.n))
 
     def _has_spike(self, local: Survey, move: Move) -> bool:
         """Only the whole model can tell whether a weak component is remote."""
@@ -237,8 +250,11 @@ class _Trials:
         whole = Survey(self.applied([move]), self.plain.rows)
         return any(k >= whole.model.spans[self.b].stop - move.block.count for k in whole.spikes(self.b))
 
-    def _fit(self, family: Family, rows: Rows, shares: Array) -> Model | None:
-        """The patch's own mixture, from these shares; None if it breaks down."""
+    def _fit(self, family: Family, rows: Rows, shares: Array, is_part: bool = False) -> Model | None:
+        """The patch's own mixture, from these shares; None if it breaks down.
+
+        If it `is_part` of the block, what it shares with the other components is held.
+        """
         X, w = rows.weighted()
         R = shares * w[:, None]
         counts = R.sum(axis=0)
@@ -248,12 +264,21 @@ class _Trials:
         problem = replace(self.plain, rows=rows, parts=(Part(family, len(counts)),), tol=tol)
         local = self.local if family is self.block.family else choose("optimizer", "auto", problem)
         try:
-            model = Model((block_from_shares(family, X, R, self.rng),), counts / counts.sum(), rows.schema)
-            return improve(
+            block = block_from_shares(family, X, R, self.rng)
+            if is_part and block.is_coupled:
+                shared = {
+                    name: self.block.params[name] for name, kind in block.kinds.items() if kind.shared and kind.size
+                }
+                block = replace(
+                    block.with_params({**block.params, **shared}), held=dict.fromkeys(shared, np.array(True))
+                )
+            model = Model((block,), counts / counts.sum(), rows.schema)
+            model = improve(
                 problem, local, model if family is self.block.family else model.anchored(), self.rng, self.steps
             )
         except (ValueError, np.linalg.LinAlgError):
             return None
+        return replace(model, blocks=(replace(model.blocks[0], held={}),)) if block.held else model
 
     def applied(self, moves: Sequence[Move]) -> Model:
         model = self.survey.model
