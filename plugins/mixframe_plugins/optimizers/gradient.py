@@ -21,6 +21,7 @@ class Schedule:
 SCHEDULES = {"lbfgs": Schedule(30, 20, 1), "adam": Schedule(16, 25, 0.02), "online": Schedule(20, 1000, 0.005)}
 MASS_ERROR = 0.07  # a round whose masses are less sure than this is hiding mass from the nodes
 RESOLUTION = 5e-4  # the least gain per row that integrals on a round's nodes can show
+WEIGHTS_PER_ROW = 3  # a model with more gets that many times fewer of Adam's rounds
 SETBACK = 0.5  # a round that loses this much per row has diverged; above the usual rate, a tenth of it
 
 
@@ -82,6 +83,8 @@ class Gradient(Optimizer):
         method = self.method if self.method != "auto" else "lbfgs" if smooth else "adam"
         default = SCHEDULES[method]
         rounds = self.rounds or (10**9 if exact and method == "lbfgs" else default.rounds)
+        if method == "adam" and not self.rounds and not self.holdout:
+            rounds = _supported(rounds, model, problem.rows.total)
         schedule = Schedule(rounds, self.steps or default.steps, self.rate or default.rate)
         rows, held = _hold_out(training_rows(problem, model, rng), self.holdout, rng)
         model = roughly_normalised(model, problem)
@@ -151,6 +154,12 @@ class Gradient(Optimizer):
         (batch,) = _batches(run, 1, run.schedule.steps, rng)
         rates = run.schedule.rate * _decay(progress) * _even_scales(run) ** 2
         return replace(run, point=run.objective.ascend(run.point, rates, batch.X, nodes)), math.inf
+
+
+def _supported(rounds: int, model: Model, total: float) -> int:
+    """Early stopping: nets with far more weights than rows learn the shape first, and then the rows themselves."""
+    weights = sum(block.coordinates.n_parameters for block in model.blocks if not block.family.normalised)
+    return max(math.ceil(rounds * min(1, WEIGHTS_PER_ROW * total / max(weights, 1))), 2)
 
 
 def _framed(model: Model, last: Model) -> Model:
