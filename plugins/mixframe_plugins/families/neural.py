@@ -24,13 +24,14 @@ from mixframe.api import (
     check_number,
     log_sum_exp,
 )
-from mixframe.api.fast import CompiledObjective, kernels, parallel_map, threads
+from mixframe.api.fast import CompiledObjective, kernels, parallel_map
 from mixframe.api.toolkit import proposal_nodes
 from mixframe_plugins.families import bell
 from mixframe_plugins.families.gaussian import Gaussian
 from mixframe_plugins.families.uniform import Uniform
 
 MAX_COLUMNS = 64
+THREADED = 3e5  # weights times nodes: less work does not repay waking a thread
 # The prior's precision for each learned parameter, in the order of the compiled network's point. All start at zero.
 PRECISIONS = {"log_amplitude": 0.0, "shift": 1.0, "mix": 4.0, "shape": 1.0, "common": 1.0}
 
@@ -214,8 +215,11 @@ class _Objective:
 
     def __call__(self, point: Array, rows: Rows, nodes: Sequence[Nodes]) -> tuple[float, Array]:
         self.kernel.move_to(point)
-        with threads(None if self.theta_size * len(nodes) * len(nodes[0].points) > 3e5 else 1):
+        if self.theta_size * len(nodes) * len(nodes[0].points) > THREADED:
             parallel_map(lambda k: self.kernel.integrate(k, nodes[k].points, nodes[k].log_weights), range(len(nodes)))
+        else:
+            for k, own in enumerate(nodes):
+                self.kernel.integrate(k, own.points, own.log_weights)
         return self.kernel.conclude(rows.sum(self.kernel.gather, self.workload), rows.total)
 
     def ascend(self, point: Array, rates: Array, X: Array, nodes: Sequence[Nodes]) -> Array:
