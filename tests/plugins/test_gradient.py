@@ -186,7 +186,7 @@ def test_options_take_effect(change):
 def test_held_out_rows_stop_a_net_that_would_overfit():
     X, fresh, family = skewed(60, 2), skewed(3000, 2, seed=1), mf.Neural(prior=0)
     free, held, patient = (
-        fitted(X, family, **options) for options in ({}, {"holdout": 0.3, "patience": 2}, {"holdout": 0.3})
+        fitted(X, family, **options) for options in ({"rounds": 16}, {"holdout": 0.3, "patience": 2}, {"holdout": 0.3})
     )
     assert held.n_iter_ < patient.n_iter_ < free.n_iter_
     assert held.history_[-1] == held.history_[-2]
