@@ -3,6 +3,7 @@
 from mixframe.family.factors import Factor, Factored, independent, joined_laws, side_by_side, summary_at
 from mixframe.family.learning import Derivatives, MStep, Priors, Structure
 from mixframe.family.queries import Queries, Values
+from mixframe.fitting.completion import completed
 from mixframe.fitting.criterion import criterion, has_exact_steps, likelihood, perturbed, training_rows
 from mixframe.fitting.em_step import em_step, has_m_step, responsibilities, run_em
 from mixframe.fitting.loop import Fit, Refusal, Step, climb, fit, improve
@@ -30,6 +31,7 @@ __all__ = [
     "OPEN", "Column", "Conditional", "Derivatives", "Factor", "Factored", "Fit", "Indicator", "Integral", "LatticeLaws",
     "MStep", "ModelNodes", "Objective", "Option", "Part", "Plugin", "Priors", "Profile", "Queries", "Refusal", "Schema",
     "Step", "Structure", "Values", "Warped", "best_start", "block_from_shares", "choose", "climb", "column_label",
+    "completed",
     "criterion", "draw_nodes", "em_step", "embedded", "filled", "fit", "has_exact_steps", "has_m_step", "improve",
     "independent", "integrate", "is_auto", "joined_laws", "likelihood", "load", "log_proposal", "mixture_nodes",
     "moments", "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities",

@@ -9,7 +9,7 @@ import numpy as np
 
 from mixframe.family.contract import Family
 from mixframe.family.factors import summary_at
-from mixframe.family.queries import Queries
+from mixframe.fitting.completion import hole_objections
 from mixframe.fitting.criterion import with_closed_forms
 from mixframe.fitting.holding import with_holds
 from mixframe.fitting.normalise import normalised
@@ -78,12 +78,7 @@ def objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
         yield f"n_components={wanted} needs at least as many rows, and X has n_samples={rows.n}. Use fewer components."
     elif not rows.has_distinct(wanted):
         yield f"n_components={wanted} needs as many distinct rows, and X has {rows.sample.n}. Use fewer components."
-    for family in problem.families if rows.has_holes else ():
-        if not Queries(family).takes_holes:
-            yield (
-                f"X has missing cells, and the {family.label} family has no formula for a row's marginal to learn "
-                "from. Use a family that has one, or fill the cells first with `Model.impute`."
-            )
+    yield from hole_objections(problem)
     for family in problem.families:
         for j in [j for j, column in enumerate(rows.schema) if column.type not in family.types][:1]:
             yield (

@@ -60,7 +60,7 @@ def with_masses(model: Model, nodes: Sequence[Sequence[Nodes]]) -> tuple[Model, 
             raise ValueError(f"A {block.family.label} component has no mass at any of its nodes.")
         node_shares.append([np.exp(each - log) for each, log in zip(terms, logs, strict=True)])
         errors = np.sqrt([shares @ shares for shares in node_shares[-1]])  # as if the nodes were independent
-        blocks.append(replace(block, mass=Mass(logs, errors)) if own else block)
+        blocks.append(replace(block, mass=Mass(logs, errors, is_rough=True)) if own else block)
     return replace(model, blocks=tuple(blocks)), node_shares
 
 

@@ -12,7 +12,7 @@ from mixframe.family.contract import Family
 from mixframe.family.factors import Factored
 from mixframe.family.fast import FastPaths
 from mixframe.family.queries import Queries
-from mixframe.integration import estimate
+from mixframe.integration import estimate, holes
 from mixframe.integration.contract import Integrator, Target
 from mixframe.integration.modes import MISSING, Modes
 from mixframe.plugin.registry import choose
@@ -27,11 +27,13 @@ class Mass(NamedTuple):
     """The log of each component's integral before it is normalised, and the standard error of that.
 
     `reports` holds what the integrator said of each, such as its effective sample size. A file does not keep those.
+    A mass `is_rough` during a fit, where it serves only to compare models.
     """
 
     log: Array
     error: Array
     reports: tuple[Mapping[str, float], ...] = ()
+    is_rough: bool = False
 
 
 class Frame(NamedTuple):
@@ -121,6 +123,14 @@ class Integrals:
             )
             for k in range(own.count)
         ]
+
+    def fill_holes(self, k: int, X: Array, rng: Rng) -> tuple[Array, Array]:
+        """Roughly component k's log-density of each row's given cells, and the row with a draw in its holes."""
+        own, (centres, scales, _) = self.components, self.frame
+        boxes = own.family.support(own.params)
+        target = Target(own.component(k), centres[k], scales[k], None if boxes is None else boxes[k])
+        logs, filled = holes.fill_holes(target, X, rng)
+        return logs - self.log_mass[k], filled
 
     @functools.cached_property
     def _focused(self) -> list[Target]:

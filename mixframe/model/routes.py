@@ -44,6 +44,8 @@ def log_density(block: Block, X: Array) -> Array:
         return np.asarray(sum(log_density(factor, X[:, columns]) for factor, columns in block.normalised_factors))
     if Queries(block.family).takes_holes or not np.isnan(X).any():
         return block.raw_log_density(X) - block.integrals.log_mass
+    if block.mass and block.mass.is_rough:  # a grid's precision would be wasted; one seed gives models common nodes
+        return np.transpose([block.integrals.fill_holes(k, X, np.random.default_rng(0))[0] for k in range(block.count)])
     out = np.zeros((len(X), block.count))
     for holes, rows in grids.patterns_of(X):
         if not holes.any():

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import mixframe as mf
-from support import FORMS, blobs, both_estimators, estimator, gaussians, known, logpdf
+from support import FORMS, Normal, blobs, both_estimators, estimator, gaussians, known, logpdf
 
 MODEL = gaussians(d=3, columns=["a", "b", "c"])
 
@@ -137,8 +137,8 @@ def test_a_column_with_nothing_observed_is_named(fit):
 
 
 def test_a_family_with_no_marginals_refuses_to_learn_from_holes():
-    with pytest.raises(ValueError, match=r"missing cells, and the neural family.*impute"):
-        mf.Mixture("neural", 1).fit(punched(blobs()))
+    with pytest.raises(ValueError, match=r"missing cells, and the plain_normal family.*impute"):
+        mf.Mixture(Normal(), 1).fit(punched(blobs()))
 
 
 @both_estimators

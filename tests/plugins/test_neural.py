@@ -1,6 +1,6 @@
 """Fitted neural mixtures: their mass, shape, options, draws and files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
@@ -189,6 +189,82 @@ def test_neural_components_mix_with_other_families():
     model = fitted(X, [("neural", 1), ("gaussian", 1)], "auto").model_
     assert mass(model, X) == pytest.approx(1, abs=1e-3)
     assert model.logpdf(X).mean() > fitted(X, "gaussian").score(X) + 0.02
+
+
+def punched(X, share):
+    return np.where(np.random.default_rng(2).random(X.shape) < share, np.nan, X)
+
+
+def test_holes_that_depend_on_other_cells_leave_no_bias():
+    Z = np.random.default_rng(0).normal(size=(4000, 2))
+    X, fresh = np.split(np.c_[Z[:, 0], Z[:, 1] / 2 + Z[:, 0] ** 2], [1500])
+    X[(X[:, 0] > 0) & (np.arange(1500) % 3 > 0), 1] = np.nan
+    model, whole_rows = fitted(X, count=1).model_, fitted(X[~np.isnan(X[:, 1])], count=1).model_
+    truth = stats.norm.logpdf(Z[1500:]).sum(axis=1).mean() + np.log(2)
+    assert truth - model.logpdf(fresh).mean() < 0.1 < truth - whole_rows.logpdf(fresh).mean()
+    assert abs(model.mean()[0]) < 0.1 < 0.3 < -whole_rows.mean()[0]
+    assert mass(model, fresh) == pytest.approx(1, abs=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("family", "count", "optimizer"),
+    [
+        ("neural", "auto", BRIEF),
+        ("neural", 2, mf.Gradient("lbfgs", 2, 5)),
+        ("neural", 2, mf.EM(inner_steps=6)),
+        ([("neural", 1), ("gaussian", 1)], "auto", BRIEF),
+        (mf.Neural(box=(-4, 25)), 2, BRIEF),
+    ],
+    ids=["search", "lbfgs", "em", "mixed", "box"],
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_no_row_needs_to_be_whole(family, count, optimizer):
+    X, fresh = skewed(900, 3), skewed(4000, 3, seed=1)
+    X[np.arange(900), np.arange(900) % 3] = np.nan
+    mixture = fitted(X, family, count, optimizer=optimizer, max_iter=6 if isinstance(optimizer, mf.EM) else 100)
+    assert mixture.n_components_ == 2
+    assert mixture.score(fresh) > fitted(X, "gaussian").score(fresh) + 0.05
+
+
+def test_a_fit_scores_rows_with_holes_as_the_grids_do():
+    X, seen = punched(skewed(200, 4), 0.25), []
+    X = X[np.isnan(X).sum(axis=1) < 4]
+    model = fitted(X, optimizer=BRIEF, callback=lambda step: seen.append(step.model)).model_
+    assert set(np.isnan(X).sum(axis=1)) == {0, 1, 2, 3}
+    errors = seen[-1].logpdf(X) - model.logpdf(X)
+    assert abs(errors.mean()) < 0.02
+    assert errors.std() < 0.1
+
+
+def test_rows_with_many_holes_are_refused():
+    X = skewed(d=6)
+    X[:2, :4] = np.nan
+    with pytest.raises(api.Refusal, match="at most 3 missing cells, and X has more in 2 of its rows"):
+        fitted(X)
+
+
+def test_few_rows_in_many_columns_are_not_learned_by_heart():
+    X, fresh = skewed(120, 8), skewed(4000, 8, seed=1)
+    assert fitted(X).score(fresh) > fitted(X, optimizer=mf.Gradient(rounds=16)).score(fresh) + 0.1
+
+
+@dataclass(frozen=True)
+class Counting(mf.Gradient):
+    """Notes how many components each of its fits has."""
+
+    counts: list[int] = field(default_factory=list, compare=False)
+
+    def start(self, problem, model, rng):
+        self.counts.append(model.n_components)
+        return super().start(problem, model, rng)
+
+
+def test_a_search_trains_only_the_pieces_of_a_split_that_gaussians_would_make():
+    rng, local = np.random.default_rng(0), Counting(rounds=2)
+    X = np.r_[rng.normal(size=(900, 2)) + 30 * (np.arange(900) % 3 + 1)[:, None], rng.exponential(size=(900, 2))]
+    model = fitted(X, count="auto", optimizer=local).model_
+    assert local.counts == [4, 2, model.n_components]
+    assert not model.blocks[0].held
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ from mixframe_plugins.families.gaussian import Gaussian
 from mixframe_plugins.families.uniform import Uniform
 
 MAX_COLUMNS = 64
+HOLE_STEPS = 20  # of EM, for the Gaussians that components start from
 THREADED = 3e5  # weights times nodes: less work does not repay waking a thread
 # The prior's precision for each learned parameter, in the order of the compiled network's point. All start at zero.
 PRECISIONS = {"log_amplitude": 0.0, "shift": 1.0, "mix": 4.0, "shape": 1.0, "common": 1.0}
@@ -52,6 +53,7 @@ class Neural(Family):
 
     name = "neural"
     normalised = False
+    starts_on_holes = True
     hidden: Sequence[int] | None = None
     start: str = "gaussian"
     shared: bool = True
@@ -132,12 +134,14 @@ class Neural(Family):
         params: dict[str, Array] = {
             name: np.zeros(kind.shape if kind.shared else (count, *kind.shape)) for name, kind in kinds.items()
         }
-        gaussians = Gaussian(columns=columns).init(X, R, rng)
+        gaussians = _gaussians(X, R, columns, rng)
         params["centre"], params["whitener"] = gaussians["means"], np.linalg.inv(gaussians["factors"])
         for k, (centre, whitener) in enumerate(zip(params["centre"], params["whitener"], strict=True)):
             own = R[:, k] > 1e-3 * R[:, k].max()
             if self._per_axis and 1 < d < own.sum():
-                whitener[:] = bell.skew_axes((X[own] - centre) @ whitener.T, R[own, k] / R[own, k].sum()) @ whitener
+                ellipse = kernels.Ellipses(np.ones(1), centre[None], gaussians["factors"][k, None])
+                rows = ellipse.conditional(X[own])[0] if np.isnan(X[own]).any() else X[own]
+                whitener[:] = bell.skew_axes((rows - centre) @ whitener.T, R[own, k] / R[own, k].sum()) @ whitener
             origin, params["reach"] = bell.starting_weights(d, self._layers(d), bool(self._per_axis), self.shared, rng)
             params["origin"][k] = origin
         if self.box:
@@ -203,6 +207,15 @@ class Neural(Family):
         network = self._network(params)
         kernel = kernels.NetworkObjective(network, precision * (self.prior / total), self.rho, logistic)
         return _Objective(kernel, round(network.count * self.workload(network.d)), network.theta_size)
+
+
+def _gaussians(X: Array, R: Array, columns: Columns, rng: Rng) -> Params:
+    """One for each column of shares. With holes, a single step of EM would leave their correlations too weak."""
+    family = Gaussian(columns=columns)
+    params = family.init(X, R, rng)
+    for _ in range(HOLE_STEPS * bool(np.isnan(X).any())):
+        params = family.anchored(params, R.sum(axis=0) / R.sum()).refit(params, X, R)
+    return params
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mixframe.api import Array, Model, Optimizer, Problem, Rng, Rows, State, check_choice, check_count, check_number
-from mixframe.api.toolkit import Objective, draw_nodes, perturbed, roughly_normalised, training_rows
+from mixframe.api.toolkit import Objective, completed, draw_nodes, perturbed, roughly_normalised, training_rows
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class Gradient(Optimizer):
         objective, model = run.objective, run.model
         nodes = draw_nodes(model, objective.problem, rng, 1 if model.d == 1 else 8, run.round / run.schedule.rounds)
         steps = math.ceil(run.schedule.steps * min(run.schedule.rate, 1))
-        rows = perturbed(objective.problem, model, run.rows, rng)
+        rows = completed(objective.problem, model, perturbed(objective.problem, model, run.rows, rng), rng)
         point, gain = objective.maximise(run.point, objective.scales(model.weights), steps, rows, nodes)
         return replace(run, point=point), gain
 
@@ -183,10 +183,14 @@ def _even_scales(run: Run) -> Array:
     return np.asarray(run.objective.scales(np.full(count, 1 / count)) / math.sqrt(count))
 
 
+def _picked(run: Run, size: int, rng: Rng) -> Rows:
+    """Shuffled rows that hold each in proportion to its weight, as nearly as can be."""
+    X = run.rows.pick(size, rng.random())
+    return perturbed(run.objective.problem, run.model, Rows(X[rng.permutation(len(X))]), rng)
+
+
 def _batches(run: Run, count: int, size: int, rng: Rng) -> list[Rows]:
-    """Batches that together hold each row in proportion to its weight, as nearly as can be."""
-    X = run.rows.pick(count * size, rng.random())
-    rows = perturbed(run.objective.problem, run.model, Rows(X[rng.permutation(len(X))]), rng)
+    rows = completed(run.objective.problem, run.model, _picked(run, count * size, rng), rng)
     return [Rows(X) for X in np.array_split(rows.X, count)]
 
 
@@ -219,5 +223,5 @@ def _judge(run: Run, model: Model) -> float:
         return model.mean_logpdf(run.held)
     rows = run.rows
     if run.objective.problem.perturbations:  # the same noise for every round, and enough of it
-        rows = _batches(run, 1, min(max(rows.n, 8192), 2**18), np.random.default_rng(0))[0]
+        rows = _picked(run, min(max(rows.n, 8192), 2**18), np.random.default_rng(0))
     return model.mean_logpdf(rows) + run.objective.regularity(model)

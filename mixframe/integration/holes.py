@@ -1,0 +1,58 @@
+"""Importance sampling over each row's missing cells: rougher than a grid, and quick enough for every step of a fit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mixframe.integration.contract import Target
+from mixframe.integration.grids import NORMAL_WITHIN
+from mixframe.integration.proposal import proposal_nodes
+from mixframe.table.logs import log_sum_exp
+from mixframe.table.types import Array, Labels, Rng
+
+NODES_PER_HOLE = 32  # for a row's first hole, and twice as many for each further one
+PIECE = 2**15  # nodes that are held at once
+
+
+def _guesses(target: Target, X: Array, holes: Labels) -> tuple[Array, Array]:
+    """Where each row's holes, (n, m), would lie if the target were normal: centres, and roots of their covariances."""
+    whitener = np.linalg.inv(target.scale)
+    turns, roots = np.linalg.qr(whitener.T[holes].mT)
+    roots = np.linalg.inv(roots)
+    offsets = np.nan_to_num(X - target.centre) @ whitener.T
+    along = offsets[:, None] @ turns
+    distances = np.linalg.norm(offsets - (along @ turns.mT)[:, 0], axis=1, keepdims=True)
+    centres = target.centre[holes] - (along @ roots.mT)[:, 0] / np.maximum(1, distances / NORMAL_WITHIN)
+    return centres if target.box is None else np.clip(centres, *target.box[:, holes]), roots
+
+
+def _completions(target: Target, X: Array, rng: Rng) -> Iterator[tuple[Labels, Array, Array]]:
+    """Some rows, nodes that agree with their given cells, (rows, nodes, d), and the log of each node's mass."""
+    counts = np.isnan(X).sum(axis=1)
+    for m in np.unique(counts).tolist():
+        alike, size = np.flatnonzero(counts == m), NODES_PER_HOLE * 2**m // 2
+        if not m:
+            yield alike, X[alike, None], target.log_density(X[alike])[:, None]
+            continue
+        for rows in np.array_split(alike, -(-len(alike) * size // PIECE)):
+            holes, total = np.nonzero(np.isnan(X[rows]))[1].reshape(-1, m), len(rows) * size
+            centres, roots = _guesses(target, X[rows], holes)
+            # Each row's run of Sobol points is evenly spread by itself.
+            nodes = proposal_nodes(Target(target.log_density, np.zeros(m), np.eye(m)), total, rng)
+            values = centres[..., None] + roots @ nodes.points[:total].reshape(-1, size, m).mT
+            points = np.repeat(X[rows, None], size, axis=1)
+            points[np.arange(len(rows))[:, None], :, holes] = values
+            log_volumes = np.linalg.slogdet(roots)[1] + np.log(len(nodes.points) / size)
+            terms = target.log_density(points.reshape(total, -1)) + nodes.log_weights[:total]
+            yield rows, points, terms.reshape(-1, size) + log_volumes[:, None]
+
+
+def fill_holes(target: Target, X: Array, rng: Rng) -> tuple[Array, Array]:
+    """The target's log-density at each row, integrated over its holes; and the row with a draw in those."""
+    logs, filled = np.empty(len(X)), np.empty(X.shape)
+    for rows, points, terms in _completions(target, X, rng):
+        logs[rows] = log_sum_exp(terms)
+        shares = np.exp(terms - np.maximum(logs[rows, None], -1e300)).cumsum(axis=1)
+        chosen = (shares[:, :-1] < rng.random((len(rows), 1)) * shares[:, -1:]).sum(axis=1)
+        filled[rows] = points[np.arange(len(rows)), chosen]
+    return logs, filled
