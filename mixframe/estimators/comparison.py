@@ -9,7 +9,9 @@ import numpy as np
 
 from mixframe.table.arguments import as_rng
 from mixframe.table.coding import read_cells
+from mixframe.table.remote import is_remote
 from mixframe.table.rows import Rows
+from mixframe.table.sampling import row_keys
 from mixframe.table.schema import TYPES, Column, Schema
 from mixframe.table.types import Array, Labels, Rng, Seed
 from mixframe.table.wishes import Types
@@ -73,6 +75,8 @@ def compare(table: Any, copy: Any, held_out: Any = None, *, types: Types = None,
     `held_out` are real rows that the tool did not see. Without them the table's own rows stand in, each left out in
     turn, and the detector then flatters a tool that copies. `types` is as for `Density`.
     """
+    if any(map(is_remote, (table, copy, held_out))):
+        raise ValueError("compare takes tables that are in memory. Compute a Dask table, or a sample of it.")
     schema = schema_of(table, types)
     others = (read_cells(schema, x, name) for x, name in ((copy, "copy"), (held_out, "held_out")) if x is not None)
     return compare_cells(schema, [read_cells(schema, table), *others], as_rng(random_state, "random_state"))
@@ -93,7 +97,7 @@ def compare_cells(schema: Schema, tables: list[Array], rng: Rng) -> Comparison:
     size = min(MOST_ROWS, len(copy), len(real := held[0] if held else X))
     suspicions = _suspicions(schema, X, [each[rng.permutation(len(each))[:size]] for each in (copy, real)])
     gaps = _gaps(schema, X, copy, held[0] if held else None, rng)
-    repeated = (float(np.mean(gaps[0] == 0)), float(np.mean(gaps[1] == 0)))
+    repeated = _repeated(X, copy, held[0] if held else None)
     columns, pairs = _distances(schema, names, X, copy)
     return Comparison(columns, pairs, _auc(*suspicions), _auc(gaps[1], gaps[0]), repeated, suspicions, gaps)
 
@@ -102,6 +106,17 @@ def _auc(higher: Array, lower: Array) -> float:
     """The chance that one of the first is above one of the second, with half of a tie."""
     ordered = np.sort(lower)
     return float(np.mean([np.searchsorted(ordered, higher, side) for side in ("left", "right")]) / len(lower))
+
+
+def _repeated(X: Array, copy: Array, held: Array | None) -> tuple[float, float]:
+    """By the cells themselves, since the distances merge rare levels, and numbers beyond the table's range."""
+    table = np.sort(row_keys(X))
+
+    def share(rows: Array, own: int) -> float:
+        keys = row_keys(rows)
+        return float(np.mean(np.searchsorted(table, keys, "right") - np.searchsorted(table, keys) > own))
+
+    return share(copy, 0), share(X, 1) if held is None else share(held, 0)
 
 
 def _is_label(column: Column) -> bool:
@@ -159,8 +174,10 @@ def _points(schema: Schema, X: Array, ordered: list[Array], cells: Array) -> Arr
             count = min(DETECTOR_LEVELS, len(column.levels) + 1)
             parts.append(np.eye(count + 1)[_grouped(column, X[:, j], cells[:, j], count)] / math.sqrt(2))
             continue
-        distinct, firsts, counts = np.unique(values, return_index=True, return_counts=True)
-        ranks, holes = np.interp(cells[:, j], distinct, (firsts + counts / 2) / len(values)), np.isnan(cells[:, j])
+        # Exact ranks would space the table's own rows evenly, and so further apart than any others lie from them.
+        knots = np.unique(np.r_[values[:: math.isqrt(len(values))], values[-1]])
+        middles = np.mean([np.searchsorted(values, knots, side) for side in ("left", "right")], axis=0) / len(values)
+        ranks, holes = np.interp(cells[:, j], knots, middles), np.isnan(cells[:, j])
         parts.append(np.c_[np.where(holes, 0.5, ranks), holes])
     return np.hstack(parts)
 

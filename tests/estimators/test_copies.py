@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -71,6 +72,30 @@ def test_each_kind_of_table_gets_its_own_kind_of_hole(table, container):
     assert_allclose(rates, table.isna().mean(), atol=0.05)
 
 
+@pytest.mark.parametrize(("d", "is_remote"), [(1, False), (3, False), (3, True)])
+def test_rows_with_nothing_observed_count_among_the_holes(d, is_remote):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(400, d))).add_prefix("x").mask(rng.random((400, d)) < 0.7)
+    w = rng.uniform(100, 300, 400)
+    fit = mf.Mixture(n_components=1).fit(dd.from_pandas(table, 2) if is_remote else table, sample_weight=w)
+    assert_allclose(fit.model_.sample(8000, 0, holes=True).isna().mean(), w @ table.isna() / w.sum(), atol=0.025)
+
+
+def test_columns_that_are_missing_together_are_so_as_often_in_a_copy():
+    rng = np.random.default_rng(0)
+    X = rng.gamma(2, size=(400, 16)).round(1)
+    X[:100, 6:] = np.nan
+    holes = np.isnan(mf.Mixture("binned", 6, random_state=0).fit(X).model_.sample(8000, 0, holes=True)[:, 6:])
+    assert_allclose([holes.all(axis=1).mean(), holes.any(axis=1).mean()], 0.25, atol=0.025)
+
+
+def test_holes_are_drawn_beside_a_column_of_nearly_all_zeros():
+    X = np.c_[np.random.default_rng(0).normal(size=(30_000, 2)), np.zeros(30_000)]
+    X[::10, 0], X[[77, 1234], 2] = np.nan, [4321.5, 17.25]
+    copy = mf.Mixture(n_components=1).fit(X).model_.sample(5000, 0, holes=True)
+    assert_allclose(np.isnan(copy).mean(axis=0), [0.1, 0, 0], atol=0.02)
+
+
 def test_values_on_a_coarser_grid_than_their_decimals_are_drawn_on_it_and_keep_their_holes():
     rng = np.random.default_rng(0)
     age = np.where(rng.random(800) < 0.03, rng.integers(1, 12, 800) / 12, rng.gamma(6, 5, 800).round())
@@ -87,6 +112,8 @@ def test_given_columns_stay_and_steer_the_rest(model):
     assert (copy["weight"] == 80.123456).all()
     assert_allclose(np.log(copy["salary"]).groupby(copy["job"], observed=True).median()[:2], [10, 10.5], atol=0.15)
     assert list(model.sample(given=pd.DataFrame({"grade": [4, 1]}))["grade"]) == [4, 1]
+    for series in (pd.Series([4, 1], name="grade"), pl.Series("grade", [4, 1])):
+        assert list(model.sample(given=series)["grade"]) == [4, 1]
 
 
 @pytest.mark.parametrize(
@@ -96,6 +123,7 @@ def test_given_columns_stay_and_steer_the_rest(model):
         ({"salary": [3e4, 30_000.5]}, "row 1"),
         ({"pay": 1}, "pay"),
         ({"job": []}, "no rows"),
+        (dd.from_dict({"grade": [1]}, 1), "in memory"),
         ([1, 2], "must name some columns"),
     ],
 )
@@ -117,10 +145,56 @@ def test_a_number_that_one_row_has_is_neither_stored_nor_drawn(table, columns, t
     assert not any(text in header for text in (b"987653", b"173.4567"))
 
 
+def stored_numbers(model, path):
+    model.save(path)
+    with np.load(path) as file:
+        return np.concatenate([file[name].ravel() for name in file if name != "header"])
+
+
+def test_a_sharp_edge_stores_no_value_of_a_row(tmp_path):
+    X = np.random.default_rng(0).uniform(1, 8, (300, 2))
+    model = mf.Mixture(n_components=1).fit(X).model_
+    assert model.blocks[0].view.edges
+    assert not np.isin(X, stored_numbers(model, tmp_path / "model.npz")).any()
+
+
+@pytest.mark.parametrize("lone", [[4321], [4321.77], [812.5, 812.5], [812, 812], [98_765, 123_457]])
+def test_a_value_or_two_among_zeros_are_blurred(lone, tmp_path):
+    table = pd.DataFrame({"x": np.random.default_rng(0).normal(size=200), "claim": np.pad(lone, (0, 200 - len(lone)))})
+    model = mf.Density(random_state=0).fit(table).model_
+    claims = model.sample(20_000, 0)["claim"].loc[lambda x: x != 0]
+    assert 0.5 < len(claims) / (100 * len(lone)) < 2
+    assert (abs(claims.to_numpy()[:, None] / lone - 1).min(axis=1) < 0.01).mean() < 0.2
+    assert not np.isin(lone, stored_numbers(model, tmp_path / "model.npz")).any()
+
+
+@pytest.mark.parametrize("scale", [[0, 1], [1, 2, 3, 4, 5], [0.5, 1.5]])
+def test_a_stray_code_does_not_blur_a_short_scale(scale):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=300), "answer": np.r_[999, rng.choice(scale, 299)]})
+    answers = mf.Density(random_state=0).fit(table).sample(10_000)["answer"]
+    assert answers.isin(scale).mean() > 0.99
+    assert (answers == 999).sum() <= 3
+
+
+def test_a_lone_value_that_the_sample_lacks_is_no_level():
+    X = np.tile(np.arange(1.0, 5), 100_000)[:, None]
+    X[77] = 4321
+    [column] = mf.Mixture(n_components=1).fit(X).model_.schema
+    assert (column.levels, column.atoms) == ((), (1, 2, 3, 4))
+
+
 def test_no_component_rests_on_two_rows():
     rng = np.random.default_rng(0)
     X = np.r_[rng.normal(size=(300, 2)), [[40, 40], [40.01, 40.02]]]
     assert (mf.Density(random_state=0).fit(X).model_.sample(20_000, 0).min(axis=1) > 35).sum() < 10  # and not 130
+
+
+def test_a_heavy_survey_weight_gives_its_row_no_component():
+    rng = np.random.default_rng(0)
+    X, w = np.r_[rng.normal(size=(398, 2)), [[25.1, 60.4], [-25.1, 30.4]]], np.r_[rng.uniform(500, 3000, 398), 9e3, 9e3]
+    drawn = mf.Density(random_state=0).fit(X, sample_weight=w).sample(20_000)
+    assert (abs(drawn - X[398]).max(axis=1) < 2).sum() < 10  # and not 250
 
 
 def test_each_measure_finds_its_own_kind_of_fault():
@@ -140,6 +214,21 @@ def test_each_measure_finds_its_own_kind_of_fault():
     assert "100.0% of the copy's rows" in str(copied)
 
 
+@pytest.mark.parametrize("d", [1, 2])
+def test_fresh_rows_of_few_columns_are_not_taken_for_copying(d):
+    table, fresh = np.random.default_rng(0).gamma(2, size=(2, 1000, d))
+    assert abs(mf.compare(table, fresh).nearness - 0.5) < 0.04
+
+
+def test_only_equal_rows_are_repeated():
+    rng = np.random.default_rng(0)
+    table, copy = (pd.DataFrame(rng.integers(100, size=(1000, 2))).add_prefix("x").map("z{}".format) for _ in range(2))
+    shares = len(copy.merge(table.drop_duplicates())) / 1000, table.duplicated(keep=False).mean()
+    assert_allclose(mf.compare(table, copy).repeated, shares)
+    numbers = rng.normal(size=(50, 1))
+    assert mf.compare(numbers, numbers + 100).repeated == (0, 0)
+
+
 def test_a_comparison_is_drawn_and_needs_rows():
     table = staff(60, 0)[["job"]]
     axes = mf.plots.comparison(mf.compare(table, staff(60, 1)[["job"]]))
@@ -147,3 +236,5 @@ def test_a_comparison_is_drawn_and_needs_rows():
     mf.plots.pyplot().close(axes[0, 0].figure)
     with pytest.raises(ValueError, match="at least 10 rows; got 60, 3"):
         mf.compare(table, table[:3])
+    with pytest.raises(ValueError, match="in memory"):
+        mf.compare(dd.from_pandas(table, 2), table)
