@@ -86,7 +86,8 @@ def has_pole(target: Target) -> bool:
     if target.box is None or target.discrete or not np.isfinite(target.box).any():
         return False
     (sides, columns), scales = np.nonzero(np.isfinite(target.box)), np.linalg.norm(target.scale, axis=1)
-    moved, centre = columns[:, None] == np.arange(target.d), np.clip(target.centre, *target.box)
+    inside = target.box + POLE_GAPS[0] * scales * [[1], [-1]]  # the other columns must not sit on a pole themselves
+    moved, centre = columns[:, None] == np.arange(target.d), np.clip(target.centre, *inside)
     near, nearer = (
         target.log_density(np.where(moved, target.box[sides] + gap * scales * (1 - 2 * sides[:, None]), centre))
         for gap in POLE_GAPS
