@@ -185,6 +185,9 @@ class Specimen:
         """Component k along column j, with the row's other cells held. Its mass is the density of those."""
         target = self.targets[k]
         centre, spread, ends = target.centre[j], np.linalg.norm(target.scale[j]), np.array([-14, 14])
+        if not self.whole[j]:  # a heavy tail makes the moments, and so the frame, far too wide
+            low, high = quantiles(self.clouds[k].points[:, j], self.clouds[k].shares, np.array([0.1, 0.9]))
+            centre, spread = ((low + high) / 2, high - low) if high - low < spread else (centre, spread)
         if target.box is not None:
             ends = np.clip(np.arcsinh((target.box[:, j] - centre) / spread), *ends)
         edges = centre + spread * np.sinh(np.linspace(ends[0], ends[1], 24001))
