@@ -116,7 +116,8 @@ class Gradient(Optimizer):
         elif score > run.best - (SETBACK if run.schedule.rate <= SCHEDULES[run.method].rate else SETBACK / 10):
             run = replace(moved, model=model, waited=run.waited + 1)
         elif run.schedule.rate < SCHEDULES[run.method].rate / 50:
-            if state.model is run.objective.model and not hides_mass:  # a start too sharp to improve on will serve
+            is_sharp = hides_mass or _mass_error(state.model) > MASS_ERROR / 2  # too sharp to improve on, it will serve
+            if state.model is run.objective.model and not is_sharp:
                 run.objective.require_density(run.rows)
                 raise ValueError("Gradient training diverges at every learning rate. Check the family's gradient.")
             return State(state.model, [run.best], -math.inf, run)
