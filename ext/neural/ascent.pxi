@@ -6,8 +6,8 @@ from libc.math cimport INFINITY, exp, fabs, log
 from libc.string cimport memcpy, memset
 from checks cimport index, per_row, require
 from simd.blocks cimport (
-    BLOCK, EXP_FLOOR, LANES, LOWEST, TILE, if_greater, lane_sum, load_rows, load_values, release, splat, vec,
-    vectors_for, vexp, vlog, vmax,
+    BLOCK, EXP_FLOOR, LANES, LOWEST, TILE, allocate, if_greater, lane_sum, load_rows, load_values, release, splat,
+    vec, vectors_for, vexp, vlog, vmax,
 )
 from simd.linear cimport add_scaled, rescale
 import numpy as np
@@ -15,6 +15,28 @@ import numpy as np
 cdef double UNOWNED = 2e-9  # a responsibility below this share of the row's largest is not backpropagated
 cdef double HEADROOM = 30  # a sum of exponentials is rescaled only for a term this far above its reference
 cdef double WEIGHTLESS = -100  # and a node this far below it counts for nothing
+cdef double MUCH = 0.4  # backpropagating this share of a block's rows anew costs as much as all of them from its tape
+cdef index CACHED = 2 ** 20  # bytes of tape that are worth keeping
+
+
+cdef double share_out(vec* lines, index K, index stride, index vectors) noexcept nogil:
+    """Turn K lines of log-densities into shares of the weights in the next line. Returns the log-likelihood."""
+    cdef vec peak, total, share, score = splat(0)
+    cdef index k, v
+    for v in range(vectors):
+        peak, total = splat(LOWEST), splat(0)
+        for k in range(K):
+            peak = vmax(lines[k * stride + v], peak)
+        for k in range(K):
+            lines[k * stride + v] = vexp(lines[k * stride + v] - peak, EXP_FLOOR)
+            total += lines[k * stride + v]
+        total = vmax(total, splat(0.5))
+        score += lines[K * stride + v] * (peak + vlog(total))
+        total = lines[K * stride + v] / total
+        for k in range(K):
+            share = lines[k * stride + v]
+            lines[k * stride + v] = if_greater(share, splat(UNOWNED), share, splat(0)) * total
+    return lane_sum(score)
 
 
 @cython.final
@@ -29,7 +51,7 @@ cdef class NetworkObjective:
     cdef const double[::1] precision
     cdef double rho
     cdef bint logistic
-    cdef index size, sums_size
+    cdef index size, sums_size, tapes
     cdef double[::1] point, log_weights, log_masses
     cdef double[:, ::1] mass_gradients
 
@@ -38,6 +60,7 @@ cdef class NetworkObjective:
         per_row(precision, network.size)
         self.network, self.precision, self.rho, self.logistic = network, precision, rho, logistic
         self.size, self.sums_size = network.count + network.size, 1 + network.count * (1 + network.raw_size)
+        self.tapes = max(min(CACHED // (network.tape_size * <index> sizeof(vec)), network.count), 1)
         self.point, self.mass_gradients = np.zeros(self.size), np.zeros((network.count, network.raw_size))
         self.log_weights, self.log_masses = np.zeros((2, network.count))
 
@@ -91,38 +114,44 @@ cdef class NetworkObjective:
         self.log_masses[k] = peak + log(mass)
 
     cdef void add_sums(
-        self, const double[:, :] X, const double* w, double[:, ::1] table, Tape tape, double* sums
+        self, const double[:, :] X, const double* w, double[:, ::1] table, vec* room, double* sums
     ) noexcept nogil:
-        """`table` is scratch: (K + 1, n rounded up to whole vectors)."""
+        """`table` is scratch, (K + 1, n rounded up to whole vectors), and `room` holds the tapes.
+
+        A component that owns much of a block, and still has its tape, backpropagates it whole. Other rows are packed
+        and run again.
+        """
         cdef index K = self.network.count, n = X.shape[0], stride = table.shape[1] // LANES, first = 0, rows, k, v
+        cdef index vectors, width = self.network.raw_size
         cdef vec* lines = <vec*> &table[0, 0]
-        cdef vec* weight = lines + K * stride
-        cdef vec peak, total, share, score = splat(0)
+        cdef vec* shares
+        cdef vec owned, total
+        cdef Tape tape
+        load_values(w, n, 1, lines + K * stride)
         while first < n:
             rows = min(<index> BLOCK, n - first)
-            load_rows(X, first, rows, tape.x)
+            vectors, shares = vectors_for(rows), lines + first // LANES
+            load_rows(X, first, rows, room)
             for k in range(K):
-                self.network.forward(k, tape.x, vectors_for(rows), tape)
-                for v in range(vectors_for(rows)):
-                    lines[k * stride + first // LANES + v] = tape.out[v] + (self.log_weights[k] - self.log_masses[k])
+                tape = self.network.tape_at(room + k % self.tapes * self.network.tape_size)
+                self.network.forward(k, room, vectors, tape)
+                for v in range(vectors):
+                    shares[k * stride + v] = tape.out[v] + (self.log_weights[k] - self.log_masses[k])
+            sums[0] += share_out(shares, K, stride, vectors)
+            for k in range(K - self.tapes, K):
+                tape = self.network.tape_at(room + k % self.tapes * self.network.tape_size)
+                owned = total = splat(0)
+                for v in range(vectors):
+                    tape.weight[v] = shares[k * stride + v]
+                    owned += if_greater(tape.weight[v], splat(0), splat(1), splat(0))
+                    total += tape.weight[v]
+                if lane_sum(owned) > MUCH * vectors * LANES:
+                    self.network.backward(k, vectors, tape, sums + 1 + K + k * width)
+                    sums[1 + k] += lane_sum(total)
+                    memset(shares + k * stride, 0, vectors * sizeof(vec))
             first += rows
-        load_values(w, n, 1, weight)
-        for v in range(vectors_for(n)):
-            peak, total = splat(LOWEST), splat(0)
-            for k in range(K):
-                peak = vmax(lines[k * stride + v], peak)
-            for k in range(K):
-                lines[k * stride + v] = vexp(lines[k * stride + v] - peak, EXP_FLOOR)
-                total += lines[k * stride + v]
-            total = vmax(total, splat(0.5))
-            score += weight[v] * (peak + vlog(total))
-            total = weight[v] / total
-            for k in range(K):
-                share = lines[k * stride + v]
-                lines[k * stride + v] = if_greater(share, splat(UNOWNED), share, splat(0)) * total
-        sums[0] += lane_sum(score)
         for k in range(K):
-            sums[1 + k] += self.network.gather(k, X, table[k, :n], tape, sums + 1 + K + k * self.network.raw_size)
+            sums[1 + k] += self.network.gather(k, X, table[k, :n], self.network.tape_at(room), sums + 1 + K + k * width)
 
     cdef double finish(self, double* sums, double total, double* gradient) noexcept nogil:
         """The objective and its gradient, from the sums over rows of this total weight. Spoils the sums."""
@@ -166,11 +195,10 @@ cdef class NetworkObjective:
         cdef double[:, ::1] table = np.empty((self.network.count + 1, vectors_for(X.shape[0] + 1) * LANES))
         sums = np.zeros(self.sums_size)
         cdef double[::1] flat = sums
-        cdef Tape tape
+        cdef vec* room = allocate(self.tapes * self.network.tape_size)
         with nogil:
-            self.network.reserve(&tape)
-            self.add_sums(X, weights, table, tape, &flat[0])
-            release(tape.x)
+            self.add_sums(X, weights, table, room, &flat[0])
+            release(room)
         return sums
 
     def conclude(self, double[::1] sums not None, double total):
@@ -193,14 +221,13 @@ cdef class NetworkObjective:
         require(np.diff(edges).min() > 0, "nodes for each component")
         cdef double[:, ::1] table = np.empty((K + 1, TILE * LANES))
         cdef double[::1] sums = np.empty(self.sums_size), gradient = np.empty(self.size)
-        cdef Tape tape
+        cdef Tape tape = self.network.tape_at(allocate(self.tapes * self.network.tape_size))
         with nogil:
-            self.network.reserve(&tape)
             for row in range(X.shape[0]):
                 for k in range(K):
                     self.find_mass(k, nodes[edges[k]:edges[k + 1]], &log_weights[edges[k]], tape)
                 sums[:] = 0
-                self.add_sums(X[row:row + 1], NULL, table, tape, &sums[0])
+                self.add_sums(X[row:row + 1], NULL, table, tape.x, &sums[0])
                 self.finish(&sums[0], 1, &gradient[0])
                 for i in range(self.size):
                     self.point[i] += rates[i] * gradient[i]

@@ -9,9 +9,9 @@ cdef extern from "simd/vector.h" nogil:
     vec one_plus_exp2(vec t, double limit)
 
 cdef enum:
-    SATURATED = 58  # a sigmoid is within 1e-17 of 0 or 1 beyond this power of two, and TILE denominators multiply safely
+    SATURATED = 58  # past this power of two a sigmoid is within 1e-17 of 0 or 1; TILE denominators multiply safely
 
-cdef enum Finish:  # what becomes of an affine layer's outputs, while they are still in registers
+cdef enum Finish:  # what becomes of an affine layer's outputs
     PLAIN
     SIGMOID
     SLOPE  # each is multiplied by the slope of a sigmoid, whose value is given
@@ -69,7 +69,8 @@ cdef inline void affine_band(
 
 
 cdef inline void affine(
-    Matrix matrix, const vec* inputs, index count, index units, index vectors, Finish finish, const vec* values, vec* out
+    Matrix matrix, const vec* inputs, index count, index units, index vectors, Finish finish, const vec* values,
+    vec* out,
 ) noexcept nogil:
     """out = finish(weights @ inputs + bias). Each band has a constant height, so that it stays in registers."""
     cdef index i = 0

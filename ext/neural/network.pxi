@@ -54,7 +54,7 @@ cdef class Network:
     """K neural components. With a box, (2, d), phi is zero outside it and there is no envelope."""
 
     cdef readonly index count, d, size, theta_size
-    cdef index per_axis, depth, hidden_units, widest, raw_size
+    cdef index per_axis, depth, hidden_units, widest, raw_size, tape_size
     cdef bint boxed
     cdef const double[:, ::1] centres, origin, reach, box
     cdef const double[:, :, ::1] whiteners
@@ -79,6 +79,7 @@ cdef class Network:
         cdef index K = self.count, d = self.d
         cdef index P = at + self.layers[self.depth].inputs * self.layers[self.depth].units
         self.theta_size, self.raw_size, self.size = P, d + d * d + P, K * (1 + d + d * d + P) + P
+        self.tape_size = VECTORS * (d * (5 + per_axis) + self.hidden_units + 5 + 2 * self.widest)
         require(
             np.shape(whiteners) == (K, d, d) and np.shape(origin) == (K, P) and np.shape(reach) == (2, P)
             and (box is None or np.shape(box) == (2, d)) and point is not None,
@@ -139,8 +140,13 @@ cdef class Network:
 
     cdef int reserve(self, Tape* tape) except -1 nogil:
         """Make room for one block. Release its `x`."""
+        tape[0] = self.tape_at(allocate(self.tape_size))
+        return 0
+
+    cdef Tape tape_at(self, vec* room) noexcept nogil:
         cdef index d = self.d
-        tape.x = allocate(VECTORS * (d * (5 + self.per_axis) + self.hidden_units + 5 + 2 * self.widest))
+        cdef Tape tape
+        tape.x = room
         tape.centred = tape.x + VECTORS * d
         tape.z = tape.centred + VECTORS * d
         tape.axis = tape.z + VECTORS * d
@@ -151,7 +157,7 @@ cdef class Network:
         tape.out = tape.stretch + VECTORS
         tape.weight = tape.out + VECTORS
         tape.deltas = tape.weight + VECTORS
-        return 0
+        return tape
 
     cdef void activate(self, index k, const vec* x, index vectors, Tape tape) noexcept nogil:
         """Run the net, and leave on the tape all that `backward` reads."""
@@ -259,7 +265,7 @@ cdef class Network:
     cdef double gather(self, index k, const double[:, :] X, const double[:] r, Tape tape, double* raw) noexcept nogil:
         """Backpropagate the rows whose weight r is not zero, packed into full blocks. Returns their total weight."""
         cdef index owned[2 * BLOCK]
-        cdef index d = self.d, n = X.shape[0], kept = 0, seen = 0, rows, vectors, stop, i, j
+        cdef index d = self.d, n = X.shape[0], kept = 0, seen = 0, rows, vectors, stop, i, j, v
         cdef double* x = <double*> tape.x
         cdef double* weights = <double*> tape.weight
         cdef vec total = splat(0)
@@ -276,11 +282,11 @@ cdef class Network:
                 owned[i], weights[i] = owned[0], 0
             for i in range(rows):
                 weights[i] = r[owned[i]]
-            for j in range(d):
-                for i in range(vectors * LANES):
-                    x[(i // LANES * d + j) * LANES + i % LANES] = X[owned[i], j]
-            for i in range(vectors):
-                total += tape.weight[i]
+            for v in range(vectors):
+                total += tape.weight[v]
+                for j in range(d):
+                    for i in range(LANES):
+                        x[(v * d + j) * LANES + i] = X[owned[v * LANES + i], j]
             self.activate(k, tape.x, vectors, tape)
             self.backward(k, vectors, tape, raw)
             kept -= rows

@@ -156,6 +156,19 @@ def test_objective_and_its_gradient_match_numpy(kernels, shape, rho, logistic):
     assert_gradient(gradient, lambda point: training.expected(point, X, w), training.point)
 
 
+@pytest.mark.parametrize("shape", [(1, 3, 9, (), False), (2, 3, 3, (150,), False)], ids=["kept", "run again"])
+def test_gradient_is_right_whether_a_component_owns_few_rows_or_many(kernels, shape):
+    training = Training(kernels, shape)
+    training.net.whiteners[0] *= 1e4  # it owns only the rows beside its centre
+    training.nodes[0] = training.net.centres[0] + training.nodes[0] / 1e4
+    training.log_weights[0] -= training.net.d * np.log(1e4)
+    training.kernel = kernels.NetworkObjective(training.net.compiled(kernels), training.precision, 0, False)
+    X, w = training.net.rows(900), training.net.rng.uniform(0, 2, 900)
+    X[:250], X[500::9] = training.nodes[0][:250], training.nodes[0][-45:]
+    gradient = training.compiled(training.point, X, w)[1]
+    assert_gradient(gradient, lambda point: training.expected(point, X, w), training.point)
+
+
 @pytest.mark.parametrize("rise", [-1000, 35, 1000])
 def test_mass_survives_node_weights_of_any_size_in_any_order(kernels, rise):
     training = Training(kernels, (2, 1, 3, (5,), False))
