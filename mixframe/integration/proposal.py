@@ -32,14 +32,11 @@ def _quantile_series() -> tuple[Array, float]:
     """Normal quantiles in the form that `kernels.SobolProposal` takes, which has no branch."""
     from scipy import special
 
-    reach = math.sqrt((BITS - 1) * math.log(2))
-
-    def ratio(x: Array) -> Array:
-        centred = np.sqrt(-np.expm1(-(((x + 1) * reach / 2) ** 2)))
-        return np.asarray(math.sqrt(2) * special.erfinv(centred) / centred)
-
-    chebyshev = np.polynomial.chebyshev
-    return np.asarray(chebyshev.cheb2poly(chebyshev.chebinterpolate(ratio, QUANTILE_DEGREE)), float), reach
+    chebyshev, reach = np.polynomial.chebyshev, math.sqrt((BITS - 1) * math.log(2))
+    x = chebyshev.chebpts1(QUANTILE_DEGREE + 1)
+    centred = np.sqrt(-np.expm1(-(((x + 1) * reach / 2) ** 2)))
+    ratios = math.sqrt(2) * special.erfinv(centred) / centred
+    return np.asarray(chebyshev.cheb2poly(chebyshev.chebfit(x, ratios, QUANTILE_DEGREE)), dtype=np.float64), reach
 
 
 @functools.lru_cache(128)
