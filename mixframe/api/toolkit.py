@@ -31,9 +31,8 @@ __all__ = [
     "OPEN", "Column", "Conditional", "Derivatives", "Factor", "Factored", "Fit", "Indicator", "Integral", "LatticeLaws",
     "MStep", "ModelNodes", "Objective", "Option", "Part", "Plugin", "Priors", "Profile", "Queries", "Refusal", "Schema",
     "Step", "Structure", "Values", "Warped", "best_start", "block_from_shares", "choose", "climb", "column_label",
-    "completed",
-    "criterion", "draw_nodes", "em_step", "embedded", "filled", "fit", "has_exact_steps", "has_m_step", "improve",
-    "independent", "integrate", "is_auto", "joined_laws", "likelihood", "load", "log_proposal", "mixture_nodes",
-    "moments", "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities",
+    "completed", "criterion", "draw_nodes", "em_step", "embedded", "filled", "fit", "has_exact_steps", "has_m_step",
+    "improve", "independent", "integrate", "is_auto", "joined_laws", "likelihood", "load", "log_proposal",
+    "mixture_nodes", "moments", "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities",
     "roughly_normalised", "run_chains", "run_em", "side_by_side", "spread_indices", "summary_at", "training_rows",
 ]  # fmt: skip
