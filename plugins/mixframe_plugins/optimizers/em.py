@@ -90,7 +90,8 @@ class EM(Optimizer):
     def _single_step(self, problem: Problem, state: State, rng: Rng) -> State:
         """A plain step, on rows that may be fresh, with an M-step that may be numerical."""
         clean, past = state.memory
-        rows = completed(problem, state.model, perturbed(problem, state.model, clean, rng), rng)
+        rows = perturbed(problem, state.model, clean, rng)
+        rows = completed(problem, state.model, rows, rng)
         _, model = em_step(state.model, rows)
         objective = None if has_exact_steps(problem) else Objective(problem, model, rows.total)
         if objective:
