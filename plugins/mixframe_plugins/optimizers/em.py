@@ -12,6 +12,7 @@ from mixframe.api.fast import em_map, kernels
 from mixframe.api.toolkit import (
     MStep,
     Objective,
+    completed,
     draw_nodes,
     em_step,
     has_exact_steps,
@@ -98,6 +99,7 @@ class EM(Optimizer):
         """A plain step, on rows that may be fresh, with an M-step that may be numerical."""
         clean, past, done = state.memory
         rows = perturbed(problem, state.model, clean, rng)
+        rows = completed(problem, state.model, rows, rng)
         _, model = em_step(state.model, rows)
         objective = None if has_exact_steps(problem) else Objective(problem, model, rows.total)
         if objective:

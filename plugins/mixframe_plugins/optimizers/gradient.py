@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mixframe.api import Array, Model, Optimizer, Problem, Rng, Rows, State, check_choice, check_count, check_number
-from mixframe.api.toolkit import Objective, draw_nodes, perturbed, roughly_normalised, training_rows
+from mixframe.api.toolkit import Objective, completed, draw_nodes, perturbed, roughly_normalised, training_rows
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Schedule:
 SCHEDULES = {"lbfgs": Schedule(30, 20, 1), "adam": Schedule(16, 25, 0.02), "online": Schedule(20, 1000, 0.005)}
 MASS_ERROR = 0.07  # a round whose masses are less sure than this is hiding mass from the nodes
 RESOLUTION = 5e-4  # the least gain per row that integrals on a round's nodes can show
+WEIGHTS_PER_ROW = 3  # a model with more gets that many times fewer of Adam's rounds
 SETBACK = 0.5  # a round that loses this much per row has diverged; above the usual rate, a tenth of it
 
 
@@ -86,6 +87,8 @@ class Gradient(Optimizer):
         method = self.method if self.method != "auto" else "lbfgs" if smooth else "adam"
         default = SCHEDULES[method]
         rounds = self.rounds or (10**9 if exact and method == "lbfgs" else default.rounds)
+        if method == "adam" and not self.rounds and not self.holdout:
+            rounds = _supported(rounds, model, problem.rows.total)
         schedule = Schedule(rounds, self.steps or default.steps, self.rate or default.rate)
         rows, held = _hold_out(training_rows(problem, model, rng), self.holdout, rng)
         model = roughly_normalised(model, problem)
@@ -117,7 +120,8 @@ class Gradient(Optimizer):
         elif score > run.best - (SETBACK if run.schedule.rate <= SCHEDULES[run.method].rate else SETBACK / 10):
             run = replace(moved, model=model, waited=run.waited + 1)
         elif run.schedule.rate < SCHEDULES[run.method].rate / 50:
-            if state.model is run.objective.model and not hides_mass:  # a start too sharp to improve on will serve
+            is_sharp = hides_mass or _mass_error(state.model) > MASS_ERROR / 2  # too sharp to improve on, it will serve
+            if state.model is run.objective.model and not is_sharp:
                 run.objective.require_density(run.rows)
                 raise ValueError("Gradient training diverges at every learning rate. Check the family's gradient.")
             return State(state.model, [run.best], -math.inf, run)
@@ -135,7 +139,7 @@ class Gradient(Optimizer):
         objective, model = run.objective, run.model
         nodes = draw_nodes(model, objective.problem, rng, 1 if model.d == 1 else 8, run.node_progress())
         steps = math.ceil(run.schedule.steps * min(run.schedule.rate, 1))
-        rows = perturbed(objective.problem, model, run.rows, rng)
+        rows = completed(objective.problem, model, perturbed(objective.problem, model, run.rows, rng), rng)
         point, gain = objective.maximise(run.point, objective.scales(model.weights), steps, rows, nodes)
         return replace(run, point=point), gain
 
@@ -159,6 +163,12 @@ class Gradient(Optimizer):
         return replace(run, point=run.objective.ascend(run.point, rates, batch.X, nodes)), math.inf
 
 
+def _supported(rounds: int, model: Model, total: float) -> int:
+    """Early stopping: nets with far more weights than rows learn the shape first, and then the rows themselves."""
+    weights = sum(block.coordinates.n_parameters for block in model.blocks if not block.family.normalised)
+    return max(math.ceil(rounds * min(1, WEIGHTS_PER_ROW * total / max(weights, 1))), 2)
+
+
 def _framed(model: Model, last: Model) -> Model:
     """With the frames that the last round found."""
     pairs = zip(model.blocks, last.blocks, strict=True)
@@ -180,10 +190,14 @@ def _even_scales(run: Run) -> Array:
     return np.asarray(run.objective.scales(np.full(count, 1 / count)) / math.sqrt(count))
 
 
+def _picked(run: Run, size: int, rng: Rng) -> Rows:
+    """Shuffled rows that hold each in proportion to its weight, as nearly as can be."""
+    X = run.rows.pick(size, rng.random())
+    return perturbed(run.objective.problem, run.model, Rows(X[rng.permutation(len(X))]), rng)
+
+
 def _batches(run: Run, count: int, size: int, rng: Rng) -> list[Rows]:
-    """Batches that together hold each row in proportion to its weight, as nearly as can be."""
-    X = run.rows.pick(count * size, rng.random())
-    rows = perturbed(run.objective.problem, run.model, Rows(X[rng.permutation(len(X))]), rng)
+    rows = completed(run.objective.problem, run.model, _picked(run, count * size, rng), rng)
     return [Rows(X) for X in np.array_split(rows.X, count)]
 
 
@@ -216,5 +230,5 @@ def _judge(run: Run, model: Model) -> float:
         return model.mean_logpdf(run.held)
     rows = run.rows
     if run.objective.problem.perturbations:  # the same noise for every round, and enough of it
-        rows = _batches(run, 1, min(max(rows.n, 8192), 2**18), np.random.default_rng(0))[0]
+        rows = _picked(run, min(max(rows.n, 8192), 2**18), np.random.default_rng(0))
     return model.mean_logpdf(rows) + run.objective.regularity(model)
