@@ -115,3 +115,10 @@ def test_a_tied_start_is_the_pooled_covariance_of_soft_shares():
     expected = sum(r.sum() * np.cov(X.T, aweights=r, bias=True) for r in R.T) / R.sum()
     assert_allclose(params["factors"] @ params["factors"].T, expected, atol=1e-8)
     assert_allclose(params["means"], R.T @ X / R.sum(axis=0)[:, None])
+
+
+@pytest.mark.parametrize("form", [*FORMS.values(), {"covariance": "diag"}])
+def test_a_dask_table_takes_the_same_steps(form):
+    lazy = pytest.importorskip("dask.array").from_array(X.astype(np.float32), chunks=(800, -1))
+    local, remote = (fitted(mf.StudentT(**form), table, 3, tol=0) for table in (X.astype(np.float32), lazy))
+    assert_allclose(remote.logpdf(X), local.logpdf(X), rtol=1e-7)
