@@ -115,8 +115,10 @@ def usual_goal(d: int) -> float:
 
 def integrate(target: Target, integrator: Integrator, rng: Rng, goal: float | None = None) -> Integral:
     """Add nodes until independent estimates agree to the relative standard error `goal`, or effort runs out."""
-    goal = goal or usual_goal(target.d)
-    target = focus(target, rng)
+    return integrate_as_framed(focus(target, rng), integrator, rng, goal or usual_goal(target.d))
+
+
+def integrate_as_framed(target: Target, integrator: Integrator, rng: Rng, goal: float) -> Integral:
     for effort in EFFORTS:
         logs, reports = np.empty(0), []
         while len(logs) < REPLICATES and not (len(logs) == 3 and np.ptp(logs) < 1e-3 * goal):  # as grids agree at once

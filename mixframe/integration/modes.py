@@ -126,7 +126,10 @@ class Modes:
         rough = [log_sum_exp(estimate.log_terms(part, proposal_nodes(part, SIZE / 8, rng))) for part in targets]
         # Errors add in squares, so a part with a small share of the mass need not be known so well.
         goals = estimate.usual_goal(targets[0].d) / np.sqrt(np.maximum(estimate.shares(np.array(rough)), MISSING))
-        parts = [estimate.integrate(part, integrator, rng, goal) for part, goal in zip(targets, goals, strict=True)]
+        # A part may have several peaks, of which a fresh frame could miss one. Its own covers them all.
+        parts = [
+            estimate.integrate_as_framed(part, integrator, rng, goal) for part, goal in zip(targets, goals, strict=True)
+        ]
         logs, errors = np.transpose([(part.log_value, part.error) for part in parts])
         error = float(np.linalg.norm(estimate.shares(logs) * errors))
         return estimate.Integral(float(log_sum_exp(logs)), error, {"modes": len(parts)})

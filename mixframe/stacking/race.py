@@ -29,6 +29,7 @@ MEMBERS = 8  # the most candidates in the result; half as many for a large table
 RUINED = 8  # nats below the broadest candidate's score, past which a row costs a candidate no more
 SEED_WEIGHT, WEIGHT_STEPS = 0.003, 60  # what even a poor trial starts with, and the EM steps in which it may grow
 LIGHT = 0.05  # a member with less than this share of the heaviest's weight is dropped
+SMOOTH_GAIN = 0.05  # nats a row that smooth members must add to binned ones, since they make every query far slower
 TEMPERATURE = 3.0  # nats: how softly the better of several local optima is preferred
 
 Job = tuple[CandidateSeries, int, tuple[int, ...], Model | None]  # a series, a fold, counts, and a pilot or none
@@ -171,9 +172,12 @@ class Race:
 
     def _heaviest(self, count: int) -> list[Trial]:
         weights, _ = self.weights(self.trials)
-        return [
-            self.trials[i] for i in np.argsort(-weights, kind="stable")[:count] if weights[i] > LIGHT * weights.max()
-        ]
+        order = np.argsort(-weights, kind="stable")[:count]
+        heaviest = [self.trials[i] for i in order if weights[i] > LIGHT * weights.max()]
+        binned = [trial for trial in heaviest if not trial.series.takes_warps]
+        if 0 < len(binned) < len(heaviest) and self.weights(binned)[1] > self.weights(heaviest)[1] - SMOOTH_GAIN:
+            return binned
+        return heaviest
 
     def insured(self, trials: list[Trial]) -> list[Trial]:
         """With the broadest trial first, if they have smooth shapes: it insures those against unseen tails."""
