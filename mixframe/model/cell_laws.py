@@ -51,8 +51,13 @@ class NumberLaws:
             u += 1.0 * (self._cdf(u) < q - TIE) - (self._cdf(u - 1) >= q - TIE)
         return np.asarray(self.origin + self.step * (u + np.searchsorted(self.skipped, u, side="right")))
 
-    def mean(self) -> Array:
-        above = sum(1 - self._cdf(np.full(self.mixed.size, gap - 1)) for gap in self.skipped)
+    def mean(self, is_rough: bool = False) -> Array:
+        """A rough one is right to a small part of a step."""
+        cdf = (lambda u: self.mixed.cdf(u + 0.5)) if is_rough else self._cdf
+        places, counts = np.unique(self.skipped, return_counts=True)
+        above = sum(
+            count * (1 - cdf(np.full(self.mixed.size, gap - 1))) for gap, count in zip(places, counts, strict=True)
+        )
         return np.asarray(self.origin + self.step * (self.mixed.mean() + above))
 
     def centre(self) -> Array:
@@ -60,7 +65,7 @@ class NumberLaws:
         return self.on_grid(self.mean_or_median())
 
     def mean_or_median(self) -> Array:
-        means = self.mean()
+        means = self.mean(is_rough=True)
         return np.where(np.isnan(means), self.ppf(0.5), means) if np.isnan(means).any() else means
 
     def on_grid(self, x: Array) -> Array:

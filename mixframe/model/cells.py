@@ -26,7 +26,9 @@ def _pieces(model: WeightedBlocks, rows: Labels, alike: bool = False) -> list[La
             return block.count / 8 + model.width  # a share takes an eighth of a law's memory
         return block.count * model.width * (1 if alike or queries.conditional else 256)
 
-    return np.array_split(rows, min(len(rows), int(len(rows) * sum(map(size, model.blocks))) // 2**18 + 1) or 1)
+    laws = int(len(rows) * sum(map(size, model.blocks)))
+    count = max(min(laws // 2**18, 3), laws // 2**20) + 1  # a few for the threads, but each has a large fixed cost
+    return np.array_split(rows, min(len(rows), count) or 1)
 
 
 def answered(model: TypedBlocks, X: Array, wanted: Mask, question: Callable[[CellLaws, Labels], Array]) -> Array:

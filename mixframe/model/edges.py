@@ -34,14 +34,15 @@ class Edges(tuple[Edge, ...]):
                 raise ValueError(f"The edges are not a bijection of {d} columns.")
 
     def take(self, columns: Labels) -> "Edges":
-        taken = (edge._replace(columns=np.flatnonzero(np.isin(columns, edge.columns))) for edge in self)
+        taken = (edge._replace(columns=np.flatnonzero((columns[:, None] == edge.columns).any(axis=1))) for edge in self)
         return Edges(edge for edge in taken if len(edge.columns))
 
     def forward(self, X: Array) -> tuple[Array, Array]:
         """The changed rows, and the log of each row's Jacobian."""
         Z, log_jacobians = X.copy(), np.zeros(len(X))
         for columns, x, z in self:
-            log_slopes = np.log(np.r_[1, np.diff(z) / np.diff(x), 1])
+            log_slopes = np.zeros(len(x) + 1)
+            log_slopes[1:-1] = np.log((z[1:] - z[:-1]) / (x[1:] - x[:-1]))
             Z[:, columns] += np.interp(X[:, columns], x, z - x)
             log_jacobians += log_slopes[np.searchsorted(x, X[:, columns])].sum(axis=1)  # a hole sorts last
         return Z, log_jacobians

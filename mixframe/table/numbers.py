@@ -103,7 +103,9 @@ def _with_ties(column: Column, values: Array, mass: Array, rest: Mask, distinct_
     if mass[rest & (mass >= SHARED)].sum() <= mass[rest].sum() / 2 or rest.sum() < 2:
         return column
     grain = grid(np.repeat(values[rest], np.minimum(mass[rest], SHARED).astype(np.intp).clip(1)), abs(values).max())[0]
-    if column.decimals is not None and grain < 1.5 * 10.0**-column.decimals:
+    places = column.decimals
+    is_spelled = places is not None and (column.scalar == "float32" or (np.round(values, places) == values).all())
+    if is_spelled and grain < 1.5 * 10.0 ** -(places or 0):  # which numbers that came through float32 are not
         return column
     return replace(column, ties=tuple(values[rest & (distinct_rows() >= SHARED)].tolist()), grain=grain)
 

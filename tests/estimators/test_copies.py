@@ -106,6 +106,13 @@ def test_values_on_a_coarser_grid_than_their_decimals_are_drawn_on_it_and_keep_t
     assert_allclose(copy.isna().mean(), table.isna().mean(), atol=0.03)
 
 
+def test_numbers_that_came_through_single_precision_are_drawn_as_the_table_has_them():
+    rng = np.random.default_rng(0)
+    miles = rng.gamma(3, 0.4, 600).round(1).astype("float32").astype(float)
+    copy = mf.Density(random_state=0).fit(pd.DataFrame({"miles": miles, "x": rng.normal(size=600)})).sample(500)
+    assert copy["miles"].isin(miles).mean() > 0.9
+
+
 def test_given_columns_stay_and_steer_the_rest(model):
     copy = model.sample(3000, 0, given={"job": ["clerk", "driver", "freelance"], "weight": 80.123456}, holes=True)
     assert (copy["job"].value_counts() == 1000).all()
