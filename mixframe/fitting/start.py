@@ -38,6 +38,7 @@ LEAST_ROWS = 2048  # fewer would save next to no time
 CLUSTER_ROWS = 128  # so that a cluster a tenth of the usual size still has a dozen
 ROWS_PER_COLUMN = 16, 2  # for a cluster's covariance: up to `AMPLE_ROWS`, and past them, where it need only be regular
 AMPLE_ROWS = 384
+COMPILED_KMEANS = 5e6  # cells times clusters: with less work, it beats the other kind at any number of clusters
 THREADED_KMEANS, THREADED_EM = 1e5, 2e4  # cells times clusters: less work does not repay waking a thread
 
 
@@ -122,7 +123,7 @@ def _reshaped(Z: Array, w: Array, labels: Labels, count: int) -> Array:
 
 def kmeans(Z: Array, w: Array, count: int, rng: Rng) -> Labels:
     """Label centred rows by the k-means that suits their width and the number of clusters."""
-    if count > 1 and (Z.shape[1] > WIDE or count > MANY):
+    if count > 1 and (Z.shape[1] > WIDE or (count > MANY and Z.size * count > COMPILED_KMEANS)):
         return wide.clusters(Z, w, count, rng).labels
     return kernels.kmeans(Z, w, count, rng)
 

@@ -10,6 +10,7 @@ USUAL = Gaussian()
 COST = 2  # the nats that a search charges for a parameter by default
 OBVIOUS = math.log(1 + 6**2 / 4) / 2 - math.log(2)  # nats a row, from parting two equal groups six deviations apart
 STRAY_ROWS = 100  # a fresh row lies beyond all of m rows once in m + 1 times: with fewer, the unseen tail matters
+MANY = 16  # a search that paid for this many full components was not held back, and needs no second with diagonal ones
 LEAST_DOF = 4.0  # so that every component has a covariance, and a sample of draws shows it
 
 
@@ -26,10 +27,8 @@ def rival_forms(total: float, count: int, d: int) -> list[list[Family]]:
     tied, diagonal = Gaussian("tied"), Gaussian("diag")
     # With fewer rows than columns the prior has no correlations to lend, and each dense matrix is dear.
     dense = [USUAL] + [Gaussian(prior=firm)] * (total > d) + [tied] * (count > 1)
-    return [
-        [*dense, *map(_student, dense)],
-        [diagonal, Gaussian("diag", firm), tied, _student(diagonal), _student(tied)],
-    ]
+    sparse = [diagonal, Gaussian("diag", firm), tied, _student(diagonal), _student(tied)]
+    return [[*dense, *map(_student, dense)]] + [sparse] * (count < MANY)
 
 
 def _student(gaussian: Gaussian) -> StudentT:
