@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import mixframe as mf
+from mixframe_plugins import mixframe_families
 from support import python
 
 FOLDER = Path(__file__).parent / "saved"  # never change these files: add a folder for a new format version
@@ -14,21 +15,17 @@ SAVED = sorted(FOLDER.glob("*/*.npz"))
 
 
 def test_every_built_in_family_has_a_saved_model():
-    assert {block.family.name for path in SAVED for block in mf.load(path).blocks} == {
-        "gaussian",
-        "neural",
-        "student",
-        "uniform",
-    }
+    saved = {block.family.name for path in SAVED for block in mf.load(path).blocks}
+    assert saved == {family.name for family in mixframe_families()} - {"auto"}  # which becomes one of the others
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_saved_model_gives_the_answers_that_it_gave(path):
-    model, table = mf.load(path), np.genfromtxt(path.with_suffix(".csv"), delimiter=",", names=True)
-    rows = {name: table[name] for name in model.columns}
+    model, table = mf.load(path), pd.read_csv(path.with_suffix(".csv"))
+    rows = table[list(model.columns)]
     assert_allclose(model.logpdf(rows), table["logpdf"], atol=1e-6)
     assert model.n_parameters == table["n_parameters"][0]
-    if "p_value" in table.dtype.names:
+    if "p_value" in table:
         assert_allclose(model.p_values(rows), table["p_value"], atol=1e-3)
 
 
@@ -70,7 +67,7 @@ FUZZ = """
             path.write_bytes(damaged(files[i % len(files)]))
             try:
                 model = mf.load(path)
-                scores = model.logpdf(np.full((1, model.d), 1.0))  # a numerical marginal checks its mass only now
+                scores = model.evaluate("logpdf", np.ones((1, model.d)))  # a marginal checks its mass only now
             except ValueError as error:
                 assert not isinstance(error.__cause__, MemoryError), i
                 refused += 1
