@@ -134,10 +134,14 @@ class Modes:
         error = float(np.linalg.norm(estimate.shares(logs) * errors))
         return estimate.Integral(float(log_sum_exp(logs)), error, {"modes": len(parts)})
 
+    def _surely_hold(self, log_mass: float) -> bool:
+        """Not if a few nodes carry the estimate, as one does that strays onto a neglected mode."""
+        return self.log_mass[0] >= log_mass - MISSING and self.log_mass[1] < WRONG_MASS
+
     def completed(self, log_mass: float | None) -> "Modes":
         """With the modes that these neglect. There are none if these hold the target's mass, where that is known."""
         modes, rng = self, np.random.default_rng(0)
-        while log_mass is None or (len(modes.frames) < MOST_MODES and modes.log_mass[0] < log_mass - MISSING):
+        while log_mass is None or (len(modes.frames) < MOST_MODES and not modes._surely_hold(log_mass)):
             if (point := modes._neglected_point(rng)) is None:
                 break
             if len(modes.frames) == MOST_MODES:

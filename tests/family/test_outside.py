@@ -160,6 +160,13 @@ def test_separate_modes_are_weighed_rightly(concentration, normalised):
     assert_allclose(model.marginal(1).cdf(0), 1 - above[1], atol=0.002)
 
 
+def test_a_node_that_strays_onto_a_neglected_mode_does_not_end_the_search():
+    rng = np.random.default_rng(3)
+    X = np.r_[rng.vonmises(np.pi, 8, (400, 2)), rng.vonmises(0, 4, (400, 2))]
+    drawn = mf.Mixture(Angles(), 2, random_state=3).fit(X).model_.sample(4000, rng=0)
+    assert_allclose(np.bincount((drawn > 0) @ [2, 1]) / 4000, 0.25, atol=0.04)
+
+
 @dataclass(frozen=True)
 class Levels(api.Family):
     name = "outside_levels"
