@@ -317,12 +317,14 @@ def test_a_wrong_argument_is_a_value_error():
 
 def test_the_kit_needs_neither_pytest_nor_scikit_learn_nor_assert():
     code = """
-        import sys, mixframe as mf, mixframe.testing as kit
+        import sys
+        sys.modules.update(pytest=None, sklearn=None)  # so that importing either fails
+        import mixframe as mf, mixframe.testing as kit
         kit.check_family("uniform"), kit.check_integrator("sobol"), kit.check_regularizer("noise")
         kit.check_optimizer("em")
-        print({"pytest", "sklearn"} & set(sys.modules))
+        print("passed")
         kit.check_optimizer(mf.Gradient("adam", rounds=1, steps=1))
     """
     result = python(code, PYTHONOPTIMIZE="1")
-    assert result.stdout == "set()\n"
+    assert result.stdout == "passed\n"
     assert "AssertionError: The gradient optimizer fails" in result.stderr

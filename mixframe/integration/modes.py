@@ -23,6 +23,7 @@ NEGLECTED = math.log(50)  # a point is neglected if its density is this much abo
 WIDER = (4, 16, 64)  # the multiples of the first mode's scale at which to look for others
 FULL_MODES = 4  # more modes than this share out the nodes that these would have
 SPARSE = 1 / 5  # frames of whose nodes a smaller share counts may span several modes
+SPANNING = math.log(10)  # a frame with this much more volume than all others may only span their modes
 WRONG_MASS = 0.02  # a mass that is further than this from the stated one, beyond its own error, is refused
 
 
@@ -149,7 +150,16 @@ class Modes:
             guess = replace(self.frames[0], centre=point, skew=None)
             found = estimate.focus(Modes((*modes.frames, guess))._part(guess), rng)
             modes = Modes((*modes.frames, replace(guess, centre=found.centre, scale=found.scale, skew=found.skew)))
-        return modes
+        return modes._without_span() if len(modes.frames) > 2 else modes
+
+    def _without_span(self) -> "Modes":
+        """Without a first frame that only spans modes which now have their own. Its grid would be too coarse."""
+        first, *others = self.frames
+        if first.discrete or first.log_volume < max(frame.log_volume for frame in others) + SPANNING:
+            return self
+        rest = Modes(tuple(others))
+        is_whole = abs(rest.log_mass[0] - self.log_mass[0]) < MISSING and rest.log_mass[1] < WRONG_MASS
+        return rest if is_whole else self
 
     def separated(self, log_mass: float | None) -> "Modes":
         """Completed; and if one frame spans several modes, so that few of its nodes count, with a frame for each."""

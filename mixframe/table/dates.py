@@ -53,7 +53,10 @@ def to_cells(dates: NDArray[Any], unit: str, zone: str | None) -> Array:
     """Counts of the unit. What is finer than it becomes a fraction."""
     dates = dates + _offsets(dates, zone, False) if zone and unit in CALENDAR else dates
     whole = dates.astype(unit)
-    start, end = whole.astype(dates.dtype), (whole + 1).astype(dates.dtype)
+    start, end = (
+        whole.astype(dates.dtype),
+        (whole + np.timedelta64(1, np.datetime_data(whole.dtype))).astype(dates.dtype),
+    )
     fraction = (dates - start).astype(np.int64) / np.maximum((end - start).astype(np.int64), 1)
     return np.asarray(whole.astype(np.int64) + fraction)
 

@@ -20,7 +20,7 @@ def table():
             "shop": shop,
             "price": np.where(rng.random(200) < 0.2, np.nan, rng.gamma(9, np.where(shop == "Köln", 1, 3)).round(2)),
             "items": rng.poisson(20, 200).astype("int16"),
-            "day": np.datetime64("2024-03-13") + rng.integers(90, size=200),
+            "day": np.datetime64("2024-03-13") + rng.integers(90, size=200).astype("m8[D]"),
         }
     )
 

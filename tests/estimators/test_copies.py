@@ -26,7 +26,9 @@ def staff(n, seed):
             "weight": rng.normal(np.where(job == "driver", 85, 70), 8).round(4),
             "grade": rng.integers(1, 5, n).astype(float),
             "bonus": np.where(rng.random(n) < np.where(job == "freelance", 0.8, 0.05), np.nan, salary.round(-3) / 100),
-            "since": pd.Series(np.datetime64("2020-01-01") + rng.integers(900, size=n)).mask(rng.random(n) < 0.2),
+            "since": pd.Series(np.datetime64("2020-01-01") + rng.integers(900, size=n).astype("m8[D]")).mask(
+                rng.random(n) < 0.2
+            ),
         }
     )
 

@@ -257,7 +257,8 @@ def test_there_is_no_summary_before_a_fit():
 def test_one_fresh_row_in_twenty_has_a_p_value_under_a_twentieth(n, d, share):
     def alarms(seed):
         table = holed(np.exp(normal(n + 2000, d, seed).cumsum(axis=1) / d), share)
-        return (fitted(table[:n]).p_values(table[n:]) < 0.05).mean()
+        density = fitted(table[:n], candidates=[mf.Mixture(n_components=1)])  # p-values do not depend on them
+        return (density.p_values(table[n:]) < 0.05).mean()
 
     assert 0.04 < np.mean([alarms(seed) for seed in range(6)]) < 0.06
 

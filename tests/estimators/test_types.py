@@ -253,11 +253,11 @@ def test_a_settled_stream_takes_more_decimals_without_a_refit():
 
 
 def test_rows_that_wait_for_a_column_follow_a_finer_unit():
-    months = np.datetime64("2020-01") + np.arange(40)
-    days = months.astype("M8[D]") + 10
+    months = np.arange("2020-01", "2023-05", dtype="M8[M]")
+    days = months.astype("M8[D]") + np.timedelta64(10, "D")
     stream = mf.Mixture(n_components=1, random_state=0).partial_fit({"at": months, "x": np.full(40, np.nan)})
     law = stream.partial_fit({"at": days, "x": np.arange(40.0)}).model_.marginal("at")
-    assert law.mean()[0] == pytest.approx(np.r_[days - 10, days].astype(float).mean(), abs=1)
+    assert law.mean()[0] == pytest.approx(np.r_[months.astype("M8[D]"), days].astype(float).mean(), abs=1)
     assert law.ppf(0.5).dtype == days.dtype
 
 

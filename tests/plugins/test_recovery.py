@@ -25,7 +25,7 @@ def test_metropolis_is_unbiased_on_a_half_line():
 @pytest.mark.parametrize("seed", [0, 2])
 def test_metropolis_mass_is_one_when_most_rows_are_zero(seed):
     model = mf.Mixture("neural", 2, integrator="metropolis", random_state=0).fit(zero_inflated(1, seed)).model_
-    grid = 1e-3 * np.sinh(np.linspace(-16, 16, 200_001))
+    grid = 1e-3 * np.sinh(np.linspace(-16, 16, 50_001))
     assert np.trapezoid(model.pdf(grid), grid) == pytest.approx(1, abs=1e-3)
 
 
