@@ -55,7 +55,7 @@ def to_cells(dates: NDArray[Any], unit: str, zone: str | None) -> Array:
     whole = dates.astype(unit)
     start, end = (
         whole.astype(dates.dtype),
-        (whole + np.timedelta64(1, np.datetime_data(whole.dtype))).astype(dates.dtype),
+        (whole.astype(np.int64) + 1).astype(unit).astype(dates.dtype),
     )
     fraction = (dates - start).astype(np.int64) / np.maximum((end - start).astype(np.int64), 1)
     return np.asarray(whole.astype(np.int64) + fraction)

@@ -27,8 +27,9 @@ def rival_forms(total: float, count: int, d: int) -> list[list[Family]]:
     tied, diagonal = Gaussian("tied"), Gaussian("diag")
     # With fewer rows than columns the prior has no correlations to lend, and each dense matrix is dear.
     dense = [USUAL] + [Gaussian(prior=firm)] * (total > d) + [tied] * (count > 1)
-    sparse = [diagonal, Gaussian("diag", firm), tied, _student(diagonal), _student(tied)]
-    return [[*dense, *map(_student, dense)]] + [sparse] * (count < MANY)
+    sparse: list[Family] = [diagonal, Gaussian("diag", firm), tied, _student(diagonal), _student(tied)]
+    first: list[Family] = [*dense, *map(_student, dense)]
+    return [first, sparse] if count < MANY else [first]
 
 
 def _student(gaussian: Gaussian) -> StudentT:
