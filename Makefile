@@ -9,8 +9,9 @@ KERNELS := $(wildcard ext/*.* ext/*/*.* mixframe/_ext/*.pxd)
 demo: .venv/built
 	$(BIN)/python examples/describe.py examples/data/penguins.csv
 
+# The two processes fill two cores, so each keeps to one thread. Tests of threading ask for their own.
 test: .venv/extra-test
-	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/extra-lint
 	$(BIN)/ruff check .
