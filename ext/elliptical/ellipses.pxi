@@ -1,5 +1,5 @@
 # Scoring and the fused E-step for Gaussian and Student-t components. No rows-by-components table outlives its block.
-# Takes Components from components.pxi, the screen from bounds.pxi, sieve.pxi and pairs.pxi, and
+# Takes Components from components.pxi, the screen from bounds.pxi, strips.pxi, sieve.pxi and pairs.pxi, and
 # digamma_gap and log_constant from tails.pxi.
 
 cimport cython

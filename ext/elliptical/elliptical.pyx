@@ -3,6 +3,7 @@
 include "tails.pxi"
 include "components.pxi"
 include "bounds.pxi"
+include "strips.pxi"
 include "sieve.pxi"
 include "pairs.pxi"
 include "ellipses.pxi"

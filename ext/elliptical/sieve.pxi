@@ -1,5 +1,5 @@
 # Finds, in a span of rows, the pairs of a row and a component that can change the answer.
-# Takes Components from components.pxi, the screen from bounds.pxi, and exact distances from pairs.pxi.
+# Takes Components from components.pxi, the screen from bounds.pxi and strips.pxi, and exact distances from pairs.pxi.
 #
 # Each row's guess is evaluated first, and sets its floor. Rough bounds are tried, then fine ones, and if too many pairs
 # pass those too the rows are left to the plain route for a while. All of that depends on the rows of one call alone.
