@@ -1,7 +1,5 @@
 """scikit-learn's BayesianGaussianMixture, on mixframe's fit loop."""
 
-import functools
-import time
 import warnings
 from dataclasses import replace
 from typing import Any, Self
@@ -11,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from mixframe.estimators.base import DensityEstimator
-from mixframe.estimators.gaussian_mixture import GaussianMixture
+from mixframe.estimators.sklearn_habits import COVARIANCE_TYPES, SklearnHabits
 from mixframe.estimators.sklearn_starts import STARTS, given_array
 from mixframe.fitting.conjugate import Posterior, Prior
 from mixframe.fitting.loop import MAX_COMPONENTS, fit
@@ -36,7 +34,7 @@ TOL = 1e-6  # a row
 FLOOR = 1e-9  # of each column's variance: it keeps constant and dependent columns from making a covariance singular
 
 
-class BayesianGaussianMixture(DensityEstimator):
+class BayesianGaussianMixture(SklearnHabits, DensityEstimator):
     """Variational Bayes for a Gaussian mixture, with the arguments, attributes and methods of scikit-learn's.
 
     Three defaults are safer; a number given for any of them means what it means in scikit-learn.
@@ -116,19 +114,10 @@ class BayesianGaussianMixture(DensityEstimator):
         self.verbose_interval = verbose_interval
         self.n_jobs = n_jobs
 
-    _new_rng, _report = GaussianMixture._new_rng, GaussianMixture._report
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the rows of X. Whole-number weights are counts; others are relative."""
-        check_choice("covariance_type", self.covariance_type, ("full", "tied", "diag", "spherical"))
-        check_choice("init_params", self.init_params, STARTS)
-        check_choice("warm_start", self.warm_start, (False, True))
-        check_count("verbose", int(self.verbose) if isinstance(self.verbose, bool) else self.verbose, 0)
-        check_count("verbose_interval", self.verbose_interval)
-        count, n_init = (
-            check_count("n_components", self.n_components, 1, MAX_COMPONENTS),
-            check_count("n_init", self.n_init),
-        )
+        check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
+        count, n_init = check_count("n_components", self.n_components, 1, MAX_COMPONENTS), self._checked_starts()
         max_iter, rng = check_count("max_iter", self.max_iter, 0), self._new_rng()
         family = lookup("family", "gaussian")("full" if self._is_dense else "diag")
         with threads(self.n_jobs), serial_blas:
@@ -143,7 +132,7 @@ class BayesianGaussianMixture(DensityEstimator):
                 score=self.lower_bound_ / rows.total if warm else None,
                 n_init=1 if warm else n_init,
                 max_iter=max_iter,
-                callback=functools.partial(self._report, time.monotonic()) if self.verbose else None,
+                callback=self._reporter(),
             )
         if not result.converged and max_iter:
             message = f"The fit did not converge in max_iter={max_iter} iterations. Raise max_iter or tol."
@@ -193,19 +182,8 @@ class BayesianGaussianMixture(DensityEstimator):
         return Prior(self.covariance_type, is_process, concentration, mean_precision, mean, dof, covariance, floor)
 
     def _last_posterior(self, prior: Prior, rows: Rows) -> Posterior:
-        names, last = self._model().columns, self._posterior
-        for setting, then, now in [
-            ("n_components", len(last.counts), self.n_components),
-            ("covariance_type", last.prior.form, prior.form),
-            ("the number of columns", self.model_.d, rows.d),
-            ("the columns", names or rows.names, rows.names or names),
-        ]:
-            if then != now:
-                raise ValueError(
-                    f"warm_start continues the last fit, but {setting} changed from {then} to {now}. "
-                    "Set warm_start=False."
-                )
-        return replace(last, prior=prior)
+        self._check_warm_start(self._model(), self._posterior.prior.form, rows)
+        return replace(self._posterior, prior=prior)
 
     def _adopt_posterior(self, posterior: Posterior, schema: Schema, rng: Rng) -> None:
         prior, form = posterior.prior, posterior.prior.form

@@ -1,9 +1,7 @@
 """scikit-learn's GaussianMixture, on mixframe's fit loop."""
 
 import contextlib
-import functools
 import math
-import time
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -11,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 
 from mixframe.estimators.single import MixtureEstimator
+from mixframe.estimators.sklearn_habits import COVARIANCE_TYPES, SklearnHabits
 from mixframe.estimators.sklearn_starts import STARTS, given_array, given_covariances
 from mixframe.family.queries import Values
-from mixframe.fitting.loop import Fit, Step
+from mixframe.fitting.loop import Fit
 from mixframe.fitting.problem import Part, Problem
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.ties import tie_proof_start
@@ -36,7 +34,7 @@ class CollapseWarning(UserWarning):
     """A component has shrunk onto tied values, where its density says more about rounding than about the data."""
 
 
-class GaussianMixture(MixtureEstimator):
+class GaussianMixture(SklearnHabits, MixtureEstimator):
     """Maximum-likelihood Gaussian mixture with the arguments, attributes and methods of scikit-learn's.
 
     Three defaults are safer; a number given for any of them means what it means in scikit-learn.
@@ -110,22 +108,15 @@ class GaussianMixture(MixtureEstimator):
         self.forgetting = forgetting
         self.n_jobs = n_jobs
 
-    def _new_rng(self) -> Rng:
-        return as_rng(check_random_state(None) if self.random_state is None else self.random_state, "random_state")
-
     def _fit(self, recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
-        check_choice("init_params", self.init_params, STARTS)
-        check_choice("warm_start", self.warm_start, (False, True))
-        check_count("verbose_interval", self.verbose_interval)
-        n_init = check_count("n_init", self.n_init)
-        check_count("verbose", int(self.verbose) if isinstance(self.verbose, bool) else self.verbose, 0)
+        n_init = self._checked_starts()
         warm = self.warm_start and "model_" in vars(self) and "_stream" not in vars(self)
         unset = all(given is None for given in (self.weights_init, self.means_init, self.precisions_init))
         fresh = tie_proof_start if unset and self.init_params == "kmeans" else self._start
         fit = recipe.fit(
             rows,
             rng,
-            functools.partial(self._report, time.monotonic()) if self.verbose else None,
+            self._reporter(),
             start=self._warm_start if warm else fresh,
             score=getattr(self, "lower_bound_", None) if warm else None,
             memory=self._momentum if warm and self._has_settings(recipe) else None,
@@ -145,7 +136,7 @@ class GaussianMixture(MixtureEstimator):
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else fit.state.score
 
     def _family(self) -> Any:
-        check_choice("covariance_type", self.covariance_type, ("full", "tied", "diag", "spherical"))
+        check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         floor = None if is_auto(self.reg_covar) else check_number("reg_covar", self.reg_covar)
         return lookup("family", "gaussian")(self.covariance_type, prior=0.0, rounding=False, floor=floor)
 
@@ -179,26 +170,10 @@ class GaussianMixture(MixtureEstimator):
         return Model((block,), weights / weights.sum(), problem.rows.schema)
 
     def _warm_start(self, problem: Problem, rng: Rng) -> Model:
-        (family, count, _), (old,), rows = problem.parts[0], self._model().blocks, problem.rows
-        for setting, then, now in [
-            ("n_components", old.count, count),
-            ("covariance_type", old.family.options()["covariance"], self.covariance_type),
-            ("the number of columns", old.d, rows.d),
-            ("the columns", self.model_.columns or rows.names, rows.names or self.model_.columns),
-        ]:
-            if then != now:
-                raise ValueError(
-                    f"warm_start continues the last fit, but {setting} changed from {then} to {now}. "
-                    "Set warm_start=False."
-                )
+        (old,) = self._model().blocks
+        self._check_warm_start(self.model_, old.family.options()["covariance"], problem.rows)
+        family = problem.parts[0].family
         return Model((replace(old, family=family, held={}),), self.model_.weights, problem.rows.schema)
-
-    def _report(self, began: float, step: Step) -> None:
-        if step.iteration == 1:
-            print(f"Initialization {step.restart}")
-        if step.iteration % self.verbose_interval == 0:
-            detail = f"\t{time.monotonic() - began:.5f} s\tlower bound {step.score:.5f}" if self.verbose > 1 else ""
-            print(f"  Iteration {step.iteration}{detail}")
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Assigning fitted attributes, as scikit-learn allows, builds a new model once they agree with each other."""
