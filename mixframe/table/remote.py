@@ -308,7 +308,7 @@ class RemoteRows(Rows):
     def is_one_chunk(self, n_components: int) -> bool:
         return False
 
-    def chunk(self, part: slice = slice(None)) -> tuple[Array, Array | None]:
+    def chunk(self, part: slice = slice(None), lean: bool = False) -> tuple[Array, Array | None]:
         raise ValueError("The rows of a Dask table stay on the workers. Use `sum`, `pick` or `sample`.")
 
     def pick(self, size: int, phase: float = 0) -> Array:

@@ -150,9 +150,9 @@ class Rows:
             X, w = _counted(*change(X, w, np.random.default_rng([seed, place])))
         return X, w
 
-    def chunk(self, part: slice = slice(None)) -> tuple[Array, Array | None]:
-        """Some rows as float64, and their weights, without the rows of weight zero."""
-        return self._changed(self.X[part], None if self.weights is None else self.weights[part], part.start or 0)
+    def chunk(self, part: slice = slice(None), lean: bool = False) -> tuple[Array, Array | None]:
+        """Some rows as `as_floats` gives them, and their weights, without the rows of weight zero."""
+        return self._changed(self.X[part], None if self.weights is None else self.weights[part], part.start or 0, lean)
 
     def weighted(self) -> tuple[Array, Array]:
         """All the rows that count, and a weight for each."""
@@ -166,9 +166,6 @@ class Rows:
         """
         totals: list[Total] = []
 
-        def read(part: slice) -> tuple[Array, Array | None]:
-            return self._changed(self.X[part], None if self.weights is None else self.weights[part], part.start, lean)
-
         def add(value: Total) -> None:
             if totals:
                 totals[0] += value
@@ -176,7 +173,8 @@ class Rows:
                 totals.append(value)
 
         # Random changes are seeded by the chunk, so they keep the usual ones.
-        in_order(lambda part: work(*read(part)), chunks(self.n, n_components, self.d, lean and not self.changes), add)
+        parts = chunks(self.n, n_components, self.d, lean and not self.changes)
+        in_order(lambda part: work(*self.chunk(part, lean)), parts, add)
         return totals[0]
 
     def is_one_chunk(self, n_components: int) -> bool:
