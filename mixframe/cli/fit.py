@@ -228,6 +228,8 @@ def _check_bounds(bounds: dict[str, tuple[float, float]], columns: "Columns") ->
 
 
 def _report(estimator: "mf.Density | mf.Mixture", reading: Reading, args: argparse.Namespace) -> None:
+    from mixframe.model.summary import headline
+
     reading.remark()
     rows = int((~reading.empty).sum())
     facts: dict[str, Any] = {"rows": rows, "left_out": reading.left_out}
@@ -251,11 +253,7 @@ def _report(estimator: "mf.Density | mf.Mixture", reading: Reading, args: argpar
         print_json(facts | show.facts(estimator.model_))
     else:
         print(estimator.model_.schema, end="\n\n")
-        print(
-            estimator.summary()
-            if isinstance(estimator, mf.Density)
-            else f"{show.headline(estimator.model_)}\n{profile}"
-        )
+        print(estimator.summary() if isinstance(estimator, mf.Density) else f"{headline(estimator.model_)}\n{profile}")
 
 
 def _profile(mixture: "mf.Mixture", reading: Reading, args: argparse.Namespace) -> "mf.Profile | mf.Bootstrap":

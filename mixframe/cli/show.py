@@ -21,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mixframe.model.summary import headline
+
     model = mf.load(args.model)
     if args.json:
         print_json(facts(model) | ({"profile": model.profile().records()} if args.profile else {}))
@@ -47,10 +49,6 @@ def run(args: argparse.Namespace) -> None:
         print(f"\n{model.summary()}")
     else:
         print(f"\n--all lists its {count(model.n_components, 'component')}.")
-
-
-def headline(model: "mf.Model") -> str:
-    return repr(model)[len("<Model: ") : -1]
 
 
 def _shares(levels: list[Any], shares: list[float], every: bool) -> str:
