@@ -38,5 +38,5 @@ def draw_comparison(axes: Any, found: "Comparison") -> None:
     _histograms(axes[1, 1], found.gaps, f"Nearness: {found.nearness:.2f}", "distance to the table's nearest row")
     for ax in axes.flat:
         ax.spines[["top", "right"]].set_visible(False)
-    for ax in axes[:, 0]:
-        ax.legend(fontsize="small", edgecolor="none")
+    for ax in axes[:, 0]:  # below the panel, where it hides no bar
+        ax.legend(fontsize="small", edgecolor="none", loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2)
