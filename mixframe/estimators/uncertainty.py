@@ -173,7 +173,6 @@ def _error(replicates: Array) -> Array:
 
 def _interval(replicates: Array, level: float) -> Array:
     tail = (1 - check_number("level", level, 0, 1)) / 2
-    with np.errstate(
-        invalid="ignore"
-    ):  # Weibull's quantiles leave that share outside on average, however few the refits
+    # Weibull's quantiles leave that share outside on average, however few the refits.
+    with np.errstate(invalid="ignore"):
         return np.asarray(np.quantile(replicates, [tail, 1 - tail], axis=0, method="weibull"))

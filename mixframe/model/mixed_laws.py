@@ -15,11 +15,8 @@ def mixed_laws(model: WeightedBlocks, X: Array, wanted: Mask, whole: bool = Fals
 
     R is their responsibilities for X, if those are known.
     """
-    R, numbers, parts = (
-        model.evaluate("responsibilities", X) if R is None else R,
-        np.full(X.shape, -1),
-        list[tuple[Laws, Labels, Array]](),
-    )
+    R = model.evaluate("responsibilities", X) if R is None else R
+    numbers, parts = np.full(X.shape, -1), list[tuple[Laws, Labels, Array]]()
     numbers[wanted] = np.arange(wanted.sum())
     for block, span in zip(model.blocks, model.spans, strict=True):
         parts += answers.shared_laws(block, X, R[:, span], numbers)

@@ -232,9 +232,8 @@ class LowRank(CovarianceForm):
         else:
             loadings, unique = old["loadings"], old["deviations"] ** 2
         loadings = loadings * (variances.shape[1] > 1)
-        for _ in range(
-            1 if old and self.is_thin(S.shape[1]) else 3
-        ):  # Rubin and Thayer's EM; the kernels take one step
+        steps = 1 if old and self.is_thin(S.shape[1]) else 3  # the kernels take one
+        for _ in range(steps):  # Rubin and Thayer's EM
             weighted = loadings.mT / unique[:, None]
             posterior = np.linalg.inv(np.eye(rank) + weighted @ loadings)
             reader = posterior @ weighted

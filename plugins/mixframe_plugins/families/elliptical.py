@@ -268,9 +268,8 @@ class Elliptical(Family):
             return Shortcut(functools.partial(written, plain(thin=True)), plain)
         if self._is_pooled(*means.shape):
             normal = kernels.Ellipses(np.ones(1), means.mean(axis=0)[None], params["factors"][None])
-            if (
-                view := Whitened(weights, means, normal, params.get("dofs"))
-            ).loss < MOST_LOSS**2:  # scores square no error
+            view = Whitened(weights, means, normal, params.get("dofs"))
+            if view.loss < MOST_LOSS**2:  # scores square no error
                 return Shortcut(view.write, plain)
         return plain()
 
