@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixframe.table.dates import as_zone
+from mixframe.table.libraries import factorised
 from mixframe.table.reading import EXACT
-from mixframe.table.types import Mask
+from mixframe.table.types import Labels, Mask
 
 NUMBERS = (
     "bool",
@@ -95,6 +96,8 @@ def is_code(label: Any) -> bool:
 
 def as_field(column: Any) -> Field:
     """From a series of any library, an array or a list."""
+    if hasattr(column, "iloc") and isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return replace(as_field(column.to_numpy()), dtype=column.dtype.name)  # in a tenth of Narwhals' time
     if hasattr(column, "to_numpy") and (series := _as_series(column)) is not None:
         return _from_series(series)
     if isinstance(column, np.ma.MaskedArray):
@@ -125,6 +128,8 @@ def as_array(cells: Any) -> NDArray[Any]:
 
 def _among(field: Field, seen: Mask) -> Field:
     """A field of the cells that were seen, with holes for the others."""
+    if seen.all():
+        return field
     holes, objects = ~seen, None if field.objects is None else np.full(len(seen), None)
     holes[seen] = field.holes
     if objects is not None:
@@ -151,9 +156,12 @@ def _from_series(series: Any) -> Field:
         cells = series if seen.all() else series.drop_nulls()  # with nulls, whole numbers would come as floats
         cells = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if zone else cells
         return replace(_among(as_field(cells.to_numpy()), seen), zone=_zone_name(zone), dtype=dtype)
-    objects = np.fromiter(series.to_list(), object, len(series))
-    if kind not in (nw.Categorical, nw.Enum):
-        return replace(_from_objects(objects), dtype=dtype)
+    if dtype == "object" or kind not in (nw.String, nw.Categorical, nw.Enum):
+        return replace(_from_objects(np.fromiter(series.to_list(), object, len(series))), dtype=dtype)
+    places, used = factorised(str(series.implementation), native)
+    objects = np.fromiter([*used, None], object, len(used) + 1)  # of which a hole takes the last
+    if kind == nw.String:
+        return replace(_spread(_from_objects(objects), places), dtype=dtype)
     if series.implementation.is_polars():  # whose plain categoricals share one list of levels among all columns
         declared, dtype = getattr(kind, "categories", None), dtype.partition("(")[0]
         ordered = declared is not None
@@ -165,7 +173,16 @@ def _from_series(series: Any) -> Field:
         coded = series.to_arrow()
         declared, ordered = coded.dictionary.to_pylist(), coded.type.ordered
     field = _from_labels(objects, _are_missing(objects), [x for x in declared or () if x is not None and x == x])
-    return replace(field, scalar="text" if declared is None else "categorical", ordered=ordered, dtype=dtype)
+    scalar = "text" if declared is None else "categorical"
+    return replace(_spread(field, places), scalar=scalar, ordered=ordered, dtype=dtype)
+
+
+def _spread(distinct: Field, places: Labels) -> Field:
+    """The field whose cells are those at some places of another."""
+    assert distinct.objects is not None
+    holes, among_seen = distinct.holes[places], np.cumsum(~distinct.holes) - 1
+    values = distinct.values[among_seen[places[~holes]]]
+    return replace(distinct, values=values, holes=holes, objects=distinct.objects[places])
 
 
 def _zone_name(zone: object) -> str | None:

@@ -1,4 +1,4 @@
-"""Makes a column of a library's own dtype. Narwhals reads them all, but has no names for many of their dtypes."""
+"""What each library of data frames must be asked in its own words, since Narwhals has no way or only a slow one."""
 
 import ast
 import importlib
@@ -10,6 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 FRAMES = ("pandas", "polars", "pyarrow")
+
+
+def factorised(library: str, series: Any) -> tuple[NDArray[np.intp], list[Any]]:
+    """The place of each cell of text or of a categorical among the labels, or -1; and those labels, as they come."""
+    if library == "polars":
+        labels = series.drop_nulls().unique(maintain_order=True)
+        places = series.replace_strict(labels, range(len(labels)), default=-1, return_dtype=int)
+        return places.to_numpy(), labels.to_list()
+    if library == "pyarrow":
+        compute = importlib.import_module("pyarrow.compute")
+        series = series.cast(getattr(series.type, "value_type", series.type))
+        labels = series.unique().drop_null()
+        return compute.index_in(series, labels).fill_null(-1).to_numpy().astype(np.intp), labels.to_pylist()
+    places, labels = series.factorize()
+    return places, labels.tolist()
 
 
 def native_series(
@@ -32,6 +47,13 @@ def native_series(
     return series
 
 
+def taken(library: str, series: Any, places: NDArray[np.intp]) -> Any:
+    """The cells at some places."""
+    if library == "pandas":
+        return type(series)(series.array.take(places), dtype=series.dtype, copy=False)
+    return series.gather(places) if library == "polars" else series.take(places)
+
+
 def blanked(library: str | None, series: Any, holes: NDArray[np.bool_]) -> Any:
     """A library's series, or else an array, with its own kind of missing value in some cells."""
     if not holes.any():
@@ -39,7 +61,8 @@ def blanked(library: str | None, series: Any, holes: NDArray[np.bool_]) -> Any:
     if library == "pandas":
         return series.astype("boolean").mask(holes) if series.dtype == bool else series.mask(holes)
     if library == "polars":
-        return series.gather([None if hole else i for i, hole in enumerate(holes.tolist())])
+        places = importlib.import_module(library).Series(np.arange(len(holes)))
+        return series.gather(places.scatter(np.flatnonzero(holes), None))
     if library == "pyarrow":
         return series.take(importlib.import_module(library).array(np.arange(len(holes)), mask=holes))
     out = series.copy() if series.dtype.kind in "fmM" else series.astype(object)

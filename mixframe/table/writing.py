@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mixframe.table.dates import as_zone, cell_range, to_dates
 from mixframe.table.fields import NUMBERS, STAMPS, level_bytes
-from mixframe.table.libraries import FRAMES, blanked, native_series
+from mixframe.table.libraries import FRAMES, blanked, native_series, taken
 from mixframe.table.reading import EXACT
 from mixframe.table.schema import Column, Schema
 from mixframe.table.types import Array
@@ -27,9 +27,9 @@ def write_table(schema: Schema, cells: Array, has_holes: bool = False) -> Any:
         cells = np.where(holes, [column.cells[0] if column.levels else column.origin for column in schema], cells)
     if schema.library in (None, "objects"):
         return np.where(holes, None, write_objects(schema, cells)) if has_holes else write_objects(schema, cells)  # type: ignore[call-overload]
-    values = [column_values(column, cells[:, j]) for j, column in enumerate(schema)]
     labels = schema.names or range(len(schema))
     if schema.library not in FRAMES:
+        values = [column_values(column, cells[:, j]) for j, column in enumerate(schema)]
         arrays = [
             as_objects(each, column.zone) if column.zone else each for each, column in zip(values, schema, strict=True)
         ]
@@ -37,11 +37,19 @@ def write_table(schema: Schema, cells: Array, has_holes: bool = False) -> Any:
     import narwhals as nw
 
     series = [
-        blanked(schema.library, native_series(schema.library, x, c.dtype, c.zone, c.levels, c.ordered), own)
-        for x, c, own in zip(values, schema, holes.T, strict=True)
+        blanked(schema.library, _series(schema.library, column, x), own)
+        for column, x, own in zip(schema, cells.T, holes.T, strict=True)
     ]
     backend: Any = schema.library
     return nw.from_dict(dict(zip(labels, series, strict=True)), backend=backend).to_native()  # type: ignore[arg-type]
+
+
+def _series(library: str, column: Column, cells: Array) -> Any:
+    """A library makes its own values slowly from Python's, so each level is made once."""
+    is_repeated = 0 < len(column.levels) < len(cells)
+    values = column_values(column, column.cells if is_repeated else cells)
+    series = native_series(library, values, column.dtype, column.zone, column.levels, column.ordered)
+    return taken(library, series, _nearest_level(column, cells)) if is_repeated else series
 
 
 def write_objects(schema: Schema, cells: Array) -> NDArray[Any]:
