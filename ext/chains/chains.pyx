@@ -4,4 +4,4 @@ include "draws.pxi"
 include "metropolis.pxi"
 include "sobol.pxi"
 
-__all__ = ["SobolProposal", "choose", "metropolis", "normals"]
+__all__ = ["SobolProposal", "choose", "metropolis", "normals", "search_rows"]

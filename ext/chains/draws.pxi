@@ -3,7 +3,8 @@
 from libc.math cimport INFINITY, M_PI
 from libc.string cimport memcpy
 from checks cimport index, require
-from simd.blocks cimport BLOCK, VECTORS, allocate, load_rows, release, splat, uniform, vec, vexp_bounded, vlog
+from simd.blocks cimport BLOCK, VECTORS, allocate, release, splat, uniform, vec, vexp_bounded, vlog
+from simd.cells cimport load_rows
 import numpy as np
 
 cdef seeds_for(index count, rng):
@@ -68,3 +69,23 @@ def choose(const double[::1] weights not None, const double[::1] uniforms not No
                 k += 1
             out[i] = k
     return labels
+
+
+def search_rows(const double[:, ::1] rising not None, const index[::1] rows not None, const double[:] values not None):
+    """For each value, how many entries of its row lie below it: `numpy.searchsorted`, with a row for each."""
+    require(rows.shape[0] == values.shape[0], "one row for each value")
+    cdef index i, low, left, half
+    cdef const double* row
+    for i in range(rows.shape[0]):
+        if not 0 <= rows[i] < rising.shape[0]:
+            require(False, "rows of the table")
+    places = np.zeros(rows.shape[0], np.intp)
+    cdef index[::1] out = places
+    with nogil:
+        for i in range(rows.shape[0] if rising.shape[1] else 0):
+            row, low, left = &rising[rows[i], 0], 0, rising.shape[1]
+            while left > 1:
+                half = left // 2
+                low, left = low + half * (row[low + half - 1] < values[i]), left - half
+            out[i] = low + (row[low] < values[i])
+    return places

@@ -6,9 +6,10 @@ from libc.string cimport memcpy
 from checks cimport index, require
 from mixframe._ext.base cimport Density
 from simd.blocks cimport (
-    LANES, TILE, allocate, if_greater, lane_sum, lanes, load_rows, load_values, release, splat, store_rows, uniform,
-    vec, vectors_for, vlog,
+    LANES, TILE, allocate, if_greater, lane_sum, lanes, load_values, release, splat, store_rows, uniform, vec,
+    vectors_for, vlog,
 )
+from simd.cells cimport load_rows
 import numpy as np
 
 # The best acceptance rate is 0.234 in many dimensions, and about 0.44 in one.

@@ -6,10 +6,9 @@ from libc.math cimport INFINITY, log
 from libc.string cimport memcpy
 from checks cimport index, per_row, require
 from simd.blocks cimport (
-    LANES, VECTORS, allocate, if_greater, lane_sum, load_rows, load_values, release, splat, vec, vectors_for, vmax,
-    vmin,
+    LANES, VECTORS, allocate, if_greater, lane_sum, load_values, release, splat, vec, vectors_for, vmax, vmin,
 )
-from simd.cells cimport Cells, cells_of, copy_row
+from simd.cells cimport Cells, cells_of, copy_row, load_rows
 from simd.linear cimport dot
 from simd.distances cimport diagonal_distances
 import numpy as np
@@ -175,8 +174,11 @@ cdef class Clustering:
         return True
 
 
-def kmeans(const double[:, ::1] Z not None, const double[::1] w, index count, rng, bint refine=True):
-    """Label each row with one of `count` clusters. Without `refine`, by the nearest k-means++ seed."""
+def kmeans(const double[:, ::1] Z not None, const double[::1] w, index count, rng, bint refine=True, bint swap=True):
+    """Label each row with one of `count` clusters. Without `refine`, by the nearest k-means++ seed.
+
+    Without `swap`, only Lloyd's steps refine them, in a third of the time.
+    """
     require(Z.shape[0] >= count >= 1 and Z.shape[1] >= 1, "at least one row for each cluster")
     cdef Clustering clustering = Clustering(Z, w, count)
     # Greedy k-means++ tries 2 + log K rows for a seed. More columns make worse seeds, so they get more swaps.
@@ -190,10 +192,10 @@ def kmeans(const double[:, ::1] Z not None, const double[::1] w, index count, rn
         clustering.assign()
         if refine and count > 1:
             cost = clustering.lloyd(FIRST_STEPS, clustering.tally())
-            for _swap in range(swaps):
+            for _swap in range(swaps if swap else 0):
                 if clustering.swap(cost):
                     cost = clustering.lloyd(1, cost)
-            clustering.lloyd(LAST_STEPS, cost)
+            clustering.lloyd(LAST_STEPS if swap else 0, cost)
     return np.asarray(<double[:Z.shape[0]]> <double*> clustering.label).astype(np.intp)
 
 

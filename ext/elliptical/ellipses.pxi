@@ -1,19 +1,19 @@
 # Scoring and the fused E-step for Gaussian and Student-t components. No rows-by-components table outlives its block.
 # Takes Components from components.pxi, the screen from bounds.pxi, strips.pxi, sieve.pxi and pairs.pxi, and
-# digamma_gap and log_constant from tails.pxi.
+# digamma_gap and log_constant from tails.pxi. The laws of holes are in conditionals.pxi.
 
 cimport cython
 from libc.math cimport INFINITY, log
 from libc.string cimport memset
 from checks cimport index, per_row, require
 from simd.answers cimport (
-    LABEL, LOG_DENSITY, LOG_JOINT, NEGLIGIBLE, RESPONSIBILITY, Answer, exponentiate, share_out, write_answer,
+    LABEL, LOG_DENSITY, LOG_JOINT, NEGLIGIBLE, RESPONSIBILITY, Answer, share_out, write_answer,
 )
 from simd.blocks cimport (
-    BLOCK, EXP_FLOOR, LANES, LOWEST, TILE, VECTORS, allocate, if_greater, lane_sum, lanes, load_rows, load_values,
-    release, splat, store_rows, vec, vectors_for, vlog, vmax, vmin, width_of,
+    BLOCK, EXP_FLOOR, LANES, LOWEST, TILE, VECTORS, allocate, lane_sum, lanes, load_values, release, splat, store_rows,
+    vec, vectors_for, vlog, vmax, vmin,
 )
-from simd.cells cimport Cells, cells_of, load_cells
+from simd.cells cimport Cells, cells_of, load_cells, load_rows
 from simd.distances cimport diagonal_distances, full_distances, whiten
 from simd.linear cimport add_scaled
 from elliptical.holes cimport add_hole_covariance, fill_holes, find_holes, has_holes
@@ -318,101 +318,16 @@ cdef class Ellipses(Components):
         release(x)
         return answer
 
-    cdef int load_sorted(self, Workspace* room, const Cells* X, index first, index rows, index* places) except -1 nogil:
-        """Take in these rows in the order that is quickest for their holes, and write where each was in X."""
-        cdef Cells some = X[0]
-        cdef index i
-        some.n = first + rows
-        for i in range(rows):
-            lanes(room.total)[i] = first + i
-        self.load(room, &some, first, True)
-        for i in range(rows):
-            places[i] = <index> lanes(room.total)[i]
-        return 0
-
     def conditional(self, X not None, const index[::1] labels=None):
         """X with its holes at their centres, their variances in a Gaussian, and the rows' squared distances.
 
         Each row is under its labelled component, or the first. Equal labels should come together.
         """
-        require(not self.rank, "components without loadings")
-        cdef Cells cells = cells_of(X, self.d)
-        cdef index n = cells.n, d = self.d, first = 0, k = 0, rows, v, row, a, j
-        require(labels is None or labels.shape[0] == n, "one label for each row")
-        for row in range(0 if labels is None else n):
-            if not 0 <= labels[row] < self.count:
-                require(False, "labels below K")
-        answer = np.array(X, dtype=float, order="C"), np.zeros((n, d)), np.empty(n)
-        cdef double[:, ::1] centres = answer[0], variances = answer[1]
-        cdef double[::1] distances = answer[2]
-        cdef index places[BLOCK]
-        cdef Workspace room
-        with nogil:
-            self.open(&room, False)
-            while first < n:
-                rows = min(<index> BLOCK, n - first)
-                if labels is not None:
-                    k, rows = labels[first], 1
-                    while rows < min(<index> BLOCK, n - first) and labels[first + rows] == k:
-                        rows += 1
-                self.load_sorted(&room, &cells, first, rows, places)
-                for v in range(width_of(rows) if room.holes.most else 0):
-                    self.fill(&room, k, v, False)
-                    for row in range(v * LANES, min(v * LANES + LANES, rows)):
-                        for a in range(room.holes.counts[row]):
-                            j = room.holes.slots[(v * d + a) * LANES + row % LANES]
-                            centres[places[row], j] = lanes(room.holes.filled + v * d + j)[row % LANES]
-                            variances[places[row], j] = (
-                                self.point.factors[k * d + j] ** 2 if self.diagonal
-                                else -lanes(room.holes.matrix + a * (room.holes.depths[v] + 1))[row % LANES]
-                            )
-                for v in range(width_of(rows), room.vectors if room.holes.most else 0):
-                    memset(room.holes.filled + v * d, 0, d * sizeof(vec))
-                self.measure(&room, room.holes.filled if room.holes.most else room.x, k)
-                for row in range(rows):
-                    distances[places[row]] = lanes(room.table)[k * BLOCK + row]
-                first += rows
-            close(&room)
-        return answer
+        return condition_holes(self, X, labels)
 
     def impute(self, X not None, double[:, ::1] out not None):
         """Write each hole's mean under the mixture to its cell of `out`. False if tails may be too heavy for one."""
-        require(not self.rank, "components without loadings")
-        cdef Cells cells = cells_of(X, self.d)
-        require(out.shape[0] == cells.n and out.shape[1] == self.d, "out of shape (n, d)")
-        cdef index d = self.d, first = 0, k, v, row, a, j
-        for k in range(self.count):
-            if self.dof(k) <= 1:
-                return False
-        cdef index places[BLOCK]
-        cdef Workspace room
-        cdef vec* sums = allocate(VECTORS * d)
-        cdef vec share
-        with nogil:
-            self.open(&room, False)
-            while first < cells.n:
-                self.load_sorted(&room, &cells, first, min(<index> BLOCK, cells.n - first), places)
-                first += room.rows
-                if not room.holes.most:
-                    continue
-                for v in range(room.vectors):
-                    room.peak[v], room.total[v] = splat(-INFINITY), splat(0)
-                self.fill_table(&room, False)
-                exponentiate(room.table, self.count, room.vectors, room.peak, room.total, NEGLIGIBLE)
-                memset(sums, 0, room.vectors * d * sizeof(vec))
-                for k in range(self.count):
-                    for v in range(width_of(room.rows)):
-                        self.fill(&room, k, v, False)
-                        share = room.table[k * VECTORS + v] / room.total[v]
-                        for j in range(v * d, v * d + d):
-                            sums[j] += if_greater(share, splat(0), share * room.holes.filled[j], splat(0))
-                for row in range(room.rows):
-                    for a in range(room.holes.counts[row]):
-                        j = room.holes.slots[(row // LANES * d + a) * LANES + row % LANES]
-                        out[places[row], j] = lanes(sums + row // LANES * d + j)[row % LANES]
-            close(&room)
-        release(sums)
-        return True
+        return impute_holes(self, X, out)
 
     cdef int evaluate(self, table, index n, Answer answer, void* out) except -1:
         """Returns false if a cell may not be finite."""

@@ -91,7 +91,6 @@ cdef class Ellipses(Components):
     cdef int add_sums(
         self, const Cells* X, const double* w, const double* others, double* flat, double* masses=*
     ) except -1 nogil
-    cdef int load_sorted(self, Workspace* room, const Cells* X, index first, index rows, index* places) except -1 nogil
     cdef int evaluate(self, table, index n, Answer answer, void* out) except -1
 
 

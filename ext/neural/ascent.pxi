@@ -6,9 +6,10 @@ from libc.math cimport INFINITY, exp, fabs, log
 from libc.string cimport memcpy, memset
 from checks cimport index, per_row, require
 from simd.blocks cimport (
-    BLOCK, EXP_FLOOR, LANES, LOWEST, TILE, allocate, if_greater, lane_sum, load_rows, load_values, release, splat,
-    vec, vectors_for, vexp, vlog, vmax,
+    BLOCK, EXP_FLOOR, LANES, LOWEST, TILE, allocate, if_greater, lane_sum, load_values, release, splat, vec,
+    vectors_for, vexp, vlog, vmax,
 )
+from simd.cells cimport load_rows
 from simd.linear cimport add_scaled, rescale
 import numpy as np
 

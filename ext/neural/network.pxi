@@ -14,9 +14,9 @@ from libc.string cimport memcpy, memset
 from checks cimport index, per_row, require
 from mixframe._ext.base cimport Density
 from simd.blocks cimport (
-    BLOCK, LANES, VECTORS, allocate, if_greater, lane_sum, load_rows, release, splat, vec, vectors_for, vlog, vmax,
-    vmin,
+    BLOCK, LANES, VECTORS, allocate, if_greater, lane_sum, release, splat, vec, vectors_for, vlog, vmax, vmin,
 )
+from simd.cells cimport load_rows
 from simd.linear cimport add_scaled, dot, rescale
 from neural.layers cimport (
     PLAIN, SATURATED, SIGMOID, SLOPE, Matrix, affine, affine_gradient, axis_backward, axis_forward, one_plus_exp2,

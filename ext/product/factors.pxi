@@ -8,9 +8,9 @@ from libc.string cimport memset
 from checks cimport index, per_row, require
 from simd.answers cimport LABEL, LOG_DENSITY, LOG_JOINT, RESPONSIBILITY, Answer, share_out, write_answer
 from simd.blocks cimport (
-    BLOCK, VECTORS, allocate, if_greater, lane_sum, load_columns, load_rows, load_values, release, splat, vec,
-    vectors_for, vmax,
+    BLOCK, VECTORS, allocate, if_greater, lane_sum, load_columns, load_values, release, splat, vec, vectors_for, vmax,
 )
+from simd.cells cimport load_rows
 import numpy as np
 
 cdef struct Member:

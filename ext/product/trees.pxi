@@ -4,7 +4,8 @@
 from libc.math cimport isnan
 from libc.string cimport memset
 from checks cimport index, require
-from simd.blocks cimport BLOCK, LANES, lane_sum, lanes, load_rows, splat, vec, vectors_for, vmax
+from simd.blocks cimport BLOCK, LANES, lane_sum, lanes, splat, vec, vectors_for, vmax
+from simd.cells cimport load_rows
 import numpy as np
 
 cdef double NEGLIGIBLE = 1e-12  # so small a share of a row is not worth passing messages for

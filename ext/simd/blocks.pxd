@@ -45,28 +45,10 @@ cdef inline index vectors_for(index rows) noexcept nogil:
     return (rows + TILE * LANES - 1) // (TILE * LANES) * TILE
 
 
-cdef inline void load_rows(const double[:, :] X, index first, index rows, vec* x) noexcept nogil:
-    """Transpose rows into x. Spare lanes repeat the last row, so that they hold ordinary numbers."""
-    cdef index d = X.shape[1], step = X.strides[0], v, j, lane
-    cdef const char* source
-    cdef double* target = <double*> x
-    for v in range(rows // LANES):
-        for j in range(d):
-            source = <const char*> &X[first + v * LANES, j]
-            for lane in range(LANES):
-                target[lane] = (<const double*> (source + lane * step))[0]
-            target += LANES
-    for v in range(rows // LANES, vectors_for(rows)):
-        for j in range(d):
-            for lane in range(LANES):
-                target[lane] = X[first + min(v * LANES + lane, rows - 1), j]
-            target += LANES
-
-
 cdef inline void load_columns(
     const double[:, :] X, const index* columns, index d, index first, index rows, vec* x
 ) noexcept nogil:
-    """As load_rows, for d of the columns. Those that lie side by side in memory are taken a square at a time."""
+    """Transpose d of the columns into x. Those that lie side by side in memory are taken a square at a time."""
     cdef const char* starts[LANES]
     cdef vec square[LANES]
     cdef index step = X.strides[1], v, j, lane, run

@@ -62,11 +62,17 @@ cdef inline void transpose_cells(Cells X, bint single, index first, index rows, 
 
 
 cdef inline void load_cells(const Cells* X, index first, index rows, vec* x) noexcept nogil:
-    """As load_rows."""
+    """Transpose rows into x. Spare lanes repeat the last row, so that they hold ordinary numbers."""
     if X.single:  # a literal gives each precision a loop of its own
         transpose_cells(X[0], True, first, rows, x)
     else:
         transpose_cells(X[0], False, first, rows, x)
+
+
+cdef inline void load_rows(const double[:, :] X, index first, index rows, vec* x) noexcept nogil:
+    """The same from a view of doubles."""
+    cdef Cells cells = Cells(<char*> &X[0, 0], X.shape[0], X.shape[1], X.strides[0], X.strides[1], False)
+    transpose_cells(cells, False, first, rows, x)
 
 
 cdef inline void copy_row(const Cells* X, index row, vec* out) noexcept nogil:

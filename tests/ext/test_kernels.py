@@ -227,3 +227,14 @@ def test_normals_are_standard_independent_and_alike_in_every_build(kernels):
 def test_choose_inverts_the_cumulative_weights(kernels, n):
     weights, u = np.array([0, 0.2, 0, 1e-3, 0.799, 0]), np.random.default_rng(0).random(n)
     assert_array_equal(kernels.choose(weights, u), np.searchsorted(np.cumsum(weights), u, side="right"))
+
+
+@pytest.mark.parametrize("width", [0, 1, 2, 7, 64])
+def test_search_rows_is_searchsorted_in_each_row(kernels, width):
+    rng = np.random.default_rng(width)
+    rising, rows = np.sort(rng.integers(9, size=(5, width)), axis=1).astype(float), rng.integers(5, size=200)
+    values = rng.integers(-2, 20, size=200) / 2
+    expected = [np.searchsorted(rising[row], value) for row, value in zip(rows, values, strict=True)]
+    assert_array_equal(kernels.search_rows(rising, rows, values), expected)
+    with pytest.raises(ValueError, match="rows of the table"):
+        kernels.search_rows(rising, rows + 1, values)
