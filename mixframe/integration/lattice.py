@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mixframe._ext import kernels
 from mixframe.integration.contract import Nodes, Target
 from mixframe.integration.proposal import proposal_nodes
 from mixframe.table.types import Array, Labels, Rng
@@ -53,19 +54,18 @@ class LatticeLaws:
 
     @functools.cached_property
     def _cumulative(self) -> Array:
-        return np.cumsum(np.pad(self.probabilities, ((0, 0), (1, 0))), axis=1)
+        sums = np.zeros((len(self.probabilities), 1 + self.probabilities.shape[1]))
+        np.cumsum(self.probabilities, axis=1, out=sums[:, 1:])
+        return sums
 
     def cdf(self, x: Array) -> Array:
         places = np.clip(np.floor(x) - self.firsts[self.rows] + 1, 0, self.probabilities.shape[1]).astype(np.intp)
         return np.minimum(self._cumulative[self.rows, places], 1)
 
     def ppf(self, q: Array | float) -> Array:
-        cumulative, last = self._cumulative, self.probabilities.shape[1] - 1
-        levels, places = q * cumulative[self.rows, -1], np.zeros(len(self.rows), np.intp)
-        for power in reversed(range(last.bit_length())):
-            further = np.minimum(places + 2**power, last)
-            places = np.where(cumulative[self.rows, further] < levels, further, places)
-        return np.asarray(self.firsts[self.rows] + places)
+        rows = np.ascontiguousarray(self.rows, np.intp)
+        passed = kernels.search_rows(self._cumulative, rows, q * self._cumulative[:, -1][rows])
+        return np.asarray(self.firsts[rows] + (passed - 1).clip(0, self.probabilities.shape[1] - 1))
 
     def mean(self) -> Array:
         return np.asarray((self.firsts + self.probabilities @ np.arange(self.probabilities.shape[1]))[self.rows])
