@@ -96,7 +96,7 @@ def _common(cells: Array) -> Array:
 def _member(rows: Rows, points: Array, count: int, dof: float, steps: int, rng: Rng) -> WeightedBlocks:
     """A rough mixture, from k-means on the rows' `points`. Converging would only fit the outliers better."""
     count = math.ceil(count * min(1, rows.n / CLUSTER_ROWS / SCALES[-1][0]))  # few rows shrink every scale alike
-    shares = shares_of(kernels.kmeans(points, rows.weights, count, rng), count)
+    shares = shares_of(kernels.kmeans(points, rows.weights, count, rng, swap=False), count)
     sizes = shares.sum(axis=0)
     shares = shares[:, sizes >= min(FEWEST_ROWS, sizes.max())]
     form = "full" if count * rows.schema.real.sum() ** 2 <= MOST_ENTRIES else "diag"
