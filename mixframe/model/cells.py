@@ -14,7 +14,6 @@ from mixframe.table.sampling import differ
 from mixframe.table.types import Array, Labels, Mask, Rng
 from mixframe.table.workers import parallel_map, seeded_map
 
-RANGE_DRAWS = 4096  # whose extremes stand for the range of a model
 FORETOLD, CONTRADICTED = 1.0, 3.0  # the nats by which a row must favour a cell's usual value, and count against its own
 
 
@@ -61,8 +60,8 @@ def robustly_centred(model: TypedBlocks, X: Array) -> Array:
 
     That is a cell which the rest of its row foretells, and contradicts. One that is merely extreme is believed.
     """
-    out, draws = centred(model, X), model.draw(RANGE_DRAWS, np.random.default_rng(0))[0]
-    rows = np.flatnonzero((np.isnan(X) & ((out < draws.min(axis=0)) | (out > draws.max(axis=0)))).any(axis=1))
+    out, (low, high) = centred(model, X), model.extent
+    rows = np.flatnonzero((np.isnan(X) & ((out < low) | (out > high))).any(axis=1))
     if not len(rows := rows[np.isfinite(model.evaluate("logpdf", X[rows]))]):
         return out
     given = X[rows]

@@ -20,6 +20,8 @@ from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Labels, Names, Rng
 from mixframe.table.workers import parallel_map
 
+EXTENT_DRAWS = 4096
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TypedBlocks(Trainable):
@@ -82,6 +84,12 @@ class TypedBlocks(Trainable):
     def support(self) -> Array:
         """The lowest and highest corner of the box outside which there is no mass, (2, d)."""
         return self.encoding.corners(super().support()) if self.encoding else super().support()
+
+    @functools.cached_property
+    def extent(self) -> Array:
+        """The same for some thousands of fixed draws: where a table's cells would lie."""
+        draws = self.draw(EXTENT_DRAWS, np.random.default_rng(0))[0]
+        return np.array([draws.min(axis=0), draws.max(axis=0)])
 
     def blocks_over(self, columns: Labels) -> tuple[Block, ...]:
         """Those of the marginal density of some columns."""

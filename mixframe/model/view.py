@@ -18,6 +18,7 @@ _T = np.linspace(-3, 3, 31)  # the tanh-sinh rule over quantiles, which copes wi
 QUANTILES = 1 / (1 + np.exp(-np.pi * np.sinh(_T)))
 SHARES = np.cosh(_T) / np.cosh(np.pi / 2 * np.sinh(_T)) ** 2
 SHARES /= SHARES.sum()
+NODE_CELLS = 2**18  # of laws by quantiles, that are taken at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +146,8 @@ class ViewLaws:
             return np.asarray(self.view.outward(exact[None])[0])
         unwarped = ~warp.changed if warp else np.ones(len(exact), dtype=bool)
         mean = np.where(unwarped, exact, 0)
-        for q, share in zip(QUANTILES, SHARES, strict=True):
-            z = self.inner.ppf(q)
-            mean += share * (self.view.outward(z[None])[0] - z * unwarped)
+        size = max(NODE_CELLS // max(len(exact), 1), 1)
+        for nodes in (slice(first, first + size) for first in range(0, len(QUANTILES), size)):
+            Z = np.array([self.inner.ppf(q) for q in QUANTILES[nodes]])
+            mean += SHARES[nodes] @ self.view.outward(Z) - SHARES[nodes] @ Z * unwarped
         return np.where(np.isnan(exact) & np.isinf(warp.high - warp.low), np.nan, mean) if warp else mean

@@ -1,5 +1,6 @@
 """Formulas for Gaussian and Student-t components. `factors` are as the kernels take them."""
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -111,6 +112,14 @@ class ScaledLaws:
     scales: Array
     dofs: Array | None
 
+    @functools.cached_property
+    def _distinct_dofs(self) -> tuple[Array, Labels]:
+        """Laws come by component, so equal ones are mostly neighbours."""
+        assert self.dofs is not None
+        firsts = np.flatnonzero(np.diff(self.dofs, prepend=np.nan))
+        dofs, which = np.unique(self.dofs[firsts], return_inverse=True)
+        return dofs, which.repeat(np.diff(firsts, append=len(self.dofs)))
+
     def cdf(self, x: Array) -> Array:
         from scipy import special
 
@@ -126,7 +135,7 @@ class ScaledLaws:
             shares = np.maximum(special.betaincinv(self.dofs / 2, 0.5, np.where(far, 2 * q, 1)), 1e-307)
             tail = self.centres - self.scales * np.sqrt(self.dofs * (1 - shares)) / np.sqrt(shares)
             return np.where(far, tail, self.ppf(np.where(far, 0.5, q)))
-        dofs, which = (self.dofs, slice(None)) if np.ndim(q) else np.unique(self.dofs, return_inverse=True)
+        dofs, which = (self.dofs, slice(None)) if np.ndim(q) else self._distinct_dofs
         return np.asarray(self.centres + self.scales * special.stdtrit(dofs, q)[which])
 
     def mean(self) -> Array:
