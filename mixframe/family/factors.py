@@ -40,8 +40,7 @@ def summary_at(rows: Rows, places: Labels) -> Rows:
     """Some columns of the rows' summary, described as the whole table's are."""
     (X, w), columns = rows.summary.weighted(), rows.columns.take(places)
     part = Rows(X[:, places], w, columns.schema)
-    vars(part).update(columns=columns, sample=part, summary=part)
-    return part
+    return part.knowing(columns=columns, sample=part, summary=part)
 
 
 def side_by_side(groups: Sequence[Labels], parts: Sequence[Array]) -> Array:

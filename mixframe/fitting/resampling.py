@@ -58,7 +58,7 @@ class Resampler:
         the overlaps. It does not give the figures, since its components may be other groups altogether.
         """
         rows = self.problem.rows.through(self._reweighted, rng)
-        vars(rows)["columns"] = self.problem.rows.columns
+        rows.knowing(columns=self.problem.rows.columns)
         if not (model := self._climbed(rows, lambda *_: self.inner, rng)):
             return None
         may_differ = model.n_components > 1 and not self.problem.holds

@@ -59,7 +59,7 @@ class Space:
         others = [(fold != i) | (len(fold) == 1) for i in range(fold.max() + 1)]
         training = [Rows(Z[mask], w[mask], rows.schema).described_as(rows) for mask in others]
         for each in (rows, *training):
-            vars(each)["separate"] = each
+            each.knowing(separate=each)
         return cls(warp, rows.described_as(rows), training, fold, scored, log_slopes.sum(axis=1))
 
     def partition(self, i: int, count: int, rng: Rng) -> tuple[Rows, Array]:

@@ -102,10 +102,10 @@ def _whole(race: Race, trials: Sequence[Trial]) -> list[Rows]:
     @functools.cache
     def rows_in(space: Space, is_spread: bool) -> Rows:
         rows = warped_rows(spread(), space.warp, race.rng) if is_spread else race.rows
-        known = {"total": race.rows.total, "has_holes": race.rows.has_holes, "summary": space.rows}
-        if rows is not race.rows:  # each would take a pass over the table
-            vars(rows).update(known, columns=replace(space.rows.columns, total=race.rows.total))
-        return rows
+        if rows is race.rows:
+            return rows
+        columns = replace(space.rows.columns, total=race.rows.total)
+        return rows.knowing(total=race.rows.total, has_holes=race.rows.has_holes, summary=space.rows, columns=columns)
 
     return [rows_in(trial.series.space, trial.series.takes_warps) for trial in trials]
 

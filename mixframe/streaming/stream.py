@@ -153,7 +153,7 @@ class Stream:
     def _evidence(self, rows: Rows) -> Rows:
         """The memory's rows, each weighing only for itself: one that stands for many is still one observation."""
         evidence = replace(rows, weights=self.memory.own * self.memory.scale)
-        vars(evidence)["columns"] = rows.columns
+        evidence.knowing(columns=rows.columns)
         return evidence
 
     def _resumed(self, problem: Problem, optimizer: Optimizer, rng: Rng) -> Self:

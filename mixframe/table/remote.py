@@ -214,9 +214,7 @@ def _load(schema: Schema, kept: list[int], part: Local, number: int) -> Rows:
         holes, blank = inspect(X, schema)
     if len(blank):
         w = np.isin(np.arange(len(X)), blank, invert=True) * (1.0 if w is None else w)
-    rows = Rows(X, w, schema, blank=weight_of(blank, part.w))
-    vars(rows)["has_holes"] = holes
-    return rows
+    return Rows(X, w, schema, blank=weight_of(blank, part.w)).knowing(has_holes=holes)
 
 
 def _checked(weights: Any, n: int, number: int) -> Array:
@@ -226,8 +224,7 @@ def _checked(weights: Any, n: int, number: int) -> Array:
 
 def _scaled(rows: Rows, scale: float) -> Rows:
     weighted = replace(rows, weights=np.full(rows.n, scale) if rows.weights is None else scale * rows.weights)
-    vars(weighted)["has_holes"] = rows.has_holes
-    return weighted
+    return weighted.knowing(has_holes=rows.has_holes)
 
 
 def _cut_weights(sizes: Sequence[int], sample_weight: Any) -> Sequence[Any]:
@@ -285,8 +282,7 @@ class RemoteRows(Rows):
             parts, surveys = _kept(_Survey.of, _scaled, parts, itertools.repeat(scale))
         totals = tuple(survey.total for survey in surveys)
         rows = cls(X, None, schema, (), parts, sizes, totals, unit=1 / scale, blank=sum(blanks))
-        vars(rows).update(has_holes=any(holes), total=float(sum(rows.totals)))
-        return rows
+        return rows.knowing(has_holes=any(holes), total=float(sum(totals)))
 
     @property
     def n(self) -> int:

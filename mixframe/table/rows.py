@@ -108,9 +108,12 @@ class Rows:
         X = as_floats(X) if X.size <= SMALL // 4 else X
         holes, blank = inspect(X, schema)
         w = as_weights(sample_weight, len(X), blank)
-        rows = cls(X, w, schema, unit=_unit(sample_weight, w), blank=weight_of(blank, given))
-        vars(rows)["has_holes"] = holes
-        return rows
+        return cls(X, w, schema, unit=_unit(sample_weight, w), blank=weight_of(blank, given)).knowing(has_holes=holes)
+
+    def knowing(self, **facts: Any) -> Self:
+        """These new rows, told the values of cached properties that would otherwise take a pass to find."""
+        vars(self).update(facts)
+        return self
 
     @property
     def n(self) -> int:
@@ -235,9 +238,7 @@ class Rows:
         if self.n > SAMPLE_SIZE and len(X) < SAMPLE_SIZE // 32:  # so heavily tied that every row can be counted
             parts = self.sum(lambda X, w: [distinct(X, w, columns)])
             X, w = distinct(np.concatenate([X for X, _ in parts]), np.concatenate([w for _, w in parts]), columns)
-        sample = Rows(X, w, self.schema)
-        vars(sample)["columns"] = columns
-        return sample
+        return Rows(X, w, self.schema).knowing(columns=columns)
 
     @functools.cached_property
     def summary(self) -> "Rows":
@@ -251,14 +252,12 @@ class Rows:
         """The same cells with another schema, and with what has been found of them."""
         if schema is self.schema:
             return self
-        rows = replace(self, schema=schema)
-        vars(rows).update(columns=replace(self.columns, schema=schema), total=self.total, has_holes=self.has_holes)
-        return rows
+        columns = replace(self.columns, schema=schema)
+        return replace(self, schema=schema).knowing(columns=columns, total=self.total, has_holes=self.has_holes)
 
     def described_as(self, whole: "Rows") -> Self:
         """These distinct rows, taking their columns' description from the table that they came from."""
-        vars(self).update(schema=whole.schema, columns=whole.columns, sample=self, summary=self)
-        return self
+        return self.knowing(schema=whole.schema, columns=whole.columns, sample=self, summary=self)
 
     def folds(self, count: int, rng: Rng) -> list[tuple["Rows", "Rows"]]:
         """Pairs of training and held-out rows. Call it on a sample, so that equal rows share a fold."""
