@@ -23,7 +23,7 @@ from mixframe.model.block import Block
 from mixframe.model.model import Model
 from mixframe.model.warp import Warp
 from mixframe.plugin.registry import choose
-from mixframe.table.rows import SAMPLE_SIZE, Rows
+from mixframe.table.rows import SAMPLE_SIZE, SMALL, Rows
 from mixframe.table.sampling import embedded, thin
 from mixframe.table.types import Array, Labels, Mask, Rng
 
@@ -33,6 +33,7 @@ LOOKAHEAD = 4  # a series goes on if this many more sizes, each gaining as the l
 CLOSE_NATS = 10  # held-out totals this close may swap places by chance
 FEWEST_ROWS = 3.5  # in a component, with its pseudo-row: one or two rows must not get a component of their own
 SMALL_ROWS = 20  # a larger component that lacks a column is a true group, whose rows do not have it
+FINISHING_ROWS = 2**17  # of a far larger table take all but the last step, which predicts as well as all its rows do
 SLOW_ROWS = 4096  # the most rows of a fold that a slow optimizer trains on
 
 
@@ -207,8 +208,13 @@ class CandidateSeries:
         problem = self._sized(self.problem.families, [block.count for block in model.blocks], rows).closed()
         optimizer = choose("optimizer", "auto", problem) if self.optimizer.searches else self.optimizer
         steps = math.ceil(self._steps / 4) if self.is_quick else self._steps
+        problem = replace(problem, tol=problem.tol / 4)
         try:
-            model = improve(replace(problem, tol=problem.tol / 4), optimizer, model, rng, steps)
+            if rows.n > 2 * FINISHING_ROWS and FINISHING_ROWS * rows.d <= SMALL:
+                X = rows.pick(FINISHING_ROWS)
+                some = Rows(X, np.full(len(X), rows.total / len(X)), rows.schema).described_as(rows)
+                model, steps = improve(replace(problem, rows=some), optimizer, model, rng, steps), 1
+            model = improve(problem, optimizer, model, rng, steps)
         except (ValueError, np.linalg.LinAlgError):
             return model
         return _trimmed(model, rows)
