@@ -31,8 +31,9 @@ class TableKernel:
 
     def labels(self, X: Array, out: Labels) -> None:
         table = np.empty((len(X), len(self.weights)))
-        self.responsibilities(X, table)
-        out[:] = table.argmax(axis=1)
+        self.log_joint(X, table)
+        best = table.argmax(axis=1)
+        out[:] = np.where(table[np.arange(len(X)), best] == -np.inf, self.weights.argmax(), best)
 
 
 class PlainKernel(TableKernel):
