@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import mixframe as mf
-from mixframe.model.levels import level_probabilities
 
 pyplot.switch_backend("agg")
 TWO = mf.Model.build(
@@ -213,7 +212,7 @@ def test_a_category_has_the_rows_shares_beside_its_stacked_components(name, labe
     assert ticks(ax.xaxis) == labels
     assert_allclose(shares, [np.mean(table[name] == level) for level in levels])
     assert_allclose(sum(parts), model.marginal(name).pdf({name: levels}))
-    assert_allclose(parts, model.weights[:, None] * level_probabilities(model, name))
+    assert_allclose(parts, model.weights[:, None] * model.level_probabilities(name))
 
 
 def test_of_many_levels_the_commonest_are_shown():
@@ -266,7 +265,7 @@ def test_two_categories_have_tiles_whose_areas_are_their_probabilities():
 def test_a_category_and_a_number_have_strips_whose_areas_are_the_levels_probabilities():
     _, model = customers()
     strips = np.array([areas(each).sum() for each in mf.plots.contours(model, None, ["plan", "income"]).collections])
-    assert_allclose(strips / strips.sum(), model.weights @ level_probabilities(model, "plan"), atol=0.01)
+    assert_allclose(strips / strips.sum(), model.weights @ model.level_probabilities("plan"), atol=0.01)
 
 
 def test_contours_beside_an_atom_enclose_their_share_of_the_rest():
@@ -290,7 +289,7 @@ def test_a_trees_marginal_is_exact():
     model = mf.Mixture(mf.Product("gaussian", mf.Categorical(tree=True)), 1, random_state=0).fit(table).model_
     x, y = mf.plots.density(model, table, "income").lines[0].get_data()
     assert_allclose(y, model.marginal("income").pdf(x))
-    assert_allclose(bars(mf.plots.density(model, column="cars")), level_probabilities(model, "cars"))
+    assert_allclose(bars(mf.plots.density(model, column="cars")), model.level_probabilities("cars"))
 
 
 @pytest.mark.filterwarnings("ignore:The fit did not converge")
@@ -298,14 +297,14 @@ def test_smoothed_draws_keep_levels_apart():
     table = customers()[0][["plan", "income"]].assign(a=stats.norm.rvs(size=600, random_state=0), b=np.sin(range(600)))
     model = mf.Mixture(mf.Product("neural", "categorical"), 1, max_iter=2, random_state=0).fit(table[:200]).model_
     strips = np.array([areas(each).sum() for each in mf.plots.contours(model, None, ["plan", "a"]).collections])
-    assert_allclose(strips / strips.sum(), level_probabilities(model, "plan")[0], atol=0.02)
+    assert_allclose(strips / strips.sum(), model.level_probabilities("plan")[0], atol=0.02)
 
 
 def test_the_summary_describes_every_type():
     table, model = customers()
     text, k = model.summary(), int(model.component_moments()[0][:, 2].argmax())
     line = " ".join(" ".join(each.split()[1:]) for each in text.splitlines() if each.split()[:1] == [str(k)])
-    plan, cars, [zero] = (level_probabilities(model, name)[k] for name in ("plan", "cars", "debt"))
+    plan, cars, [zero] = (model.level_probabilities(name)[k] for name in ("plan", "cars", "debt"))
     assert f"gold: {plan[0]:.0%} 2: {cars[1]:.0%} " in line
     rest = float(line.split(f"0: {zero:.0%}, else ")[1].split()[0])
     assert rest == pytest.approx(model.component_moments()[0][k, 3] / (1 - zero), abs=1)
@@ -314,4 +313,4 @@ def test_the_summary_describes_every_type():
     assert "nan" not in text
     assert " x categorical) over plan, cars" in repr(model)
     with pytest.raises(ValueError, match="one category"):
-        level_probabilities(model, table.columns[2])
+        model.level_probabilities(table.columns[2])

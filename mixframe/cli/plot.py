@@ -3,11 +3,12 @@
 import argparse
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import mixframe as mf
-from mixframe.cli import options, show
+from mixframe.cli import options
 from mixframe.cli.messages import say
 
 FORMATS = ("png", "svg", "pdf")
@@ -31,11 +32,11 @@ def run(args: argparse.Namespace) -> None:
     elif sys.stdout.isatty():
         raise ValueError("a picture is not for a terminal; give -o FILE, or a pipe")
     model = mf.load(args.model)
-    names = args.only or show.column_names(model)[:MOST_COLUMNS]
+    names = args.only or model.schema.titles[:MOST_COLUMNS]
     data = _data(model, names, args) if args.table else None
     if not args.only and model.d > MOST_COLUMNS:
         say(f"Drawing the first {MOST_COLUMNS} of {model.d} columns; --only chooses others.")
-    model = replace(model, schema=model.schema.named(show.column_names(model)))
+    model = replace(model, schema=model.schema.named(model.schema.titles))
     if len(names) == 1:
         axes = mf.plots.density(model, data, names[0])
     elif len(names) == 2:
@@ -45,14 +46,13 @@ def run(args: argparse.Namespace) -> None:
     save(axes, args.output)
 
 
-def _data(model: "mf.Model", drawn: list[str], args: argparse.Namespace) -> dict[str, Any]:
+def _data(model: "mf.Model", drawn: Sequence[str], args: argparse.Namespace) -> dict[str, Any]:
     """The table's values under the model's names. Where those match, it needs only the columns that are drawn."""
     from mixframe.cli.table import Table
 
-    table, names = Table.from_arguments(args), show.column_names(model)
-    schema = model.schema
+    table, schema, names = Table.from_arguments(args), model.schema, model.schema.titles
     if model.columns and not args.columns:
-        schema, names = schema.take(schema.places("--only", drawn)), drawn
+        schema, names = schema.take(schema.places("--only", drawn)), tuple(drawn)
     columns = table.columns_for(schema, args.columns)
     return {name: cells.rows for name, cells in zip(names, columns.values(), strict=True)}
 

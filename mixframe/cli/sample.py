@@ -5,7 +5,7 @@ import itertools
 from typing import TYPE_CHECKING, Any
 
 import mixframe as mf
-from mixframe.cli import options, show
+from mixframe.cli import options
 
 if TYPE_CHECKING:
     from mixframe.table.types import Array, Labels
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     from mixframe.cli.output import Sheet
 
     sheet, model = Sheet(options.Destination.from_arguments(args, args.model)), mf.load(args.model)
-    names = show.column_names(model)
+    names = model.schema.titles
     if args.labels and "component" in names:
         raise ValueError("the model has a column named 'component', which --labels would repeat")
     schema, X, labels = drawn(model, args.rows, args)
@@ -54,7 +54,7 @@ def drawn(model: "mf.Model", rows: int, args: argparse.Namespace) -> tuple["mf.S
 
     if rows * model.d > 2**40:
         raise ValueError(f"{rows:,} rows would not fit in memory; draw fewer at a time, with different seeds")
-    schema, choices = model.schema.named(show.column_names(model)), dict[int, list[Any]]()
+    schema, choices = model.schema.named(model.schema.titles), dict[int, list[Any]]()
     for name, text in args.given:
         [j] = schema.places("--given", name)
         choices.setdefault(j, []).extend(field_cells(schema[j], as_field([text]), f"column {name!r}", "Mend --given."))

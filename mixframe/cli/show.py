@@ -9,8 +9,6 @@ from mixframe.cli.options import add_json_argument, add_model_argument
 
 COMPONENTS_SHOWN = 20  # about a screenful
 LEVELS_SHOWN = 8
-_UNITS = ("nanoseconds", "microseconds", "milliseconds", "seconds", "minutes", "hours", "days")
-_LONGER = tuple(zip(_UNITS[:-1], _UNITS[1:], (1000, 1000, 1000, 60, 60, 24), strict=True))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mixframe.model.summary import headline
+    from mixframe.model.summary import headline, printable, time_unit
 
     model = mf.load(args.model)
     if args.json:
@@ -29,15 +27,16 @@ def run(args: argparse.Namespace) -> None:
         return
     print(headline(model), end="\n\n")
     columns = _columns(model)
-    names = [name if name.isprintable() else repr(name) for name in column_names(model)]
+    names = list(map(printable, model.schema.titles))
     width = max(map(len, ["column", *names]))
     figures = ("mean", "sd", "low", "high")
     print(f"{'column':{width}}  {'type':8}", *(f"{figure:>11}" for figure in figures))
-    for name, column in zip(names, columns, strict=True):
+    for name, column, own in zip(names, columns, model.schema, strict=True):
         if "levels" in column:
             cells = [_shares(column["levels"], column["shares"], args.all)]
-        elif "unit" in column:
-            cells = [f" mean {column['mean']}, sd {_span(column['sd'], column['unit'])}"]
+        elif own.unit:
+            unit, size = time_unit(own.unit, column["sd"])
+            cells = [f" mean {column['mean']}, sd {column['sd'] / size:.4g} {unit}"]
         else:
             cells = [f"{column[figure]:11.5g}" for figure in figures]
         print(f"{name:{width}}  {column['type']:8}", *cells)
@@ -59,18 +58,6 @@ def _shares(levels: list[Any], shares: list[float], every: bool) -> str:
     texts = [f"{level:.7g}" if isinstance(level, float) else repr(level) for level, _ in pairs]
     listed = ", ".join(f"{text} {share:.1%}" for text, (_, share) in zip(texts, pairs, strict=True))
     return f" {listed}" + f" and {len(levels) - len(pairs):,} more" * (len(pairs) < len(levels))
-
-
-def _span(length: float, unit: str) -> str:
-    """A length of time, in a unit that keeps it short."""
-    for short, long, ratio in _LONGER:
-        if unit == short and length >= 2 * ratio:
-            length, unit = length / ratio, long
-    return f"{length:.4g} {unit}"
-
-
-def column_names(model: "mf.Model") -> list[str]:
-    return list(model.columns or (f"x{j}" for j in range(model.d)))
 
 
 def facts(model: "mf.Model") -> dict[str, Any]:
@@ -96,7 +83,7 @@ def _columns(model: "mf.Model") -> list[dict[str, Any]]:
     from mixframe.model.cells import probabilities
     from mixframe.table.dates import UNITS
 
-    figures = zip(column_names(model), model.mean(), model.cov().diagonal() ** 0.5, *model.support(), strict=True)
+    figures = zip(model.schema.titles, model.mean(), model.cov().diagonal() ** 0.5, *model.support(), strict=True)
     columns = [dict(zip(("name", "mean", "sd", "low", "high"), column, strict=True)) for column in figures]
     for j, (found, column) in enumerate(zip(columns, model.schema, strict=True)):
         found["type"] = column.type

@@ -93,12 +93,11 @@ def compare_cells(schema: Schema, tables: list[Array], rng: Rng) -> Comparison:
     if min(map(len, tables)) < FEWEST_ROWS:
         raise ValueError(f"Each table needs at least {FEWEST_ROWS} rows; got {', '.join(str(len(x)) for x in tables)}.")
     X, copy, *held = tables
-    names = schema.names or tuple(f"x{j}" for j in range(len(schema)))
     size = min(MOST_ROWS, len(copy), len(real := held[0] if held else X))
     suspicions = _suspicions(schema, X, [each[rng.permutation(len(each))[:size]] for each in (copy, real)])
     gaps = _gaps(schema, X, copy, held[0] if held else None, rng)
     repeated = _repeated(X, copy, held[0] if held else None)
-    columns, pairs = _distances(schema, names, X, copy)
+    columns, pairs = _distances(schema, X, copy)
     return Comparison(columns, pairs, _auc(*suspicions), _auc(gaps[1], gaps[0]), repeated, suspicions, gaps)
 
 
@@ -135,9 +134,9 @@ def _grouped(column: Column, real: Array, cells: Array, count: int) -> Labels:
     return np.where(np.isnan(cells), count, groups)
 
 
-def _distances(schema: Schema, names: tuple[str, ...], X: Array, copy: Array) -> tuple[list[Distance], list[Distance]]:
+def _distances(schema: Schema, X: Array, copy: Array) -> tuple[list[Distance], list[Distance]]:
     """Total variation between the tables of groups."""
-    d, width = len(schema), GROUPS + 1
+    d, width, names = len(schema), GROUPS + 1, schema.titles
     groups = [[_grouped(c, X[:, j], each[:, j], GROUPS) for j, c in enumerate(schema)] for each in (X, copy)]
 
     def distance(i: int, j: int) -> Distance:

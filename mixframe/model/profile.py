@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixframe.model import summary
-from mixframe.model.levels import level_probabilities
 from mixframe.model.typed import TypedBlocks
 from mixframe.table.schema import Column, Schema
 from mixframe.table.types import Array, Labels
@@ -31,9 +30,9 @@ class Traits(NamedTuple):
 
     @classmethod
     def of(cls, model: TypedBlocks) -> "Traits":
-        means, deviations = summary.column_moments(model)
+        means, deviations = model.rest_spreads()
         tables = (
-            level_probabilities(model, j) if len(marks(column)) else np.empty((model.n_components, 0))
+            model.level_probabilities(j) if len(marks(column)) else np.empty((model.n_components, 0))
             for j, column in enumerate(model.schema)
         )
         return cls(model.weights, means, deviations, tuple(tables))
@@ -107,7 +106,7 @@ class Profile:
         return {self.name(j): float(self.scores[j]) for j in self.order}
 
     def name(self, j: int) -> str:
-        return self.schema[j].name or f"x{j}"
+        return self.schema.titles[j]
 
     def lines(self, j: int, most: int | None = None) -> list[Line]:
         """Column j's figures, with the `most` marks whose probabilities differ most. Of two, the second says all."""

@@ -6,10 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mixframe.model import answers
 from mixframe.model.block import Block
-from mixframe.model.encoding import Encoding, gaps
-from mixframe.model.levels import level_probabilities
 from mixframe.model.typed import TypedBlocks
 from mixframe.table.dates import UNITS, to_dates
 from mixframe.table.schema import Column
@@ -18,7 +15,6 @@ from mixframe.table.writing import as_objects, column_values
 
 WIDTH = 120
 LONGEST_LEVEL = 24
-QUANTILES = 128  # of a discrete number, over which the steps that its atoms displace are averaged
 DAYS = {"Y": 365.2425, "M": 30.436875, "D": 1, "h": 1 / 24, "m": 1 / 1440, "s": 1 / 86400}  # in each unit of time
 DAYS |= {"ms": DAYS["s"] / 1e3, "us": DAYS["s"] / 1e6, "ns": DAYS["s"] / 1e9}
 
@@ -38,17 +34,15 @@ def headline(model: TypedBlocks) -> str:
 
 def table(model: TypedBlocks) -> str:
     """One line for each component. Columns that do not fit the width continue below."""
-    numbers = _aligned("component", [str(k) for k in range(model.n_components)])
-    families = [_family(block) for block in model.blocks for _ in range(block.count)]
-    weights = [f"{w:.3g}" if w < 1e-3 else f"{w:.3f}" for w in model.weights]
-    panels = [[numbers, _aligned("family", families), _aligned("weight", weights)]]
-    means, deviations = column_moments(model)
-    for j, column in enumerate(model.schema):
-        cells = _aligned(printable(column.name or f"x{j}"), _described(model, j, means[:, j], deviations[:, j]))
-        if sum(len(part[0]) + 2 for part in [*panels[-1], cells]) > WIDTH:
-            panels.append([numbers])
-        panels[-1].append(cells)
-    text = "\n\n".join("\n".join("  ".join(line) for line in zip(*panel, strict=True)) for panel in panels)
+    columns = [
+        ["component", *map(str, range(model.n_components))],
+        ["family", *(_family(block) for block in model.blocks for _ in range(block.count))],
+        ["weight", *(f"{w:.3g}" if w < 1e-3 else f"{w:.3f}" for w in model.weights)],
+    ]
+    means, deviations = model.rest_spreads()
+    for j, title in enumerate(model.schema.titles):
+        columns.append([printable(title), *_described(model, j, means[:, j], deviations[:, j])])
+    text = grid(list(zip(*columns, strict=True)), 0, 1)
     varying = [column for column in model.schema if not column.is_constant]
     notes = {
         "Numbers are mean (standard deviation).": any(not column.levels for column in varying),
@@ -99,30 +93,6 @@ def _family(block: Block) -> str:
     return " x ".join(dict.fromkeys(_family(factor) for factor, _ in block.factors)) or block.family.title
 
 
-def column_moments(model: TypedBlocks) -> Array:
-    """The components' means and standard deviations of the values that are at no atom, (2, K, d)."""
-    return np.concatenate([_moments(block, model.encoding) for block in model.blocks], axis=1)
-
-
-def _moments(block: Block, encoding: Encoding | None) -> Array:
-    means, variances = answers.spreads(block)
-    if not encoding:
-        return np.array([means, np.sqrt(variances)])
-    (origin, step), d = encoding.affine, len(encoding.schema)
-    means, variances = origin + step * means[:, :d], step**2 * variances[:, :d]
-    if skipping := [j for j in encoding.with_atoms if len(gaps(encoding.schema[j]))]:
-        laws, order = answers.alone(block, np.isin(np.arange(len(encoding.inner)), skipping))
-        U = np.zeros((QUANTILES * block.count, d))  # Only what the skipped steps add comes from these.
-        U[:, skipping] = np.reshape([laws.ppf((i + 0.5) / QUANTILES)[order] for i in range(QUANTILES)], (len(U), -1))
-        shape = (QUANTILES, block.count, d)
-        cells, plain = (
-            each.reshape(shape)[..., skipping] for each in (encoding.numbers(U), origin + step * np.rint(U))
-        )
-        means[:, skipping] += (cells - plain).mean(axis=0)
-        variances[:, skipping] += cells.var(axis=0) - plain.var(axis=0)
-    return np.array([means, np.sqrt(np.maximum(variances, 0))])
-
-
 def _described(model: TypedBlocks, j: int, means: Array, deviations: Array) -> list[str]:
     """Column j in each component."""
     column = model.schema[j]
@@ -131,7 +101,7 @@ def _described(model: TypedBlocks, j: int, means: Array, deviations: Array) -> l
         return [value_text(column, values[0])] * model.n_components
     if not len(values):
         return [spread_text(column, mean, sd) for mean, sd in zip(means, deviations, strict=True)]
-    likeliest = [f"{value_text(column, values[p.argmax()])}: {percent(p.max())}" for p in level_probabilities(model, j)]
+    likeliest = [f"{value_text(column, values[p.argmax()])}: {percent(p.max())}" for p in model.level_probabilities(j)]
     if column.levels or column.is_constant:
         return likeliest
     return [
@@ -144,11 +114,6 @@ def spread_text(column: Column, mean: float, sd: float) -> str:
         return estimate(mean, sd)
     name, size = time_unit(column.unit, sd)
     return f"{value_text(column, mean)} ({sd / size:.3g} {name})"
-
-
-def _aligned(title: str, cells: Sequence[str]) -> list[str]:
-    width = max(map(len, [title, *cells]))
-    return [cell.rjust(width) for cell in [title, *cells]]
 
 
 def grid(rows: Sequence[Sequence[str]], labels: int, stub: int) -> str:

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.model import answers
+from mixframe.model import answers, moments
 from mixframe.model.block import Block
-from mixframe.model.encoding import Encoding, listed
-from mixframe.model.mixed_laws import tabulated
+from mixframe.model.encoding import Encoding
 from mixframe.model.trainable import Trainable
 from mixframe.model.weighted import WeightedBlocks
 from mixframe.table.reading import check_cells
@@ -98,45 +97,21 @@ class TypedBlocks(Trainable):
 
     @functools.cached_property
     def _moments(self) -> list[tuple[Array, Array]]:
-        return [_moments(block, self.encoding) if self.encoding else answers.moments(block) for block in self.blocks]
+        return [moments.of_cells(block, self.encoding) for block in self.blocks]
 
     def component_moments(self) -> tuple[Array, Array]:
         """Each component's mean (K, d) and covariance (K, d, d). A column of text has NaN."""
         means, covariances = zip(*self._moments, strict=True)
         return np.concatenate(means), np.concatenate(covariances)
 
+    def rest_spreads(self) -> Array:
+        """Each component's means and standard deviations of the values that are at no atom, (2, K, d)."""
+        return np.concatenate([moments.of_rest(block, self.encoding) for block in self.blocks], axis=1)
 
-def _moments(block: Block, encoding: Encoding) -> tuple[Array, Array]:
-    """The correlations of columns with levels or atoms come from fixed draws. Their own moments have formulas."""
-    schema, (origin, step), (means, covariances) = encoding.schema, encoding.affine, answers.moments(block)
-    d, is_number = len(schema), np.array([column.is_number for column in schema])
-    means, covariances = origin + step * means[:, :d], covariances[:, :d, :d] * np.outer(step, step)
-    with_table = is_number & np.array([bool(column.levels or column.atoms) for column in schema])
-    if with_table.any():
-        variances, drawn = covariances.diagonal(0, 1, 2).copy(), []
-        for k, U in enumerate(answers.fixed_draws(block)):
-            drawn.append(np.atleast_2d(np.cov(encoding.inverse(U).T)))
-            skipping = encoding.numbers(U)  # which differs from the plain steps by the atoms that it skips
-            plain = origin + step * np.where(
-                np.array([column.step > 0 for column in schema]), np.rint(U[:, :d]), U[:, :d]
-            )
-            means[k] += (skipping - plain).mean(axis=0)
-            variances[k] += skipping.var(axis=0) - plain.var(axis=0)
-        for j in np.flatnonzero(with_table).tolist():
-            means[:, j], variances[:, j] = _tabled_moments(block, encoding, j, means[:, j], variances[:, j])
-        drawn_covariances = answers.with_variances(np.array(drawn), np.maximum(variances, 0))
-        covariances = np.where(with_table[:, None] | with_table, drawn_covariances, covariances)
-    return np.where(is_number, means, np.nan), np.where(is_number[:, None] & is_number, covariances, np.nan)
-
-
-def _tabled_moments(block: Block, encoding: Encoding, j: int, means: Array, variances: Array) -> tuple[Array, Array]:
-    """Column j's mean and variance in each component, from those that it has where it is not at an atom."""
-    has_rest = j in encoding.with_atoms
-    values = np.r_[0, encoding.schema[j].atoms] if has_rest else listed(encoding.schema[j])
-    laws, order = answers.alone(block, np.arange(len(encoding.inner)) == (encoding.indicator(j) if has_rest else j))
-    table, rows = tabulated(laws, block.count, len(values))
-    shares, centres = table[rows[order]], np.tile(values, (block.count, 1))
-    if has_rest:
-        centres[:, 0] = means
-    mean = (shares * centres).sum(axis=1)
-    return mean, (shares * (centres - mean[:, None]) ** 2).sum(axis=1) + (shares[:, 0] * variances if has_rest else 0)
+    def level_probabilities(self, column: int | str) -> Array:
+        """Each component's probability of each of a category's `levels`, or of a number's `atoms`, (K, values)."""
+        places, encoding = self.schema.places("column", column), self.encoding
+        if len(places) != 1 or not (encoding and (self.schema[places[0]].levels or self.schema[places[0]].atoms)):
+            raise ValueError(f"column must be one category, or one number with atoms; got {column!r}.")
+        table = np.concatenate([moments.level_shares(block, encoding, places[0]) for block in self.blocks])
+        return table[:, int(places[0] in encoding.with_atoms) :]

@@ -158,14 +158,6 @@ def history(fit: Any, *, label: str | None = None, ax: "Axes | None" = None) -> 
     return ax
 
 
-def _graduate(ax: "Axes", *rulers: Ruler, share: float = 1.0) -> None:
-    """Set the limits and ticks, across and then up. The axes will keep about that `share` of their size."""
-    sizes = share * np.array(ax.bbox.size) / ax.figure.dpi
-    for ruler, axis, name, inches in zip(rulers, (ax.xaxis, ax.yaxis), ("xlim", "ylim"), sizes, strict=False):
-        ruler.graduate(axis, inches)
-        ax.set(**{name: ruler.limits})
-
-
 def oddest(model: Any, X: Any, n: int = 10, *, ax: "Axes | None" = None) -> "Axes":
     """The n oddest rows of X, with the value and the usual range of each cell to blame. Darker is odder."""
     if not (report := _scene(model).model.explain(X, n)):
@@ -184,6 +176,14 @@ def comparison(found: Any) -> NDArray[Any]:
     return axes
 
 
+def _graduate(ax: "Axes", *rulers: Ruler, share: float = 1.0) -> None:
+    """Set the limits and ticks, across and then up. The axes will keep about that `share` of their size."""
+    sizes = share * np.array(ax.bbox.size) / ax.figure.dpi
+    for ruler, axis, name, inches in zip(rulers, (ax.xaxis, ax.yaxis), ("xlim", "ylim"), sizes, strict=False):
+        ruler.graduate(axis, inches)
+        ax.set(**{name: ruler.limits})
+
+
 def _new_axes() -> "Axes":
     ax: Axes = pyplot().subplots(layout="constrained")[1]
     return ax
@@ -196,10 +196,6 @@ def _label(ax: "Axes", across: str, up: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def _name(model: Model, j: int) -> str:
-    return model.columns[j] if model.columns else f"x{j}"
-
-
 def _scene(model: Any) -> Scene:
     found = getattr(model, "model_", model)
     if not isinstance(found, Model):
@@ -210,7 +206,7 @@ def _scene(model: Any) -> Scene:
 def _chosen(model: Model, columns: Any, count: int | None = None) -> list[int]:
     indices = list(range(model.d)) if columns is None else column_indices("columns", columns, model.d, model.columns)
     if not indices or len(indices) != (count or len(indices)):
-        names = ", ".join(_name(model, j) for j in range(model.d)) if model.columns else f"0 to {model.d - 1}"
+        names = ", ".join(model.columns) if model.columns else f"0 to {model.d - 1}"
         raise ValueError(f"Choose {count or 'some'} of the model's columns ({names}); got {len(indices)}.")
     return list(indices)
 
@@ -229,7 +225,7 @@ def _cells(model: Model, X: Any, chosen: list[int]) -> Array:
     if X is None:
         return np.empty((0, len(chosen)))
     present = list(X if isinstance(X, Mapping) else getattr(X, "column_names", getattr(X, "columns", ())))
-    names = tuple(_name(model, j) for j in chosen)
+    names = tuple(model.schema.titles[j] for j in chosen)
     if model.columns and all(name in present for name in names):
         return read_cells(model.schema.take(chosen), {name: X[name] for name in names})
     if len(chosen) == 1 and not present and np.ndim(X) == 1:
@@ -248,7 +244,9 @@ def _limits(model: Model, j: int, limits: Any) -> Window:
     """A user's (low, high), in cells."""
     column = model.schema[j]
     if column.levels or column.is_constant:
-        raise ValueError(f"limits suit numbers and dates, and {_name(model, j)} is drawn by its levels. Give None.")
+        raise ValueError(
+            f"limits suit numbers and dates, and {model.schema.titles[j]} is drawn by its levels. Give None."
+        )
     if np.shape(limits) == (2,):
         low, high = read_cells(model.schema.take([j]), limits, "limits", infinite=True).ravel().tolist()
         if -np.inf < low < high < np.inf:

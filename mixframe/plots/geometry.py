@@ -10,7 +10,6 @@ import numpy as np
 from mixframe.family.queries import Queries
 from mixframe.model.block import Block
 from mixframe.model.encoding import listed
-from mixframe.model.levels import level_probabilities
 from mixframe.model.model import Model
 from mixframe.model.routes import has_exact_marginals
 from mixframe.plots.rulers import Ruler, Window
@@ -56,7 +55,7 @@ class Scene:
         """Column j's, for the draws, these values, and a contour of `mass`. It has at `most` so many levels."""
         column, atoms = self.model.schema[j], np.array(self.model.schema[j].atoms)
         if len(marks := listed(column)) > most:
-            shares = self.model.weights @ level_probabilities(self.model, j)
+            shares = self.model.weights @ self.model.level_probabilities(j)
             marks = np.sort(marks[np.argsort(-shares, kind="stable")[:most]])
         if len(marks):
             return Ruler(j, column, marks)

@@ -86,7 +86,11 @@ def _outline(field: Field) -> Outline:
         return outline._replace(unit=coarsest_unit(field.values, field.zone), spells_numbers=False)
     if field.labels is None:
         return outline
-    used = range(len(field.labels)) if field.scalar == "categorical" else np.flatnonzero(np.bincount(field.values))
+    used = (
+        range(len(field.labels))
+        if field.scalar == "categorical"
+        else np.flatnonzero(np.bincount(field.values)).tolist()
+    )
     labels = [plain_level(field.labels[i]) for i in used]
     spells = all(spelled(label) is not None for label in labels)
     return outline._replace(

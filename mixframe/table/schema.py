@@ -234,6 +234,11 @@ class Schema:
         return None if self.columns[0].name is None else tuple(str(column.name) for column in self)
 
     @functools.cached_property
+    def titles(self) -> tuple[str, ...]:
+        """What tables and pictures call the columns: their names, or else x0, x1 and so on."""
+        return self.names or tuple(f"x{j}" for j in range(len(self)))
+
+    @functools.cached_property
     def real(self) -> Mask:
         """The columns whose cells have a density. Only those may be jittered, warped or laid on a grid."""
         return np.array([column.type == "real" for column in self])
