@@ -35,7 +35,7 @@ def pyplot() -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError("Plots need Matplotlib. Install the `plot` extra: pip install 'mixframe[plot]'") from error
+        raise ImportError("Plots need Matplotlib, which the `plot` extra brings: pip install matplotlib") from error
     return pyplot
 
 
