@@ -23,16 +23,17 @@ from mixframe.model.profile import Profile
 from mixframe.plugin.base import Option, Plugin
 from mixframe.plugin.registry import choose, register, registered, resolve
 from mixframe.table.arguments import is_auto
+from mixframe.table.columns import SHARED
 from mixframe.table.reading import column_label
 from mixframe.table.sampling import embedded, filled, spread_indices
 from mixframe.table.schema import OPEN, Column, Indicator, Schema
 
 __all__ = [
-    "OPEN", "Column", "Conditional", "Derivatives", "Factor", "Factored", "Fit", "Indicator", "Integral", "LatticeLaws",
-    "MStep", "ModelNodes", "Objective", "Option", "Part", "Plugin", "Priors", "Profile", "Queries", "Refusal", "Schema",
-    "Step", "Structure", "Values", "Warped", "best_start", "block_from_shares", "choose", "climb", "column_label",
-    "completed", "criterion", "draw_nodes", "em_step", "embedded", "filled", "fit", "has_exact_steps", "has_m_step",
-    "improve", "independent", "integrate", "is_auto", "joined_laws", "likelihood", "load", "log_proposal",
+    "OPEN", "SHARED", "Column", "Conditional", "Derivatives", "Factor", "Factored", "Fit", "Indicator", "Integral",
+    "LatticeLaws", "MStep", "ModelNodes", "Objective", "Option", "Part", "Plugin", "Priors", "Profile", "Queries",
+    "Refusal", "Schema", "Step", "Structure", "Values", "Warped", "best_start", "block_from_shares", "choose", "climb",
+    "column_label", "completed", "criterion", "draw_nodes", "em_step", "embedded", "filled", "fit", "has_exact_steps",
+    "has_m_step", "improve", "independent", "integrate", "is_auto", "joined_laws", "likelihood", "load", "log_proposal",
     "mixture_nodes", "moments", "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities",
     "roughly_normalised", "run_chains", "run_em", "side_by_side", "spread_indices", "summary_at", "training_rows",
 ]  # fmt: skip

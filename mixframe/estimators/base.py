@@ -1,13 +1,15 @@
 """What the estimators share: everything that they answer comes from `model_`."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from mixframe.fitting.loop import Fit
 from mixframe.model.model import Model
 from mixframe.model.report import Report
 from mixframe.plugin.base import Plugin
@@ -31,6 +33,13 @@ def shows_progress(verbose: Any) -> bool | None:
         if verbose is None
         else bool(check_count("verbose", int(verbose) if isinstance(verbose, bool) else verbose, 0))
     )
+
+
+def warn_if_unconverged(fit: Fit, max_iter: int) -> None:
+    """For `fit` itself to call, so that the warning points at its caller."""
+    if not fit.converged and len(fit.history) >= max_iter > 0:
+        message = f"The fit did not converge in max_iter={max_iter} iterations. Raise max_iter or tol."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
 def _are_blank(schema: Schema, X: Any) -> Any:

@@ -1,14 +1,12 @@
 """scikit-learn's BayesianGaussianMixture, on mixframe's fit loop."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 
-from mixframe.estimators.base import DensityEstimator
+from mixframe.estimators.base import DensityEstimator, warn_if_unconverged
 from mixframe.estimators.sklearn_habits import COVARIANCE_TYPES, SklearnHabits
 from mixframe.estimators.sklearn_starts import STARTS, given_array
 from mixframe.fitting.conjugate import Posterior, Prior
@@ -134,9 +132,7 @@ class BayesianGaussianMixture(SklearnHabits, DensityEstimator):
                 max_iter=max_iter,
                 callback=self._reporter(),
             )
-        if not result.converged and max_iter:
-            message = f"The fit did not converge in max_iter={max_iter} iterations. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn_if_unconverged(result, max_iter)
         self._adopt_posterior(result.state.memory.climb.posterior, rows.schema, rng)
         self.converged_, self.n_iter_, self.history_ = bool(result.converged), len(result.history), result.history
         self.lower_bounds_, self.lower_bound_ = (result.history * rows.total).tolist(), result.state.score * rows.total

@@ -3,14 +3,13 @@
 import copy
 import dataclasses
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 
-from mixframe.estimators.base import DensityEstimator
+from mixframe.estimators.base import DensityEstimator, warn_if_unconverged
 from mixframe.family.contract import Family
 from mixframe.fitting.holding import given
 from mixframe.fitting.loop import Fit
@@ -94,9 +93,7 @@ class MixtureEstimator(DensityEstimator):
             fit = self._fit(recipe, rows, rng)
             self._review(fit.model, rows)
             model = self._finished(fit.model, rows)
-        if not fit.converged and len(fit.history) >= self.max_iter > 0:
-            message = f"The fit did not converge in max_iter={self.max_iter} iterations. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn_if_unconverged(fit, self.max_iter)
         self._adopt_fit(model, fit, recipe, rng)
         self.n_samples_seen_, self._unit = rows.total, rows.unit
         return self

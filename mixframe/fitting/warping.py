@@ -109,16 +109,19 @@ def with_bounds(rows: Rows, box: Array | None) -> Rows:
     return rows.under(replace(rows.schema, columns=columns))
 
 
+def check_warpable(families: Sequence[Family], box: Array | None, bend: bool) -> None:
+    """Refuse a warp that some of the families need and another does not take."""
+    if bend or (box is not None and any(family.takes_warps for family in families)):
+        for family in (family for family in families if not family.takes_warps):
+            raise ValueError(
+                f"The {family.label} family takes no warp, so it cannot be `Warped`, nor share bounds with others."
+            )
+
+
 def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, bend: bool, rng: Rng) -> Warp | None:
     """None if it would change nothing, or if the families keep to their bounds themselves."""
-    if box is None and not bend:
-        return None
-    if not take_warps(families):
-        if bend or any(family.takes_warps for family in families):
-            label = next(family.label for family in families if not family.takes_warps)
-            raise ValueError(
-                f"The {label} family takes no warp, so it cannot be `Warped`, nor share bounds with others."
-            )
+    check_warpable(families, box, bend)
+    if (box is None and not bend) or not take_warps(families):
         return None
     columns, zeros = rows.columns, np.zeros(rows.d)
     low, high = everywhere(rows.d) if box is None else box

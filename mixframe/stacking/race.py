@@ -12,7 +12,7 @@ from mixframe.family.contract import Family
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.rounding import Rounding
-from mixframe.fitting.warping import choose_warp, take_warps, with_bounds
+from mixframe.fitting.warping import check_warpable, choose_warp, take_warps, with_bounds
 from mixframe.model.model import Model
 from mixframe.stacking.candidates import CandidateSeries, Fold, Space, Trial
 from mixframe.table.logs import log_sum_exp
@@ -63,8 +63,8 @@ class Race:
             families = [family for family in self.families if family.takes_warps]
             return Space.of(spread, scored, choose_warp(self.rows, families, self.box, bend, self.rng), self.fold)
 
-        for recipe in (recipe for recipe in recipes if not take_warps(recipe.families)):
-            choose_warp(self.rows, recipe.families, self.box, recipe.bend, self.rng)  # which refuses what cannot be
+        for recipe in recipes:
+            check_warpable(recipe.families, self.box, recipe.bend)
         pool = [CandidateSeries(r, space(r.bend, take_warps(r.families))) for r in recipes]
         bends = any(series.space.warp and series.space.warp.bends for series in pool)
         return [s for s in pool if bends or not (s.recipe.bend and replace(s.recipe, bend=False) in recipes)]

@@ -1,4 +1,7 @@
-"""Fits one number column's own law: flat pieces that follow its rows, and one piece for each well-repeated value."""
+"""Fits one number column's own law: flat pieces that follow its rows, and one piece for each well-repeated value.
+
+At least `SHARED` rows lie between two knots, so that no piece gives a row away.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.api import Array, Labels
+from mixframe.api.toolkit import SHARED
 
-SHARED = 3  # the rows that must share a value for it to be kept as such, and that lie between two knots
 PIECE = 8  # the fewest different values in a typical piece, whose density is then right to about a third
 DISCOUNTS = (math.inf, 2.5, 1.5, 0.75)  # the rows that a repeated value may yield to its neighbours
 COMMON = 2**-9  # a value with this share has a piece even if it is no heap, so that it can have a bin
