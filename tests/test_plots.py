@@ -163,7 +163,7 @@ def test_a_bad_request_is_refused_before_a_figure_opens(draw, message):
 
 def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ImportError, match=r"mixframe\[plot\]"):
+    with pytest.raises(ImportError, match="`plot` extra"):
         mf.plots.density(TWO, column=0)
 
 

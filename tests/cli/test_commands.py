@@ -108,7 +108,7 @@ def test_plot_refuses_unknown_formats_and_columns_and_names_the_extra(refusal, m
     assert ".png, .svg, .pdf" in refusal("plot", "model.npz", "-o", "p.doc")
     assert "'z'" in refusal("plot", "model.npz", "t.csv", "--only", "z", "-o", "p.png")
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert "mixframe[plot]" in refusal("plot", "model.npz", "-o", "p.png")
+    assert "`plot` extra" in refusal("plot", "model.npz", "-o", "p.png")
 
 
 def test_using_a_model_does_not_import_scikit_learn(model):
