@@ -22,6 +22,7 @@ from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
 from mixframe.table.types import Array, Labels, Rng
 from mixframe.table.weights import as_weights
+from mixframe.table.wishes import Takes, Types
 from mixframe.table.workers import threads
 
 Answer = TypeVar("Answer")
@@ -104,6 +105,13 @@ class OddRows(ModelEstimator):
 
 class DensityEstimator(DensityMixin, ModelEstimator):  # type: ignore[misc]
     """Scores and draws."""
+
+    types: Types = None
+
+    @property
+    def _takes(self) -> Takes:
+        """The types that it may take each column for. None is real alone."""
+        return None
 
     def score_samples(self, X: Any) -> Array:
         """The log-density of each row, (n,)."""

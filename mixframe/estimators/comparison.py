@@ -1,7 +1,6 @@
 """How like a table its synthetic copy is: by columns, by pairs, by a detector and by nearness to its rows."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from mixframe.table.arguments import as_rng
 from mixframe.table.coding import read_cells
+from mixframe.table.inference import without_left_out_warning
 from mixframe.table.remote import is_remote
 from mixframe.table.rows import Rows
 from mixframe.table.sampling import row_keys
@@ -83,8 +83,7 @@ def compare(table: Any, copy: Any, held_out: Any = None, *, types: Types = None,
 
 
 def schema_of(table: Any, types: Types) -> Schema:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Left out of the model")  # identifiers, which a copy need not have
+    with without_left_out_warning():  # of identifiers, which a copy need not have
         return Rows.checked(table, None, lambda *_: TYPES, types).schema
 
 

@@ -11,6 +11,7 @@ from sklearn.exceptions import FitFailedWarning
 
 from mixframe.estimators.base import DensityEstimator, OddRows, shows_progress
 from mixframe.estimators.mixture import Mixture
+from mixframe.family.contract import Family
 from mixframe.fitting.holes import with_holes
 from mixframe.fitting.judging import with_judge
 from mixframe.fitting.preparation import Preparation
@@ -22,7 +23,7 @@ from mixframe.stacking.stack import stack
 from mixframe.table.arguments import as_rng, check_count, check_number
 from mixframe.table.remote import as_rows
 from mixframe.table.types import Seed
-from mixframe.table.wishes import Types
+from mixframe.table.wishes import Takes, Types
 from mixframe.table.workers import serial_blas, threads
 
 SHARP_PRIOR, SMOOTH_PRIOR = 4.0, 10.0  # of the two kinds of binned candidate
@@ -117,10 +118,9 @@ class Density(DensityEstimator, OddRows):
         deadline, rng = time.monotonic() + budget, as_rng(self.random_state, "random_state")
         with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
             own = [candidate._recipe() for candidate in self._candidates()]
-            families = [family for recipe in own or [Mixture()._recipe()] for family in recipe.families]
-            rows = cells = as_rows(X, sample_weight, shared_types(families), self.types)
+            rows = cells = as_rows(X, sample_weight, self._takes, self.types)
             box = as_box(self.bounds, rows)
-            preparation = Preparation.of(rows, families, box)
+            preparation = Preparation.of(rows, self._families(), box)
             rows = preparation.rows(rows)
             real = [column for column in rows.schema if column.type == "real"]
             sizes = len(real), rows.d - len(real), sum(column.step > 0 for column in real)
@@ -132,6 +132,14 @@ class Density(DensityEstimator, OddRows):
         self._adopt(model, rng)
         self.members_, self.n_candidates_, self.held_out_score_ = result.members, result.tried, result.score
         return self
+
+    def _families(self) -> list[Family]:
+        """The user's candidates', or one that takes a table as the default ones do."""
+        return [family for candidate in self._candidates() or [Mixture()] for family in candidate._recipe().families]
+
+    @property
+    def _takes(self) -> Takes:
+        return shared_types(self._families())
 
     def _candidates(self) -> Sequence[Mixture]:
         if (pool := self.candidates) is None:

@@ -10,8 +10,7 @@ from mixframe.estimators.base import DensityEstimator
 from mixframe.estimators.density import Density
 from mixframe.fitting.progress import Progress
 from mixframe.table.arguments import as_rng, check_choice, check_count, split
-from mixframe.table.coding import read_cells
-from mixframe.table.filling import in_fitted_order
+from mixframe.table.filling import filled_copy, in_fitted_order
 from mixframe.table.outlines import listed
 from mixframe.table.remote import is_remote
 from mixframe.table.resampling import are_frequencies, redrawn
@@ -43,14 +42,17 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         check_choice("draw", self.draw, (True, False))
-        if not isinstance(self.estimator, DensityEstimator | None):
-            raise ValueError(f"estimator must be one of mixframe's estimators, or None; got {self.estimator!r}.")
-        estimator = Density() if self.estimator is None else clone(self.estimator)
+        estimator = self._unfitted()
         if estimator.random_state is None:
             estimator.set_params(random_state=self.random_state)
         self.estimator_ = estimator.fit(X, sample_weight=sample_weight)
         self._rng = as_rng(self.random_state, "random_state")
         return self
+
+    def _unfitted(self) -> DensityEstimator:
+        if not isinstance(self.estimator, DensityEstimator | None):
+            raise ValueError(f"estimator must be one of mixframe's estimators, or None; got {self.estimator!r}.")
+        return Density() if self.estimator is None else clone(self.estimator)
 
     @property
     def n_features_in_(self) -> int:
@@ -82,19 +84,19 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         m, rng = check_count("m", m), as_rng(self.random_state, "random_state")
         if is_remote(X):
             raise ValueError("multiple takes a table that is in memory. Compute the Dask table first.")
+        estimator, tables = self._unfitted(), []
+        rows = Rows.checked(X, sample_weight, estimator._takes, estimator.types)
+        if "types" in estimator.get_params():  # a refit must not lose the levels of rows that it gives no weight
+            estimator.set_params(types=rows.schema)
+        w = check_weights(1 if sample_weight is None else sample_weight, rows.n)
+        as_frequencies, holes = are_frequencies(Rows(rows.X, w, rows.schema)), np.isnan(rows.X)
+        if not holes.any():
+            return [filled_copy(rows.schema, X, rows.X, holes) for _ in range(m)]
         with Progress("tables", total=m) as progress:
-            first = clone(self).fit(X, sample_weight=sample_weight).estimator_
-            schema, tables = first.model_.schema, []
-            cells = read_cells(schema, X)
-            w = check_weights(1 if sample_weight is None else sample_weight, len(cells))
-            as_frequencies = are_frequencies(Rows(cells, w, schema))
             for own in split(rng, m):
-                estimator = clone(first).set_params(random_state=own)
-                if "types" in estimator.get_params():
-                    estimator.set_params(types=schema)
-                if np.isnan(cells).any():
-                    estimator.fit(X, sample_weight=redrawn(w, as_frequencies, own))
-                tables.append(getattr(estimator, "model_", first.model_).impute(X, True, own))
+                refit = clone(estimator).set_params(random_state=own)
+                refit.fit(X, sample_weight=redrawn(w, as_frequencies, own))
+                tables.append(refit.model_.impute(X, True, own))
                 progress.advance(1)
         return tables
 

@@ -32,7 +32,7 @@ from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
 from mixframe.table.types import Array, Labels, Rng, Seed
 from mixframe.table.weights import as_weights, check_weights
-from mixframe.table.wishes import Types, check_whole, wishes_of
+from mixframe.table.wishes import Takes, check_whole, wishes_of
 from mixframe.table.workers import serial_blas, threads
 
 
@@ -55,7 +55,6 @@ class MixtureEstimator(DensityEstimator):
     max_iter: int
     forgetting: float
     fixed: Any
-    types: Types = None
     _stream: Stream | None = None
     _stream_rng: Rng | None = None
     _waiting: Rows | None = None  # a stream's first rows, with the user's weights, until each column has a value
@@ -66,6 +65,10 @@ class MixtureEstimator(DensityEstimator):
 
     def _recipe(self) -> Recipe:
         raise NotImplementedError
+
+    @property
+    def _takes(self) -> Takes:
+        return self._recipe().takes
 
     def _fit(self, recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
         raise NotImplementedError

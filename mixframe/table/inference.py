@@ -4,7 +4,8 @@ import functools
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -36,6 +37,7 @@ from mixframe.table.wishes import Takes, Types, Wish, as_wishes, check_whole, wi
 
 GLANCE = 2048  # rows, in which even the rarest atom would show as a tie
 SAMPLE = 32768  # rows, on which atoms and the shape of counts are judged
+LEFT_OUT = "Left out of the model"
 IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|row_?(name|number)?s?|unnamed: 0)|.*[a-z\d](Id|ID)")
 
 
@@ -148,9 +150,17 @@ def finished(
             ],
         )
     if unasked := [each for each in left_out if each.reason != IGNORED]:
-        warnings.warn(f"Left out of the model: {listed(unasked)}. To keep one, give its type in `types`.", stacklevel=5)
+        warnings.warn(f"{LEFT_OUT}: {listed(unasked)}. To keep one, give its type in `types`.", stacklevel=5)
     _remark_on_twins(columns, [places[j] for j in kept])
     return Schema(tuple(columns), library=library, left_out=tuple(left_out)), kept
+
+
+@contextmanager
+def without_left_out_warning() -> Iterator[None]:
+    """For callers that say in their own words what is left out, or to whom it does not matter."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", LEFT_OUT)
+        yield
 
 
 def as_written(column: Column) -> Column:
