@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mixframe.cli.table import Table, as_matrix
+    from mixframe.cli.table import Table, as_matrix, for_library
     from mixframe.estimators.comparison import compare_cells, schema_of
     from mixframe.table.arguments import as_rng
     from mixframe.table.schema import TYPES
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     if len(lacking) == len(table.names):
         raise ValueError(f"the copy has none of the table's columns, such as {lacking[0]!r}")
     columns, _ = table.columns_to_fit(lambda *_: TYPES, {}, exclude=lacking)
-    schema = schema_of({name: cells.rows for name, cells in columns.items()}, None)
+    schema = schema_of(for_library(columns), None)
     read = [{name: columns[name] for name in schema.names or ()}, *(other.columns_for(schema) for other in others)]
     found = compare_cells(schema, [as_matrix(each, schema) for each in read], as_rng(args.seed))
     if args.plot is not None:

@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 
 import mixframe as mf
-from mixframe.cli import fit, impute, options
+from mixframe.cli import impute, options, settings
 from mixframe.cli.messages import count, say
 
 
@@ -15,14 +15,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="FILE", help="filled.csv gives filled-1.csv, filled-2.csv and so on")
     add("--format", choices=options.FORMATS, help="(default: by the file's ending)")
     add("--verbatim", action="store_true", help="put no ' before text that a spreadsheet would run")
-    fit.add_column_arguments(parser)
-    fit.add_estimator_arguments(parser)
+    settings.add_column_arguments(parser)
+    settings.add_estimator_arguments(parser)
     options.add_table_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from mixframe.cli.table import as_matrix, list_holes
+    from mixframe.cli.training import Training
     from mixframe.table.coding import read_cells
+    from mixframe.table.inference import without_left_out_warning
+    from mixframe.table.rows import Rows
 
     stem, ending = os.path.splitext(args.output)
     if args.output == "-" or not os.path.basename(stem):
@@ -32,14 +35,16 @@ def run(args: argparse.Namespace) -> None:
         options.Destination.from_arguments(argparse.Namespace(**vars(args) | {"output": path}), args.table)
         for path in paths
     ]
-    estimator = fit.estimator_of(args)
-    reading = fit.fitted(estimator, args)
-    schema = replace(estimator.model_.schema, left_out=())
-    table = {name: cells.rows for name, cells in reading.columns.items()}
+    estimator = settings.estimator_of(args)
+    training = Training.of(args, estimator._takes)
+    with without_left_out_warning():
+        found = Rows.checked(training.rows, None, estimator._takes, training.types).schema
+    training, schema = training.kept_by(found), replace(found, left_out=())
+    table = {name: cells.rows for name, cells in training.columns.items()}
     copies = mf.Imputer(estimator.set_params(types=schema), random_state=args.seed).multiple(table, args.copies)
-    X = as_matrix(reading.columns, schema)
+    X = as_matrix(training.columns, schema)
     for destination, copy in zip(destinations, copies, strict=True):
-        impute.write(destination, reading.table, reading.columns, schema, X, read_cells(schema, copy))
-    reading.remark_on_columns()
-    say(f"Filled {list_holes(reading.columns)}.")
+        impute.write(destination, training.table, training.columns, schema, X, read_cells(schema, copy))
+    training.remark_on_columns()
+    say(f"Filled {list_holes(training.columns)}.")
     say(f"Wrote {count(len(paths), 'table')}: {' to '.join(dict.fromkeys([paths[0], paths[-1]]))}.")

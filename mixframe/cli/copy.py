@@ -3,15 +3,15 @@
 import argparse
 
 import mixframe as mf
-from mixframe.cli import fit, options, sample
+from mixframe.cli import options, sample, settings
 from mixframe.cli.messages import count, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-n", "--rows", type=options.at_least(1), metavar="N", help="how many (default: as the table)")
     sample.add_draw_arguments(parser)
-    fit.add_column_arguments(parser)
-    fit.add_density_arguments(parser)
+    settings.add_column_arguments(parser)
+    settings.add_density_arguments(parser)
     options.add_table_arguments(parser)
     options.add_destination_arguments(parser)
 
@@ -21,16 +21,17 @@ def run(args: argparse.Namespace) -> None:
 
     from mixframe.cli.cells import Cells
     from mixframe.cli.output import Sheet
+    from mixframe.cli.training import fitted
 
     destination = options.Destination.from_arguments(args, args.table)
     density = mf.Density(time_budget=args.time_budget, bounds=dict(args.bounds) or None, random_state=args.seed)
-    reading = fit.fitted(density, args)
-    columns = reading.columns
+    training = fitted(density, args)
+    columns = training.columns
     rows = args.rows or len(next(iter(columns.values())).holes)
     schema, X, _ = sample.drawn(density.model_, rows, args)
-    sheet = Sheet(destination, like=reading.table)
+    sheet = Sheet(destination, like=training.table)
     for (name, old), column, cells in zip(columns.items(), schema, X.T, strict=True):
         sheet.add(name, replace(Cells.from_model(column, cells), spell=old.spell))
     sheet.write()
-    reading.remark_on_columns()
+    training.remark_on_columns()
     say(f"Drew {count(rows, 'row')} of {count(len(columns), 'column')}. `mixframe compare` judges them.")

@@ -57,6 +57,19 @@ def _data(model: "mf.Model", drawn: Sequence[str], args: argparse.Namespace) -> 
     return {name: cells.rows for name, cells in zip(names, columns.values(), strict=True)}
 
 
+def check_outputs(args: argparse.Namespace, *pictures: str) -> None:
+    """Refuse, before any work, a model file or one of these options' pictures that could not be written."""
+    taken = {}
+    if args.output is not None:
+        options.check_output(args.output, args.table)
+        taken[os.path.realpath(args.output)] = "-o"
+    for name in pictures:
+        if (path := getattr(args, name)) is not None:
+            check_picture(path, args.table)
+            if (first := taken.setdefault(os.path.realpath(path), f"--{name}")) != f"--{name}":
+                raise ValueError(f"{first} and --{name} name the same file")
+
+
 def check_picture(output: str, *inputs: str | None) -> None:
     """Refuse, before any work, a picture that could not be drawn or written."""
     options.check_output(output, *inputs)

@@ -4,7 +4,7 @@ import argparse
 import re
 
 import mixframe as mf
-from mixframe.cli import fit, options, plot
+from mixframe.cli import options, plot, settings
 from mixframe.cli.messages import print_json, say
 
 
@@ -21,24 +21,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--plot", metavar="PICTURE", help="draw the criterion against K")
     add("-o", "--output", metavar="MODEL.npz", help="where to save the best model")
     options.add_json_argument(parser)
-    fit.add_column_arguments(parser)
+    settings.add_column_arguments(parser)
     options.add_table_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from mixframe.cli.specs import plugin
+    from mixframe.cli.training import Training
     from mixframe.estimators.selection import codes, pool_of
     from mixframe.fitting.recipe import shared_types
+    from mixframe.table.inference import without_left_out_warning
 
-    fit.check_outputs(args, "plot")
+    plot.check_outputs(args, "plot")
     families = args.family and [text if text in codes() else plugin("family", text) for text in args.family]
-    reading = fit.Reading.of(args, shared_types(list(pool_of(families, args.maximum_likelihood).values())))
-    settings = {name: getattr(args, name) for name in ("criterion", "test", "maximum_likelihood")}
-    with fit.without_left_out_warning():
+    training = Training.of(args, shared_types(list(pool_of(families, args.maximum_likelihood).values())))
+    given = {name: getattr(args, name) for name in ("criterion", "test", "maximum_likelihood")}
+    with without_left_out_warning():
         table = mf.select(
-            reading.rows, args.components, families, **settings, types=reading.types, random_state=args.seed
+            training.rows, args.components, families, **given, types=training.types, random_state=args.seed
         )
-    reading.kept_by(table.best.model_).remark()
+    training.kept_by(table.best.model_.schema).remark()
     if args.output:
         table.best.model_.save(args.output)
         say(f"Saved the best as {args.output}.")

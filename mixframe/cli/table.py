@@ -17,7 +17,9 @@ from mixframe.cli.options import Dialect
 from mixframe.cli.reading import Reader
 from mixframe.cli.totals import find_totals
 from mixframe.fitting.progress import Progress
+from mixframe.table.fields import as_field
 from mixframe.table.schema import Schema
+from mixframe.table.types import Mask
 from mixframe.table.wishes import Takes
 
 Columns = dict[str, Cells]
@@ -171,6 +173,14 @@ def as_matrix(columns: Columns, schema: Schema) -> NDArray[np.float64]:
             shown = f"{first:.12g}" if isinstance(first, float) else repr(cells.spell(first)[:40])
             say(f"Levels of {name!r} that the model never saw, such as {shown}, are in {list_rows(unseen)}.")
     return X.T
+
+
+def for_library(columns: Columns, rows: Mask | slice = slice(None)) -> dict[str, Any]:
+    """Some rows, as a table in which the library need not find the distinct texts again."""
+    return {
+        name: cells.values[rows] if cells.places is None else as_field(cells.values).take(cells.places[rows])
+        for name, cells in columns.items()
+    }
 
 
 def list_reasons(reasons: Mapping[str, str]) -> str:

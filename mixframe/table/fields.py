@@ -49,11 +49,21 @@ class Field:
     dtype: str | None = None
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self.holes.shape
+
+    @property
     def is_date(self) -> bool:
         return self.values.dtype.kind in "mM"
 
     def where(self, rows: Mask) -> "Field":
         return replace(self, values=self.values[rows[~self.holes]], holes=self.holes[rows], objects=None)
+
+    def take(self, places: Labels) -> "Field":
+        """The cells at some places, which may repeat."""
+        holes, among_seen = self.holes[places], np.cumsum(~self.holes) - 1
+        objects = None if self.objects is None else self.objects[places]
+        return replace(self, values=self.values[among_seen[places[~holes]]], holes=holes, objects=objects)
 
     def labelled(self) -> "Field":
         """The same cells, as places among their distinct values. A date's label is its ISO form."""
@@ -96,6 +106,8 @@ def is_code(label: Any) -> bool:
 
 def as_field(column: Any) -> Field:
     """From a series of any library, an array or a list."""
+    if isinstance(column, Field):
+        return column
     if hasattr(column, "iloc") and isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return replace(as_field(column.to_numpy()), dtype=column.dtype.name)  # in a tenth of Narwhals' time
     if hasattr(column, "to_numpy") and (series := _as_series(column)) is not None:
@@ -161,7 +173,7 @@ def _from_series(series: Any) -> Field:
     places, used = factorised(str(series.implementation), native)
     objects = np.fromiter([*used, None], object, len(used) + 1)  # of which a hole takes the last
     if kind == nw.String:
-        return replace(_spread(_from_objects(objects), places), dtype=dtype)
+        return replace(_from_objects(objects).take(places), dtype=dtype)
     if series.implementation.is_polars():  # whose plain categoricals share one list of levels among all columns
         declared, dtype = getattr(kind, "categories", None), dtype.partition("(")[0]
         ordered = declared is not None
@@ -174,15 +186,7 @@ def _from_series(series: Any) -> Field:
         declared, ordered = coded.dictionary.to_pylist(), coded.type.ordered
     field = _from_labels(objects, _are_missing(objects), [x for x in declared or () if x is not None and x == x])
     scalar = "text" if declared is None else "categorical"
-    return replace(_spread(field, places), scalar=scalar, ordered=ordered, dtype=dtype)
-
-
-def _spread(distinct: Field, places: Labels) -> Field:
-    """The field whose cells are those at some places of another."""
-    assert distinct.objects is not None
-    holes, among_seen = distinct.holes[places], np.cumsum(~distinct.holes) - 1
-    values = distinct.values[among_seen[places[~holes]]]
-    return replace(distinct, values=values, holes=holes, objects=distinct.objects[places])
+    return replace(field.take(places), scalar=scalar, ordered=ordered, dtype=dtype)
 
 
 def _zone_name(zone: object) -> str | None:

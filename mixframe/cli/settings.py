@@ -1,0 +1,122 @@
+"""The options that say what to fit, and the estimator that they make."""
+
+import argparse
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import mixframe as mf
+from mixframe.cli.options import add_seed_argument, at_least
+
+_TYPES = ("real", "integer", "category", "date", "ignore")
+_SETTINGS = ("n_components", "complexity", "max_components", "n_init", "max_iter", "tol")
+_REPORTS = ("history", "profile", "bootstrap")
+_MIXTURE_ONLY = ("family", "optimizer", "regularizer", "integrator", "warp", *_REPORTS, *_SETTINGS)
+
+
+def add_column_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `Training` takes, and the seed."""
+    text = f"override what is inferred, with {', '.join(_TYPES)}; a TYPE alone is for every column of numbers"
+    parser.add_argument("--types", nargs="+", action="extend", type=_type, default=[], metavar="NAME=TYPE", help=text)
+    add_seed_argument(parser)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--columns", nargs="+", action="extend", metavar="NAME", default=[], help="fit these (default: all)")
+    add("--exclude", nargs="+", action="extend", metavar="NAME", default=[], help="leave these columns out")
+
+
+def add_density_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options of the default fit."""
+    add = parser.add_argument
+    text = "there is no mass outside them; leave a side empty if it is open, as in depth=0:"
+    add("--bounds", nargs="+", action="extend", type=_bound, default=[], metavar="NAME=LOW:HIGH", help=text)
+    add("--time-budget", type=float, metavar="SECONDS", help="roughly the longest that the default fit may take")
+
+
+def add_estimator_arguments(parser: argparse.ArgumentParser) -> Callable[..., object]:
+    """Add the options that `estimator_of` takes. Returns what adds another to those of one mixture."""
+    add_density_arguments(parser)
+    add = parser.add_argument_group(
+        "one mixture",
+        "The default is an average of many mixtures. Any of these options fits a single one instead. "
+        "A PLUGIN is NAME or 'NAME(OPTION=VALUE, ...)'; `mixframe plugins` lists them.",
+    ).add_argument
+    add("-k", "--components", dest="n_components", type=_size, metavar="K", help="a number, or auto (the default)")
+    add("--family", action="append", metavar="PLUGIN[:K]", help="repeat it to mix families (default: auto)")
+    add("--optimizer", metavar="PLUGIN", help="(default: auto)")
+    add("--regularizer", action="append", metavar="PLUGIN", help="may be repeated (default: likelihood)")
+    add("--integrator", metavar="PLUGIN", help="(default: auto)")
+    add("--warp", action="store_const", const=True, help="first bend the columns to be more nearly normal")
+    add("--complexity", type=_cost, metavar="COST", help="what a search charges a parameter: bic, aic or nats")
+    add("--max-components", type=at_least(1), metavar="K", help="the most that a search may choose")
+    add("--n-init", type=at_least(1), metavar="N", help="the number of restarts")
+    add("--max-iter", type=at_least(1), metavar="N", help="the most iterations in each")
+    add("--tol", type=float, help="stop once an iteration gains less than this a row")
+    return add
+
+
+def estimator_of(args: argparse.Namespace) -> "mf.Density | mf.Mixture":
+    single = any(getattr(args, name, None) is not None for name in _MIXTURE_ONLY)
+    settings = {"bounds": dict(args.bounds) or None, "random_state": args.seed}
+    return _mixture(args, settings) if single else mf.Density(time_budget=args.time_budget, **settings)
+
+
+def _mixture(args: argparse.Namespace, settings: dict[str, Any]) -> "mf.Mixture":
+    from mixframe.cli.specs import plugin
+
+    if args.time_budget is not None:
+        raise ValueError("--time-budget is for the default fit; limit a single mixture with --max-iter")
+    settings = settings | {name: getattr(args, name) for name in _SETTINGS if getattr(args, name) is not None}
+    for kind in ("optimizer", "integrator"):
+        if getattr(args, kind) not in (None, "auto"):
+            settings[kind] = plugin(kind, getattr(args, kind))
+    if args.regularizer:
+        settings["regularizer"] = [plugin("regularizer", text) for text in args.regularizer]
+    parts = [(plugin("family", text), size) for text, size in map(_part, args.family or ["auto"])]
+    family = parts[0][0] if len(parts) == 1 and parts[0][1] == "auto" else parts
+    if family is parts and args.n_components is not None:
+        raise ValueError("give either -k or a count after each family, as in --family gaussian:3 --family uniform:1")
+    return mf.Mixture(mf.Warped(family) if args.warp else family, **settings)
+
+
+def _size(text: str) -> int | str:
+    if text != "auto" and not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError(f"expected auto or a whole number of at least 1, got {text!r}")
+    return text if text == "auto" else int(text)
+
+
+def _part(text: str) -> tuple[str, int | str]:
+    """``gaussian:3`` as a plugin's text and its count."""
+    if found := re.fullmatch(r"(.*):(\d+)|(.*):auto", text):
+        return (found[1], int(found[2])) if found[2] else (found[3], "auto")
+    return text, "auto"
+
+
+def _cost(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _bound(text: str) -> tuple[str, tuple[float, float]]:
+    name, _, limits = text.rpartition("=")
+    try:
+        low, high = (
+            float(side) if side else end for side, end in zip(limits.split(":"), (-math.inf, math.inf), strict=True)
+        )
+    except ValueError:
+        low = high = math.nan
+    if not (name and low < high):
+        raise argparse.ArgumentTypeError(f"expected NAME=LOW:HIGH with LOW below HIGH, as in depth=0:, got {text!r}")
+    return name, (low, high)
+
+
+def _type(text: str) -> tuple[str | None, str]:
+    """``zip=category`` as a name and a type. A type alone has no name."""
+    name, equals, type = text.rpartition("=")
+    if type not in (_TYPES if equals else _TYPES[:3]):
+        raise argparse.ArgumentTypeError(
+            f"expected NAME=TYPE with one of {', '.join(_TYPES)}, or one of the first three alone, got {text!r}"
+        )
+    return name if equals else None, type

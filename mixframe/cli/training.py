@@ -1,0 +1,97 @@
+"""The part of a file that a model is fitted to, and the remarks on what was not."""
+
+import argparse
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import mixframe as mf
+from mixframe.cli.messages import say
+from mixframe.cli.table import Columns, Table, for_library, list_holes, list_reasons, list_rows
+from mixframe.table.inference import without_left_out_warning
+from mixframe.table.schema import Schema
+from mixframe.table.types import Mask
+from mixframe.table.wishes import Takes
+
+
+class Training(NamedTuple):
+    """A table, its columns to fit, the types that were given for those, and why each other column is left out."""
+
+    table: Table
+    columns: Columns
+    types: dict[str, str] | None
+    left_out: dict[str, str]
+
+    @classmethod
+    def of(cls, args: argparse.Namespace, takes: Takes) -> "Training":
+        table = Table.from_arguments(args)
+        table.drop_totals()
+        types = _named_types(table, args.types)
+        columns, left_out = table.columns_to_fit(takes, types, args.columns, args.exclude)
+        if for_numbers := dict(args.types).get(None):
+            types = {name: for_numbers for name, cells in columns.items() if cells.are_floats} | types
+        types = {name: type for name, type in types.items() if name in columns}
+        _check_whole([name for name in types if types[name] == "integer"], columns)
+        _check_bounds(dict(getattr(args, "bounds", ())), columns)
+        return cls(table, columns, types or None, left_out)
+
+    @property
+    def empty(self) -> Mask:
+        """The rows that have nothing."""
+        return np.asarray(np.logical_and.reduce([cells.holes for cells in self.columns.values()]))
+
+    @property
+    def rows(self) -> dict[str, Any]:
+        """The table for the library, without the empty rows, which some families would refuse."""
+        return for_library(self.columns, ~self.empty)
+
+    def kept_by(self, schema: Schema) -> "Training":
+        """Without the columns that inference left out."""
+        gone = {str(name): f"{reason}; --types keeps it" for name, _, reason in schema.left_out}
+        columns = {name: cells for name, cells in self.columns.items() if name not in gone}
+        return self._replace(columns=columns, left_out=self.left_out | gone)
+
+    def remark_on_columns(self) -> None:
+        if self.left_out:
+            say(f"Left out {list_reasons(self.left_out)}.")
+
+    def remark(self) -> None:
+        self.remark_on_columns()
+        if any(cells.holes.any() for cells in self.columns.values()):
+            say(f"Found {list_holes(self.columns)}.")
+        if self.empty.any():
+            say(f"Nothing to learn from {list_rows(self.empty)} with every fitted cell missing.")
+
+
+def fitted(estimator: "mf.Density | mf.Mixture", args: argparse.Namespace) -> Training:
+    """Fit the estimator, and return what it was fitted to."""
+    training = Training.of(args, estimator._takes)
+    with without_left_out_warning():  # since one remark names all such columns
+        estimator.set_params(types=training.types).fit(training.rows)
+    return training.kept_by(estimator.model_.schema)
+
+
+def _named_types(table: Table, types: list[tuple[str | None, str]]) -> dict[str, str]:
+    named = {name: type for name, type in types if name is not None}
+    return dict(zip(table.spelled(list(named)), named.values(), strict=True))
+
+
+def _check_whole(names: list[str], columns: Columns) -> None:
+    for name in (name for name in names if columns[name].are_floats):
+        for row in (columns[name].values % 1 > 0).nonzero()[0]:
+            raise ValueError(
+                f"row {row + 1}, column {name!r}: {columns[name].values[row]} is not whole, as --types says"
+            )
+
+
+def _check_bounds(bounds: dict[str, tuple[float, float]], columns: Columns) -> None:
+    """The library checks this too, but it counts rows from 0."""
+    for name, (low, high) in bounds.items():
+        if name not in columns:
+            raise ValueError(f"--bounds names {name!r}, but the fitted columns are {' '.join(map(repr, columns))}")
+        if not columns[name].are_floats:
+            raise ValueError(f"--bounds are for numbers, which column {name!r} does not hold")
+        values = columns[name].values
+        for row in ((values < low) | (values > high)).nonzero()[0]:
+            value = values[row]
+            raise ValueError(f"row {row + 1}, column {name!r}: {value} is outside the bounds {low:g} to {high:g}")
