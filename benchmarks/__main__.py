@@ -13,6 +13,7 @@ SUITES = [
     "memory",
     "scaling",
     "operations",
+    "interfaces",
     "neural",
     "search",
     "classes",

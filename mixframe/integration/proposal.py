@@ -11,6 +11,7 @@ import numpy as np
 
 from mixframe._ext import kernels
 from mixframe.integration.contract import Nodes, Target
+from mixframe.table.logs import log_sum_exp
 from mixframe.table.types import Array, Rng
 
 WIDE_SHARE, WIDE_SCALE = 1 / 8, 4.0
@@ -24,7 +25,7 @@ def _standard_log_density(squares: Array, d: int) -> Array:
     constant = math.lgamma(2 + d / 2) - d / 2 * math.log(4 * math.pi)
     narrow = math.log1p(-WIDE_SHARE) - (2 + d / 2) * np.log1p(squares / 4)
     wide = math.log(WIDE_SHARE) - d * math.log(WIDE_SCALE) - (2 + d / 2) * np.log1p(squares / (4 * WIDE_SCALE**2))
-    return np.asarray(constant + np.logaddexp(narrow, wide))
+    return np.asarray(constant + log_sum_exp(np.array([narrow, wide]), axis=0))  # `logaddexp` takes thrice as long
 
 
 @functools.cache
@@ -54,13 +55,14 @@ def _net(d: int, power: int) -> kernels.SobolProposal:
 
 def log_proposal(target: Target, X: Array) -> Array:
     """The proposal's log-density at any points."""
-    Z = (X - target.centre) @ np.linalg.inv(target.scale).T
+    Z = np.linalg.inv(target.scale) @ (np.ascontiguousarray(X.T) - target.centre[:, None])  # NumPy likes long rows
     log_stretch: Array | float = 0.0
-    if (skew := target.skew) is not None:
+    if target.skew is not None:
+        skew = target.skew[:, None]
         Z = Z + LEAN_MEAN * skew
         Z = (Z - skew * np.sqrt(Z * Z + 4 * (1 - skew**2))) / (1 - skew**2)
-        log_stretch = np.log((1 + skew * Z / np.sqrt(4 + Z * Z)).prod(axis=1))
-    return _standard_log_density(np.einsum("ij,ij->i", Z, Z), target.d) - log_stretch - target.log_volume
+        log_stretch = np.log((1 + skew * Z / np.sqrt(4 + Z * Z)).prod(axis=0))
+    return _standard_log_density(np.einsum("ij,ij->j", Z, Z), target.d) - log_stretch - target.log_volume
 
 
 def proposal_nodes(target: Target, size: float, rng: Rng) -> Nodes:
