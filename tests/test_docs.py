@@ -1,5 +1,6 @@
-"""The Python examples in the README and the manual run, and their links lead somewhere."""
+"""The Python examples in the README and the manual run and print what is shown, and their links lead somewhere."""
 
+import difflib
 import re
 import shutil
 import sys
@@ -15,15 +16,27 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 @each_page
 @pytest.mark.usefixtures("scratch_registry")
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run_and_print_much_what_is_shown(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples/data", tmp_path / "examples/data")
     monkeypatch.chdir(tmp_path)
     module = ModuleType("page")
     monkeypatch.setitem(sys.modules, module.__name__, module)  # dataclasses and pickle look classes up there
     text = page.read_text(encoding="utf-8")
-    for block in re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+    for block in re.finditer(r"^```python\n(.*?)^```(?:\n\n```text\n(.*?)^```)?", text, re.MULTILINE | re.DOTALL):
         padding = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback gives the page's own line
         exec(compile(padding + block[1], page, "exec"), vars(module))
+        printed = capsys.readouterr().out
+        assert block[2] is None or likeness(block[2], printed) > 0.75, f"{block[2]}\n{printed}"
+
+
+def likeness(shown, printed):
+    """The share of the shown words that are printed, in order, and unless `...` cuts them short the reverse too.
+
+    Another processor may end a fit in another optimum, and so change digits, draws and the order of components.
+    """
+    words, found = (re.sub(r"-?\d[\d.e+-]*", "0", text.replace("...", "")).split() for text in (shown, printed))
+    common = sum(match.size for match in difflib.SequenceMatcher(None, words, found, False).get_matching_blocks())
+    return common / (len(words) if "..." in shown else max(len(words), len(found)))
 
 
 def prose_of(page):
