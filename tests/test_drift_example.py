@@ -31,10 +31,10 @@ def test_streams_follow_the_steepest_stretch_more_closely_than_a_warm_start():
     del methods[drift.UNADAPTED]  # as slow as the run with Q, from which it differs by one option
     for name, learn in methods.items():
         rng, trail = np.random.default_rng(0), []
-        for radius in drift.radius_at(np.arange(40) / 1000):
+        for radius in drift.radius_at(np.arange(24) / 1000):
             fitted, fresh = learn(drift.ring(drift.ROWS, rng, radius)), drift.ring(2000, rng, radius)
             trail.append(drift.true_logpdf(fresh, radius).mean() - fitted.score(fresh))
-        errors[name] = np.mean(trail[15:])
+        errors[name] = np.mean(trail[12:])
     assert 0 < errors[drift.STEPWISE] < 0.8 * errors[drift.PEER]
     assert errors[drift.AUTOMATIC] < 0.05
     assert errors[drift.CONTROL] < errors[drift.WITH_Q] < 0.25

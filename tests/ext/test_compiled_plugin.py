@@ -28,21 +28,21 @@ def site(tmp_path_factory):
 
 
 @pytest.mark.parametrize("variant", variants())
-def test_chains_on_it_match_those_on_scipy(site, variant):
+def test_chains_on_it_match_those_on_its_formula(site, variant):
     code = """
         import numpy as np
-        from scipy import stats
         from mixframe.api import kernels
         from mixframe_logistic import LogisticDensity
 
         centres, scales = [0, 5, -2], [1, 0.5, 2]
-        plain = kernels.PythonDensity(lambda X: stats.logistic.logpdf(X, centres, scales).sum(axis=1), 3)
+        log_density = lambda X: -np.log(4 * np.cosh((X - centres) / scales / 2) ** 2 * scales).sum(axis=-1)
+        plain = kernels.PythonDensity(log_density, 3)
         ours, theirs = (
             kernels.metropolis(density, np.zeros((203, 3)), np.eye(3), 1, True, 20, 3, 2, np.random.default_rng(0))
             for density in (LogisticDensity(centres, scales), plain)
         )
         np.testing.assert_allclose(ours[0], theirs[0])
-        np.testing.assert_allclose(ours[1], stats.logistic.logpdf(ours[0], centres, scales).sum(axis=2))
+        np.testing.assert_allclose(ours[1], log_density(ours[0]))
     """
     result = python(code, PYTHONPATH=site, MIXFRAME_CPU=variant)
     assert result.returncode == 0, result.stderr

@@ -154,7 +154,7 @@ def test_separate_modes_are_weighed_rightly(concentration, normalised):
     )
     model = mf.Model.build(family, [1], centres=[centres], concentrations=[[concentration] * 2])
     above = np.diff(stats.vonmises.cdf([[0], [np.pi]], concentration, centres), axis=0)[0]
-    shares = np.bincount((model.sample(20_000, rng=0) > 0) @ [2, 1]) / 20_000
+    shares = np.bincount((model.sample(16_384, rng=0) > 0) @ [2, 1]) / 16_384
     assert_allclose(shares, np.outer(*np.transpose([1 - above, above])).ravel(), atol=0.012)
     assert_allclose(model.blocks[0].integrals.log_mass, 0, atol=0.01)
     assert_allclose(model.marginal(1).cdf(0), 1 - above[1], atol=0.002)

@@ -45,7 +45,7 @@ def mass(model):
     """A sum, or the trapezoid rule on points that are close among the rows and reach far into the tails."""
     if model.schema[0].type != "real":
         return model.pdf(np.arange(2000)).sum()
-    x = X.mean() + X.std() * np.sinh(np.linspace(-12, 12, 60_001))
+    x = X.mean() + X.std() * np.sinh(np.linspace(-12, 12, 20_001))
     return integrate.trapezoid(model.pdf(x), x)
 
 

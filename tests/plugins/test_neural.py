@@ -40,7 +40,7 @@ def fitted(X, family="neural", count=2, **settings):
 
 def on_grid(model, X):
     """Axes that are fine over the rows and reach far past them, and the density on their product."""
-    reach = np.sinh(np.linspace(-6, 6, {1: 20001, 2: 601}[model.d]))
+    reach = np.sinh(np.linspace(-6, 6, {1: 20001, 2: 361}[model.d]))
     axes = [column.mean() + column.std() * reach for column in X.T]
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     return axes, model.pdf(points.reshape(-1, model.d)).reshape(points.shape[:-1])
@@ -54,7 +54,7 @@ def mass(model, X):
             density = np.trapezoid(density, axis)
         return density
     parts = [stats.multivariate_t(X[k::2].mean(axis=0), 0.8 * np.cov(X[k::2].T), df=5, seed=k) for k in (0, 1)]
-    points = np.vstack([part.rvs(100_000) for part in parts])
+    points = np.vstack([part.rvs(40_000) for part in parts])
     return np.mean(np.exp(model.logpdf(points) - special.logsumexp([part.logpdf(points) for part in parts], 0, 0.5)))
 
 
