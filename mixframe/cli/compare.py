@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     columns, _ = table.columns_to_fit(lambda *_: TYPES, {}, exclude=lacking)
     schema = schema_of(for_library(columns), None)
     read = [{name: columns[name] for name in schema.names or ()}, *(other.columns_for(schema) for other in others)]
-    found = compare_cells(schema, [as_matrix(each, schema) for each in read], as_rng(args.seed))
+    found = compare_cells(schema, as_rng(args.seed), *(as_matrix(each, schema) for each in read))
     if args.plot is not None:
         plot.save(mf.plots.comparison(found)[0, 0], args.plot)
     if args.json:

@@ -13,7 +13,7 @@ from mixframe.fitting.loop import Fit
 from mixframe.model.model import Model
 from mixframe.model.report import Report
 from mixframe.plugin.base import Plugin
-from mixframe.plugin.registry import lookup
+from mixframe.plugin.registry import HOOKS, lookup
 from mixframe.table.arguments import check_count
 from mixframe.table.coding import read_cells
 from mixframe.table.reading import check_matrix
@@ -107,6 +107,7 @@ class DensityEstimator(DensityMixin, ModelEstimator):  # type: ignore[misc]
     """Scores and draws."""
 
     types: Types = None
+    _log_mass = 0.0  # of what `score_samples` gives, and so the score of a row with nothing observed
 
     @property
     def _takes(self) -> Takes:
@@ -123,7 +124,7 @@ class DensityEstimator(DensityMixin, ModelEstimator):  # type: ignore[misc]
         scores = np.asarray(self.score_samples(X))
         if not len(scores):
             raise ValueError("X has no rows to score.")
-        suspect = (abs(scores) < 1e-6).any()  # a row with nothing observed scores zero
+        suspect = (abs(scores - self._log_mass) < 1e-6).any()
         w = as_weights(sample_weight, len(scores), np.flatnonzero(_are_blank(self.model_.schema, X) if suspect else []))
         return (float(scores.sum()), len(scores)) if w is None else (float(scores[w > 0] @ w[w > 0]), float(w.sum()))
 
@@ -152,7 +153,7 @@ class DensityEstimator(DensityMixin, ModelEstimator):  # type: ignore[misc]
             nested.setdefault(name, {})[option] = params.pop(key)
         for name, options in nested.items():
             plugin = params.get(name, getattr(self, name, None))
-            if isinstance(plugin, str) and (plugin != "auto" or name == "family"):
+            if name in HOOKS and isinstance(plugin, str) and (plugin != "auto" or name == "family"):
                 plugin = lookup(name, plugin)()
             if not isinstance(plugin, Plugin):
                 raise ValueError(f"Invalid parameter: {name}={plugin!r} does not have the options {list(options)}.")

@@ -78,8 +78,9 @@ def compare(table: Any, copy: Any, held_out: Any = None, *, types: Types = None,
     if any(map(is_remote, (table, copy, held_out))):
         raise ValueError("compare takes tables that are in memory. Compute a Dask table, or a sample of it.")
     schema = schema_of(table, types)
-    others = (read_cells(schema, x, name) for x, name in ((copy, "copy"), (held_out, "held_out")) if x is not None)
-    return compare_cells(schema, [read_cells(schema, table), *others], as_rng(random_state, "random_state"))
+    cells = read_cells(schema, table, "table"), read_cells(schema, copy, "copy")
+    held = None if held_out is None else read_cells(schema, held_out, "held_out")
+    return compare_cells(schema, as_rng(random_state, "random_state"), *cells, held)
 
 
 def schema_of(table: Any, types: Types) -> Schema:
@@ -87,15 +88,14 @@ def schema_of(table: Any, types: Types) -> Schema:
         return Rows.checked(table, None, lambda *_: TYPES, types).schema
 
 
-def compare_cells(schema: Schema, tables: list[Array], rng: Rng) -> Comparison:
+def compare_cells(schema: Schema, rng: Rng, X: Array, copy: Array, held: Array | None = None) -> Comparison:
     """The same for the cells of the table, the copy and perhaps held-out rows."""
-    if min(map(len, tables)) < FEWEST_ROWS:
-        raise ValueError(f"Each table needs at least {FEWEST_ROWS} rows; got {', '.join(str(len(x)) for x in tables)}.")
-    X, copy, *held = tables
-    size = min(MOST_ROWS, len(copy), len(real := held[0] if held else X))
+    if min(sizes := [len(each) for each in (X, copy, held) if each is not None]) < FEWEST_ROWS:
+        raise ValueError(f"Each table needs at least {FEWEST_ROWS} rows; got {', '.join(map(str, sizes))}.")
+    size = min(MOST_ROWS, len(copy), len(real := X if held is None else held))
     suspicions = _suspicions(schema, X, [each[rng.permutation(len(each))[:size]] for each in (copy, real)])
-    gaps = _gaps(schema, X, copy, held[0] if held else None, rng)
-    repeated = _repeated(X, copy, held[0] if held else None)
+    gaps = _gaps(schema, X, copy, held, rng)
+    repeated = _repeated(X, copy, held)
     columns, pairs = _distances(schema, X, copy)
     return Comparison(columns, pairs, _auc(*suspicions), _auc(gaps[1], gaps[0]), repeated, suspicions, gaps)
 
@@ -117,14 +117,14 @@ def _repeated(X: Array, copy: Array, held: Array | None) -> tuple[float, float]:
     return share(copy, 0), share(X, 1) if held is None else share(held, 0)
 
 
-def _is_label(column: Column) -> bool:
+def _is_unordered(column: Column) -> bool:
     return bool(column.levels) and not column.ordered
 
 
 def _grouped(column: Column, real: Array, cells: Array, count: int) -> Labels:
     """Each cell's group: a quantile range, or a common level or else the rest. A hole gets `count`."""
     values, counts = np.unique(real[~np.isnan(real)], return_counts=True)
-    if _is_label(column) or len(values) < count:
+    if _is_unordered(column) or len(values) < count:
         common = np.sort(values[np.argsort(-counts, kind="stable")[: count - 1]])
         groups = np.where(np.isin(cells, common), np.searchsorted(common, cells), len(common))
     else:  # a heavy value ends a range, and the next begins after it
@@ -152,7 +152,7 @@ def _suspicions(schema: Schema, X: Array, samples: list[Array]) -> tuple[Array, 
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-    both, size, labels = np.vstack(samples), len(samples[0]), np.array([_is_label(column) for column in schema])
+    both, size, labels = np.vstack(samples), len(samples[0]), np.array([_is_unordered(column) for column in schema])
     for j in np.flatnonzero(labels).tolist():
         both[:, j] = _grouped(schema[j], X[:, j], both[:, j], DETECTOR_LEVELS)
     trees = HistGradientBoostingClassifier(
@@ -168,7 +168,7 @@ def _points(schema: Schema, X: Array, ordered: list[Array], cells: Array) -> Arr
     """A number's rank in the table, from 0 to 1. Two levels are 1 apart, and so is a hole from a middling number."""
     parts = []
     for j, (column, values) in enumerate(zip(schema, ordered, strict=True)):
-        if _is_label(column):
+        if _is_unordered(column):
             count = min(DETECTOR_LEVELS, len(column.levels) + 1)
             parts.append(np.eye(count + 1)[_grouped(column, X[:, j], cells[:, j], count)] / math.sqrt(2))
             continue

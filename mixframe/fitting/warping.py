@@ -90,7 +90,7 @@ def _check_inside(box: Array, rows: Rows) -> None:
             if (column := rows.schema[j]).unit:
                 shown, span = as_objects(column_values(column, np.array([value])), column.zone)[0], ""
             raise ValueError(
-                f"X has {shown} at row {row}, {column_label(j, rows.names)}, outside its bounds{span}. "
+                f"X has {shown} at row {row}, {rows.schema.label(j)}, outside its bounds{span}. "
                 "Widen the bounds, or mend the cell."
             )
         before += length

@@ -100,10 +100,11 @@ class Conditional:
         return probabilities(self.model, self.given, places[0])
 
     def mean(self) -> Array:
-        """(m, r), with NaN where the tails are too heavy for a mean."""
+        """(m, r), with NaN for text, and where the tails are too heavy for a mean."""
         if (filled := self.model.imputed(self.given)) is not None:
             return filled[:, self.others]
-        return answered(self.model, self.given, self._wanted(len(self)), lambda laws, _: laws.mean())[:, self.others]
+        wanted = self._wanted(len(self)) & [column.is_number for column in self.model.schema]
+        return answered(self.model, self.given, wanted, lambda laws, _: laws.mean())[:, self.others]
 
     def cdf(self, Y: Any) -> Array:
         """For each column on its own, the probability of a value up to Y's, (m, r)."""

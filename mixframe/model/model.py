@@ -275,12 +275,13 @@ class Model(TypedBlocks):
 
     def entropy(self, integrator: str | Integrator = "auto", rng: Seed = 0) -> float:
         """The entropy in nats, by numerical integration; for warped or numerical marginals, on draws."""
+        plugin, generator = choose("integrator", integrator, self.d), as_rng(rng)
         if not all(block.view.is_plain for block in self.blocks) or (
             self.encoding and not all(c.counts for c in self.schema)
         ):
             return -float(self._own_scores.mean())
         effort = min(32, max(1, 256 / self.n_components))
-        nodes = mixture_nodes(self.encoded, choose("integrator", integrator, self.d), as_rng(rng), effort)
+        nodes = mixture_nodes(self.encoded, plugin, generator, effort)
         values = self.encoded.evaluate("logpdf", nodes.points)
         return float(-np.exp(nodes.log_weights + values) @ values)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mixframe.model.blame import BLAMED, Suspects
 from mixframe.model.judge import is_label
-from mixframe.table.coding import located
+from mixframe.table.coding import locate_columns
 from mixframe.table.fields import plain_level
 from mixframe.table.schema import Column, Schema
 from mixframe.table.types import Array, Labels
@@ -96,8 +96,8 @@ def _is_usual(cell: OddCell) -> bool:
 
 def _label(schema: Schema, table: Any, row: int, j: int) -> Any:
     """As the table has it, since a level that the schema lacks has no cell of its own."""
-    found, order = located(schema, table)
-    field = found.field(order[j] if order else j)
+    found, places = locate_columns(schema, table)
+    field = found.field(places[j])
     own = field.where(np.arange(len(field.holes)) == row).labelled()
     return plain_level((own.labels or ())[own.values[0]])
 

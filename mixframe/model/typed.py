@@ -13,10 +13,10 @@ from mixframe.model.block import Block
 from mixframe.model.encoding import Encoding
 from mixframe.model.trainable import Trainable
 from mixframe.model.weighted import WeightedBlocks
-from mixframe.table.reading import check_cells
+from mixframe.table.reading import check_cells, column_label
 from mixframe.table.rows import as_floats, chunks
 from mixframe.table.schema import Schema
-from mixframe.table.types import Array, Labels, Names, Rng
+from mixframe.table.types import Array, Label, Labels, Rng
 from mixframe.table.workers import parallel_map
 
 EXTENT_DRAWS = 4096
@@ -31,7 +31,9 @@ class TypedBlocks(Trainable):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.schema, Schema):
-            names = None if self.schema is None else tuple(self.schema)
+            names = (
+                None if self.schema is None else (self.schema,) if isinstance(self.schema, str) else tuple(self.schema)
+            )
             object.__setattr__(self, "schema", Schema.plain(self.width, names, self.blocks[0].family.types[0]))
         if len(self.encoding.inner if self.encoding else self.schema) != self.width:
             raise ValueError(f"The blocks have {self.width} columns, which do not suit a schema of {self.d}.")
@@ -51,14 +53,14 @@ class TypedBlocks(Trainable):
         return WeightedBlocks(self.blocks, self.weights) if self.encoding else self
 
     def evaluate(
-        self, method: str, X: NDArray[Any], order: Sequence[int] | None = None, names: Names = None
+        self, method: str, X: NDArray[Any], order: Sequence[int] | None = None, label: Label = column_label
     ) -> NDArray[Any]:
         if not (encoding := self.encoding):
-            return super().evaluate(method, X, order, names)
-        out = self.room_for(method, len(X))
+            return super().evaluate(method, X, order, label)
+        out = self.empty_answer(method, len(X))
 
         def work(part: slice) -> None:
-            check_cells(chunk := as_floats(X[part]), part.start, names)
+            check_cells(chunk := as_floats(X[part]), part.start, label)
             U, unseen = encoding.forward(chunk if order is None else chunk[:, order])
             out[part] = self.encoded.evaluate(method, U)
             if method == "logpdf":

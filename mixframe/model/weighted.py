@@ -17,9 +17,9 @@ from mixframe.model import answers, routes
 from mixframe.model.block import Block
 from mixframe.model.kernels import side_by_side
 from mixframe.model.view import ViewKernel
-from mixframe.table.reading import check_cells
+from mixframe.table.reading import check_cells, column_label
 from mixframe.table.rows import Rows, as_floats, chunks
-from mixframe.table.types import Array, Labels, Names, Rng
+from mixframe.table.types import Array, Label, Labels, Rng
 from mixframe.table.workers import parallel_map, seeded_map
 
 DRAWN_CELLS = 2**18  # in one task
@@ -88,25 +88,25 @@ class WeightedBlocks:
     def _kernel_for_holes(self) -> Kernel:
         return self._kernel(True)
 
-    def room_for(self, method: str, n: int) -> NDArray[Any]:
+    def empty_answer(self, method: str, n: int) -> NDArray[Any]:
         """The array that a method of the kernel writes for n rows."""
-        shape = (n, self.n_components) if method in ("responsibilities", "log_joint") else n
+        shape = (n, self.n_components) if method == "responsibilities" else n
         return np.empty(shape, np.intp if method == "labels" else float)
 
     def evaluate(
-        self, method: str, X: NDArray[Any], order: Sequence[int] | None = None, names: Names = None
+        self, method: str, X: NDArray[Any], order: Sequence[int] | None = None, label: Label = column_label
     ) -> NDArray[Any]:
         """What a method of the kernel writes for rows of any number and dtype, whose columns are taken in `order`."""
-        out = self.room_for(method, len(X))
+        out = self.empty_answer(method, len(X))
         lean = getattr(self.kernel, "is_lean", False)
 
         def work(part: slice) -> None:
             chunk = as_floats(X[part], lean)
             if lean:
                 if not getattr(self.kernel, method)(chunk if order is None else chunk[:, order], out[part]):
-                    check_cells(chunk, part.start, names)
+                    check_cells(chunk, part.start, label)
                 return
-            kernel = self._kernel_for_holes if check_cells(chunk, part.start, names) else self.kernel
+            kernel = self._kernel_for_holes if check_cells(chunk, part.start, label) else self.kernel
             getattr(kernel, method)(chunk if order is None else chunk[:, order], out[part])
 
         parallel_map(work, chunks(len(X), self.workload, self.width, lean))

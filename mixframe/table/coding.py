@@ -1,6 +1,7 @@
 """From a user's table to cells, by a schema."""
 
 import datetime as dt
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from mixframe.table.fields import Field, as_field, plain_level, spelled
 from mixframe.table.reading import NotANumber, check_cells, check_matrix, column_label, match_columns
 from mixframe.table.schema import Column, Schema
 from mixframe.table.tables import Table, as_matrix
-from mixframe.table.types import Array, Names
+from mixframe.table.types import Array, Label
 
 UNKNOWN = -1.0  # the cell of a level that the schema does not have
 REMEDY = 'Leave the column out, or fit it with family="auto", which takes text and dates.'
@@ -21,42 +22,48 @@ STRAY_REMEDY = 'Mend the cell, with NaN if it is missing; or leave the column ou
 
 def read_cells(schema: Schema, table: Any, argument: str = "X", infinite: bool = False) -> Array:
     """A table's cells, (n, d) of float64 in the schema's order. It may be the table itself, so do not change it."""
-    X, order, names = read_lazily(schema, table, argument)
-    X = np.asarray(X, dtype=float)
-    if not infinite:
-        check_cells(X, 0, names)
+    try:
+        X, order, label = read_lazily(schema, table, argument)
+        X = np.asarray(X, dtype=float)
+        if not infinite:
+            check_cells(X, 0, label)
+    except ValueError as error:  # the checks of cells know every table as X
+        error.args = (re.sub(r"^X\b", argument, str(error)),)
+        raise
     return X if order is None else X[:, order]
 
 
-def read_lazily(schema: Schema, table: Any, argument: str = "X") -> tuple[NDArray[Any], list[int] | None, Names]:
-    """Unchecked cells of any dtype, the order to take their columns in, and their names. Arrays are not copied."""
+def read_lazily(schema: Schema, table: Any, argument: str = "X") -> tuple[NDArray[Any], list[int] | None, Label]:
+    """Unchecked cells of any dtype, the order to take their columns in, and their labels. Arrays are not copied."""
     if type(table) is np.ndarray and table.dtype.char == "d" and table.shape[1:] == schema.direct_shape:
-        return table, None, None
-    found, order = located(schema, table, argument)
-    if (X := found.numbers) is not None and schema.are_quantities and _has_same_fractions(schema, found, X):
-        if order is None or len(order) == X.shape[1]:
-            return X, order, found.names
-        return X[:, order], None, schema.names
-    return recoded(schema, found, order), None, schema.names
+        return table, None, column_label
+    found, places = locate_columns(schema, table, argument)
+    if (X := found.numbers) is None or not (schema.are_quantities and _has_same_fractions(schema, found, X)):
+        X = recoded(schema, found, places)
+    elif len(places) < X.shape[1]:
+        X = X[:, places]
+    else:
+        return X, None if places == sorted(places) else places, lambda j: column_label(j, found.names)
+    return X, None, lambda j: column_label(places[j], found.names)
 
 
-def located(schema: Schema, table: Any, argument: str = "X") -> tuple[Table, list[int] | None]:
-    """A table of rows by columns, and where the schema's columns are in it, unless they are just its own."""
+def locate_columns(schema: Schema, table: Any, argument: str = "X") -> tuple[Table, list[int]]:
+    """A table of rows by columns, and where the schema's columns are in it."""
     d = len(schema)
     found = as_matrix(table, d, schema.names)
     check_matrix(found.shape)
-    if order := match_columns(found.names, schema.names, argument, [each.name for each in schema.left_out]):
-        return found, order
+    if places := match_columns(found.names, schema.names, argument, [each.name for each in schema.left_out]):
+        return found, places
     if found.shape[1] not in (d, d + len(schema.left_out)):
         wanted = f"the model has {d}" if argument == "X" else f"must have {d}"
         raise ValueError(f"{argument} has {found.shape[1]} columns, and {wanted}.")
-    return found, None if found.shape[1] == d else schema.kept
+    return found, list(range(d)) if found.shape[1] == d else schema.kept
 
 
-def recoded(schema: Schema, table: Table, order: list[int] | None) -> Array:
+def recoded(schema: Schema, table: Table, places: list[int]) -> Array:
     """A new array of cells, made column by column."""
     X = np.empty((len(schema), table.shape[0]))
-    for cells, column, j in zip(X, schema, order or range(len(schema)), strict=True):
+    for cells, column, j in zip(X, schema, places, strict=True):
         cells[:] = field_cells(Column() if schema.is_encoded else column, table.field(j), column_label(j, table.names))
     return X.T
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.table.coding import located
+from mixframe.table.coding import locate_columns
 from mixframe.table.fields import NUMBERS, Field, plain_level
 from mixframe.table.libraries import FRAMES, native_series
 from mixframe.table.schema import Column, Schema
@@ -20,8 +20,7 @@ GUESSES = (None, "object", "float64", "null", "Null")  # the dtypes that librari
 
 def filled_copy(schema: Schema, table: Any, X: Array, holes: Mask) -> Any:
     """A table of the given one's kind, whose holes hold the cells of X. X and `holes` are in the schema's order."""
-    found, order = located(schema, table)
-    places = order or list(range(len(schema)))
+    found, places = locate_columns(schema, table)
     is_bare = found.library == "objects" and not found.names and not hasattr(table, "to_numpy")
     if schema.are_quantities and (is_bare and (found.numbers is not None or not (schema.library or schema.left_out))):
         out = np.empty(found.shape) if found.numbers is None else found.numbers.astype(float)

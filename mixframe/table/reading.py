@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mixframe.table.types import Array, Names
+from mixframe.table.types import Array, Label, Names
 
 MAX_COLUMNS = 2048
 MAX_LEVELS = 65536
@@ -25,7 +25,7 @@ def as_numbers(argument: str, values: Any) -> Array:
         raise ValueError(f"{argument} must hold numbers: {error}") from None
 
 
-def column_label(j: int, names: Names) -> str:
+def column_label(j: int, names: Names = None) -> str:
     """How messages refer to a column."""
     return f"column {j} ({names[j]!r})" if names else f"column {j}"
 
@@ -49,13 +49,13 @@ def check_size(shape: tuple[int, ...]) -> None:
         raise ValueError(f"X has {shape[1]} columns and the limit is {MAX_COLUMNS}. Reduce them first, as by PCA.")
 
 
-def check_cells(X: Array, first_row: int, names: Names) -> bool:
+def check_cells(X: Array, first_row: int, label: Label) -> bool:
     """Refuse a chunk with an infinite cell, and say whether it has a missing one."""
     if np.isfinite(X).all():
         return False
     for i, j in np.argwhere(np.isinf(X))[:1].tolist():
         raise ValueError(
-            f"X has an infinite value ({X[i, j]}) at row {first_row + i}, {column_label(j, names)}. "
+            f"X has an infinite value ({X[i, j]}) at row {first_row + i}, {label(j)}. "
             "Mend the cell, or make it NaN if it was not observed."
         )
     return True
@@ -77,9 +77,7 @@ def column_indices(argument: str, keys: Any, d: int, names: Names) -> list[int]:
     return indices
 
 
-def match_columns(
-    found: Names, expected: Names, argument: str = "X", spare: Collection[object] = ()
-) -> list[int] | None:
+def match_columns(found: Names, expected: Names, argument: str, spare: Collection[object]) -> list[int] | None:
     """Where each expected column is in a table, if their names say that it has others, or another order."""
     if not found or not expected or found == expected:
         return None

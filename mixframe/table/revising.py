@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mixframe.table.atoms import tally
-from mixframe.table.coding import UNKNOWN, as_dates, field_cells, level_cells, located
+from mixframe.table.coding import UNKNOWN, as_dates, field_cells, level_cells, locate_columns
 from mixframe.table.dates import coarsest_unit, finest_unit, to_cells, to_dates
 from mixframe.table.fields import NUMBERS, STAMPS, Field, as_field, plain_level
 from mixframe.table.inference import Local, as_written, refined
@@ -21,8 +21,8 @@ from mixframe.table.writing import column_values
 
 def grown(schema: Schema, table: Any) -> Schema:
     """With the new levels of a batch after the known ones, in each category whose cells are places."""
-    (found, order), columns = located(schema, table), list(schema)
-    for j, (column, place) in enumerate(zip(schema, order or range(len(schema)), strict=True)):
+    (found, places), columns = locate_columns(schema, table), list(schema)
+    for j, (column, place) in enumerate(zip(schema, places, strict=True)):
         if column.type == "category" and not column.is_number:
             field = found.field(place).labelled()
             labels = [plain_level(field.labels[i]) for i in np.unique(field.values) if field.labels]
@@ -35,8 +35,8 @@ def grown(schema: Schema, table: Any) -> Schema:
 
 def widened(schema: Schema, table: Any, w: Array, takes: Takes, types: Types) -> Schema:
     """With a finer unit, more decimals or a wider dtype where a batch needs one. Use `converted` on earlier cells."""
-    (found, order), columns = located(schema, table), list(schema)
-    for j, (column, place) in enumerate(zip(schema, order or range(len(schema)), strict=True)):
+    (found, places), columns = locate_columns(schema, table), list(schema)
+    for j, (column, place) in enumerate(zip(schema, places, strict=True)):
         holds_all = column.scalar == "float64" and column.decimals is None and column.type != "date"
         if holds_all or not column.is_number or column.scalar == "categorical":
             continue
@@ -103,19 +103,17 @@ def converted(cells: Array, old: Schema, new: Schema) -> Array:
 
 def awaited(schema: Schema, is_empty: Mask, table: Any, takes: Takes, types: Types) -> Schema:
     """With the columns that have had no value yet taken for what a batch shows them to be."""
-    found, order = located(schema, table)
+    found, places = locate_columns(schema, table)
     columns = list(schema)
     for j, wish in enumerate(wishes_of(schema, takes, types)):
         if is_empty[j] and not isinstance(wish.forced, Column):
-            columns[j] = drafted_column(found, order[j] if order else j, wish, columns[j].name) or columns[j]
+            columns[j] = drafted_column(found, places[j], wish, columns[j].name) or columns[j]
     return replace(schema, columns=tuple(columns))
 
 
-def reinferred(schema: Schema, cells: Array, w: Array | None, takes: Takes = None, types: Types = None) -> Schema:
+def reinferred(schema: Schema, cells: Array, w: Array | None, takes: Takes, types: Types) -> Schema:
     """With its numbers and dates decided afresh, from cells whose weights are counts. No cell changes its meaning."""
-    if isinstance(types, Schema):
-        return schema
-    check_cells(cells, 0, schema.names)
+    check_cells(cells, 0, schema.label)
     wishes, drafts = wishes_of(schema, takes, types), list(schema)
     for j, (column, wish) in enumerate(zip(schema, wishes, strict=True)):
         if column.type == "category" and (not column.is_number or column.scalar in ("bool", "categorical")):

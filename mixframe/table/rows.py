@@ -297,7 +297,7 @@ def inspect(X: NDArray[Any], schema: Schema) -> tuple[bool, Labels]:
 
     def work(part: slice) -> tuple[bool, Labels]:
         chunk = as_floats(X[part], lean=True)
-        if not check_cells(chunk, part.start, schema.names):
+        if not check_cells(chunk, part.start, schema.label):
             return False, np.empty(0, np.intp)
         holes = np.isnan(chunk).sum(axis=1)
         return bool((holes % X.shape[1]).any()), part.start + np.flatnonzero(holes == X.shape[1])

@@ -12,7 +12,7 @@ import numpy as np
 from mixframe.table.arguments import check_choice, check_count, check_number
 from mixframe.table.dates import UNITS, as_zone, to_dates
 from mixframe.table.fields import SCALARS, plain_level
-from mixframe.table.reading import EXACT, MAX_LEVELS, column_indices
+from mixframe.table.reading import EXACT, MAX_LEVELS, column_indices, column_label
 from mixframe.table.types import Array, Mask, Names
 
 TYPES = ("real", "integer", "category", "date")
@@ -119,9 +119,9 @@ class Column:
         atoms = _listed(map(str, dates) if isinstance(dates, np.ndarray) else (f"{atom:.7g}" for atom in self.atoms))
         facts = {
             f"always {atoms}": self.is_constant,
-            f"in {UNITS[self.unit[:-1].partition('[')[2]] if self.unit else ''}": self.unit,
+            f"in {UNITS[np.datetime_data(self.unit)[0]] if self.unit else ''}": self.unit,
             f"zone {self.zone}": self.zone,
-            f"counts from {self.origin:g}": self.counts,
+            f"counts from {self.origin:.12g}": self.counts,
             f"steps of {self.step:.12g}": self.step not in (0, 1),
             f"{self.decimals} decimal{'s' * (self.decimals != 1)}": self.decimals is not None and not self.is_constant,
             f"atom{'s' * (len(self.atoms) > 1)} at {atoms}": self.atoms and not self.is_constant,
@@ -297,6 +297,10 @@ class Schema:
         lines = [("column", "type", "details"), *((rows[j][0] or str(j), *rows[j][1:]) for j in sorted(rows))]
         width = max(len(line[0]) for line in lines)
         return "\n".join(f"{name:{width}}  {type:8}  {details}".rstrip() for name, type, details in lines)
+
+    def label(self, j: int) -> str:
+        """How a message about the fitted table's cells refers to column j."""
+        return column_label(self.kept[j], self.all_names)
 
     def places(self, argument: str, keys: Any) -> list[int]:
         """Where columns are, that an argument gives by index or name, alone or in a list."""

@@ -1,6 +1,6 @@
 """Names for the types that every layer shares."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,3 +13,4 @@ Params: TypeAlias = Mapping[str, Array]
 Names: TypeAlias = tuple[str, ...] | None
 Rng: TypeAlias = np.random.Generator
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+Label: TypeAlias = Callable[[int], str]  # what a message calls the column at a place

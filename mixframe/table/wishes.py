@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mixframe.table.reading import column_indices, column_label
+from mixframe.table.reading import column_indices
 from mixframe.table.schema import TYPES, Column, Schema
 from mixframe.table.types import Array, Names
 
@@ -83,5 +83,5 @@ def check_whole(schema: Schema, wishes: Sequence[Wish], X: Any, w: Array | None)
                     if wishes[j].is_counted
                     else "types asks for whole numbers"
                 )
-                where = column_label(schema.kept[j], schema.all_names)
+                where = schema.label(j)
                 raise ValueError(f"X has {cells[i]} at row {start + i}, {where}, and {why}. Mend the column.")

@@ -127,3 +127,9 @@ def test_too_few_iterations_warn():
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         fitted(X, **settings)
+
+
+def test_blank_rows_do_not_count_in_the_score():
+    X = blobs()
+    fitted = mf.BayesianGaussianMixture(n_components=4, random_state=0).fit(X)
+    assert fitted.score(np.r_[X, np.nan * X]) == pytest.approx(fitted.score(X))

@@ -282,3 +282,14 @@ def test_a_date_takes_dates_as_its_bounds(unit):
     for message, wrong in {"each a date": (19000, None), r"has 2024-01-.*outside": ("2024-02-01", None)}.items():
         with pytest.raises(ValueError, match=message):
             fitted("Mixture", table, bounds={"at": wrong})
+
+
+def test_text_has_no_conditional_mean_and_entropy_checks_its_arguments():
+    x = np.random.default_rng(0).normal(size=200)
+    table = {"x": x, "y": 2 * x + np.sin(99 * x), "pet": np.where(x > 0, "cat", "dog")}
+    model = mf.Mixture(n_components=2, random_state=0).fit(table).model_
+    [(y, pet)] = model.condition("x", [1.0]).mean()
+    assert y == pytest.approx(2, abs=0.3)
+    assert np.isnan(pet)
+    with pytest.raises(ValueError, match="nonsense"):
+        model.entropy("nonsense")
