@@ -28,12 +28,12 @@ from mixframe.table.workers import threads
 Answer = TypeVar("Answer")
 
 
+def check_verbose(verbose: Any) -> int:
+    return check_count("verbose", int(verbose) if isinstance(verbose, bool) else verbose, 0)
+
+
 def shows_progress(verbose: Any) -> bool | None:
-    return (
-        None
-        if verbose is None
-        else bool(check_count("verbose", int(verbose) if isinstance(verbose, bool) else verbose, 0))
-    )
+    return None if verbose is None else bool(check_verbose(verbose))
 
 
 def warn_if_unconverged(fit: Fit, max_iter: int) -> None:

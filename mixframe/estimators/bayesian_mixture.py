@@ -234,10 +234,7 @@ class BayesianGaussianMixture(SklearnHabits, DensityEstimator):
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Labels]:
         """New draws from `model_`, in random order, and the component that made each."""
-        model = self._model()
-        check_count("Invalid value for 'n_samples': it", n_samples)
-        with threads(self.n_jobs):
-            return model.draw(n_samples, self._rng)
+        return self._draw(n_samples)
 
     def profile(self) -> Profile:
         """What each component that owns a row's worth is like, with the most telling columns first. Print it."""

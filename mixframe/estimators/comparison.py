@@ -8,10 +8,10 @@ import numpy as np
 
 from mixframe.table.arguments import as_rng
 from mixframe.table.coding import read_cells
+from mixframe.table.columns import row_keys
 from mixframe.table.inference import without_left_out_warning
-from mixframe.table.remote import is_remote
+from mixframe.table.remote import check_in_memory
 from mixframe.table.rows import Rows
-from mixframe.table.sampling import row_keys
 from mixframe.table.schema import TYPES, Column, Schema
 from mixframe.table.types import Array, Labels, Rng, Seed
 from mixframe.table.wishes import Types
@@ -75,8 +75,8 @@ def compare(table: Any, copy: Any, held_out: Any = None, *, types: Types = None,
     `held_out` are real rows that the tool did not see. Without them the table's own rows stand in, each left out in
     turn, and the detector then flatters a tool that copies. `types` is as for `Density`.
     """
-    if any(map(is_remote, (table, copy, held_out))):
-        raise ValueError("compare takes tables that are in memory. Compute a Dask table, or a sample of it.")
+    for each in (table, copy, held_out):
+        check_in_memory(each, "compare")
     schema = schema_of(table, types)
     cells = read_cells(schema, table, "table"), read_cells(schema, copy, "copy")
     held = None if held_out is None else read_cells(schema, held_out, "held_out")

@@ -24,8 +24,7 @@ from mixframe.plugin.registry import lookup
 from mixframe.table.arguments import as_rng, check_choice, check_count, check_number, is_auto
 from mixframe.table.reading import column_label
 from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Labels, Rng, Seed
-from mixframe.table.workers import threads
+from mixframe.table.types import Array, Rng, Seed
 
 ASSIGNABLE = ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_")
 
@@ -112,6 +111,7 @@ class GaussianMixture(SklearnHabits, MixtureEstimator):
         n_init = self._checked_starts()
         warm = self.warm_start and "model_" in vars(self) and "_stream" not in vars(self)
         unset = all(given is None for given in (self.weights_init, self.means_init, self.precisions_init))
+        # The fit loop knows this start by name, as one whose components it may reorder to suit `fixed`.
         fresh = tie_proof_start if unset and self.init_params == "kmeans" else self._start
         fit = recipe.fit(
             rows,
@@ -197,13 +197,6 @@ class GaussianMixture(SklearnHabits, MixtureEstimator):
                 self.__dict__.get("_rng") or as_rng(self.random_state),
             )
         return super()._model()
-
-    def _draw(self, n_samples: int) -> tuple[Any, Labels]:
-        """Arrays, whatever was fitted, as scikit-learn gives."""
-        model = self._model()
-        check_count("Invalid value for 'n_samples': it", n_samples)  # in its words, which callers match
-        with threads(self.n_jobs):
-            return model.draw(n_samples, self._rng)
 
     def _adopt(self, model: Model, rng: Rng) -> None:
         self.__dict__.pop("_assigned", None)

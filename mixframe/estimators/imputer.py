@@ -12,7 +12,7 @@ from mixframe.fitting.progress import Progress
 from mixframe.table.arguments import as_rng, check_choice, check_count, split
 from mixframe.table.filling import filled_copy, in_fitted_order
 from mixframe.table.outlines import listed
-from mixframe.table.remote import is_remote
+from mixframe.table.remote import check_in_memory
 from mixframe.table.resampling import are_frequencies, redrawn
 from mixframe.table.rows import Rows
 from mixframe.table.tables import as_table
@@ -82,8 +82,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         of the model. It needs no earlier `fit`, and leaves one as it is.
         """
         m, rng = check_count("m", m), as_rng(self.random_state, "random_state")
-        if is_remote(X):
-            raise ValueError("multiple takes a table that is in memory. Compute the Dask table first.")
+        check_in_memory(X, "multiple")
         estimator, tables = self._unfitted(), []
         rows = Rows.checked(X, sample_weight, estimator._takes, estimator.types)
         if "types" in estimator.get_params():  # a refit must not lose the levels of rows that it gives no weight

@@ -25,7 +25,7 @@ from mixframe.table.arguments import as_rng, check_number
 from mixframe.table.coding import read_cells
 from mixframe.table.inference import inferred
 from mixframe.table.reading import check_matrix, check_size, column_label
-from mixframe.table.remote import as_rows, is_remote
+from mixframe.table.remote import as_rows, check_in_memory
 from mixframe.table.revising import awaited, converted, grown, widened
 from mixframe.table.rows import Rows, inspect
 from mixframe.table.schema import Schema
@@ -36,15 +36,18 @@ from mixframe.table.wishes import Takes, check_whole, wishes_of
 from mixframe.table.workers import serial_blas, threads
 
 
-def _plain(setting: Any) -> object:
-    """A copy in built-in containers, which is equal to another exactly if the settings are."""
+def _comparable(setting: Any) -> object:
+    """A copy in built-in containers, which is equal to another exactly if the settings are.
+
+    Fields that are not shown do not count, so `max_iter` may change between batches.
+    """
     if dataclasses.is_dataclass(setting):
         fields = [field.name for field in dataclasses.fields(setting) if field.compare and field.repr]
-        return type(setting).__qualname__, [_plain(getattr(setting, name)) for name in fields]
+        return type(setting).__qualname__, [_comparable(getattr(setting, name)) for name in fields]
     if isinstance(setting, Mapping):
-        return {key: _plain(value) for key, value in setting.items()}
+        return {key: _comparable(value) for key, value in setting.items()}
     if isinstance(setting, list | tuple):
-        return [_plain(value) for value in setting]
+        return [_comparable(value) for value in setting]
     return np.asarray(setting).tolist() if hasattr(setting, "__array__") else setting
 
 
@@ -82,7 +85,7 @@ class MixtureEstimator(DensityEstimator):
 
     def _has_settings(self, recipe: Recipe) -> bool:
         """Whether the present model was fitted with these settings, and has not been assigned to since."""
-        return self._settings == _plain(recipe)
+        return self._settings == _comparable(recipe)
 
     def _new_rng(self) -> Rng:
         return as_rng(self.random_state, "random_state")
@@ -104,7 +107,7 @@ class MixtureEstimator(DensityEstimator):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch, of any size. A refused batch changes nothing. To checkpoint, pickle this."""
         forgetting, recipe = check_number("forgetting", self.forgetting, 0, 1), self._recipe()
-        if self._settings not in (None, _plain(recipe)):
+        if self._settings not in (None, _comparable(recipe)):
             raise ValueError("The settings have changed since the last batch. Call `fit`, or begin a new estimator.")
         rng = copy.deepcopy(self._stream_rng) or self._new_rng()
         with threads(self.n_jobs), serial_blas:
@@ -120,8 +123,7 @@ class MixtureEstimator(DensityEstimator):
 
     def _batch(self, X: Any, sample_weight: Any, recipe: Recipe) -> Rows:
         """The rows that count, after any that were waiting, checked and with the user's own weights."""
-        if is_remote(X):
-            raise ValueError("partial_fit takes a batch that is in memory. Pass a Dask table to `fit`.")
+        check_in_memory(X, "partial_fit", "Pass a Dask table to `fit`.")
         table = self._ask(lambda _, table: table, X) if "model_" in vars(self) else as_table(X)
         check_matrix(table.shape)
         w = check_weights(1 if sample_weight is None else sample_weight, table.shape[0]).copy()
@@ -146,7 +148,7 @@ class MixtureEstimator(DensityEstimator):
     def _wait(self, batch: Rows, recipe: Recipe) -> None:
         if batch.n:
             _ = Rows(np.nan_to_num(batch.X), None, batch.schema).columns  # refuses now what would spoil later batches
-            self._waiting, self._settings = batch, _plain(recipe)
+            self._waiting, self._settings = batch, _comparable(recipe)
 
     def _streamed(self, batch: Rows, recipe: Recipe, kept: float, rng: Rng) -> Stream:
         """The stream after a batch. Nothing here changes the estimator."""
@@ -203,7 +205,7 @@ class MixtureEstimator(DensityEstimator):
     def _adopt_fit(self, model: Model, fit: Fit, recipe: Recipe, rng: Rng) -> None:
         self._adopt(model, rng)
         self.converged_, self.n_iter_, self.history_ = bool(fit.converged), len(fit.history), fit.history
-        self.regularizers_, self._settings, self._preparation = fit.regularizers, _plain(recipe), fit.preparation
+        self.regularizers_, self._settings, self._preparation = fit.regularizers, _comparable(recipe), fit.preparation
         self._choice = fit.choice
         if fit.model.blocks[0].held and "covariances" in self.fixed:
             self._fixed_covariances = given("covariances", self.fixed["covariances"], fit.model.n_components)

@@ -6,12 +6,14 @@ from collections.abc import Callable
 
 from sklearn.utils import check_random_state
 
+from mixframe.estimators.base import check_verbose
 from mixframe.estimators.sklearn_starts import STARTS
 from mixframe.fitting.loop import Step
 from mixframe.model.model import Model
 from mixframe.table.arguments import as_rng, check_choice, check_count
 from mixframe.table.rows import Rows
-from mixframe.table.types import Rng, Seed
+from mixframe.table.types import Array, Labels, Rng, Seed
+from mixframe.table.workers import threads
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 
@@ -27,15 +29,25 @@ class SklearnHabits:
     warm_start: bool
     verbose: int
     verbose_interval: int
+    n_jobs: int | None
+    _rng: Rng
+    _model: Callable[[], Model]
 
     def _new_rng(self) -> Rng:
         return as_rng(check_random_state(None) if self.random_state is None else self.random_state, "random_state")
+
+    def _draw(self, n_samples: int) -> tuple[Array, Labels]:
+        """Arrays, whatever was fitted, as scikit-learn gives."""
+        model = self._model()
+        check_count("Invalid value for 'n_samples': it", n_samples)  # in its words, which callers match
+        with threads(self.n_jobs):
+            return model.draw(n_samples, self._rng)
 
     def _checked_starts(self) -> int:
         """The number of starts, once the arguments that say how to make and report them are checked."""
         check_choice("init_params", self.init_params, STARTS)
         check_choice("warm_start", self.warm_start, (False, True))
-        check_count("verbose", int(self.verbose) if isinstance(self.verbose, bool) else self.verbose, 0)
+        check_verbose(self.verbose)
         check_count("verbose_interval", self.verbose_interval)
         return check_count("n_init", self.n_init)
 

@@ -10,6 +10,7 @@ from mixframe.fitting.problem import Problem
 from mixframe.fitting.start import model_from_shares, shares_of, start_rows
 from mixframe.fitting.ties import tie_proof_start
 from mixframe.model.model import Model
+from mixframe.table.reading import as_numbers
 from mixframe.table.rows import Rows
 from mixframe.table.types import Array, Labels, Rng
 
@@ -64,10 +65,7 @@ STARTS = {
 def given_array(name: str, values: ArrayLike | None, shape: tuple[int, ...]) -> Array | None:
     if values is None:
         return None
-    try:
-        array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of numbers: {error}") from None
+    array = as_numbers(name, values)
     if array.shape != shape or not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite and have shape {shape}; got shape {array.shape}.")
     return array

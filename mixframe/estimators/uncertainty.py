@@ -14,9 +14,9 @@ from mixframe.fitting.progress import Progress
 from mixframe.fitting.resampling import Replicate, Resampler
 from mixframe.model import summary
 from mixframe.model.model import Model
-from mixframe.model.profile import SHOWN_LEVELS, Line, Profile, Traits, marks
+from mixframe.model.profile import SHOWN_LEVELS, Line, Profile, Traits
 from mixframe.table.arguments import as_rng, check_choice, check_count, check_number, split
-from mixframe.table.remote import as_rows, is_remote
+from mixframe.table.remote import as_rows, check_in_memory
 from mixframe.table.types import Array, Rng, Seed
 from mixframe.table.workers import in_order, parallel_map, serial_blas, threads
 
@@ -47,8 +47,7 @@ def bootstrap(
     """
     if not isinstance(fit, MixtureEstimator):
         raise ValueError(f"fit must be a fitted Mixture or GaussianMixture; got {type(fit).__name__}.")
-    if is_remote(X):
-        raise ValueError("bootstrap takes a table that is in memory. Compute the Dask table, or a sample of it.")
+    check_in_memory(X, "bootstrap")
     model, n, rng = fit._model(), check_count("n", n, 2), as_rng(random_state, "random_state")
     results: list[tuple[Replicate, Traits]] = []
 
@@ -95,10 +94,7 @@ class Bootstrap:
         """A parameter in each refit, (n, ...)."""
         check_choice("parameter", parameter, PARAMETERS)
         if parameter == "probabilities":
-            places = [] if column is None else self.model.schema.places("column", column)
-            if len(places) != 1 or not len(marks(self.model.schema[places[0]])):
-                raise ValueError(f"column must be one category, or one number with atoms; got {column!r}.")
-            return self.traits.probabilities[places[0]]
+            return self.traits.probabilities[self.model.schema.marked_place(column)]
         if column is not None:
             raise ValueError(f'column is for "probabilities". Index the {parameter} by the place of the column.')
         return self.traits.weights if parameter == "weights" else getattr(self, f"_{parameter}")
@@ -109,7 +105,7 @@ class Bootstrap:
         means = self.traits.means.copy()
         for j, (column, table) in enumerate(zip(self.model.schema, self.traits.probabilities, strict=True)):
             rest = 0 if column.levels or column.is_constant else (1 - table.sum(axis=2)) * means[..., j]
-            means[..., j] = table @ marks(column) + rest if column.is_number else np.nan
+            means[..., j] = table @ column.marks + rest if column.is_number else np.nan
         return means
 
     @functools.cached_property

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,20 +66,21 @@ class JoinedLaws:
 
     parts: Sequence[tuple[Laws, Labels]]
 
-    def _each(self, answer: Callable[[Laws, Labels], Array]) -> Array:
+    def gathered(self, answer: Callable[[Any, Labels], Array]) -> Array:
+        """answer(laws, places) of each batch, in its places."""
         out = np.empty(sum(len(places) for _, places in self.parts))
         for laws, places in self.parts:
             out[places] = answer(laws, places)
         return out
 
     def cdf(self, x: Array) -> Array:
-        return self._each(lambda laws, places: laws.cdf(x[places]))
+        return self.gathered(lambda laws, places: laws.cdf(x[places]))
 
     def ppf(self, q: Array | float) -> Array:
-        return self._each(lambda laws, places: laws.ppf(q[places] if isinstance(q, np.ndarray) else q))
+        return self.gathered(lambda laws, places: laws.ppf(q[places] if isinstance(q, np.ndarray) else q))
 
     def mean(self) -> Array:
-        return self._each(lambda laws, _: laws.mean())
+        return self.gathered(lambda laws, _: laws.mean())
 
 
 def joined_laws(groups: Sequence[Labels], wanted: Mask, laws_of: Callable[[int, Labels, Mask], Laws]) -> Laws:

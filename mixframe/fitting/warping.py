@@ -21,7 +21,7 @@ from mixframe.table.rows import Rows
 from mixframe.table.sampling import filled
 from mixframe.table.schema import OPEN, Column
 from mixframe.table.types import Array, Rng
-from mixframe.table.writing import as_objects, column_values
+from mixframe.table.writing import column_objects
 
 SIZE = 768  # rows on which the bends are chosen
 COST = 2.0  # nats that a bend must gain
@@ -88,7 +88,7 @@ def _check_inside(box: Array, rows: Rows) -> None:
             row = before + i if rows.weights is None else np.flatnonzero(rows.weights)[before + i]
             shown, span = str(value), f" of {box[0, j]:g} to {box[1, j]:g}"
             if (column := rows.schema[j]).unit:
-                shown, span = as_objects(column_values(column, np.array([value])), column.zone)[0], ""
+                shown, span = column_objects(column, np.array([value]))[0], ""
             raise ValueError(
                 f"X has {shown} at row {row}, {rows.schema.label(j)}, outside its bounds{span}. "
                 "Widen the bounds, or mend the cell."

@@ -84,7 +84,7 @@ class Block(Components):
 
     def take(self, indices: Labels | list[int]) -> Self:
         """Some of the components."""
-        mass = self.mass and Mass(self.mass.log[indices], self.mass.error[indices], (), self.mass.is_rough)
+        mass = self.mass and Mass(self.mass.log[indices], self.mass.error[indices], self.mass.is_rough)
         frame = self.frame and Frame(*(values[indices] for values in self.frame))
         held = {name: mask[indices] if mask.ndim else mask for name, mask in self.held.items()}
         return replace(self, params=self.select(indices), count=len(indices), mass=mass, frame=frame, held=held)

@@ -1,14 +1,16 @@
 """The laws of missing cells in their columns' own terms: levels, whole steps, and atoms beside the other numbers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
+from mixframe.family.factors import JoinedLaws
 from mixframe.integration.laws import TIE
 from mixframe.model.encoding import Encoding, gaps, listed
 from mixframe.model.mixed_laws import mixed_laws, probabilities_of
 from mixframe.model.typed import TypedBlocks
 from mixframe.table.types import Array, Labels, Mask
+from mixframe.table.writing import nearest_places
 
 LEAST = 1e-16  # the nearest that a quantile's level comes to 0 or 1
 
@@ -115,7 +117,7 @@ class TableLaws:
             return np.where((self.probabilities - shares).max(axis=1) > 0.5, likeliest, means)
         if not (column.is_number and column.ordered) or column.scalar == "categorical":
             return np.asarray(likeliest)
-        nearest = self.values[np.searchsorted((self.values[1:] + self.values[:-1]) / 2, self.mean())]
+        nearest = self.values[nearest_places(self.values, self.mean())]
         return np.where(self.probabilities.max(axis=1) > 0.5, likeliest, nearest)
 
 
@@ -123,34 +125,18 @@ def _only(j: int, U: Array) -> Mask:
     return np.broadcast_to(np.arange(U.shape[1]) == j, U.shape)
 
 
-class CellLaws:
+class CellLaws(JoinedLaws):
     """The law of each wanted cell of X, in row-major order."""
 
     def __init__(self, model: TypedBlocks, X: Array, wanted: Mask) -> None:
-        self.size = int(wanted.sum())
         if model.encoding:
-            self.parts = list(_parts(model, model.encoding, X, wanted))
+            super().__init__(list(_parts(model, model.encoding, X, wanted)))
         else:
-            self.parts = [(NumberLaws(model, X, wanted), np.arange(self.size))]
-
-    def _gathered(self, answer: Callable[[NumberLaws | TableLaws, Labels], Array]) -> Array:
-        out = np.empty(self.size)
-        for laws, cells in self.parts:
-            out[cells] = answer(laws, cells)
-        return out
-
-    def cdf(self, x: Array) -> Array:
-        return self._gathered(lambda laws, cells: laws.cdf(x[cells]))
-
-    def ppf(self, q: Array | float) -> Array:
-        return self._gathered(lambda laws, cells: laws.ppf(q if isinstance(q, float) else q[cells]))
-
-    def mean(self) -> Array:
-        return self._gathered(lambda laws, _: laws.mean())
+            super().__init__([(NumberLaws(model, X, wanted), np.arange(wanted.sum()))])
 
     def centre(self) -> Array:
         """The value to impute."""
-        return self._gathered(lambda laws, _: laws.centre())
+        return self.gathered(lambda laws, _: laws.centre())
 
 
 def _parts(
@@ -161,7 +147,7 @@ def _parts(
     R = model.encoded.evaluate("responsibilities", U)
     kinds: dict[tuple[str, float], list[int]] = {}
     for j in np.flatnonzero(wanted.any(axis=0)).tolist():
-        if model.schema[j].levels or model.schema[j].atoms:
+        if len(model.schema[j].marks):
             yield TableLaws(model, encoding, U[wanted[:, j]], j, R[wanted[:, j]]), numbers[wanted[:, j], j]
         else:
             kinds.setdefault((encoding.inner[j].type, encoding.inner[j].step), []).append(j)

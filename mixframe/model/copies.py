@@ -11,7 +11,7 @@ from mixframe.model.weighted import WeightedBlocks
 from mixframe.table.coding import read_cells
 from mixframe.table.numbers import decimals
 from mixframe.table.reading import column_label
-from mixframe.table.remote import is_remote
+from mixframe.table.remote import check_in_memory
 from mixframe.table.schema import Column, Schema
 from mixframe.table.tables import as_table
 from mixframe.table.types import Array, Labels, Mask, Rng
@@ -40,8 +40,7 @@ class Holes(NamedTuple):
 
 def given_cells(schema: Schema, given: Any) -> Array:
     """Rows of all the columns, with holes but for those in a table of some. In a dict, one value serves every row."""
-    if is_remote(given):
-        raise ValueError("given must be in memory. Compute the Dask table first.")
+    check_in_memory(given, "given")
     if isinstance(name := getattr(given, "name", None), str) and not hasattr(given, "columns"):  # a series
         given = {name: given}
     if isinstance(given, dict):

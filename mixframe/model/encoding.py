@@ -13,6 +13,7 @@ import numpy as np
 
 from mixframe.table.schema import Column, Indicator, Schema
 from mixframe.table.types import Array, Labels, Mask
+from mixframe.table.writing import nearest_places
 
 LOG_UNSEEN = math.log(1e-9)  # the score of a value that its column cannot hold: too small to show in any sum
 SINGLE = 2.0**-23  # levels this close, in proportion, are one level that has been through float32
@@ -120,7 +121,7 @@ class Encoding:
         unseen |= steps < low
         unseen |= steps > high
         for j, cells in self._uneven:
-            nearest = np.searchsorted((cells[1:] + cells[:-1]) / 2, X[:, j])
+            nearest = nearest_places(cells, X[:, j])
             slack = SINGLE * abs(cells) * (cells != np.rint(cells))
             steps[:, j] = np.where(np.isnan(X[:, j]), np.nan, nearest)
             unseen[:, j] = abs(X[:, j] - cells[nearest]) > slack[nearest]

@@ -1,7 +1,7 @@
 """Where components' mass lies and how much there is, found numerically and kept once it is found."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,13 +26,11 @@ MOST_ERROR, MOST_ERROR_IN_ONE_COLUMN = 5e-3, 4e-4
 class Mass(NamedTuple):
     """The log of each component's integral before it is normalised, and the standard error of that.
 
-    `reports` holds what the integrator said of each, such as its effective sample size. A file does not keep those.
     A mass `is_rough` during a fit, where it serves only to compare models.
     """
 
     log: Array
     error: Array
-    reports: tuple[Mapping[str, float], ...] = ()
     is_rough: bool = False
 
 
@@ -164,8 +162,7 @@ class Integrals:
                     f"the {integrator.label} integrator: its standard error is {integral.error:.2%}. Use another "
                     "integrator, more nodes, fewer columns or a simpler component."
                 )
-        logs, errors, reports = zip(*((i.log_value, i.error, i.diagnostics) for i in integrals), strict=True)
-        return Mass(frozen(logs), frozen(errors), reports)
+        return Mass(frozen([each.log_value for each in integrals]), frozen([each.error for each in integrals]))
 
     @functools.cached_property
     def log_mass(self) -> Array:

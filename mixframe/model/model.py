@@ -28,11 +28,13 @@ from mixframe.table.coding import read_cells, read_lazily
 from mixframe.table.fields import as_array
 from mixframe.table.filling import filled_copy
 from mixframe.table.reading import as_numbers
-from mixframe.table.remote import is_remote, lazily
+from mixframe.table.remote import check_in_memory, is_remote, lazily
 from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
 from mixframe.table.types import Array, Labels, Mask, Names, Rng, Seed
 from mixframe.table.writing import write_table
+
+BY_PARTITION = "Map it over a Dask table's partitions."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -166,8 +168,7 @@ class Model(TypedBlocks):
         return report(X, rows, self.p_values_of(oddness[rows]), suspects.take(rows))
 
     def _suspects(self, X: Any, method: str) -> blame.Suspects:
-        if is_remote(X):
-            raise ValueError(f"{method} takes a table that is in memory. Map it over a Dask table's partitions.")
+        check_in_memory(X, method, BY_PARTITION)
         table = read_cells(self.schema, X)
         return blame.Suspects(self, self.judge() if self.judge else None, table, self._are_impossible(table))
 
@@ -226,8 +227,7 @@ class Model(TypedBlocks):
         """
         check_choice("draw", draw, (True, False))
         check_choice("robust", robust, (True, False))
-        if is_remote(X):
-            raise ValueError("impute takes a table that is in memory. Map it over a Dask table's partitions.")
+        check_in_memory(X, "impute", BY_PARTITION)
         table = read_cells(self.schema, X)
         centred = cells.robustly_centred if robust else cells.centred
         whole = cells.drawn(self, table, as_rng(rng)) if draw else centred(self, table)

@@ -47,7 +47,7 @@ def of_cells(block: Block, encoding: Encoding | None) -> tuple[Array, Array]:
     schema, (origin, step), (means, covariances) = encoding.schema, encoding.affine, answers.moments(block)
     d, is_number = len(schema), np.array([column.is_number for column in schema])
     means, covariances = origin + step * means[:, :d], covariances[:, :d, :d] * np.outer(step, step)
-    with_table = is_number & np.array([bool(column.levels or column.atoms) for column in schema])
+    with_table = is_number & np.array([len(column.marks) > 0 for column in schema])
     if with_table.any():
         variances, drawn = covariances.diagonal(0, 1, 2).copy(), []
         for k, U in enumerate(answers.fixed_draws(block)):

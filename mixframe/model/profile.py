@@ -9,9 +9,9 @@ import numpy as np
 
 from mixframe.model import summary
 from mixframe.model.typed import TypedBlocks
-from mixframe.table.schema import Column, Schema
+from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Labels
-from mixframe.table.writing import as_objects, column_values
+from mixframe.table.writing import column_objects
 
 DRAWS = 8192  # on which the columns' information is measured, to about a hundredth
 SHOWN_LEVELS = 6  # of one column, in text and in pictures
@@ -32,7 +32,7 @@ class Traits(NamedTuple):
     def of(cls, model: TypedBlocks) -> "Traits":
         means, deviations = model.rest_spreads()
         tables = (
-            model.level_probabilities(j) if len(marks(column)) else np.empty((model.n_components, 0))
+            model.level_probabilities(j) if len(column.marks) else np.empty((model.n_components, 0))
             for j, column in enumerate(model.schema)
         )
         return cls(model.weights, means, deviations, tuple(tables))
@@ -67,11 +67,6 @@ class Line(NamedTuple):
         return (traits.means if self.statistic == "mean" else traits.deviations)[..., self.j]
 
 
-def marks(column: Column) -> Array:
-    """The cells that have a probability of their own."""
-    return column.cells if column.levels else np.array(column.atoms)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Profile:
     """The `traits` of the numbered `components`, and the `overall` ones. Print it, or take its `records`.
@@ -97,7 +92,7 @@ class Profile:
     @property
     def order(self) -> list[int]:
         """The columns that vary, most telling first."""
-        varying = [j for j, c in enumerate(self.schema) if len(marks(c)) != 1 or not (c.levels or c.is_constant)]
+        varying = [j for j, c in enumerate(self.schema) if len(c.marks) != 1 or not (c.levels or c.is_constant)]
         return sorted(varying, key=lambda j: -self.scores[j])
 
     @property
@@ -122,7 +117,7 @@ class Profile:
         """What a line is called under its column."""
         column = self.schema[line.j]
         if line.statistic == "probability":
-            return "at " * bool(column.atoms) + summary.value_text(column, marks(column)[line.i])
+            return "at " * bool(column.atoms) + summary.value_text(column, column.marks[line.i])
         return "other " * bool(column.atoms) + line.statistic
 
     def keys(self) -> Iterator[tuple[Line, dict[str, Any]]]:
@@ -130,7 +125,7 @@ class Profile:
         yield Line("weight"), {"column": None, "statistic": "weight", "level": None}
         for j in self.order:
             column = self.schema[j]
-            levels = column.levels or as_objects(column_values(column, marks(column)), column.zone)
+            levels = column.levels or column_objects(column, column.marks)
             for line in self.lines(j):
                 level = levels[line.i] if line.statistic == "probability" else None
                 yield line, {"column": self.name(j), "statistic": line.statistic, "level": level}
@@ -169,7 +164,7 @@ class Profile:
 
     def omitted(self, j: int, width: int) -> list[list[str]]:
         """A line of text for the marks that column j does not show, if there are any."""
-        more = len(marks(self.schema[j])) - SHOWN_LEVELS
+        more = len(self.schema[j].marks) - SHOWN_LEVELS
         return [["", f"and {more} more"] + [""] * (width - 2)] * (more > 0)
 
 

@@ -11,7 +11,7 @@ from mixframe.table.coding import locate_columns
 from mixframe.table.fields import plain_level
 from mixframe.table.schema import Column, Schema
 from mixframe.table.types import Array, Labels
-from mixframe.table.writing import as_objects, column_values
+from mixframe.table.writing import column_objects
 
 SHOWN_LEVELS = 4
 DIGITS = 2  # the significant ones that a usual range's width is shown to
@@ -105,23 +105,19 @@ def _label(schema: Schema, table: Any, row: int, j: int) -> Any:
 def _exact(column: Column, cell: float) -> Any:
     """A number as it was given, even if its column has no such value."""
     if column.type == "date" or cell in column.cells:
-        return _typed(column, np.array([cell]))[0]
+        return column_objects(column, np.array([cell]))[0]
     return int(cell) if column.type != "real" and cell.is_integer() else float(cell)
 
 
 def _expected(column: Column, cells: Array) -> tuple[Any, tuple[Any, ...]]:
     """The expected value and the usual ones, with no more digits than mean something."""
     if is_label(column):
-        usual = _typed(column, cells)
-        return next(iter(usual), None), tuple(usual)
+        levels = column_objects(column, cells)
+        return next(iter(levels), None), tuple(levels)
     if column.type in ("real", "integer") and not column.is_constant and 0 < (width := np.ptp(cells)) < np.inf:
         cells = np.round(cells, DIGITS - math.floor(math.log10(width)))
-    median, *usual = _typed(column, cells)
+    median, *usual = column_objects(column, cells)
     return median, tuple(usual)
-
-
-def _typed(column: Column, cells: Array) -> list[Any]:
-    return list(as_objects(column_values(column, cells), column.zone))
 
 
 def in_words(value: Any) -> str:

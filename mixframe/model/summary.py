@@ -96,7 +96,7 @@ def _family(block: Block) -> str:
 def _described(model: TypedBlocks, j: int, means: Array, deviations: Array) -> list[str]:
     """Column j in each component."""
     column = model.schema[j]
-    values = column.cells if column.levels else column.atoms
+    values = column.marks
     if len(values) == 1 and (column.levels or column.is_constant):
         return [value_text(column, values[0])] * model.n_components
     if not len(values):

@@ -112,8 +112,7 @@ class TypedBlocks(Trainable):
 
     def level_probabilities(self, column: int | str) -> Array:
         """Each component's probability of each of a category's `levels`, or of a number's `atoms`, (K, values)."""
-        places, encoding = self.schema.places("column", column), self.encoding
-        if len(places) != 1 or not (encoding and (self.schema[places[0]].levels or self.schema[places[0]].atoms)):
-            raise ValueError(f"column must be one category, or one number with atoms; got {column!r}.")
-        table = np.concatenate([moments.level_shares(block, encoding, places[0]) for block in self.blocks])
-        return table[:, int(places[0] in encoding.with_atoms) :]
+        j, encoding = self.schema.marked_place(column), self.encoding
+        assert encoding
+        table = np.concatenate([moments.level_shares(block, encoding, j) for block in self.blocks])
+        return table[:, int(j in encoding.with_atoms) :]

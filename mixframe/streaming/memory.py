@@ -12,7 +12,7 @@ from mixframe.table.revising import converted
 from mixframe.table.rows import Rows
 from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Labels, Rng
-from mixframe.table.weights import weight_scale
+from mixframe.table.weights import are_whole, weight_scale
 
 SIZES = (1024, 4096)  # a memory is thinned, to a size between these, once it is twice as large
 
@@ -71,7 +71,7 @@ class Memory:
             own=np.concatenate([self.own, w]),
             boost=np.concatenate([self.boost, np.ones(len(X))]),
             norm=math.hypot(self.norm, w.max() * np.linalg.norm(w / w.max())),
-            whole=self.whole and bool((w == np.rint(w)).all()),
+            whole=self.whole and are_whole(w),
         )
 
     def completed(self, model: Model, rng: Rng) -> Self:

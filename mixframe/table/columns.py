@@ -167,13 +167,19 @@ def _share_distinct(ordered: Array) -> float:
     return (1 + np.count_nonzero(ordered[1:] - ordered[:-1] > noise)) / len(ordered)
 
 
+def row_keys(X: Array) -> NDArray[np.void]:
+    """One value for each row, which can be sorted, and is the same for rows with the same cells and holes."""
+    rows = np.ascontiguousarray(np.where(np.isnan(X), np.nan, X + 0.0))
+    return rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+
+
 def _is_tied(X: Array, distinct: Array) -> Mask:
     """Whether each column has ties, beyond those of whole rows that are repeated. A single column cannot tell."""
     if X.shape[1] == 1:
         return np.ones(1, dtype=bool)
     if (distinct > UNTIED).all():
         return np.zeros(len(distinct), dtype=bool)
-    rows = len(np.unique(np.ascontiguousarray(X).view(f"V{8 * X.shape[1]}"))) if distinct.max() < 1 else len(X)
+    rows = len(np.unique(row_keys(X))) if distinct.max() < 1 else len(X)
     return np.asarray((distinct <= UNTIED * rows / len(X)) | (rows < 10))
 
 

@@ -45,6 +45,11 @@ def coarsest_unit(dates: NDArray[Any], zone: str | None) -> str:
     return unit
 
 
+def in_ticks(unit: str, tick: str) -> str:
+    """Dates or durations, as the unit's are, in ticks such as "us"."""
+    return f"{unit.partition('[')[0]}[{tick}]"
+
+
 def finest_unit(units: list[str]) -> str:
     return max(units, key=lambda unit: list(UNITS).index(np.datetime_data(unit)[0]))
 
@@ -66,7 +71,7 @@ def cell_range(unit: str, dtype: str) -> Array:
     if dtype == "time":
         return np.array([0, np.timedelta64(1, "D") / np.array(1, unit) - 1])
     if dtype.endswith("[ns]") or unit.endswith("[ns]"):
-        ends = np.array([-9.19e18, 9.19e18]).astype(np.int64).astype(f"{unit.partition('[')[0]}[ns]")
+        ends = np.array([-9.19e18, 9.19e18]).astype(np.int64).astype(in_ticks(unit, "ns"))
     else:
         ends = np.array(["0002", "9999"], "M8[D]") if unit.startswith("date") else np.array([-(10**8), 10**8], "m8[D]")
     return ends.astype(unit).astype(float)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.table.dates import as_zone
+from mixframe.table.dates import as_zone, in_ticks
 from mixframe.table.libraries import factorised
 from mixframe.table.reading import EXACT
 from mixframe.table.types import Labels, Mask
@@ -122,7 +122,7 @@ def as_field(column: Any) -> Field:
     if kind not in "biufmM":
         return _from_objects(cells.astype(object))
     holes = cells != cells
-    scalar = cells.dtype.name if cells.dtype.name in SCALARS else f"{cells.dtype.name.partition('[')[0]}[ns]"
+    scalar = cells.dtype.name if cells.dtype.name in SCALARS else in_ticks(cells.dtype.name, "ns")
     field = Field(cells[~holes], holes, "float64" if kind == "f" and cells.itemsize > 8 else scalar)
     return field.labelled() if is_inexact(cells) else field
 

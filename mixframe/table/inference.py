@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from mixframe.table.atoms import tally
 from mixframe.table.coding import read_lazily, recoded
+from mixframe.table.columns import row_keys
 from mixframe.table.fields import NUMBERS
 from mixframe.table.numbers import FEW, Extent, decided, decimals, is_amount
 from mixframe.table.outlines import (
@@ -29,10 +30,10 @@ from mixframe.table.outlines import (
     too_many_levels,
 )
 from mixframe.table.reading import MAX_LEVELS, check_size, column_label
-from mixframe.table.sampling import row_keys
 from mixframe.table.schema import Column, LeftOut, Schema
 from mixframe.table.tables import Table, as_table
 from mixframe.table.types import Array, Labels, Names
+from mixframe.table.weights import are_whole
 from mixframe.table.wishes import Takes, Types, Wish, as_wishes, check_whole, wishes_of
 
 GLANCE = 2048  # rows, in which even the rarest atom would show as a tie
@@ -110,7 +111,7 @@ def inferred(
     draft = drafted(outlined(table, w, wishes), wishes, table.names, table.library)
     X, wishes = first_cells(draft, table), wishes_of(draft, takes, types)
     check_whole(draft, wishes, X, w)
-    schema, kept = finished(draft, wishes, Local(X, w, w is None or bool((w == np.rint(w)).all())), keeps_empty)
+    schema, kept = finished(draft, wishes, Local(X, w, are_whole(w)), keeps_empty)
     return schema, X if len(kept) == len(draft) else X[:, kept]
 
 
@@ -190,8 +191,7 @@ def refined(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[list
     columns, reasons, open_ = list(draft), dict[int, str](), []
     for j, (column, wish) in enumerate(zip(draft, wishes, strict=True)):
         if isinstance(given := wish.forced, Column) and (given.type != "category" or given.levels):
-            stored = {name: getattr(column, name) for name in ("name", "scalar", "dtype", "unit", "zone")}
-            columns[j] = replace(given, **stored)
+            columns[j] = replace(given, **column.storage)
         elif wish.is_counted:
             columns[j] = replace(column, type="integer", counts=True)
         elif wish.allowed != ("real",):

@@ -22,7 +22,7 @@ from mixframe.table.rows import Change, Rows, Total, inspect, weight_of
 from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
 from mixframe.table.types import Array
-from mixframe.table.weights import check_weights, weight_scale
+from mixframe.table.weights import are_whole, check_weights, weight_scale
 from mixframe.table.wishes import Takes, Types, Wish, as_wishes, check_whole, wishes_of
 
 Kept: TypeAlias = tuple[tuple[Any, ...], tuple[Any, ...]]  # results that stay on the workers, and a report on each
@@ -30,6 +30,11 @@ Kept: TypeAlias = tuple[tuple[Any, ...], tuple[Any, ...]]  # results that stay o
 
 def is_remote(table: Any) -> bool:
     return hasattr(type(table), "__dask_graph__") and hasattr(type(table), "to_delayed")  # xarray has only the first
+
+
+def check_in_memory(table: Any, taker: str, remedy: str = "Compute the Dask table, or a sample of it.") -> None:
+    if is_remote(table):
+        raise ValueError(f"{taker} takes a table that is in memory. {remedy}")
 
 
 def as_rows(table: Any, sample_weight: Any = None, takes: Takes = None, types: Types = None) -> Rows:
@@ -129,7 +134,7 @@ class _Survey(NamedTuple):
         if (w := rows.weights) is None or not rows.n:
             return cls(rows.n, rows.has_holes, rows.blank, rows.n, min(rows.n, 1), rows.n**0.5, True)
         norm = w.max() * float(np.linalg.norm(w / (w.max() or 1)))
-        return cls(rows.n, rows.has_holes, rows.blank, w.sum(), w.max(), norm, bool((w == np.rint(w)).all()))
+        return cls(rows.n, rows.has_holes, rows.blank, w.sum(), w.max(), norm, are_whole(w))
 
 
 @contextlib.contextmanager
@@ -144,11 +149,7 @@ def _outlined(wishes: Sequence[Wish], partition: Any, w: Array | None, number: i
     """A partition's outlines, its rows that have weight, and whether those weights are counts."""
     with _naming(number):
         outlines = outlined(as_table(partition), w, wishes)
-    return (
-        (outlines, len(partition), True)
-        if w is None
-        else (outlines, int(np.count_nonzero(w)), bool((w == np.rint(w)).all()))
-    )
+    return outlines, len(partition) if w is None else int(np.count_nonzero(w)), are_whole(w)
 
 
 def _drafted(

@@ -8,6 +8,7 @@ import numpy as np
 from mixframe.table.rows import Rows
 from mixframe.table.sampling import RARE, copies
 from mixframe.table.types import Array, Rng
+from mixframe.table.weights import are_whole
 
 
 def are_frequencies(rows: Rows) -> bool:
@@ -16,7 +17,7 @@ def are_frequencies(rows: Rows) -> bool:
     Those are often whole too. But true frequencies have rare rows, unless the table has few possible ones.
     """
     w = rows.weights
-    if w is None or (w != np.rint(w)).any():
+    if w is None or not are_whole(w):
         return False
     return bool(np.quantile(w[w > 0], 0.1) <= RARE or copies(*rows.sample.weighted(), rows.columns) == 1)
 

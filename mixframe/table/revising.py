@@ -7,7 +7,7 @@ import numpy as np
 
 from mixframe.table.atoms import tally
 from mixframe.table.coding import UNKNOWN, as_dates, field_cells, level_cells, locate_columns
-from mixframe.table.dates import coarsest_unit, finest_unit, to_cells, to_dates
+from mixframe.table.dates import coarsest_unit, finest_unit, in_ticks, to_cells, to_dates
 from mixframe.table.fields import NUMBERS, STAMPS, Field, as_field, plain_level
 from mixframe.table.inference import Local, as_written, refined
 from mixframe.table.numbers import decimals
@@ -65,8 +65,7 @@ def _finer(column: Column, field: Field, cells: Array, where: str) -> Column:
 
 def _undecided(column: Column) -> Column:
     """With only how its values are held."""
-    stored = {name: getattr(column, name) for name in ("name", "scalar", "dtype", "unit", "zone")}
-    return Column("date" if column.type == "date" else "real", **stored)
+    return Column("date" if column.type == "date" else "real", **column.storage)
 
 
 def _holds(column: Column, field: Field, cells: Array, where: str) -> bool:
@@ -81,7 +80,7 @@ def _holds(column: Column, field: Field, cells: Array, where: str) -> bool:
 def _wider(column: Column, field: Field) -> Column:
     """With a dtype that holds both its own values and a batch's."""
     if column.unit:
-        given = field.scalar if field.scalar in STAMPS else f"{column.unit.partition('[')[0]}[us]"
+        given = field.scalar if field.scalar in STAMPS else in_ticks(column.unit, "us")
         scalar = np.promote_types(given, column.scalar if column.scalar in STAMPS else given).name
     elif column.scalar in NUMBERS:
         scalar = np.promote_types(column.scalar, field.scalar if field.scalar in NUMBERS else "float64").name
@@ -96,7 +95,7 @@ def converted(cells: Array, old: Schema, new: Schema) -> Array:
     for j, (before, after) in enumerate(zip(old, new, strict=True)):
         if before.unit and after.unit and before.unit != after.unit:
             out, seen = out.copy(), ~np.isnan(cells[:, j])
-            exact = finest_unit([after.unit, f"{after.unit.partition('[')[0]}[s]"])  # zones are seconds apart
+            exact = finest_unit([after.unit, in_ticks(after.unit, "s")])  # zones are seconds apart
             out[seen, j] = to_cells(to_dates(cells[seen, j], before.unit, before.zone, exact), after.unit, after.zone)
     return out
 

@@ -1,11 +1,11 @@
 """Small sets of rows that stand for large ones."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mixframe._ext import kernels
 from mixframe.table.columns import Columns
 from mixframe.table.types import Array, Labels, Mask
+from mixframe.table.weights import are_whole
 
 LEVEL_AXES = 8  # the most that a category takes in `embedded`
 MANY, RARE = 32, 2  # so many distinct rows share no factor by chance; a row with at most so many copies is rare
@@ -30,12 +30,6 @@ def projection(X: Array, columns: Columns) -> Array:
     for j in range(X.shape[1]):  # not a matrix product, whose rounding depends on a row's position
         key += np.fmax((X[:, j] - columns.low[j]) / columns.spread[j], -GOLDEN) * (2 + np.sin(1.0 + j * j))
     return key
-
-
-def row_keys(X: Array) -> NDArray[np.void]:
-    """One value for each row, which can be sorted, and is the same for rows with the same cells and holes."""
-    rows = np.ascontiguousarray(np.where(np.isnan(X), np.nan, X + 0.0))
-    return rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
 
 
 def differ(first: Array, second: Array) -> Mask:
@@ -65,7 +59,7 @@ def copies(X: Array, w: Array, columns: Columns) -> float:
     typical = max(1, float(ordinary @ ordinary / ordinary.sum()))
     if typical == 1 or not columns.rounded.all():
         return typical
-    common = int(np.gcd.reduce(w.astype(np.int64))) if len(w) >= MANY and (w == np.rint(w)).all() else 1
+    common = int(np.gcd.reduce(w.astype(np.int64))) if len(w) >= MANY and are_whole(w) else 1
     if np.quantile(w, 0.1) <= RARE * common:  # true frequencies have rare rows
         return common
     tallies = [np.unique(column, return_inverse=True)[1] for column in X.T]

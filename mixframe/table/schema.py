@@ -97,6 +97,16 @@ class Column:
         """The cell of each level, in rising order: the level itself if those are quantities, or else its place."""
         return np.array(self.levels if self.is_number else range(len(self.levels)), dtype=float)
 
+    @functools.cached_property
+    def marks(self) -> Array:
+        """The cells that have a probability of their own: those of its levels, or its atoms."""
+        return self.cells if self.levels else np.array(self.atoms)
+
+    @property
+    def storage(self) -> dict[str, Any]:
+        """The fields that say how its values are held, and not what they are like."""
+        return {name: getattr(self, name) for name in ("name", "scalar", "dtype", "unit", "zone")}
+
     @property
     def is_quantity(self) -> bool:
         """Whether its values, and not only its cells, are numbers."""
@@ -259,7 +269,7 @@ class Schema:
         return (len(self),) if self.is_encoded or (self.are_quantities and not len(self.fractions)) else None
 
     @functools.cached_property
-    def rounded(self) -> list[int]:
+    def rounded_places(self) -> list[int]:
         """The columns whose draws are rounded."""
         return [
             j
@@ -305,6 +315,13 @@ class Schema:
     def places(self, argument: str, keys: Any) -> list[int]:
         """Where columns are, that an argument gives by index or name, alone or in a list."""
         return column_indices(argument, keys, len(self), self.names)
+
+    def marked_place(self, column: Any) -> int:
+        """The place of one column that has `marks`."""
+        places = [] if column is None else self.places("column", column)
+        if len(places) != 1 or not len(self.columns[places[0]].marks):
+            raise ValueError(f"column must be one category, or one number with atoms; got {column!r}.")
+        return places[0]
 
     def take(self, places: Iterable[int]) -> "Schema":
         places = list(places)

@@ -20,6 +20,11 @@ def check_weights(sample_weight: Any, n: int) -> Array:
     return w
 
 
+def are_whole(w: Array | None) -> bool:
+    """Whether weights are counts, as no weights are. It makes no large temporary."""
+    return w is None or all((part == np.rint(part)).all() for part in np.array_split(w, len(w) // 2**16 + 1))
+
+
 def weight_scale(total: float, largest: float, norm: float, whole: bool) -> float:
     """Whole numbers are counts. Other weights are relative, and are scaled to sum to their effective sample size."""
     if not largest:
@@ -35,7 +40,7 @@ def as_weights(sample_weight: Any, n: int, blank: Labels) -> Array | None:
     if len(blank):
         w = w.copy()
         w[blank] = 0
-    if 0 < w.max() <= 2**53 and all((part == np.rint(part)).all() for part in np.array_split(w, n // 2**16 + 1)):
+    if 0 < w.max() <= 2**53 and are_whole(w):
         return w
     relative: Array = w / (w.max() or 1)
     relative *= weight_scale(relative.sum(), relative.max(), float(np.linalg.norm(relative)), False)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.table.dates import as_zone, cell_range, to_dates
+from mixframe.table.dates import as_zone, cell_range, in_ticks, to_dates
 from mixframe.table.fields import NUMBERS, STAMPS, level_bytes
 from mixframe.table.libraries import FRAMES, blanked, native_series, taken
 from mixframe.table.reading import EXACT
 from mixframe.table.schema import Column, Schema
-from mixframe.table.types import Array
+from mixframe.table.types import Array, Labels
 
 
 def write_table(schema: Schema, cells: Array, has_holes: bool = False) -> Any:
@@ -49,28 +49,38 @@ def _series(library: str, column: Column, cells: Array) -> Any:
     is_repeated = 0 < len(column.levels) < len(cells)
     values = column_values(column, column.cells if is_repeated else cells)
     series = native_series(library, values, column.dtype, column.zone, column.levels, column.ordered)
-    return taken(library, series, _nearest_level(column, cells)) if is_repeated else series
+    return taken(library, series, nearest_places(column.cells, cells)) if is_repeated else series
+
+
+def column_objects(column: Column, cells: Array) -> NDArray[Any]:
+    """One column's cells as Python's own objects."""
+    return as_objects(column_values(column, cells), column.zone)
 
 
 def write_objects(schema: Schema, cells: Array) -> NDArray[Any]:
     """Cells of shape (..., d), as an array of objects of that shape."""
     out = np.empty(cells.shape, dtype=object)
     for j, column in enumerate(schema):
-        out[..., j] = as_objects(column_values(column, cells[..., j].ravel()), column.zone).reshape(cells.shape[:-1])
+        out[..., j] = column_objects(column, cells[..., j].ravel()).reshape(cells.shape[:-1])
     return out
 
 
 def rounded_cells(schema: Schema, cells: Array) -> Array:
     """Cells of shape (..., d), each at the nearest that its column can have."""
-    out = cells.copy() if schema.rounded else cells
-    for j in schema.rounded:
+    out = cells.copy() if schema.rounded_places else cells
+    for j in schema.rounded_places:
         out[..., j] = _rounded(schema.columns[j], cells[..., j])
     return out
 
 
+def nearest_places(rising: Array, cells: Array) -> Labels:
+    """Where the value that is nearest to each cell lies among some."""
+    return np.searchsorted((rising[1:] + rising[:-1]) / 2, cells)
+
+
 def _rounded(column: Column, cells: Array) -> Array:
     if column.levels:
-        return np.where(np.isnan(cells), cells, column.cells[_nearest_level(column, cells)])
+        return np.where(np.isnan(cells), cells, column.cells[nearest_places(column.cells, cells)])
     near: Array
     if column.step:
         near = column.origin + column.step * np.rint((cells - column.origin) / column.step)
@@ -82,7 +92,7 @@ def _rounded(column: Column, cells: Array) -> Array:
         return cells
     if column.ties:
         ties = np.array(column.ties)
-        nearest = ties[np.searchsorted((ties[1:] + ties[:-1]) / 2, cells)]
+        nearest = ties[nearest_places(ties, cells)]
         near = np.where(abs(cells - nearest) <= column.grain * 0.51, nearest, near)
     return np.where(np.isin(cells, column.atoms), cells, near + 0.0)
 
@@ -95,10 +105,6 @@ def _clipped(column: Column, cells: Array, low: float, high: float) -> Array:
     return cells.clip(low, high)
 
 
-def _nearest_level(column: Column, cells: Array) -> Any:
-    return np.searchsorted((column.cells[1:] + column.cells[:-1]) / 2, cells)
-
-
 def column_values(column: Column, cells: Array) -> NDArray[Any]:
     """One column's cells as its `scalar`, within the range of that. Dates with a zone are in UTC."""
     if column.scalar == "bytes":
@@ -108,7 +114,7 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
     if column.type == "date":
         unit = column.unit or "datetime64[D]"
         cells = _clipped(column, cells, *cell_range(unit, scalar))
-        dates = to_dates(cells, unit, column.zone, scalar if scalar in STAMPS else f"{unit.partition('[')[0]}[us]")
+        dates = to_dates(cells, unit, column.zone, scalar if scalar in STAMPS else in_ticks(unit, "us"))
         if scalar == "text":
             return np.array(
                 [str(date) for date in (as_objects(dates, column.zone) if column.zone else dates.astype(unit))],
@@ -116,7 +122,7 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
             )
         return _as_dates(dates, scalar)
     if column.levels:
-        levels: NDArray[Any] = np.fromiter(column.levels, object)[_nearest_level(column, cells)]
+        levels: NDArray[Any] = np.fromiter(column.levels, object)[nearest_places(column.cells, cells)]
         if scalar in (*STAMPS, "date", "time"):
             are_spans = scalar.startswith("time")
             return _as_dates(

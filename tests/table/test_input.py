@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+import mixframe as mf
 from support import blobs, both_estimators, estimator
 
 pytestmark = both_estimators
