@@ -19,7 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mixframe.model.summary import headline, printable, time_unit
+    from mixframe.model.summary import headline
+    from mixframe.table.dates import time_unit
+    from mixframe.table.text import printable
 
     model = mf.load(args.model)
     if args.json:

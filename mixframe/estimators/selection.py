@@ -14,10 +14,10 @@ from mixframe.fitting.preparation import Preparation
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.recipe import shared_types
 from mixframe.fitting.sizes import Grid
-from mixframe.model import summary
 from mixframe.plugin.registry import lookup, resolve
 from mixframe.table.arguments import as_rng, check_choice, check_count
 from mixframe.table.remote import as_rows
+from mixframe.table.text import aligned_table
 from mixframe.table.types import Seed
 from mixframe.table.wishes import Types
 from mixframe.table.workers import serial_blas, threads
@@ -175,7 +175,7 @@ class Selection:
             cells = [name, str(k), f"{likelihood:.2f}", str(size), *(f"{each:.2f}" for each in criteria)]
             cells += [f"{entropy:.3f}" * (k > 1), f"{smallest:.1%}", f"{p:.3f}" * (key in self._p_values)]
             rows.append([*cells, "*" * (key == ranking[0])])
-        lines = [summary.grid([row if self._p_values else row[:-2] + row[-1:] for row in rows], 1, len(rows[0]))]
+        lines = [aligned_table([row if self._p_values else row[:-2] + row[-1:] for row in rows], 1, len(rows[0]))]
         lines.append(f"* The lowest {self.criterion.upper()} of {len(ranking)} fits.")
         if len(self.counts) > 1 and count == self.counts[-1]:
             lines[-1] += " It has the most components that were tried, and more may do better."

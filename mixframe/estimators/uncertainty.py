@@ -17,6 +17,7 @@ from mixframe.model.model import Model
 from mixframe.model.profile import SHOWN_LEVELS, Line, Profile, Traits
 from mixframe.table.arguments import as_rng, check_choice, check_count, check_number, split
 from mixframe.table.remote import as_rows, check_in_memory
+from mixframe.table.text import aligned_table, mean_and_sd_text, value_text
 from mixframe.table.types import Array, Rng, Seed
 from mixframe.table.workers import in_order, parallel_map, serial_blas, threads
 
@@ -145,7 +146,7 @@ class Bootstrap:
         for j in profile.order:
             rows += [[*profile.stub(line), *self._cells(line)] for line in profile.lines(j, SHOWN_LEVELS)]
             rows += profile.omitted(j, len(rows[0]))
-        return f"{summary.grid(rows, 2, 2)}\nEach figure has its standard error, from {len(self.models)} refits."
+        return f"{aligned_table(rows, 2, 2)}\nEach figure has its standard error, from {len(self.models)} refits."
 
     def _cells(self, line: Line) -> list[str]:
         pairs = zip(line.of(self.profile.traits), _error(line.of(self.traits)), strict=True)
@@ -155,10 +156,10 @@ class Bootstrap:
         for value, error in pairs:
             if column.unit and math.isfinite(value):
                 name, size = summary.time_unit(column.unit, error if line.statistic == "mean" else value)
-                shown = summary.value_text(column, value) if line.statistic == "mean" else f"{value / size:.3g}"
+                shown = value_text(column, value) if line.statistic == "mean" else f"{value / size:.3g}"
                 cells.append(f"{shown} +- {error / size:.2g} {name}")
             else:
-                cells.append(summary.estimate(value, error, "{} +- {}", 2))
+                cells.append(mean_and_sd_text(value, error, "{} +- {}", 2))
         return cells
 
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixframe.model import summary
 from mixframe.model.typed import TypedBlocks
 from mixframe.table.schema import Schema
+from mixframe.table.text import aligned_table, percent, printable, spread_text, value_text
 from mixframe.table.types import Array, Labels
 from mixframe.table.writing import column_objects
 
@@ -117,7 +117,7 @@ class Profile:
         """What a line is called under its column."""
         column = self.schema[line.j]
         if line.statistic == "probability":
-            return "at " * bool(column.atoms) + summary.value_text(column, column.marks[line.i])
+            return "at " * bool(column.atoms) + value_text(column, column.marks[line.i])
         return "other " * bool(column.atoms) + line.statistic
 
     def keys(self) -> Iterator[tuple[Line, dict[str, Any]]]:
@@ -145,22 +145,22 @@ class Profile:
         for j in self.order:
             for line in self.lines(j, SHOWN_LEVELS):
                 if line.statistic == "probability":
-                    cells = [summary.percent(p) for each in both for p in line.of(each)]
+                    cells = [percent(p) for each in both for p in line.of(each)]
                 elif line.statistic == "mean":
                     pairs = (pair for t in both for pair in zip(t.means[:, j], t.deviations[:, j], strict=True))
-                    cells = [summary.spread_text(self.schema[j], *pair) for pair in pairs]
+                    cells = [spread_text(self.schema[j], *pair) for pair in pairs]
                 else:
                     continue
                 rows.append([*self.stub(line), *cells])
             rows += self.omitted(j, len(rows[0]))
         note = "Numbers are mean (standard deviation). Beside each column is how much it tells of a row's component."
-        return f"{summary.grid(rows, 2, 3)}\n{note}"
+        return f"{aligned_table(rows, 2, 3)}\n{note}"
 
     def stub(self, line: Line) -> list[str]:
         """The two cells that begin a line of text. The column is named in its first."""
         is_first = line == self.lines(line.j, SHOWN_LEVELS)[0]
         score = f" ({self.scores[line.j]:.0%})" * bool(self.scores.any())
-        return [(summary.printable(self.name(line.j)) + score) * is_first, self.label(line)]
+        return [(printable(self.name(line.j)) + score) * is_first, self.label(line)]
 
     def omitted(self, j: int, width: int) -> list[list[str]]:
         """A line of text for the marks that column j does not show, if there are any."""

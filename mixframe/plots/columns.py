@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixframe.model.summary import percent, value_text
 from mixframe.plots.geometry import MOST_SINGLES, Scene, Side, bin_edges, grouped, highest_mean
 from mixframe.plots.rulers import PLAIN_TEXT, Ruler
 from mixframe.plots.style import BARS, COMPONENTS, INK, rows_label
 from mixframe.table.dates import UNITS
+from mixframe.table.text import percent, value_text
 from mixframe.table.types import Array, Mask
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixframe.model.summary import percent
 from mixframe.plots.geometry import PROMINENT, Scene, Side, highest_mean
 from mixframe.plots.rulers import Ruler
 from mixframe.plots.style import INK, POINTS, WASH, rows_label
+from mixframe.table.text import percent
 from mixframe.table.types import Array
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixframe.model.summary import days_in, time_unit, value_text
-from mixframe.table.dates import as_zone
+from mixframe.table.dates import as_zone, days_in, time_unit
 from mixframe.table.schema import Column
+from mixframe.table.text import value_text
 from mixframe.table.types import Array, Mask
 
 if TYPE_CHECKING:

@@ -12,6 +12,8 @@ from mixframe.table.types import Array
 
 UNITS = {"Y": "years", "M": "months", "D": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 UNITS |= {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+DAYS = {"Y": 365.2425, "M": 30.436875, "D": 1, "h": 1 / 24, "m": 1 / 1440, "s": 1 / 86400}  # in each unit of time
+DAYS |= {"ms": DAYS["s"] / 1e3, "us": DAYS["s"] / 1e6, "ns": DAYS["s"] / 1e9}
 CALENDAR = ("datetime64[Y]", "datetime64[M]", "datetime64[D]")  # units that begin at a zone's own midnight
 
 
@@ -82,3 +84,15 @@ def to_dates(cells: Array, unit: str, zone: str | None, dtype: str | None = None
     dtype = dtype or unit
     dates: NDArray[Any] = np.rint(cells).clip(*cell_range(unit, dtype)).astype(np.int64).astype(unit)
     return (dates - _offsets(dates, zone, True) if zone and unit in CALENDAR else dates).astype(dtype)
+
+
+def days_in(unit: str) -> float:
+    """The mean length of a unit such as "datetime64[M]"."""
+    return DAYS[np.datetime_data(unit)[0]]
+
+
+def time_unit(unit: str, span: float) -> tuple[str, float]:
+    """The name of a unit that suits a span of so many `unit`, and how many of those make one."""
+    own = days_in(unit)
+    code = next(code for code, days in DAYS.items() if abs(span) * own >= 3 * days or days == own)
+    return UNITS[code], DAYS[code] / own
