@@ -23,8 +23,8 @@ from mixframe.model.profile import Profile
 from mixframe.plugin.base import Option, Plugin
 from mixframe.plugin.registry import choose, register, registered, resolve
 from mixframe.table.arguments import is_auto
+from mixframe.table.checks import column_label
 from mixframe.table.columns import SHARED
-from mixframe.table.reading import column_label
 from mixframe.table.sampling import embedded, filled, spread_indices
 from mixframe.table.schema import OPEN, Column, Indicator, Schema
 

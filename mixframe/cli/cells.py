@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixframe.cli import times
-from mixframe.table.coding import field_cells
+from mixframe.table.checks import EXACT
 from mixframe.table.fields import NUMBERS, STAMPS, as_field
-from mixframe.table.reading import EXACT
+from mixframe.table.reading import field_cells
 from mixframe.table.schema import Column
 from mixframe.table.types import Array, Labels, Mask
 from mixframe.table.writing import as_objects, column_values

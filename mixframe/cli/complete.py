@@ -23,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mixframe.cli.table import as_matrix, list_holes
     from mixframe.cli.training import Training
-    from mixframe.table.coding import read_cells
     from mixframe.table.inference import without_left_out_warning
+    from mixframe.table.reading import read_cells
     from mixframe.table.rows import Rows
 
     stem, ending = os.path.splitext(args.output)

@@ -15,8 +15,8 @@ from mixframe.cli.files import GUARD, Loaded
 from mixframe.cli.messages import Remarks
 from mixframe.cli.numbers import MISSING, NotNumbers, Stray, first_code, read_numbers
 from mixframe.cli.options import Dialect
+from mixframe.table.checks import EXACT
 from mixframe.table.dates import as_zone
-from mixframe.table.reading import EXACT
 from mixframe.table.schema import Column
 from mixframe.table.types import Labels
 

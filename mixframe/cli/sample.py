@@ -49,8 +49,8 @@ def drawn(model: "mf.Model", rows: int, args: argparse.Namespace) -> tuple["mf.S
     """As the options of `add_draw_arguments` ask."""
     import numpy as np
 
-    from mixframe.table.coding import field_cells
     from mixframe.table.fields import as_field
+    from mixframe.table.reading import field_cells
 
     if rows * model.d > 2**40:
         raise ValueError(f"{rows:,} rows would not fit in memory; draw fewer at a time, with different seeds")

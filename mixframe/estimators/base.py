@@ -15,9 +15,9 @@ from mixframe.model.report import Report
 from mixframe.plugin.base import Plugin
 from mixframe.plugin.registry import HOOKS, lookup
 from mixframe.table.arguments import check_count
-from mixframe.table.coding import read_cells
-from mixframe.table.reading import check_matrix
-from mixframe.table.remote import empty_like, is_remote, lazily, together
+from mixframe.table.checks import check_matrix
+from mixframe.table.reading import read_cells
+from mixframe.table.remote import aligned_with_weights, empty_like, is_remote, lazily
 from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
 from mixframe.table.types import Array, Labels, Rng
@@ -120,7 +120,7 @@ class DensityEstimator(DensityMixin, ModelEstimator):  # type: ignore[misc]
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """The summed log-density, and the number of rows with something observed."""
-        X, sample_weight = together(X, sample_weight)
+        X, sample_weight = aligned_with_weights(X, sample_weight)
         scores = np.asarray(self.score_samples(X))
         if not len(scores):
             raise ValueError("X has no rows to score.")

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixframe.table.arguments import as_rng
-from mixframe.table.coding import read_cells
 from mixframe.table.columns import row_keys
 from mixframe.table.inference import without_left_out_warning
+from mixframe.table.reading import read_cells
 from mixframe.table.remote import check_in_memory
 from mixframe.table.rows import Rows
 from mixframe.table.schema import TYPES, Column, Schema

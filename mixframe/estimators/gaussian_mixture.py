@@ -22,7 +22,7 @@ from mixframe.model.block import Block
 from mixframe.model.model import Model
 from mixframe.plugin.registry import lookup
 from mixframe.table.arguments import as_rng, check_choice, check_count, check_number, is_auto
-from mixframe.table.reading import column_label
+from mixframe.table.checks import column_label
 from mixframe.table.rows import Rows
 from mixframe.table.types import Array, Rng, Seed
 

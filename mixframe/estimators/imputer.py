@@ -11,7 +11,7 @@ from mixframe.estimators.density import Density
 from mixframe.fitting.progress import Progress
 from mixframe.table.arguments import as_rng, check_choice, check_count, split
 from mixframe.table.filling import filled_copy, in_fitted_order
-from mixframe.table.outlines import listed
+from mixframe.table.outlines import describe_left_out
 from mixframe.table.remote import check_in_memory
 from mixframe.table.resampling import are_frequencies, redrawn
 from mixframe.table.rows import Rows
@@ -70,7 +70,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         schema = self.estimator_.model_.schema
         if as_table(filled).shape[1] != self.n_features_in_:  # the result must match `get_feature_names_out`
             raise ValueError(
-                f"X must have all the fitted columns, even those that the model leaves out: {listed(schema.left_out)}. "
+                f"X must have all the fitted columns, even those that the model leaves out: {describe_left_out(schema.left_out)}. "
                 "Pass them too, or drop them before `fit`."
             )
         return in_fitted_order(schema, filled)

@@ -144,7 +144,7 @@ class Selection:
             reason = grid.faults.get(key, f"It has the counts {self.counts}.")
             raise ValueError(f"The table has no fit with n_components={n_components!r}. {reason}")
         mixture, fit = Mixture(grid.families[key[0]], n_components, **self._settings), grid.entries[key].fit
-        model = mixture._finished(grid.preparation.published(fit.model), grid.rows)
+        model = mixture._finished(grid.preparation.in_table_columns(fit.model), grid.rows)
         mixture._adopt_fit(model, replace(fit, preparation=grid.preparation), mixture._recipe(), mixture._new_rng())
         mixture.n_samples_seen_, mixture._unit = grid.rows.total, grid.rows.unit
         return mixture

@@ -22,11 +22,11 @@ from mixframe.model.profile import Profile
 from mixframe.streaming.memory import Memory
 from mixframe.streaming.stream import Stream, must_wait
 from mixframe.table.arguments import as_rng, check_number
-from mixframe.table.coding import read_cells
-from mixframe.table.inference import inferred
-from mixframe.table.reading import check_matrix, check_size, column_label
+from mixframe.table.checks import check_matrix, check_size, column_label
+from mixframe.table.inference import infer_schema
+from mixframe.table.reading import read_cells
 from mixframe.table.remote import as_rows, check_in_memory
-from mixframe.table.revising import awaited, converted, grown, widened
+from mixframe.table.revising import in_new_time_units, with_empty_columns_typed, with_new_levels, with_wider_storage
 from mixframe.table.rows import Rows, inspect
 from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
@@ -130,18 +130,20 @@ class MixtureEstimator(DensityEstimator):
         if earlier := vars(self).get("model_") or self._waiting:
             schema = earlier.schema
             if self._waiting:
-                schema = awaited(schema, np.isnan(self._waiting.X).all(axis=0), table, recipe.takes, self.types)
+                schema = with_empty_columns_typed(
+                    schema, np.isnan(self._waiting.X).all(axis=0), table, recipe.takes, self.types
+                )
             if not isinstance(self.types, Schema):
-                schema = widened(grown(schema, table), table, w, recipe.takes, self.types)
+                schema = with_wider_storage(with_new_levels(schema, table), table, w, recipe.takes, self.types)
             cells = read_cells(schema, table)
             check_whole(schema, wishes_of(schema, recipe.takes, self.types), cells, w)
         else:
-            schema, cells = inferred(table, w, recipe.takes, self.types, keeps_empty=True)
+            schema, cells = infer_schema(table, w, recipe.takes, self.types, keeps_empty=True)
         w[inspect(cells, schema)[1]] = 0
         rows = Rows(cells, w, schema)
         as_box(recipe.bounds, rows)
         held = self._waiting
-        parts = [Rows(converted(held.X, held.schema, schema), held.weights, schema).weighted()] if held else []
+        parts = [Rows(in_new_time_units(held.X, held.schema, schema), held.weights, schema).weighted()] if held else []
         cells, w = map(np.concatenate, zip(*parts, rows.weighted(), strict=True))
         return Rows(cells, w, schema)
 

@@ -10,7 +10,7 @@ from mixframe.fitting.problem import Problem
 from mixframe.fitting.start import model_from_shares, shares_of, start_rows
 from mixframe.fitting.ties import tie_proof_start
 from mixframe.model.model import Model
-from mixframe.table.reading import as_numbers
+from mixframe.table.checks import as_numbers
 from mixframe.table.rows import Rows
 from mixframe.table.types import Array, Labels, Rng
 

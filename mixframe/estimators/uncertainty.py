@@ -14,7 +14,7 @@ from mixframe.fitting.progress import Progress
 from mixframe.fitting.resampling import Replicate, Resampler
 from mixframe.model import summary
 from mixframe.model.model import Model
-from mixframe.model.profile import SHOWN_LEVELS, Line, Profile, Traits
+from mixframe.model.profile import SHOWN_LEVELS, Profile, Statistic, Traits
 from mixframe.table.arguments import as_rng, check_choice, check_count, check_number, split
 from mixframe.table.remote import as_rows, check_in_memory
 from mixframe.table.text import aligned_table, mean_and_sd_text, value_text
@@ -126,7 +126,7 @@ class Bootstrap:
         """The model's own."""
         return self.model.profile()
 
-    def ends(self, line: Line, level: float = 0.95) -> Array:
+    def ends(self, line: Statistic, level: float = 0.95) -> Array:
         """The intervals of one line of the profile, (2, K)."""
         return _interval(line.of(self.traits), level)
 
@@ -141,14 +141,14 @@ class Bootstrap:
 
     def __repr__(self) -> str:
         profile = self.profile
-        rows = [["component", "", *map(str, profile.components)], ["share", "", *self._cells(Line("weight"))]]
+        rows = [["component", "", *map(str, profile.components)], ["share", "", *self._cells(Statistic("weight"))]]
         rows.append(["stability", "", *(f"{each:.2f}" for each in self.stability)])
         for j in profile.order:
             rows += [[*profile.stub(line), *self._cells(line)] for line in profile.lines(j, SHOWN_LEVELS)]
             rows += profile.omitted(j, len(rows[0]))
         return f"{aligned_table(rows, 2, 2)}\nEach figure has its standard error, from {len(self.models)} refits."
 
-    def _cells(self, line: Line) -> list[str]:
+    def _cells(self, line: Statistic) -> list[str]:
         pairs = zip(line.of(self.profile.traits), _error(line.of(self.traits)), strict=True)
         if line.statistic in ("weight", "probability"):
             return [f"{value:.1%} +- {100 * error:.1f}" for value, error in pairs]

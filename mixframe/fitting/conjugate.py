@@ -107,8 +107,8 @@ class Posterior:
         logs = digamma(self.concentrations) - digamma(self.concentrations.sum(axis=0))
         logs = logs[0] + np.append(0, np.cumsum(logs[1, :-1])) if self.prior.is_process else logs
         d = self.means.shape[1]
-        doubt = digamma(self._halves).sum(axis=1) - d * (np.log(self.dofs / 2) + 1 / self.mean_precisions)
-        return np.asarray(logs + doubt / 2)
+        correction = digamma(self._halves).sum(axis=1) - d * (np.log(self.dofs / 2) + 1 / self.mean_precisions)
+        return np.asarray(logs + correction / 2)
 
     @property
     def log_normaliser(self) -> float:

@@ -11,7 +11,7 @@ from mixframe.family.queries import Values
 from mixframe.fitting.problem import Hold, Part
 from mixframe.model.model import Model
 from mixframe.table.arguments import check_count
-from mixframe.table.reading import as_numbers
+from mixframe.table.checks import as_numbers
 from mixframe.table.types import Array, Labels, Mask
 
 

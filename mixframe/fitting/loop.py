@@ -22,7 +22,7 @@ from mixframe.fitting.ties import tie_proof_start
 from mixframe.fitting.tuning import tuned
 from mixframe.model.model import Model
 from mixframe.plugin import registry
-from mixframe.table.reading import column_label
+from mixframe.table.checks import column_label
 from mixframe.table.types import Array, Rng
 from mixframe.table.workers import serial_blas
 

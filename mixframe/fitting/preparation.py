@@ -79,7 +79,7 @@ class Preparation:
                 inner[:, j] = box[:, j]
         return inner if np.isfinite(inner).any() else None
 
-    def published(self, model: Model) -> Model:
+    def in_table_columns(self, model: Model) -> Model:
         """The model of the table's columns, from that of the encoded ones."""
         blocks, shown = model.blocks, np.arange(len(self.inner) - len(self.dummies))
         if self.dummies:
@@ -87,7 +87,7 @@ class Preparation:
             blocks = tuple(replace(block, view=views[id(block.view)]) for block in blocks)
         return replace(model, blocks=blocks, schema=self.schema)
 
-    def unpublished(self, model: Model) -> Model:
+    def in_family_columns(self, model: Model) -> Model:
         """The model in its families' own coordinates."""
         return replace(
             model,

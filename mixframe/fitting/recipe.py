@@ -18,7 +18,7 @@ from mixframe.fitting.optimizer import Optimizer
 from mixframe.fitting.preparation import Preparation, takes_every_type
 from mixframe.fitting.problem import Part, Problem, Regularizer, integrated_columns
 from mixframe.fitting.rounding import Rounding
-from mixframe.fitting.warping import as_box, choose_warp, take_warps, warped_rows, with_bounds, with_warp
+from mixframe.fitting.warping import all_take_warps, as_box, choose_warp, warped_rows, with_bounds, with_warp
 from mixframe.plugin.registry import choose, lookup
 from mixframe.table.arguments import check_choice, check_number
 from mixframe.table.rows import WIDE, Rows
@@ -54,7 +54,7 @@ class Recipe:
         is_fixed = isinstance(self.fixed, Mapping) and set(self.fixed) - {"weights"}
         return None if is_fixed and takes_every_type(self.families) else shared_types(self.families)
 
-    def settled(self, choice: Family | None) -> Self:
+    def with_rival(self, choice: Family | None) -> Self:
         """With the rival that a fit chose, if it chose one, in place of the family."""
         return replace(self, parts=(self.parts[0]._replace(family=choice),)) if choice else self
 
@@ -91,7 +91,7 @@ class Recipe:
             rows = with_bounds(rows, box)
 
         def report(step: Step) -> object:
-            model = preparation.published(with_warp(step.model, warp))
+            model = preparation.in_table_columns(with_warp(step.model, warp))
             return callback and callback(step._replace(score=step.score + offset, model=model))
 
         def solve(problem: Problem, start: Start | None = None) -> Fit:
@@ -102,11 +102,13 @@ class Recipe:
         problem = self.problem(rows)
         result = solve(problem)
         if len(self.parts) == 1 and "start" not in options:
-            result = best_rival(self.families[0], problem, result, lambda f: self.settled(f).problem(rows), solve, rng)
+            result = best_rival(
+                self.families[0], problem, result, lambda f: self.with_rival(f).problem(rows), solve, rng
+            )
         model = with_warp(result.model, warp)
-        if self.finds_edges and takes_every_type(self.families) and take_warps(self.families) and not self.fixed:
+        if self.finds_edges and takes_every_type(self.families) and all_take_warps(self.families) and not self.fixed:
             model = with_edges(replace(model, schema=encoded.schema), encoded)
-        state = replace(result.state, model=preparation.published(model))
+        state = replace(result.state, model=preparation.in_table_columns(model))
         return replace(result, state=state, history=result.history + offset, preparation=preparation)
 
 

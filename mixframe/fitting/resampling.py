@@ -34,7 +34,7 @@ class Resampler:
     def __init__(self, recipe: Recipe, fitted: Fit, rows: Rows, rng: Rng) -> None:
         self.model, self.as_frequencies, self.max_iter = fitted.model, are_frequencies(rows), recipe.max_iter
         preparation, box = fitted.preparation or Preparation(rows.schema), as_box(recipe.bounds, rows)
-        rows, self.inner = preparation.rows(rows), preparation.unpublished(fitted.model)
+        rows, self.inner = preparation.rows(rows), preparation.in_family_columns(fitted.model)
         if warp := fitted.model.blocks[0].view.warp:
             rows = warped_rows(Rounding.of(rows, recipe.families, preparation.box(box)).spread(rows, rng), warp, rng)
         parts = tuple(Part(block.family, block.count) for block in self.inner.blocks)

@@ -15,7 +15,7 @@ from mixframe.fitting.problem import Part
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.quick_starts import divided_start, kmeans_start
 from mixframe.fitting.recipe import Recipe
-from mixframe.fitting.start import best_start, successor
+from mixframe.fitting.start import best_start, start_from_pilot
 from mixframe.model.model import Model
 from mixframe.model.profile import entropy
 from mixframe.plugin.registry import choose
@@ -106,14 +106,14 @@ class Grid:
         except (ValueError, np.linalg.LinAlgError) as error:
             self.faults[key] = str(error)
             return
-        new = Entry(result, Figures.of(self.preparation.published(result.model), self.rows))
+        new = Entry(result, Figures.of(self.preparation.in_table_columns(result.model), self.rows))
         if key not in self.entries or new.figures.bic < self.entries[key].figures.bic:
             self.entries[key] = new
 
     def _like(self, key: Key) -> Start:
         """A start on the rows that an entry's components own."""
         model = self.entries[key].fit.model
-        return lambda problem, rng: successor(problem, model, rng)
+        return lambda problem, rng: start_from_pilot(problem, model, rng)
 
     def _divisions(self, key: Key) -> list[Start]:
         """Starts that each divide one component of the same family's fit with one fewer, the heaviest first."""
@@ -182,7 +182,7 @@ class Grid:
 
         The tables have the rows' holes, and get a finalist's starts. NaN if none of them could be fitted.
         """
-        null, schema = self.preparation.published(self.entries[i, count - 1].fit.model), self.rows.schema
+        null, schema = self.preparation.in_table_columns(self.entries[i, count - 1].fit.model), self.rows.schema
         holes, key = np.isnan(self.rows.pick(round(self.rows.total))), (0, count)
 
         def gain(_: int, rng: Rng) -> float:

@@ -167,10 +167,10 @@ def best_start(problem: Problem, rng: Rng) -> Model:
     starts = [_from_partitions(replace(problem, parts=parts), rng) for _ in range(PILOT_RUNS[rows.d > 1])]
     if all(has_m_step(family, rows) for family, *_ in parts):
         starts = [_best(parallel_map(lambda model: run_em(model, rows, PILOT_STEPS, PILOT_TOL), starts))]
-    return successor(problem, starts[0], rng)
+    return start_from_pilot(problem, starts[0], rng)
 
 
-def successor(problem: Problem, pilot: Model, rng: Rng) -> Model:
+def start_from_pilot(problem: Problem, pilot: Model, rng: Rng) -> Model:
     """The problem's own families, each component starting on the rows that the pilot's owns."""
     rows = problem.rows.sample
     R = responsibilities(pilot, rows.X, np.ones(rows.n))
@@ -211,12 +211,12 @@ def likeliest_start(problem: Problem, rows: Rows, columns: Columns, rng: Rng) ->
     with threads(None if rows.X.size * count > THREADED_EM else 1):
         trials = _trials(models, rows) if len(models) > 1 else []
         leader = _best(trials) if trials else models[0]
-        if not (rivals := _rivals(problem, leader, rows, columns, rng)):
+        if not (rivals := _regrouped_starts(problem, leader, rows, columns, rng)):
             return leader
         return _best(_trials(rivals, rows, trials) if trials else _trials([leader, *rivals], rows))
 
 
-def _rivals(problem: Problem, model: Model, rows: Rows, columns: Columns, rng: Rng) -> list[Model]:
+def _regrouped_starts(problem: Problem, model: Model, rows: Rows, columns: Columns, rng: Rng) -> list[Model]:
     """Starts in which the model's components that touch lie across or inside one another instead."""
     (X, w), parts = rows.weighted(), problem.parts
     learned = np.repeat([not part.family.is_fixed(rows.d) for part in parts], [part.count for part in parts])

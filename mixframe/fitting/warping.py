@@ -14,9 +14,9 @@ from mixframe.model.model import Model
 from mixframe.model.view import View
 from mixframe.model.warp import Warp
 from mixframe.table.boxes import everywhere
-from mixframe.table.coding import field_cells
+from mixframe.table.checks import column_label
 from mixframe.table.fields import as_field
-from mixframe.table.reading import column_label
+from mixframe.table.reading import field_cells
 from mixframe.table.rows import Rows
 from mixframe.table.sampling import filled
 from mixframe.table.schema import OPEN, Column
@@ -96,7 +96,7 @@ def _check_inside(box: Array, rows: Rows) -> None:
         before += length
 
 
-def take_warps(families: Sequence[Family]) -> bool:
+def all_take_warps(families: Sequence[Family]) -> bool:
     return all(family.takes_warps for family in families)
 
 
@@ -121,7 +121,7 @@ def check_warpable(families: Sequence[Family], box: Array | None, bend: bool) ->
 def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, bend: bool, rng: Rng) -> Warp | None:
     """None if it would change nothing, or if the families keep to their bounds themselves."""
     check_warpable(families, box, bend)
-    if (box is None and not bend) or not take_warps(families):
+    if (box is None and not bend) or not all_take_warps(families):
         return None
     columns, zeros = rows.columns, np.zeros(rows.d)
     low, high = everywhere(rows.d) if box is None else box

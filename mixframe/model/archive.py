@@ -29,8 +29,8 @@ from mixframe.model.weighted import WeightedBlocks
 from mixframe.plugin import registry
 from mixframe.plugin.base import Option
 from mixframe.table.arguments import check_count
+from mixframe.table.checks import MAX_COLUMNS
 from mixframe.table.columns import Columns
-from mixframe.table.reading import MAX_COLUMNS
 from mixframe.table.schema import Column, LeftOut, Schema
 from mixframe.table.types import Array
 
@@ -39,7 +39,7 @@ MAX_BYTES = 2**31
 Built = TypeVar("Built")
 
 
-class _Refusal(ValueError):
+class _CannotOpen(ValueError):
     """A sound file that cannot be opened here."""
 
 
@@ -181,9 +181,9 @@ def read(path: str | os.PathLike[str], build: Callable[..., Built]) -> Built:
             with zipfile.ZipFile(file) as archive:
                 unpacked = sum(member.file_size for member in archive.infolist())
                 if unpacked > min(MAX_BYTES, 2**24 + 50 * os.fstat(file.fileno()).st_size):
-                    raise _Refusal(f"it is too large, at {unpacked >> 20} MiB unpacked")
+                    raise _CannotOpen(f"it is too large, at {unpacked >> 20} MiB unpacked")
                 return build(**_contents(_Folder(archive, {})))
-        except _Refusal as error:
+        except _CannotOpen as error:
             raise ValueError(f"Cannot open {os.fspath(path)}: {error}") from None
         except Exception as error:  # damage shows as almost any exception, from zipfile, NumPy, json or a family
             raise ValueError(f"{os.fspath(path)} is damaged, or is not a mixframe model: {error}") from error
@@ -221,7 +221,7 @@ def _contents(folder: _Folder) -> dict[str, Any]:
     if header["format"] != "mixframe":
         raise ValueError(f"its format is {header['format']!r}")
     if check_count("version", header["version"]) > VERSION:
-        raise _Refusal(f"its format version {header['version']} is newer than {VERSION}. Upgrade mixframe.")
+        raise _CannotOpen(f"its format version {header['version']} is newer than {VERSION}. Upgrade mixframe.")
     schema = _decode(folder, header.get("schema", header["columns"]))
     return {
         "blocks": _blocks(folder, header["blocks"]),
@@ -329,7 +329,7 @@ def _decode(folder: _Folder, value: Any) -> Any:
     try:
         cls = registry.lookup(Option.kind if "kind" in value else Family.kind, value["name"])
     except ValueError as error:
-        raise _Refusal(f"install or register the plugin that it uses. {error}") from None
+        raise _CannotOpen(f"install or register the plugin that it uses. {error}") from None
     return cls(
         **{key: _decode(folder, option) for key, option in (value["options"] | value.get("prepared", {})).items()}
     )

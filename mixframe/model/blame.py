@@ -90,7 +90,7 @@ def _p_values(model: TypedBlocks, X: Array, j: int) -> Array:
     else:
 
         def cdf(x: Array) -> Array:
-            return cells.answered(model, given, wanted, lambda laws, rows: laws.cdf(x[rows]))[:, j]
+            return cells.fill_from_laws(model, given, wanted, lambda laws, rows: laws.cdf(x[rows]))[:, j]
 
         up_to = below = cdf(values)
         if column.step or column.atoms:  # the value itself has a probability, which belongs to both sides
@@ -103,7 +103,7 @@ def _quantiles(model: TypedBlocks, X: Array, j: int, ends: Array) -> list[Array]
     """The median of column j, which is missing, and its usual range, which stops at the column's ends."""
     levels = np.tile([0.5, (1 - USUAL) / 2, (1 + USUAL) / 2], len(X))
     wanted = np.tile(np.arange(model.d) == j, (len(levels), 1))
-    answer = cells.answered(model, X.repeat(3, axis=0), wanted, lambda laws, rows: laws.ppf(levels[rows]))
+    answer = cells.fill_from_laws(model, X.repeat(3, axis=0), wanted, lambda laws, rows: laws.ppf(levels[rows]))
     return list(answer[:, j].reshape(-1, 3).clip(*ends))
 
 

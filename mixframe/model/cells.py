@@ -30,7 +30,7 @@ def _pieces(model: WeightedBlocks, rows: Labels, alike: bool = False) -> list[La
     return np.array_split(rows, min(len(rows), count) or 1)
 
 
-def answered(model: TypedBlocks, X: Array, wanted: Mask, question: Callable[[CellLaws, Labels], Array]) -> Array:
+def fill_from_laws(model: TypedBlocks, X: Array, wanted: Mask, question: Callable[[CellLaws, Labels], Array]) -> Array:
     """X with question(laws, rows) in its wanted cells, where `rows` are those that the laws belong to."""
     out = X.copy()
 
@@ -47,7 +47,7 @@ def answered(model: TypedBlocks, X: Array, wanted: Mask, question: Callable[[Cel
 def centred(model: TypedBlocks, X: Array) -> Array:
     """X with each hole at the centre of its law. A relation that is carried past zero stops there for an amount."""
     if (out := model.imputed(X)) is None:
-        out = answered(model, X, np.isnan(X), lambda laws, _: laws.centre())
+        out = fill_from_laws(model, X, np.isnan(X), lambda laws, _: laws.centre())
     for j, column in enumerate(model.schema):
         if column.is_amount:
             cells = out[:, j]
@@ -65,16 +65,16 @@ def robustly_centred(model: TypedBlocks, X: Array) -> Array:
     if not len(rows := rows[np.isfinite(model.evaluate("logpdf", X[rows]))]):
         return out
     given = X[rows]
-    supports = np.transpose([_support(model, given, np.arange(model.d) == j) for j in range(model.d)])
+    supports = np.transpose([_evidence(model, given, np.arange(model.d) == j) for j in range(model.d)])
     suspect = supports.argmin(axis=1)[:, None] == np.arange(model.d)
     mended = centred(model, np.where(suspect, np.nan, given))
-    is_foretold = _support(model, np.where(suspect, mended, given), suspect) > FORETOLD
+    is_foretold = _evidence(model, np.where(suspect, mended, given), suspect) > FORETOLD
     doubted = is_foretold & (supports.min(axis=1) < -CONTRADICTED)
     out[rows[doubted]] = np.where(np.isnan(given), mended, given)[doubted]
     return out
 
 
-def _support(model: TypedBlocks, X: Array, cell: Mask) -> Array:
+def _evidence(model: TypedBlocks, X: Array, cell: Mask) -> Array:
     """By how many nats the rest of each row makes one of its cells likelier."""
     parts = (model.evaluate("logpdf", np.where(hidden, np.nan, X)) for hidden in (cell, ~cell))
     return np.asarray(model.evaluate("logpdf", X) - sum(parts))

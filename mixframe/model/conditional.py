@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixframe.model.cells import answered, drawn, probabilities
+from mixframe.model.cells import drawn, fill_from_laws, probabilities
 from mixframe.model.typed import TypedBlocks
 from mixframe.table.arguments import as_rng, check_count
-from mixframe.table.coding import read_cells
-from mixframe.table.reading import as_numbers, column_label
+from mixframe.table.checks import as_numbers, column_label
+from mixframe.table.reading import read_cells
 from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Labels, Mask, Names, Seed
 from mixframe.table.writing import column_values, rounded_cells, write_objects
@@ -104,14 +104,14 @@ class Conditional:
         if (filled := self.model.imputed(self.given)) is not None:
             return filled[:, self.others]
         wanted = self._wanted(len(self)) & [column.is_number for column in self.model.schema]
-        return answered(self.model, self.given, wanted, lambda laws, _: laws.mean())[:, self.others]
+        return fill_from_laws(self.model, self.given, wanted, lambda laws, _: laws.mean())[:, self.others]
 
     def cdf(self, Y: Any) -> Array:
         """For each column on its own, the probability of a value up to Y's, (m, r)."""
         self._check_order("cdf")
         X, values = self._paired(read_cells(self._own, Y, "Y", infinite=True))
         known = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
-        answer = answered(self.model, X, self._wanted(len(X)), lambda laws, rows: laws.cdf(known[rows].ravel()))
+        answer = fill_from_laws(self.model, X, self._wanted(len(X)), lambda laws, rows: laws.cdf(known[rows].ravel()))
         return np.where(np.isfinite(values), answer[:, self.others], np.clip(values, 0, 1))
 
     def ppf(self, q: ArrayLike) -> Any:
@@ -122,7 +122,7 @@ class Conditional:
             raise ValueError(f"q must be from 0 to 1; got {levels[~((levels >= 0) & (levels <= 1))].flat[0]}.")
         X, inner = np.tile(self.given, (levels.size, 1)), np.where((levels > 0) & (levels < 1), levels, 0.5).ravel()
         each = np.repeat(inner, len(self))
-        answer = answered(
+        answer = fill_from_laws(
             self.model,
             X,
             self._wanted(len(X)),

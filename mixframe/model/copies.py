@@ -8,9 +8,9 @@ import numpy as np
 from mixframe.model import cells
 from mixframe.model.typed import TypedBlocks
 from mixframe.model.weighted import WeightedBlocks
-from mixframe.table.coding import read_cells
+from mixframe.table.checks import column_label
 from mixframe.table.numbers import decimals
-from mixframe.table.reading import column_label
+from mixframe.table.reading import read_cells
 from mixframe.table.remote import check_in_memory
 from mixframe.table.schema import Column, Schema
 from mixframe.table.tables import as_table

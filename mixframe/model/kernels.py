@@ -66,7 +66,7 @@ class MixedKernel(TableKernel):
         out[:] = log_sum_exp(parts, axis=0)
 
 
-def side_by_side(weighted: Sequence[tuple[Kernel, Array]]) -> tuple[Kernel, Array]:
+def joined_kernel(weighted: Sequence[tuple[Kernel, Array]]) -> tuple[Kernel, Array]:
     """One kernel and its weights, from several."""
     if len(weighted) == 1:
         return weighted[0]

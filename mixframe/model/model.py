@@ -24,10 +24,10 @@ from mixframe.model.report import Report, report
 from mixframe.model.typed import TypedBlocks
 from mixframe.plugin.registry import choose, resolve
 from mixframe.table.arguments import as_rng, check_choice, check_count
-from mixframe.table.coding import read_cells, read_lazily
+from mixframe.table.checks import as_numbers
 from mixframe.table.fields import as_array
 from mixframe.table.filling import filled_copy
-from mixframe.table.reading import as_numbers
+from mixframe.table.reading import read_cells, read_lazily
 from mixframe.table.remote import check_in_memory, is_remote, lazily
 from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table

@@ -51,7 +51,7 @@ class Traits(NamedTuple):
         return Traits(self.weights[components], self.means[components], self.deviations[components], tables)
 
 
-class Line(NamedTuple):
+class Statistic(NamedTuple):
     """One figure of every component: "weight", or column j's "mean", "sd" or "probability" of its i-th mark."""
 
     statistic: str
@@ -103,26 +103,26 @@ class Profile:
     def name(self, j: int) -> str:
         return self.schema.titles[j]
 
-    def lines(self, j: int, most: int | None = None) -> list[Line]:
+    def lines(self, j: int, most: int | None = None) -> list[Statistic]:
         """Column j's figures, with the `most` marks whose probabilities differ most. Of two, the second says all."""
         column, table = self.schema[j], self.traits.probabilities[j]
         places = np.arange(table.shape[1])
         if most:
             gaps = self.traits.weights @ abs(table - self.overall.probabilities[j]) + 1e-9 * table.sum(axis=0)
             places = places[1:] if len(column.levels) == 2 else np.sort(np.argsort(-gaps, kind="stable")[:most])
-        moments = [] if column.levels or column.is_constant else [Line("mean", j), Line("sd", j)]
-        return [Line("probability", j, i) for i in places.tolist()] + moments
+        moments = [] if column.levels or column.is_constant else [Statistic("mean", j), Statistic("sd", j)]
+        return [Statistic("probability", j, i) for i in places.tolist()] + moments
 
-    def label(self, line: Line) -> str:
+    def label(self, line: Statistic) -> str:
         """What a line is called under its column."""
         column = self.schema[line.j]
         if line.statistic == "probability":
             return "at " * bool(column.atoms) + value_text(column, column.marks[line.i])
         return "other " * bool(column.atoms) + line.statistic
 
-    def keys(self) -> Iterator[tuple[Line, dict[str, Any]]]:
+    def keys(self) -> Iterator[tuple[Statistic, dict[str, Any]]]:
         """Every figure, and the fields that name it in a record."""
-        yield Line("weight"), {"column": None, "statistic": "weight", "level": None}
+        yield Statistic("weight"), {"column": None, "statistic": "weight", "level": None}
         for j in self.order:
             column = self.schema[j]
             levels = column.levels or column_objects(column, column.marks)
@@ -156,7 +156,7 @@ class Profile:
         note = "Numbers are mean (standard deviation). Beside each column is how much it tells of a row's component."
         return f"{aligned_table(rows, 2, 3)}\n{note}"
 
-    def stub(self, line: Line) -> list[str]:
+    def stub(self, line: Statistic) -> list[str]:
         """The two cells that begin a line of text. The column is named in its first."""
         is_first = line == self.lines(line.j, SHOWN_LEVELS)[0]
         score = f" ({self.scores[line.j]:.0%})" * bool(self.scores.any())

@@ -7,8 +7,8 @@ import numpy as np
 
 from mixframe.model.blame import BLAMED, Suspects
 from mixframe.model.judge import is_label
-from mixframe.table.coding import locate_columns
 from mixframe.table.fields import plain_level
+from mixframe.table.reading import locate_columns
 from mixframe.table.schema import Column, Schema
 from mixframe.table.types import Array, Labels
 from mixframe.table.writing import column_objects

@@ -13,7 +13,7 @@ from mixframe.model.block import Block
 from mixframe.model.encoding import Encoding
 from mixframe.model.trainable import Trainable
 from mixframe.model.weighted import WeightedBlocks
-from mixframe.table.reading import check_cells, column_label
+from mixframe.table.checks import check_cells, column_label
 from mixframe.table.rows import as_floats, chunks
 from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Label, Labels, Rng

@@ -11,7 +11,7 @@ from mixframe.family.fast import Kernel
 from mixframe.family.queries import Laws
 from mixframe.model.edges import Edges
 from mixframe.model.warp import Warp
-from mixframe.table.reading import column_indices
+from mixframe.table.checks import column_indices
 from mixframe.table.types import Array, Labels, Mask
 
 _T = np.linspace(-3, 3, 31)  # the tanh-sinh rule over quantiles, which copes with any tail that has a mean

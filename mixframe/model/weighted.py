@@ -15,9 +15,9 @@ from mixframe.family.fast import FastPaths, Kernel
 from mixframe.family.parameters import Simplex
 from mixframe.model import answers, routes
 from mixframe.model.block import Block
-from mixframe.model.kernels import side_by_side
+from mixframe.model.kernels import joined_kernel
 from mixframe.model.view import ViewKernel
-from mixframe.table.reading import check_cells, column_label
+from mixframe.table.checks import check_cells, column_label
 from mixframe.table.rows import Rows, as_floats, chunks
 from mixframe.table.types import Array, Label, Labels, Rng
 from mixframe.table.workers import parallel_map, seeded_map
@@ -75,9 +75,9 @@ class WeightedBlocks:
         kernels = []
         for (view, d), run in runs:  # neighbours with one view share the work of changing the rows
             own = [(routes.kernel(block, w, holes or view.kept is not None), w) for block, w in run]
-            inner, w = side_by_side(own)
+            inner, w = joined_kernel(own)
             kernels.append((inner if view.is_plain else ViewKernel(view, d, inner), w))
-        return side_by_side(kernels)[0]
+        return joined_kernel(kernels)[0]
 
     @functools.cached_property
     def kernel(self) -> Kernel:

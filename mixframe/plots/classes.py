@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixframe.model.profile import SHOWN_LEVELS, Line, Profile
+from mixframe.model.profile import SHOWN_LEVELS, Profile, Statistic
 from mixframe.plots.figures import LEGEND, _label, pyplot
 from mixframe.plots.rulers import PLAIN_TEXT
 from mixframe.plots.style import BARS, COMPONENTS, INK, POINTS
@@ -72,7 +72,7 @@ def profile(model: Any, n: int = 12) -> "Axes":
     return axes[0]
 
 
-def _draw_panel(ax: "Axes", found: Profile, lines: list[Line], errors: "Bootstrap | None") -> None:
+def _draw_panel(ax: "Axes", found: Profile, lines: list[Statistic], errors: "Bootstrap | None") -> None:
     are_means, places = lines[0].statistic == "mean", np.arange(len(lines))
     overall = np.array([line.of(found.overall) for line in lines])
     centres, units = 0 * overall, 0 * overall + 1

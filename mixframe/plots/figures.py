@@ -16,8 +16,8 @@ from mixframe.plots.oddities import draw_report, size_of
 from mixframe.plots.pairs import draw_pair
 from mixframe.plots.rulers import PLAIN_TEXT, Ruler, Window
 from mixframe.plots.style import COMPONENTS
-from mixframe.table.coding import read_cells
-from mixframe.table.reading import column_indices
+from mixframe.table.checks import column_indices
+from mixframe.table.reading import read_cells
 from mixframe.table.types import Array
 
 if TYPE_CHECKING:

@@ -16,9 +16,9 @@ from mixframe.fitting.loop import improve, objections, quick_fit
 from mixframe.fitting.optimizer import Optimizer
 from mixframe.fitting.problem import Part, Problem
 from mixframe.fitting.recipe import Recipe
-from mixframe.fitting.start import cluster_count, model_from_shares, shares_of, successor
+from mixframe.fitting.start import cluster_count, model_from_shares, shares_of, start_from_pilot
 from mixframe.fitting.tuning import tuned
-from mixframe.fitting.warping import take_warps
+from mixframe.fitting.warping import all_take_warps
 from mixframe.model.block import Block
 from mixframe.model.model import Model
 from mixframe.model.warp import Warp
@@ -114,7 +114,7 @@ class CandidateSeries:
 
     @property
     def takes_warps(self) -> bool:
-        return take_warps(self.recipe.families)
+        return all_take_warps(self.recipe.families)
 
     @property
     def _smallest(self) -> Problem:
@@ -192,7 +192,7 @@ class CandidateSeries:
 
     def _start(self, problem: Problem, i: int, pilot: Model | None, rng: Rng) -> Model:
         if pilot:
-            return successor(problem, pilot, rng)
+            return start_from_pilot(problem, pilot, rng)
         return model_from_shares(problem.parts, *self.space.partition(i, cluster_count(problem) or 1, rng), rng)
 
     def _reopened(self, problem: Problem) -> Problem:
@@ -244,7 +244,7 @@ def _are_propped(model: Model, rows: Rows) -> Mask:
     for number, indicator, _ in rows.schema.indicators:
         seen[:, number] = seen[:, indicator]
     seen = seen[:, rows.schema.real & (w @ seen > w.sum() / 2)]
-    if seen.all() or not take_warps([block.family for block in model.blocks]):
+    if seen.all() or not all_take_warps([block.family for block in model.blocks]):
         return np.zeros(model.n_components, dtype=bool)
     R = model.evaluate("responsibilities", X).T * w
     return np.asarray(((R @ seen).min(axis=1) < FEWEST_ROWS - 1) & (R.sum(axis=1) < SMALL_ROWS))

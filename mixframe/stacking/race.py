@@ -12,7 +12,7 @@ from mixframe.family.contract import Family
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.rounding import Rounding
-from mixframe.fitting.warping import check_warpable, choose_warp, take_warps, with_bounds
+from mixframe.fitting.warping import all_take_warps, check_warpable, choose_warp, with_bounds
 from mixframe.model.model import Model
 from mixframe.stacking.candidates import CandidateSeries, Fold, Space, Trial
 from mixframe.table.logs import log_sum_exp
@@ -65,7 +65,7 @@ class Race:
 
         for recipe in recipes:
             check_warpable(recipe.families, self.box, recipe.bend)
-        pool = [CandidateSeries(r, space(r.bend, take_warps(r.families))) for r in recipes]
+        pool = [CandidateSeries(r, space(r.bend, all_take_warps(r.families))) for r in recipes]
         bends = any(series.space.warp and series.space.warp.bends for series in pool)
         return [s for s in pool if bends or not (s.recipe.bend and replace(s.recipe, bend=False) in recipes)]
 

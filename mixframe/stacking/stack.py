@@ -74,7 +74,7 @@ def stack(
         for t, share in zip(trials, weights.tolist(), strict=True)
     ]
     members.sort(key=lambda member: -member.weight)
-    model = preparation.published(_average(race, trials, weights))
+    model = preparation.in_table_columns(_average(race, trials, weights))
     return Stack(model, members, sum(len(series.trials) for series in pool), score, failures)
 
 

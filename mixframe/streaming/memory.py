@@ -8,7 +8,7 @@ import numpy as np
 
 from mixframe.model import cells
 from mixframe.model.model import Model
-from mixframe.table.revising import converted
+from mixframe.table.revising import in_new_time_units
 from mixframe.table.rows import Rows
 from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Labels, Rng
@@ -78,7 +78,7 @@ class Memory:
         """With the model's draws in a column that has nothing observed any more, so that its beliefs stay."""
         if not (lost := np.isnan(self.X).all(axis=0)).any():
             return self
-        known = converted(self.X, self.schema, model.schema)
+        known = in_new_time_units(self.X, self.schema, model.schema)
         return replace(self, X=np.where(lost, cells.drawn(model, known, rng), self.X))
 
     def size(self, parameters: int) -> int:

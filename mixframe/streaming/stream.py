@@ -23,7 +23,7 @@ from mixframe.plugin.registry import choose
 from mixframe.streaming.contest import Contest
 from mixframe.streaming.learner import Learner, adds_up
 from mixframe.streaming.memory import SIZES, Memory
-from mixframe.table.revising import converted, reinferred
+from mixframe.table.revising import in_new_time_units, reinferred
 from mixframe.table.rows import SMALL, Rows
 from mixframe.table.sampling import thin
 from mixframe.table.schema import Schema
@@ -35,7 +35,7 @@ TELLING = 32  # the rows from which a number's type is inferred
 CARRY_STEPS = 10  # of the fit that follows a change of schema
 PATIENCE = 8192  # the most rows that may wait for a column's first value
 
-Start = Callable[[Recipe, Rows, Rng], Fit]
+FreshFit = Callable[[Recipe, Rows, Rng], Fit]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +51,12 @@ class Stream:
     restart: float = np.inf  # the number of rows seen at which to start afresh
 
     @classmethod
-    def begun(cls, recipe: Recipe, memory: Memory, seen: int, start: Start, rng: Rng) -> Self:
+    def begun(cls, recipe: Recipe, memory: Memory, seen: int, start: FreshFit, rng: Rng) -> Self:
         """From a fresh fit of the memory, whose numbers are judged afresh too. Drift would make a nonsense of edges."""
         memory = _judged_afresh(memory, recipe)
         fit = start(replace(recipe, finds_edges=False), _padded(memory.rows, recipe, rng), rng)
         fit = replace(fit, state=replace(fit.state, memory=None))  # which would hold on to the rows
-        contest = Contest(Learner(_preparation(fit).unpublished(fit.model)))
+        contest = Contest(Learner(_preparation(fit).in_family_columns(fit.model)))
         stream = cls(
             recipe,
             memory,
@@ -78,23 +78,23 @@ class Stream:
         if all(MStep(block.family).is_additive for block in model.blocks):  # their statistics will outlast the draws
             size = max(size, min(200 * model.n_parameters, SMALL // 2 // model.d))
         memory = Memory.standing_for(model.draw(size, rng)[0], model.schema, total, unit)
-        contest = Contest(Learner(_preparation(fit).unpublished(model)), wait=2 * SIZES[1])
+        contest = Contest(Learner(_preparation(fit).in_family_columns(model)), wait=2 * SIZES[1])
         return cls(recipe, memory, fit, _warp(fit), contest, WARM_UP)
 
     @property
     def is_warming_up(self) -> bool:
         return self.restart < np.inf
 
-    def after(self, batch: Rows, kept: float, start: Start, rng: Rng) -> "Stream":
+    def after(self, batch: Rows, kept: float, start: FreshFit, rng: Rng) -> "Stream":
         """The stream once it has learned a batch with the user's weights, keeping this share of the past."""
         X, w = batch.weighted()
         memory = self.memory.faded(kept)
-        earlier = converted(memory.X, memory.schema, batch.schema)
+        earlier = in_new_time_units(memory.X, memory.schema, batch.schema)
         has_new_units = earlier is not memory.X
         memory = replace(memory, X=earlier, schema=batch.schema).added(X, w).completed(self.fit.model, rng)
         if has_new_units or self.seen + len(X) >= self.restart:
             return self.begun(self.recipe, memory, self.seen + len(X), start, rng)
-        if self._has_news(batch):
+        if self._has_unencodable_cells(batch):
             return self._begun_from_here(memory, self.seen + len(X), start, rng)
         contest = self.contest.each(lambda learner: learner.faded(kept))
         fit = _written_as(self.fit, batch.schema)
@@ -111,19 +111,19 @@ class Stream:
             stream = stream._thinned(problem, optimizer, rng)
         return stream._published(problem, batch, rng)
 
-    def _has_news(self, batch: Rows) -> bool:
+    def _has_unencodable_cells(self, batch: Rows) -> bool:
         """Whether it holds a level, or a number, that the model's columns cannot."""
         encoding = self.fit.model.encoding
         is_open = encoding and not isinstance(self.recipe.types, Schema)
         return bool(is_open and encoding and encoding.forward(batch.weighted()[0])[1].any())
 
-    def _begun_from_here(self, memory: Memory, seen: int, start: Start, rng: Rng) -> "Stream":
+    def _begun_from_here(self, memory: Memory, seen: int, start: FreshFit, rng: Rng) -> "Stream":
         """Under a new schema. The components keep their rows and their order, unless only a fresh fit will do."""
         model = self.fit.model
 
         def carried_over(recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
             shares = model.evaluate("responsibilities", rows.X) + 1e-9
-            recipe = recipe.settled(self.fit.choice)
+            recipe = recipe.with_rival(self.fit.choice)
             parts, regularizers = (recipe.parts[0]._replace(count=model.n_components, most=0),), self.fit.regularizers
             closed = replace(recipe, parts=parts, regularizers=regularizers, max_iter=CARRY_STEPS)
             fit = closed.fit(
@@ -142,7 +142,7 @@ class Stream:
             steps = 4 * warp.inset * (rows.columns.interval > 0)
             rounding = Rounding.of(rows, self.recipe.families, np.array([warp.low, warp.high]), steps)
             rows = warped_rows(rounding.moved(rows, rng), warp, rng)
-        problem = replace(self.recipe.settled(self.fit.choice), regularizers=self.fit.regularizers).problem(rows)
+        problem = replace(self.recipe.with_rival(self.fit.choice), regularizers=self.fit.regularizers).problem(rows)
         optimizer = with_search(problem, choose("optimizer", self.recipe.optimizer, problem))
         if rows.has_holes:  # the start may have had none, and nothing else that a plugin objects to can change
             enough = replace(problem, rows=_preparation(self.fit).rows(_padded(self.memory.rows, self.recipe, rng)))
@@ -196,7 +196,7 @@ class Stream:
 
     def _published(self, problem: Problem, batch: Rows, rng: Rng) -> Self:
         """With the champion, normalised and in the user's columns, as its model."""
-        model = _preparation(self.fit).published(
+        model = _preparation(self.fit).in_table_columns(
             with_warp(normalised(self.contest.champion.model, problem, rng), self.warp)
         )
         X, w = batch.weighted()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixframe.table.atoms import RAREST, find_atoms, tally
-from mixframe.table.reading import column_label
+from mixframe.table.checks import column_label
 from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Labels, Mask
 from mixframe.table.workers import parallel_map
@@ -112,7 +112,7 @@ def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
     )
 
 
-def glanced(X: Array, low: Array, high: Array, n: int, total: float, schema: Schema) -> Columns | None:
+def describe_quickly(X: Array, low: Array, high: Array, n: int, total: float, schema: Schema) -> Columns | None:
     """Describe a table from a few of its rows and its ranges, as `describe` would on n, if all its columns are plain.
 
     None if one has holes, ties, a grid or wild values, which take many rows to judge.

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mixframe.table.checks import EXACT
 from mixframe.table.dates import as_zone, in_ticks
 from mixframe.table.libraries import factorised
-from mixframe.table.reading import EXACT
 from mixframe.table.types import Labels, Mask
 
 NUMBERS = (

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.table.coding import locate_columns
 from mixframe.table.fields import NUMBERS, Field, plain_level
 from mixframe.table.libraries import FRAMES, native_series
+from mixframe.table.reading import locate_columns
 from mixframe.table.schema import Column, Schema
 from mixframe.table.tables import Table, as_frame, as_table, is_row
 from mixframe.table.types import Array, Mask

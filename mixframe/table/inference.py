@@ -13,23 +13,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixframe.table.atoms import tally
-from mixframe.table.coding import read_lazily, recoded
+from mixframe.table.checks import MAX_LEVELS, check_size, column_label
 from mixframe.table.columns import row_keys
 from mixframe.table.fields import NUMBERS
-from mixframe.table.numbers import FEW, Extent, decided, decimals, is_amount
+from mixframe.table.numbers import FEW, Extent, decimals, infer_number_column, is_amount
 from mixframe.table.outlines import (
     DISTINCT,
     EMPTY,
     IGNORED,
     NEARLY_ALL,
     check_some_kept,
+    describe_left_out,
     drafted,
-    listed,
     may_be_inexact,
     outlined,
     too_many_levels,
 )
-from mixframe.table.reading import MAX_LEVELS, check_size, column_label
+from mixframe.table.reading import read_lazily, recoded
 from mixframe.table.schema import Column, LeftOut, Schema
 from mixframe.table.tables import Table, as_table
 from mixframe.table.types import Array, Labels, Names
@@ -94,7 +94,7 @@ class Local:
         return found
 
 
-def inferred(
+def infer_schema(
     table: Any, w: Array | None, takes: Takes, types: Types, keeps_empty: bool = False
 ) -> tuple[Schema, NDArray[Any]]:
     """A table's schema, and its cells, which are the table itself if that is an array of numbers and all are kept."""
@@ -111,7 +111,7 @@ def inferred(
     draft = drafted(outlined(table, w, wishes), wishes, table.names, table.library)
     X, wishes = first_cells(draft, table), wishes_of(draft, takes, types)
     check_whole(draft, wishes, X, w)
-    schema, kept = finished(draft, wishes, Local(X, w, are_whole(w)), keeps_empty)
+    schema, kept = finish_schema(draft, wishes, Local(X, w, are_whole(w)), keeps_empty)
     return schema, X if len(kept) == len(draft) else X[:, kept]
 
 
@@ -130,7 +130,7 @@ def first_cells(draft: Schema, table: Table) -> NDArray[Any]:
     return table.numbers[:, draft.kept] if draft.left_out else table.numbers
 
 
-def finished(
+def finish_schema(
     draft: Schema, wishes: Sequence[Wish], source: Source, keeps_empty: bool = False
 ) -> tuple[Schema, list[int]]:
     """The schema, with a warning of what is left out, and which of the draft's columns it keeps."""
@@ -151,7 +151,7 @@ def finished(
             ],
         )
     if unasked := [each for each in left_out if each.reason != IGNORED]:
-        warnings.warn(f"{LEFT_OUT}: {listed(unasked)}. To keep one, give its type in `types`.", stacklevel=5)
+        warnings.warn(f"{LEFT_OUT}: {describe_left_out(unasked)}. To keep one, give its type in `types`.", stacklevel=5)
     _remark_on_twins(columns, [places[j] for j in kept])
     return Schema(tuple(columns), library=library, left_out=tuple(left_out)), kept
 
@@ -218,7 +218,9 @@ def refined(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[list
         elif column.type != "category" and len(values) and np.isfinite(extent.values).all():
             if len(extent.values) > MAX_LEVELS:
                 raise too_many_levels(column_label(j, draft.names))
-            columns[j] = decided(column, wish, values, mass, extent, functools.partial(_rows_by_value, firsts, i))
+            columns[j] = infer_number_column(
+                column, wish, values, mass, extent, functools.partial(_rows_by_value, firsts, i)
+            )
         if isinstance(wish.forced, Column) and wish.forced.ordered:
             columns[j] = replace(columns[j], ordered=True)
     return columns, reasons

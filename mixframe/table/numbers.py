@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.table.atoms import CHANCE, find_atoms
+from mixframe.table.checks import EXACT
 from mixframe.table.columns import SHARED, grid
-from mixframe.table.reading import EXACT
 from mixframe.table.schema import Column
 from mixframe.table.types import Array, Mask
 from mixframe.table.wishes import Wish
@@ -58,7 +58,7 @@ def decimals(values: Array) -> int | None:
     return None
 
 
-def decided(
+def infer_number_column(
     column: Column, wish: Wish, values: Array, mass: Array, extent: Extent, distinct_rows: Callable[[], Array]
 ) -> Column:
     """A number or a date, by the tally of its cells in a sample, and their extent in all the rows."""

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixframe.table.coding import REMEDY, STRAY_REMEDY, as_dates, field_cells
+from mixframe.table.checks import EXACT, MAX_LEVELS, column_label
 from mixframe.table.dates import coarsest_unit, finest_unit
 from mixframe.table.fields import Field, is_code, is_inexact, plain_level, spelled
-from mixframe.table.reading import EXACT, MAX_LEVELS, column_label
+from mixframe.table.reading import REMEDY, STRAY_REMEDY, as_dates, field_cells
 from mixframe.table.schema import Column, LeftOut, Schema
 from mixframe.table.tables import Table
 from mixframe.table.types import Array, Names
@@ -154,10 +154,10 @@ def drafted_column(table: Table, j: int, wish: Wish, name: str | None) -> Column
 
 def check_some_kept(columns: Sequence[Column], left_out: Sequence[LeftOut]) -> None:
     if not columns:
-        raise ValueError(f"Every column of X is left out: {listed(left_out)}. Give one a type with `types`.")
+        raise ValueError(f"Every column of X is left out: {describe_left_out(left_out)}. Give one a type with `types`.")
 
 
-def listed(left_out: Sequence[LeftOut]) -> str:
+def describe_left_out(left_out: Sequence[LeftOut]) -> str:
     return ", ".join(f"{f'column {j}' if name is None else repr(name)} ({reason})" for name, j, reason in left_out)
 
 

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.table.coding import read_cells
-from mixframe.table.inference import Local, finished, first_cells
+from mixframe.table.checks import check_size
+from mixframe.table.inference import Local, finish_schema, first_cells
 from mixframe.table.numbers import Extent
 from mixframe.table.outlines import Outline, drafted, joined, outlined
-from mixframe.table.reading import check_size
+from mixframe.table.reading import read_cells
 from mixframe.table.rows import Change, Rows, Total, inspect, weight_of
 from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
@@ -79,7 +79,7 @@ def _indexed(answer: Callable[[Any], NDArray[Any]], frame: Any) -> Any:
     return (pandas.Series if values.ndim == 1 else pandas.DataFrame)(values, index=frame.index)
 
 
-def together(table: Any, sample_weight: Any) -> tuple[Any, Any]:
+def aligned_with_weights(table: Any, sample_weight: Any) -> tuple[Any, Any]:
     """A table and its weights from one run of their query, since each run of a merge or a sort has its own order."""
     are_frames = all(is_remote(each) and not _is_array(each) for each in (table, sample_weight))
     if not are_frames or table.npartitions != sample_weight.npartitions:
@@ -204,7 +204,7 @@ def _inferred(
     wishes = wishes_of(draft, takes, types)
     read = functools.partial(_drafted, draft, wishes, all(are_counts))
     parts, _ = _kept(bool, read, pieces, weights, itertools.count())
-    schema, kept = finished(draft, wishes, _Spread(parts, sizes))
+    schema, kept = finish_schema(draft, wishes, _Spread(parts, sizes))
     return schema, parts, kept
 
 
@@ -271,7 +271,7 @@ class RemoteRows(Rows):
         """Read and check each partition where it is, and keep it there."""
         empty = as_table(empty_like(table))
         check_size((1, *empty.shape[1:]))
-        table, sample_weight = together(table, sample_weight)
+        table, sample_weight = aligned_with_weights(table, sample_weight)
         pieces, sizes = _kept(len, lambda piece: piece, _partitions(table))
         check_size((sum(sizes), empty.shape[1]))
         schema, parts, kept = _inferred(empty, pieces, _cut_weights(sizes, sample_weight), takes, types)

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from mixframe.table.atoms import tally
-from mixframe.table.coding import UNKNOWN, as_dates, field_cells, level_cells, locate_columns
+from mixframe.table.checks import MAX_LEVELS, check_cells, column_label
 from mixframe.table.dates import coarsest_unit, finest_unit, in_ticks, to_cells, to_dates
 from mixframe.table.fields import NUMBERS, STAMPS, Field, as_field, plain_level
 from mixframe.table.inference import Local, as_written, refined
 from mixframe.table.numbers import decimals
 from mixframe.table.outlines import drafted_column, too_many_levels
-from mixframe.table.reading import MAX_LEVELS, check_cells, column_label
+from mixframe.table.reading import UNKNOWN, as_dates, field_cells, level_cells, locate_columns
 from mixframe.table.schema import Column, Schema
 from mixframe.table.types import Array, Mask
 from mixframe.table.wishes import Takes, Types, Wish, wishes_of
 from mixframe.table.writing import column_values
 
 
-def grown(schema: Schema, table: Any) -> Schema:
+def with_new_levels(schema: Schema, table: Any) -> Schema:
     """With the new levels of a batch after the known ones, in each category whose cells are places."""
     (found, places), columns = locate_columns(schema, table), list(schema)
     for j, (column, place) in enumerate(zip(schema, places, strict=True)):
@@ -33,8 +33,8 @@ def grown(schema: Schema, table: Any) -> Schema:
     return schema if columns == list(schema) else replace(schema, columns=tuple(columns))
 
 
-def widened(schema: Schema, table: Any, w: Array, takes: Takes, types: Types) -> Schema:
-    """With a finer unit, more decimals or a wider dtype where a batch needs one. Use `converted` on earlier cells."""
+def with_wider_storage(schema: Schema, table: Any, w: Array, takes: Takes, types: Types) -> Schema:
+    """With a finer unit, more decimals or a wider dtype where a batch needs one. Use `in_new_time_units` on earlier cells."""
     (found, places), columns = locate_columns(schema, table), list(schema)
     for j, (column, place) in enumerate(zip(schema, places, strict=True)):
         holds_all = column.scalar == "float64" and column.decimals is None and column.type != "date"
@@ -89,7 +89,7 @@ def _wider(column: Column, field: Field) -> Column:
     return replace(column, scalar=scalar, dtype=field.dtype if scalar == field.scalar else None)
 
 
-def converted(cells: Array, old: Schema, new: Schema) -> Array:
+def in_new_time_units(cells: Array, old: Schema, new: Schema) -> Array:
     """Cells in another schema's units of time. They are the same array if no unit differs."""
     out = cells
     for j, (before, after) in enumerate(zip(old, new, strict=True)):
@@ -100,7 +100,7 @@ def converted(cells: Array, old: Schema, new: Schema) -> Array:
     return out
 
 
-def awaited(schema: Schema, is_empty: Mask, table: Any, takes: Takes, types: Types) -> Schema:
+def with_empty_columns_typed(schema: Schema, is_empty: Mask, table: Any, takes: Takes, types: Types) -> Schema:
     """With the columns that have had no value yet taken for what a batch shows them to be."""
     found, places = locate_columns(schema, table)
     columns = list(schema)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixframe._ext import kernels
-from mixframe.table.columns import Columns, describe, glanced
-from mixframe.table.inference import inferred
-from mixframe.table.reading import check_cells, check_size
+from mixframe.table.checks import check_cells, check_size
+from mixframe.table.columns import Columns, describe, describe_quickly
+from mixframe.table.inference import infer_schema
 from mixframe.table.sampling import copies, distinct, projection, spread_indices
 from mixframe.table.schema import Schema
 from mixframe.table.tables import as_table
@@ -104,7 +104,7 @@ class Rows:
         table = as_table(table)
         check_size(table.shape)
         given = None if sample_weight is None else check_weights(sample_weight, table.shape[0])
-        schema, X = inferred(table, given, takes, types)
+        schema, X = infer_schema(table, given, takes, types)
         X = as_floats(X) if X.size <= SMALL // 4 else X
         holes, blank = inspect(X, schema)
         w = as_weights(sample_weight, len(X), blank)
@@ -226,7 +226,9 @@ class Rows:
         if self.is_wide and self.n > 2 * size and not self.changes and not self.has_holes:
             ends = np.array(self.sum(lambda X, w: [kernels.ranges(X)], lean=True))
             low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
-            if columns := glanced(self.pick(size), low, high, min(self.n, SAMPLE_SIZE), self.total, self.schema):
+            if columns := describe_quickly(
+                self.pick(size), low, high, min(self.n, SAMPLE_SIZE), self.total, self.schema
+            ):
                 return columns
         return describe(*self._spread, self.total, self.schema)
 

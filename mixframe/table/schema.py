@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixframe.table.arguments import check_choice, check_count, check_number
+from mixframe.table.checks import EXACT, MAX_LEVELS, column_indices, column_label
 from mixframe.table.dates import UNITS, as_zone, to_dates
 from mixframe.table.fields import SCALARS, plain_level
-from mixframe.table.reading import EXACT, MAX_LEVELS, column_indices, column_label
 from mixframe.table.types import Array, Mask, Names
 
 TYPES = ("real", "integer", "category", "date")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mixframe.table.checks import NotANumber, column_label
 from mixframe.table.fields import Field, NotACell, NotReadable, as_array, as_field
-from mixframe.table.reading import NotANumber, column_label
 from mixframe.table.types import Names
 
 

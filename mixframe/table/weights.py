@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mixframe.table.reading import as_numbers
+from mixframe.table.checks import as_numbers
 from mixframe.table.types import Array, Labels
 
 

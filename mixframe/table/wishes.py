@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mixframe.table.reading import column_indices
+from mixframe.table.checks import column_indices
 from mixframe.table.schema import TYPES, Column, Schema
 from mixframe.table.types import Array, Names
 

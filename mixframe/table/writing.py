@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mixframe.table.checks import EXACT
 from mixframe.table.dates import as_zone, cell_range, in_ticks, to_dates
 from mixframe.table.fields import NUMBERS, STAMPS, level_bytes
 from mixframe.table.libraries import FRAMES, blanked, native_series, taken
-from mixframe.table.reading import EXACT
 from mixframe.table.schema import Column, Schema
 from mixframe.table.types import Array, Labels
 

@@ -29,7 +29,7 @@ def holed(X, rng, share=0.35):
 
 
 def tables_of(kernels, forest, count, rng, prior=0.0):
-    raw = rng.gamma(1, size=(count + 1, forest.edges[-1]))
+    raw = rng.gamma(1, size=(count + 1, forest.offsets[-1]))
     base, *probabilities = raw / forest.over_rows(raw)
     return kernels.Tables(probabilities, *forest.arrays, base, prior), np.array(probabilities), base
 
@@ -52,7 +52,7 @@ def enumerated(forest, probabilities, X):
     """Every whole row, the entries that it uses, its probability in each component, and which rows of X allow it."""
     every = np.array(list(itertools.product(*map(range, forest.levels))))
     above = np.where(np.array(forest.parents) < 0, 0, every[:, forest.parents])
-    entries = forest.edges[:-1] + above * forest.levels + every
+    entries = forest.offsets[:-1] + above * forest.levels + every
     allowed = ((X[:, None] == every) | np.isnan(X[:, None])).all(axis=2)
     return every, entries, probabilities[:, entries].prod(axis=2).T, allowed
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import mixframe as mf
-from mixframe.table.coding import read_cells
+from mixframe.table.reading import read_cells
 from mixframe.table.remote import as_rows
-from mixframe.table.revising import grown, reinferred
+from mixframe.table.revising import reinferred, with_new_levels
 from mixframe.table.schema import TYPES
 
 N = 2000
@@ -153,7 +153,7 @@ def test_too_many_levels_are_refused():
 def test_a_stream_keeps_the_meaning_of_its_cells():
     first = schema_of({"t": ["m", "z"] * 9, "k": [1, 2] * 9, "day": days(np.arange(18))})
     later = {"t": ["a", "z"] * 50, "k": np.arange(100) // 2, "day": days(np.arange(100)) + np.timedelta64(12, "h")}
-    schema = grown(first, later)
+    schema = with_new_levels(first, later)
     cells = read_cells(schema, later)
     assert (schema["t"].levels, cells[0, 0], cells[0, 2] % 1) == (("m", "z", "a"), 2, 0.5)
     afresh = reinferred(schema, cells, np.ones(100), everything, None)

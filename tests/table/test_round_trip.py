@@ -13,7 +13,7 @@ import xarray
 from numpy.testing import assert_array_equal
 
 import mixframe as mf
-from mixframe.table.coding import read_cells
+from mixframe.table.reading import read_cells
 from mixframe.table.remote import as_rows
 from mixframe.table.schema import TYPES
 from mixframe.table.writing import write_table

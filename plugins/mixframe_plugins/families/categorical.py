@@ -72,7 +72,7 @@ class Categorical(Lookup):
     @functools.cached_property
     def _base(self) -> Array:
         """What the pseudo-rows hold: the whole table's entries, or even ones if it is not known."""
-        return 1 / self.forest.over_rows(np.ones(self.forest.edges[-1])) if self.base is None else self.base
+        return 1 / self.forest.over_rows(np.ones(self.forest.offsets[-1])) if self.base is None else self.base
 
     @functools.cached_property
     def _has_edges(self) -> bool:
@@ -92,7 +92,7 @@ class Categorical(Lookup):
                 f"The categorical family knows the levels of {len(self.levels)} columns, and needs those of {d}. "
                 "Fit it to a table, or make known components with `Categorical.block`."
             )
-        return {"probabilities": Tables((self.forest.edges[-1],), forest=self.forest)}
+        return {"probabilities": Tables((self.forest.offsets[-1],), forest=self.forest)}
 
     def is_fixed(self, d: int) -> bool:
         return False
@@ -102,9 +102,9 @@ class Categorical(Lookup):
 
     def objections(self, problem: Problem) -> Iterator[str]:
         count = sum(part.count for part in problem.parts if part.family is self)
-        if count * self.forest.edges[-1] > MAX_ENTRIES:
+        if count * self.forest.offsets[-1] > MAX_ENTRIES:
             yield (
-                f"{count} components with {self.forest.edges[-1]:,} probabilities each are past the limit of "
+                f"{count} components with {self.forest.offsets[-1]:,} probabilities each are past the limit of "
                 f"{MAX_ENTRIES:,} in all. Use fewer components, or fewer levels."
             )
 

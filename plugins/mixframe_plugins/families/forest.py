@@ -57,7 +57,7 @@ class Forest:
         return [1 if parent < 0 else self.levels[parent] for parent in self.parents]
 
     @functools.cached_property
-    def edges(self) -> list[int]:
+    def offsets(self) -> list[int]:
         """Where each table starts, and the last ends."""
         return [0, *itertools.accumulate(h * levels for h, levels in zip(self.heights, self.levels, strict=True))]
 
@@ -75,7 +75,7 @@ class Forest:
 
     def table(self, values: Array, j: int) -> Array:
         """Column j's part of (K, entries) values, as (K, its parent's levels, its levels)."""
-        return values[:, self.edges[j] : self.edges[j + 1]].reshape(len(values), self.heights[j], self.levels[j])
+        return values[:, self.offsets[j] : self.offsets[j + 1]].reshape(len(values), self.heights[j], self.levels[j])
 
     def margins(self, probabilities: Array) -> list[Array]:
         """Each column's probabilities, (K, levels), with the other columns summed out."""

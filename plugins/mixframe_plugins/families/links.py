@@ -38,7 +38,7 @@ class Links(Option):
 
     def __post_init__(self) -> None:
         forest = self.forest
-        if not (len(self.bins) == len(self.levels) and self.tables.shape == (forest.edges[-1],)):
+        if not (len(self.bins) == len(self.levels) and self.tables.shape == (forest.offsets[-1],)):
             raise ValueError("Links need a table, and bins or None, for each column.")
         if fault := Tables(self.tables.shape, forest=forest).fault(self.tables):
             raise ValueError(f"The tables must be {fault}.")

@@ -14,6 +14,7 @@ from mixframe_plugins.optimizers.moves import Survey, divided, halves, merged, r
 from mixframe_plugins.optimizers.search import Polish, Search, open_blocks, pruned
 
 DECAY, FLOOR = 0.95, 0.05  # of the operators' running success rates, and of their probabilities
+FIRST_SUCCESS = 0.3  # the rate with which every operator begins
 Operator = Callable[[Survey, Survey, int, Rng], Model]  # (parent, mate, block, rng)
 
 
@@ -121,21 +122,23 @@ class Evolution(Search):
         return None if problem.can_be_climbed else 4
 
     def start(self, problem: Problem, model: Model, rng: Rng) -> State:
-        shares = any(block.is_coupled for block in model.blocks)
-        if problem.can_be_climbed and problem.is_open and shares and self.uses_m_step(problem):
+        is_coupled = any(block.is_coupled for block in model.blocks)
+        if problem.can_be_climbed and problem.is_open and is_coupled and self.uses_m_step(problem):
             model = self.plain_search(problem, problem.parts, rng)  # one split alone cannot narrow a shared shape
         elif problem.can_be_climbed:
             model = self.first_model(problem, model, rng)
         else:  # a criterion with no maximum rewards misfit, so begin at a good fit and hold the prior that it suggests
             model = self.plain_search(problem, problem.parts, rng).anchored(broad=True)
         model = roughly_normalised(model, problem)
-        return State(model, memory=Population([Survey(model, problem.rows.summary)], np.full(len(OPERATORS), 0.3)))
+        return State(
+            model, memory=Population([Survey(model, problem.rows.summary)], np.full(len(OPERATORS), FIRST_SUCCESS))
+        )
 
     def resume(self, problem: Problem, state: State, rng: Rng) -> State:
         old = state.memory if isinstance(state.memory, Population) else None
         models = [parent.model for parent in old.parents] if old else [state.model]
         parents = [Survey(model, problem.rows.summary) for model in models]
-        success = old.success if old else np.full(len(OPERATORS), 0.3)
+        success = old.success if old else np.full(len(OPERATORS), FIRST_SUCCESS)
         return State(state.model, memory=Population(parents, success, -1))  # so that the step is never the last
 
     def step(self, problem: Problem, state: State, rng: Rng, limit: int) -> State:

@@ -37,7 +37,7 @@ class Move(NamedTuple):
     shares: Array
 
 
-class Progress(NamedTuple):
+class SearchRecord(NamedTuple):
     """Each component has a tag that lasts until a move replaces it; `refused` holds the trials that need no repeat.
 
     `best` is the model with the `record` score, and `idle` the number of rounds since that rose.
@@ -89,7 +89,7 @@ class SplitMerge(Search):
 
     def start(self, problem: Problem, model: Model, rng: Rng) -> State:
         model = roughly_normalised(self.first_model(problem, model, rng), problem)
-        return State(model, memory=Progress(model).retagged(model))
+        return State(model, memory=SearchRecord(model).retagged(model))
 
     def step(self, problem: Problem, state: State, rng: Rng, limit: int) -> State:
         if isinstance(state.memory, Polish):
