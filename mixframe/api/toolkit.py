@@ -4,13 +4,14 @@ from mixframe.family.factors import Factor, Factored, independent, joined_laws, 
 from mixframe.family.learning import Derivatives, MStep, Priors, Structure
 from mixframe.family.queries import Queries, Values
 from mixframe.fitting.completion import completed
-from mixframe.fitting.criterion import criterion, has_exact_steps, likelihood, perturbed, training_rows
+from mixframe.fitting.criterion import criterion, likelihood
 from mixframe.fitting.em_step import em_step, has_m_step, responsibilities, run_em
 from mixframe.fitting.loop import Fit, Refusal, Step, climb, fit, improve
 from mixframe.fitting.normalise import roughly_normalised
 from mixframe.fitting.objective import ModelNodes, Objective, draw_nodes
 from mixframe.fitting.problem import Part
 from mixframe.fitting.start import best_start, block_from_shares
+from mixframe.fitting.training_rows import has_exact_steps, perturbed, training_rows
 from mixframe.fitting.warping import Warped
 from mixframe.integration.chains import run_chains
 from mixframe.integration.estimate import Integral, integrate, moments

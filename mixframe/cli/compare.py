@@ -3,7 +3,7 @@
 import argparse
 
 import mixframe as mf
-from mixframe.cli import options, plot
+from mixframe.cli import options, pictures
 from mixframe.cli.messages import print_json
 
 
@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
 
     paths, dialect = [args.table, args.copy, *filter(None, [args.held_out])], options.Dialect.from_arguments(args)
     if args.plot is not None:
-        plot.check_picture(args.plot, *paths)
+        pictures.check_picture(args.plot, *paths)
     table = Table(args.table, dialect)
     table.drop_totals()
     others = [Table(args.copy, dialect.of_output()), *(Table(path, dialect) for path in paths[2:])]
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
     read = [{name: columns[name] for name in schema.names or ()}, *(other.columns_for(schema) for other in others)]
     found = compare_cells(schema, as_rng(args.seed), *(as_matrix(each, schema) for each in read))
     if args.plot is not None:
-        plot.save(mf.plots.comparison(found)[0, 0], args.plot)
+        pictures.save(mf.plots.comparison(found)[0, 0], args.plot)
     if args.json:
         distances = {kind: [each._asdict() for each in getattr(found, kind)] for kind in ("columns", "pairs")}
         print_json({"auc": found.auc, "nearness": found.nearness, "repeated": found.repeated} | distances)

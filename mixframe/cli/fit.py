@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 import mixframe as mf
-from mixframe.cli import plot, settings, show
+from mixframe.cli import pictures, settings, show
 from mixframe.cli.messages import count, print_json, say
 from mixframe.cli.options import add_json_argument, add_table_arguments, at_least
 
@@ -26,13 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mixframe.cli.training import fitted
 
-    plot.check_outputs(args, "history", "profile")
+    pictures.check_outputs(args, "history", "profile")
     estimator = settings.estimator_of(args)
     training = fitted(estimator, args)
     if args.output:
         estimator.model_.save(args.output)
     if args.history:
-        plot.save(mf.plots.history(estimator), args.history)
+        pictures.save(mf.plots.history(estimator), args.history)
     _report(estimator, training, args)
 
 
@@ -72,5 +72,5 @@ def _profile(mixture: "mf.Mixture", training: "Training", args: argparse.Namespa
         else mixture.profile()
     )
     if args.profile:
-        plot.save(mf.plots.profile(profile), args.profile)
+        pictures.save(mf.plots.profile(profile), args.profile)
     return profile

@@ -1,17 +1,15 @@
 """Draw a model, over a table if one is given: a curve, contours or a corner plot."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import mixframe as mf
-from mixframe.cli import options
+from mixframe.cli import options, pictures
 from mixframe.cli.messages import say
 
-FORMATS = ("png", "svg", "pdf")
 MOST_COLUMNS = 8  # of a corner plot, unless they are asked for
 
 
@@ -28,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.output != "-":
-        check_picture(args.output, args.model, args.table)
+        pictures.check_picture(args.output, args.model, args.table)
     elif sys.stdout.isatty():
         raise ValueError("a picture is not for a terminal; give -o FILE, or a pipe")
     model = mf.load(args.model)
@@ -43,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
         axes = mf.plots.contours(model, data, names, masses=args.masses)
     else:
         axes = mf.plots.corner(model, data, names, masses=args.masses)[0, 0]
-    save(axes, args.output)
+    pictures.save(axes, args.output)
 
 
 def _data(model: "mf.Model", drawn: Sequence[str], args: argparse.Namespace) -> dict[str, Any]:
@@ -55,38 +53,3 @@ def _data(model: "mf.Model", drawn: Sequence[str], args: argparse.Namespace) -> 
         schema, names = schema.take(schema.places("--only", drawn)), tuple(drawn)
     columns = table.columns_for(schema, args.columns)
     return {name: cells.rows for name, cells in zip(names, columns.values(), strict=True)}
-
-
-def check_outputs(args: argparse.Namespace, *pictures: str) -> None:
-    """Refuse, before any work, a model file or one of these options' pictures that could not be written."""
-    taken = {}
-    if args.output is not None:
-        options.check_output(args.output, args.table)
-        taken[os.path.realpath(args.output)] = "-o"
-    for name in pictures:
-        if (path := getattr(args, name)) is not None:
-            check_picture(path, args.table)
-            if (first := taken.setdefault(os.path.realpath(path), f"--{name}")) != f"--{name}":
-                raise ValueError(f"{first} and --{name} name the same file")
-
-
-def check_picture(output: str, *inputs: str | None) -> None:
-    """Refuse, before any work, a picture that could not be drawn or written."""
-    options.check_output(output, *inputs)
-    if _format(output) not in FORMATS:
-        raise ValueError(f"cannot write {output!r}: end its name in .{', .'.join(FORMATS)}")
-    mf.plots.pyplot()
-
-
-def save(axes: Any, output: str) -> None:
-    from mixframe.cli.output import opened
-
-    try:
-        with opened(output) as file:
-            axes.figure.savefig(file, format=_format(output), dpi=120)
-    finally:
-        mf.plots.pyplot().close(axes.figure)
-
-
-def _format(output: str) -> str:
-    return "png" if output == "-" else os.path.splitext(output)[1][1:].lower()

@@ -4,7 +4,7 @@ import argparse
 import re
 
 import mixframe as mf
-from mixframe.cli import options, plot, settings
+from mixframe.cli import options, pictures, settings
 from mixframe.cli.messages import print_json, say
 
 
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
     from mixframe.fitting.recipe import shared_types
     from mixframe.table.inference import without_left_out_warning
 
-    plot.check_outputs(args, "plot")
+    pictures.check_outputs(args, "plot")
     families = args.family and [text if text in codes() else plugin("family", text) for text in args.family]
     training = Training.of(args, shared_types(list(pool_of(families, args.maximum_likelihood).values())))
     given = {name: getattr(args, name) for name in ("criterion", "test", "maximum_likelihood")}
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
         table.best.model_.save(args.output)
         say(f"Saved the best as {args.output}.")
     if args.plot:
-        plot.save(mf.plots.selection(table), args.plot)
+        pictures.save(mf.plots.selection(table), args.plot)
     if args.json:
         print_json(table.records())
     else:

@@ -12,12 +12,13 @@ from sklearn.exceptions import FitFailedWarning
 from mixframe.estimators.base import DensityEstimator, OddRows, shows_progress
 from mixframe.estimators.mixture import Mixture
 from mixframe.family.contract import Family
+from mixframe.fitting.bounds import as_box
 from mixframe.fitting.holes import with_holes
 from mixframe.fitting.judging import with_judge
 from mixframe.fitting.preparation import Preparation
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.recipe import shared_types
-from mixframe.fitting.warping import Warped, as_box
+from mixframe.fitting.warping import Warped
 from mixframe.plugin.registry import lookup
 from mixframe.stacking.stack import stack
 from mixframe.table.arguments import as_rng, check_count, check_number

@@ -70,8 +70,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         schema = self.estimator_.model_.schema
         if as_table(filled).shape[1] != self.n_features_in_:  # the result must match `get_feature_names_out`
             raise ValueError(
-                f"X must have all the fitted columns, even those that the model leaves out: {describe_left_out(schema.left_out)}. "
-                "Pass them too, or drop them before `fit`."
+                "X must have all the fitted columns, even those that the model leaves out: "
+                f"{describe_left_out(schema.left_out)}. Pass them too, or drop them before `fit`."
             )
         return in_fitted_order(schema, filled)
 

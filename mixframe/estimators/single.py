@@ -11,12 +11,12 @@ from sklearn.exceptions import NotFittedError
 
 from mixframe.estimators.base import DensityEstimator, warn_if_unconverged
 from mixframe.family.contract import Family
+from mixframe.fitting.bounds import as_box
 from mixframe.fitting.holding import given
 from mixframe.fitting.loop import Fit
 from mixframe.fitting.optimizer import State
 from mixframe.fitting.preparation import Preparation
 from mixframe.fitting.recipe import Recipe
-from mixframe.fitting.warping import as_box
 from mixframe.model.model import Model
 from mixframe.model.profile import Profile
 from mixframe.streaming.memory import Memory

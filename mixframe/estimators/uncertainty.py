@@ -12,10 +12,10 @@ from sklearn.exceptions import FitFailedWarning
 from mixframe.estimators.single import MixtureEstimator
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.resampling import Replicate, Resampler
-from mixframe.model import summary
 from mixframe.model.model import Model
 from mixframe.model.profile import SHOWN_LEVELS, Profile, Statistic, Traits
 from mixframe.table.arguments import as_rng, check_choice, check_count, check_number, split
+from mixframe.table.dates import time_unit
 from mixframe.table.remote import as_rows, check_in_memory
 from mixframe.table.text import aligned_table, mean_and_sd_text, value_text
 from mixframe.table.types import Array, Rng, Seed
@@ -155,7 +155,7 @@ class Bootstrap:
         column, cells = self.model.schema[line.j], []
         for value, error in pairs:
             if column.unit and math.isfinite(value):
-                name, size = summary.time_unit(column.unit, error if line.statistic == "mean" else value)
+                name, size = time_unit(column.unit, error if line.statistic == "mean" else value)
                 shown = value_text(column, value) if line.statistic == "mean" else f"{value / size:.3g}"
                 cells.append(f"{shown} +- {error / size:.2g} {name}")
             else:

@@ -9,10 +9,10 @@ import numpy as np
 
 from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
-from mixframe.fitting.criterion import has_exact_steps
 from mixframe.fitting.loop import Fit, Start
 from mixframe.fitting.merging import coarsened, refitted, shares_under
 from mixframe.fitting.problem import Problem
+from mixframe.fitting.training_rows import has_exact_steps
 from mixframe.model.model import Model
 from mixframe.table.rows import Rows
 from mixframe.table.types import Array, Rng

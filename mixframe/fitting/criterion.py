@@ -1,20 +1,15 @@
-"""The regularised objective by which models of different structure are ranked, and the rows that it sees."""
-
-from dataclasses import replace
+"""The regularised objective by which models of different structure are ranked."""
 
 import numpy as np
 
 from mixframe.family.fast import FastPaths
-from mixframe.family.learning import MStep
-from mixframe.fitting.em_step import Expectation, has_m_step
-from mixframe.fitting.problem import Part, Problem, Situation
-from mixframe.fitting.rounding import Rounding
+from mixframe.fitting.em_step import Expectation
+from mixframe.fitting.problem import Problem, Situation
 from mixframe.integration.contract import Nodes
 from mixframe.model.model import Model
 from mixframe.model.nodes import mixture_nodes
-from mixframe.table.boxes import reflect
 from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Rng
+from mixframe.table.types import Rng
 
 
 def likelihood(model: Model, rows: Rows) -> float:
@@ -44,42 +39,3 @@ def criterion(problem: Problem, model: Model, rows: Rows, seed: int = 0) -> floa
     return (
         summed - penalty(problem, model, rows.total, summed, seed) - problem.complexity * model.complexity
     ) / rows.total
-
-
-def training_rows(problem: Problem, model: Model, rng: Rng) -> Rows:
-    """The rows for numerical training: dequantised if a family that learns asks for it."""
-    return Rounding.of(problem.rows, problem.families, None).spread(problem.rows, rng)
-
-
-def perturbed(problem: Problem, model: Model, rows: Rows, rng: Rng) -> Rows:
-    """The rows as the regularizers change their real cells for one step."""
-    if not problem.perturbations:
-        return rows
-    regularizers, box, real = problem.perturbations, model.support(), rows.schema.real
-
-    def change(X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:
-        for regularizer in regularizers:
-            X = np.where(real, regularizer.perturb(X, rng), X)
-        return reflect(X, box), w
-
-    return rows.through(change, rng)
-
-
-def has_exact_steps(problem: Problem) -> bool:
-    """Whether EM needs no numerical optimisation."""
-    return not problem.penalties and all(has_m_step(family, problem.rows) for family in problem.families)
-
-
-def with_closed_forms(problem: Problem) -> Problem:
-    """Noise moved from the rows into the families, if all that learn can take it there."""
-    d = problem.rows.d
-    blurs = [regularizer.blur(d) for regularizer in problem.perturbations]
-    if not (blurs and has_exact_steps(problem)):
-        return problem
-    variances = sum((blur for blur in blurs if blur is not None), np.zeros(d)) * problem.rows.schema.real
-    parts: tuple[Part, ...] = ()
-    for part in problem.parts:
-        if not ((blurred := MStep(part.family).blurred) or part.family.is_fixed(d)):
-            return problem
-        parts += (part._replace(family=blurred(variances)) if blurred else part,)
-    return replace(problem, parts=parts, regularizers=tuple(r for r in problem.regularizers if r.blur(d) is None))

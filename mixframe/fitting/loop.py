@@ -10,7 +10,6 @@ import numpy as np
 from mixframe.family.contract import Family
 from mixframe.family.factors import summary_at
 from mixframe.fitting.completion import hole_objections
-from mixframe.fitting.criterion import with_closed_forms
 from mixframe.fitting.holding import with_holds
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.optimizer import Optimizer, State
@@ -19,6 +18,7 @@ from mixframe.fitting.problem import Problem, Regularizer, integrated_columns
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.start import best_start
 from mixframe.fitting.ties import tie_proof_start
+from mixframe.fitting.training_rows import with_closed_forms
 from mixframe.fitting.tuning import tuned
 from mixframe.model.model import Model
 from mixframe.plugin import registry

@@ -10,6 +10,7 @@ import numpy as np
 from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
 from mixframe.family.queries import Values
+from mixframe.fitting.bounds import as_box, with_bounds
 from mixframe.fitting.choice import best_rival
 from mixframe.fitting.edges import with_edges
 from mixframe.fitting.holding import as_holds
@@ -18,7 +19,7 @@ from mixframe.fitting.optimizer import Optimizer
 from mixframe.fitting.preparation import Preparation, takes_every_type
 from mixframe.fitting.problem import Part, Problem, Regularizer, integrated_columns
 from mixframe.fitting.rounding import Rounding
-from mixframe.fitting.warping import all_take_warps, as_box, choose_warp, warped_rows, with_bounds, with_warp
+from mixframe.fitting.warping import all_take_warps, choose_warp, warped_rows, with_warp
 from mixframe.plugin.registry import choose, lookup
 from mixframe.table.arguments import check_choice, check_number
 from mixframe.table.rows import WIDE, Rows

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixframe.fitting.bounds import as_box
 from mixframe.fitting.em_step import responsibilities
 from mixframe.fitting.loop import Fit, Start, fit
 from mixframe.fitting.optimizer import Optimizer
@@ -13,7 +14,7 @@ from mixframe.fitting.problem import Part, Problem
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.rounding import Rounding
 from mixframe.fitting.start import best_start
-from mixframe.fitting.warping import as_box, warped_rows
+from mixframe.fitting.warping import warped_rows
 from mixframe.model.model import Model
 from mixframe.plugin.registry import choose
 from mixframe.table.resampling import are_frequencies, redrawn

@@ -11,12 +11,12 @@ import numpy as np
 from mixframe._ext import kernels
 from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
-from mixframe.fitting.criterion import with_closed_forms
 from mixframe.fitting.loop import improve, objections, quick_fit
 from mixframe.fitting.optimizer import Optimizer
 from mixframe.fitting.problem import Part, Problem
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.start import cluster_count, model_from_shares, shares_of, start_from_pilot
+from mixframe.fitting.training_rows import with_closed_forms
 from mixframe.fitting.tuning import tuned
 from mixframe.fitting.warping import all_take_warps
 from mixframe.model.block import Block

@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from mixframe.family.contract import Family
+from mixframe.fitting.bounds import with_bounds
 from mixframe.fitting.progress import Progress
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.rounding import Rounding
-from mixframe.fitting.warping import all_take_warps, check_warpable, choose_warp, with_bounds
+from mixframe.fitting.warping import all_take_warps, check_warpable, choose_warp
 from mixframe.model.model import Model
 from mixframe.stacking.candidates import CandidateSeries, Fold, Space, Trial
 from mixframe.table.logs import log_sum_exp

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.family.learning import MStep
-from mixframe.fitting.criterion import has_exact_steps
 from mixframe.fitting.em_step import Expectation, Sums, em_step, rebased, responsibilities
 from mixframe.fitting.loop import improve, with_families
 from mixframe.fitting.optimizer import Optimizer
 from mixframe.fitting.problem import Problem
 from mixframe.fitting.start import block_from_shares
+from mixframe.fitting.training_rows import has_exact_steps
 from mixframe.model.block import Block
 from mixframe.model.model import Model
 from mixframe.table.rows import Rows

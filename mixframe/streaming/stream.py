@@ -8,7 +8,7 @@ import numpy as np
 
 from mixframe.family.learning import MStep
 from mixframe.family.queries import Queries
-from mixframe.fitting.criterion import with_closed_forms
+from mixframe.fitting.bounds import as_box
 from mixframe.fitting.loop import Fit, Refusal, objections, with_search
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.optimizer import Optimizer
@@ -17,7 +17,8 @@ from mixframe.fitting.problem import Problem
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.rounding import Rounding
 from mixframe.fitting.start import model_from_shares
-from mixframe.fitting.warping import as_box, warped_rows, with_warp
+from mixframe.fitting.training_rows import with_closed_forms
+from mixframe.fitting.warping import warped_rows, with_warp
 from mixframe.model.warp import Warp
 from mixframe.plugin.registry import choose
 from mixframe.streaming.contest import Contest

@@ -34,7 +34,7 @@ def with_new_levels(schema: Schema, table: Any) -> Schema:
 
 
 def with_wider_storage(schema: Schema, table: Any, w: Array, takes: Takes, types: Types) -> Schema:
-    """With a finer unit, more decimals or a wider dtype where a batch needs one. Use `in_new_time_units` on earlier cells."""
+    """With a finer unit, more decimals or a wider dtype where a batch needs one. Earlier cells may need new units."""
     (found, places), columns = locate_columns(schema, table), list(schema)
     for j, (column, place) in enumerate(zip(schema, places, strict=True)):
         holds_all = column.scalar == "float64" and column.decimals is None and column.type != "date"

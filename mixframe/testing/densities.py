@@ -6,8 +6,9 @@ from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.model.block import Block
 from mixframe.table.types import Array
-from mixframe.testing.common import relative, require, require_close, seeded
+from mixframe.testing.assertions import relative, require, require_close
 from mixframe.testing.specimen import Checks, Cloud, Specimen, quantiles
+from mixframe.testing.tables import seeded
 
 LEVELS = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
 DRAWS = 12_000  # for each component

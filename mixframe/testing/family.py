@@ -14,19 +14,9 @@ from mixframe.model.archive import shapes_follow_the_table
 from mixframe.plugin.base import Option
 from mixframe.table.types import Array
 from mixframe.testing import densities, learning, shortcuts
-from mixframe.testing.common import (
-    GROUPS,
-    checking,
-    declared,
-    relative,
-    require,
-    require_close,
-    rows_of,
-    seeded,
-    table_for,
-    widths_for,
-)
+from mixframe.testing.assertions import checking, declared, relative, require, require_close
 from mixframe.testing.specimen import Specimen
+from mixframe.testing.tables import GROUPS, rows_of, seeded, table_for, widths_for
 
 
 def check_family(family: str | Family, X: ArrayLike | None = None) -> None:

@@ -12,7 +12,8 @@ from mixframe.integration.contract import Integrator, Nodes, Target
 from mixframe.integration.estimate import integrate, log_terms
 from mixframe.table.rows import Rows
 from mixframe.table.types import Array
-from mixframe.testing.common import checking, declared, require, require_close, seeded, table
+from mixframe.testing.assertions import checking, declared, require, require_close
+from mixframe.testing.tables import seeded, table
 
 REPEATS = 16
 

@@ -12,8 +12,9 @@ from mixframe.family.queries import Queries
 from mixframe.model.block import Block
 from mixframe.model.gradients import Gradients
 from mixframe.table.types import Array, Params
-from mixframe.testing.common import derivative, relative, require, require_close, seeded
+from mixframe.testing.assertions import derivative, relative, require, require_close
 from mixframe.testing.specimen import Checks, Specimen
+from mixframe.testing.tables import seeded
 
 SLACK = 1e-3  # the nats per row that an M-step may lose to floors and ridges
 

@@ -17,7 +17,8 @@ from mixframe.fitting.start import model_from_shares
 from mixframe.model.model import Model
 from mixframe.plugin.registry import choose, resolve
 from mixframe.table.types import Rng
-from mixframe.testing.common import GROUPS, checking, declared, require, require_close, rows_of, seeded, table_for
+from mixframe.testing.assertions import checking, declared, require, require_close
+from mixframe.testing.tables import GROUPS, rows_of, seeded, table_for
 
 ITERATIONS = 200
 SLACK = 0.04  # nats per row

@@ -14,18 +14,9 @@ from mixframe.model.model import Model
 from mixframe.model.nodes import mixture_nodes
 from mixframe.plugin.registry import choose, resolve
 from mixframe.table.types import Array
-from mixframe.testing.common import (
-    GROUPS,
-    checking,
-    declared,
-    derivative,
-    require,
-    require_close,
-    rows_of,
-    seeded,
-    table_for,
-)
+from mixframe.testing.assertions import checking, declared, derivative, require, require_close
 from mixframe.testing.specimen import Specimen
+from mixframe.testing.tables import GROUPS, rows_of, seeded, table_for
 
 
 def check_regularizer(regularizer: str | Regularizer, family: str | Family = "gaussian") -> None:

@@ -16,9 +16,10 @@ from mixframe.model.model import Model
 from mixframe.plugin.registry import choose
 from mixframe.table.logs import log_sum_exp
 from mixframe.table.types import Array
-from mixframe.testing.common import derivative, relative, require_close, rows_of, seeded
+from mixframe.testing.assertions import derivative, relative, require_close
 from mixframe.testing.learning import require_gradient
 from mixframe.testing.specimen import Checks, Specimen
+from mixframe.testing.tables import rows_of, seeded
 
 ROUNDING = 2e-3  # a fused step may allow for the rounding of the rows, as log_density does not
 

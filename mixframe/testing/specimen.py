@@ -20,7 +20,8 @@ from mixframe.model.gradients import Differences
 from mixframe.model.integrals import Frame, Integrals
 from mixframe.table.logs import log_sum_exp
 from mixframe.table.types import Array, Labels, Mask, Params
-from mixframe.testing.common import GROUPS, prepared_for, require, require_close, row_weights, rows_of, seeded, types_of
+from mixframe.testing.assertions import require, require_close
+from mixframe.testing.tables import GROUPS, prepared_for, row_weights, rows_of, seeded, types_of
 
 
 class Cloud(NamedTuple):

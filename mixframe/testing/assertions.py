@@ -1,0 +1,73 @@
+"""How the four checks compare values, and how they fail."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixframe.plugin.base import Plugin
+from mixframe.plugin.registry import resolve
+from mixframe.table.types import Array
+
+
+def require(condition: object, message: str) -> None:
+    """An `assert` that `python -O` keeps."""
+    if not condition:
+        raise AssertionError(message)
+
+
+def require_close(what: str, actual: ArrayLike, source: str, expected: ArrayLike, tolerance: ArrayLike = 1e-7) -> None:
+    """Equal shapes, and values that are equal or within the tolerance. The message quotes the worst pair."""
+    got, wanted = np.asarray(actual, dtype=float), np.asarray(expected, dtype=float)
+    require(got.shape == wanted.shape, f"{what} must have shape {wanted.shape}; got {got.shape}.")
+    with np.errstate(all="ignore"):
+        excess = np.where(got == wanted, 0, np.nan_to_num(abs(got - wanted) - np.asarray(tolerance), nan=np.inf))
+    if (excess > 0).any():
+        at = np.unravel_index(excess.argmax(), excess.shape)
+        place = f" at {list(map(int, at))}" if at else ""
+        raise AssertionError(f"{what} is {got[at]:.7g}{place}, but {source} gives {wanted[at]:.7g}.")
+
+
+def relative(values: ArrayLike, share: float = 1e-7) -> Array:
+    """A tolerance for each value: this share of its size, or of one if it is smaller."""
+    return np.asarray(share * (1 + abs(np.nan_to_num(np.asarray(values, dtype=float), posinf=0, neginf=0))))
+
+
+@contextmanager
+def checking(plugin: Plugin, topic: str) -> Iterator[None]:
+    """Names the plugin and the topic in any failure. A crash is a failure too, and stays attached as its cause."""
+    heading = f"The {plugin.label} {plugin.kind} fails the check of {topic}"
+    try:
+        yield
+    except AssertionError as error:
+        raise AssertionError(f"{heading}: {error}").with_traceback(error.__traceback__) from None
+    except Exception as error:
+        hint = " Methods must not change their arguments." * ("read-only" in str(error))
+        raise AssertionError(f"{heading}: it raised {type(error).__name__}: {error}.{hint}") from error
+
+
+def declared(kind: str, choice: object) -> Any:
+    """The named or given plugin, once its class is known to be declared properly."""
+    plugin = resolve(kind, choice)
+    with checking(plugin, "its declaration"):
+        cls = type(plugin)
+        require(
+            "__dataclass_fields__" in vars(cls) or not inspect.get_annotations(cls),
+            "its class must be decorated with @dataclass(frozen=True), or its fields are not options.",
+        )
+        fields = [field.name for field in dataclasses.fields(plugin)]
+        require(
+            isinstance(vars(cls).get("name"), str) and "name" not in fields,
+            'its class must have a name of its own, with no annotation, as in: name = "mine".',
+        )
+        require(cls(**plugin.options()) == plugin, "a copy made from its options must equal it.")
+    return plugin
+
+
+def derivative(function: Callable[[Array], float], point: Array, direction: Array) -> float:
+    """By central differences. `direction` is a step that changes a log-density by about one."""
+    return (function(point + 1e-5 * direction) - function(point - 1e-5 * direction)) / 2e-5
