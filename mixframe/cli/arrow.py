@@ -41,8 +41,8 @@ def apply_notes(database: duckdb.DuckDBPyConnection, path: Path) -> dict[int, st
 def restore(draft: Path, source: bytes, rows: Any, changed: Collection[int], zones: Mapping[int, str | None]) -> None:
     """Rewrite a file of DuckDB's with Arrow's types.
 
-    Its first columns are the `rows` (None for all) of the Parquet file `source`, if there is one, and are copied
-    from that unless they are `changed`. `zones` has those of new columns, and None for microseconds of duration.
+    Its first columns are the `rows` (None for the first ones) of the Parquet file `source`, if there is one, and are
+    copied from that unless they are `changed`. `zones` has those of new columns, and None for microseconds of duration.
     """
     pa = importlib.import_module("pyarrow")
     table = _parquet().ParquetFile(pa.BufferReader(draft.read_bytes())).read()
@@ -51,7 +51,7 @@ def restore(draft: Path, source: bytes, rows: Any, changed: Collection[int], zon
         columns[index] = columns[index].cast(pa.timestamp("us", zone) if zone else pa.duration("us"))
     if source:
         original = _parquet().ParquetFile(pa.BufferReader(source)).read()
-        for index, old in enumerate((original if rows is None else original.take(rows)).columns):
+        for index, old in enumerate((original[: len(table)] if rows is None else original.take(rows)).columns):
             columns[index] = _filled(pa, old, columns[index]) if index in changed else old
         if all(new.type == old for new, old in zip(columns, original.schema.types, strict=False)):
             notes = original.schema.metadata  # where pandas keeps its index

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-m", "--copies", type=options.at_least(1), default=20, metavar="M", help="how many (default: 20)")
     add("-o", "--output", required=True, metavar="FILE", help="filled.csv gives filled-1.csv, filled-2.csv and so on")
     add("--format", choices=options.FORMATS, help="(default: by the file's ending)")
-    add("--verbatim", action="store_true", help="put no ' before text that a spreadsheet would run")
+    options.add_verbatim_argument(add)
     settings.add_column_arguments(parser)
     settings.add_estimator_arguments(parser)
     options.add_table_arguments(parser)
@@ -31,17 +31,16 @@ def run(args: argparse.Namespace) -> None:
     if args.output == "-" or not os.path.basename(stem):
         raise ValueError(f"cannot write {args.output!r}: give the name of a file, which each copy's number is added to")
     paths = [f"{stem}-{i + 1:0{len(str(args.copies))}}{ending}" for i in range(args.copies)]
-    destinations = [
-        options.Destination.from_arguments(argparse.Namespace(**vars(args) | {"output": path}), args.table)
-        for path in paths
-    ]
+    destinations = [options.Destination.checked(path, args.format, args.verbatim, args.table) for path in paths]
     estimator = settings.estimator_of(args)
     training = Training.of(args, estimator._takes)
     with without_left_out_warning():
         found = Rows.checked(training.rows, None, estimator._takes, training.types).schema
     training, schema = training.kept_by(found), replace(found, left_out=())
     table = {name: cells.rows for name, cells in training.columns.items()}
-    copies = mf.Imputer(estimator.set_params(types=schema), random_state=args.seed).multiple(table, args.copies)
+    copies = mf.Imputer(estimator.set_params(types=schema, bounds=training.bounds), random_state=args.seed).multiple(
+        table, args.copies
+    )
     X = as_matrix(training.columns, schema)
     for destination, copy in zip(destinations, copies, strict=True):
         impute.write(destination, training.table, training.columns, schema, X, read_cells(schema, copy))

@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     from mixframe.cli.training import fitted
 
     destination = options.Destination.from_arguments(args, args.table)
-    density = mf.Density(time_budget=args.time_budget, bounds=dict(args.bounds) or None, random_state=args.seed)
+    density = mf.Density(time_budget=args.time_budget, random_state=args.seed)
     training = fitted(density, args)
     columns = training.columns
     rows = args.rows or len(next(iter(columns.values())).holes)

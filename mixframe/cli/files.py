@@ -61,7 +61,7 @@ def load(source: str, dialect: Dialect) -> Loaded:
         try:
             if file.peek().startswith(_PARQUET):
                 copy.write_bytes(parquet := file.read())
-                zones = _load_parquet(database, copy)
+                zones = _load_parquet(database, copy, dialect.skip_last or 0)
             else:
                 separator = _load_text(database, file, copy, dialect)
         except UnicodeError:
@@ -75,10 +75,11 @@ def load(source: str, dialect: Dialect) -> Loaded:
     return Loaded(database, header, separator, zones, parquet)
 
 
-def _load_parquet(database: duckdb.DuckDBPyConnection, copy: Path) -> dict[int, str]:
+def _load_parquet(database: duckdb.DuckDBPyConnection, copy: Path, skip_last: int) -> dict[int, str]:
     """Returns the time zones."""
     database.execute("set TimeZone = 'UTC'")  # and not the machine's
     database.execute("create table cells as from read_parquet(?, hive_partitioning = false)", [str(copy)])
+    database.execute("delete from cells where rowid >= (select count(*) from cells) - ?", [skip_last])
     return arrow.apply_notes(database, copy)
 
 

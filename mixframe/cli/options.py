@@ -55,15 +55,19 @@ class Destination:
 
     @classmethod
     def from_arguments(cls, args: argparse.Namespace, *inputs: str) -> Self:
-        ending = os.path.splitext(args.output)[1][1:].lower()
-        if not args.format and ending not in (*FORMATS, "", "txt"):
+        return cls.checked(args.output, args.format, args.verbatim, *inputs)
+
+    @classmethod
+    def checked(cls, path: str, format: str | None, verbatim: bool, *inputs: str) -> Self:
+        ending = os.path.splitext(path)[1][1:].lower()
+        if not format and ending not in (*FORMATS, "", "txt"):
             raise ValueError(f"cannot write a .{ending} file; end its name in .{', .'.join(FORMATS)}, or give --format")
-        kind = args.format or (ending if ending in FORMATS else "")
-        if args.output != "-":
-            check_output(args.output, *inputs)
+        kind = format or (ending if ending in FORMATS else "")
+        if path != "-":
+            check_output(path, *inputs)
         elif kind == "parquet" and sys.stdout.isatty():
             raise ValueError("Parquet is not for a terminal; give -o FILE, or a pipe")
-        return cls(args.output, kind, args.verbatim)
+        return cls(path, kind, verbatim)
 
 
 def check_output(output: str, *inputs: str | None) -> None:
@@ -107,7 +111,11 @@ def add_destination_arguments(parser: argparse.ArgumentParser) -> None:
     add = group.add_mutually_exclusive_group().add_argument
     add("--format", choices=FORMATS, help="(default: by the file's ending, or else text like the input)")
     add("--json", dest="format", action="store_const", const="json", help="short for --format json")
-    group.add_argument("--verbatim", action="store_true", help="put no ' before text that a spreadsheet would run")
+    add_verbatim_argument(group.add_argument)
+
+
+def add_verbatim_argument(add: Callable[..., object]) -> None:
+    add("--verbatim", action="store_true", help="put no ' before text that a spreadsheet would run")
 
 
 def add_table_arguments(parser: argparse.ArgumentParser, optional: bool = False) -> None:

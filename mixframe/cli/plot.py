@@ -25,15 +25,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mixframe.plots.figures import varying_columns
+
     if args.output != "-":
         pictures.check_picture(args.output, args.model, args.table)
     elif sys.stdout.isatty():
         raise ValueError("a picture is not for a terminal; give -o FILE, or a pipe")
     model = mf.load(args.model)
-    names = args.only or model.schema.titles[:MOST_COLUMNS]
+    varying = [model.schema.titles[j] for j in varying_columns(model)]
+    names = args.only or varying[:MOST_COLUMNS]
     data = _data(model, names, args) if args.table else None
-    if not args.only and model.d > MOST_COLUMNS:
-        say(f"Drawing the first {MOST_COLUMNS} of {model.d} columns; --only chooses others.")
+    if not args.only and len(varying) > MOST_COLUMNS:
+        say(f"Drawing the first {MOST_COLUMNS} of {len(varying)} columns; --only chooses others.")
     model = replace(model, schema=model.schema.named(model.schema.titles))
     if len(names) == 1:
         axes = mf.plots.density(model, data, names[0])

@@ -57,7 +57,7 @@ def add_estimator_arguments(parser: argparse.ArgumentParser) -> Callable[..., ob
 
 def estimator_of(args: argparse.Namespace) -> "mf.Density | mf.Mixture":
     single = any(getattr(args, name, None) is not None for name in _MIXTURE_ONLY)
-    settings = {"bounds": dict(args.bounds) or None, "random_state": args.seed}
+    settings = {"random_state": args.seed}
     return _mixture(args, settings) if single else mf.Density(time_budget=args.time_budget, **settings)
 
 

@@ -62,7 +62,7 @@ class Table:
 
         `types` are those that the user gave, under the table's spelling of each name.
         """
-        only, exclude = self.spelled(only), [*map(self._spelling, exclude), *(n for n in types if types[n] == "ignore")]
+        only, exclude = self.spelled(only), [*map(self.spelling, exclude), *(n for n in types if types[n] == "ignore")]
         wanted = [name for name in only or self.names if name not in exclude]
         self._check_names(wanted, others=exclude)
         reasons = {
@@ -133,13 +133,13 @@ class Table:
 
     def spelled(self, names: Sequence[str]) -> list[str]:
         """The table's spelling of names, each of which must be that of a different column."""
-        names = [self._spelling(name) for name in names]
+        names = [self.spelling(name) for name in names]
         self._check_names(wanted=names)
         for name in (name for name, times in Counter(names).items() if times > 1):
             raise ValueError(f"column {name!r} is asked for twice")
         return names
 
-    def _spelling(self, name: str) -> str:
+    def spelling(self, name: str) -> str:
         """The name itself, or else the only one that differs from it in case alone."""
         alike = [own for own in self.names if own.casefold() == name.casefold()]
         return alike[0] if len(alike) == 1 else name

@@ -15,11 +15,12 @@ from mixframe.table.wishes import Takes
 
 
 class Training(NamedTuple):
-    """A table, its columns to fit, the types that were given for those, and why each other column is left out."""
+    """A table, its columns to fit, the types and bounds that were given for those, and why others are left out."""
 
     table: Table
     columns: Columns
     types: dict[str, str] | None
+    bounds: dict[str, tuple[float, float]] | None
     left_out: dict[str, str]
 
     @classmethod
@@ -32,8 +33,10 @@ class Training(NamedTuple):
             types = {name: for_numbers for name, cells in columns.items() if cells.are_floats} | types
         types = {name: type for name, type in types.items() if name in columns}
         _check_whole([name for name in types if types[name] == "integer"], columns)
-        _check_bounds(dict(getattr(args, "bounds", ())), columns)
-        return cls(table, columns, types or None, left_out)
+        given = dict(getattr(args, "bounds", ()))
+        bounds = dict(zip(map(table.spelling, given), given.values(), strict=True))
+        _check_bounds(bounds, columns)
+        return cls(table, columns, types or None, bounds or None, left_out)
 
     @property
     def empty(self) -> Mask:
@@ -67,7 +70,7 @@ def fitted(estimator: "mf.Density | mf.Mixture", args: argparse.Namespace) -> Tr
     """Fit the estimator, and return what it was fitted to."""
     training = Training.of(args, estimator._takes)
     with without_left_out_warning():  # since one remark names all such columns
-        estimator.set_params(types=training.types).fit(training.rows)
+        estimator.set_params(types=training.types, bounds=training.bounds).fit(training.rows)
     return training.kept_by(estimator.model_.schema)
 
 

@@ -68,6 +68,8 @@ class GaussianMixture(SklearnHabits, MixtureEstimator):
 
     _momentum: object = None  # of a fit that `max_iter` cut short, so that a warm start goes on as if it had not
 
+    _last_scale: str | None = None  # which of the covariances, the precisions and their roots was last assigned
+
     def __init__(
         self,
         n_components: int = 1,
@@ -131,6 +133,7 @@ class GaussianMixture(SklearnHabits, MixtureEstimator):
 
     def _adopt_fit(self, model: Model, fit: Fit, recipe: Recipe, rng: Rng) -> None:
         super()._adopt_fit(model, fit, recipe, rng)
+        self._last_scale = None
         self._momentum = None if fit.converged else fit.state.memory
         self.lower_bounds_ = fit.history.tolist()
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else fit.state.score
@@ -183,10 +186,25 @@ class GaussianMixture(SklearnHabits, MixtureEstimator):
         if not known and "model_" in self.__dict__:
             known = {"weights_": self.weights_, "means_": self.means_, "covariances_": self.covariances_}
         if name in ASSIGNABLE[2:]:
+            if self._has_followed(name, value):
+                return None
+            self._last_scale = name
             known = {key: array for key, array in known.items() if key not in ASSIGNABLE[2:]}
         self._assigned = known | {name: np.array(value, dtype=float)}
         with contextlib.suppress(ValueError):
             self._model()
+
+    def _has_followed(self, name: str, value: Any) -> bool:
+        """Whether the value only reorders what followed from assigning another of the three scales.
+
+        A script for scikit-learn reorders each of them in turn, which must not move the components twice.
+        """
+        if self._last_scale in (None, name) or "_assigned" in vars(self) or self.covariance_type == "tied":
+            return False
+        own, given = getattr(self, name), np.asarray(value, dtype=float)
+        return own.shape == given.shape and sorted(map(np.ndarray.tobytes, own[:, None])) == sorted(
+            map(np.ndarray.tobytes, given[:, None])
+        )
 
     def _model(self) -> Model:
         if assigned := self.__dict__.get("_assigned"):

@@ -25,7 +25,7 @@ def as_box(bounds: Any, rows: Rows) -> Array | None:
         columns, pairs = rows.schema.places("bounds", list(bounds)), list(bounds.values())
     else:
         columns, pairs = list(range(rows.d)), list(bounds) if isinstance(bounds, list | tuple | np.ndarray) else []
-        pairs = [bounds] * rows.d if not any(np.ndim(pair) for pair in pairs) else pairs
+        pairs = [bounds] * rows.d if len(pairs) == 2 and not any(np.ndim(pair) for pair in pairs) else pairs
     if len(pairs) != len(columns):
         raise ValueError(f"bounds must be (low, high), a dict of those by column, or a list of {rows.d} of them.")
     for j, pair in zip(columns, pairs, strict=True):

@@ -21,6 +21,7 @@ from mixframe.fitting.ties import tie_proof_start
 from mixframe.fitting.training_rows import with_closed_forms
 from mixframe.fitting.tuning import tuned
 from mixframe.model.model import Model
+from mixframe.model.warp import Warp
 from mixframe.plugin import registry
 from mixframe.table.checks import column_label
 from mixframe.table.types import Array, Rng
@@ -67,6 +68,12 @@ class Fit:
     @property
     def model(self) -> Model:
         return self.state.model
+
+    @property
+    def warp(self) -> Warp | None:
+        """That of all the family's columns, of which the model may hide some."""
+        block = self.model.blocks[0]
+        return block.view.warp and block.view.warp.padded(block.d)
 
 
 def objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:

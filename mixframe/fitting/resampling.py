@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixframe.fitting.bounds import as_box
+from mixframe.fitting.bounds import as_box, with_bounds
 from mixframe.fitting.em_step import responsibilities
 from mixframe.fitting.loop import Fit, Start, fit
 from mixframe.fitting.optimizer import Optimizer
@@ -36,8 +36,10 @@ class Resampler:
         self.model, self.as_frequencies, self.max_iter = fitted.model, are_frequencies(rows), recipe.max_iter
         preparation, box = fitted.preparation or Preparation(rows.schema), as_box(recipe.bounds, rows)
         rows, self.inner = preparation.rows(rows), preparation.in_family_columns(fitted.model)
-        if warp := fitted.model.blocks[0].view.warp:
+        if warp := fitted.warp:
             rows = warped_rows(Rounding.of(rows, recipe.families, preparation.box(box)).spread(rows, rng), warp, rng)
+        else:
+            rows = with_bounds(rows, preparation.box(box))
         parts = tuple(Part(block.family, block.count) for block in self.inner.blocks)
         problem = replace(recipe.problem(rows), parts=parts, regularizers=fitted.regularizers).closed()
         optimizer: Optimizer = choose("optimizer", recipe.optimizer, problem)

@@ -211,8 +211,13 @@ def _chosen(model: Model, columns: Any, count: int | None = None) -> list[int]:
     return list(indices)
 
 
+def varying_columns(model: Model) -> list[int]:
+    """Those that are worth drawing; all, if none varies."""
+    return [j for j, column in enumerate(model.schema) if len(listed(column)) != 1] or list(range(model.d))
+
+
 def _varying(model: Model) -> list[int]:
-    chosen = [j for j, column in enumerate(model.schema) if len(listed(column)) != 1] or list(range(model.d))
+    chosen = varying_columns(model)
     if len(chosen) > MOST_COLUMNS:
         warnings.warn(
             f"Drawing the first {MOST_COLUMNS} of {len(chosen)} columns; `columns` chooses others.", stacklevel=3

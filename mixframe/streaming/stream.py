@@ -8,7 +8,7 @@ import numpy as np
 
 from mixframe.family.learning import MStep
 from mixframe.family.queries import Queries
-from mixframe.fitting.bounds import as_box
+from mixframe.fitting.bounds import as_box, with_bounds
 from mixframe.fitting.loop import Fit, Refusal, objections, with_search
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.optimizer import Optimizer
@@ -62,7 +62,7 @@ class Stream:
             recipe,
             memory,
             fit,
-            _warp(fit),
+            fit.warp,
             contest,
             seen,
             2 * seen if 2 * seen <= WARM_UP else np.inf,
@@ -80,7 +80,7 @@ class Stream:
             size = max(size, min(200 * model.n_parameters, SMALL // 2 // model.d))
         memory = Memory.standing_for(model.draw(size, rng)[0], model.schema, total, unit)
         contest = Contest(Learner(_preparation(fit).in_family_columns(model)), wait=2 * SIZES[1])
-        return cls(recipe, memory, fit, _warp(fit), contest, WARM_UP)
+        return cls(recipe, memory, fit, fit.warp, contest, WARM_UP)
 
     @property
     def is_warming_up(self) -> bool:
@@ -143,6 +143,8 @@ class Stream:
             steps = 4 * warp.inset * (rows.columns.interval > 0)
             rounding = Rounding.of(rows, self.recipe.families, np.array([warp.low, warp.high]), steps)
             rows = warped_rows(rounding.moved(rows, rng), warp, rng)
+        else:
+            rows = with_bounds(rows, _preparation(self.fit).box(as_box(self.recipe.bounds, self.memory.rows)))
         problem = replace(self.recipe.with_rival(self.fit.choice), regularizers=self.fit.regularizers).problem(rows)
         optimizer = with_search(problem, choose("optimizer", self.recipe.optimizer, problem))
         if rows.has_holes:  # the start may have had none, and nothing else that a plugin objects to can change
@@ -218,12 +220,6 @@ def _written_as(fit: Fit, schema: Schema) -> Fit:
     if schema is own.schema or schema.bare() != own.schema.bare():
         return fit
     return replace(fit, preparation=replace(own, schema=schema))
-
-
-def _warp(fit: Fit) -> Warp | None:
-    """That of all the family's columns, of which the published model may hide some."""
-    block = fit.model.blocks[0]
-    return block.view.warp and block.view.warp.padded(block.d)
 
 
 def _judged_afresh(memory: Memory, recipe: Recipe) -> Memory:

@@ -114,3 +114,15 @@ def test_a_plugin_may_hold_lists_and_other_plugins():
 )
 def test_a_bad_setting_is_named(refusal, options, message):
     assert message in refusal("fit", "t.csv", *options.split())
+
+
+def test_bounds_match_a_name_in_another_case(printed):
+    printed("fit", "t.csv", "-k", 1, "--types", "real", "--bounds", "X=0:", "-o", "m.npz")
+    assert mf.load("m.npz").support()[0].tolist() == [0, -np.inf]
+
+
+def test_skip_last_leaves_out_rows_of_parquet(printed, model):
+    pd.DataFrame({"x": [1.0, 2, 4, 7], "y": [2.0, 1, 5, 8]}).to_parquet("t.parquet")
+    assert json.loads(printed("fit", "t.parquet", "-k", 1, "--skip-last", 1, "--json"))["rows"] == 3
+    printed("score", "model.npz", "t.parquet", "--skip-last", 1, "-o", "scored.parquet")
+    assert pd.read_parquet("scored.parquet")["x"].tolist() == [1, 2, 4]

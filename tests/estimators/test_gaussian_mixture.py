@@ -136,3 +136,15 @@ def test_an_unfitted_estimator_answers_in_the_words_of_scikit_learn():
             kind().sample(0)
         messages.append((caught.type, str(caught.value)))
     assert messages[0] == messages[1]
+
+
+@pytest.mark.parametrize("form", ["full", "diag", "spherical"])
+@pytest.mark.parametrize("scales", [("covariances_", "precisions_cholesky_"), ("precisions_", "covariances_")])
+def test_reordering_every_attribute_in_turn_keeps_the_density(form, scales):
+    X = blobs()
+    fitted = GaussianMixture(3, covariance_type=form, random_state=0).fit(X)
+    for order in ([1, 2, 0], [2, 1, 0]):
+        before = fitted.predict_proba(X)
+        for name in ("weights_", "means_", *scales):
+            setattr(fitted, name, getattr(fitted, name)[order])
+        assert_allclose(fitted.predict_proba(X), before[:, order], atol=1e-9)

@@ -280,3 +280,10 @@ def test_a_batch_in_which_nothing_counts_changes_nothing():
 )
 def test_the_state_stays_small(table, size, settings):
     assert len(pickle.dumps(fed(mixture(n_components=3, **settings), table, size))) < 300_000 < table.nbytes / 3
+
+
+def test_a_family_that_takes_no_warp_keeps_its_bounds_as_the_rows_drift():
+    rng, stream = np.random.default_rng(0), mf.Mixture("binned", 2, bounds=(0, 1), random_state=0)
+    for shape in [5] * 4 + [0.7] * 6:
+        stream.partial_fit(rng.beta(shape, shape, (500, 2)))
+    assert stream.model_.support().tolist() == [[0, 0], [1, 1]]

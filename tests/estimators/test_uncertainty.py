@@ -137,3 +137,11 @@ def test_imputed_tables_keep_a_frames_types_and_the_imputer_stays_as_it_was():
     assert first.dtypes.equals(table.dtypes)
     assert first.mask(table.isna()).equals(table)
     assert not first.equals(second)
+
+
+def test_refits_keep_the_warp_of_a_table_with_dummies():
+    rng = np.random.default_rng(0)
+    hot = rng.integers(3, size=300)
+    X = np.c_[rng.lognormal(2 * (hot == 0)), np.eye(3)[hot]]
+    fitted = mf.Mixture(n_components=2, bounds={0: (0, None)}, random_state=0).fit(X)
+    assert all(model.support()[0, 0] == 0 for model in mf.bootstrap(fitted, X, 3, random_state=0).models)

@@ -279,3 +279,10 @@ def test_entropy_of_a_neural_density():
 def test_a_bad_option_is_named(regularizer, option, value):
     with pytest.raises(ValueError, match=option):
         fitted(blobs(), replace(regularizer, **{option: value}))
+
+
+def test_noise_takes_a_scale_for_each_column_of_a_table_with_an_atom():
+    X = np.random.default_rng(0).normal(size=(400, 2)) * np.c_[np.ones(400), np.arange(400) % 3 > 0]
+    each, common = (mf.Mixture(n_components=1, regularizer=mf.Noise(scale)).fit(X) for scale in ([0.5, 0.5], 0.5))
+    assert each.model_.schema[1].atoms == (0,)
+    assert each.score(X) == pytest.approx(common.score(X))

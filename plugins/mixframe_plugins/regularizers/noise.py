@@ -30,8 +30,13 @@ class Noise(Regularizer):
             object.__setattr__(self, "scale", scales if np.ndim(self.scale) else scales[0])
 
     def objections(self, problem: Problem) -> Iterator[str]:
-        if isinstance(self.scale, tuple) and len(self.scale) != problem.rows.d:
-            yield f"The noise's scale must be one number, or one for each of the {problem.rows.d} columns."
+        real = problem.rows.schema.real
+        if isinstance(self.scale, tuple) and (len(self.scale) > len(real) or real[len(self.scale) :].any()):
+            yield "The noise's scale must be one number, or one for each of the table's columns."
+
+    def _scales(self, d: int) -> Array:
+        """A family's own columns may end with categories that the table lacks, which get no noise."""
+        return np.pad(self.scale, (0, d - len(self.scale))) if isinstance(self.scale, tuple) else np.full(d, self.scale)
 
     @property
     def is_tuned(self) -> bool:
@@ -46,7 +51,7 @@ class Noise(Regularizer):
         return [replace(self, scale=(share * spread).tolist()) for share in LADDER]
 
     def perturb(self, X: Array, rng: Rng) -> Array:
-        return np.asarray(X + np.asarray(self.scale) * rng.standard_normal(X.shape))
+        return np.asarray(X + self._scales(X.shape[1]) * rng.standard_normal(X.shape))
 
     def blur(self, d: int) -> Array | None:
-        return np.full(d, np.asarray(self.scale) ** 2) if self.closed_form else None
+        return self._scales(d) ** 2 if self.closed_form else None
