@@ -9,7 +9,7 @@ from mixframe.fitting.em_step import em_step, has_m_step, responsibilities, run_
 from mixframe.fitting.loop import Fit, Refusal, Step, climb, fit, improve
 from mixframe.fitting.normalise import roughly_normalised
 from mixframe.fitting.objective import ModelNodes, Objective, draw_nodes
-from mixframe.fitting.problem import Part
+from mixframe.fitting.problem import PARAMETER_COST, TRIAL_TOL, Part
 from mixframe.fitting.start import best_start, block_from_shares
 from mixframe.fitting.training_rows import has_exact_steps, perturbed, training_rows
 from mixframe.fitting.warping import Warped
@@ -30,11 +30,12 @@ from mixframe.table.sampling import embedded, filled, spread_indices
 from mixframe.table.schema import OPEN, Column, Indicator, Schema
 
 __all__ = [
-    "OPEN", "SHARED", "Column", "Conditional", "Derivatives", "Factor", "Factored", "Fit", "Indicator", "Integral",
-    "LatticeLaws", "MStep", "ModelNodes", "Objective", "Option", "Part", "Plugin", "Priors", "Profile", "Queries",
-    "Refusal", "Schema", "Step", "Structure", "Values", "Warped", "best_start", "block_from_shares", "choose", "climb",
-    "column_label", "completed", "criterion", "draw_nodes", "em_step", "embedded", "filled", "fit", "has_exact_steps",
-    "has_m_step", "improve", "independent", "integrate", "is_auto", "joined_laws", "likelihood", "load", "log_proposal",
-    "mixture_nodes", "moments", "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities",
-    "roughly_normalised", "run_chains", "run_em", "side_by_side", "spread_indices", "summary_at", "training_rows",
+    "OPEN", "PARAMETER_COST", "SHARED", "TRIAL_TOL", "Column", "Conditional", "Derivatives", "Factor", "Factored",
+    "Fit", "Indicator", "Integral", "LatticeLaws", "MStep", "ModelNodes", "Objective", "Option", "Part", "Plugin",
+    "Priors", "Profile", "Queries", "Refusal", "Schema", "Step", "Structure", "Values", "Warped", "best_start",
+    "block_from_shares", "choose", "climb", "column_label", "completed", "criterion", "draw_nodes", "em_step",
+    "embedded", "filled", "fit", "has_exact_steps", "has_m_step", "improve", "independent", "integrate", "is_auto",
+    "joined_laws", "likelihood", "load", "log_proposal", "mixture_nodes", "moments", "perturbed", "proposal_nodes",
+    "register", "registered", "resolve", "responsibilities", "roughly_normalised", "run_chains", "run_em",
+    "side_by_side", "spread_indices", "summary_at", "training_rows",
 ]  # fmt: skip

@@ -58,7 +58,7 @@ def best_rival(
             return own
         entries.append(Entry(first, posed, source.model, source))
         for other in others:
-            with contextlib.suppress(ValueError, np.linalg.LinAlgError):  # one that breaks down is no rival
+            with contextlib.suppress(ValueError):  # one that breaks down is no rival
                 posed = pose(other)
                 entries.append(Entry(other, posed, coarsened(posed, source.model, rng)))
     # A lone rival that fits even the rows that it saw worse is not worth the folds.
@@ -90,5 +90,5 @@ def _held_out_totals(entries: Sequence[Entry], rows: Rows, rng: Rng) -> Array:
 def _scores(entry: Entry, training: Rows, X: Array, rng: Rng) -> Array:
     try:
         return refitted(entry.problem.families[0], shares_under(entry.model, training), training, rng).logpdf(X)
-    except (ValueError, np.linalg.LinAlgError):
+    except ValueError:
         return np.full(len(X), -np.inf)

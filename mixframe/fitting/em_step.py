@@ -91,12 +91,11 @@ class Expectation:
         return sums
 
 
-def responsibilities(model: Model, X: Array, w: Array) -> Array:
+def responsibilities(model: Model, X: Array, w: Array | None = None) -> Array:
     """How much of each weighted row each component owns, (n, K)."""
     R = np.empty((len(X), model.n_components))
     model.kernel.responsibilities(X, R)
-    R *= w[:, None]
-    return R
+    return R if w is None else np.multiply(R, w[:, None], out=R)
 
 
 def em_step(model: Model, rows: Rows, past: Array | None = None) -> tuple[float, Model]:

@@ -23,9 +23,9 @@ from mixframe.table.schema import Column, Schema
 from mixframe.table.types import Array, Mask
 from mixframe.table.workers import serial_blas
 
-MOST_ROWS = 8192
-COMPONENT_ROWS, MOST_COMPONENTS, STEPS = 100, 16, 12
-PRIOR, RESOLUTION = 4.0, 8
+MOST_ROWS = 8192  # that wait in memory, and on which the rates of holes are checked
+COMPONENT_ROWS, MOST_COMPONENTS, STEPS = 100, 16, 12  # a rough mixture: holes seldom follow fine detail
+PRIOR, RESOLUTION = 4.0, 8  # of its binned family
 ROUNDS = 4  # the most fits, of which each corrects the rates of holes that the last one gave
 LEAST = 1e-9  # a share that keeps log-odds finite
 

@@ -28,6 +28,7 @@ from mixframe.table.types import Array, Rng
 from mixframe.table.workers import serial_blas
 
 MAX_COMPONENTS = 10_000
+QUICK_STEPS, SLOW_ROUNDS = 200, 3  # of a rough fit: iterations from a fresh start, and rounds of a slow optimizer
 FALLBACKS = 64  # earlier models that are kept, in case the mass of the last cannot be found
 
 Start = Callable[[Problem, Rng], Model]
@@ -78,7 +79,7 @@ class Fit:
 
 def objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
     """Every reason why the problem cannot be solved in this way."""
-    wanted, rows = sum(part.count for part in problem.parts), problem.rows
+    wanted, rows = problem.fewest_components, problem.rows
     if wanted > MAX_COMPONENTS:
         yield f"n_components={wanted} is past the limit of {MAX_COMPONENTS}."
     elif wanted > rows.n:
@@ -103,7 +104,7 @@ def objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
                     f"The {regularizer.label} regularizer, as set, has no gradient or no maximum, so the "
                     f"{optimizer.label} optimizer cannot climb it. Use an optimizer that searches and ranks candidates."
                 )
-    if any(not family.normalised for family in problem.families) or problem.penalties:
+    if not problem.is_normalised or problem.penalties:
         columns = integrated_columns(problem.parts, rows.d)
         narrowed = problem if len(columns) == rows.d else replace(problem, rows=summary_at(rows, columns))
         yield from problem.integrator.objections(narrowed)
@@ -136,6 +137,11 @@ def with_search(problem: Problem, optimizer: Optimizer) -> Optimizer:
     return registry.choose("optimizer", "auto", problem).around(optimizer) if wanted else optimizer
 
 
+def posed_for(problem: Problem, optimizer: Optimizer) -> Problem:
+    """With noise in closed form, if the optimizer takes M-steps."""
+    return with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem
+
+
 def with_families(model: Model, problem: Problem) -> Model:
     """The same parameters in the problem's families, with priors that suit them. One of another structure stays out."""
     pairs = zip(model.blocks, problem.families, strict=True)
@@ -152,10 +158,11 @@ def started(problem: Problem, start: Start, rng: Rng) -> Model:
 def quick_fit(problem: Problem, model: Model | None, rng: Rng) -> Model:
     """A rough fit for choosing strengths, from a fresh start or from the given model."""
     optimizer = registry.choose("optimizer", "auto", problem)
-    problem = with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem
+    problem = posed_for(problem, optimizer)
     if model is None:
-        return improve(problem, optimizer, started(problem, best_start, rng), rng, 200)
-    return improve(problem, optimizer, with_families(model, problem), rng, 100 if optimizer.uses_m_step(problem) else 3)
+        return improve(problem, optimizer, started(problem, best_start, rng), rng, QUICK_STEPS)
+    steps = QUICK_STEPS // 2 if optimizer.uses_m_step(problem) else SLOW_ROUNDS
+    return improve(problem, optimizer, with_families(model, problem), rng, steps)
 
 
 def fit(
@@ -182,12 +189,12 @@ def fit(
     with serial_blas, Progress("fitting", show_progress) as progress:
         problem = tuned(problem, quick_fit, rng)
         regularizers = problem.regularizers
-        problem = with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem
+        problem = posed_for(problem, optimizer)
         for restart in range(n_init):
             first = optimizer.start(problem, started(problem, start, rng), rng)
             state = first = first if score is None else replace(first, scores=[score], memory=memory or first.memory)
             history: list[float] = []
-            trail = deque([first.model], FALLBACKS * any(not family.normalised for family in problem.families))
+            trail = deque([first.model], 0 if problem.is_normalised else FALLBACKS)
             for state in climb(problem, optimizer, first, rng, max_iter, 1 if callback else max_iter):
                 history.extend(state.scores)
                 trail.append(state.model)

@@ -19,7 +19,7 @@ TRACE = 1e-9  # of every row goes to every component, so that one with no rows c
 
 def shares_under(model: Model, rows: Rows) -> Array:
     """Each component's share of each row, (n, K)."""
-    return responsibilities(model, rows.X, np.ones(rows.n)) + TRACE
+    return responsibilities(model, rows.X) + TRACE
 
 
 def refitted(family: Family, shares: Array, rows: Rows, rng: Rng) -> Model:

@@ -13,11 +13,11 @@ from mixframe.table.types import Rng
 RETREAT = 3  # each failure keeps only the first third of the earlier models, since every try is slow
 
 
-def roughly_normalised(model: Model, problem: Problem, seed: int = 0) -> Model:
+def roughly_normalised(model: Model, problem: Problem) -> Model:
     """Good enough to compare models during a fit: one seed gives them common random numbers."""
     if all(block.family.normalised for block in model.blocks):
         return model
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     model = replace(
         model,
         blocks=tuple(

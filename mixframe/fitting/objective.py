@@ -74,8 +74,7 @@ class Objective:
         self.problem, self.model, self.total, self.logistic = problem, model, total, logistic
         X, w = problem.rows.sample.weighted()
         X = X[spread_indices(len(X), w, 512)]
-        R = np.empty((len(X), model.n_components))
-        model.kernel.responsibilities(X, R)
+        R = responsibilities(model, X)
         self.gradients = [
             Gradients(block, X, R[:, span]) for block, span in zip(model.blocks, model.spans, strict=True)
         ]

@@ -62,10 +62,6 @@ class Preparation:
             return rows.under(self.inner)
         return rows.through(self._encode, np.random.default_rng(0), self.inner)
 
-    def cells(self, U: Array) -> Array:
-        """The inverse of `rows`."""
-        return self.encoding.inverse(U) if self.encoding else U
-
     def box(self, box: Array | None) -> Array | None:
         """Declared bounds, for the real columns among the encoded ones. A bound lies midway between two steps."""
         if box is None or not self.encoding:

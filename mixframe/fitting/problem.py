@@ -12,6 +12,9 @@ from mixframe.plugin.base import Plugin, optional
 from mixframe.table.rows import Rows
 from mixframe.table.types import Array, Labels, Mask, Rng
 
+PARAMETER_COST = 2.0  # the nats that a search charges by default: twice AIC's, and BIC's at 55 rows
+TRIAL_TOL = 1e-4  # nats a row: a trial that gains less in a step is unlikely to change its rank
+
 
 class Situation(NamedTuple):
     """What a penalty may use beside the model.
@@ -123,13 +126,22 @@ class Problem:
     integrator: Integrator
     regularizers: tuple[Regularizer, ...] = ()
     tol: float = 1e-6
-    complexity: float = 2.0
+    complexity: float = PARAMETER_COST
     holds: Mapping[str, Hold] = field(default_factory=dict)
     is_trial: bool = False
 
     @property
     def families(self) -> list[Family]:
         return [part.family for part in self.parts]
+
+    @property
+    def fewest_components(self) -> int:
+        return sum(part.count for part in self.parts)
+
+    @property
+    def is_normalised(self) -> bool:
+        """Whether no family needs its constant found."""
+        return all(family.normalised for family in self.families)
 
     @property
     def is_open(self) -> bool:
@@ -144,7 +156,7 @@ class Problem:
     @property
     def epochs(self) -> int:
         """The iterations that the integrator's schedule spans, or 0 if there is none to see through."""
-        return 0 if self.is_trial or all(family.normalised for family in self.families) else self.integrator.epochs
+        return 0 if self.is_trial or self.is_normalised else self.integrator.epochs
 
     @property
     def penalties(self) -> list[Regularizer]:

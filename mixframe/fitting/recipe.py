@@ -17,7 +17,7 @@ from mixframe.fitting.holding import as_holds
 from mixframe.fitting.loop import Fit, Start, Step, fit
 from mixframe.fitting.optimizer import Optimizer
 from mixframe.fitting.preparation import Preparation, takes_every_type
-from mixframe.fitting.problem import Part, Problem, Regularizer, integrated_columns
+from mixframe.fitting.problem import PARAMETER_COST, Part, Problem, Regularizer, integrated_columns
 from mixframe.fitting.rounding import Rounding
 from mixframe.fitting.warping import all_take_warps, choose_warp, warped_rows, with_warp
 from mixframe.plugin.registry import choose, lookup
@@ -64,7 +64,7 @@ class Recipe:
         prepared = (part._replace(family=_prepared(part.family, shaping or rows)) for part in self.parts)
         parts = tuple(part._replace(most=0) if part.family.is_fixed(rows.d) else part for part in prepared)
         if isinstance(self.complexity, str):
-            automatic = 0 if any(regularizer.ranks_structure for regularizer in self.regularizers) else 2
+            automatic = 0 if any(regularizer.ranks_structure for regularizer in self.regularizers) else PARAMETER_COST
             costs = {"auto": automatic, "aic": 1, "bic": math.log(max(rows.total, 1)) / 2}
             check_choice("complexity", self.complexity, costs)
             complexity = costs[self.complexity]

@@ -49,7 +49,7 @@ class Resampler:
         self.shares = self._shares(self.inner)
 
     def _shares(self, model: Model) -> Array:
-        return responsibilities(model, self.sample[0], np.ones(len(self.sample[0])))
+        return responsibilities(model, self.sample[0])
 
     def _reweighted(self, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array]:
         return X, redrawn(np.ones(len(X)) if w is None else w, self.as_frequencies, rng)
@@ -79,7 +79,7 @@ class Resampler:
         problem = replace(self.problem, rows=rows)
         try:
             return fit(problem, self.optimizer, rng, start=start, max_iter=self.max_iter, show_progress=False).model
-        except (ValueError, np.linalg.LinAlgError):
+        except ValueError:
             return None
 
     def _matched(self, model: Model) -> tuple[Labels, Array]:

@@ -103,7 +103,7 @@ class Grid:
         try:
             result = fit(problem, choose("optimizer", "auto", problem), rng, start=start, show_progress=False)
             _check_spread(result.model, problem.rows)
-        except (ValueError, np.linalg.LinAlgError) as error:
+        except ValueError as error:
             self.faults[key] = str(error)
             return
         new = Entry(result, Figures.of(self.preparation.in_table_columns(result.model), self.rows))

@@ -12,7 +12,7 @@ from mixframe.family.learning import Structure
 from mixframe.fitting import wide
 from mixframe.fitting.em_step import has_m_step, responsibilities, run_em
 from mixframe.fitting.overlap import regroupings, touching_groups
-from mixframe.fitting.problem import Part, Problem
+from mixframe.fitting.problem import TRIAL_TOL, Part, Problem
 from mixframe.integration.estimate import moments
 from mixframe.model.block import Block
 from mixframe.model.integrals import Frame
@@ -28,7 +28,6 @@ Trial = tuple[float, Model]  # a score per row, and the model that reached it
 PILOT_RUNS = (8, 3)  # in one column, where each has a single partition to offer, and in more
 PILOT_STEPS, PILOT_TOL = 200, 1e-5  # pilots are compared once they have all but converged
 HEAT_STEPS, FINAL_STEPS = 2, 12  # of EM: for every partition, and then for those that came close
-TRIAL_TOL = 1e-4  # nats a row: a trial that gains less in a step is unlikely to change its rank
 CLOSE = 0.3  # nats a row: a start that trails by more after the heat gets no further steps
 MANY = 64  # clusters: with more, as in a wide table, k-means works by matrix products
 RANDOM_STARTS, START_BUDGET = 32, 1e6  # for a discrete table: the most, and their cells times components in all
@@ -173,7 +172,7 @@ def best_start(problem: Problem, rng: Rng) -> Model:
 def start_from_pilot(problem: Problem, pilot: Model, rng: Rng) -> Model:
     """The problem's own families, each component starting on the rows that the pilot's owns."""
     rows = problem.rows.sample
-    R = responsibilities(pilot, rows.X, np.ones(rows.n))
+    R = responsibilities(pilot, rows.X)
     learned = [
         R[:, span] for family, span in zip(problem.families, pilot.spans, strict=True) if not family.is_fixed(rows.d)
     ]
@@ -193,7 +192,7 @@ def _from_partitions(problem: Problem, rng: Rng) -> Model:
 def likeliest_start(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -> Model:
     """Of several partitions of the rows, in the columns' standard units, the likeliest after a few EM steps."""
     count = cluster_count(problem)
-    if count == 0 or sum(part.count for part in problem.parts) == 1:
+    if count == 0 or problem.fewest_components == 1:
         return model_from_shares(problem.parts, rows, np.ones((rows.n, count)), rng)
     if not rows.schema.real.any() and all(has_m_step(family, rows) for family in problem.families):
         return _from_soft_shares(problem, rows, rng)
@@ -202,7 +201,7 @@ def likeliest_start(problem: Problem, rows: Rows, columns: Columns, rng: Rng) ->
     else:
         found = partitions(rows, columns, count, rng)
     models = _candidates(problem, rows, found, rng)
-    if count < sum(part.count for part in problem.parts) and (core := _core(rows, columns)).n >= count:
+    if count < problem.fewest_components and (core := _core(rows, columns)).n >= count:
         # k-means spends its centres on outliers, which here have a background to go to.
         own = Rows(filled(*core.weighted(), columns), None, rows.schema).columns
         models += _candidates(problem, core, partitions(core, own, count, rng), rng)
@@ -220,7 +219,7 @@ def _regrouped_starts(problem: Problem, model: Model, rows: Rows, columns: Colum
     """Starts in which the model's components that touch lie across or inside one another instead."""
     (X, w), parts = rows.weighted(), problem.parts
     learned = np.repeat([not part.family.is_fixed(rows.d) for part in parts], [part.count for part in parts])
-    R = responsibilities(model, X, np.ones(len(X)))[:, learned]
+    R = responsibilities(model, X)[:, learned]
     if not (groups := touching_groups(R, w)):
         return []
     others = regroupings(embedded(X, w, columns), w, R.argmax(axis=1), groups, rng)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixframe.fitting.problem import Problem
+from mixframe.fitting.problem import PARAMETER_COST, TRIAL_TOL, Problem
 from mixframe.model.model import Model
 from mixframe.table.rows import Rows
 from mixframe.table.types import Rng
@@ -20,7 +20,7 @@ def tuned(problem: Problem, solve: Solve, rng: Rng) -> Problem:
     if all(regularizer.is_tuned for regularizer in problem.regularizers):
         return problem
     rows = problem.rows.summary
-    plain = replace(problem, rows=rows, regularizers=(), tol=1e-4, complexity=problem.complexity or 2.0)
+    plain = replace(problem, rows=rows, regularizers=(), tol=TRIAL_TOL, complexity=problem.complexity or PARAMETER_COST)
     pilot = solve(plain, None, rng)
     if rows.n < 2 * max(FOLDS, pilot.n_components):  # too few rows to hold any out: take the weakest
         weakest = tuple(r if r.is_tuned else r.ladder(problem, pilot)[0] for r in problem.regularizers)

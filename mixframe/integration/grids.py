@@ -34,14 +34,22 @@ def patterns_of(X: Array) -> list[tuple[Mask, Labels]]:
     return [(pattern, np.flatnonzero(which == i)) for i, pattern in enumerate(patterns)]
 
 
-def _guess(target: Target, X: Array, holes: Mask) -> tuple[Array, Array]:
-    """Where the holes would lie if the target were normal: centres (n, m), and a root of their covariance."""
+def guesses(target: Target, X: Array, holes: Labels) -> tuple[Array, Array]:
+    """Where the rows' holes, (n or 1, m), would lie if the target were normal: centres, and roots of covariances."""
     whitener = np.linalg.inv(target.scale)
-    turn, root = np.linalg.qr(whitener[:, holes])
-    root = np.linalg.inv(root)
-    offsets = (X[:, ~holes] - target.centre[~holes]) @ whitener[:, ~holes].T
-    offsets /= np.maximum(1, np.linalg.norm(offsets, axis=1, keepdims=True) / NORMAL_WITHIN)
-    return target.centre[holes] - offsets @ turn @ root.T, root
+    turns, roots = np.linalg.qr(whitener.T[holes].mT)
+    roots = np.linalg.inv(roots)
+    offsets = np.nan_to_num(X - target.centre) @ whitener.T
+    along = offsets[:, None] @ turns
+    distances = np.linalg.norm(offsets - (along @ turns.mT)[:, 0], axis=1, keepdims=True)
+    centres = target.centre[holes] - (along @ roots.mT)[:, 0] / np.maximum(1, distances / NORMAL_WITHIN)
+    return centres if target.box is None else np.clip(centres, *target.box[:, holes]), roots
+
+
+def _guess(target: Target, X: Array, holes: Mask) -> tuple[Array, Array]:
+    """The same for rows that share their holes, and so one root."""
+    centres, [root] = guesses(target, np.where(holes, np.nan, X), np.flatnonzero(holes)[None])
+    return centres, root
 
 
 def _on_grid(target: Target, X: Array, holes: Mask) -> Array:

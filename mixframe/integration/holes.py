@@ -5,25 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from mixframe.integration.contract import Target
-from mixframe.integration.grids import NORMAL_WITHIN
+from mixframe.integration.grids import guesses
 from mixframe.integration.proposal import proposal_nodes
 from mixframe.table.logs import log_sum_exp
 from mixframe.table.types import Array, Labels, Rng
 
 NODES_PER_HOLE = 32  # for a row's first hole, and twice as many for each further one
 PIECE = 2**15  # nodes that are held at once
-
-
-def _guesses(target: Target, X: Array, holes: Labels) -> tuple[Array, Array]:
-    """Where each row's holes, (n, m), would lie if the target were normal: centres, and roots of their covariances."""
-    whitener = np.linalg.inv(target.scale)
-    turns, roots = np.linalg.qr(whitener.T[holes].mT)
-    roots = np.linalg.inv(roots)
-    offsets = np.nan_to_num(X - target.centre) @ whitener.T
-    along = offsets[:, None] @ turns
-    distances = np.linalg.norm(offsets - (along @ turns.mT)[:, 0], axis=1, keepdims=True)
-    centres = target.centre[holes] - (along @ roots.mT)[:, 0] / np.maximum(1, distances / NORMAL_WITHIN)
-    return centres if target.box is None else np.clip(centres, *target.box[:, holes]), roots
 
 
 def _completions(target: Target, X: Array, rng: Rng) -> Iterator[tuple[Labels, Array, Array]]:
@@ -36,7 +24,7 @@ def _completions(target: Target, X: Array, rng: Rng) -> Iterator[tuple[Labels, A
             continue
         for rows in np.array_split(alike, -(-len(alike) * size // PIECE)):
             holes, total = np.nonzero(np.isnan(X[rows]))[1].reshape(-1, m), len(rows) * size
-            centres, roots = _guesses(target, X[rows], holes)
+            centres, roots = guesses(target, X[rows], holes)
             # Each row's run of Sobol points is evenly spread by itself.
             nodes = proposal_nodes(Target(target.log_density, np.zeros(m), np.eye(m)), total, rng)
             values = centres[..., None] + roots @ nodes.points[:total].reshape(-1, size, m).mT

@@ -31,9 +31,8 @@ class TypedBlocks(Trainable):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.schema, Schema):
-            names = (
-                None if self.schema is None else (self.schema,) if isinstance(self.schema, str) else tuple(self.schema)
-            )
+            is_one_name = isinstance(self.schema, str) and self.width == 1
+            names = None if self.schema is None else tuple([self.schema] if is_one_name else self.schema)
             object.__setattr__(self, "schema", Schema.plain(self.width, names, self.blocks[0].family.types[0]))
         if len(self.encoding.inner if self.encoding else self.schema) != self.width:
             raise ValueError(f"The blocks have {self.width} columns, which do not suit a schema of {self.d}.")

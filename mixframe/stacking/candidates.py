@@ -185,7 +185,7 @@ class CandidateSeries:
             model = self._start(problem, i, pilot, rng)
             model = improve(self._reopened(problem), self.optimizer, model, rng, self._steps)
             scores = np.maximum(model.logpdf(self.space.scored[held]), -1e100)
-        except (ValueError, np.linalg.LinAlgError) as error:
+        except ValueError as error:
             self.faults.append(str(error))
             return None
         return Fold(model, scores + self.space.log_jacobians[held])
@@ -215,7 +215,7 @@ class CandidateSeries:
                 some = Rows(X, np.full(len(X), rows.total / len(X)), rows.schema).described_as(rows)
                 model, steps = improve(replace(problem, rows=some), optimizer, model, rng, steps), 1
             model = improve(problem, optimizer, model, rng, steps)
-        except (ValueError, np.linalg.LinAlgError):
+        except ValueError:
             return model
         return _trimmed(model, rows)
 

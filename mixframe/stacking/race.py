@@ -31,6 +31,7 @@ RUINED = 8  # nats below the broadest candidate's score, past which a row costs 
 SEED_WEIGHT, WEIGHT_STEPS = 0.003, 60  # what even a poor trial starts with, and the EM steps in which it may grow
 LIGHT = 0.05  # a member with less than this share of the heaviest's weight is dropped
 SMOOTH_GAIN = 0.05  # nats a row that smooth members must add to binned ones, since they make every query far slower
+PILOTS, PILOT_ROWS, LARGEST_PILOT = 4, 6000, 32  # the most fits a fold, rows and components of a slow series
 TEMPERATURE = 3.0  # nats: how softly the better of several local optima is preferred
 
 Job = tuple[CandidateSeries, int, tuple[int, ...], Model | None]  # a series, a fold, counts, and a pilot or none
@@ -107,9 +108,9 @@ class Race:
             allowed = [
                 pilot
                 for pilot in ranked
-                if pilot in sizes.values() and pilot.n_components <= 32 and series.suits(pilot)
+                if pilot in sizes.values() and pilot.n_components <= LARGEST_PILOT and series.suits(pilot)
             ]
-            jobs += [(i, pilot) for pilot in allowed[: max(1, min(4, 6000 // self.raw.n))]]
+            jobs += [(i, pilot) for pilot in allowed[: max(1, min(PILOTS, PILOT_ROWS // self.raw.n))]]
         if {i for i, _ in jobs} != set(self.folds):
             return self.climb([series])
         fits = self._fit([(series, i, tuple(block.count for block in pilot.blocks), pilot) for i, pilot in jobs])

@@ -18,6 +18,9 @@ TRIAL = 1000  # rows on which a challenger is judged
 DECISIVE = 10.0  # nats by which it wins or loses before that
 OBVIOUS = 3.0  # nats for each of its parameters, gained on the memory, that chance cannot explain: it needs no trial
 ALARM = 25.0  # deviations of unusually low scores, summed over rows, that call for a challenger at once
+SLACK, DRAIN = 4, 0.02  # the deviations by which an ordinary row may fall short, and what each row takes off that sum
+ROUNDS, STEPS = 4, 30  # that make a challenger: of a search or a slow optimizer, and else of EM
+MOST_GAIN = 5  # nats from one row, so that a spike cannot win a contest
 LENIENCE = 0.7  # on the cost of a parameter: what a stream forgets, it cannot overfit for long
 
 
@@ -61,7 +64,7 @@ class Contest:
             return self.surprise
         usual = _scores(self.champion, earlier)
         shortfalls = (usual.mean() - _scores(self.champion, X)) / (usual.std() + 1e-9)
-        return max(self.surprise + float(w @ np.maximum(shortfalls - 4, 0)) - 0.02 * len(X), 0)
+        return max(self.surprise + float(w @ np.maximum(shortfalls - SLACK, 0)) - DRAIN * len(X), 0)
 
     def _postponed(self, forgets: bool) -> "Contest":
         """A stream that forgets may always change, so it goes on looking."""
@@ -74,7 +77,7 @@ class Contest:
             return self._postponed(forgets)
         challenger = self.champion.succeeded_by(proposal, problem.rows)
         X, w = problem.rows.weighted()
-        gains = np.minimum(_scores(challenger, X) - _scores(self.champion, X), 5)  # so that a spike cannot win it
+        gains = np.minimum(_scores(challenger, X) - _scores(self.champion, X), MOST_GAIN)
         if np.minimum(w, 1) @ gains > DECISIVE + OBVIOUS * proposal.n_parameters:
             return Contest(challenger)  # in a sorted stream the next batches would say nothing of it
         return Contest(self.champion, challenger, wait=self.wait)
@@ -93,12 +96,12 @@ def _has_spare(model: Model, problem: Problem) -> bool:
 
 def _proposal(problem: Problem, optimizer: Optimizer, model: Model, rng: Rng) -> Model | None:
     """A few rounds of the search, or else a fresh start."""
-    if not problem.rows.has_distinct(sum(part.count for part in problem.parts)):
+    if not problem.rows.has_distinct(problem.fewest_components):
         return None
     try:
         if optimizer.searches:
-            return improve(problem, optimizer, model, rng, 4)
+            return improve(problem, optimizer, model, rng, ROUNDS)
         start = started(problem, best_start, rng)
-        return improve(problem, optimizer, start, rng, 30 if optimizer.uses_m_step(problem) else 3)
+        return improve(problem, optimizer, start, rng, STEPS if optimizer.uses_m_step(problem) else ROUNDS - 1)
     except ValueError:
         return None

@@ -20,6 +20,7 @@ from mixframe.model.model import Model
 from mixframe.table.rows import Rows
 from mixframe.table.types import Array, Labels, Rng
 
+STEPS, STEPS_WITH_PAST = 10, 3  # of EM on each batch; fewer where past statistics hold the model near its place
 ALIKE = 0.98  # the cosine between two components' shares of the rows, above which one inherits the other's statistics
 
 
@@ -44,12 +45,12 @@ class Learner(NamedTuple):
             except ValueError:  # the components have moved too far for the statistics to suit them
                 pass
         closed = problem.closed(model)
-        return Learner(improve(closed, local, model, rng, 10 if local.uses_m_step(closed) else 1))
+        return Learner(improve(closed, local, model, rng, STEPS if local.uses_m_step(closed) else 1))
 
     def _stepped(self, rows: Rows, scale: float) -> "Learner":
         model, past = self
         assert past is not None
-        for _ in range(3):
+        for _ in range(STEPS_WITH_PAST):
             stepped = em_step(model, rows, past * scale)[1]
             model, past = stepped, rebased(model, stepped, past)
         return Learner(model, past)

@@ -9,15 +9,14 @@ import numpy as np
 from mixframe.family.learning import MStep
 from mixframe.family.queries import Queries
 from mixframe.fitting.bounds import as_box, with_bounds
-from mixframe.fitting.loop import Fit, Refusal, objections, with_search
+from mixframe.fitting.loop import Fit, Refusal, objections, posed_for, with_search
 from mixframe.fitting.normalise import normalised
 from mixframe.fitting.optimizer import Optimizer
 from mixframe.fitting.preparation import Preparation, takes_every_type
-from mixframe.fitting.problem import Problem
+from mixframe.fitting.problem import TRIAL_TOL, Problem
 from mixframe.fitting.recipe import Recipe
 from mixframe.fitting.rounding import Rounding
 from mixframe.fitting.start import model_from_shares
-from mixframe.fitting.training_rows import with_closed_forms
 from mixframe.fitting.warping import warped_rows, with_warp
 from mixframe.model.warp import Warp
 from mixframe.plugin.registry import choose
@@ -34,6 +33,7 @@ WARM_UP = 1024  # until it has this many rows, a stream starts afresh whenever t
 FEW = 5  # rows for each component, below which a start is made on blurred copies of them
 TELLING = 32  # the rows from which a number's type is inferred
 CARRY_STEPS = 10  # of the fit that follows a change of schema
+USUAL_ROWS = 512  # the latest rows, beside whose scores a batch may look surprising
 PATIENCE = 8192  # the most rows that may wait for a column's first value
 
 FreshFit = Callable[[Recipe, Rows, Rng], Fit]
@@ -115,8 +115,9 @@ class Stream:
     def _has_unencodable_cells(self, batch: Rows) -> bool:
         """Whether it holds a level, or a number, that the model's columns cannot."""
         encoding = self.fit.model.encoding
-        is_open = encoding and not isinstance(self.recipe.types, Schema)
-        return bool(is_open and encoding and encoding.forward(batch.weighted()[0])[1].any())
+        if not encoding or isinstance(self.recipe.types, Schema):
+            return False
+        return bool(encoding.forward(batch.weighted()[0])[1].any())
 
     def _begun_from_here(self, memory: Memory, seen: int, start: FreshFit, rng: Rng) -> "Stream":
         """Under a new schema. The components keep their rows and their order, unless only a fresh fit will do."""
@@ -151,7 +152,7 @@ class Stream:
             enough = replace(problem, rows=_preparation(self.fit).rows(_padded(self.memory.rows, self.recipe, rng)))
             if reasons := list(objections(enough, optimizer)):
                 raise Refusal(*reasons)
-        return replace(with_closed_forms(problem) if optimizer.uses_m_step(problem) else problem, tol=1e-4), optimizer
+        return replace(posed_for(problem, optimizer), tol=TRIAL_TOL), optimizer
 
     def _evidence(self, rows: Rows) -> Rows:
         """The memory's rows, each weighing only for itself: one that stands for many is still one observation."""
@@ -172,7 +173,7 @@ class Stream:
         """Judge the models on the memory's last `new` rows, let them learn, and find a challenger if one is due."""
         (X, w), scale = problem.rows.weighted(), self.memory.scale
         local = choose("optimizer", "auto", problem.closed()) if optimizer.searches else optimizer
-        contest = self.contest.judged(X[-new:], w[-new:], X[:-new][-512:], forgets)
+        contest = self.contest.judged(X[-new:], w[-new:], X[:-new][-USUAL_ROWS:], forgets)
         contest = contest.each(lambda learner: learner.learned(problem, local, scale, rng))
         if contest.is_due(problem):
             champion = contest.champion

@@ -13,10 +13,9 @@ from mixframe.api.fast import CompiledFactor, kernels
 from mixframe.api.toolkit import joined_laws
 from mixframe_plugins.families import links
 from mixframe_plugins.families.bins import BinnedLaws
-from mixframe_plugins.families.categorical import START_PRIOR
 from mixframe_plugins.families.forest import LEAST, MAX_ENTRIES, Forest, Tables, level_laws, one_hot
 from mixframe_plugins.families.links import Links
-from mixframe_plugins.families.lookup import Lookup
+from mixframe_plugins.families.lookup import START_PRIOR, Lookup
 
 
 @dataclass(frozen=True)

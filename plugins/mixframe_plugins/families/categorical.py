@@ -28,9 +28,8 @@ from mixframe.api.fast import CompiledEM, CompiledFactor, kernels
 from mixframe.api.toolkit import Queries, joined_laws
 from mixframe_plugins.families import chow_liu
 from mixframe_plugins.families.forest import LEAST, MAX_ENTRIES, Forest, Tables, cell_moments, level_laws, one_hot
-from mixframe_plugins.families.lookup import Lookup, product_em
+from mixframe_plugins.families.lookup import START_PRIOR, Lookup, product_em
 
-START_PRIOR = 1.0  # the fewest pseudo-rows in a start, since EM never revives a level that a partition left out
 BUNDLE = 128  # the most entries in one table for several columns: larger ones fall out of the cache
 ROWS_PER_ENTRY = 12  # with fewer, such a table takes longer to build than it saves
 RULE_COMPLEXITY = 0.01  # what a search charges for a column that is a function of its parent

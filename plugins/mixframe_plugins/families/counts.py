@@ -9,9 +9,7 @@ import numpy as np
 from mixframe.api import Array, Columns, Family, Labels, Laws, Mask, Params, Positive, Problem, Real, Rng, Rows
 from mixframe.api.fast import CompiledFactor, kernels
 from mixframe.api.toolkit import column_label
-from mixframe_plugins.families.lookup import Lookup
-
-START_PRIOR = 1.0  # the least in a start, since EM never revives a rate that a partition left at zero
+from mixframe_plugins.families.lookup import START_PRIOR, Lookup
 
 
 class CountLaws(NamedTuple):

@@ -31,6 +31,7 @@ from mixframe_plugins.families import elliptical_math as formulas
 from mixframe_plugins.families import shrinkage
 from mixframe_plugins.families.composed import FORMS, Composed
 from mixframe_plugins.families.covariance import NATIVE, CovarianceForm, Full, LowRank, Tied, as_matrices
+from mixframe_plugins.families.lookup import lookup_cost
 from mixframe_plugins.families.shortcut import Shortcut, written
 from mixframe_plugins.families.tied import MOST_LOSS, TiedStep, Whitened, pooled_sums, within_scatter
 
@@ -38,8 +39,8 @@ MAX_ENTRIES = 2**27
 RIDGE = 1e-12  # of a component's own variances: keeps dependent columns from making it singular
 SHARPEST = 4e-6  # the least deviation, as a share of the local spread. No split can lower it, as one can the ridge
 FLOOR = 1e-3  # the least deviation in steps of a column with ties
-MOST_FILLS, FILL_GAIN = 60, 0.02  # EM steps for one normal, and their least gain a row: a tight relation gains far more
 LONE_FLOOR = 0.25  # and that of a component on a single row
+MOST_FILLS, FILL_GAIN = 60, 0.02  # EM steps for one normal, and their least gain a row: a tight relation gains far more
 POOLED_ROW, POOLED_PASS = 1000, 2e7  # K d^2, and that times the rows, from which sharing a tied covariance's work pays
 FIRST_STEPS = 4  # from random loadings; each is a step of subspace iteration
 
@@ -297,7 +298,7 @@ class Elliptical(Family):
         return self.update(params, R.sum(axis=0), self.statistics(params, X, R))
 
     def workload(self, d: int) -> float:
-        return 1 if self.form.dense else min(1, (3 + d / 2) / row_cost(1, d))
+        return 1 if self.form.dense else min(1, lookup_cost(d) / row_cost(1, d))
 
     def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM | None:
         count, d, thin = len(weights), rows.d, type(self.form) is LowRank

@@ -3,11 +3,11 @@
 import math
 
 from mixframe.api import Family
+from mixframe.api.toolkit import PARAMETER_COST
 from mixframe_plugins.families.gaussian import Gaussian
 from mixframe_plugins.families.student import StudentT
 
 USUAL = Gaussian()
-COST = 2  # the nats that a search charges for a parameter by default
 OBVIOUS = math.log(1 + 6**2 / 4) / 2 - math.log(2)  # nats a row, from parting two equal groups six deviations apart
 STRAY_ROWS = 100  # a fresh row lies beyond all of m rows once in m + 1 times: with fewer, the unseen tail matters
 MANY = 16  # a search that paid for this many full components was not held back, and needs no second with diagonal ones
@@ -21,7 +21,7 @@ def rival_forms(total: float, count: int, d: int) -> list[list[Family]]:
     not among them, since they depend on the units.
     """
     size, parameters = total / count, (d + 1) * (d + 2) / 2
-    if d == 1 or size * OBVIOUS >= COST * parameters:
+    if d == 1 or size * OBVIOUS >= PARAMETER_COST * parameters:
         return [[USUAL, _student(USUAL)]] if size < STRAY_ROWS else []
     firm = d + 1.0  # pseudo-rows that would make a covariance by themselves: between a component's own and a shared one
     tied, diagonal = Gaussian("tied"), Gaussian("diag")

@@ -12,8 +12,10 @@ from mixframe.api import Array, Family, Labels, Mask, Params, Rows, check_number
 from mixframe.api.fast import CompiledEM, CompiledFactor, Kernel, Sweep, kernels, row_cost
 from mixframe.api.toolkit import Priors
 
+START_PRIOR = 1.0  # the fewest pseudo-rows in a start, since EM never revives a level or a rate that it left at zero
 
-def _lookup_cost(d: int) -> float:
+
+def lookup_cost(d: int) -> float:
     """As `row_cost`, for one component."""
     return 3 + d / 2
 
@@ -28,7 +30,7 @@ def product_em(
     """Compiled EM for a family that is the product of these factors."""
     count, points = len(weights), [weights, *(factor.kernel.flatten() for factor in factors)]
     edges = np.cumsum([len(point) for point in points])
-    costs = (row_cost(1, f.d) if isinstance(f, kernels.EllipseFactor) else _lookup_cost(f.d) for f, *_ in factors)
+    costs = (row_cost(1, f.d) if isinstance(f, kernels.EllipseFactor) else lookup_cost(f.d) for f, *_ in factors)
     load = math.ceil(count * sum(costs) / row_cost(1, rows.d))
     gather = rows.chunk() if rows.is_one_chunk(load) else functools.partial(rows.sum, n_components=load)
 
@@ -90,4 +92,4 @@ class Lookup(Family):
         return product_em(self, [self.compiled_factor(params, True)], [np.arange(rows.d)], weights, rows)
 
     def workload(self, d: int) -> float:
-        return _lookup_cost(d) / row_cost(1, d)
+        return lookup_cost(d) / row_cost(1, d)

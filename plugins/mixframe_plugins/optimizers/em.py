@@ -21,6 +21,7 @@ from mixframe.api.toolkit import (
     roughly_normalised,
     training_rows,
 )
+from mixframe_plugins.optimizers.gradient import lbfgs_effort
 
 STEP_SECONDS = 0.4  # after which the fit loop reports progress and Ctrl-C is seen. The path does not depend on it
 STEP_ITERATIONS = 2**16  # the scores that one step has room for
@@ -76,7 +77,8 @@ class EM(Optimizer):
             return self._single_step(problem, state, rng)
         iteration, point, model_at = em_map(state.model, problem.rows)
         # In a wide table few rows are shared, so one step often ends the climb, and momentum would overshoot.
-        point, previous, run, past = state.memory or Momentum(point, point, -problem.rows.is_wide, list(state.scores))
+        first_run = -1 if problem.rows.is_wide else 0
+        point, previous, run, past = state.memory or Momentum(point, point, first_run, list(state.scores))
         point, previous, run, scores, gain = kernels.iterate(
             iteration,
             point,
@@ -110,7 +112,7 @@ class EM(Optimizer):
                     scales[span] *= not has_m_step(block.family, rows)
             origin = state.model if problem.penalties else model
             progress = min(done / (problem.epochs or 2 * WINDOW), 1)  # no fit is shorter than two windows
-            nodes = draw_nodes(origin, problem, rng, 1 if model.d == 1 else 8, progress)
+            nodes = draw_nodes(origin, problem, rng, lbfgs_effort(model.d), progress)
             point, _ = objective.maximise(origin.flatten(), scales, self.inner_steps, rows, nodes, state.model)
             model = roughly_normalised(objective.model_at(point), problem)
         score = model.mean_logpdf(clean) + (objective.regularity(model) if objective else model.log_prior / clean.total)

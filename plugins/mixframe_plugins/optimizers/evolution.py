@@ -195,5 +195,5 @@ def _child(
                 model = repair(Survey(roughly_normalised(model, problem), parent.rows), mate, b, rng)
         model = improve(replace(plain, tol=0), local, model.anchored() if problem.can_be_climbed else model, rng, 1)
         return pruned(problem, Survey(model, parent.rows))
-    except (ValueError, np.linalg.LinAlgError):
+    except ValueError:
         return None

@@ -72,8 +72,10 @@ class Gradient(Optimizer):
         check_choice("method", self.method, ("auto", *SCHEDULES))
         check_choice("mixing", self.mixing, ("softmax", "sigmoid"))
         check_number("holdout", self.holdout, 0, 0.9)
-        for option in ("rounds", "steps", "batch", "patience"):
-            if getattr(self, option) is not None or option in ("batch", "patience"):
+        check_count("batch", self.batch)
+        check_count("patience", self.patience)
+        for option in ("rounds", "steps"):
+            if getattr(self, option) is not None:
                 check_count(option, getattr(self, option))
         if self.rate is not None:
             check_number("rate", self.rate, 1e-300)
@@ -137,7 +139,7 @@ class Gradient(Optimizer):
 
     def _lbfgs(self, run: Run, rng: Rng) -> tuple[Run, float]:
         objective, model = run.objective, run.model
-        nodes = draw_nodes(model, objective.problem, rng, 1 if model.d == 1 else 8, run.node_progress())
+        nodes = draw_nodes(model, objective.problem, rng, lbfgs_effort(model.d), run.node_progress())
         steps = math.ceil(run.schedule.steps * min(run.schedule.rate, 1))
         rows = completed(objective.problem, model, perturbed(objective.problem, model, run.rows, rng), rng)
         point, gain = objective.maximise(run.point, objective.scales(model.weights), steps, rows, nodes)
@@ -232,3 +234,8 @@ def _judge(run: Run, model: Model) -> float:
     if run.objective.problem.perturbations:  # the same noise for every round, and enough of it
         rows = _picked(run, min(max(rows.n, 8192), 2**18), np.random.default_rng(0))
     return model.mean_logpdf(rows) + run.objective.regularity(model)
+
+
+def lbfgs_effort(d: int) -> int:
+    """L-BFGS keeps its nodes for many steps, and would learn the gaps between a few. One column's grid has none."""
+    return 1 if d == 1 else 8

@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 
 from mixframe.api import Model, Optimizer, Problem, Rng, State
 from mixframe.api.toolkit import (
+    PARAMETER_COST,
+    TRIAL_TOL,
     Part,
     Structure,
     best_start,
@@ -58,7 +60,9 @@ class Search(Optimizer):
 
     def plain_search(self, problem: Problem, parts: Sequence[Part], rng: Rng) -> Model:
         """What the default search finds for these parts, on the plain likelihood."""
-        plain = replace(self.plain(problem), parts=tuple(parts), complexity=problem.complexity or 2.0, tol=1e-4)
+        plain = replace(
+            self.plain(problem), parts=tuple(parts), complexity=problem.complexity or PARAMETER_COST, tol=TRIAL_TOL
+        )
         return improve(plain, choose("optimizer", "auto", plain), best_start(plain, rng), rng, 100)
 
     def first_model(self, problem: Problem, model: Model, rng: Rng) -> Model:

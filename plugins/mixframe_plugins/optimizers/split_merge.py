@@ -10,6 +10,7 @@ import numpy as np
 
 from mixframe.api import Array, Block, Family, Model, Optimizer, Problem, Rng, Rows, State, check_count
 from mixframe.api.toolkit import (
+    TRIAL_TOL,
     Part,
     Structure,
     best_start,
@@ -26,6 +27,8 @@ from mixframe_plugins.optimizers.search import Polish, Search, open_blocks, prun
 
 STAGES = ("split", "merge", "reshape")  # each is tried only once those before it change nothing
 MARGIN = 0.5  # nats that a move must gain, so that no move undoes another for ever
+LONGEST_LEAP = 64  # components, past which a fresh start may only double their number
+LEAP_GAIN = 10  # nats by which it must win, since the search then forgets which trials it has made
 PATIENCE = 2  # rounds without a record, after which a stage is passed over: the refit keeps undoing its moves
 
 
@@ -94,7 +97,7 @@ class SplitMerge(Search):
     def step(self, problem: Problem, state: State, rng: Rng, limit: int) -> State:
         if isinstance(state.memory, Polish):
             return self.polish_step(problem, state.memory, rng, limit)
-        plain, progress = replace(self.plain(problem), tol=1e-4), state.memory
+        plain, progress = replace(self.plain(problem), tol=TRIAL_TOL), state.memory
         local = self.local_for(plain)
         model = state.model
         if local.uses_m_step(plain) or not progress.rounds:  # other optimizers are too slow to repeat
@@ -127,15 +130,15 @@ class SplitMerge(Search):
             parts = tuple(Part(part.family, min(factor * block.count, part.limit)) for part, block in pairs)
             count = sum(part.count for part in parts)
             needed = sum(part.count * (Structure(part.family).fewest_rows(plain.rows.d) + 1) for part in parts)
-            if needed > plain.rows.n or (factor > 2 and count > 64):
+            if needed > plain.rows.n or (factor > 2 and count > LONGEST_LEAP):
                 break
             wider = replace(plain, parts=parts, tol=1e-2)
             try:
                 model = improve(wider, local, best_start(wider, rng), rng, 5)
-            except (ValueError, np.linalg.LinAlgError):
+            except ValueError:
                 continue
             model = pruned(problem, Survey(model, plain.rows)).model
-            if criterion(problem, model, plain.rows) > score + 10 / plain.rows.total:
+            if criterion(problem, model, plain.rows) > score + LEAP_GAIN / plain.rows.total:
                 return model
         return None
 
@@ -241,7 +244,7 @@ class _Trials:
             unsplit = self._fit(pilot, rows, patch.shares)
             if unsplit and likelihood(best, rows) - likelihood(unsplit, rows) < MARGIN + self.cost:
                 return
-        yield responsibilities(best, patch.X, np.ones(rows.n))
+        yield responsibilities(best, patch.X)
 
     def _has_spike(self, local: Survey, move: Move) -> bool:
         """Only the whole model can tell whether a weak component is remote."""
@@ -276,7 +279,7 @@ class _Trials:
             model = improve(
                 problem, local, model if family is self.block.family else model.anchored(), self.rng, self.steps
             )
-        except (ValueError, np.linalg.LinAlgError):
+        except ValueError:
             return None
         return replace(model, blocks=(replace(model.blocks[0], held={}),)) if block.held else model
 
