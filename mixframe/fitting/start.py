@@ -32,6 +32,7 @@ CLOSE = 0.3  # nats a row: a start that trails by more after the heat gets no fu
 MANY = 64  # clusters: with more, as in a wide table, k-means works by matrix products
 RANDOM_STARTS, START_BUDGET = 32, 1e6  # for a discrete table: the most, and their cells times components in all
 RACE = ((30, 0.25), (200, 0))  # the steps in each round, and the share of the starts that go on
+STRAYS = 0.1  # a cluster with this share of the usual size may be only outliers
 BACKGROUND = 0.05  # the starting weight of the components that have nothing to learn
 LEAST_ROWS = 2048  # fewer would save next to no time
 CLUSTER_ROWS = 128  # so that a cluster a tenth of the usual size still has a dozen
@@ -201,8 +202,9 @@ def likeliest_start(problem: Problem, rows: Rows, columns: Columns, rng: Rng) ->
     else:
         found = partitions(rows, columns, count, rng)
     models = _candidates(problem, rows, found, rng)
-    if count < problem.fewest_components and (core := _core(rows, columns)).n >= count:
-        # k-means spends its centres on outliers, which here have a background to go to.
+    # k-means spends centres on outliers, which may have a background to go to, or do better in a broad cluster.
+    has_strays = not rows.is_wide and np.bincount(found[0], rows.weighted()[1]).min() < STRAYS * rows.total / count
+    if (has_strays or count < problem.fewest_components) and count <= (core := _core(rows, columns)).n < rows.n:
         own = Rows(filled(*core.weighted(), columns), None, rows.schema).columns
         models += _candidates(problem, core, partitions(core, own, count, rng), rng)
     if not all(has_m_step(family, rows) for family in problem.families):

@@ -86,3 +86,16 @@ def test_starts_do_not_depend_on_units(kind):
 def test_tie_chance_counts_triples_of_equal_cells():
     X = np.array([[0, 0, 0, 0, 1, 1], [1, 2, 3, 4, 5, 5], [np.nan] * 3 + [7] * 3]).T
     assert_allclose(tie_chance(X), np.array([4 * 3 * 2, 0, 3 * 2]) / 6**3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_typing_errors_do_not_cost_a_group_its_component(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(3, 900, p=[0.62, 0.3, 0.08])
+    sizes = np.array([30.0, 12, 19])[labels] * rng.lognormal(0, 0.06, 900)
+    X = sizes[:, None] * rng.lognormal(0, 0.04, (900, 4))
+    X[:2, 3] *= 12
+    X[2:12, 3] *= rng.uniform(2, 6, 10)
+    found = mf.Mixture("gaussian", 3, random_state=seed).fit_predict(X)
+    assert len({np.bincount(found[labels == k]).argmax() for k in (0, 1)}) == 2
+    assert np.bincount(found).min() > 5
