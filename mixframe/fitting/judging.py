@@ -77,8 +77,15 @@ def fitted_judge(rows: Rows) -> Judge:
 
 def _tame(X: Array, schema: Schema) -> Array:
     """The cells, with holes for wild numbers. Those must neither widen a column's range nor blur it by their spread."""
-    low, high = np.array([tame_range(np.sort(cells[~np.isnan(cells)]), GAP) for cells in X.T]).T
+    low, high = np.array([_tame_ends(np.sort(cells[~np.isnan(cells)])) for cells in X.T]).T
     return np.where(((low > X) | (high < X)) & [not is_label(column) for column in schema], np.nan, X)
+
+
+def _tame_ends(ordered: Array) -> tuple[float, float]:
+    """Each side is judged alone too, or a long tail on one would hide a gap on the other."""
+    middle, (low, high) = ordered[len(ordered) // 2], tame_range(ordered, GAP)
+    below, above = (tame_range(side(ordered, middle), GAP) for side in (np.minimum, np.maximum))
+    return max(low, below[0]), min(high, above[1])
 
 
 def _units(X: Array, w: Array, schema: Schema) -> Units:

@@ -163,3 +163,10 @@ def test_no_further_cell_is_blamed_for_a_value_in_its_usual_range():
     others = [cell for row in mf.OutlierDetector().fit(X).explain(X, 100) for cell in row.cells[1:]]
     assert others
     assert not any(cell.usual[0] <= cell.value <= cell.usual[1] for cell in others)
+
+
+def test_a_long_tail_on_one_side_does_not_hide_a_gap_on_the_other():
+    rng = np.random.default_rng(0)
+    X = np.c_[18 + rng.gamma(2.5, 6, 1300), rng.lognormal(size=(1300, 5))]
+    X[:7, 0] = rng.uniform(0, 1, 7)  # infants among adults
+    assert mf.OutlierDetector().fit(X).p_values(X)[:7].max() < 0.01
