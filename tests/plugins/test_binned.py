@@ -133,3 +133,9 @@ def test_it_is_a_factor_of_a_product(table):
     alone = mf.Mixture("binned", 1, types={"hours": "real"}).fit(both.iloc[:, :2]).score_samples(both.iloc[:, :2])
     expected = alone + stats.poisson.logpmf(both["visits"], both["visits"].mean())
     assert_allclose(product.fit(both).score_samples(both), expected, atol=0.01)
+
+
+def test_the_tails_of_whole_numbers_thin_out_as_their_counts_do():
+    ages = np.random.default_rng(0).normal(27, 3, (2000, 1)).round()
+    model = mf.Mixture("binned", 1, random_state=0).fit(ages).model_
+    assert model.cdf(ages.min() - 6) + 1 - model.cdf(ages.max() + 6) < 0.1 / len(ages)

@@ -107,8 +107,9 @@ def _tail(tally: Tally, knots: Array, rest: Array, sign: int) -> tuple[Array, Ar
     """Knots from one end outwards, and the mass before each."""
     end, outer, least = -(sign > 0), tally.values[::-sign][: PIECE + 1], tally.is_whole / 2
     mass = rest[end] + 1 / tally.counts[end]  # the more rows share the outermost value, the surer it is an edge
-    # In an exponential tail the i-th gap from the end is the scale over i, on average.
-    scale = np.median(abs(np.diff(outer)) * np.arange(1, len(outer))) if len(outer) > 1 else np.inf
+    # In an exponential tail, the rows beyond a value grow by a factor of e with each scale's length inwards.
+    growths = np.diff(np.log(np.cumsum(tally.counts[::-sign][: PIECE + 1]) - 0.5))
+    scale = np.median(abs(np.diff(outer)) / growths) if len(outer) > 1 else np.inf
     scale = max(min(scale, np.ptp(knots) / 4), least, 1e-14 * abs(knots[end]))
     distances = np.unique(np.ceil(TAIL * scale)) if tally.is_whole else TAIL * scale
     return knots[end] + sign * distances, -mass * np.diff(np.exp(-distances / scale), prepend=1)
