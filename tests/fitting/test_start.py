@@ -96,6 +96,6 @@ def test_a_few_typing_errors_do_not_cost_a_group_its_component(seed):
     X = sizes[:, None] * rng.lognormal(0, 0.04, (900, 4))
     X[:2, 3] *= 12
     X[2:12, 3] *= rng.uniform(2, 6, 10)
-    found = mf.Mixture("gaussian", 3, random_state=seed).fit_predict(X)
+    found = Mixture("gaussian", 3, random_state=seed).fit_predict(X)
     assert len({np.bincount(found[labels == k]).argmax() for k in (0, 1)}) == 2
     assert np.bincount(found).min() > 5
