@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+from mixframe.table.outlines import ISO_DATE
+
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d+))?)?(?: ?([AP])M)?", re.I)
 _DURATION = re.compile(r"(?:(-?\d+) days?,? ?)?(?:([-+]?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?")
 _DATE_LIKE = re.compile(r"\w+[-/. ]\w+[-/., ]+\d+\b.*")
@@ -52,7 +53,7 @@ def likely_forms(texts: Sequence[str], patterns: Sequence[str]) -> list[Form]:
     ]
     if not has_seconds and ":" in first:
         forms[2] = forms[2]._replace(remark="hours and minutes; write minutes and seconds as 0:MM:SS")
-    if any(_DATE_LIKE.fullmatch(text) and not _ISO.fullmatch(text) for text in probes):
+    if any(_DATE_LIKE.fullmatch(text) and not ISO_DATE.fullmatch(text) for text in probes):
         remark = "dates in the form {!r}; --date-format gives another"
         forms += [_patterned(day + hour)._replace(remark=remark.format(day + hour)) for day in _DAYS for hour in _HOURS]
     return useful(forms)
@@ -73,7 +74,7 @@ def _patterned(pattern: str) -> Form:
 
 
 def _iso(text: str) -> dt.date:
-    if not (found := _ISO.fullmatch(text)):
+    if not (found := ISO_DATE.fullmatch(text)):
         raise ValueError(text)
     return dt.datetime.fromisoformat(text.replace(" UTC", "Z")) if found[1] else dt.date.fromisoformat(text)
 

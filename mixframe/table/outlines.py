@@ -1,6 +1,7 @@
 """The first stage of inference: from what kind of values a column holds, how its cells are to be made."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from mixframe.table.wishes import Wish
 
 NEARLY_ALL = 0.9  # text with this many different values for each row names the rows
 STRAY = 50  # a word among this many different numbers does not make them text
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 DISTINCT, IGNORED, EMPTY = "nearly every row has its own value", "types says so", "nothing is observed"
 
 
@@ -59,9 +61,22 @@ def outlined(table: Table, w: Array | None, wishes: Sequence[Wish]) -> list[Outl
             field = field if w is None else field.where(w > 0)
             field = as_dates(field, where) if wish.allowed == ("date",) else field
             outlines.append(_outline(field.labelled() if field.is_date and wish.allowed == ("category",) else field))
+            if "date" in wish.allowed and (dates := _iso_dates(field)):
+                outlines[-1] = outlines[-1]._replace(unit=coarsest_unit(dates.values, dates.zone), zone=dates.zone)
             if len(wish.allowed) > 1 and _has_strays(outlines[-1]):
                 field_cells(Column(), table.field(j), where)
     return outlines
+
+
+def _iso_dates(field: Field) -> Field | None:
+    """The dates that plain text spells, if all of it does, as a file's dates do when pandas has read them."""
+    is_text = field.scalar == "text" and field.labels and field.dtype != "Categorical" and len(field.values)
+    if not (is_text and all(isinstance(x, str) and ISO_DATE.fullmatch(x) for x in field.labels or ())):
+        return None
+    try:
+        return as_dates(field, "")
+    except ValueError:  # such as the 30th of February, or a time zone in only some cells
+        return None
 
 
 def _has_strays(outline: Outline) -> bool:
@@ -116,7 +131,7 @@ def joined(parts: Sequence[Outline]) -> Outline:
         distinct=sum(part.distinct for part in parts),
         spells_numbers=all(part.spells_numbers for part in parts),
         has_codes=any(part.has_codes for part in parts),
-        unit=finest_unit(units) if units else None,
+        unit=finest_unit(units) if len(units) == len(parts) else None,
     )
 
 

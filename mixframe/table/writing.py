@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixframe.table.checks import EXACT
-from mixframe.table.dates import as_zone, cell_range, in_ticks, to_dates
+from mixframe.table.dates import CALENDAR, as_zone, cell_range, in_ticks, to_dates
 from mixframe.table.fields import NUMBERS, STAMPS, level_bytes
 from mixframe.table.libraries import FRAMES, blanked, native_series, taken
 from mixframe.table.schema import Column, Schema
@@ -115,10 +115,10 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
         unit = column.unit or "datetime64[D]"
         cells = _clipped(column, cells, *cell_range(unit, scalar))
         dates = to_dates(cells, unit, column.zone, scalar if scalar in STAMPS else in_ticks(unit, "us"))
-        if scalar == "text":
+        if scalar == "text":  # as pandas writes them
+            are_days = unit in CALENDAR and not column.zone
             return np.array(
-                [str(date) for date in (as_objects(dates, column.zone) if column.zone else dates.astype(unit))],
-                dtype=object,
+                list(map(str, as_objects(dates.astype("M8[D]") if are_days else dates, column.zone))), object
             )
         return _as_dates(dates, scalar)
     if column.levels:

@@ -178,3 +178,19 @@ def test_dask_weights_and_answers_stay_with_their_rows_after_a_shuffle():
         assert fit.score(frame[["a"]], None, frame["w"]) == pytest.approx(fit.score(left[["a"]], None, left.w))
         scored = frame.assign(score=fit.score_samples(frame[["a"]])).compute()
         np.testing.assert_allclose(scored.score, fit.score_samples(scored[["a"]]))
+
+
+@pytest.mark.parametrize("frequency", ["D", "MS", "min"])
+def test_text_in_iso_form_is_read_and_drawn_as_dates(frequency):
+    dates = pd.Series(pd.date_range("2020-01-01", periods=60, freq=frequency).repeat(2))
+    parsed, spelled = (pd.DataFrame({"day": x, "y": np.sin(np.arange(120))}) for x in (dates, dates.astype(str)))
+    first, second = (mf.Mixture(n_components=1).fit(table).model_ for table in (parsed, spelled))
+    assert second.schema["day"].type == "date"
+    assert np.allclose(second.logpdf(spelled), first.logpdf(parsed))
+    assert second.sample(50, rng=0)["day"].tolist() == first.sample(50, rng=0)["day"].astype(str).tolist()
+
+
+@pytest.mark.parametrize("odd", ["soon", "2020-02-30", "2020-01-01 10:00+01:00"])
+def test_text_with_a_cell_that_is_no_such_date_stays_a_category(odd):
+    table = {"day": ["2020-01-01", "2020-01-02", odd] * 9}
+    assert mf.Mixture(n_components=1).fit(table).model_.schema["day"].type == "category"
