@@ -150,13 +150,13 @@ class Bootstrap:
 
     def _cells(self, line: Statistic) -> list[str]:
         pairs = zip(line.of(self.profile.traits), _error(line.of(self.traits)), strict=True)
-        if line.statistic in ("weight", "probability"):
+        if line.kind in ("weight", "probability"):
             return [f"{value:.1%} +- {100 * error:.1f}" for value, error in pairs]
         column, cells = self.model.schema[line.j], []
         for value, error in pairs:
             if column.unit and math.isfinite(value):
-                name, size = time_unit(column.unit, error if line.statistic == "mean" else value)
-                shown = value_text(column, value) if line.statistic == "mean" else f"{value / size:.3g}"
+                name, size = time_unit(column.unit, error if line.kind == "mean" else value)
+                shown = value_text(column, value) if line.kind == "mean" else f"{value / size:.3g}"
                 cells.append(f"{shown} +- {error / size:.2g} {name}")
             else:
                 cells.append(mean_and_sd_text(value, error, "{} +- {}", 2))

@@ -14,6 +14,7 @@ from mixframe.table.types import Array, Labels
 from mixframe.table.writing import column_objects
 
 DRAWS = 8192  # on which the columns' information is measured, to about a hundredth
+PROMINENT = 0.08  # an atom with this probability is worth showing, in text and in pictures
 SHOWN_LEVELS = 6  # of one column, in text and in pictures
 
 
@@ -52,19 +53,34 @@ class Traits(NamedTuple):
 
 
 class Statistic(NamedTuple):
-    """One figure of every component: "weight", or column j's "mean", "sd" or "probability" of its i-th mark."""
+    """One figure of every component: "weight", or column j's "mean", "sd" or "probability" of its i-th mark.
 
-    statistic: str
+    A mean or a deviation counts the `atoms` that are given, and otherwise is of the values that are at none.
+    """
+
+    kind: str
     j: int = 0
     i: int = 0
+    atoms: tuple[float, ...] = ()
 
     def of(self, traits: Traits) -> Array:
         """Its values. The components are on the last axis."""
-        if self.statistic == "probability":
+        if self.kind == "probability":
             return traits.probabilities[self.j][..., self.i]
-        if self.statistic == "weight":
+        if self.kind == "weight":
             return traits.weights
-        return (traits.means if self.statistic == "mean" else traits.deviations)[..., self.j]
+        rest, spread = traits.means[..., self.j], traits.deviations[..., self.j]
+        if not self.atoms:
+            return rest if self.kind == "mean" else spread
+        shares = traits.probabilities[self.j]
+        left = np.maximum(1 - shares.sum(axis=-1), 1e-300)
+        mean = shares @ self.atoms + left * rest
+        squares = (shares * (self.atoms - mean[..., None]) ** 2).sum(axis=-1) + left * ((rest - mean) ** 2 + spread**2)
+        return np.asarray(mean if self.kind == "mean" else np.sqrt(squares))
+
+    def with_spread(self, traits: Traits) -> tuple[Array, Array]:
+        """A mean's values, and the deviations that go with them."""
+        return self.of(traits), self._replace(kind="sd").of(traits)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,18 +123,26 @@ class Profile:
         """Column j's figures, with the `most` marks whose probabilities differ most. Of two, the second says all."""
         column, table = self.schema[j], self.traits.probabilities[j]
         places = np.arange(table.shape[1])
+        whole, rest = ([Statistic(kind, j, 0, atoms) for kind in ("mean", "sd")] for atoms in (column.atoms, ()))
+        if most and self._is_heaped(j):
+            return whole
         if most:
             gaps = self.traits.weights @ abs(table - self.overall.probabilities[j]) + 1e-9 * table.sum(axis=0)
             places = places[1:] if len(column.levels) == 2 else np.sort(np.argsort(-gaps, kind="stable")[:most])
-        moments = [] if column.levels or column.is_constant else [Statistic("mean", j), Statistic("sd", j)]
+        moments = [] if column.levels or column.is_constant else rest + whole * bool(column.atoms and not most)
         return [Statistic("probability", j, i) for i in places.tolist()] + moments
+
+    def _is_heaped(self, j: int) -> bool:
+        """Whether its atoms are only round numbers that many rows happen to share, and so not worth showing."""
+        column = self.schema[j]
+        return bool(column.atoms and not column.codes and self.overall.probabilities[j].max() < PROMINENT)
 
     def label(self, line: Statistic) -> str:
         """What a line is called under its column."""
         column = self.schema[line.j]
-        if line.statistic == "probability":
+        if line.kind == "probability":
             return "at " * bool(column.atoms) + value_text(column, column.marks[line.i])
-        return "other " * bool(column.atoms) + line.statistic
+        return "other " * (column.atoms != line.atoms) + line.kind
 
     def keys(self) -> Iterator[tuple[Statistic, dict[str, Any]]]:
         """Every figure, and the fields that name it in a record."""
@@ -127,8 +151,9 @@ class Profile:
             column = self.schema[j]
             levels = column.levels or column_objects(column, column.marks)
             for line in self.lines(j):
-                level = levels[line.i] if line.statistic == "probability" else None
-                yield line, {"column": self.name(j), "statistic": line.statistic, "level": level}
+                level = levels[line.i] if line.kind == "probability" else None
+                name = line.kind if line.kind == "probability" else self.label(line)
+                yield line, {"column": self.name(j), "statistic": name, "level": level}
 
     def records(self) -> list[dict[str, Any]]:
         """A dict for each figure of each component, to make a data frame from. Dates are in their column's `unit`."""
@@ -144,10 +169,10 @@ class Profile:
         rows.append(["share", "", *(f"{w:.1%}" for each in both for w in each.weights)])
         for j in self.order:
             for line in self.lines(j, SHOWN_LEVELS):
-                if line.statistic == "probability":
+                if line.kind == "probability":
                     cells = [percent(p) for each in both for p in line.of(each)]
-                elif line.statistic == "mean":
-                    pairs = (pair for t in both for pair in zip(t.means[:, j], t.deviations[:, j], strict=True))
+                elif line.kind == "mean":
+                    pairs = (pair for t in both for pair in zip(*line.with_spread(t), strict=True))
                     cells = [spread_text(self.schema[j], *pair) for pair in pairs]
                 else:
                     continue
@@ -165,7 +190,7 @@ class Profile:
     def omitted(self, j: int, width: int) -> list[list[str]]:
         """A line of text for the marks that column j does not show, if there are any."""
         more = len(self.schema[j].marks) - SHOWN_LEVELS
-        return [["", f"and {more} more"] + [""] * (width - 2)] * (more > 0)
+        return [["", f"and {more} more"] + [""] * (width - 2)] * (more > 0 and not self._is_heaped(j))
 
 
 def _information(model: TypedBlocks) -> Array:

@@ -59,7 +59,7 @@ def profile(model: Any, n: int = 12) -> "Axes":
     if not isinstance(found, Profile):
         raise ValueError(f"model must be a fitted mixture, a Model, a Profile or a Bootstrap; got {model!r:.80}.")
     lines = [line for j in found.order[: check_count("n", n)] for line in found.lines(j, SHOWN_LEVELS)]
-    panels = [own for kind in ("mean", "probability") if (own := [line for line in lines if line.statistic == kind])]
+    panels = [own for kind in ("mean", "probability") if (own := [line for line in lines if line.kind == kind])]
     if not panels:
         raise ValueError("Every column of the model is constant, so there is nothing to draw.")
     heights = [len(own) + 1 for own in panels]
@@ -73,14 +73,17 @@ def profile(model: Any, n: int = 12) -> "Axes":
 
 
 def _draw_panel(ax: "Axes", found: Profile, lines: list[Statistic], errors: "Bootstrap | None") -> None:
-    are_means, places = lines[0].statistic == "mean", np.arange(len(lines))
+    are_means, places = lines[0].kind == "mean", np.arange(len(lines))
     overall = np.array([line.of(found.overall) for line in lines])
     centres, units = 0 * overall, 0 * overall + 1
     names = [f"{found.name(line.j)}: {found.label(line)}" for line in lines]
     if are_means:
-        centres, units = overall, found.overall.deviations.T[[line.j for line in lines]]
+        centres, units = overall, np.array([line.with_spread(found.overall)[1] for line in lines])
         pairs = zip(lines, centres[:, 0], units[:, 0], strict=True)
-        names = [f"{found.name(line.j)}: {spread_text(found.schema[line.j], *pair)}" for line, *pair in pairs]
+        names = [
+            f"{found.name(line.j)}: {found.label(line).removesuffix('mean')}{spread_text(found.schema[line.j], *pair)}"
+            for line, *pair in pairs
+        ]
         # Tails too heavy for a deviation leave the range of the means to measure by.
         ranges = np.array([[np.ptp(line.of(found.traits)) or 1] for line in lines])
         units = np.where(np.isfinite(units) & (units > 0), units, ranges)

@@ -11,6 +11,7 @@ from mixframe.family.queries import Queries
 from mixframe.model.block import Block
 from mixframe.model.encoding import listed
 from mixframe.model.model import Model
+from mixframe.model.profile import PROMINENT
 from mixframe.model.routes import has_exact_marginals
 from mixframe.plots.rulers import Ruler, Window
 from mixframe.table.types import Array, Labels, Mask
@@ -18,7 +19,6 @@ from mixframe.table.types import Array, Labels, Mask
 DRAWS = 2**15
 MOST_LEVELS = 36  # of a category, the commonest so many are shown
 MOST_SINGLES = 60  # whole numbers with up to so many values have a bin for each
-PROMINENT = 0.08  # an atom with this probability gets a strip and a label
 PLATEAU = 1e-9  # log-densities this close are equal
 SMOOTHED_BINS = 160
 

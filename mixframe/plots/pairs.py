@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixframe.plots.geometry import PROMINENT, Scene, Side, highest_mean
+from mixframe.model.profile import PROMINENT
+from mixframe.plots.geometry import Scene, Side, highest_mean
 from mixframe.plots.rulers import Ruler
 from mixframe.plots.style import INK, POINTS, WASH, rows_label
 from mixframe.table.text import percent

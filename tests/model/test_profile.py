@@ -45,8 +45,10 @@ def test_the_figures_are_those_of_each_group_and_of_the_table(table, fit):
             ("far", "sd", ""): rows.far.std(),
             ("colour", "probability", "red"): (rows.colour == "red").mean(),
             ("spent", "probability", 0): 1 - len(spent) / len(rows),
-            ("spent", "mean", ""): spent.mean(),
-            ("spent", "sd", ""): spent.std(),
+            ("spent", "other mean", ""): spent.mean(),
+            ("spent", "other sd", ""): spent.std(),
+            ("spent", "mean", ""): rows.spent.mean(),
+            ("spent", "sd", ""): rows.spent.std(),
         }
         assert_allclose([records[field][k, *key] for key in expected], list(expected.values()), 0.02, 0.01)
 
@@ -74,3 +76,16 @@ def test_many_levels_and_many_components_still_fit_a_screen():
     assert max(map(len, str(profile).splitlines())) <= 120
     assert "and 4 more" in str(profile)
     assert len(profile.records()) == 12 * (1 + 2 + 10)
+
+
+def test_a_heaped_column_shows_its_whole_mean_and_records_name_both():
+    rng = np.random.default_rng(0)
+    x = rng.gamma(9, 5, 3000)
+    x = np.where((rng.random(3000) < 0.2) & (x < 45), x.round(-1), x.round(1))
+    mixture = mf.Mixture(n_components=1).fit(x[:, None])
+    assert mixture.model_.schema[0].atoms
+    figures = {record["statistic"]: record["value"] for record in mixture.profile().records()}
+    assert figures["mean"] == pytest.approx(x.mean(), rel=0.01)
+    assert figures["sd"] == pytest.approx(x.std(), rel=0.02)
+    assert figures["other mean"] == pytest.approx(x[~np.isin(x, mixture.model_.schema[0].atoms)].mean(), rel=0.01)
+    assert "other" not in str(mixture.profile())
