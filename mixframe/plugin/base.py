@@ -39,7 +39,8 @@ class Plugin:
     def __str__(self) -> str:
         """Its name, and the options that are not at their defaults."""
         defaults = {option.name: option.default for option in dataclasses.fields(self) if option.repr}
-        options = [f"{k}={v!r}" for k, v in self.options().items() if repr(v) != repr(defaults.get(k, v))]
+        changed = {k: v for k, v in self.options().items() if repr(v) != repr(defaults.get(k, v))}
+        options = [f"{k}={v if isinstance(v, Plugin) else repr(v)}" for k, v in changed.items()]
         return self.label + (f"({', '.join(options)})" if options else "")
 
     @property
