@@ -314,3 +314,12 @@ def test_the_summary_describes_every_type():
     assert " x categorical) over plan, cars" in repr(model)
     with pytest.raises(ValueError, match="one category"):
         model.level_probabilities(table.columns[2])
+
+
+def test_a_binned_column_is_drawn_as_a_smooth_curve_of_mass_one():
+    rng = np.random.default_rng(0)
+    x = rng.normal(170, 10, (2000, 1))
+    model = mf.Mixture("binned", 1, types="real").fit(np.where(rng.random(x.shape) < 0.5, x.round(), x.round(1))).model_
+    across, up = mf.plots.density(model).lines[0].get_data()
+    assert np.trapezoid(up, across) == pytest.approx(1, abs=0.02)
+    assert abs(np.diff(up)).sum() < 3 * up.max()

@@ -49,6 +49,13 @@ class Scene:
         places = self.model.encoding.places(np.array(columns)) if self.model.encoding else list(columns)
         return all(_is_quick(block, block.view.places(block.d)[places]) for block in self.model.blocks)
 
+    def _is_smoothed(self, sides: Sequence[Side]) -> bool:
+        """Whether heights come from blurred draws. Binned numbers would make a comb of a curve, or of contours."""
+        lines = [side.ruler for side in sides if not side.at_marks]
+        is_stepped = not all(block.family.takes_warps for block in self.model.blocks)
+        is_jagged = is_stepped and (len(lines) > 1 or any(ruler.value_count > MOST_SINGLES for ruler in lines))
+        return is_jagged or not self.is_exact([side.ruler.j for side in sides])
+
     def ruler(
         self, j: int, values: Array, mass: float = 0.0, limits: Window | None = None, most: int = MOST_LEVELS
     ) -> Ruler:
@@ -113,7 +120,7 @@ class Scene:
     def heights(self, sides: Sequence[Side], by_component: bool = False) -> tuple[list[Array], Array]:
         """Each side's cells, and the marginal on their grid; `by_component`, its weighted parts along one more axis."""
         columns = [side.ruler.j for side in sides]
-        if not self.is_exact(columns):
+        if self._is_smoothed(sides):
             groups = [self._labelled[1] == k for k in range(self.model.n_components)] if by_component else [slice(None)]
             found = [_smoothed(self.draws[group], sides) for group in groups]
             return found[0][0], np.stack([heights for _, heights in found], axis=-1) if by_component else found[0][1]
@@ -130,13 +137,13 @@ class Scene:
 
     def surface(self, rulers: Sequence[Ruler], masses: Array) -> tuple[list[Array], Array, Array]:
         """Of the rest of two columns: the axes, the log-density, and rows of (level, its mass) by rising level."""
-        axes, heights = self.heights([Side(ruler, False) for ruler in rulers])
+        axes, heights = self.heights(sides := [Side(ruler, False) for ruler in rulers])
         heights, pair = np.log(heights + 1e-300), [ruler.j for ruler in rulers]
         draws = self.draws[:, pair][np.all([ruler.in_rest(self.draws[:, ruler.j]) for ruler in rulers], axis=0)]
         draws = draws[: max(DRAWS // 4, int(400 / (1 - masses.max())))]  # enough of them beyond the outer contour
         if not len(draws):
             return axes, heights, np.empty((0, 2))
-        if self.is_exact(pair):
+        if not self._is_smoothed(sides):
             scores = self.model.marginal(pair).evaluate("logpdf", draws)
         else:
             from scipy.interpolate import interpn
