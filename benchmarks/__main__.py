@@ -24,6 +24,7 @@ SUITES = [
     "discrete",
     "large",
     "command_line",
+    "files",
 ]
 
 

@@ -22,6 +22,14 @@ def best_time(call, seconds=1.0, least=2):
     return min(times)
 
 
+def first_or_best_time(call):
+    """For a call that may take minutes: one time if that is long, and otherwise the shortest of several."""
+    began = time.perf_counter()
+    call()
+    once = time.perf_counter() - began
+    return once if once > 1 else best_time(call, 0.1, 1)
+
+
 def clusters(n, d, count, spread, seed=0):
     """Rows from correlated clusters of about unit width, whose centres have this spread; and the centres."""
     rng = np.random.default_rng([seed, n, d, count])

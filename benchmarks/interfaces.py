@@ -1,17 +1,13 @@
 """Each job on a raw table, through each interface and from one row to ten million, beside a pipeline on pandas."""
 
 import functools
-import time
 from importlib import import_module
 
-import numpy as np
-
 from benchmarks import pipelines
-from benchmarks.harness import best_time, installed
+from benchmarks.harness import first_or_best_time, installed
 
 SIZES = (1, 100, 10_000, 10_000_000)
 TRAINING = 10_000  # rows, of the model that answers
-PEER_ROWS = {"fit": 10_000, "answer": 200_000}  # a peer's time on more is scaled from these, as it would take minutes
 PARTITION = 1_000_000
 INTERFACES = {
     "pandas": lambda table: table,
@@ -19,6 +15,7 @@ INTERFACES = {
     "array": pipelines.as_codes,
     "dask": lambda table: import_module("dask.dataframe").from_pandas(table, chunksize=PARTITION).persist(),
 }
+PEER_ROWS, SLOW_PEER_ROWS = 1_000_000, 10_000  # a peer's time on more rows is scaled from these, or it would take hours
 # Each estimator's peer, that peer's library, and the answers to time.
 JOBS = {
     "Density": (pipelines.Swept, "sklearn", ["score_samples", "sample"]),
@@ -46,33 +43,35 @@ def fitted(library, job, interface):
 
 
 def seconds(library, job, operation, n, interface):
-    rows = n if library == "mixframe" else min(n, PEER_ROWS["fit" if operation == "fit" else "answer"])
-    X, ready = table(rows, interface), fitted(library, job, interface)  # which also warms up
+    X, ready = table(n, interface), fitted(library, job, interface)  # which also warms up
     method = getattr(estimator(library, job) if operation == "fit" else ready, operation)
 
     def call():
-        answer = method(rows if operation == "sample" else X)
+        if (interface, operation) == ("dask", "transform"):
+            return X.map_partitions(method, meta=X.head(0)).compute()
+        answer = method(n if operation == "sample" else X)
         return answer.compute() if hasattr(answer, "compute") else answer
 
-    began = time.perf_counter()
-    call()
-    once = time.perf_counter() - began
-    return (once if once > 0.5 else best_time(call, 0.1)) * n / rows
+    return first_or_best_time(call)
+
+
+def peer_rows(job, operation, n):
+    return min(n, SLOW_PEER_ROWS if operation == "fit" and job in ("Density", "Mixture") else PEER_ROWS)
 
 
 def cases():
     for n in SIZES:
         for interface in ["pandas", "array", *installed("polars"), *installed("dask") * (n > PARTITION)]:
             for job, (_, peer, answers) in JOBS.items():
-                for operation in (["fit"] * (n > 1) + answers) * bool(installed(peer)):
+                fits = 1 < n <= (TRAINING if job == "Imputer" else n)  # whose fit is Density's
+                for operation in (["fit"] * fits + answers) * bool(installed(peer)):
                     yield peer, job, operation, n, interface
 
 
 def run(bench):
-    theirs = {}
-    for peer, *case, interface in cases():
-        if (key := tuple(case)) not in theirs:
-            theirs[key] = bench.measure(peer, seconds, *case, "pandas")
-        times = {"mixframe": bench.measure("mixframe", seconds, *case, interface), peer: theirs[key]}
-        label = "{}.{} n={} ".format(*case) + interface
-        bench.compare(label, times, 1 if np.nan_to_num(theirs[key]) > 1e-3 else 0)
+    measure = functools.cache(bench.measure)  # since one time of a peer serves every interface
+    for peer, job, operation, n, interface in cases():
+        rows = peer_rows(job, operation, n)
+        theirs = measure(peer, seconds, job, operation, rows, "pandas") * n / rows
+        times = {"mixframe": measure("mixframe", seconds, job, operation, n, interface), peer: theirs}
+        bench.compare(f"{job}.{operation} n={n} {interface}", times, int(theirs > 1e-3))
