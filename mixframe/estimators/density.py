@@ -25,7 +25,7 @@ from mixframe.table.arguments import as_rng, check_count, check_number
 from mixframe.table.remote import as_rows
 from mixframe.table.types import Seed
 from mixframe.table.wishes import Takes, Types
-from mixframe.table.workers import serial_blas, threads
+from mixframe.table.workers import serial_blas, threads, threads_for
 
 SHARP_PRIOR, SMOOTH_PRIOR = 4.0, 10.0  # of the two kinds of binned candidate
 BINNED_STEPS = 12  # further steps gain nothing on held-out rows
@@ -126,7 +126,8 @@ class Density(DensityEstimator, OddRows):
             real = [column for column in rows.schema if column.type == "real"]
             sizes = len(real), rows.d - len(real), sum(column.step > 0 for column in real)
             recipes = own or [each._recipe() for each in default_candidates(rows.summary.total, *sizes)]
-            result = stack(rows, preparation, recipes, preparation.box(box), rng, deadline, progress)
+            with threads_for(rows.n * rows.d):
+                result = stack(rows, preparation, recipes, preparation.box(box), rng, deadline, progress)
             model = with_judge(with_holes(result.model, cells), cells)
         for failure in result.failures if self.candidates is not None else ():
             warnings.warn(failure, FitFailedWarning, stacklevel=2)

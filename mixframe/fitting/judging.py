@@ -22,7 +22,7 @@ from mixframe.table.rows import Rows
 from mixframe.table.sampling import differ, embedded, spread_indices
 from mixframe.table.schema import Schema
 from mixframe.table.types import Array, Labels, Rng
-from mixframe.table.workers import seeded_map, serial_blas
+from mixframe.table.workers import seeded_map, serial_blas, threads_for
 
 FOLDS = 4
 # Components, degrees of freedom and EM steps. One heavy-tailed component is not drawn to a group of outliers, however
@@ -50,7 +50,7 @@ def with_judge(model: Model, rows: Rows) -> Model:
 
 
 def fitted_judge(rows: Rows) -> Judge:
-    with serial_blas:
+    with serial_blas, threads_for(rows.n * rows.d):
         X, w = rows.summary.unstacked().weighted()
         tame = _tame(X, rows.schema)
         units = _units(tame, w, rows.schema)

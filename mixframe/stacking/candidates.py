@@ -50,6 +50,7 @@ class Space:
     fold: Labels
     scored: Array
     log_jacobians: Array
+    _whole_points: dict[int, Array] = field(default_factory=dict)  # of each fold that needs no thinning
 
     @classmethod
     def of(cls, rows: Rows, scored: Array, warp: Warp | None, fold: Labels) -> Self:
@@ -64,13 +65,18 @@ class Space:
         return cls(warp, rows.described_as(rows), training, fold, scored, log_slopes.sum(axis=1))
 
     def partition(self, i: int, count: int, rng: Rng) -> tuple[Rows, Array]:
-        """Some of a fold's rows, in `count` clusters. Folds take different metrics, which makes their fits differ."""
-        columns = self.rows.columns
-        X, w = thin(*self.training[i].weighted(), columns, max(1024, count * max(32, 4 * self.rows.d)), rng.random())
-        Z = embedded(X, w, columns)
-        if i % 2:
-            Z = Z @ np.linalg.inv(np.linalg.cholesky(Z.T @ Z / len(Z) + 0.01 * np.eye(Z.shape[1]))).T
+        """Some of a fold's rows, in `count` clusters."""
+        rows, size = self.training[i], max(1024, count * max(32, 4 * self.rows.d))
+        X, w = thin(*rows.weighted(), self.rows.columns, size, rng.random())
+        if len(X) == rows.n and i not in self._whole_points:
+            self._whole_points[i] = self._points(i, X, w)
+        Z = self._whole_points[i] if len(X) == rows.n else self._points(i, X, w)
         return Rows(X, w, self.rows.schema), shares_of(kernels.kmeans(Z, w, min(count, len(Z)), rng), count)
+
+    def _points(self, i: int, X: Array, w: Array) -> Array:
+        """Folds take different metrics, which makes their fits differ."""
+        Z = embedded(X, w, self.rows.columns)
+        return Z @ np.linalg.inv(np.linalg.cholesky(Z.T @ Z / len(Z) + 0.01 * np.eye(Z.shape[1]))).T if i % 2 else Z
 
 
 class Fold(NamedTuple):

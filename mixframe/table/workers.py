@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -16,6 +16,8 @@ from mixframe.table.types import Rng
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Limits = list[tuple[Any, int]]  # BLAS libraries, each with a number of threads
+
+THREADED_CELLS = 4096
 
 _requested: ContextVar[int | None] = ContextVar("mixframe_threads", default=None)
 
@@ -45,6 +47,11 @@ def threads(n_jobs: int | None) -> Iterator[None]:
         yield
     finally:
         _requested.reset(token)
+
+
+def threads_for(cells: int) -> AbstractContextManager[None]:
+    """For many small fits of a table: below some size they are mostly Python, and threads only fight for the GIL."""
+    return threads(1 if cells < THREADED_CELLS else None)
 
 
 @functools.cache

@@ -84,7 +84,13 @@ class Product(Family):
         return {key: value for member, part in pairs for key, value in member.named(part).items()}
 
     def offers(self, method: Any) -> bool:
-        return super().offers(method) and all(supplies(group, method.__name__) for group in self.factors)
+        if (name := method.__name__) not in self._offered:  # a fit asks thousands of times
+            self._offered[name] = super().offers(method) and all(supplies(group, name) for group in self.factors)
+        return self._offered[name]
+
+    @functools.cached_property
+    def _offered(self) -> dict[str, bool]:
+        return {}
 
     def factored(self, params: Params) -> list[Factor]:
         return [Factor(m.family, m.own(params), m.columns) for m in self._members]
