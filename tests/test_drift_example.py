@@ -29,6 +29,8 @@ def test_the_rows_follow_the_stated_truth():
 def test_streams_follow_the_steepest_stretch_more_closely_than_a_warm_start():
     errors, methods = {}, drift.methods()
     del methods[drift.UNADAPTED]  # as slow as the run with Q, from which it differs by one option
+    for name in (drift.WITH_Q, drift.CONTROL):  # only their first fits run to the end, which need not be far
+        methods[name].__self__.set_params(optimizer__generations=15)
     for name, learn in methods.items():
         rng, trail = np.random.default_rng(0), []
         for radius in drift.radius_at(np.arange(24) / 1000):
