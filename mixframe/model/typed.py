@@ -77,8 +77,8 @@ class TypedBlocks(Trainable):
         parts = chunks(len(X), self.workload, self.width, lean=True)
         return out if all(parallel_map(lambda part: impute(X[part], out[part]), parts)) else None
 
-    def draw(self, n: int, rng: Rng) -> tuple[Array, Labels]:
-        U, labels = super().draw(n, rng)
+    def _draw_at_once(self, n: int, rng: Rng) -> tuple[Array, Labels]:
+        U, labels = super()._draw_at_once(n, rng)
         return self.encoding.inverse(U) if self.encoding else U, labels
 
     def support(self) -> Array:

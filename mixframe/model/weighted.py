@@ -55,6 +55,11 @@ class WeightedBlocks:
         return answers.width(self.blocks[0])
 
     @property
+    def d(self) -> int:
+        """The number of columns in a row that is asked about or drawn."""
+        return self.width
+
+    @property
     def n_components(self) -> int:
         return len(self.weights)
 
@@ -129,12 +134,10 @@ class WeightedBlocks:
 
     def draw(self, n: int, rng: Rng) -> tuple[Array, Labels]:
         """n independent rows, and the component that made each."""
-        size = max(
-            DRAWN_CELLS // self.width, self.n_components * self.width
-        )  # enough rows to repay preparing the components
+        size = max(DRAWN_CELLS // self.width, self.n_components * self.width)  # repays preparing the components
         if n <= size:
             return self._draw_at_once(n, rng)
-        X, labels = np.empty((n, self.width)), np.empty(n, np.intp)
+        X, labels = np.empty((n, self.d)), np.empty(n, np.intp)
 
         def work(first: int, rng: Rng) -> None:
             X[first : first + size], labels[first : first + size] = self._draw_at_once(min(size, n - first), rng)

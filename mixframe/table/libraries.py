@@ -78,7 +78,7 @@ def _pandas_series(
         return series.cat.rename_categories(pd.Index(_parsed(pd, levels, parts[1]))) if parts[1] else series
     if dtype and dtype.startswith("interval"):
         return pd.Series(_parsed(pd, values.tolist(), dtype))
-    series = pd.Series(values, dtype=object if values.dtype == object else None)
+    series = pd.Series(values, dtype=object if values.dtype == object else None, copy=False)
     if values.dtype.kind == "M" and zone:
         return series.dt.tz_localize("UTC").dt.tz_convert(zone)
     if parts := re.fullmatch(r"Sparse\[(\S+), (?:np\.\w+\()?(.+?)\)?\]", dtype or ""):
@@ -87,7 +87,7 @@ def _pandas_series(
         except (ValueError, SyntaxError):  # one of the missing values, which are the default but for integers
             fill = np.nan if parts[2] == "nan" else None
         return series.astype(pd.SparseDtype(parts[1], fill))
-    return series.astype(dtype) if dtype else series.infer_objects()
+    return series if dtype == values.dtype.name else series.astype(dtype) if dtype else series.infer_objects()
 
 
 def _parsed(pd: Any, levels: Sequence[Any], dtype: str) -> Any:

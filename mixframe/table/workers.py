@@ -50,7 +50,7 @@ def threads(n_jobs: int | None) -> Iterator[None]:
 
 
 def threads_for(cells: int) -> AbstractContextManager[None]:
-    """For many small fits of a table: below some size they are mostly Python, and threads only fight for the GIL."""
+    """For many small jobs on a table: below some size they are mostly Python, and threads only fight for the GIL."""
     return threads(1 if cells < THREADED_CELLS else None)
 
 

@@ -14,8 +14,10 @@ from mixframe.table.checks import EXACT
 from mixframe.table.dates import CALENDAR, as_zone, cell_range, in_ticks, to_dates
 from mixframe.table.fields import NUMBERS, STAMPS, level_bytes
 from mixframe.table.libraries import FRAMES, blanked, native_series, taken
+from mixframe.table.rows import chunks
 from mixframe.table.schema import Column, Schema
 from mixframe.table.types import Array, Labels
+from mixframe.table.workers import parallel_map, threads_for
 
 
 def write_table(schema: Schema, cells: Array, has_holes: bool = False) -> Any:
@@ -36,11 +38,13 @@ def write_table(schema: Schema, cells: Array, has_holes: bool = False) -> Any:
         return dict(zip(labels, map(functools.partial(blanked, None), arrays, holes.T), strict=True))
     import narwhals as nw
 
-    series = [
-        blanked(schema.library, _series(schema.library, column, x), own)
-        for column, x, own in zip(schema, cells.T, holes.T, strict=True)
-    ]
     backend: Any = schema.library
+
+    def work(j: int) -> Any:
+        return blanked(backend, _series(backend, schema.columns[j], np.ascontiguousarray(cells[:, j])), holes[:, j])
+
+    with threads_for(len(cells)):
+        series = parallel_map(work, range(len(schema)))
     return nw.from_dict(dict(zip(labels, series, strict=True)), backend=backend).to_native()  # type: ignore[arg-type]
 
 
@@ -67,9 +71,16 @@ def write_objects(schema: Schema, cells: Array) -> NDArray[Any]:
 
 def rounded_cells(schema: Schema, cells: Array) -> Array:
     """Cells of shape (..., d), each at the nearest that its column can have."""
-    out = cells.copy() if schema.rounded_places else cells
-    for j in schema.rounded_places:
-        out[..., j] = _rounded(schema.columns[j], cells[..., j])
+    if not schema.rounded_places:
+        return cells
+    out = cells.copy()
+
+    def work(part: slice) -> None:
+        for j in schema.rounded_places:
+            rows[part, j] = _rounded(schema.columns[j], rows[part, j])
+
+    rows = out.reshape(-1, len(schema))
+    parallel_map(work, chunks(len(rows), 1, len(schema)))
     return out
 
 
