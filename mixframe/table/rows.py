@@ -21,7 +21,7 @@ from mixframe.table.wishes import Takes, Types
 from mixframe.table.workers import in_order, parallel_map
 
 SAMPLE_SIZE = 32768  # larger tables are described, and started, on this many rows
-GLANCE_CELLS, LEAST_GLANCE = 2**19, 512  # a wide table is first described on so many cells, or else rows
+GLANCE_CELLS, LEAST_GLANCE = 2**18, 512  # a wide table is first described on so many cells, or else rows
 WIDE = 32  # in more columns than this, a table is wide
 SMALL = 2**24  # the cells of a table that may be copied whole
 
