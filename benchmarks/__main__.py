@@ -35,12 +35,13 @@ def main():
     if unknown := set(chosen) - set(SUITES):
         parser.error(f"unknown suites: {', '.join(unknown)}")
     print(", ".join(f"{key} {value}" for key, value in mf.info().items()))
-    with Bench() as bench:
-        for name in chosen:
-            suite = importlib.import_module(f"benchmarks.{name}")
-            print(f"\n{suite.__doc__}")
+    bench = Bench()
+    for name in chosen:
+        suite = importlib.import_module(f"benchmarks.{name}")
+        print(f"\n{suite.__doc__}")
+        with bench:  # new processes, with no memory left over from the last suite
             suite.run(bench)
-        bench.conclude()
+    bench.conclude()
 
 
 if __name__ == "__main__":

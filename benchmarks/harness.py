@@ -52,8 +52,8 @@ class Bench:
         return self
 
     def __exit__(self, *error):
-        for pool in self.pools.values():
-            pool.terminate()
+        while self.pools:
+            self.pools.popitem()[1].terminate()
 
     def measure(self, library, function, *args):
         """function(library, *args) in the library's process. A peer that fails or hangs gives NaN."""

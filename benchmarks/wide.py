@@ -36,7 +36,7 @@ def table(n, d, count, distance):
 def iteration(library, form, n, d, count, distance):
     """The seconds that a further iteration takes, and that scoring does."""
     X, centres, _ = table(n, d, count, distance)
-    steps, repeats = ((3, 13), 2) if library == "mixframe" else ((1, 3), 1)
+    steps, repeats = ((3, 13), 2) if library == "mixframe" else ((2, 7), 1)
     few, many = (fitter(library, X, centres, form, each) for each in steps)
     seconds, estimator = best_time(many, 0, repeats) - best_time(few, 0, repeats), few()
     return seconds / (steps[1] - steps[0]), best_time(lambda: estimator.score_samples(X), 0, repeats)
