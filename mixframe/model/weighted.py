@@ -151,6 +151,6 @@ class WeightedBlocks:
             return answers.sample(self.blocks[0], labels, rng), labels
         X = np.empty((n, self.width))
         for block, span in zip(self.blocks, self.spans, strict=True):
-            own = (labels >= span.start) & (labels < span.stop)
-            X[own] = answers.sample(block, labels[own] - span.start, rng)
+            if (own := (labels >= span.start) & (labels < span.stop)).any():
+                X[own] = answers.sample(block, labels[own] - span.start, rng)
         return X, labels

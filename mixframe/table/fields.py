@@ -164,7 +164,7 @@ def _from_series(series: Any) -> Field:
     if re.search(r"pandas\.(period|interval)|_interval\b", dtype):
         raise NotReadable(dtype)
     if kind in (nw.Datetime, nw.Duration, nw.Boolean) or (kind.is_numeric() and kind not in (nw.Decimal, nw.Int128)):
-        seen = ~np.asarray(series.is_null().to_numpy(), dtype=bool)
+        seen = ~np.asarray(series.is_null().to_numpy(), bool) if series.null_count() else np.ones(len(series), bool)
         cells = series if seen.all() else series.drop_nulls()  # with nulls, whole numbers would come as floats
         cells = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if zone else cells
         return replace(_among(as_field(cells.to_numpy()), seen), zone=_zone_name(zone), dtype=dtype)

@@ -47,6 +47,13 @@ def native_series(
     return series
 
 
+def native_frame(library: str, series: dict[Any, Any]) -> Any:
+    module = importlib.import_module(library)
+    if library == "pandas":
+        return module.DataFrame(series, copy=False)
+    return module.DataFrame(series) if library == "polars" else module.table(series)
+
+
 def taken(library: str, series: Any, places: NDArray[np.intp]) -> Any:
     """The cells at some places."""
     if library == "pandas":

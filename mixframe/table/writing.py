@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mixframe.table.checks import EXACT
 from mixframe.table.dates import CALENDAR, as_zone, cell_range, in_ticks, to_dates
 from mixframe.table.fields import NUMBERS, STAMPS, level_bytes
-from mixframe.table.libraries import FRAMES, blanked, native_series, taken
+from mixframe.table.libraries import FRAMES, blanked, native_frame, native_series, taken
 from mixframe.table.rows import chunks
 from mixframe.table.schema import Column, Schema
 from mixframe.table.types import Array, Labels
@@ -36,16 +36,14 @@ def write_table(schema: Schema, cells: Array, has_holes: bool = False) -> Any:
             as_objects(each, column.zone) if column.zone else each for each, column in zip(values, schema, strict=True)
         ]
         return dict(zip(labels, map(functools.partial(blanked, None), arrays, holes.T), strict=True))
-    import narwhals as nw
-
-    backend: Any = schema.library
+    library = schema.library
 
     def work(j: int) -> Any:
-        return blanked(backend, _series(backend, schema.columns[j], np.ascontiguousarray(cells[:, j])), holes[:, j])
+        return blanked(library, _series(library, schema.columns[j], np.ascontiguousarray(cells[:, j])), holes[:, j])
 
     with threads_for(len(cells)):
         series = parallel_map(work, range(len(schema)))
-    return nw.from_dict(dict(zip(labels, series, strict=True)), backend=backend).to_native()  # type: ignore[arg-type]
+    return native_frame(library, dict(zip(labels, series, strict=True)))
 
 
 def _series(library: str, column: Column, cells: Array) -> Any:
