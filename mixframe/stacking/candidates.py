@@ -23,6 +23,7 @@ from mixframe.model.block import Block
 from mixframe.model.model import Model
 from mixframe.model.warp import Warp
 from mixframe.plugin.registry import choose
+from mixframe.table.columns import WILD_SHARE
 from mixframe.table.rows import SAMPLE_SIZE, SMALL, Rows
 from mixframe.table.sampling import embedded, thin
 from mixframe.table.types import Array, Labels, Mask, Rng
@@ -33,6 +34,8 @@ LOOKAHEAD = 4  # a series goes on if this many more sizes, each gaining as the l
 CLOSE_NATS = 10  # held-out totals this close may swap places by chance
 FEWEST_ROWS = 3.5  # in a component, with its pseudo-row: one or two rows must not get a component of their own
 SMALL_ROWS = 20  # a larger component that lacks a column is a true group, whose rows do not have it
+# A stray row scores below the median row by this many nats for each row of the table, and by this many at least.
+STRAY, STRAY_NATS = 0.25, 100
 FINISHING_ROWS = 2**17  # of a far larger table take all but the last step, which predicts as well as all its rows do
 SLOW_ROWS = 4096  # the most rows of a fold that a slow optimizer trains on
 
@@ -211,6 +214,7 @@ class CandidateSeries:
     def finished(self, model: Model, rows: Rows, rng: Rng) -> Model:
         """A fold's model after a little training on all the rows."""
         model = _trimmed(model, rows)
+        rows = self._without_strays(model, rows, rng)
         problem = self._sized(self.problem.families, [block.count for block in model.blocks], rows).closed()
         optimizer = choose("optimizer", "auto", problem) if self.optimizer.searches else self.optimizer
         steps = math.ceil(self._steps / 4) if self.is_quick else self._steps
@@ -224,6 +228,19 @@ class CandidateSeries:
         except ValueError:
             return model
         return _trimmed(model, rows)
+
+    def _without_strays(self, model: Model, rows: Rows, rng: Rng) -> Rows:
+        """A stray row has no component of its own, and one that grew to reach it would be lost to the other rows."""
+        sample = self.space.rows
+        scores = model.evaluate("logpdf", sample.X)
+        bar = np.median(scores) - max(STRAY * rows.total, STRAY_NATS)
+        if not 0 < np.count_nonzero(scores < bar) <= WILD_SHARE * sample.n + 1:
+            return rows
+
+        def change(X: Array, w: Array | None, _: Rng) -> tuple[Array, Array]:
+            return X, (model.evaluate("logpdf", X) >= bar) * (1.0 if w is None else w)
+
+        return rows.through(change, rng).knowing(columns=rows.columns, summary=sample, has_holes=rows.has_holes)
 
     def may_improve(self, best: float) -> bool:
         """Whether more components may help: not after two sizes that did not, nor if it gains too slowly to lead."""

@@ -80,6 +80,16 @@ def test_a_wild_cell_costs_other_rows_little(kind, marker):
     assert fitted(kind, dirty).logpdf(fresh).mean() > fitted(kind, clean).logpdf(fresh).mean() - 0.2
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_no_member_of_a_density_grows_to_reach_a_stray_row(seed):
+    rng = np.random.default_rng(seed)
+    clean, fresh = np.split(rng.normal(size=(2200, 2)) + 8 * (np.arange(2200) % 2)[:, None], [200])
+    dirty = np.r_[clean, [[1e30, 0]]]
+    right, found = (mf.Density(random_state=seed).fit(X) for X in (clean, dirty))
+    assert found.score(fresh) > right.score(fresh) - 0.04
+    assert np.isfinite(found.score(dirty))
+
+
 def test_heavy_tailed_rows_get_moments_and_draws_of_their_own_size(rng):
     X = np.c_[rng.lognormal(0, 1.2, 300), rng.standard_t(3, 300)]
     model = fitted("Density", X)
