@@ -14,6 +14,7 @@ from mixframe.model.model import Model
 from mixframe.model.view import View
 from mixframe.model.warp import Warp
 from mixframe.table.boxes import everywhere
+from mixframe.table.columns import Columns
 from mixframe.table.rows import Rows
 from mixframe.table.sampling import filled
 from mixframe.table.types import Array, Rng
@@ -57,7 +58,7 @@ def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, bend:
     if bend and real.any() and (spread := Rounding.of(rows, families, box).spread(rows.summary, rng)).n >= FEWEST:
         sample, bends = Rows(warp.unbound(spread.X)[0][:, real]), np.zeros((4, rows.d))
         Y = sample.X[np.linspace(0, sample.n - 1, min(sample.n, SIZE)).astype(np.intp)]
-        centre, width = _bends(filled(Y, np.ones(len(Y)), sample.columns), sample.columns.low, sample.columns.high)
+        centre, width = _bends(Y, sample.columns)
         # Tenths of a width are precise enough, and give no row's value away.
         tenth, mean = np.where(width, width, np.inf) / 10, sample.columns.centre
         centre = np.where(width, mean + width / 10 * np.rint((centre - mean) / tenth), 0)
@@ -67,37 +68,49 @@ def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, bend:
     return warp if box is not None or warp.bends else None
 
 
-def _bends(Y: Array, low: Array, high: Array) -> tuple[Array, Array]:
+def _bends(Y: Array, columns: Columns) -> tuple[Array, Array]:
     """The centre and width of each column's asinh, with a width of zero for none.
 
-    Each is the likeliest of a fixed set under one Gaussian: first alone, then given the other columns.
+    Each is the likeliest of a fixed set under one Gaussian: first alone, then given the other columns. A column is
+    judged by its observed cells alone, since filled ones would pile up in its middle.
     """
-    (n, d), chosen = Y.shape, np.zeros((2, Y.shape[1]))
-    quantiles = np.quantile(Y, [0.1, 0.25, 0.5, 0.75, 0.9], axis=0)
-    varies = np.ptp(Y, axis=0) > 1e-14 * abs(Y).max(axis=0)  # not if a lone value has filled its holes
-    scale = np.where(varies, np.maximum((quantiles[3] - quantiles[1]) / 1.35, 0.01 * Y.std(axis=0)), 1)
-    beyond = np.array([0.02, 0.1, 0.25, 0.5, 1, 2, 4])[:, None] * scale
-    centres = np.vstack([low - beyond, high + beyond, *[quantiles] * 3])
-    widths = np.r_[np.full(2 * len(beyond), 0.05), np.repeat([0.3, 0.8, 2], len(quantiles))][:, None] * scale
-    Z = np.empty((d, n))
-    for joint in (False, True, True)[: 3 if 1 < d <= min(n / 4, 100) else 1]:
-        for j in range(d):
-            U = (Y[:, j] - centres[:, j, None]) / widths[:, j, None]
-            trials = np.vstack([(Y[:, j] - quantiles[2, j]) / scale[j], np.arcsinh(U)])
-            log_slopes = np.r_[-math.log(scale[j]), -np.log1p(U * U).mean(axis=1) / 2 - np.log(widths[:, j])]
-            trials -= trials.mean(axis=1, keepdims=True)
+    d, seen, Y = Y.shape[1], ~np.isnan(Y), filled(Y, np.ones(len(Y)), columns)
+    Z, chosen = columns.standardise(Y).T.copy(), np.zeros((2, d))
+    choices = {j: _choices(Y[own, j], columns.low[j], columns.high[j]) for j, own in enumerate(seen.T) if own.any()}
+    for joint in (False, True, True)[: 3 if 1 < d <= 100 else 1]:
+        for j, (centres, widths) in choices.items():
+            own, n = seen[:, j], np.count_nonzero(seen[:, j])
+            if n < (4 * d if joint else FEWEST) or not len(centres):
+                continue
+            U = (Y[:, j] - centres[:, None]) / widths[:, None]
+            bent = np.vstack([U[-1], np.arcsinh(U)])  # the first is straight
+            log_slopes = np.r_[0, -np.log1p(U[:, own] ** 2).mean(axis=1) / 2] - np.log(np.r_[widths[-1], widths])
+            bent -= bent[:, own].mean(axis=1, keepdims=True)
+            trials = bent[:, own]
             squares = unexplained = np.einsum("ij,ij->i", trials, trials) + 1e-300
             if joint:
-                others = np.delete(Z, j, axis=0)
+                others = np.delete(Z, j, axis=0)[:, own]
+                others -= others.mean(axis=1, keepdims=True)
                 shared = others @ trials.T
                 explained = (shared * np.linalg.solve(others @ others.T + 1e-9 * np.eye(d - 1), shared)).sum(axis=0)
                 unexplained = np.maximum(squares - explained, 1e-12 * squares)
             gains = n * (log_slopes - np.log(unexplained) / 2)
-            gains[0] += COST if varies[j] else np.inf
+            gains[0] += COST
             best = int(gains.argmax())
-            Z[j] = trials[best] / math.sqrt(squares[best])
-            chosen[:, j] = (centres[best - 1, j], widths[best - 1, j]) if best else 0
+            Z[j] = bent[best] / math.sqrt(squares[best])
+            chosen[:, j] = (centres[best - 1], widths[best - 1]) if best else 0
     return chosen[0], chosen[1]
+
+
+def _choices(values: Array, low: float, high: float) -> tuple[Array, Array]:
+    """Centres and widths: logarithms from beyond either end, and bends inside that shorten both tails."""
+    if np.ptp(values) <= 1e-14 * abs(values).max():
+        return np.empty(0), np.empty(0)
+    quantiles = np.quantile(values, [0.1, 0.25, 0.5, 0.75, 0.9])
+    scale = max((quantiles[3] - quantiles[1]) / 1.35, 0.01 * values.std())
+    beyond = np.array([0.02, 0.1, 0.25, 0.5, 1, 2, 4]) * scale
+    widths = np.r_[np.full(2 * len(beyond), 0.05), np.repeat([0.3, 0.8, 2], len(quantiles))] * scale
+    return np.r_[low - beyond, high + beyond, np.tile(quantiles, 3)], widths
 
 
 def _forward(warp: Warp, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:

@@ -90,6 +90,13 @@ def test_no_member_of_a_density_grows_to_reach_a_stray_row(seed):
     assert np.isfinite(found.score(dirty))
 
 
+def test_holes_do_not_bend_a_normal_column(rng):
+    X = rng.normal(50, 10, (600, 3))
+    X[150:, 0] = np.nan
+    draws = mf.Mixture(mf.Warped("gaussian"), 1, random_state=0).fit(X).model_.sample(20_000, rng=0)[:, 0]
+    assert_allclose(np.quantile(draws, [0.02, 0.25, 0.75, 0.98]), [29.5, 43.3, 56.7, 70.5], atol=3)
+
+
 def test_heavy_tailed_rows_get_moments_and_draws_of_their_own_size(rng):
     X = np.c_[rng.lognormal(0, 1.2, 300), rng.standard_t(3, 300)]
     model = fitted("Density", X)
