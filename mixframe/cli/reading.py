@@ -23,7 +23,7 @@ from mixframe.table.types import Labels
 # What programs write for a missing cell. Among text, the other spellings may well be levels: None, Na, or a dash.
 MISSING_TEXT = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", r"\N", "?")
 _BOOLEANS = {"true": True, "false": False}
-_AMOUNT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]+\s?[%$€£¥]")
+_AMOUNT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]+(\s?[%$€£¥]|\s[A-Za-zµ°/]{1,4})")
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,9 @@ class Reader:
                 self._remark(f"Read {spellings[word]!r} and {text!r} in", "as one level, since only spaces differ.")
                 break
         if 2 * len(amounts := list(filter(_AMOUNT.fullmatch, levels))) > len(levels):
-            self._remark("Read", f"as text, for cells such as {amounts[0]!r}; remove the signs to fit numbers.")
+            self._remark(
+                "Read", f"as text, for cells such as {amounts[0]!r}; remove the signs or units to fit numbers."
+            )
 
     def _times(self, insist: bool = False) -> Cells | None:
         """Dates, times or durations, if at least half of the filled cells are in one form."""

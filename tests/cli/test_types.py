@@ -141,3 +141,10 @@ for command in ["score m.npz t.csv", "impute m.npz t.csv", "sample m.npz", "show
     assert main(command.split()) == 0
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(("form", "is_amount"), [("${}", True), ("{}%", True), ("{} mm", True), ("room {}", False)])
+def test_numbers_with_a_sign_or_a_unit_get_a_remark(printed, form, is_amount):
+    Path("t.csv").write_text("x,size\n" + "".join(f"{i / 7},{form.format(i % 4 + 0.5)}\n" for i in range(N)))
+    printed("fit", "t.csv", "-k", 1, "-o", "m.npz")
+    assert (f"Read 'size' as text, for cells such as '{form.format(0.5)}'" in printed.remarks) == is_amount
