@@ -60,8 +60,7 @@ class Resampler:
         That would make a solution look firm even where another is as good, so a fresh start's, if it is better, gives
         the overlaps. It does not give the figures, since its components may be other groups altogether.
         """
-        rows = self.problem.rows.through(self._reweighted, rng)
-        rows.knowing(columns=self.problem.rows.columns)
+        rows = self.problem.rows.through(self._reweighted, rng).knowing(columns=self.problem.rows.columns)
         if not (model := self._climbed(rows, lambda *_: self.inner, rng)):
             return None
         may_differ = model.n_components > 1 and not self.problem.holds

@@ -85,8 +85,9 @@ def _bends(Y: Array, columns: Columns) -> tuple[Array, Array]:
             U = (Y[:, j] - centres[:, None]) / widths[:, None]
             bent = np.vstack([U[-1], np.arcsinh(U)])  # the first is straight
             log_slopes = np.r_[0, -np.log1p(U[:, own] ** 2).mean(axis=1) / 2] - np.log(np.r_[widths[-1], widths])
-            bent -= bent[:, own].mean(axis=1, keepdims=True)
             trials = bent[:, own]
+            middles = trials.mean(axis=1, keepdims=True)
+            trials -= middles
             squares = unexplained = np.einsum("ij,ij->i", trials, trials) + 1e-300
             if joint:
                 others = np.delete(Z, j, axis=0)[:, own]
@@ -97,7 +98,7 @@ def _bends(Y: Array, columns: Columns) -> tuple[Array, Array]:
             gains = n * (log_slopes - np.log(unexplained) / 2)
             gains[0] += COST
             best = int(gains.argmax())
-            Z[j] = bent[best] / math.sqrt(squares[best])
+            Z[j] = (bent[best] - middles[best]) / math.sqrt(squares[best])
             chosen[:, j] = (centres[best - 1], widths[best - 1]) if best else 0
     return chosen[0], chosen[1]
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from mixframe.fitting.loop import improve, started
+from mixframe.fitting.loop import SLOW_ROUNDS, improve, started
 from mixframe.fitting.optimizer import Optimizer
 from mixframe.fitting.problem import Problem
 from mixframe.fitting.start import best_start
@@ -19,7 +19,7 @@ DECISIVE = 10.0  # nats by which it wins or loses before that
 OBVIOUS = 3.0  # nats for each of its parameters, gained on the memory, that chance cannot explain: it needs no trial
 ALARM = 25.0  # deviations of unusually low scores, summed over rows, that call for a challenger at once
 SLACK, DRAIN = 4, 0.02  # the deviations by which an ordinary row may fall short, and what each row takes off that sum
-ROUNDS, STEPS = 4, 30  # that make a challenger: of a search or a slow optimizer, and else of EM
+ROUNDS, STEPS = 4, 30  # that make a challenger: of a search, and of EM
 MOST_GAIN = 5  # nats from one row, so that a spike cannot win a contest
 LENIENCE = 0.7  # on the cost of a parameter: what a stream forgets, it cannot overfit for long
 
@@ -102,6 +102,6 @@ def _proposal(problem: Problem, optimizer: Optimizer, model: Model, rng: Rng) ->
         if optimizer.searches:
             return improve(problem, optimizer, model, rng, ROUNDS)
         start = started(problem, best_start, rng)
-        return improve(problem, optimizer, start, rng, STEPS if optimizer.uses_m_step(problem) else ROUNDS - 1)
+        return improve(problem, optimizer, start, rng, STEPS if optimizer.uses_m_step(problem) else SLOW_ROUNDS)
     except ValueError:
         return None

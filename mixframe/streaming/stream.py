@@ -156,9 +156,7 @@ class Stream:
 
     def _evidence(self, rows: Rows) -> Rows:
         """The memory's rows, each weighing only for itself: one that stands for many is still one observation."""
-        evidence = replace(rows, weights=self.memory.own * self.memory.scale)
-        evidence.knowing(columns=rows.columns)
-        return evidence
+        return replace(rows, weights=self.memory.own * self.memory.scale).knowing(columns=rows.columns)
 
     def _resumed(self, problem: Problem, optimizer: Optimizer, rng: Rng) -> Self:
         """After one step of an optimizer whose state lives on."""

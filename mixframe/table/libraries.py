@@ -94,7 +94,9 @@ def _pandas_series(
         except (ValueError, SyntaxError):  # one of the missing values, which are the default but for integers
             fill = np.nan if parts[2] == "nan" else None
         return series.astype(pd.SparseDtype(parts[1], fill))
-    return series if dtype == values.dtype.name else series.astype(dtype) if dtype else series.infer_objects()
+    if not dtype:
+        return series.infer_objects()
+    return series if dtype == values.dtype.name else series.astype(dtype)
 
 
 def _parsed(pd: Any, levels: Sequence[Any], dtype: str) -> Any:

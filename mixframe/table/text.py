@@ -7,7 +7,7 @@ import numpy as np
 
 from mixframe.table.dates import days_in, time_unit, to_dates
 from mixframe.table.schema import Column
-from mixframe.table.writing import as_objects, column_values
+from mixframe.table.writing import as_objects, column_objects
 
 WIDTH = 120
 LONGEST_LEVEL = 24
@@ -18,7 +18,7 @@ def value_text(column: Column, cell: float) -> str:
     if column.levels:
         level = column.levels[int(np.searchsorted(column.cells, cell))]
         if column.scalar.startswith("time"):
-            level = as_objects(column_values(column, np.array([cell])), None)[0]
+            level = column_objects(column, np.array([cell]))[0]
         text = f"{level:.7g}" if isinstance(level, float) else printable(str(level)).removesuffix("T00:00:00")
         return text if len(text) <= LONGEST_LEVEL else text[: LONGEST_LEVEL - 3] + "..."
     if not column.unit:
