@@ -10,8 +10,9 @@ import mixframe as mf
 from support import python
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["_ext", "table", "plugin", "integration", "family", "model", "fitting", "stacking", "streaming", "api"]
-LAYERS += ["estimators", "plots", "testing", "cli", "__main__"]
+LAYERS = ["_ext", "common", "schema", "io", "type_inference", "data", "plugin", "integration", "family"]
+LAYERS += ["distributions", "transforms", "anomalies", "synthesis", "model", "fit", "selection", "inference"]
+LAYERS += ["streaming", "api", "estimators", "plots", "testing", "cli", "__main__"]
 
 
 def name_of(path, root):

@@ -6,20 +6,20 @@ The built-in plugins use nothing but those three. Every name of the other two ca
 from typing import Any
 
 from mixframe.api import fast, toolkit
+from mixframe.common.arguments import check_choice, check_count, check_number
+from mixframe.common.logs import log_sum_exp
+from mixframe.common.types import Array, Labels, Mask, Params, Rng
+from mixframe.data.columns import Columns
+from mixframe.data.rows import Rows
+from mixframe.distributions.block import Block
 from mixframe.family.contract import Family
 from mixframe.family.parameters import Cholesky, Fixed, Positive, Real, Simplex
 from mixframe.family.queries import Laws
-from mixframe.fitting.optimizer import Optimizer, State
-from mixframe.fitting.problem import Problem, Regularizer, Situation, Slope
+from mixframe.fit.optimizer import Optimizer, State
+from mixframe.fit.problem import Problem, Regularizer, Situation, Slope
 from mixframe.integration.contract import Integrator, Nodes, Target
-from mixframe.model.block import Block
 from mixframe.model.model import Model
 from mixframe.plugin.hookspecs import hookimpl
-from mixframe.table.arguments import check_choice, check_count, check_number
-from mixframe.table.columns import Columns
-from mixframe.table.logs import log_sum_exp
-from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Labels, Mask, Params, Rng
 
 __all__ = [
     "Array", "Block", "Cholesky", "Columns", "Family", "Fixed", "Integrator", "Labels", "Laws", "Mask", "Model",

@@ -2,11 +2,11 @@
 
 import mixframe
 from mixframe._ext import VARIANT, kernels
+from mixframe.common.arguments import split
+from mixframe.common.chunks import row_cost
+from mixframe.common.workers import parallel_map, seeded_map, thread_count, threads
 from mixframe.family.fast import CompiledEM, CompiledFactor, CompiledObjective, FastPaths, Kernel, Sweep
-from mixframe.fitting.em_step import em_map
-from mixframe.table.arguments import split
-from mixframe.table.rows import row_cost
-from mixframe.table.workers import parallel_map, seeded_map, thread_count, threads
+from mixframe.fit.em_step import em_map
 
 __all__ = [
     "CompiledEM", "CompiledFactor", "CompiledObjective", "FastPaths", "Kernel", "Sweep", "em_map", "info", "kernels",

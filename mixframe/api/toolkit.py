@@ -1,33 +1,33 @@
 """The parts of the fit loop, of integration and of the registry, for optimizers and experiment scripts."""
 
+from mixframe.common.arguments import is_auto
+from mixframe.common.checks import column_label
+from mixframe.data.sampling import embedded, filled, spread_indices
+from mixframe.distributions.nodes import mixture_nodes
 from mixframe.family.factors import Factor, Factored, independent, joined_laws, side_by_side, summary_at
 from mixframe.family.learning import Derivatives, MStep, Priors, Structure
 from mixframe.family.queries import Queries, Values
-from mixframe.fitting.completion import completed
-from mixframe.fitting.criterion import criterion, likelihood
-from mixframe.fitting.em_step import em_step, has_m_step, responsibilities, run_em
-from mixframe.fitting.loop import Fit, Refusal, Step, climb, fit, improve
-from mixframe.fitting.normalise import roughly_normalised
-from mixframe.fitting.objective import ModelNodes, Objective, draw_nodes
-from mixframe.fitting.problem import PARAMETER_COST, TRIAL_TOL, Part
-from mixframe.fitting.start import best_start, block_from_shares
-from mixframe.fitting.training_rows import has_exact_steps, perturbed, training_rows
-from mixframe.fitting.warping import Warped
+from mixframe.fit.completion import completed
+from mixframe.fit.criterion import criterion, likelihood
+from mixframe.fit.em_step import em_step, has_m_step, responsibilities, run_em
+from mixframe.fit.loop import Fit, Refusal, Step, climb, fit, improve
+from mixframe.fit.normalise import roughly_normalised
+from mixframe.fit.objective import ModelNodes, Objective, draw_nodes
+from mixframe.fit.problem import PARAMETER_COST, TRIAL_TOL, Part
+from mixframe.fit.starts.start import best_start, block_from_shares
+from mixframe.fit.training_rows import has_exact_steps, perturbed, training_rows
+from mixframe.fit.warping import Warped
 from mixframe.integration.chains import run_chains
 from mixframe.integration.estimate import Integral, integrate, moments
 from mixframe.integration.lattice import LatticeLaws
 from mixframe.integration.proposal import log_proposal, proposal_nodes
 from mixframe.model.conditional import Conditional
 from mixframe.model.model import load
-from mixframe.model.nodes import mixture_nodes
 from mixframe.model.profile import Profile
 from mixframe.plugin.base import Option, Plugin
 from mixframe.plugin.registry import choose, register, registered, resolve
-from mixframe.table.arguments import is_auto
-from mixframe.table.checks import column_label
-from mixframe.table.columns import SHARED
-from mixframe.table.sampling import embedded, filled, spread_indices
-from mixframe.table.schema import OPEN, Column, Indicator, Schema
+from mixframe.schema.schema import OPEN, Column, Indicator, Schema
+from mixframe.type_inference.ties import SHARED
 
 __all__ = [
     "OPEN", "PARAMETER_COST", "SHARED", "TRIAL_TOL", "Column", "Conditional", "Derivatives", "Factor", "Factored",

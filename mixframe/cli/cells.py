@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixframe.cli import times
-from mixframe.table.checks import EXACT
-from mixframe.table.fields import NUMBERS, STAMPS, as_field
-from mixframe.table.reading import field_cells
-from mixframe.table.schema import Column
-from mixframe.table.types import Array, Labels, Mask
-from mixframe.table.writing import as_objects, column_values
+from mixframe.common.checks import EXACT
+from mixframe.common.types import Array, Labels, Mask
+from mixframe.io.fields import as_field
+from mixframe.io.reading import field_cells
+from mixframe.io.writing import as_objects, column_values
+from mixframe.schema.scalars import NUMBERS, STAMPS
+from mixframe.schema.schema import Column
 
 
 def spell(value: Any) -> str:

@@ -19,9 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mixframe.cli.table import Table, as_matrix, for_library
+    from mixframe.common.arguments import as_rng
     from mixframe.estimators.comparison import compare_cells, schema_of
-    from mixframe.table.arguments import as_rng
-    from mixframe.table.schema import TYPES
+    from mixframe.schema.schema import TYPES
 
     paths, dialect = [args.table, args.copy, *filter(None, [args.held_out])], options.Dialect.from_arguments(args)
     if args.plot is not None:

@@ -23,9 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mixframe.cli.table import as_matrix, list_holes
     from mixframe.cli.training import Training
-    from mixframe.table.inference import without_left_out_warning
-    from mixframe.table.reading import read_cells
-    from mixframe.table.rows import Rows
+    from mixframe.data.rows import Rows
+    from mixframe.io.reading import read_cells
+    from mixframe.type_inference.inference import without_left_out_warning
 
     stem, ending = os.path.splitext(args.output)
     if args.output == "-" or not os.path.basename(stem):

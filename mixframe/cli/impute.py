@@ -10,7 +10,7 @@ from mixframe.cli.messages import say
 
 if TYPE_CHECKING:
     from mixframe.cli.table import Columns, Table
-    from mixframe.table.types import Array
+    from mixframe.common.types import Array
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from mixframe.cli.table import Table, as_matrix, has_cells, in_pieces, list_holes, list_rows
-    from mixframe.model.cells import centred, drawn
+    from mixframe.transforms.cells import centred, drawn
 
     destination = options.Destination.from_arguments(args, args.model, args.table)
     model, table = mf.load(args.model), Table.from_arguments(args)

@@ -15,10 +15,10 @@ from mixframe.cli.files import GUARD, Loaded
 from mixframe.cli.messages import Remarks
 from mixframe.cli.numbers import MISSING, NotNumbers, Stray, first_code, read_numbers
 from mixframe.cli.options import Dialect
-from mixframe.table.checks import EXACT
-from mixframe.table.dates import as_zone
-from mixframe.table.schema import Column
-from mixframe.table.types import Labels
+from mixframe.common.checks import EXACT
+from mixframe.common.types import Labels
+from mixframe.schema.dates import as_zone
+from mixframe.schema.schema import Column
 
 # What programs write for a missing cell. Among text, the other spellings may well be levels: None, Na, or a dash.
 MISSING_TEXT = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", r"\N", "?")

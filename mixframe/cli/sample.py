@@ -8,7 +8,7 @@ import mixframe as mf
 from mixframe.cli import options
 
 if TYPE_CHECKING:
-    from mixframe.table.types import Array, Labels
+    from mixframe.common.types import Array, Labels
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,8 +49,8 @@ def drawn(model: "mf.Model", rows: int, args: argparse.Namespace) -> tuple["mf.S
     """As the options of `add_draw_arguments` ask."""
     import numpy as np
 
-    from mixframe.table.fields import as_field
-    from mixframe.table.reading import field_cells
+    from mixframe.io.fields import as_field
+    from mixframe.io.reading import field_cells
 
     if rows * model.d > 2**40:
         raise ValueError(f"{rows:,} rows would not fit in memory; draw fewer at a time, with different seeds")

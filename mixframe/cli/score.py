@@ -9,7 +9,7 @@ from mixframe.cli import options
 from mixframe.cli.messages import say
 
 if TYPE_CHECKING:
-    from mixframe.table.types import Array
+    from mixframe.common.types import Array
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,10 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
+    from mixframe.anomalies import calibration
     from mixframe.cli.cells import Cells
     from mixframe.cli.output import Sheet
     from mixframe.cli.table import Table, as_matrix, has_cells, in_pieces, list_rows
-    from mixframe.model import anomaly
 
     destination = options.Destination.from_arguments(args, args.model, args.table)
     model, table = mf.load(args.model), Table.from_arguments(args)
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
     sheet.add(names[1], Cells(p_value))
     sheet.add(names[2], Cells(component, decimals=0))
     if args.oddest:
-        rows = anomaly.oddest(X, oddness, args.oddest)
+        rows = calibration.oddest(X, oddness, args.oddest)
         named = replace(model, schema=model.schema.named(columns))
         reasons: list[str | None] = [None] * (len(rows) + 1)  # the last is that of the rows that are not kept
         for odd in named.explain({name: cells.rows[rows] for name, cells in columns.items()}, args.oddest):

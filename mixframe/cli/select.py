@@ -29,8 +29,8 @@ def run(args: argparse.Namespace) -> None:
     from mixframe.cli.specs import plugin
     from mixframe.cli.training import Training
     from mixframe.estimators.selection import codes, pool_of
-    from mixframe.fitting.recipe import shared_types
-    from mixframe.table.inference import without_left_out_warning
+    from mixframe.fit.recipe import shared_types
+    from mixframe.type_inference.inference import without_left_out_warning
 
     pictures.check_outputs(args, "plot")
     families = args.family and [text if text in codes() else plugin("family", text) for text in args.family]

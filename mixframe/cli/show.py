@@ -19,9 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mixframe.io.text import printable
     from mixframe.model.summary import headline
-    from mixframe.table.dates import time_unit
-    from mixframe.table.text import printable
+    from mixframe.schema.dates import time_unit
 
     model = mf.load(args.model)
     if args.json:
@@ -82,8 +82,8 @@ def _columns(model: "mf.Model") -> list[dict[str, Any]]:
     import numpy as np
 
     from mixframe.cli.cells import Cells, spell
-    from mixframe.model.cells import probabilities
-    from mixframe.table.dates import UNITS
+    from mixframe.schema.dates import UNITS
+    from mixframe.transforms.cells import probabilities
 
     figures = zip(model.schema.titles, model.mean(), model.cov().diagonal() ** 0.5, *model.support(), strict=True)
     columns = [dict(zip(("name", "mean", "sd", "low", "high"), column, strict=True)) for column in figures]

@@ -16,11 +16,11 @@ from mixframe.cli.numbers import NotNumbers, first_code
 from mixframe.cli.options import Dialect
 from mixframe.cli.reading import Reader
 from mixframe.cli.totals import find_totals
-from mixframe.fitting.progress import Progress
-from mixframe.table.fields import as_field
-from mixframe.table.schema import Schema
-from mixframe.table.types import Mask
-from mixframe.table.wishes import Takes
+from mixframe.common.progress import Progress
+from mixframe.common.types import Mask
+from mixframe.io.fields import as_field
+from mixframe.schema.schema import Schema
+from mixframe.type_inference.requests import Takes
 
 Columns = dict[str, Cells]
 

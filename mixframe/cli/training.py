@@ -8,10 +8,10 @@ import numpy as np
 import mixframe as mf
 from mixframe.cli.messages import say
 from mixframe.cli.table import Columns, Table, for_library, list_holes, list_reasons, list_rows
-from mixframe.table.inference import without_left_out_warning
-from mixframe.table.schema import Schema
-from mixframe.table.types import Mask
-from mixframe.table.wishes import Takes
+from mixframe.common.types import Mask
+from mixframe.schema.schema import Schema
+from mixframe.type_inference.inference import without_left_out_warning
+from mixframe.type_inference.requests import Takes
 
 
 class Training(NamedTuple):

@@ -9,21 +9,21 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from mixframe.fitting.loop import Fit
+from mixframe.anomalies.report import Report
+from mixframe.common.arguments import check_count
+from mixframe.common.checks import check_matrix
+from mixframe.common.types import Array, Labels, Rng
+from mixframe.common.workers import threads
+from mixframe.data.remote import aligned_with_weights, empty_like, is_remote, lazily
+from mixframe.data.weights import as_weights
+from mixframe.fit.loop import Fit
+from mixframe.io.reading import read_cells
+from mixframe.io.tables import as_table
 from mixframe.model.model import Model
-from mixframe.model.report import Report
 from mixframe.plugin.base import Plugin
 from mixframe.plugin.registry import HOOKS, lookup
-from mixframe.table.arguments import check_count
-from mixframe.table.checks import check_matrix
-from mixframe.table.reading import read_cells
-from mixframe.table.remote import aligned_with_weights, empty_like, is_remote, lazily
-from mixframe.table.schema import Schema
-from mixframe.table.tables import as_table
-from mixframe.table.types import Array, Labels, Rng
-from mixframe.table.weights import as_weights
-from mixframe.table.wishes import Takes, Types
-from mixframe.table.workers import threads
+from mixframe.schema.schema import Schema
+from mixframe.type_inference.requests import Takes, Types
 
 Answer = TypeVar("Answer")
 

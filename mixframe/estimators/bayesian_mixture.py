@@ -6,26 +6,26 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixframe.common.arguments import check_choice, check_count, check_number, is_auto
+from mixframe.common.logs import log_sum_exp
+from mixframe.common.types import Array, Labels, Rng, Seed
+from mixframe.common.workers import serial_blas, threads
+from mixframe.data.remote import as_rows
+from mixframe.data.rows import Rows
 from mixframe.estimators.base import DensityEstimator, warn_if_unconverged
 from mixframe.estimators.sklearn_habits import COVARIANCE_TYPES, SklearnHabits
 from mixframe.estimators.sklearn_starts import STARTS, given_array
-from mixframe.fitting.conjugate import Posterior, Prior
-from mixframe.fitting.loop import MAX_COMPONENTS, fit
-from mixframe.fitting.problem import Part, Problem
-from mixframe.fitting.quick_starts import kmeans_start
-from mixframe.fitting.recipe import Recipe
-from mixframe.fitting.ties import tie_proof_start
-from mixframe.fitting.variational import FEW, Variational
+from mixframe.fit.conjugate import Posterior, Prior
+from mixframe.fit.loop import MAX_COMPONENTS, fit
+from mixframe.fit.problem import Part, Problem
+from mixframe.fit.recipe import Recipe
+from mixframe.fit.starts.quick import kmeans_start
+from mixframe.fit.starts.ties import tie_proof_start
+from mixframe.fit.variational import FEW, Variational
 from mixframe.model.model import Model
 from mixframe.model.profile import Profile
 from mixframe.plugin.registry import lookup
-from mixframe.table.arguments import check_choice, check_count, check_number, is_auto
-from mixframe.table.logs import log_sum_exp
-from mixframe.table.remote import as_rows
-from mixframe.table.rows import Rows
-from mixframe.table.schema import Schema
-from mixframe.table.types import Array, Labels, Rng, Seed
-from mixframe.table.workers import serial_blas, threads
+from mixframe.schema.schema import Schema
 
 STATE = ("mean_precision_", "means_", "covariances_")
 TOL = 1e-6  # a row

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixframe.table.arguments import as_rng
-from mixframe.table.columns import row_keys
-from mixframe.table.inference import without_left_out_warning
-from mixframe.table.reading import read_cells
-from mixframe.table.remote import check_in_memory
-from mixframe.table.rows import Rows
-from mixframe.table.schema import TYPES, Column, Schema
-from mixframe.table.types import Array, Labels, Rng, Seed
-from mixframe.table.wishes import Types
+from mixframe.common.arguments import as_rng
+from mixframe.common.types import Array, Labels, Rng, Seed
+from mixframe.data.remote import check_in_memory
+from mixframe.data.rows import Rows
+from mixframe.io.reading import read_cells
+from mixframe.schema.schema import TYPES, Column, Schema
+from mixframe.type_inference.inference import without_left_out_warning
+from mixframe.type_inference.requests import Types
+from mixframe.type_inference.ties import row_keys
 
 GROUPS = 10  # of a column's values, between which rows would have to move. Holes are one more
 DETECTOR_LEVELS = 64  # the commonest of a category's, which the detector and the distances tell apart

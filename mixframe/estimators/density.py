@@ -9,23 +9,23 @@ from typing import Any, Self
 
 from sklearn.exceptions import FitFailedWarning
 
+from mixframe.common.arguments import as_rng, check_count, check_number
+from mixframe.common.progress import Progress
+from mixframe.common.types import Seed
+from mixframe.common.workers import serial_blas, threads, threads_for
+from mixframe.data.remote import as_rows
 from mixframe.estimators.base import DensityEstimator, OddRows, shows_progress
 from mixframe.estimators.mixture import Mixture
 from mixframe.family.contract import Family
-from mixframe.fitting.bounds import as_box
-from mixframe.fitting.holes import with_holes
-from mixframe.fitting.judging import with_judge
-from mixframe.fitting.preparation import Preparation
-from mixframe.fitting.progress import Progress
-from mixframe.fitting.recipe import shared_types
-from mixframe.fitting.warping import Warped
+from mixframe.fit.bounds import as_box
+from mixframe.fit.judging import with_judge
+from mixframe.fit.missingness import with_holes
+from mixframe.fit.preparation import Preparation
+from mixframe.fit.recipe import shared_types
+from mixframe.fit.warping import Warped
 from mixframe.plugin.registry import lookup
-from mixframe.stacking.stack import stack
-from mixframe.table.arguments import as_rng, check_count, check_number
-from mixframe.table.remote import as_rows
-from mixframe.table.types import Seed
-from mixframe.table.wishes import Takes, Types
-from mixframe.table.workers import serial_blas, threads, threads_for
+from mixframe.selection.stack import stack
+from mixframe.type_inference.requests import Takes, Types
 
 SHARP_PRIOR, SMOOTH_PRIOR = 4.0, 10.0  # of the two kinds of binned candidate
 BINNED_STEPS = 12  # further steps gain nothing on held-out rows

@@ -10,21 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
+from mixframe.common.arguments import as_rng, check_choice, check_count, check_number, is_auto
+from mixframe.common.checks import column_label
+from mixframe.common.types import Array, Rng, Seed
+from mixframe.data.rows import Rows
+from mixframe.distributions.block import Block
 from mixframe.estimators.single import MixtureEstimator
 from mixframe.estimators.sklearn_habits import COVARIANCE_TYPES, SklearnHabits
 from mixframe.estimators.sklearn_starts import STARTS, given_array, given_covariances
 from mixframe.family.queries import Values
-from mixframe.fitting.loop import Fit
-from mixframe.fitting.problem import Part, Problem
-from mixframe.fitting.recipe import Recipe
-from mixframe.fitting.ties import tie_proof_start
-from mixframe.model.block import Block
+from mixframe.fit.loop import Fit
+from mixframe.fit.problem import Part, Problem
+from mixframe.fit.recipe import Recipe
+from mixframe.fit.starts.ties import tie_proof_start
 from mixframe.model.model import Model
 from mixframe.plugin.registry import lookup
-from mixframe.table.arguments import as_rng, check_choice, check_count, check_number, is_auto
-from mixframe.table.checks import column_label
-from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Rng, Seed
 
 ASSIGNABLE = ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_")
 

@@ -6,18 +6,18 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from mixframe.common.arguments import as_rng, check_choice, check_count, split
+from mixframe.common.progress import Progress
+from mixframe.common.types import Seed
+from mixframe.data.remote import check_in_memory
+from mixframe.data.resampling import are_frequencies, redrawn
+from mixframe.data.rows import Rows
+from mixframe.data.weights import check_weights
 from mixframe.estimators.base import DensityEstimator
 from mixframe.estimators.density import Density
-from mixframe.fitting.progress import Progress
-from mixframe.table.arguments import as_rng, check_choice, check_count, split
-from mixframe.table.filling import filled_copy, in_fitted_order
-from mixframe.table.outlines import describe_left_out
-from mixframe.table.remote import check_in_memory
-from mixframe.table.resampling import are_frequencies, redrawn
-from mixframe.table.rows import Rows
-from mixframe.table.tables import as_table
-from mixframe.table.types import Seed
-from mixframe.table.weights import check_weights
+from mixframe.io.filling import filled_copy, in_fitted_order
+from mixframe.io.tables import as_table
+from mixframe.type_inference.summaries import describe_left_out
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -3,23 +3,23 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mixframe.common.arguments import check_count, check_number, is_auto
+from mixframe.common.types import Array, Rng, Seed
+from mixframe.data.rows import Rows
 from mixframe.estimators.base import OddRows, shows_progress
 from mixframe.estimators.single import MixtureEstimator
 from mixframe.family.contract import Family
-from mixframe.fitting.holes import with_holes
-from mixframe.fitting.judging import with_judge
-from mixframe.fitting.loop import MAX_COMPONENTS, Fit, Step
-from mixframe.fitting.optimizer import Optimizer
-from mixframe.fitting.problem import Part, Regularizer
-from mixframe.fitting.recipe import Recipe
-from mixframe.fitting.warping import Warped
+from mixframe.fit.judging import with_judge
+from mixframe.fit.loop import MAX_COMPONENTS, Fit, Step
+from mixframe.fit.missingness import with_holes
+from mixframe.fit.optimizer import Optimizer
+from mixframe.fit.problem import Part, Regularizer
+from mixframe.fit.recipe import Recipe
+from mixframe.fit.warping import Warped
 from mixframe.integration.contract import Integrator
 from mixframe.model.model import Model
 from mixframe.plugin.registry import resolve
-from mixframe.table.arguments import check_count, check_number, is_auto
-from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Rng, Seed
-from mixframe.table.wishes import Types
+from mixframe.type_inference.requests import Types
 
 
 class Mixture(MixtureEstimator, OddRows):

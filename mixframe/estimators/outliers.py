@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
+from mixframe.common.arguments import as_rng, check_choice, check_number
+from mixframe.common.types import Array, Labels, Seed
+from mixframe.common.workers import serial_blas, threads
+from mixframe.data.remote import as_rows
 from mixframe.estimators.base import OddRows
 from mixframe.estimators.mixture import Mixture
-from mixframe.fitting.judging import with_judge
+from mixframe.fit.judging import with_judge
 from mixframe.model.model import Model
-from mixframe.table.arguments import as_rng, check_choice, check_number
-from mixframe.table.remote import as_rows
-from mixframe.table.types import Array, Labels, Seed
-from mixframe.table.wishes import Types
-from mixframe.table.workers import serial_blas, threads
+from mixframe.type_inference.requests import Types
 
 TOL = 1e-3  # nats a row, for a density that no answer here depends on
 CONTROLS = ("false_alarms", "false_discoveries")

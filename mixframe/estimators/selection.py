@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
+from mixframe.common.arguments import as_rng, check_choice, check_count
+from mixframe.common.progress import Progress
+from mixframe.common.types import Seed
+from mixframe.common.workers import serial_blas, threads
+from mixframe.data.remote import as_rows
 from mixframe.estimators.mixture import Mixture
 from mixframe.family.contract import Family
-from mixframe.fitting.loop import MAX_COMPONENTS
-from mixframe.fitting.preparation import Preparation
-from mixframe.fitting.progress import Progress
-from mixframe.fitting.recipe import shared_types
-from mixframe.fitting.sizes import Grid
+from mixframe.fit.loop import MAX_COMPONENTS
+from mixframe.fit.preparation import Preparation
+from mixframe.fit.recipe import shared_types
+from mixframe.io.text import aligned_table
 from mixframe.plugin.registry import lookup, resolve
-from mixframe.table.arguments import as_rng, check_choice, check_count
-from mixframe.table.remote import as_rows
-from mixframe.table.text import aligned_table
-from mixframe.table.types import Seed
-from mixframe.table.wishes import Types
-from mixframe.table.workers import serial_blas, threads
+from mixframe.selection.grid import Grid
+from mixframe.type_inference.requests import Types
 
 CRITERIA = ("bic", "icl", "aic")
 LEVEL = 0.05  # past the best count, tests go on only while they reject at this level

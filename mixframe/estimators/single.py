@@ -9,31 +9,36 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
+from mixframe.common.arguments import as_rng, check_number
+from mixframe.common.checks import check_matrix, check_size, column_label
+from mixframe.common.types import Array, Labels, Rng, Seed
+from mixframe.common.workers import serial_blas, threads
+from mixframe.data.remote import as_rows, check_in_memory
+from mixframe.data.rows import Rows, inspect
+from mixframe.data.weights import as_weights, check_weights
 from mixframe.estimators.base import DensityEstimator, warn_if_unconverged
 from mixframe.family.contract import Family
-from mixframe.fitting.bounds import as_box
-from mixframe.fitting.holding import given
-from mixframe.fitting.loop import Fit
-from mixframe.fitting.optimizer import State
-from mixframe.fitting.preparation import Preparation
-from mixframe.fitting.recipe import Recipe
+from mixframe.fit.bounds import as_box
+from mixframe.fit.holding import given
+from mixframe.fit.loop import Fit
+from mixframe.fit.optimizer import State
+from mixframe.fit.preparation import Preparation
+from mixframe.fit.recipe import Recipe
+from mixframe.io.reading import read_cells
+from mixframe.io.tables import as_table
 from mixframe.model.model import Model
 from mixframe.model.profile import Profile
+from mixframe.schema.schema import Schema
 from mixframe.streaming.memory import Memory
 from mixframe.streaming.stream import Stream, must_wait
-from mixframe.table.arguments import as_rng, check_number
-from mixframe.table.checks import check_matrix, check_size, column_label
-from mixframe.table.inference import infer_schema
-from mixframe.table.reading import read_cells
-from mixframe.table.remote import as_rows, check_in_memory
-from mixframe.table.revising import in_new_time_units, with_empty_columns_typed, with_new_levels, with_wider_storage
-from mixframe.table.rows import Rows, inspect
-from mixframe.table.schema import Schema
-from mixframe.table.tables import as_table
-from mixframe.table.types import Array, Labels, Rng, Seed
-from mixframe.table.weights import as_weights, check_weights
-from mixframe.table.wishes import Takes, check_whole, wishes_of
-from mixframe.table.workers import serial_blas, threads
+from mixframe.type_inference.inference import infer_schema
+from mixframe.type_inference.requests import Takes, check_whole, wishes_of
+from mixframe.type_inference.revising import (
+    in_new_time_units,
+    with_empty_columns_typed,
+    with_new_levels,
+    with_wider_storage,
+)
 
 
 def _comparable(setting: Any) -> object:

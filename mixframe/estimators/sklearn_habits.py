@@ -6,14 +6,14 @@ from collections.abc import Callable
 
 from sklearn.utils import check_random_state
 
+from mixframe.common.arguments import as_rng, check_choice, check_count
+from mixframe.common.types import Array, Labels, Rng, Seed
+from mixframe.common.workers import threads
+from mixframe.data.rows import Rows
 from mixframe.estimators.base import check_verbose
 from mixframe.estimators.sklearn_starts import STARTS
-from mixframe.fitting.loop import Step
+from mixframe.fit.loop import Step
 from mixframe.model.model import Model
-from mixframe.table.arguments import as_rng, check_choice, check_count
-from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Labels, Rng, Seed
-from mixframe.table.workers import threads
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixframe._ext import kernels
-from mixframe.fitting.problem import Problem
-from mixframe.fitting.start import model_from_shares, shares_of, start_rows
-from mixframe.fitting.ties import tie_proof_start
+from mixframe.common.checks import as_numbers
+from mixframe.common.types import Array, Labels, Rng
+from mixframe.data.rows import Rows
+from mixframe.fit.problem import Problem
+from mixframe.fit.starts.start import model_from_shares, shares_of, start_rows
+from mixframe.fit.starts.ties import tie_proof_start
 from mixframe.model.model import Model
-from mixframe.table.checks import as_numbers
-from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Labels, Rng
 
 
 def _nearest(Z: Array, centres: Array) -> Labels:

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
+from mixframe.common.arguments import as_rng, check_choice, check_count, check_number, split
+from mixframe.common.progress import Progress
+from mixframe.common.types import Array, Rng, Seed
+from mixframe.common.workers import in_order, parallel_map, serial_blas, threads
+from mixframe.data.remote import as_rows, check_in_memory
 from mixframe.estimators.single import MixtureEstimator
-from mixframe.fitting.progress import Progress
-from mixframe.fitting.resampling import Replicate, Resampler
+from mixframe.inference.bootstrap import Replicate, Resampler
+from mixframe.io.text import aligned_table, mean_and_sd_text, value_text
 from mixframe.model.model import Model
 from mixframe.model.profile import SHOWN_LEVELS, Profile, Statistic, Traits
-from mixframe.table.arguments import as_rng, check_choice, check_count, check_number, split
-from mixframe.table.dates import time_unit
-from mixframe.table.remote import as_rows, check_in_memory
-from mixframe.table.text import aligned_table, mean_and_sd_text, value_text
-from mixframe.table.types import Array, Rng, Seed
-from mixframe.table.workers import in_order, parallel_map, serial_blas, threads
+from mixframe.schema.dates import time_unit
 
 PARAMETERS = ("weights", "means", "covariances", "probabilities")
 

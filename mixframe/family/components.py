@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixframe.common.types import Array, Labels, Params
 from mixframe.family.contract import Family
 from mixframe.family.parameters import Real
 from mixframe.family.queries import Values
-from mixframe.table.types import Array, Labels, Params
 
 
 def frozen(values: ArrayLike) -> Array:

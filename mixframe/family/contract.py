@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from types import MethodType
 from typing import Any, ClassVar, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
+from mixframe.common.types import Array, Params, Rng
+from mixframe.data.columns import Columns
 from mixframe.family.parameters import Real
 from mixframe.plugin.base import Method, Plugin
-from mixframe.table.columns import Columns
-from mixframe.table.types import Array, Params, Rng
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixframe.common.types import Array, Labels, Mask, Params
+from mixframe.data.rows import Rows
 from mixframe.family.contract import Capability, Family, default, offered
 from mixframe.family.queries import Laws
-from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Labels, Mask, Params
 
 
 class Factor(NamedTuple):

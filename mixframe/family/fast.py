@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from mixframe._ext import kernels
+from mixframe.common.types import Array, Labels, Params
+from mixframe.data.rows import Rows
 from mixframe.family.contract import Capability, default, offered
 from mixframe.integration.contract import Nodes
-from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Labels, Params
 
 
 class Kernel(Protocol):

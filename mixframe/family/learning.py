@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from mixframe._ext import kernels
+from mixframe.common.types import Array, Mask, Params
+from mixframe.data.rows import Rows
 from mixframe.family.contract import Capability, Family, default, offered
 from mixframe.family.fast import FastPaths
-from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Mask, Params
 
 
 class MStep(Capability):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.table.types import Array
+from mixframe.common.types import Array
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
+from mixframe.common.types import Array, Labels, Mask, Params, Rng
 from mixframe.family.contract import Capability, Family, default, offered
-from mixframe.table.types import Array, Labels, Mask, Params, Rng
 
 
 class Laws(Protocol):

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from mixframe.common.types import Array
 from mixframe.integration.contract import Nodes, Target
-from mixframe.table.types import Array
 
 REACH = 0.65  # t runs to this times the root of the number of nodes, which balances lost tails against coarse steps
 MOST_REACH = 14  # sinh(14) is 600,000 scales

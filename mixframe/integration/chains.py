@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe._ext import kernels
+from mixframe.common.types import Array, Rng
+from mixframe.common.workers import seeded_map
 from mixframe.integration.contract import Target
 from mixframe.integration.estimate import log_terms, shares
 from mixframe.integration.modes import Modes
 from mixframe.integration.proposal import proposal_nodes
-from mixframe.table.types import Array, Rng
-from mixframe.table.workers import seeded_map
 
 BATCH = 2048  # chains that run together when drawing
 FIRST_STEP = 1.3  # over the root of d: a logistic step with the spread of the best normal one, 2.38

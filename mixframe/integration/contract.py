@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixframe._ext import kernels
+from mixframe.common.types import Array, Rng
 from mixframe.plugin.base import Plugin
-from mixframe.table.types import Array, Rng
 
 
 @dataclass(frozen=True, eq=False)

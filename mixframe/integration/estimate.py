@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mixframe.common.logs import log_sum_exp
+from mixframe.common.types import Array, Rng
 from mixframe.integration.contract import Integrator, Nodes, Target
 from mixframe.integration.lattice import find_window, lattice_nodes, snapped
 from mixframe.integration.proposal import proposal_nodes
-from mixframe.table.logs import log_sum_exp
-from mixframe.table.types import Array, Rng
 
 REPLICATES = 12
 EFFORTS = (16, 64, 256, 512)

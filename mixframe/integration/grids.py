@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mixframe.common.logs import log_sum_exp
+from mixframe.common.types import Array, Labels, Mask
 from mixframe.integration import sums
 from mixframe.integration.axes import Axes
 from mixframe.integration.contract import Target
 from mixframe.integration.lattice import MOST_POINTS, LatticeLaws
 from mixframe.integration.laws import GridLaws, MixedLaws
 from mixframe.integration.modes import WRONG_MASS, Modes
-from mixframe.table.logs import log_sum_exp
-from mixframe.table.types import Array, Labels, Mask
 
 NODES = {1: 257, 2: 81, 3: 41}  # on each axis, by the number of columns to integrate out
 LAW_NODES = {0: 2049, 1: 513, 2: 129, 3: 65}  # along the column of a law, by the number of others that are missing

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mixframe.common.logs import log_sum_exp
+from mixframe.common.types import Array, Labels, Rng
 from mixframe.integration.contract import Target
 from mixframe.integration.grids import guesses
 from mixframe.integration.proposal import proposal_nodes
-from mixframe.table.logs import log_sum_exp
-from mixframe.table.types import Array, Labels, Rng
 
 NODES_PER_HOLE = 32  # for a row's first hole, and twice as many for each further one
 PIECE = 2**15  # nodes that are held at once

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mixframe._ext import kernels
+from mixframe.common.types import Array, Labels, Rng
 from mixframe.integration.contract import Nodes, Target
 from mixframe.integration.proposal import proposal_nodes
-from mixframe.table.types import Array, Labels, Rng
 
 MOST_POINTS = 2**18  # that are scored at once
 SCOUTS = 2**13  # the points that look for a window

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from mixframe.common.types import Array, Labels
 from mixframe.integration.axes import Axes
-from mixframe.table.types import Array, Labels
 
 HALVINGS = 52  # the bits of a float
 TIE = 1e-14  # a cdf this close to a level has reached it, but for rounding

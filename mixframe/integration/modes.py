@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mixframe.common.logs import log_sum_exp
+from mixframe.common.types import Array, Rng
 from mixframe.integration import estimate
 from mixframe.integration.axes import has_pole, without_poles
 from mixframe.integration.contract import Integrator, Nodes, Target
 from mixframe.integration.lattice import MOST_POINTS, find_window, point_count, snapped
 from mixframe.integration.proposal import log_proposal, proposal_nodes
 from mixframe.integration.sums import Sum, sums
-from mixframe.table.logs import log_sum_exp
-from mixframe.table.types import Array, Rng
 
 MOST_MODES = 32
 SIZE = 2**14  # the nodes that measure a mass, or look for more

@@ -10,9 +10,9 @@ import math
 import numpy as np
 
 from mixframe._ext import kernels
+from mixframe.common.logs import log_sum_exp
+from mixframe.common.types import Array, Rng
 from mixframe.integration.contract import Nodes, Target
-from mixframe.table.logs import log_sum_exp
-from mixframe.table.types import Array, Rng
 
 WIDE_SHARE, WIDE_SCALE = 1 / 8, 4.0
 LEAN_MEAN = 2.22  # the mean of sqrt(4 + t^2), roughly

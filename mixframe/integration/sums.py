@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixframe.common.logs import log_sum_exp
+from mixframe.common.types import Array, Labels, Mask
 from mixframe.integration.contract import Target
 from mixframe.integration.lattice import MOST_POINTS, LatticeLaws, point_count
-from mixframe.table.logs import log_sum_exp
-from mixframe.table.types import Array, Labels, Mask
 
 MOST_TERMS = 2**23  # in one row's sum
 RIM = 1 / 8  # of the way from each end of a window to the peak; one face could fall between the values that occur

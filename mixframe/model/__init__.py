@@ -1,1 +1,1 @@
-"""The fitted density: its blocks, what it answers, and its file."""
+"""What users hold: a distribution behind a schema, its summaries and its file."""

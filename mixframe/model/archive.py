@@ -14,25 +14,25 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
+from mixframe.anomalies.scorer import Judge, Panel, Units, is_label
+from mixframe.common.arguments import check_count
+from mixframe.common.checks import MAX_COLUMNS
+from mixframe.common.types import Array
+from mixframe.data.columns import Columns
+from mixframe.distributions.block import Block
+from mixframe.distributions.edges import Edges
+from mixframe.distributions.integrals import Frame, Integrals, Mass
+from mixframe.distributions.trainable import Trainable
+from mixframe.distributions.view import View
+from mixframe.distributions.warp import Warp
+from mixframe.distributions.weighted import WeightedBlocks
 from mixframe.family.contract import Family
-from mixframe.model.block import Block
-from mixframe.model.copies import Holes
 from mixframe.model.deferred import Deferred
-from mixframe.model.edges import Edges
-from mixframe.model.encoding import Encoding
-from mixframe.model.integrals import Frame, Integrals, Mass
-from mixframe.model.judge import Judge, Panel, Units, is_label
-from mixframe.model.trainable import Trainable
-from mixframe.model.view import View
-from mixframe.model.warp import Warp
-from mixframe.model.weighted import WeightedBlocks
 from mixframe.plugin import registry
 from mixframe.plugin.base import Option
-from mixframe.table.arguments import check_count
-from mixframe.table.checks import MAX_COLUMNS
-from mixframe.table.columns import Columns
-from mixframe.table.schema import Column, LeftOut, Schema
-from mixframe.table.types import Array
+from mixframe.schema.schema import Column, LeftOut, Schema
+from mixframe.synthesis.copies import Holes
+from mixframe.transforms.encoding import Encoding
 
 VERSION = 2
 MAX_BYTES = 2**31

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixframe.model.cells import drawn, fill_from_laws, probabilities
-from mixframe.model.typed import TypedBlocks
-from mixframe.table.arguments import as_rng, check_count
-from mixframe.table.checks import as_numbers, column_label
-from mixframe.table.reading import read_cells
-from mixframe.table.schema import Schema
-from mixframe.table.types import Array, Labels, Mask, Names, Seed
-from mixframe.table.writing import column_values, rounded_cells, write_objects
+from mixframe.common.arguments import as_rng, check_count
+from mixframe.common.checks import as_numbers, column_label
+from mixframe.common.types import Array, Labels, Mask, Names, Seed
+from mixframe.io.reading import read_cells
+from mixframe.io.writing import column_values, rounded_cells, write_objects
+from mixframe.schema.schema import Schema
+from mixframe.transforms.cells import drawn, fill_from_laws, probabilities
+from mixframe.transforms.typed import TypedBlocks
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,30 +9,33 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mixframe.anomalies import attributions, calibration
+from mixframe.anomalies.report import Report, report
+from mixframe.anomalies.scorer import Judge
+from mixframe.common.arguments import as_rng, check_choice, check_count
+from mixframe.common.checks import as_numbers
+from mixframe.common.types import Array, Labels, Mask, Names, Rng, Seed
+from mixframe.data.remote import check_in_memory, is_remote, lazily
+from mixframe.distributions.block import Block
+from mixframe.distributions.nodes import mixture_nodes
 from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.queries import Values
 from mixframe.integration.contract import Integrator
-from mixframe.model import anomaly, archive, blame, cells, copies, summary
-from mixframe.model.block import Block
+from mixframe.io.fields import as_array
+from mixframe.io.filling import filled_copy
+from mixframe.io.reading import read_cells, read_lazily
+from mixframe.io.tables import as_table
+from mixframe.io.writing import write_table
+from mixframe.model import archive, summary
 from mixframe.model.conditional import Conditional
 from mixframe.model.deferred import Deferred
-from mixframe.model.judge import Judge
-from mixframe.model.nodes import mixture_nodes
 from mixframe.model.profile import Profile
-from mixframe.model.report import Report, report
-from mixframe.model.typed import TypedBlocks
 from mixframe.plugin.registry import choose, resolve
-from mixframe.table.arguments import as_rng, check_choice, check_count
-from mixframe.table.checks import as_numbers
-from mixframe.table.fields import as_array
-from mixframe.table.filling import filled_copy
-from mixframe.table.reading import read_cells, read_lazily
-from mixframe.table.remote import check_in_memory, is_remote, lazily
-from mixframe.table.schema import Schema
-from mixframe.table.tables import as_table
-from mixframe.table.types import Array, Labels, Mask, Names, Rng, Seed
-from mixframe.table.writing import write_table
+from mixframe.schema.schema import Schema
+from mixframe.synthesis import copies
+from mixframe.transforms import cells
+from mixframe.transforms.typed import TypedBlocks
 
 BY_PARTITION = "Map it over a Dask table's partitions."
 
@@ -56,7 +59,7 @@ class Model(TypedBlocks):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.calibration is not None:
-            object.__setattr__(self, "calibration", frozen(anomaly.checked(self.calibration)))
+            object.__setattr__(self, "calibration", frozen(calibration.checked(self.calibration)))
 
     @classmethod
     def build(
@@ -133,7 +136,7 @@ class Model(TypedBlocks):
     def oddness_of(self, table: Array) -> Array:
         """That of rows which are already cells."""
         if not self.judge:
-            return -anomaly.comparable_scores(self, table, self.evaluate("logpdf", table))
+            return -calibration.comparable_scores(self, table, self.evaluate("logpdf", table))
         return np.where(self._are_impossible(table).any(axis=1), np.inf, self.judge().oddness(table))
 
     def _are_impossible(self, table: Array) -> Mask:
@@ -154,7 +157,7 @@ class Model(TypedBlocks):
         """The p-values of rows that are this odd."""
         if self.judge:
             return self.judge().p_values(oddness)
-        return anomaly.p_values(self._own_calibration if self.calibration is None else self.calibration, -oddness)
+        return calibration.p_values(self._own_calibration if self.calibration is None else self.calibration, -oddness)
 
     def cell_p_values(self, X: Any) -> Array:
         """For each cell, the chance of one as odd, given the rest of its row, (n, d). A missing cell gets 1."""
@@ -164,13 +167,13 @@ class Model(TypedBlocks):
         """The n oddest rows, and the cells to blame in each. Print it."""
         suspects = self._suspects(X, "explain")
         oddness = self.oddness_of(suspects.X)
-        rows = anomaly.oddest(suspects.X, oddness, check_count("n", n))
+        rows = calibration.oddest(suspects.X, oddness, check_count("n", n))
         return report(X, rows, self.p_values_of(oddness[rows]), suspects.take(rows))
 
-    def _suspects(self, X: Any, method: str) -> blame.Suspects:
+    def _suspects(self, X: Any, method: str) -> attributions.Suspects:
         check_in_memory(X, method, BY_PARTITION)
         table = read_cells(self.schema, X)
-        return blame.Suspects(self, self.judge() if self.judge else None, table, self._are_impossible(table))
+        return attributions.Suspects(self, self.judge() if self.judge else None, table, self._are_impossible(table))
 
     @functools.cached_property
     def _own_scores(self) -> Array:
@@ -178,7 +181,7 @@ class Model(TypedBlocks):
 
     @functools.cached_property
     def _own_calibration(self) -> Array:
-        return anomaly.calibration(self._own_scores, np.ones(len(self._own_scores)))
+        return calibration.calibration(self._own_scores, np.ones(len(self._own_scores)))
 
     def level(self, mass: ArrayLike) -> Array:
         """The density whose contour encloses this share of the mass, found to about 0.2% of mass on fixed draws."""

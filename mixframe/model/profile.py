@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixframe.model.typed import TypedBlocks
-from mixframe.table.schema import Schema
-from mixframe.table.text import aligned_table, percent, printable, spread_text, value_text
-from mixframe.table.types import Array, Labels
-from mixframe.table.writing import column_objects
+from mixframe.common.types import Array, Labels
+from mixframe.io.text import aligned_table, percent, printable, spread_text, value_text
+from mixframe.io.writing import column_objects
+from mixframe.schema.schema import Schema
+from mixframe.transforms.typed import TypedBlocks
 
 DRAWS = 8192  # on which the columns' information is measured, to about a hundredth
 PROMINENT = 0.08  # an atom with this probability is worth showing, in text and in pictures

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from mixframe.model.block import Block
-from mixframe.model.typed import TypedBlocks
-from mixframe.table.text import aligned_table, percent, printable, spread_text, value_text
-from mixframe.table.types import Array
+from mixframe.common.types import Array
+from mixframe.distributions.block import Block
+from mixframe.io.text import aligned_table, percent, printable, spread_text, value_text
+from mixframe.transforms.typed import TypedBlocks
 
 
 def headline(model: TypedBlocks) -> str:

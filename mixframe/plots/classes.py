@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mixframe.common.arguments import check_choice, check_count
+from mixframe.common.types import Array
+from mixframe.io.text import percent, spread_text
 from mixframe.model.profile import SHOWN_LEVELS, Profile, Statistic
 from mixframe.plots.figures import LEGEND, _label, pyplot
 from mixframe.plots.rulers import PLAIN_TEXT
 from mixframe.plots.style import BARS, COMPONENTS, INK, POINTS
-from mixframe.table.arguments import check_choice, check_count
-from mixframe.table.text import percent, spread_text
-from mixframe.table.types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

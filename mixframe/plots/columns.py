@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mixframe.common.types import Array, Mask
+from mixframe.io.text import percent, value_text
 from mixframe.plots.geometry import MOST_SINGLES, Scene, Side, bin_edges, grouped, highest_mean
 from mixframe.plots.rulers import PLAIN_TEXT, Ruler
 from mixframe.plots.style import BARS, COMPONENTS, INK, rows_label
-from mixframe.table.dates import UNITS
-from mixframe.table.text import percent, value_text
-from mixframe.table.types import Array, Mask
+from mixframe.schema.dates import UNITS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mixframe.model.encoding import listed
+from mixframe.common.checks import column_indices
+from mixframe.common.types import Array
+from mixframe.io.reading import read_cells
 from mixframe.model.model import Model
 from mixframe.plots.columns import draw_column, height_label
 from mixframe.plots.copies import draw_comparison
@@ -16,9 +18,7 @@ from mixframe.plots.oddities import draw_report, size_of
 from mixframe.plots.pairs import draw_pair
 from mixframe.plots.rulers import PLAIN_TEXT, Ruler, Window
 from mixframe.plots.style import COMPONENTS
-from mixframe.table.checks import column_indices
-from mixframe.table.reading import read_cells
-from mixframe.table.types import Array
+from mixframe.transforms.encoding import listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixframe.common.types import Array, Labels, Mask
+from mixframe.distributions.block import Block
+from mixframe.distributions.routes import has_exact_marginals
 from mixframe.family.queries import Queries
-from mixframe.model.block import Block
-from mixframe.model.encoding import listed
 from mixframe.model.model import Model
 from mixframe.model.profile import PROMINENT
-from mixframe.model.routes import has_exact_marginals
 from mixframe.plots.rulers import Ruler, Window
-from mixframe.table.types import Array, Labels, Mask
+from mixframe.transforms.encoding import listed
 
 DRAWS = 2**15
 MOST_LEVELS = 36  # of a category, the commonest so many are shown

@@ -4,7 +4,7 @@ import math
 import textwrap
 from typing import TYPE_CHECKING
 
-from mixframe.model.report import Report, in_words
+from mixframe.anomalies.report import Report, in_words
 from mixframe.plots.rulers import PLAIN_TEXT
 
 if TYPE_CHECKING:

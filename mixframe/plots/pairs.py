@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mixframe.common.types import Array
+from mixframe.io.text import percent
 from mixframe.model.profile import PROMINENT
 from mixframe.plots.geometry import Scene, Side, highest_mean
 from mixframe.plots.rulers import Ruler
 from mixframe.plots.style import INK, POINTS, WASH, rows_label
-from mixframe.table.text import percent
-from mixframe.table.types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

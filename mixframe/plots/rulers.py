@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixframe.table.dates import as_zone, days_in, time_unit
-from mixframe.table.schema import Column
-from mixframe.table.text import value_text
-from mixframe.table.types import Array, Mask
+from mixframe.common.types import Array, Mask
+from mixframe.io.text import value_text
+from mixframe.schema.dates import as_zone, days_in, time_unit
+from mixframe.schema.schema import Column
 
 if TYPE_CHECKING:
     from matplotlib.axis import Axis

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 import pluggy
 
+from mixframe.common.arguments import check_choice, is_auto
 from mixframe.plugin import hookspecs
 from mixframe.plugin.base import Plugin
-from mixframe.table.arguments import check_choice, is_auto
 
 Provider = TypeVar("Provider")
 

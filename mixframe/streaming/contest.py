@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from mixframe.fitting.loop import SLOW_ROUNDS, improve, started
-from mixframe.fitting.optimizer import Optimizer
-from mixframe.fitting.problem import Problem
-from mixframe.fitting.start import best_start
+from mixframe.common.types import Array, Rng
+from mixframe.fit.loop import SLOW_ROUNDS, improve, started
+from mixframe.fit.optimizer import Optimizer
+from mixframe.fit.problem import Problem
+from mixframe.fit.starts.start import best_start
 from mixframe.model.model import Model
 from mixframe.streaming.learner import Learner
-from mixframe.table.types import Array, Rng
 
 TRIAL = 1000  # rows on which a challenger is judged
 DECISIVE = 10.0  # nats by which it wins or loses before that

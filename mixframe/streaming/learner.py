@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixframe.common.types import Array, Labels, Rng
+from mixframe.data.rows import Rows
+from mixframe.distributions.block import Block
 from mixframe.family.learning import MStep
-from mixframe.fitting.em_step import Expectation, Sums, em_step, rebased, responsibilities
-from mixframe.fitting.loop import improve, with_families
-from mixframe.fitting.optimizer import Optimizer
-from mixframe.fitting.problem import Problem
-from mixframe.fitting.start import block_from_shares
-from mixframe.fitting.training_rows import has_exact_steps
-from mixframe.model.block import Block
+from mixframe.fit.em_step import Expectation, Sums, em_step, rebased, responsibilities
+from mixframe.fit.loop import improve, with_families
+from mixframe.fit.optimizer import Optimizer
+from mixframe.fit.problem import Problem
+from mixframe.fit.starts.start import block_from_shares
+from mixframe.fit.training_rows import has_exact_steps
 from mixframe.model.model import Model
-from mixframe.table.rows import Rows
-from mixframe.table.types import Array, Labels, Rng
 
 STEPS, STEPS_WITH_PAST = 10, 3  # of EM on each batch; fewer where past statistics hold the model near its place
 ALIKE = 0.98  # the cosine between two components' shares of the rows, above which one inherits the other's statistics

@@ -6,13 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from mixframe.model import cells
+from mixframe.common.checks import are_whole
+from mixframe.common.types import Array, Labels, Rng
+from mixframe.data.rows import Rows
+from mixframe.data.weights import weight_scale
 from mixframe.model.model import Model
-from mixframe.table.revising import in_new_time_units
-from mixframe.table.rows import Rows
-from mixframe.table.schema import Schema
-from mixframe.table.types import Array, Labels, Rng
-from mixframe.table.weights import are_whole, weight_scale
+from mixframe.schema.schema import Schema
+from mixframe.transforms import cells
+from mixframe.type_inference.revising import in_new_time_units
 
 SIZES = (1024, 4096)  # a memory is thinned, to a size between these, once it is twice as large
 

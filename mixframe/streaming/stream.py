@@ -6,28 +6,28 @@ from typing import Self
 
 import numpy as np
 
+from mixframe.common.types import Array, Rng
+from mixframe.data.rows import SMALL, Rows
+from mixframe.data.sampling import thin
+from mixframe.distributions.warp import Warp
 from mixframe.family.learning import MStep
 from mixframe.family.queries import Queries
-from mixframe.fitting.bounds import as_box, with_bounds
-from mixframe.fitting.loop import Fit, Refusal, objections, posed_for, with_search
-from mixframe.fitting.normalise import normalised
-from mixframe.fitting.optimizer import Optimizer
-from mixframe.fitting.preparation import Preparation, takes_every_type
-from mixframe.fitting.problem import TRIAL_TOL, Problem
-from mixframe.fitting.recipe import Recipe
-from mixframe.fitting.rounding import Rounding
-from mixframe.fitting.start import model_from_shares
-from mixframe.fitting.warping import warped_rows, with_warp
-from mixframe.model.warp import Warp
+from mixframe.fit.bounds import as_box, with_bounds
+from mixframe.fit.loop import Fit, Refusal, objections, posed_for, with_search
+from mixframe.fit.normalise import normalised
+from mixframe.fit.optimizer import Optimizer
+from mixframe.fit.preparation import Preparation, takes_every_type
+from mixframe.fit.problem import TRIAL_TOL, Problem
+from mixframe.fit.recipe import Recipe
+from mixframe.fit.rounding import Rounding
+from mixframe.fit.starts.start import model_from_shares
+from mixframe.fit.warping import warped_rows, with_warp
 from mixframe.plugin.registry import choose
+from mixframe.schema.schema import Schema
 from mixframe.streaming.contest import Contest
 from mixframe.streaming.learner import Learner, adds_up
 from mixframe.streaming.memory import SIZES, Memory
-from mixframe.table.revising import in_new_time_units, reinferred
-from mixframe.table.rows import SMALL, Rows
-from mixframe.table.sampling import thin
-from mixframe.table.schema import Schema
-from mixframe.table.types import Array, Rng
+from mixframe.type_inference.revising import in_new_time_units, reinferred
 
 WARM_UP = 1024  # until it has this many rows, a stream starts afresh whenever they have doubled
 FEW = 5  # rows for each component, below which a start is made on blurred copies of them

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixframe.common.types import Array
 from mixframe.plugin.base import Plugin
 from mixframe.plugin.registry import resolve
-from mixframe.table.types import Array
 
 
 def require(condition: object, message: str) -> None:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from mixframe.common.types import Array
+from mixframe.distributions.block import Block
 from mixframe.family.components import frozen
 from mixframe.family.contract import Family
-from mixframe.model.block import Block
-from mixframe.table.types import Array
 from mixframe.testing.assertions import relative, require, require_close
 from mixframe.testing.specimen import Checks, Cloud, Specimen, quantiles
 from mixframe.testing.tables import seeded

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixframe.common.types import Array
 from mixframe.family.components import frozen
 from mixframe.family.contract import Family
-from mixframe.fitting.problem import Part
-from mixframe.fitting.recipe import Recipe
+from mixframe.fit.problem import Part
+from mixframe.fit.recipe import Recipe
 from mixframe.model.archive import shapes_follow_the_table
 from mixframe.plugin.base import Option
-from mixframe.table.types import Array
 from mixframe.testing import densities, learning, shortcuts
 from mixframe.testing.assertions import checking, declared, relative, require, require_close
 from mixframe.testing.specimen import Specimen

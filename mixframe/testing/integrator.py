@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixframe.common.types import Array
+from mixframe.data.rows import Rows
 from mixframe.family.components import frozen
-from mixframe.fitting.problem import Problem
+from mixframe.fit.problem import Problem
 from mixframe.integration.contract import Integrator, Nodes, Target
 from mixframe.integration.estimate import integrate, log_terms
-from mixframe.table.rows import Rows
-from mixframe.table.types import Array
 from mixframe.testing.assertions import checking, declared, require, require_close
 from mixframe.testing.tables import seeded, table
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from mixframe.common.types import Array, Params
+from mixframe.distributions.block import Block
+from mixframe.distributions.gradients import Gradients
 from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.learning import MStep
 from mixframe.family.queries import Queries
-from mixframe.model.block import Block
-from mixframe.model.gradients import Gradients
-from mixframe.table.types import Array, Params
 from mixframe.testing.assertions import derivative, relative, require, require_close
 from mixframe.testing.specimen import Checks, Specimen
 from mixframe.testing.tables import seeded

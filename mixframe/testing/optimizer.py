@@ -6,17 +6,17 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
+from mixframe.common.types import Rng
 from mixframe.family.contract import Family
-from mixframe.fitting.criterion import penalty
-from mixframe.fitting.holding import with_holds
-from mixframe.fitting.loop import fit, objections
-from mixframe.fitting.optimizer import Optimizer, State
-from mixframe.fitting.problem import Part, Problem, Regularizer, Situation, Slope
-from mixframe.fitting.recipe import Recipe
-from mixframe.fitting.start import model_from_shares
+from mixframe.fit.criterion import penalty
+from mixframe.fit.holding import with_holds
+from mixframe.fit.loop import fit, objections
+from mixframe.fit.optimizer import Optimizer, State
+from mixframe.fit.problem import Part, Problem, Regularizer, Situation, Slope
+from mixframe.fit.recipe import Recipe
+from mixframe.fit.starts.start import model_from_shares
 from mixframe.model.model import Model
 from mixframe.plugin.registry import choose, resolve
-from mixframe.table.types import Rng
 from mixframe.testing.assertions import checking, declared, require, require_close
 from mixframe.testing.tables import GROUPS, rows_of, seeded, table_for
 

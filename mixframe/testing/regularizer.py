@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from mixframe.common.types import Array
+from mixframe.distributions.nodes import mixture_nodes
 from mixframe.family.contract import Family
-from mixframe.fitting.loop import fit
-from mixframe.fitting.normalise import roughly_normalised
-from mixframe.fitting.problem import Part, Problem, Regularizer, Situation
-from mixframe.fitting.recipe import Recipe
+from mixframe.fit.loop import fit
+from mixframe.fit.normalise import roughly_normalised
+from mixframe.fit.problem import Part, Problem, Regularizer, Situation
+from mixframe.fit.recipe import Recipe
 from mixframe.model.model import Model
-from mixframe.model.nodes import mixture_nodes
 from mixframe.plugin.registry import choose, resolve
-from mixframe.table.types import Array
 from mixframe.testing.assertions import checking, declared, derivative, require, require_close
 from mixframe.testing.specimen import Specimen
 from mixframe.testing.tables import GROUPS, rows_of, seeded, table_for

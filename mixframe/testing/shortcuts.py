@@ -3,19 +3,19 @@
 import numpy as np
 
 from mixframe._ext import kernels
+from mixframe.common.logs import log_sum_exp
+from mixframe.common.types import Array
+from mixframe.distributions.kernels import PlainKernel
 from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.parameters import Simplex
 from mixframe.family.queries import Queries
-from mixframe.fitting.em_step import em_step
-from mixframe.fitting.normalise import roughly_normalised
-from mixframe.fitting.objective import Objective, draw_nodes
-from mixframe.fitting.problem import Part, Problem
-from mixframe.model.kernels import PlainKernel
+from mixframe.fit.em_step import em_step
+from mixframe.fit.normalise import roughly_normalised
+from mixframe.fit.objective import Objective, draw_nodes
+from mixframe.fit.problem import Part, Problem
 from mixframe.model.model import Model
 from mixframe.plugin.registry import choose
-from mixframe.table.logs import log_sum_exp
-from mixframe.table.types import Array
 from mixframe.testing.assertions import derivative, relative, require_close
 from mixframe.testing.learning import require_gradient
 from mixframe.testing.specimen import Checks, Specimen

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from mixframe.common.logs import log_sum_exp
+from mixframe.common.types import Array, Labels, Mask, Params
+from mixframe.distributions.block import Block
+from mixframe.distributions.gradients import Differences
+from mixframe.distributions.integrals import Frame, Integrals
 from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.learning import Priors
 from mixframe.family.queries import Queries
-from mixframe.fitting.start import block_from_shares
+from mixframe.fit.starts.start import block_from_shares
 from mixframe.integration import estimate
 from mixframe.integration.contract import Target
 from mixframe.integration.modes import Modes
-from mixframe.model.block import Block
-from mixframe.model.gradients import Differences
-from mixframe.model.integrals import Frame, Integrals
-from mixframe.table.logs import log_sum_exp
-from mixframe.table.types import Array, Labels, Mask, Params
 from mixframe.testing.assertions import require, require_close
 from mixframe.testing.tables import GROUPS, prepared_for, row_weights, rows_of, seeded, types_of
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from mixframe.common.types import Array, Rng
+from mixframe.data.rows import Rows
 from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
 from mixframe.family.queries import Values
-from mixframe.table.rows import Rows
-from mixframe.table.schema import TYPES, Column, Schema
-from mixframe.table.types import Array, Rng
+from mixframe.schema.schema import TYPES, Column, Schema
 
 GROUPS = 3
 LEVELS = 4  # in the first category column of a default table; later ones have fewer

@@ -8,7 +8,7 @@ import pytest
 
 from mixframe.cli.options import Dialect
 from mixframe.cli.table import Table
-from mixframe.table.schema import TYPES
+from mixframe.schema.schema import TYPES
 
 DAYS = [dt.date(2024, 2, 1), dt.date(2024, 3, 25)]
 

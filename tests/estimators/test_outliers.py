@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.utils.estimator_checks import check_estimator
 
 import mixframe as mf
-from mixframe.fitting import judging
+from mixframe.fit import judging
 
 PENGUINS = pd.read_csv(Path(__file__).parents[2] / "examples/data/penguins.csv")
 

@@ -10,8 +10,8 @@ from scipy import special, stats
 import mixframe as mf
 from mixframe import api
 from mixframe.api import toolkit
+from mixframe.distributions.gradients import Differences
 from mixframe.integration import grids, sums
-from mixframe.model.gradients import Differences
 from mixframe.testing import check_family
 
 nan = np.nan

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import mixframe as mf
-from mixframe.model.routes import log_density
+from mixframe.distributions.routes import log_density
 from support import FORMS, Normal, blobs, gaussians, known, log_joint
 
 X = blobs(50, gap=2)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 
 import mixframe as mf
-from mixframe.model.warp import Warp
+from mixframe.distributions.warp import Warp
 
 INF = np.inf
 BOXES = {"free": (-INF, INF), "above": (2, INF), "below": (-INF, 5), "between": (2, 5)}

@@ -10,8 +10,8 @@ from scipy import optimize, stats
 
 import mixframe as mf
 from mixframe import api
-from mixframe.fitting.recipe import Recipe
-from mixframe.model import routes
+from mixframe.distributions import routes
+from mixframe.fit.recipe import Recipe
 from mixframe.testing import check_family
 
 

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import mixframe as mf
-from mixframe.table.reading import read_cells
-from mixframe.table.remote import as_rows
-from mixframe.table.revising import reinferred, with_new_levels
-from mixframe.table.schema import TYPES
+from mixframe.data.remote import as_rows
+from mixframe.io.reading import read_cells
+from mixframe.schema.schema import TYPES
+from mixframe.type_inference.revising import reinferred, with_new_levels
 
 N = 2000
 

@@ -7,7 +7,7 @@ import pytest
 
 import mixframe as mf
 from mixframe.api import Rows
-from mixframe.table import rows
+from mixframe.data import rows
 from support import Normal, blobs, estimator
 
 X = np.round(80 + 4 * blobs(60_000))

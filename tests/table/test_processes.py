@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info
 
 import mixframe as mf
 from mixframe import api
-from mixframe.table import workers
+from mixframe.common import workers
 from support import Normal, blobs, both_estimators, estimator, python
 
 X = blobs(40_000, 4, gap=4)  # several chunks, and more rows than a start looks at

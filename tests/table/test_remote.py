@@ -10,7 +10,7 @@ import pytest
 
 import mixframe as mf
 from mixframe.api import Family, Real
-from mixframe.table.remote import as_rows
+from mixframe.data.remote import as_rows
 from support import blobs, estimator
 
 distributed = pytest.importorskip("distributed")

@@ -13,10 +13,10 @@ import xarray
 from numpy.testing import assert_array_equal
 
 import mixframe as mf
-from mixframe.table.reading import read_cells
-from mixframe.table.remote import as_rows
-from mixframe.table.schema import TYPES
-from mixframe.table.writing import write_table
+from mixframe.data.remote import as_rows
+from mixframe.io.reading import read_cells
+from mixframe.io.writing import write_table
+from mixframe.schema.schema import TYPES
 
 K = np.arange(60) % 20
 DAYS = pd.Timestamp("2021-01-01") + pd.to_timedelta(K * 17, "D")

@@ -1,0 +1,1 @@
+"""What every layer needs: types, checks of arguments, threads and progress."""

@@ -1,0 +1,1 @@
+"""The protocol of a distribution, and the mixtures, transformed ones and stacks that implement it."""

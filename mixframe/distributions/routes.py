@@ -1,0 +1,144 @@
+"""Chooses how a block answers each question, in its family's coordinates: by the family's formula, or numerically.
+
+A product that has no formula puts the question to each of its factors.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from mixframe.common.types import Array, Labels, Mask, Rng
+from mixframe.distributions.block import Block
+from mixframe.distributions.kernels import PlainKernel
+from mixframe.distributions.view import View
+from mixframe.family.factors import independent, joined_laws, side_by_side
+from mixframe.family.fast import FastPaths, Kernel
+from mixframe.family.queries import Laws, Queries
+from mixframe.integration import chains, grids
+from mixframe.integration.laws import MixedLaws
+
+
+def _check_hidden(block: Block, count: int) -> None:
+    if count > max(grids.NODES):
+        raise ValueError(
+            f"The {block.family.label} family has no formula for marginals, and a grid can integrate out at most "
+            f"{max(grids.NODES)} columns; this needs {count}. Fit fewer columns, or use a family that has one."
+        )
+
+
+def _groups(block: Block) -> list[Labels]:
+    return [columns for _, columns in block.factors]
+
+
+def _needs_help(factor: Block) -> bool:
+    """Whether a product cannot score rows that have holes in this factor."""
+    own = factor.family.normalised and Queries(factor.family).takes_holes
+    return not own or any(_needs_help(inner) for inner, _ in factor.factors)
+
+
+def log_density(block: Block, X: Array) -> Array:
+    """Each component's log-density at each row, or of the cells that the row has, (n, count)."""
+    if any(_needs_help(factor) and np.isnan(X[:, columns]).any() for factor, columns in block.factors):
+        return np.asarray(sum(log_density(factor, X[:, columns]) for factor, columns in block.normalised_factors))
+    if Queries(block.family).takes_holes or not np.isnan(X).any():
+        return block.raw_log_density(X) - block.integrals.log_mass
+    if block.mass and block.mass.is_rough:  # a grid's precision would be wasted; one seed gives models common nodes
+        return np.transpose([block.integrals.fill_holes(k, X, np.random.default_rng(0))[0] for k in range(block.count)])
+    out = np.zeros((len(X), block.count))
+    for holes, rows in grids.patterns_of(X):
+        if not holes.any():
+            out[rows] = log_density(block, X[rows])
+        elif not holes.all() and has_exact_marginals(block):
+            out[rows] = log_density(marginal(block, np.flatnonzero(~holes)), X[rows][:, ~holes])
+        elif not holes.all():
+            _check_hidden(block, int(holes.sum()))
+            out[rows] = np.transpose([grids.integrate_out(m, X[rows], holes) for m in block.integrals.modes])
+            out[rows] -= block.integrals.log_mass
+    return out
+
+
+def kernel(block: Block, weights: Array, holes: bool = False) -> Kernel:
+    """The fastest way that the family has to score rows, which may have `holes`."""
+    fast = FastPaths(block.family).kernel
+    if fast and block.family.normalised and (not holes or Queries(block.family).takes_holes):
+        return fast(block.params, weights)
+    return PlainKernel(functools.partial(log_density, block), weights)
+
+
+def conditional(block: Block, X: Array, labels: Labels, wanted: Mask) -> Laws:
+    """As `Queries.conditional`."""
+    if formula := Queries(block.family).conditional:
+        return formula(block.params, X, labels, wanted)
+    if factors := block.normalised_factors:
+
+        def laws_of(i: int, rows: Labels, own: Mask) -> Laws:
+            factor, columns = factors[i]
+            return conditional(factor, X[rows[:, None], columns], labels[rows], own)
+
+        return joined_laws(_groups(block), wanted, laws_of)
+    hidden = int(np.isnan(X[wanted.any(axis=1)]).sum(axis=1).max(initial=1)) - 1
+    if hidden and has_exact_marginals(block):
+        return _through_marginals(block, X, labels, wanted)
+    _check_hidden(block, hidden)
+    return grids.conditional(block.integrals.modes, block.integrals.log_mass, X, labels, wanted)
+
+
+def mixer(block: Block, columns: Labels) -> Callable[[Array, Array, Mask], Laws] | None:
+    """`Queries.mixed_conditional` for cells in these columns, if the family has it, or a factor that owns them all."""
+    if formula := Queries(block.family).mixed_conditional:
+        return functools.partial(formula, block.params)
+    for factor, own in block.factors:
+        if (
+            set(own.tolist()).issuperset(columns.tolist())
+            and (np.diff(own) > 0).all()
+            and (inner := mixer(factor, np.arange(factor.d)))
+        ):
+            return lambda X, R, wanted: inner(X[:, own], R, wanted[:, own])
+    return None
+
+
+def _through_marginals(block: Block, X: Array, labels: Labels, wanted: Mask) -> Laws:
+    """Each cell's law from the marginal over its column and the given ones, where it is the only hole."""
+    (owners, columns), parts = np.nonzero(wanted), []
+    others = np.isnan(X[owners]) & (columns[:, None] != np.arange(block.d))
+    for dropped, cells in grids.patterns_of(np.where(others, np.nan, 0)):
+        rows, smaller = X[owners[cells]][:, ~dropped], marginal(block, np.flatnonzero(~dropped))
+        parts.append((conditional(smaller, rows, labels[owners[cells]], np.isnan(rows)), cells, 1.0))
+    return MixedLaws(len(owners), parts)
+
+
+def has_exact_marginals(block: Block) -> bool:
+    return bool(block.family.normalised and Queries(block.family).marginal)
+
+
+def marginal(block: Block, columns: Labels) -> Block:
+    """Over some of the coordinates. Without a formula, the others stay behind a view that does not show them."""
+    if (formula := Queries(block.family).marginal) and has_exact_marginals(block):
+        return Block(*formula(block.params, columns), block.count, len(columns))
+    if not Queries(block.family).takes_holes:
+        _check_hidden(block, block.d - len(columns))
+    kept = tuple(columns.tolist())
+    return replace(block, view=View(None if kept == tuple(range(block.d)) else kept))
+
+
+def sample(block: Block, labels: Labels, rng: Rng) -> Array:
+    """One draw from each of the labelled components."""
+    if formula := Queries(block.family).sample:
+        return np.asarray(formula(block.params, labels, rng), dtype=float)
+    if factors := block.normalised_factors:
+        return side_by_side(_groups(block), [sample(factor, labels, rng) for factor, _ in factors])
+    X = np.empty((len(labels), block.d))
+    for k in np.unique(labels):
+        X[labels == k] = chains.draw(block.integrals.modes[k], int((labels == k).sum()), rng)
+    return X
+
+
+def moments(block: Block) -> tuple[Array, Array]:
+    """The components' means and covariances."""
+    if formula := Queries(block.family).moments:
+        return formula(block.params)
+    if factors := block.normalised_factors:
+        return independent(_groups(block), [moments(factor) for factor, _ in factors])
+    return block.integrals.moments

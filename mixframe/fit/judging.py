@@ -1,0 +1,145 @@
+"""Fits the `Judge` of a table. It depends on the rows alone, and not on the density that was fitted to them."""
+
+import functools
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from mixframe._ext import kernels
+from mixframe.anomalies.calibration import calibration
+from mixframe.anomalies.scorer import FARTHEST, Judge, Panel, Units, folds_of, is_label
+from mixframe.common.types import Array, Labels, Rng
+from mixframe.common.workers import seeded_map, serial_blas, threads_for
+from mixframe.data.columns import tame_range
+from mixframe.data.rows import Rows
+from mixframe.data.sampling import differ, embedded, spread_indices
+from mixframe.distributions.weighted import WeightedBlocks
+from mixframe.fit.em_step import run_em
+from mixframe.fit.problem import Part
+from mixframe.fit.recipe import Recipe
+from mixframe.fit.starts.start import model_from_shares, shares_of
+from mixframe.model.deferred import Deferred
+from mixframe.model.model import Model
+from mixframe.plugin.registry import lookup
+from mixframe.schema.schema import Schema
+
+FOLDS = 4
+# Components, degrees of freedom and EM steps. One heavy-tailed component is not drawn to a group of outliers, however
+# tight; the finer mixtures follow the table's shape.
+SCALES = ((1, 1.0, 5), (16, 100.0, 2), (32, 100.0, 2), (64, 100.0, 2))
+PRIOR = 10.0  # pseudo-rows that pull each component towards the pooled one, so that a few rows cannot make it tight
+LEVEL_PRIOR = 0.1  # and those for its levels: few, or a small component could not tie a level to its numbers
+FLOOR = 1e-3  # of a column's variance, added to every component's: an atom cannot become a spike
+CLUSTER_ROWS, FEWEST_ROWS = 10, 3  # in a component: on average, and at the least
+MOST_ENTRIES = 2**18  # in a mixture's covariances; past that they are diagonal
+TRAINING_ROWS = 4096  # more would sharpen the ranking very little
+KEPT_ROWS, KEPT_CELLS = 16384, 2**21  # the most that calibrate the p-values, and that wait in memory to do so
+GAP = 2  # a few values that are this many times as far from the median as any other are not ordinary
+STRAYS = 5e-4  # nor is this share of the rest, at each end of a column
+TAIL = 0.05  # the share of them from which the length of a tail is found
+RARE = 2  # a level with no more rows than this could be unknown to its own panel, so all such levels count as one
+LABEL_TAIL = 1 / 6  # a rare level, in a column that hardly has any, is as odd as a number six tails past the end
+PROBES = 64  # the rows in which a cell is hidden, to find what a hole in its column should cost
+
+
+def with_judge(model: Model, rows: Rows) -> Model:
+    """The model of these rows of cells. Until its judge is wanted, that costs only an excerpt of them."""
+    size = min(KEPT_ROWS, max(KEPT_CELLS // rows.d, TRAINING_ROWS // 4))
+    return replace(model, judge=Deferred(functools.partial(fitted_judge, rows.excerpt(size))))
+
+
+def fitted_judge(rows: Rows) -> Judge:
+    with serial_blas, threads_for(rows.n * rows.d):
+        X, w = rows.summary.unstacked().weighted()
+        tame = _tame(X, rows.schema)
+        units = _units(tame, w, rows.schema)
+        Z, tame = units.forward(X), units.forward(tame)
+        whole, folds = Rows(Z, w, replace(units.schema, is_encoded=True)), folds_of(Z, FOLDS)
+        columns = whole.columns
+        # A fold holds out one copy of each of its rows, since a fresh copy of a common row would meet all the others.
+        is_copy = np.r_[False, ~differ(X[1:], X[:-1])]
+
+        def panel(i: int, rng: Rng) -> Panel:
+            kept = np.flatnonzero((folds != i) | is_copy | (folds == i).all())
+            ends, some = _ends(tame[kept], units, columns.step), kept[:: math.ceil(len(kept) / TRAINING_ROWS)]
+            # Wild cells are pulled in, so that they cannot vouch for each other.
+            clipped = np.where(units.labels, Z[some], Z[some].clip(*ends[:2]))
+            training = Rows(clipped, w[some] / w[some].mean()).described_as(whole)
+            points = embedded(*training.weighted(), columns)
+            members = tuple(_member(training, points, *scale, rng) for scale in SCALES)
+            return Panel(members, ends)
+
+        panels = tuple(seeded_map(panel, range(FOLDS), np.random.default_rng(0)))
+        judge = Judge(units, panels, _hole_costs(panels[0], Z), np.ones((2, 1)))
+        return replace(judge, calibration=calibration(-judge.oddness(X), w))
+
+
+def _tame(X: Array, schema: Schema) -> Array:
+    """The cells, with holes for wild numbers. Those must neither widen a column's range nor blur it by their spread."""
+    low, high = np.array([_tame_ends(np.sort(cells[~np.isnan(cells)])) for cells in X.T]).T
+    return np.where(((low > X) | (high < X)) & [not is_label(column) for column in schema], np.nan, X)
+
+
+def _tame_ends(ordered: Array) -> tuple[float, float]:
+    """Each side is judged alone too, or a long tail on one would hide a gap on the other."""
+    middle, (low, high) = ordered[len(ordered) // 2], tame_range(ordered, GAP)
+    below, above = (tame_range(side(ordered, middle), GAP) for side in (np.minimum, np.maximum))
+    return max(low, below[0]), min(high, above[1])
+
+
+def _units(X: Array, w: Array, schema: Schema) -> Units:
+    columns = Rows(X, w, schema).columns
+    common = (_common(X[:, j]) if is_label(column) else np.empty(0) for j, column in enumerate(schema))
+    return Units(columns.centre, columns.spread, tuple(common))
+
+
+def _common(cells: Array) -> Array:
+    """Those of a label that are not rare, or else the commonest."""
+    levels, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    return levels.compress((counts > RARE) | (np.arange(len(counts)) == counts.argmax()))
+
+
+def _member(rows: Rows, points: Array, count: int, dof: float, steps: int, rng: Rng) -> WeightedBlocks:
+    """A rough mixture, from k-means on the rows' `points`. Converging would only fit the outliers better."""
+    count = math.ceil(count * min(1, rows.n / CLUSTER_ROWS / SCALES[-1][0]))  # few rows shrink every scale alike
+    shares = shares_of(kernels.kmeans(points, rows.weights, count, rng, swap=False), count)
+    sizes = shares.sum(axis=0)
+    shares = shares[:, sizes >= min(FEWEST_ROWS, sizes.max())]
+    form = "full" if count * rows.schema.real.sum() ** 2 <= MOST_ENTRIES else "diag"
+    numbers = lookup("family", "student")(form, prior=PRIOR, dof=dof, floor=FLOOR, rounding=False)
+    family = lookup("family", "auto")(numbers, categories=lookup("family", "categorical")(LEVEL_PRIOR, tree=True))
+    parts = Recipe((Part(family, shares.shape[1]),)).problem(rows).parts
+    model = run_em(model_from_shares(parts, rows, shares, rng), rows, steps, 0)[1]
+    return WeightedBlocks(model.blocks, model.weights)
+
+
+def _ends(Z: Array, units: Units, steps: Array) -> Array:
+    """A panel's `ends`. A tail's length is a step more than that of the exponential which would thin out as fast."""
+    ends = np.tile([[-FARTHEST], [FARTHEST], [1], [1]], Z.shape[1])
+    for j, column in enumerate(Z.T):
+        if len(values := np.sort(column[~np.isnan(column)])) < CLUSTER_ROWS:
+            continue
+        outer = math.ceil(STRAYS * len(values))
+        if units.labels[j]:
+            ends[:, j] = 0, max(values[-1 - outer], len(units.common[j]) - 1), LABEL_TAIL, LABEL_TAIL
+            continue
+        inner = max(int(TAIL * len(values)), CLUSTER_ROWS // 2)
+        ends[:2, j] = (values[[outer, -1 - outer]] + values[[outer + 1, -2 - outer]]) / 2  # and so no row's own
+        ends[2:, j] = abs(ends[:2, j] - values[[inner, -1 - inner]]) / math.log(inner / outer) + steps[j]
+    return ends
+
+
+def _hole_costs(panel: Panel, Z: Array) -> Array:
+    """For each column, the median of what hiding its cell takes from a row's surprise."""
+    d = Z.shape[1]
+
+    def costs(columns: Labels) -> Array:
+        seen = (np.flatnonzero(~np.isnan(Z[:, j])) for j in columns)
+        probes = Z[np.concatenate([rows[spread_indices(len(rows), None, PROBES)] for rows in seen])]
+        hidden = np.where(columns.repeat(PROBES)[:, None] == np.arange(d), np.nan, probes)
+        return np.asarray(np.median((panel.surprise(probes) - panel.surprise(hidden)).reshape(-1, PROBES), axis=1))
+
+    return np.concatenate(
+        [costs(columns) for columns in np.array_split(np.arange(d), min(d, d * d * PROBES // KEPT_CELLS + 1))]
+    )

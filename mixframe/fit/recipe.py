@@ -1,0 +1,144 @@
+"""A mixture's settings apart from any table, and the fit that they make of one."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from mixframe.common.arguments import check_choice, check_number
+from mixframe.common.types import Rng
+from mixframe.data.rows import WIDE, Rows
+from mixframe.family.contract import Family
+from mixframe.family.learning import Structure
+from mixframe.family.queries import Values
+from mixframe.fit.alternatives import best_rival
+from mixframe.fit.bounds import as_box, with_bounds
+from mixframe.fit.edges import with_edges
+from mixframe.fit.holding import as_holds
+from mixframe.fit.loop import Fit, Start, Step, fit
+from mixframe.fit.optimizer import Optimizer
+from mixframe.fit.preparation import Preparation, takes_every_type
+from mixframe.fit.problem import PARAMETER_COST, Part, Problem, Regularizer, integrated_columns
+from mixframe.fit.rounding import Rounding
+from mixframe.fit.warping import all_take_warps, choose_warp, warped_rows, with_warp
+from mixframe.plugin.registry import choose, lookup
+from mixframe.schema.schema import TYPES
+from mixframe.type_inference.requests import Takes, Types
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The fields are `Mixture`'s settings. `bend` says whether its family was wrapped in `Warped`."""
+
+    parts: tuple[Part, ...]
+    optimizer: str | Optimizer = "auto"
+    regularizers: tuple[Regularizer, ...] = ()
+    integrator: Any = "auto"
+    complexity: str | float = "auto"
+    tol: float | str = "auto"
+    bend: bool = False
+    bounds: Any = None
+    fixed: Any = None
+    max_iter: int = field(default=1000, repr=False)
+    types: Types = None
+    finds_edges: bool = True
+
+    @property
+    def families(self) -> list[Family]:
+        return [part.family for part in self.parts]
+
+    @property
+    def takes(self) -> Takes:
+        """The types that a table's columns may be taken for. Fixed parameters are in the columns' own units."""
+        is_fixed = isinstance(self.fixed, Mapping) and set(self.fixed) - {"weights"}
+        return None if is_fixed and takes_every_type(self.families) else shared_types(self.families)
+
+    def with_rival(self, choice: Family | None) -> Self:
+        """With the rival that a fit chose, if it chose one, in place of the family."""
+        return replace(self, parts=(self.parts[0]._replace(family=choice),)) if choice else self
+
+    def problem(self, rows: Rows, shaping: Rows | None = None) -> Problem:
+        """For rows in the families' own coordinates. Any structure comes from the `shaping` rows, or else from all."""
+        prepared = (part._replace(family=_prepared(part.family, shaping or rows)) for part in self.parts)
+        parts = tuple(part._replace(most=0) if part.family.is_fixed(rows.d) else part for part in prepared)
+        if isinstance(self.complexity, str):
+            automatic = 0 if any(regularizer.ranks_structure for regularizer in self.regularizers) else PARAMETER_COST
+            costs = {"auto": automatic, "aic": 1, "bic": math.log(max(rows.total, 1)) / 2}
+            check_choice("complexity", self.complexity, costs)
+            complexity = costs[self.complexity]
+        else:
+            complexity = check_number("complexity", self.complexity)
+        holds = {} if self.fixed is None else as_holds(self.fixed, parts, rows.d)
+        if (self.bend or self.bounds is not None) and set(holds) - {"weights"}:
+            raise ValueError("With bounds or a warp a family models changed columns, so only weights can be fixed.")
+        integrator = choose("integrator", self.integrator, len(integrated_columns(parts, rows.d)))
+        tol = usual_tolerance(rows.d) if isinstance(self.tol, str) else self.tol
+        return Problem(rows, parts, integrator, self.regularizers, tol, complexity, holds)
+
+    def fit(self, rows: Rows, rng: Rng, callback: Callable[[Step], object] | None = None, **options: Any) -> Fit:
+        """Encode and warp the rows, and run the fit loop with these options. Scores are in the user's units."""
+        box = as_box(self.bounds, rows)
+        preparation = Preparation.of(rows, self.families, box)
+        rows = encoded = preparation.rows(rows)
+        box, offset = preparation.box(box), 0.0
+        if warp := choose_warp(rows, self.families, box, self.bend, rng):
+            rounding = Rounding.of(rows, self.families, box)
+            X, w = rounding.spread(rows.sample, rng).weighted()
+            offset = float(np.average(warp.forward(X)[1].sum(axis=1), weights=w))
+            rows = warped_rows(rounding.spread(rows, rng), warp, rng)
+        else:
+            rows = with_bounds(rows, box)
+
+        def report(step: Step) -> object:
+            model = preparation.in_table_columns(with_warp(step.model, warp))
+            return callback and callback(step._replace(score=step.score + offset, model=model))
+
+        def solve(problem: Problem, start: Start | None = None) -> Fit:
+            optimizer = choose("optimizer", self.optimizer, problem)
+            own = options | {"start": start, "n_init": 1} if start else options
+            return fit(problem, optimizer, rng, max_iter=self.max_iter, callback=callback and report, **own)
+
+        problem = self.problem(rows)
+        result = solve(problem)
+        if len(self.parts) == 1 and "start" not in options:
+            result = best_rival(
+                self.families[0], problem, result, lambda f: self.with_rival(f).problem(rows), solve, rng
+            )
+        model = with_warp(result.model, warp)
+        if self.finds_edges and takes_every_type(self.families) and all_take_warps(self.families) and not self.fixed:
+            model = with_edges(replace(model, schema=encoded.schema), encoded)
+        state = replace(result.state, model=preparation.in_table_columns(model))
+        return replace(result, state=state, history=result.history + offset, preparation=preparation)
+
+
+def usual_tolerance(d: int) -> float:
+    """1e-6 nats a row, and up to 1e-4 in a wide table, where each of very many parameters creeps on by a little."""
+    return 1e-6 * min(max(1, d / WIDE) ** 2, 100)
+
+
+def shared_types(families: Sequence[Family]) -> Takes:
+    """The types that all the families take, for each column. Scores of different types would not compare."""
+    if all(family.types == ("real",) for family in families):
+        return None
+
+    def takes(index: int, name: str | None) -> tuple[str, ...]:
+        offers = [Values(family).column_types(index, name) for family in families]
+        if not (shared := tuple(kind for kind in TYPES if all(kind in offer for offer in offers))) and all(offers):
+            each = ", ".join(f"{f.label} takes {' or '.join(offer)}" for f, offer in zip(families, offers, strict=True))
+            raise ValueError(f"The families have no type of column in common: {each}. Join them in a Product.")
+        return shared
+
+    return (
+        takes
+        if len(set(map(id, families))) > 1 or families[0].offers(Values.column_types)
+        else lambda *_: families[0].types
+    )
+
+
+def _prepared(family: Family, rows: Rows) -> Family:
+    """A family for real numbers gets the others that it needs, if `types` has made some columns discrete."""
+    if family.types == ("real",) and not rows.schema.real.all():
+        family = lookup("family", "auto")(numbers=family)
+    return Structure(family.prepare(rows.columns)).shaped(rows)

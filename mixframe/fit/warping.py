@@ -1,0 +1,136 @@
+"""Chooses a table's warp: one that frees its columns of their bounds and, if asked, makes them more nearly normal."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mixframe.common.boxes import everywhere
+from mixframe.common.types import Array, Rng
+from mixframe.data.columns import Columns
+from mixframe.data.rows import Rows
+from mixframe.data.sampling import filled
+from mixframe.distributions.view import View
+from mixframe.distributions.warp import Warp
+from mixframe.family.contract import Family
+from mixframe.fit.rounding import FEWEST, Rounding, cell_counts
+from mixframe.model.model import Model
+
+SIZE = 768  # rows on which the bends are chosen
+COST = 2.0  # nats that a bend must gain
+
+
+@dataclass(frozen=True)
+class Warped:
+    """Wraps a family, or a list of (family, count): it then models columns that are bent to be more nearly normal."""
+
+    family: Any = "auto"
+
+
+def all_take_warps(families: Sequence[Family]) -> bool:
+    return all(family.takes_warps for family in families)
+
+
+def check_warpable(families: Sequence[Family], box: Array | None, bend: bool) -> None:
+    """Refuse a warp that some of the families need and another does not take."""
+    if bend or (box is not None and any(family.takes_warps for family in families)):
+        for family in (family for family in families if not family.takes_warps):
+            raise ValueError(
+                f"The {family.label} family takes no warp, so it cannot be `Warped`, nor share bounds with others."
+            )
+
+
+def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, bend: bool, rng: Rng) -> Warp | None:
+    """None if it would change nothing, or if the families keep to their bounds themselves."""
+    check_warpable(families, box, bend)
+    if (box is None and not bend) or not all_take_warps(families):
+        return None
+    columns, zeros = rows.columns, np.zeros(rows.d)
+    low, high = everywhere(rows.d) if box is None else box
+    edge = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, columns.centre))
+    reach = abs(columns.centre - edge) + columns.step / 4
+    cap = np.clip((np.maximum(abs(columns.low - edge), abs(columns.high - edge)) + columns.step) / reach, 1, 20)
+    warp = Warp(low, high, np.minimum(columns.step, high - low) / 4, reach, cap, zeros, zeros + 1, zeros, zeros)
+    real = rows.schema.real & (cell_counts(rows) >= FEWEST)
+    if bend and real.any() and (spread := Rounding.of(rows, families, box).spread(rows.summary, rng)).n >= FEWEST:
+        sample, bends = Rows(warp.unbound(spread.X)[0][:, real]), np.zeros((4, rows.d))
+        Y = sample.X[np.linspace(0, sample.n - 1, min(sample.n, SIZE)).astype(np.intp)]
+        centre, width = _bends(Y, sample.columns)
+        # Tenths of a width are precise enough, and give no row's value away.
+        tenth, mean = np.where(width, width, np.inf) / 10, sample.columns.centre
+        centre = np.where(width, mean + width / 10 * np.rint((centre - mean) / tenth), 0)
+        first, last = np.floor((sample.columns.low - centre) / tenth), np.ceil((sample.columns.high - centre) / tenth)
+        bends[:, real] = centre, width, first / 10 + 0.0, last / 10 + 0.0
+        warp = warp._replace(centre=bends[0], width=np.where(bends[1], bends[1], 1), first=bends[2], last=bends[3])
+    return warp if box is not None or warp.bends else None
+
+
+def _bends(Y: Array, columns: Columns) -> tuple[Array, Array]:
+    """The centre and width of each column's asinh, with a width of zero for none.
+
+    Each is the likeliest of a fixed set under one Gaussian: first alone, then given the other columns. A column is
+    judged by its observed cells alone, since filled ones would pile up in its middle.
+    """
+    d, seen, Y = Y.shape[1], ~np.isnan(Y), filled(Y, np.ones(len(Y)), columns)
+    Z, chosen = columns.standardise(Y).T.copy(), np.zeros((2, d))
+    choices = {j: _choices(Y[own, j], columns.low[j], columns.high[j]) for j, own in enumerate(seen.T) if own.any()}
+    for joint in (False, True, True)[: 3 if 1 < d <= 100 else 1]:
+        for j, (centres, widths) in choices.items():
+            own, n = seen[:, j], np.count_nonzero(seen[:, j])
+            if n < (4 * d if joint else FEWEST) or not len(centres):
+                continue
+            U = (Y[:, j] - centres[:, None]) / widths[:, None]
+            bent = np.vstack([U[-1], np.arcsinh(U)])  # the first is straight
+            log_slopes = np.r_[0, -np.log1p(U[:, own] ** 2).mean(axis=1) / 2] - np.log(np.r_[widths[-1], widths])
+            trials = bent[:, own]
+            middles = trials.mean(axis=1, keepdims=True)
+            trials -= middles
+            squares = unexplained = np.einsum("ij,ij->i", trials, trials) + 1e-300
+            if joint:
+                others = np.delete(Z, j, axis=0)[:, own]
+                others -= others.mean(axis=1, keepdims=True)
+                shared = others @ trials.T
+                explained = (shared * np.linalg.solve(others @ others.T + 1e-9 * np.eye(d - 1), shared)).sum(axis=0)
+                unexplained = np.maximum(squares - explained, 1e-12 * squares)
+            gains = n * (log_slopes - np.log(unexplained) / 2)
+            gains[0] += COST
+            best = int(gains.argmax())
+            Z[j] = (bent[best] - middles[best]) / math.sqrt(squares[best])
+            chosen[:, j] = (centres[best - 1], widths[best - 1]) if best else 0
+    return chosen[0], chosen[1]
+
+
+def _choices(values: Array, low: float, high: float) -> tuple[Array, Array]:
+    """Centres and widths: logarithms from beyond either end, and bends inside that shorten both tails."""
+    if np.ptp(values) <= 1e-14 * abs(values).max():
+        return np.empty(0), np.empty(0)
+    quantiles = np.quantile(values, [0.1, 0.25, 0.5, 0.75, 0.9])
+    scale = max((quantiles[3] - quantiles[1]) / 1.35, 0.01 * values.std())
+    beyond = np.array([0.02, 0.1, 0.25, 0.5, 1, 2, 4]) * scale
+    widths = np.r_[np.full(2 * len(beyond), 0.05), np.repeat([0.3, 0.8, 2], len(quantiles))] * scale
+    return np.r_[low - beyond, high + beyond, np.tile(quantiles, 3)], widths
+
+
+def _forward(warp: Warp, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:
+    return warp.forward(X)[0], w
+
+
+def warped_rows(spread: Rows, warp: Warp | None, rng: Rng) -> Rows:
+    """Rows that have been dequantised, since a warp gives rounding no one size, in the family's coordinates."""
+    if not warp:
+        return spread
+    columns = tuple(
+        replace(c, step=0) if changed else c for c, changed in zip(spread.schema, warp.changed, strict=True)
+    )
+    return spread.through(functools.partial(_forward, warp), rng, replace(spread.schema, columns=columns))
+
+
+def with_warp(model: Model, warp: Warp | None) -> Model:
+    """The model of the user's columns, from that of the warped ones."""
+    if all(block.view.warp is warp for block in model.blocks):
+        return model
+    view = View(None, warp)
+    return replace(model, blocks=tuple(replace(block, view=view) for block in model.blocks))

@@ -1,1 +1,0 @@
-"""From rows to a model: starts, the EM step, and the one fit loop."""

@@ -1,0 +1,1 @@
+"""How far a fitted mixture's figures can be trusted."""

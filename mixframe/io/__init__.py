@@ -1,0 +1,1 @@
+"""Users' frames, arrays and dicts, to cells and back."""

@@ -1,0 +1,168 @@
+"""Puts values into the holes of a user's table, and keeps its kind, its labels and the rest of its cells."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixframe.common.types import Array, Mask
+from mixframe.io.fields import Field
+from mixframe.io.libraries import FRAMES, native_series
+from mixframe.io.reading import locate_columns
+from mixframe.io.tables import Table, as_frame, as_table, is_row
+from mixframe.io.writing import as_objects, column_values, rounded_cells
+from mixframe.schema.scalars import NUMBERS, plain_level
+from mixframe.schema.schema import Column, Schema
+
+GUESSES = (None, "object", "float64", "null", "Null")  # the dtypes that libraries give a column of nothing
+
+
+def filled_copy(schema: Schema, table: Any, X: Array, holes: Mask) -> Any:
+    """A table of the given one's kind, whose holes hold the cells of X. X and `holes` are in the schema's order."""
+    found, places = locate_columns(schema, table)
+    is_bare = found.library == "objects" and not found.names and not hasattr(table, "to_numpy")
+    if schema.are_quantities and (is_bare and (found.numbers is not None or not (schema.library or schema.left_out))):
+        out = np.empty(found.shape) if found.numbers is None else found.numbers.astype(float)
+        out[:, places] = np.where(holes, rounded_cells(schema, X), X)
+        return out.reshape(as_table(table).shape)
+    filled = {}
+    for j in np.flatnonzero(holes.any(axis=0)).tolist():
+        column = Column() if schema.is_encoded else schema.columns[j]
+        if found.library not in FRAMES or found.library != schema.library:
+            column = replace(column, dtype=None)  # which names another library's
+        filled[places[j]] = _filled(column, found.field(places[j]), X[:, j], holes[:, j])
+    if is_row(table, len(schema), schema.names):
+        out = table.copy() if table.dtype.kind == "f" and schema.are_quantities else table.astype(object)
+        for j, field in filled.items():
+            out.iloc[j] = as_objects(field.values, field.zone)[0]
+        return out
+    if found.library in FRAMES:
+        return _frame(table, found, filled)
+    if isinstance(table, Mapping):
+        labels = list(table)
+        return dict(table) | {labels[j]: _like(table[labels[j]], field) for j, field in filled.items()}
+    if found.names:
+        return _records(table, {found.names[j]: field for j, field in filled.items()})
+    if _library(table):
+        return _like(table, filled[0]) if filled else table[:]
+    return _array(found, filled).reshape(as_table(table).shape)
+
+
+def _filled(column: Column, field: Field, cells: Array, holes: Mask) -> Field:
+    """A field whose `values` are the whole column."""
+    given, field = field, _roomy(column, field, bool(holes.all()))
+    new = column_values(replace(column, scalar=field.scalar, dtype=field.dtype), cells[holes])
+    if field.scalar == "categorical":
+        known = {plain_level(label): label for label in field.labels or ()}
+        new = np.fromiter((known.setdefault(level, level) for level in new), object, len(new))
+        field = replace(field, labels=list(known.values()))
+    if field.objects is not None and (new.dtype == object or field.dtype == "object"):
+        old, new = field.objects[~holes], as_objects(new, field.zone)
+    elif given.labels is None:
+        old = given.values
+    elif given.objects is not None:  # text that spells numbers, or a categorical of them, gives way to the numbers
+        old = cells[~holes] if new.dtype.kind == "f" else given.objects[~holes]
+    else:  # whole numbers that floats would round
+        old = np.array(given.labels, dtype=new.dtype if new.dtype.kind in "iu" else object)[given.values]
+        field = (
+            field if new.dtype.kind in "iu" else replace(field, dtype="object" if field.dtype == "Float64" else None)
+        )
+    whole = np.empty(len(holes), object if len(old) and old.dtype == object else new.dtype)
+    whole[holes] = new
+    if len(old):
+        whole[~holes] = old
+    return replace(field, values=whole)
+
+
+def _roomy(column: Column, field: Field, is_empty: bool) -> Field:
+    """The field, with its own dtype if that can hold the column's values, and otherwise with one that can.
+
+    A blank column takes the fitted dtype, unless its own was chosen and will do.
+    """
+    is_whole = column.decimals == 0 or (column.type != "real" and not (column.cells % 1).any())
+    if field.scalar == "categorical":
+        fits = bool(column.levels)
+    elif field.scalar in NUMBERS and field.dtype != "null":
+        fits = column.is_quantity and (field.scalar.startswith("float") or is_whole)
+        fits = fits or (not is_empty and not column.is_quantity)
+    else:
+        fits = not is_empty
+    if is_empty and (not fits or (field.scalar == "float64" and field.dtype in GUESSES)):
+        stored = {name: getattr(column, name) for name in ("scalar", "dtype", "zone", "ordered")}
+        return replace(field, labels=column.levels if column.scalar == "categorical" else None, **stored)
+    if fits:
+        return field
+    is_nullable = (field.dtype or "").startswith(("Int", "UInt", "boolean"))
+    return replace(
+        field, scalar="float64", dtype="object" if field.dtype == "object" else "Float64" if is_nullable else None
+    )
+
+
+def _library(column: Any) -> str | None:
+    return next((name for kind in type(column).__mro__ if (name := kind.__module__.partition(".")[0]) in FRAMES), None)
+
+
+def _like(column: Any, field: Field) -> Any:
+    """A series keeps its library and labels, and a single cell stays one. Anything else becomes an array."""
+    library = _library(column)
+    if not library or not hasattr(column, "__len__"):
+        values = as_objects(field.values, field.zone) if field.zone and field.is_date else field.values
+        return values if np.ndim(column) else values[0]
+    series = native_series(library, field.values, field.dtype, field.zone, field.labels or (), field.ordered)
+    if library == "pandas":
+        return series.set_axis(getattr(column, "index", series.index)).rename(getattr(column, "name", None))
+    return series.alias(column.name) if library == "polars" else series
+
+
+def _frame(table: Any, found: Table, filled: dict[int, Field]) -> Any:
+    series = {j: _like(found.column(j), field) for j, field in filled.items()}
+    if found.library == "pandas":  # by place, since its labels may repeat
+        out = table.copy()
+        for j, each in series.items():
+            out.isetitem(j, each)
+        return out
+    if found.library == "polars":
+        return table.with_columns(list(series.values()))
+    out = table if hasattr(table, "set_column") else as_frame(table).to_native()
+    for j, each in series.items():
+        out = out.set_column(j, out.schema.field(j).with_type(each.type), each)
+    return out
+
+
+def _records(table: NDArray[Any], filled: dict[str, Field]) -> NDArray[Any]:
+    columns = {
+        name: _like(table[name], filled[name]) if name in filled else table[name] for name in table.dtype.names or ()
+    }
+    kinds = [(name, np.asarray(each).dtype) for name, each in columns.items()]
+    out = (
+        np.ma.empty(table.shape, kinds)
+        if isinstance(table, np.ma.MaskedArray)
+        else np.empty(table.shape, kinds).view(type(table))
+    )
+    for name, each in columns.items():
+        out[name] = each
+    return out
+
+
+def _array(found: Table, filled: dict[int, Field]) -> NDArray[Any]:
+    out = np.empty(found.shape, dtype=object)
+    for j in range(found.shape[1]):
+        out[:, j] = (
+            as_objects(filled[j].values, filled[j].zone)
+            if j in filled
+            else as_objects(np.asarray(found.column(j)), None)
+        )
+    return out
+
+
+def in_fitted_order(schema: Schema, table: Any) -> Any:
+    """A named table with its columns in the order of the one that was fitted."""
+    found = as_table(table)
+    if not (schema.names and found.names):
+        return table
+    names = [name for name in schema.all_names or () if name in found.names]
+    if isinstance(table, dict):
+        return {name: table[name] for name in names}
+    return table.select(names) if found.library == "pyarrow" else table[names]

@@ -1,0 +1,160 @@
+"""From a user's table to cells, by a schema."""
+
+import datetime as dt
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixframe.common.checks import NotANumber, check_cells, check_matrix, column_label, match_columns
+from mixframe.common.types import Array, Label
+from mixframe.io.fields import Field, as_field, spelled
+from mixframe.io.tables import Table, as_matrix
+from mixframe.schema.dates import to_cells
+from mixframe.schema.scalars import plain_level
+from mixframe.schema.schema import Column, Schema
+
+UNKNOWN = -1.0  # the cell of a level that the schema does not have
+REMEDY = 'Leave the column out, or fit it with family="auto", which takes text and dates.'
+STRAY_REMEDY = 'Mend the cell, with NaN if it is missing; or leave the column out; or make it a "category" in `types`.'
+
+
+def read_cells(schema: Schema, table: Any, argument: str = "X", infinite: bool = False) -> Array:
+    """A table's cells, (n, d) of float64 in the schema's order. It may be the table itself, so do not change it."""
+    try:
+        X, order, label = read_lazily(schema, table, argument)
+        X = np.asarray(X, dtype=float)
+        if not infinite:
+            check_cells(X, 0, label)
+    except ValueError as error:  # the checks of cells know every table as X
+        error.args = (re.sub(r"^X\b", argument, str(error)),)
+        raise
+    return X if order is None else X[:, order]
+
+
+def read_lazily(schema: Schema, table: Any, argument: str = "X") -> tuple[NDArray[Any], list[int] | None, Label]:
+    """Unchecked cells of any dtype, the order to take their columns in, and their labels. Arrays are not copied."""
+    if type(table) is np.ndarray and table.dtype.char == "d" and table.shape[1:] == schema.direct_shape:
+        return table, None, column_label
+    found, places = locate_columns(schema, table, argument)
+    if (X := found.numbers) is None or not (schema.are_quantities and _has_same_fractions(schema, found, X)):
+        X = recoded(schema, found, places)
+    elif len(places) < X.shape[1]:
+        X = X[:, places]
+    else:
+        return X, None if places == sorted(places) else places, lambda j: column_label(j, found.names)
+    return X, None, lambda j: column_label(places[j], found.names)
+
+
+def locate_columns(schema: Schema, table: Any, argument: str = "X") -> tuple[Table, list[int]]:
+    """A table of rows by columns, and where the schema's columns are in it."""
+    d = len(schema)
+    found = as_matrix(table, d, schema.names)
+    check_matrix(found.shape)
+    if places := match_columns(found.names, schema.names, argument, [each.name for each in schema.left_out]):
+        return found, places
+    if found.shape[1] not in (d, d + len(schema.left_out)):
+        wanted = f"the model has {d}" if argument == "X" else f"must have {d}"
+        raise ValueError(f"{argument} has {found.shape[1]} columns, and {wanted}.")
+    return found, list(range(d)) if found.shape[1] == d else schema.kept
+
+
+def recoded(schema: Schema, table: Table, places: list[int]) -> Array:
+    """A new array of cells, made column by column."""
+    X = np.empty((len(schema), table.shape[0]))
+    for cells, column, j in zip(X, schema, places, strict=True):
+        cells[:] = field_cells(Column() if schema.is_encoded else column, table.field(j), column_label(j, table.names))
+    return X.T
+
+
+def _has_same_fractions(schema: Schema, table: Table, X: NDArray[Any]) -> bool:
+    """Whether the table holds levels and atoms such as 0.1 to the precision that the schema does."""
+    if schema.is_encoded or not len(marks := schema.fractions):
+        return True
+    are_single = marks.astype(np.float32) == marks
+    return all((are_single == (dtype.itemsize == 4)).all() for dtype in {X.dtype, *table.dtypes} if dtype.kind == "f")
+
+
+def field_cells(column: Column, field: Field, where: str, remedy: str = STRAY_REMEDY) -> Array:
+    """One column's cells. `where` names it in refusals, and `remedy` ends that of text among numbers."""
+    cells = np.full(len(field.holes), np.nan)
+    if not len(field.values):
+        return cells
+    if column.type == "date":
+        cells[~field.holes] = _date_cells(column, as_dates(field, where), where)
+    elif column.type == "category" and not column.is_number:
+        field = field.labelled()
+        cells[~field.holes] = level_cells(column, field.labels or ())[field.values]
+    else:
+        field = field.labelled() if field.is_date and column.levels else field
+        cells[~field.holes] = _numbers(column, field, where, remedy)
+        with np.errstate(over="ignore"):
+            for mark in column.fractions:
+                cells[(cells == float(np.float32(mark))) | (cells.astype(np.float32).astype(float) == mark)] = mark
+    return cells
+
+
+def level_cells(column: Column, labels: Any) -> Array:
+    """The cell of each label. A number and the text that spells it are one level, unless the column has both."""
+    known: dict[Any, float] = dict(zip(column.levels, column.cells.tolist(), strict=True))
+    plain = list(map(plain_level, labels))
+    if strange := [label for label in plain if label not in known]:
+        twins = {
+            (isinstance(level, str), spelled(level)): cell
+            for level, cell in known.items()
+            if not isinstance(level, int) or abs(level) < 2**53
+        }
+        known |= {
+            x: twins.get((not isinstance(x, str), spelled(x)), UNKNOWN) for x in strange if spelled(x) is not None
+        }
+    return np.array([known.get(label, UNKNOWN) for label in plain])
+
+
+def _numbers(column: Column, field: Field, where: str, remedy: str) -> NDArray[Any]:
+    if field.is_date:
+        raise ValueError(f"X has dates or durations in {where}, where numbers are wanted. {REMEDY}")
+    if field.labels is None:
+        return field.values
+    numbers = list(map(spelled, field.labels))
+    if column.levels:  # text that is no number is a level that was never seen
+        words = {str(level).lower(): float(level) for level in column.levels}
+        unseen = min(UNKNOWN, column.cells[0] - 1)
+        numbers = [
+            words.get(str(x).lower(), unseen) if n is None else n for x, n in zip(field.labels, numbers, strict=True)
+        ]
+    for i in np.flatnonzero(np.array([number is None for number in numbers])[field.values])[:1]:
+        cell, row = field.labels[field.values[i]], np.flatnonzero(~field.holes)[i]
+        raise NotANumber(f"X has {cell!r:.40} at row {row}, {where}, which is not a number. {remedy}")
+    return np.array(numbers, dtype=float).take(field.values)
+
+
+def as_dates(field: Field, where: str) -> Field:
+    """A field of dates, from one of those or of their ISO forms."""
+    if field.is_date or not len(field.values):
+        return field
+    used, places = np.unique((field := field.labelled()).values, return_inverse=True)
+    dates = []
+    for label in (field.labels[i] for i in used if field.labels):
+        try:
+            dates.append(label if isinstance(label, dt.date) else dt.datetime.fromisoformat(label))
+        except (ValueError, TypeError):
+            raise ValueError(f"X has {label!r:.40} in {where}, which is not a date such as '2024-01-31'.") from None
+    if not (parsed := as_field(dates)).is_date:
+        raise ValueError(f"X has dates with a time zone and dates without one in {where}. Give them all one.")
+    return replace(field, values=parsed.values[places], labels=None, zone=parsed.zone)
+
+
+def _date_cells(column: Column, field: Field, where: str) -> Array:
+    unit = column.unit or "datetime64[D]"
+    if field.values.dtype.kind != np.dtype(unit).kind:
+        raise ValueError(f"X must have {'dates' if unit.startswith('date') else 'durations'} in {where}, as it had.")
+    if bool(field.zone) != bool(column.zone):
+        wanted = (
+            f"a time zone, as those in {column.zone} had"
+            if column.zone
+            else "no time zone, as the fitted ones had none"
+        )
+        raise ValueError(f"The dates in {where} must have {wanted}.")
+    return to_cells(field.values, unit, column.zone)

@@ -1,0 +1,175 @@
+"""From cells to values of the columns' own types, and to a table of the library that was fitted."""
+
+import datetime as dt
+import functools
+import re
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixframe.common.checks import EXACT
+from mixframe.common.chunks import chunks
+from mixframe.common.types import Array, Labels
+from mixframe.common.workers import parallel_map, threads_for
+from mixframe.io.libraries import FRAMES, blanked, native_frame, native_series, taken
+from mixframe.schema.dates import CALENDAR, as_zone, cell_range, in_ticks, to_dates
+from mixframe.schema.scalars import NUMBERS, STAMPS, level_bytes
+from mixframe.schema.schema import Column, Schema
+
+
+def write_table(schema: Schema, cells: Array, has_holes: bool = False) -> Any:
+    """Rows of cells as a table like the fitted one, without the columns that were left out."""
+    if schema.is_encoded or (schema.library is None and schema.are_quantities):
+        return rounded_cells(schema, cells)
+    holes = np.isnan(cells) if has_holes else np.zeros((0, len(schema)), dtype=bool)
+    if has_holes:  # any value that the column can have will do, until it is blanked
+        cells = np.where(holes, [column.cells[0] if column.levels else column.origin for column in schema], cells)
+    if schema.library in (None, "objects"):
+        return np.where(holes, None, write_objects(schema, cells)) if has_holes else write_objects(schema, cells)  # type: ignore[call-overload]
+    labels = schema.names or range(len(schema))
+    if schema.library not in FRAMES:
+        values = [column_values(column, cells[:, j]) for j, column in enumerate(schema)]
+        arrays = [
+            as_objects(each, column.zone) if column.zone else each for each, column in zip(values, schema, strict=True)
+        ]
+        return dict(zip(labels, map(functools.partial(blanked, None), arrays, holes.T), strict=True))
+    library = schema.library
+
+    def work(j: int) -> Any:
+        return blanked(library, _series(library, schema.columns[j], np.ascontiguousarray(cells[:, j])), holes[:, j])
+
+    with threads_for(len(cells)):
+        series = parallel_map(work, range(len(schema)))
+    return native_frame(library, dict(zip(labels, series, strict=True)))
+
+
+def _series(library: str, column: Column, cells: Array) -> Any:
+    """A library makes its own values slowly from Python's, so each level is made once."""
+    is_repeated = 0 < len(column.levels) < len(cells)
+    values = column_values(column, column.cells if is_repeated else cells)
+    series = native_series(library, values, column.dtype, column.zone, column.levels, column.ordered)
+    return taken(library, series, nearest_places(column.cells, cells)) if is_repeated else series
+
+
+def column_objects(column: Column, cells: Array) -> NDArray[Any]:
+    """One column's cells as Python's own objects."""
+    return as_objects(column_values(column, cells), column.zone)
+
+
+def write_objects(schema: Schema, cells: Array) -> NDArray[Any]:
+    """Cells of shape (..., d), as an array of objects of that shape."""
+    out = np.empty(cells.shape, dtype=object)
+    for j, column in enumerate(schema):
+        out[..., j] = column_objects(column, cells[..., j].ravel()).reshape(cells.shape[:-1])
+    return out
+
+
+def rounded_cells(schema: Schema, cells: Array) -> Array:
+    """Cells of shape (..., d), each at the nearest that its column can have."""
+    if not schema.rounded_places:
+        return cells
+    out = cells.copy()
+
+    def work(part: slice) -> None:
+        for j in schema.rounded_places:
+            rows[part, j] = _rounded(schema.columns[j], rows[part, j])
+
+    rows = out.reshape(-1, len(schema))
+    parallel_map(work, chunks(len(rows), 1, len(schema)))
+    return out
+
+
+def nearest_places(rising: Array, cells: Array) -> Labels:
+    """Where the value that is nearest to each cell lies among some."""
+    return np.searchsorted((rising[1:] + rising[:-1]) / 2, cells)
+
+
+def _rounded(column: Column, cells: Array) -> Array:
+    if column.levels:
+        return np.where(np.isnan(cells), cells, column.cells[nearest_places(column.cells, cells)])
+    near: Array
+    if column.step:
+        near = column.origin + column.step * np.rint((cells - column.origin) / column.step)
+    elif column.decimals is not None:
+        near = np.where(abs(cells) < EXACT, np.round(cells.clip(-EXACT, EXACT), column.decimals), cells)
+    elif column.ties:
+        near = cells
+    else:
+        return cells
+    if column.ties:
+        ties = np.array(column.ties)
+        nearest = ties[nearest_places(ties, cells)]
+        near = np.where(abs(cells - nearest) <= column.grain * 0.51, nearest, near)
+    return np.where(np.isin(cells, column.atoms), cells, near + 0.0)
+
+
+def _clipped(column: Column, cells: Array, low: float, high: float) -> Array:
+    """Within a dtype's range, and still on the column's grid."""
+    if step := column.step:
+        inside = low + (column.origin - low) % step, high - (high - column.origin) % step
+        return np.where(cells < low, inside[0], np.where(cells > high, inside[1], cells))
+    return cells.clip(low, high)
+
+
+def column_values(column: Column, cells: Array) -> NDArray[Any]:
+    """One column's cells as its `scalar`, within the range of that. Dates with a zone are in UTC."""
+    if column.scalar == "bytes":
+        texts = column_values(replace(column, scalar="text"), cells)
+        return np.array([level_bytes(str(text)) for text in texts], dtype=object)
+    scalar, cells = column.scalar, _rounded(column, cells)
+    if column.type == "date":
+        unit = column.unit or "datetime64[D]"
+        cells = _clipped(column, cells, *cell_range(unit, scalar))
+        dates = to_dates(cells, unit, column.zone, scalar if scalar in STAMPS else in_ticks(unit, "us"))
+        if scalar == "text":  # as pandas writes them
+            are_days = unit in CALENDAR and not column.zone
+            return np.array(
+                list(map(str, as_objects(dates.astype("M8[D]") if are_days else dates, column.zone))), object
+            )
+        return _as_dates(dates, scalar)
+    if column.levels:
+        levels: NDArray[Any] = np.fromiter(column.levels, object)[nearest_places(column.cells, cells)]
+        if scalar in (*STAMPS, "date", "time"):
+            are_spans = scalar.startswith("time")
+            return _as_dates(
+                np.rint(levels.astype(float) * 1e9).astype("m8[ns]") if are_spans else levels.astype("M8"), scalar
+            )
+        if scalar == "categorical" or not column.is_number:
+            fits = scalar in ("int64", "uint64") and all(
+                isinstance(x, int) and np.iinfo(scalar).min <= x <= np.iinfo(scalar).max for x in column.levels
+            )
+            return levels.astype(scalar) if fits else levels
+    if scalar == "bool":
+        return cells >= 0.5
+    if scalar in NUMBERS:
+        limits: Any = np.finfo(scalar) if scalar.startswith("float") else np.iinfo(scalar)
+        top = float(limits.max) if float(limits.max) <= limits.max else np.nextafter(float(limits.max), 0)
+        return _clipped(column, cells, float(limits.min), top).astype(scalar)
+    if digits := re.search(r"(?i)decimal.*?\(\D*(\d+)\D*(\d+)\)", column.dtype or ""):
+        precision, scale = map(int, digits.groups())
+        top = 10.0 ** (precision - scale) * (1 - 10.0 ** -min(precision, 15))
+        return np.array([Decimal(f"{x:.{scale}f}") for x in _clipped(column, cells, -top, top).tolist()], dtype=object)
+    numerals = [np.format_float_positional(x, trim="-") for x in cells]
+    return np.array(list(map(Decimal, numerals)) if scalar == "decimal" else numerals, dtype=object)
+
+
+def _as_dates(dates: NDArray[Any], scalar: str) -> NDArray[Any]:
+    if scalar == "time":
+        spans = dates.astype("m8[us]").tolist()
+        return np.array([(dt.datetime.min + span).time() for span in spans], dtype=object)
+    return (
+        dates.astype("M8[D]").astype(object)
+        if scalar == "date"
+        else dates.astype(scalar if scalar in STAMPS else dates.dtype)
+    )
+
+
+def as_objects(values: NDArray[Any], zone: str | None) -> NDArray[Any]:
+    """Python's own objects, but for nanoseconds, which it cannot hold."""
+    if values.dtype.kind == "M" and zone:
+        moments = values.astype("M8[us]").tolist()
+        return np.array([t.replace(tzinfo=dt.UTC).astimezone(as_zone(zone)) for t in moments], dtype=object)
+    return np.fromiter(values, object, len(values)) if values.dtype.name.endswith("[ns]") else values.astype(object)

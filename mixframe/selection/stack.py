@@ -1,0 +1,160 @@
+"""The best density for a table: many mixtures, each scored on rows that it did not see, averaged by those scores."""
+
+import functools
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mixframe.common.progress import Progress
+from mixframe.common.types import Array, Rng
+from mixframe.common.workers import seeded_map
+from mixframe.data.rows import SAMPLE_SIZE, Rows
+from mixframe.distributions.block import Block
+from mixframe.distributions.view import View
+from mixframe.fit.edges import with_edges
+from mixframe.fit.loop import Refusal
+from mixframe.fit.normalise import normalised
+from mixframe.fit.preparation import Preparation, takes_every_type
+from mixframe.fit.recipe import Recipe
+from mixframe.fit.warping import warped_rows, with_warp
+from mixframe.model.model import Model
+from mixframe.plugin.base import identity
+from mixframe.selection.candidate_search import LIGHT, Race, soft_choice
+from mixframe.selection.candidates import Space, Trial
+
+
+class Member(NamedTuple):
+    """A candidate in the result: its share of the mass, and its mean log-density on held-out rows."""
+
+    description: str
+    n_components: int
+    weight: float
+    score: float
+
+
+class Stack(NamedTuple):
+    """`failures` names each candidate that could not be fitted at any size, and says why."""
+
+    model: Model
+    members: list[Member]
+    tried: int
+    score: float
+    failures: list[str]
+
+
+def stack(
+    rows: Rows,
+    preparation: Preparation,
+    recipes: Sequence[Recipe],
+    box: Array | None,
+    rng: Rng,
+    deadline: float,
+    progress: Progress,
+) -> Stack:
+    """Of encoded rows. Half of the time until the `deadline`, on the monotonic clock, goes to trials."""
+    race = Race(rows, [family for recipe in recipes for family in recipe.families], box, rng, deadline, progress)
+    pool = race.run(recipes)
+    failures = [
+        f"The candidate {series.description} could not be fitted. {' '.join(sorted(set(series.faults))[:3])}"
+        for series in pool
+        if series.faults and not series.trials
+    ]
+    if not race.trials:
+        raise Refusal(*failures)
+    trials = race.winners()
+    weights, score = race.weights(trials)
+    members = [
+        Member(
+            t.series.description, t.n_components, share, float(np.average(t.scores, weights=race.w[: len(t.scores)]))
+        )
+        for t, share in zip(trials, weights.tolist(), strict=True)
+    ]
+    members.sort(key=lambda member: -member.weight)
+    model = preparation.in_table_columns(_average(race, trials, weights))
+    return Stack(model, members, sum(len(series.trials) for series in pool), score, failures)
+
+
+def _average(race: Race, trials: list[Trial], weights: Array) -> Model:
+    """Of the finished trials. Smooth ones get sharp edges together, and binned ones have their own."""
+    whole = _whole(race, trials) if race.rows.n > SAMPLE_SIZE and time.monotonic() < race.deadline else []
+    if len(insured := race.insured(trials)) > len(trials):  # by half a row, and at most 1%
+        trials, weights = [*trials, insured[0]], np.r_[weights, 0.5 / (race.w.sum() + 50)]
+        weights /= weights.sum()
+    parts = [_finished(race, trial, rows) for trial, rows in itertools.zip_longest(trials, whole)]
+    groups, shares = [], []
+    for is_smooth in dict.fromkeys(trial.series.takes_warps for trial in trials):
+        own = [i for i, trial in enumerate(trials) if trial.series.takes_warps == is_smooth]
+        shares.append(weights[own].sum())
+        group = _merged(Model.combine([parts[i] for i in own], weights[own] / shares[-1]))
+        group = replace(group, schema=race.rows.schema)
+        groups.append(with_edges(group, race.rows) if is_smooth and takes_every_type(race.families) else group)
+    return Model.combine(groups, shares)
+
+
+def _whole(race: Race, trials: Sequence[Trial]) -> list[Rows]:
+    """All the rows of a large table, in each trial's space."""
+    spread = functools.cache(lambda: race.rounding.spread(race.rows, race.rng))
+
+    @functools.cache
+    def rows_in(space: Space, is_spread: bool) -> Rows:
+        rows = warped_rows(spread(), space.warp, race.rng) if is_spread else race.rows
+        if rows is race.rows:
+            return rows
+        columns = replace(space.rows.columns, total=race.rows.total)
+        return rows.knowing(total=race.rows.total, has_holes=race.rows.has_holes, summary=space.rows, columns=columns)
+
+    return [rows_in(trial.series.space, trial.series.takes_warps) for trial in trials]
+
+
+def _finished(race: Race, trial: Trial, whole: Rows | None) -> Model:
+    """The average of a trial's models, once each has seen all the rows. Those of a large table are `whole`."""
+    series, rows = trial.series, trial.series.space.rows
+    models = [model for fold in trial.fits for model, _ in fold]
+
+    def finish(model: Model, rng: Rng) -> Model:
+        if time.monotonic() >= race.deadline:
+            return model
+        return series.finished(model, whole if whole and series.is_quick else rows, rng)
+
+    models = seeded_map(finish, models, race.rng)
+    race.progress.advance(1)
+    shares = _final_shares(models, rows, series.is_quick)
+    kept, done = np.flatnonzero(shares >= LIGHT * shares.max()), {}
+    for k in kept:
+        try:
+            done[k] = with_warp(normalised(models[k], series.problem, race.rng), series.space.warp)
+        except ValueError:  # its mass cannot be found, so the broadest candidate stands in
+            if trial is race.trials[0]:
+                raise
+            done[k] = _finished(race, race.trials[0], None)
+    return Model.combine(list(done.values()), shares[kept] / shares[kept].sum())
+
+
+def _final_shares(models: Sequence[Model], rows: Rows, are_quick: bool) -> Array:
+    """Of a trial's finished models, in any unit."""
+    likelihoods = np.array([model.mean_logpdf(rows) * rows.total for model in models])
+    if are_quick:  # folds that reached the same optimum need one model between them
+        firsts = (abs(likelihoods[:, None] - likelihoods) < 0.02).argmax(axis=1)
+        return np.bincount(firsts, minlength=len(models)).astype(float)
+    sizes = np.array([model.n_components for model in models])
+    # A nat for each parameter of a Gaussian, since a prior holds the rest.
+    return soft_choice(likelihoods - sizes * (rows.d + 1) * (rows.d + 2) / 2)
+
+
+def _merged(model: Model) -> Model:
+    """With blocks that differ only in their components made one, and those of one warp together. That scores faster."""
+    groups: dict[object, list[tuple[Block, Array]]] = {}
+    views: dict[int, View] = {}
+    for block, span in zip(model.blocks, model.spans, strict=True):
+        alone = any(kind.shared for kind in block.kinds.values()) or not block.family.normalised
+        block = replace(block, view=views.setdefault(id(block.view.warp), block.view))
+        groups.setdefault(span.start if alone else (identity(block.family), block.view), []).append(
+            (block, model.weights[span])
+        )
+    ordered = sorted(groups.values(), key=lambda group: list(views.values()).index(group[0][0].view))
+    blocks = tuple(functools.reduce(Block.join, [block for block, _ in group]) for group in ordered)
+    return replace(model, blocks=blocks, weights=np.concatenate([w for group in ordered for _, w in group]))

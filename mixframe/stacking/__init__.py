@@ -1,1 +1,0 @@
-"""The best density for a table: an average of mixtures, weighted on held-out rows."""

@@ -1,0 +1,158 @@
+"""The laws of missing cells in their columns' own terms: levels, whole steps, and atoms beside the other numbers."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mixframe.common.types import Array, Labels, Mask
+from mixframe.distributions.mixed import mixed_laws, probabilities_of
+from mixframe.family.factors import JoinedLaws
+from mixframe.integration.laws import TIE
+from mixframe.io.writing import nearest_places
+from mixframe.transforms.encoding import Encoding, gaps, listed
+from mixframe.transforms.typed import TypedBlocks
+
+LEAST = 1e-16  # the nearest that a quantile's level comes to 0 or 1
+
+
+class NumberLaws:
+    """Of numbers that are not at an atom. `skipped` holds the `gaps` of their column, if they are all in one."""
+
+    def __init__(
+        self, model: TypedBlocks, U: Array, wanted: Mask, R: Array | None = None, skipped: Array | None = None
+    ) -> None:
+        columns = np.nonzero(wanted)[1]
+        inner = (model.encoding.inner if model.encoding else model.schema)[int(columns[0])]
+        self.mixed = mixed_laws(model.encoded, U, wanted, inner.type != "real", R)
+        self.is_read_at_steps = inner.type == "real" and model.encoding is not None and inner.step > 0
+        self.is_discrete = self.is_read_at_steps or self.mixed.whole
+        origin, step = model.encoding.affine if model.encoding else (np.zeros(model.d), np.ones(model.d))
+        self.origin, self.step = origin[columns], step[columns]
+        self.skipped = np.empty(0) if skipped is None else skipped
+
+    def _cdf(self, u: Array) -> Array:
+        """Of a density that is read at whole numbers: their sum, from its integral, by Euler and Maclaurin.
+
+        The curvature is taken between two whole numbers, so that it is zero for a law that is discrete already.
+        """
+        if not self.is_read_at_steps:
+            return self.mixed.cdf(u)
+        before, at, after = (self.mixed.cdf(u + shift) for shift in (0.1, 0.5, 0.9))
+        return np.clip(at - (after - 2 * at + before) / (24 * 0.4**2), before, after)
+
+    def cdf(self, x: Array) -> Array:
+        u = (x - self.origin) / self.step
+        if self.is_discrete:
+            u = np.floor(u) - np.searchsorted(self.skipped + np.arange(len(self.skipped)), u, side="right")
+        return self._cdf(u)
+
+    def ppf(self, q: Array | float) -> Array:
+        u = self.mixed.ppf(q)
+        if self.is_read_at_steps:
+            u = np.ceil(u - 0.5)
+            u += 1.0 * (self._cdf(u) < q - TIE) - (self._cdf(u - 1) >= q - TIE)
+        return np.asarray(self.origin + self.step * (u + np.searchsorted(self.skipped, u, side="right")))
+
+    def mean(self, is_rough: bool = False) -> Array:
+        """A rough one is right to a small part of a step."""
+        cdf = (lambda u: self.mixed.cdf(u + 0.5)) if is_rough else self._cdf
+        places, counts = np.unique(self.skipped, return_counts=True)
+        above = sum(
+            count * (1 - cdf(np.full(self.mixed.size, gap - 1))) for gap, count in zip(places, counts, strict=True)
+        )
+        return np.asarray(self.origin + self.step * (self.mixed.mean() + above))
+
+    def centre(self) -> Array:
+        """The mean, at the nearest step of a discrete column, or the median where there is no mean."""
+        return self.on_grid(self.mean_or_median())
+
+    def mean_or_median(self) -> Array:
+        means = self.mean(is_rough=True)
+        return np.where(np.isnan(means), self.ppf(0.5), means) if np.isnan(means).any() else means
+
+    def on_grid(self, x: Array) -> Array:
+        return self.origin + self.step * np.rint((x - self.origin) / self.step) if self.is_discrete else x
+
+
+class TableLaws:
+    """Of one column whose `values` have `probabilities` of their own, (cells, values). The `rest` has what is left."""
+
+    def __init__(self, model: TypedBlocks, encoding: Encoding, U: Array, j: int, R: Array | None = None) -> None:
+        column, has_rest, self.rest = model.schema[j], j in encoding.with_atoms, None
+        self.column, own = column, encoding.indicator(j) if has_rest else j
+        self.values: Array = np.array(column.atoms) if has_rest else listed(column)
+        table = probabilities_of(mixed_laws(model.encoded, U, _only(own, U), True, R), len(self.values) + has_rest)
+        self.probabilities, self.share = table[:, has_rest:], table[:, 0] * has_rest
+        if has_rest:
+            self.rest = NumberLaws(model, np.where(_only(own, U), 0, U), _only(j, U), None, gaps(column))
+
+    def cdf(self, x: Array) -> Array:
+        own = (self.probabilities * (self.values <= x[:, None])).sum(axis=1)
+        return np.asarray(np.minimum(own + self.share * self.rest.cdf(x) if self.rest else own, 1))
+
+    def ppf(self, q: Array | float) -> Array:
+        cells, cumulative = np.arange(len(self.share)), self.probabilities.cumsum(axis=1)
+        levels = np.broadcast_to(q, len(cells))
+        rests = [self.share * self.rest.cdf(np.full(len(cells), value)) for value in self.values] if self.rest else 0
+        passed = (cumulative + np.transpose(rests) < levels[:, None] - TIE).sum(axis=1)
+        following: Array = np.append(self.values, np.inf if self.rest else self.values[-1])[passed]
+        if not self.rest:
+            return following
+        left = (levels - np.pad(cumulative, ((0, 0), (1, 0)))[cells, passed]) / np.maximum(self.share, 1e-300)
+        return np.where(left < 1, np.minimum(self.rest.ppf(np.clip(left, LEAST, 1 - LEAST)), following), following)
+
+    def mean(self) -> Array:
+        return np.asarray(self.probabilities @ self.values + (self.share * self.rest.mean() if self.rest else 0))
+
+    def centre(self) -> Array:
+        """The likeliest level of a category, and a number's mean without its codes.
+
+        Levels that are quantities give the one nearest to their mean. A level or a code that is likelier than not wins.
+        """
+        column, likeliest = self.column, self.values[self.probabilities.argmax(axis=1)]
+        if self.rest:
+            shares = self.probabilities * ~np.isin(self.values, column.codes)
+            sums = shares @ self.values + self.share * self.rest.mean_or_median()
+            means = self.rest.on_grid(sums / np.maximum(shares.sum(axis=1) + self.share, 1e-300))
+            return np.where((self.probabilities - shares).max(axis=1) > 0.5, likeliest, means)
+        if not (column.is_number and column.ordered) or column.scalar == "categorical":
+            return np.asarray(likeliest)
+        nearest = self.values[nearest_places(self.values, self.mean())]
+        return np.where(self.probabilities.max(axis=1) > 0.5, likeliest, nearest)
+
+
+def _only(j: int, U: Array) -> Mask:
+    return np.broadcast_to(np.arange(U.shape[1]) == j, U.shape)
+
+
+class CellLaws(JoinedLaws):
+    """The law of each wanted cell of X, in row-major order."""
+
+    def __init__(self, model: TypedBlocks, X: Array, wanted: Mask) -> None:
+        if model.encoding:
+            super().__init__(list(_parts(model, model.encoding, X, wanted)))
+        else:
+            super().__init__([(NumberLaws(model, X, wanted), np.arange(wanted.sum()))])
+
+    def centre(self) -> Array:
+        """The value to impute."""
+        return self.gathered(lambda laws, _: laws.centre())
+
+
+def _parts(
+    model: TypedBlocks, encoding: Encoding, X: Array, wanted: Mask
+) -> Iterator[tuple[NumberLaws | TableLaws, Labels]]:
+    """Laws, and their cells. Plain numbers of one kind share theirs, and any other column has its own."""
+    U, numbers = encoding.forward(X)[0], np.cumsum(wanted).reshape(wanted.shape) - 1
+    R = model.encoded.evaluate("responsibilities", U)
+    kinds: dict[tuple[str, float], list[int]] = {}
+    for j in np.flatnonzero(wanted.any(axis=0)).tolist():
+        if len(model.schema[j].marks):
+            yield TableLaws(model, encoding, U[wanted[:, j]], j, R[wanted[:, j]]), numbers[wanted[:, j], j]
+        else:
+            kinds.setdefault((encoding.inner[j].type, encoding.inner[j].step), []).append(j)
+    for columns in kinds.values():
+        own = np.zeros(U.shape, dtype=bool)
+        own[:, columns] = wanted[:, columns]
+        rows = own.any(axis=1)
+        yield NumberLaws(model, U[rows], own[rows], R[rows]), numbers[own[:, : X.shape[1]]]

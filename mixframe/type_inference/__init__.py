@@ -1,0 +1,1 @@
+"""Decides a table's schema from its values."""

@@ -1,0 +1,136 @@
+"""The second stage of inference: from the cells of a number column, its type, levels, step, decimals and atoms."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mixframe.common.checks import EXACT
+from mixframe.common.types import Array, Mask
+from mixframe.schema.schema import Column
+from mixframe.type_inference.atoms import CHANCE, find_atoms
+from mixframe.type_inference.requests import Wish
+from mixframe.type_inference.ties import SHARED, grid
+
+FEW = 10  # the most levels of a category of numbers, and the most steps from the edge of counts to their median
+UNSEEN = (
+    0.01  # the share of rows whose value is seen once estimates the chance of a new one, which a category keeps low
+)
+EDGE = 0.05  # a lowest value that holds this share of the rows is a true edge, and not the end of a tail
+POWERS = 10.0 ** np.arange(16)
+
+
+class Extent(NamedTuple):
+    """What only all the rows can show. `values` are the lowest distinct ones, and `gap` divides every difference."""
+
+    values: Array
+    is_whole: bool
+    gap: int
+
+    @classmethod
+    def of(cls, values: Array, most: int) -> "Extent":
+        """From distinct values in rising order, of which one more than `most` are kept."""
+        is_whole = bool(((values == np.rint(values)) & (abs(values) < EXACT)).all())
+        return cls(
+            values[: most + 1].copy(), is_whole, int(np.gcd.reduce(np.diff(values.astype(np.int64)))) if is_whole else 0
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Extent"], most: int) -> "Extent":
+        own = cls.of(np.unique(np.concatenate([part.values for part in parts])), most)
+        return cls(own.values, all(part.is_whole for part in parts), math.gcd(own.gap, *(part.gap for part in parts)))
+
+
+def decimals(values: Array) -> int | None:
+    """The fewest that write every value, in float64 or in float32, if that is well short of their precision."""
+    if not len(values) or (size := abs(values).max()) >= EXACT:
+        return 0 if len(values) and (values == np.rint(values)).all() and size < 2**64 else None
+    head = values[:: len(values) // 16 + 1, None]
+    for eps, slack in ((2.0**-52, 2), (2.0**-23, 0.5)):  # a sum such as 0.1 + 0.2 is off by a bit or two
+        powers = POWERS[: max(1, np.count_nonzero(POWERS * size * eps * slack < 0.05))]
+        for k in np.flatnonzero((abs(np.rint(head * powers) / powers - head) <= slack * eps * abs(head)).all(axis=0)):
+            if (abs(np.rint(values * powers[k]) / powers[k] - values) <= slack * eps * abs(values)).all():
+                return int(k)
+        if (head.astype(np.float32) != head).any():
+            break
+    return None
+
+
+def infer_number_column(
+    column: Column, wish: Wish, values: Array, mass: Array, extent: Extent, distinct_rows: Callable[[], Array]
+) -> Column:
+    """A number or a date, by the tally of its cells in a sample, and their extent in all the rows."""
+    allowed, is_constant, is_date = wish.allowed, len(extent.values) == 1, column.type == "date"
+    has_ties = bool(mass.max() >= 2)
+    is_few = 1 < len(extent.values) <= FEW and mass[mass < 2].sum() <= UNSEEN * mass.sum()
+    is_scale = is_few and mass[mass < SHARED].sum() <= UNSEEN * mass.sum()  # but for a stray value or two
+    # A level is stored, so a rare one, which a sample may lack, must be no more than a place on a short scale.
+    if is_few and (mass >= SHARED).sum() < len(extent.values):
+        step = extent.gap if (mass >= SHARED).sum() > 1 else 1  # a rare value cannot set its own scale
+        is_few = extent.is_whole and np.ptp(extent.values) <= 2 * FEW * step
+    is_whole = extent.is_whole and (is_date or "integer" in allowed)
+    if not is_date and "category" in allowed and (is_few or len(allowed) == 1):
+        levels = extent.values.astype(np.int64) if extent.is_whole else extent.values
+        return replace(column, type="category", levels=tuple(levels.tolist()), ordered=len(allowed) > 1)
+    atoms: Array = np.empty(0)
+    if wish.has_atoms and is_scale and "category" in allowed and not is_date:
+        atoms = values[mass >= SHARED]
+    elif wish.has_atoms:
+        atoms = extent.values if is_constant else values[find_atoms(values, mass, distinct_rows)]
+    column = replace(column, atoms=tuple(atoms.tolist()), is_constant=is_constant and wish.has_atoms)
+    rest = ~np.isin(values, atoms)
+    if wish.has_atoms and rest.sum() >= FEW:
+        column = _with_codes(column, values[rest], bool(np.setdiff1d(extent.values, atoms).min(initial=0) >= 0))
+    if not (is_whole and (has_ties or not (is_date or "real" in allowed))):
+        if is_date:
+            return column
+        column = replace(column, decimals=decimals(np.union1d(values, extent.values)))
+        return _with_ties(column, values, mass, rest, distinct_rows) if wish.has_atoms else column
+    # Each further value would fall on the grid by a chance of one in `gap`. The first two only define it.
+    step = extent.gap if extent.gap > 1 and (len(values) - 2) * math.log(extent.gap) > -math.log(CHANCE) else 1
+    column = replace(column, type="date" if is_date else "integer", step=step, origin=extent.values[0] % step)
+    lowest = np.setdiff1d(extent.values, atoms)[:1]
+    if is_date or rest.sum() < 2:
+        return column
+    origin = _origin_of_counts(values[rest], mass[rest], float(min([*lowest, values[rest][0]])), step, 0 in atoms)
+    return column if origin is None else replace(column, counts=True, origin=origin)
+
+
+def _with_ties(column: Column, values: Array, mass: Array, rest: Mask, distinct_rows: Callable[[], Array]) -> Column:
+    """If most rows repeat values on a coarser grid than the decimals', as whole ages do among a few in months."""
+    if mass[rest & (mass >= SHARED)].sum() <= mass[rest].sum() / 2 or rest.sum() < 2:
+        return column
+    grain = grid(np.repeat(values[rest], np.minimum(mass[rest], SHARED).astype(np.intp).clip(1)), abs(values).max())[0]
+    places = column.decimals
+    is_spelled = places is not None and (column.scalar == "float32" or (np.round(values, places) == values).all())
+    if is_spelled and grain < 1.5 * 10.0 ** -(places or 0):  # which numbers that came through float32 are not
+        return column
+    return replace(column, ties=tuple(values[rest & (distinct_rows() >= SHARED)].tolist()), grain=grain)
+
+
+def is_amount(values: Array) -> bool:
+    """Whether rising values are not negative, and come nearer to zero than their own range."""
+    return bool(0 <= values[0] <= values[-1] - values[0])
+
+
+def _with_codes(column: Column, values: Array, is_never_negative: bool) -> Column:
+    """From the values that are not atoms. A code is negative beside an amount, or a whole range away from them."""
+    low, high = values[[0, -1]]
+    amount = is_never_negative and column.type != "date" and is_amount(values)
+    codes = (x for x in column.atoms if (amount and x < 0) or max(low - x, x - high) > high - low)
+    return replace(column, codes=tuple(codes), is_amount=amount)
+
+
+def _origin_of_counts(values: Array, mass: Array, lowest: float, step: int, has_zero: bool) -> float | None:
+    """The edge that they count from, if they are near it, skewed away from it and not far narrower than Poisson."""
+    shares = mass / mass.sum()
+    median, mean = values[np.searchsorted(np.cumsum(shares), 0.5)], shares @ values
+    variance, skew = shares @ (values - mean) ** 2, shares @ (values - mean) ** 3
+    zero = [0.0] * (lowest >= 0 and lowest % step == 0)
+    edge = [lowest] * bool(values[0] == lowest and shares[0] >= EDGE and mass[0] > 2 * mass.min())
+    for origin in zero + edge if has_zero else edge + zero:
+        if skew > 0 and median - origin <= FEW * step and variance >= (mean - origin) * step / 2:
+            return origin
+    return None

@@ -1,0 +1,211 @@
+"""The first stage of inference: from what kind of values a column holds, how its cells are to be made."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixframe.common.checks import EXACT, MAX_LEVELS, column_label
+from mixframe.common.types import Array, Names
+from mixframe.io.fields import Field, is_code, is_inexact, spelled
+from mixframe.io.reading import REMEDY, STRAY_REMEDY, as_dates, field_cells
+from mixframe.io.tables import Table
+from mixframe.schema.dates import coarsest_unit, finest_unit
+from mixframe.schema.scalars import plain_level
+from mixframe.schema.schema import Column, LeftOut, Schema
+from mixframe.type_inference.requests import Wish
+
+NEARLY_ALL = 0.9  # text with this many different values for each row names the rows
+STRAY = 50  # a word among this many different numbers does not make them text
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+DISTINCT, IGNORED, EMPTY = "nearly every row has its own value", "types says so", "nothing is observed"
+
+
+class Outline(NamedTuple):
+    """A small summary of a column, or of its part in one partition.
+
+    `labels` stop just past the limit on levels. `distinct` counts all of them, and `seen` the cells.
+    """
+
+    scalar: str = "float64"
+    dtype: str | None = None
+    seen: int = 1
+    labels: tuple[Any, ...] | None = None
+    distinct: int = 0
+    spells_numbers: bool = True
+    has_codes: bool = False
+    ordered: bool = False
+    unit: str | None = None
+    zone: str | None = None
+
+
+def outlined(table: Table, w: Array | None, wishes: Sequence[Wish]) -> list[Outline]:
+    """Of each column, by the rows that have weight."""
+    outlines = []
+    are_plain = table.numbers is not None and not may_be_inexact(table)
+    for j, wish in enumerate(wishes):
+        if wish.forced == "ignore":
+            outlines.append(Outline())
+        elif are_plain and table.numbers is not None and wish.forced != "date":
+            dtype = table.dtypes[j] if table.dtypes else table.numbers.dtype
+            outlines.append(
+                Outline("float64" if dtype.itemsize > 8 else dtype.name, dtype.name if table.dtypes else None)
+            )
+        else:
+            field, where = table.field(j), column_label(j, table.names)
+            if wish.allowed == ("real",) and (field.is_date or field.labels is not None):
+                remedy = STRAY_REMEDY if "category" in wish.takes else REMEDY
+                field_cells(Column(), field, where, remedy)  # which refuses by row
+            field = field if w is None else field.where(w > 0)
+            field = as_dates(field, where) if wish.allowed == ("date",) else field
+            outlines.append(_outline(field.labelled() if field.is_date and wish.allowed == ("category",) else field))
+            if "date" in wish.allowed and (dates := _iso_dates(field)):
+                outlines[-1] = outlines[-1]._replace(unit=coarsest_unit(dates.values, dates.zone), zone=dates.zone)
+            if len(wish.allowed) > 1 and _has_strays(outlines[-1]):
+                field_cells(Column(), table.field(j), where)
+    return outlines
+
+
+def _iso_dates(field: Field) -> Field | None:
+    """The dates that plain text spells, if all of it does, as a file's dates do when pandas has read them."""
+    is_text = field.scalar == "text" and field.labels and field.dtype != "Categorical" and len(field.values)
+    if not (is_text and all(isinstance(x, str) and ISO_DATE.fullmatch(x) for x in field.labels or ())):
+        return None
+    try:
+        return as_dates(field, "")
+    except ValueError:  # such as the 30th of February, or a time zone in only some cells
+        return None
+
+
+def _has_strays(outline: Outline) -> bool:
+    """Whether it is numbers but for a word or two, such as "n/a", which are then more likely errors than levels."""
+    labels = outline.labels or ()
+    if outline.spells_numbers or outline.scalar == "categorical" or len(labels) <= STRAY:
+        return False
+    words = itertools.islice((x for x in labels if spelled(x) is None or is_code(x)), len(labels) // STRAY + 1)
+    return STRAY * sum(1 for _ in words) < len(labels)
+
+
+def may_be_inexact(table: Table) -> bool:
+    """Whether its `numbers` have whole ones that float64 rounds."""
+    X = np.asarray(table.numbers)
+    wide = [j for j, dtype in enumerate(table.dtypes) if dtype.kind in "iu" and dtype.itemsize == 8]
+    return is_inexact(X) or any(abs(X[:, j]).max(initial=0) >= EXACT for j in wide if X.dtype.kind == "f")
+
+
+def _outline(field: Field) -> Outline:
+    outline = Outline(field.scalar, field.dtype, len(field.values), ordered=field.ordered, zone=field.zone)
+    if field.is_date:
+        return outline._replace(unit=coarsest_unit(field.values, field.zone), spells_numbers=False)
+    if field.labels is None:
+        return outline
+    used = (
+        range(len(field.labels))
+        if field.scalar == "categorical"
+        else np.flatnonzero(np.bincount(field.values)).tolist()
+    )
+    labels = [plain_level(field.labels[i]) for i in used]
+    spells = all(spelled(label) is not None for label in labels)
+    return outline._replace(
+        labels=tuple(labels[: MAX_LEVELS + 1]),
+        distinct=len(labels),
+        spells_numbers=spells,
+        has_codes=spells and any(map(is_code, labels)),
+    )
+
+
+def joined(parts: Sequence[Outline]) -> Outline:
+    """Of a column, from those of its partitions."""
+    if len(parts := [part for part in parts if part.seen] or parts[:1]) == 1:
+        return parts[0]
+    labelled, units = [part for part in parts if part.labels is not None], [part.unit for part in parts if part.unit]
+    floats = [part for part in parts if part.scalar == "float64"]  # a partition with holes may hold its integers so
+    labels = tuple(dict.fromkeys(label for part in labelled for label in part.labels or ()))
+    if len({part.labels for part in labelled}) > 1 and not parts[0].ordered:
+        labels = _sorted(labels)
+    return (labelled or floats or parts)[0]._replace(
+        seen=sum(part.seen for part in parts),
+        labels=labels[: MAX_LEVELS + 1] if labelled else None,
+        distinct=sum(part.distinct for part in parts),
+        spells_numbers=all(part.spells_numbers for part in parts),
+        has_codes=any(part.has_codes for part in parts),
+        unit=finest_unit(units) if len(units) == len(parts) else None,
+    )
+
+
+def _sorted(labels: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+
+
+def too_many_levels(where: str) -> ValueError:
+    return ValueError(
+        f"X has more than {MAX_LEVELS:,} levels in {where}, which is the limit. Group the rare ones, or leave the "
+        "column out with `types`."
+    )
+
+
+def drafted(outlines: Sequence[Outline], wishes: Sequence[Wish], names: Names, library: str) -> Schema:
+    """A schema that reads the table. Its numbers are all real so far."""
+    columns, left_out = [], []
+    for j, (outline, wish) in enumerate(zip(outlines, wishes, strict=True)):
+        name = names[j] if names else None
+        column = _draft(outline, wish, name, column_label(j, names))
+        if isinstance(column, str):
+            left_out.append(LeftOut(name, j, column))
+        else:
+            columns.append(column)
+    check_some_kept(columns, left_out)
+    return Schema(tuple(columns), library=library, left_out=tuple(left_out))
+
+
+def drafted_column(table: Table, j: int, wish: Wish, name: str | None) -> Column | None:
+    """One column alone, unless it is to be left out."""
+    wishes = [wish if i == j else Wish(wish.takes, "ignore") for i in range(table.shape[1])]
+    column = _draft(outlined(table, None, wishes)[j], wish, name, column_label(j, table.names))
+    return None if isinstance(column, str) else column
+
+
+def check_some_kept(columns: Sequence[Column], left_out: Sequence[LeftOut]) -> None:
+    if not columns:
+        raise ValueError(f"Every column of X is left out: {describe_left_out(left_out)}. Give one a type with `types`.")
+
+
+def describe_left_out(left_out: Sequence[LeftOut]) -> str:
+    return ", ".join(f"{f'column {j}' if name is None else repr(name)} ({reason})" for name, j, reason in left_out)
+
+
+def _draft(outline: Outline, wish: Wish, name: str | None, where: str) -> Column | str:
+    """A column, or the reason to leave it out."""
+    if wish.forced == "ignore":
+        return IGNORED
+    labels, is_number = outline.labels, outline.spells_numbers and not outline.has_codes
+    allowed = (wish.of_number() if is_number else wish).allowed
+    stored: dict[str, Any] = {"name": name, "scalar": outline.scalar, "dtype": outline.dtype}
+    if isinstance(given := wish.forced, Column) and given.levels:
+        return replace(given, **stored)
+    if outline.unit and "date" in allowed:
+        unit = given.unit if isinstance(given, Column) and given.unit else outline.unit
+        return Column("date", unit=unit, zone=outline.zone, **stored)
+    if "category" in allowed and outline.scalar == "bool":
+        return Column("category", levels=(False, True), **stored)
+    is_huge = bool(labels) and outline.scalar in ("int64", "uint64")
+    merges = is_huge and len(set(map(float, labels or ()))) < len(labels or ())
+    if labels and "category" in allowed:
+        is_declared = outline.scalar == "categorical" or outline.dtype == "Categorical"
+        repeats = is_huge and (merges or outline.distinct < (1 - NEARLY_ALL) * outline.seen)
+        if is_declared or repeats or not is_number or len(allowed) == 1:
+            if len(labels) <= MAX_LEVELS:
+                levels = labels if outline.scalar == "categorical" else _sorted(labels)
+                return Column("category", levels=levels, ordered=outline.ordered, zone=outline.zone, **stored)
+            if len(allowed) > 1 and outline.distinct >= NEARLY_ALL * outline.seen:
+                return DISTINCT
+            raise too_many_levels(where)
+    if merges:
+        raise ValueError(
+            f"X has whole numbers beyond 2**53 in {where} that float64 cannot tell apart. Subtract an offset from "
+            "them, or make the column a category."
+        )
+    return Column(**stored)
