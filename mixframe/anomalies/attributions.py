@@ -1,4 +1,4 @@
-"""Which cells make a row odd: each is set against its law, given the rest of its row."""
+"""Which cells make a row odd: each is set against its distribution, given the rest of its row."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,23 +6,23 @@ from typing import Self
 
 import numpy as np
 
-from mixframe.anomalies.scorer import Judge, is_label
+from mixframe.anomalies.scorer import AnomalyScorer, is_label
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.transforms import cells
 from mixframe.transforms.typed import TypedBlocks
 
-USUAL = 0.95  # the share of a cell's law that its usual range, or its usual levels, hold
+USUAL = 0.95  # the share of a cell's distribution that its usual range, or its usual levels, hold
 BLAMED = 0.01  # the p-value below which a cell is to blame
 MOST_BLAMED = 3  # cells in a row
 SAME = 1 + 1e-9  # levels whose probabilities are within this ratio are equally likely
 
 
 @dataclass(frozen=True, eq=False)
-class Suspects:
-    """Rows of cells, and those of the cells that are `impossible`. The laws are the judge's, or else the model's."""
+class Attributions:
+    """Rows, and their `impossible` cells. A cell is judged under the scorer's mixtures, or else the model's."""
 
     model: TypedBlocks
-    judge: Judge | None
+    scorer: AnomalyScorer | None
     X: Array
     impossible: Mask
 
@@ -32,13 +32,13 @@ class Suspects:
     def _groups(self, hidden: Mask) -> Iterator[tuple[TypedBlocks, Labels, Array, Array, Array]]:
         """A model; the places of its rows; those in its units, less the hidden cells; their overshoot; and its ends."""
         hidden = hidden | self.impossible
-        if not self.judge:
+        if not self.scorer:
             X = np.where(hidden, np.nan, self.X)
             yield self.model, np.arange(len(X)), X, np.zeros(X.shape), self.model.support()
             return
-        for panel, rows, Z in self.judge.by_fold(self.X):
+        for ensemble, rows, Z in self.scorer.by_fold(self.X):
             Z[hidden[rows]] = np.nan
-            yield panel.average(self.judge.units.schema), rows, Z, panel.overshoot(Z), panel.ends[:2]
+            yield ensemble.average(self.scorer.units.schema), rows, Z, ensemble.overshoot(Z), ensemble.ends[:2]
 
     def p_values(self, hidden: Mask | None = None) -> Array:
         """Of every cell, (n, d), as if the hidden ones were missing."""
@@ -72,7 +72,7 @@ class Suspects:
                 own, has_levels = blamed[rows, j], is_label(self.model.schema[j])
                 each = _usual_levels(model, Z[own], j) if has_levels else _quantiles(model, Z[own], j, ends[:, j])
                 for i, values in zip(rows[own].tolist(), each, strict=True):
-                    found[i, j] = self.judge.units.backward(values, j) if self.judge else values
+                    found[i, j] = self.scorer.units.backward(values, j) if self.scorer else values
         return found
 
 
@@ -90,7 +90,9 @@ def _p_values(model: TypedBlocks, X: Array, j: int) -> Array:
     else:
 
         def cdf(x: Array) -> Array:
-            return cells.fill_from_laws(model, given, wanted, lambda laws, rows: laws.cdf(x[rows]))[:, j]
+            return cells.fill_from_distributions(
+                model, given, wanted, lambda distributions, rows: distributions.cdf(x[rows])
+            )[:, j]
 
         up_to = below = cdf(values)
         if column.step or column.atoms:  # the value itself has a probability, which belongs to both sides
@@ -103,7 +105,9 @@ def _quantiles(model: TypedBlocks, X: Array, j: int, ends: Array) -> list[Array]
     """The median of column j, which is missing, and its usual range, which stops at the column's ends."""
     levels = np.tile([0.5, (1 - USUAL) / 2, (1 + USUAL) / 2], len(X))
     wanted = np.tile(np.arange(model.d) == j, (len(levels), 1))
-    answer = cells.fill_from_laws(model, X.repeat(3, axis=0), wanted, lambda laws, rows: laws.ppf(levels[rows]))
+    answer = cells.fill_from_distributions(
+        model, X.repeat(3, axis=0), wanted, lambda distributions, rows: distributions.ppf(levels[rows])
+    )
     return list(answer[:, j].reshape(-1, 3).clip(*ends))
 
 

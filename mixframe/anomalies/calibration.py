@@ -39,20 +39,20 @@ def oddest(X: Array, oddness: Array, n: int) -> Labels:
 
 
 def comparable_scores(model: TypedBlocks, X: Array, scores: Array) -> Array:
-    """Rows with holes get the score of a whole row that is as unusual, judged on the model's draws with those holes."""
-    holed = np.flatnonzero(np.isnan(X).any(axis=1))
-    if not len(holed):
+    """An incomplete row gets the score of a whole one that is as unusual, among draws that lack the same cells."""
+    incomplete = np.flatnonzero(np.isnan(X).any(axis=1))
+    if not len(incomplete):
         return scores
-    patterns, which = np.unique(np.isnan(X[holed]), axis=0, return_inverse=True)
+    patterns, which = np.unique(np.isnan(X[incomplete]), axis=0, return_inverse=True)
     # As many as can be afforded for every possible pattern, so that a row's answer does not depend on the other rows.
     draws = model.draw(min(max(2**18 >> model.d, 64), 4096), np.random.default_rng(0))[0]
     whole, *partial = parallel_map(
-        lambda holes: _landmarks(model.evaluate("logpdf", np.where(holes, np.nan, draws))),
+        lambda missing: _landmarks(model.evaluate("logpdf", np.where(missing, np.nan, draws))),
         [np.zeros(model.d, dtype=bool), *patterns],
     )
     low, middle = np.array(partial)[which].T
     out = scores.copy()
-    out[holed] = whole[1] + (scores[holed] - middle) * (whole[1] - whole[0] + 1e-9) / (middle - low + 1e-9)
+    out[incomplete] = whole[1] + (scores[incomplete] - middle) * (whole[1] - whole[0] + 1e-9) / (middle - low + 1e-9)
     out[np.isnan(X).all(axis=1)] = np.inf
     return out
 

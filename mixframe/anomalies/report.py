@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixframe.anomalies.attributions import BLAMED, Suspects
+from mixframe.anomalies.attributions import BLAMED, Attributions
 from mixframe.anomalies.scorer import is_label
 from mixframe.common.types import Array, Labels
 from mixframe.io.reading import locate_columns
@@ -70,13 +70,13 @@ class Report(tuple[OddRow, ...]):
         return "\n".join(map(str, self))
 
 
-def report(table: Any, rows: Labels, p_values: Array, suspects: Suspects) -> Report:
-    """For some rows of a user's table, which are the suspects."""
-    schema, (blamed, cell_p_values) = suspects.model.schema, suspects.blamed()
-    expectations = suspects.expectations(blamed)
+def report(table: Any, rows: Labels, p_values: Array, attributions: Attributions) -> Report:
+    """For some rows of a user's table, which are the attributions."""
+    schema, (blamed, cell_p_values) = attributions.model.schema, attributions.blamed()
+    expectations = attributions.expectations(blamed)
 
     def cell(i: int, j: int) -> OddCell:
-        column, own = schema[j], suspects.X[i, j]
+        column, own = schema[j], attributions.X[i, j]
         value = _label(schema, table, rows[i], j) if is_label(column) else _exact(column, own)
         expected, usual = _expected(column, expectations[i, j])
         name = schema.kept[j] if column.name is None else column.name
@@ -98,7 +98,7 @@ def _label(schema: Schema, table: Any, row: int, j: int) -> Any:
     """As the table has it, since a level that the schema lacks has no cell of its own."""
     found, places = locate_columns(schema, table)
     field = found.field(places[j])
-    own = field.where(np.arange(len(field.holes)) == row).labelled()
+    own = field.where(np.arange(len(field.missing)) == row).labelled()
     return plain_level((own.labels or ())[own.values[0]])
 
 

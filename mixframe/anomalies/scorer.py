@@ -1,6 +1,6 @@
 """How odd a row is: its surprise under mixtures of several sizes, none of which was fitted to it.
 
-A row's own cells decide which fold it belongs to, and each fold has a panel of mixtures that were fitted to the other
+A row's own cells decide which fold it belongs to, and each fold has an ensemble of mixtures fitted to the other
 folds. So a row of the training table is judged just as a fresh one is, and no row needs to be kept.
 """
 
@@ -74,7 +74,7 @@ def folds_of(Z: Array, count: int) -> Labels:
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class FoldEnsemble:
     """The mixtures that judge one fold, from coarse to fine, in standard units.
 
     `ends`, (4, d), has each column's lowest and highest ordinary value, and the length of the tail at each of those.
@@ -101,48 +101,52 @@ class Panel:
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
-    """`hole_costs` has the surprise that a typical cell of each column adds, which a hole is charged in its place.
+class AnomalyScorer:
+    """`missing_costs` has the surprise of a typical cell of each column, which a missing one is charged.
 
     `calibration` holds the training rows' oddness, negated, and their p-values.
     """
 
     units: Units
-    panels: tuple[Panel, ...]
-    hole_costs: Array
+    ensembles: tuple[FoldEnsemble, ...]
+    missing_costs: Array
     calibration: Array
 
     def __post_init__(self) -> None:
         d, units = len(self.units.schema), self.units
         calibration.checked(self.calibration)
-        table = np.vstack([units.centre, units.spread, self.hole_costs, *(panel.ends for panel in self.panels)])
-        lengths = np.vstack([units.spread, *(panel.ends[2:] for panel in self.panels)])
-        widths = {member.width for panel in self.panels for member in panel.members}
-        is_whole = table.shape == (3 + 4 * len(self.panels), d) and all(panel.members for panel in self.panels)
+        table = np.vstack(
+            [units.centre, units.spread, self.missing_costs, *(ensemble.ends for ensemble in self.ensembles)]
+        )
+        lengths = np.vstack([units.spread, *(ensemble.ends[2:] for ensemble in self.ensembles)])
+        widths = {member.width for ensemble in self.ensembles for member in ensemble.members}
+        is_whole = table.shape == (3 + 4 * len(self.ensembles), d) and all(
+            ensemble.members for ensemble in self.ensembles
+        )
         if not (is_whole and widths == {d} and np.isfinite(table).all() and (lengths > 0).all()):
             raise ValueError(f"A judge must have mixtures, finite ends and positive scales for each of {d} columns.")
 
-    def by_fold(self, X: Array) -> Iterator[tuple[Panel, Labels, Array]]:
-        """Each panel, the places of the rows that it judges, and those rows in standard units."""
+    def by_fold(self, X: Array) -> Iterator[tuple[FoldEnsemble, Labels, Array]]:
+        """Each ensemble, the places of the rows that it judges, and those rows in standard units."""
         Z = self.units.forward(X)
-        folds = folds_of(Z, len(self.panels))
-        for i, panel in enumerate(self.panels):
+        folds = folds_of(Z, len(self.ensembles))
+        for i, ensemble in enumerate(self.ensembles):
             if len(rows := np.flatnonzero(folds == i)):
-                yield panel, rows, Z[rows]
+                yield ensemble, rows, Z[rows]
 
     def oddness(self, X: Array) -> Array:
         """Of rows of cells, (n,). A row with nothing in it is the least odd."""
         out = np.empty(len(X))
 
         def work(part: slice) -> None:
-            for panel, rows, Z in self.by_fold(X[part]):
-                surprise, holes = panel.surprise(Z), np.isnan(Z)
-                if holes.any():
-                    surprise += (holes * self.hole_costs).sum(axis=1)
-                    surprise[holes.all(axis=1)] = -self.calibration[0, -1] - 1
+            for ensemble, rows, Z in self.by_fold(X[part]):
+                surprise, missing = ensemble.surprise(Z), np.isnan(Z)
+                if missing.any():
+                    surprise += (missing * self.missing_costs).sum(axis=1)
+                    surprise[missing.all(axis=1)] = -self.calibration[0, -1] - 1
                 out[part][rows] = surprise
 
-        parallel_map(work, chunks(len(X), sum(member.workload for member in self.panels[0].members), X.shape[1]))
+        parallel_map(work, chunks(len(X), sum(member.workload for member in self.ensembles[0].members), X.shape[1]))
         return out
 
     @functools.cached_property

@@ -27,7 +27,7 @@ def spell(value: Any) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Floats with NaN for holes; or distinct objects, with None for holes, and each row's place among them.
+    """Floats with NaN for missing cells; or distinct objects, with None for those, and each row's place among them.
 
     decimals: how many the floats are written with, if that is known.
     spell: writes an object as the file does.
@@ -64,7 +64,7 @@ class Cells:
         return self._spread(self.values)
 
     @property
-    def holes(self) -> Mask:
+    def missing(self) -> Mask:
         return self._spread(np.isnan(self.values) if self.are_floats else np.array([x is None for x in self.values]))
 
     def for_model(self, column: Column, name: str) -> Array:

@@ -33,9 +33,9 @@ def run(args: argparse.Namespace) -> None:
     paths = [f"{stem}-{i + 1:0{len(str(args.copies))}}{ending}" for i in range(args.copies)]
     destinations = [options.Destination.checked(path, args.format, args.verbatim, args.table) for path in paths]
     estimator = settings.estimator_of(args)
-    training = Training.of(args, estimator._takes)
+    training = Training.of(args, estimator._supported)
     with without_left_out_warning():
-        found = Rows.checked(training.rows, None, estimator._takes, training.types).schema
+        found = Rows.checked(training.rows, None, estimator._supported, training.types).schema
     training, schema = training.kept_by(found), replace(found, left_out=())
     table = {name: cells.rows for name, cells in training.columns.items()}
     copies = mf.Imputer(estimator.set_params(types=schema, bounds=training.bounds), random_state=args.seed).multiple(

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
     density = mf.Density(time_budget=args.time_budget, random_state=args.seed)
     training = fitted(density, args)
     columns = training.columns
-    rows = args.rows or len(next(iter(columns.values())).holes)
+    rows = args.rows or len(next(iter(columns.values())).missing)
     schema, X, _ = sample.drawn(density.model_, rows, args)
     sheet = Sheet(destination, like=training.table)
     for (name, old), column, cells in zip(columns.items(), schema, X.T, strict=True):

@@ -9,7 +9,7 @@ from mixframe.cli import options
 from mixframe.cli.messages import say
 
 if TYPE_CHECKING:
-    from mixframe.cli.table import Columns, Table
+    from mixframe.cli.table import FileColumns, Table
     from mixframe.common.types import Array
 
 
@@ -46,12 +46,12 @@ def run(args: argparse.Namespace) -> None:
 def write(
     destination: options.Destination,
     table: "Table",
-    columns: "Columns",
+    columns: "FileColumns",
     schema: "mf.Schema",
     X: "Array",
     filled: "Array",
 ) -> None:
-    """The table, with the holes of its cells X taken from `filled`."""
+    """The table, with the missing cells of its cells X taken from `filled`."""
     import numpy as np
 
     from mixframe.cli.cells import Cells
@@ -59,8 +59,8 @@ def write(
 
     sheet = Sheet(destination, table)
     sheet.set_values(columns)
-    for name, column, holes, cells in zip(columns, schema, np.isnan(X).T, filled.T, strict=True):
-        if holes.any():
-            new = Cells.from_model(column, np.where(holes, cells, np.nan))
+    for name, column, missing, cells in zip(columns, schema, np.isnan(X).T, filled.T, strict=True):
+        if missing.any():
+            new = Cells.from_model(column, np.where(missing, cells, np.nan))
             sheet.fill(name, replace(new, spell=columns[name].spell))
     sheet.write()

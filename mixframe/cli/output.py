@@ -91,7 +91,7 @@ class Sheet:
                 self._texts.discard(index)
 
     def fill(self, name: str, cells: Cells) -> None:
-        """Put these into a column, except where they are holes. It keeps its type if that can hold them."""
+        """Put these into a column, except where they are missing cells. It keeps its type if that can hold them."""
         index = self._index(name)
         old, kind = self._columns[index], "VARCHAR" if self._is_text else self._types[index]
         self._set(index, cells)

@@ -154,11 +154,11 @@ class Reader:
             remedy = "correct it, declare it with --missing, or give the column's form with --date-format"
             raise Stray(self._row(i), self.name, words[i], form.noun if form else "a date", remedy)
         assert form
-        for rival, others in (each for each in best[1:] if each[0].remark and form.pattern and each[1] != values):
+        for alternative, others in (each for each in best[1:] if each[0].remark and form.pattern and each[1] != values):
             i = next(i for i, other in enumerate(others) if other != values[i])
             raise ValueError(
                 f"row {self._row(i)}, column {self.name!r}: {words[i]!r} may be {values[i]} or {others[i]}; "
-                f"give --date-format {form.pattern!r} or --date-format {rival.pattern!r}"
+                f"give --date-format {form.pattern!r} or --date-format {alternative.pattern!r}"
             )
         if form.remark:
             self._remark("Read", f"as {form.remark}.")

@@ -20,9 +20,9 @@ from mixframe.common.progress import Progress
 from mixframe.common.types import Mask
 from mixframe.io.fields import as_field
 from mixframe.schema.schema import Schema
-from mixframe.type_inference.requests import Takes
+from mixframe.type_inference.requests import SupportedTypes
 
-Columns = dict[str, Cells]
+FileColumns = dict[str, Cells]
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _NESTED = ("list", "array", "struct", "map", "union")
@@ -56,8 +56,8 @@ class Table:
                 raise ValueError("the table has no other rows")
 
     def columns_to_fit(
-        self, takes: Takes, types: Mapping[str, str], only: Sequence[str] = (), exclude: Sequence[str] = ()
-    ) -> tuple[Columns, dict[str, str]]:
+        self, supported: SupportedTypes, types: Mapping[str, str], only: Sequence[str] = (), exclude: Sequence[str] = ()
+    ) -> tuple[FileColumns, dict[str, str]]:
         """The columns that a family takes, and the reason for leaving out each of the others.
 
         `types` are those that the user gave, under the table's spelling of each name.
@@ -68,14 +68,16 @@ class Table:
         reasons = {
             name: "excluded" if name in exclude else "not asked for" for name in self.names if name not in wanted
         }
-        columns: Columns = {}
+        columns: FileColumns = {}
         for name in wanted:
             is_asked = name in only or name in types
             try:
                 heading = self.file.header[self.names.index(name)]
                 if not is_asked and (not heading or _PANDAS_INDEX.fullmatch(heading)):
                     raise Unusable("it has no name, like the row numbers of pandas and R")
-                columns[name] = self._fitted(name, takes(len(columns), name) if takes else ("real",), types.get(name))
+                columns[name] = self._fitted(
+                    name, supported(len(columns), name) if supported else ("real",), types.get(name)
+                )
             except (Unusable, NotNumbers) as reason:
                 if is_asked:
                     raise ValueError(f"cannot use column {name!r}: {reason}") from None
@@ -85,9 +87,9 @@ class Table:
         self._remarks.say()
         return columns, reasons
 
-    def _fitted(self, name: str, takes: Sequence[str], type: str | None) -> Cells:
+    def _fitted(self, name: str, supported: Sequence[str], type: str | None) -> Cells:
         reader = self._reader(name)
-        if type or "category" in takes:
+        if type or "category" in supported:
             cells = reader.as_type(type) if type else reader.as_found()
         elif first_code(self.file, reader.index):
             raise Unusable("codes with leading zeros, which this family does not take")
@@ -96,13 +98,13 @@ class Table:
                 cells = reader.numbers()
             except NotNumbers:
                 raise Unusable("not numbers, which this family needs") from None
-        if cells.holes.all():
+        if cells.missing.all():
             raise Unusable("empty")
         if not cells.are_floats and self.file.database.table("cells").types[reader.index].id in _NESTED:
             raise Unusable("its cells are not single values")
         return cells
 
-    def columns_for(self, schema: Schema, names: Sequence[str] | None = None) -> Columns:
+    def columns_for(self, schema: Schema, names: Sequence[str] | None = None) -> FileColumns:
         """A model's columns, in its order: those of these names if given, and otherwise of its own names."""
         if self.dialect.skip_last is None and (found := find_totals(self.file, self.dialect, by_sums=False)):
             say(f"The last row may be totals, since {found[1]}; --skip-last 1 leaves it out.")
@@ -163,9 +165,9 @@ class Table:
         return Reader(self.file, self.names.index(name), name, self.dialect, self._remarks)
 
 
-def as_matrix(columns: Columns, schema: Schema) -> NDArray[np.float64]:
+def as_matrix(columns: FileColumns, schema: Schema) -> NDArray[np.float64]:
     """A model's cells, with a remark on levels that it does not have."""
-    X = np.empty((len(schema), len(next(iter(columns.values())).holes)))
+    X = np.empty((len(schema), len(next(iter(columns.values())).missing)))
     for (name, cells), column, x in zip(columns.items(), schema, X, strict=True):
         x[:] = cells.for_model(column, name)
         if column.levels and (unseen := ~np.isin(x, column.cells) & ~np.isnan(x)).any():
@@ -175,7 +177,7 @@ def as_matrix(columns: Columns, schema: Schema) -> NDArray[np.float64]:
     return X.T
 
 
-def for_library(columns: Columns, rows: Mask | slice = slice(None)) -> dict[str, Any]:
+def for_library(columns: FileColumns, rows: Mask | slice = slice(None)) -> dict[str, Any]:
     """Some rows, as a table in which the library need not find the distinct texts again."""
     return {
         name: cells.values[rows] if cells.places is None else as_field(cells.values).take(cells.places[rows])
@@ -196,11 +198,11 @@ def list_rows(chosen: NDArray[np.bool_]) -> str:
     return f"{count(len(rows), 'row')} ({listed})"
 
 
-def list_holes(columns: Columns) -> str:
+def list_holes(columns: FileColumns) -> str:
     """``3 missing cells: 2 in 'x', 1 in 'y'``."""
-    holes = {name: int(cells.holes.sum()) for name, cells in columns.items()}
-    where = ", ".join(f"{number:,} in {name!r}" for name, number in holes.items() if number)
-    return count(sum(holes.values()), "missing cell") + (f": {where}" if where else "")
+    missing = {name: int(cells.missing.sum()) for name, cells in columns.items()}
+    where = ", ".join(f"{number:,} in {name!r}" for name, number in missing.items() if number)
+    return count(sum(missing.values()), "missing cell") + (f": {where}" if where else "")
 
 
 def has_cells(X: NDArray[np.float64]) -> NDArray[np.bool_]:

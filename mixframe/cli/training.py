@@ -7,28 +7,28 @@ import numpy as np
 
 import mixframe as mf
 from mixframe.cli.messages import say
-from mixframe.cli.table import Columns, Table, for_library, list_holes, list_reasons, list_rows
+from mixframe.cli.table import FileColumns, Table, for_library, list_holes, list_reasons, list_rows
 from mixframe.common.types import Mask
 from mixframe.schema.schema import Schema
 from mixframe.type_inference.inference import without_left_out_warning
-from mixframe.type_inference.requests import Takes
+from mixframe.type_inference.requests import SupportedTypes
 
 
 class Training(NamedTuple):
     """A table, its columns to fit, the types and bounds that were given for those, and why others are left out."""
 
     table: Table
-    columns: Columns
+    columns: FileColumns
     types: dict[str, str] | None
     bounds: dict[str, tuple[float, float]] | None
     left_out: dict[str, str]
 
     @classmethod
-    def of(cls, args: argparse.Namespace, takes: Takes) -> "Training":
+    def of(cls, args: argparse.Namespace, supported: SupportedTypes) -> "Training":
         table = Table.from_arguments(args)
         table.drop_totals()
         types = _named_types(table, args.types)
-        columns, left_out = table.columns_to_fit(takes, types, args.columns, args.exclude)
+        columns, left_out = table.columns_to_fit(supported, types, args.columns, args.exclude)
         if for_numbers := dict(args.types).get(None):
             types = {name: for_numbers for name, cells in columns.items() if cells.are_floats} | types
         types = {name: type for name, type in types.items() if name in columns}
@@ -41,7 +41,7 @@ class Training(NamedTuple):
     @property
     def empty(self) -> Mask:
         """The rows that have nothing."""
-        return np.asarray(np.logical_and.reduce([cells.holes for cells in self.columns.values()]))
+        return np.asarray(np.logical_and.reduce([cells.missing for cells in self.columns.values()]))
 
     @property
     def rows(self) -> dict[str, Any]:
@@ -60,7 +60,7 @@ class Training(NamedTuple):
 
     def remark(self) -> None:
         self.remark_on_columns()
-        if any(cells.holes.any() for cells in self.columns.values()):
+        if any(cells.missing.any() for cells in self.columns.values()):
             say(f"Found {list_holes(self.columns)}.")
         if self.empty.any():
             say(f"Nothing to learn from {list_rows(self.empty)} with every fitted cell missing.")
@@ -68,7 +68,7 @@ class Training(NamedTuple):
 
 def fitted(estimator: "mf.Density | mf.Mixture", args: argparse.Namespace) -> Training:
     """Fit the estimator, and return what it was fitted to."""
-    training = Training.of(args, estimator._takes)
+    training = Training.of(args, estimator._supported)
     with without_left_out_warning():  # since one remark names all such columns
         estimator.set_params(types=training.types, bounds=training.bounds).fit(training.rows)
     return training.kept_by(estimator.model_.schema)
@@ -79,7 +79,7 @@ def _named_types(table: Table, types: list[tuple[str | None, str]]) -> dict[str,
     return dict(zip(table.spelled(list(named)), named.values(), strict=True))
 
 
-def _check_whole(names: list[str], columns: Columns) -> None:
+def _check_whole(names: list[str], columns: FileColumns) -> None:
     for name in (name for name in names if columns[name].are_floats):
         for row in (columns[name].values % 1 > 0).nonzero()[0]:
             raise ValueError(
@@ -87,7 +87,7 @@ def _check_whole(names: list[str], columns: Columns) -> None:
             )
 
 
-def _check_bounds(bounds: dict[str, tuple[float, float]], columns: Columns) -> None:
+def _check_bounds(bounds: dict[str, tuple[float, float]], columns: FileColumns) -> None:
     """The library checks this too, but it counts rows from 0."""
     for name, (low, high) in bounds.items():
         if name not in columns:

@@ -114,7 +114,7 @@ def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
 def describe_quickly(X: Array, low: Array, high: Array, n: int, total: float, schema: Schema) -> Columns | None:
     """Describe a table from a few of its rows and its ranges, as `describe` would on n, if all its columns are plain.
 
-    None if one has holes, ties, a grid or wild values, which take many rows to judge.
+    None if one has missing cells, ties, a grid or wild values, which take many rows to judge.
     """
     m, d = X.shape
     few, quartile = int(WILD_SHARE * m) + 1, (m - 2) // 4

@@ -22,8 +22,8 @@ from mixframe.io.tables import as_table
 from mixframe.schema.schema import Schema
 from mixframe.type_inference.inference import Local, finish_schema, first_cells
 from mixframe.type_inference.numbers import Extent
-from mixframe.type_inference.requests import Takes, Types, Wish, as_wishes, check_whole, wishes_of
-from mixframe.type_inference.summaries import Outline, drafted, joined, outlined
+from mixframe.type_inference.requests import SupportedTypes, TypeRequest, Types, as_requests, check_whole, requests_of
+from mixframe.type_inference.summaries import ColumnSummary, drafted, joined, summarised
 
 Kept: TypeAlias = tuple[tuple[Any, ...], tuple[Any, ...]]  # results that stay on the workers, and a report on each
 
@@ -37,9 +37,9 @@ def check_in_memory(table: Any, taker: str, remedy: str = "Compute the Dask tabl
         raise ValueError(f"{taker} takes a table that is in memory. {remedy}")
 
 
-def as_rows(table: Any, sample_weight: Any = None, takes: Takes = None, types: Types = None) -> Rows:
+def as_rows(table: Any, sample_weight: Any = None, supported: SupportedTypes = None, types: Types = None) -> Rows:
     """Checked rows from a user's table, wherever it is."""
-    return (RemoteRows.spread if is_remote(table) else Rows.checked)(table, sample_weight, takes, types)
+    return (RemoteRows.spread if is_remote(table) else Rows.checked)(table, sample_weight, supported, types)
 
 
 def _is_array(table: Any) -> bool:
@@ -118,11 +118,11 @@ def _kept(report: Callable[[Any], Any], function: Callable[..., Any], *arguments
     return parts, _computed(report, parts)
 
 
-class _Survey(NamedTuple):
-    """A partition's rows, their holes and blanks, and its weights' sum, largest, norm and whether they are counts."""
+class _Posterior(NamedTuple):
+    """A partition's rows, their missing cells and blanks, and its weights' sum, largest, norm and wholeness."""
 
     n: int
-    has_holes: bool
+    has_missing: bool
     blank: float
     total: float
     largest: float
@@ -130,11 +130,11 @@ class _Survey(NamedTuple):
     whole: bool
 
     @classmethod
-    def of(cls, rows: Rows) -> "_Survey":
+    def of(cls, rows: Rows) -> "_Posterior":
         if (w := rows.weights) is None or not rows.n:
-            return cls(rows.n, rows.has_holes, rows.blank, rows.n, min(rows.n, 1), rows.n**0.5, True)
+            return cls(rows.n, rows.has_missing, rows.blank, rows.n, min(rows.n, 1), rows.n**0.5, True)
         norm = w.max() * float(np.linalg.norm(w / (w.max() or 1)))
-        return cls(rows.n, rows.has_holes, rows.blank, w.sum(), w.max(), norm, are_whole(w))
+        return cls(rows.n, rows.has_missing, rows.blank, w.sum(), w.max(), norm, are_whole(w))
 
 
 @contextlib.contextmanager
@@ -145,19 +145,21 @@ def _naming(partition: int) -> Iterator[None]:
         raise ValueError(f"In partition {partition}: {error}") from None
 
 
-def _outlined(wishes: Sequence[Wish], partition: Any, w: Array | None, number: int) -> tuple[list[Outline], int, bool]:
-    """A partition's outlines, its rows that have weight, and whether those weights are counts."""
+def _summarised(
+    requests: Sequence[TypeRequest], partition: Any, w: Array | None, number: int
+) -> tuple[list[ColumnSummary], int, bool]:
+    """A partition's summaries, its rows that have weight, and whether those weights are counts."""
     with _naming(number):
-        outlines = outlined(as_table(partition), w, wishes)
-    return outlines, len(partition) if w is None else int(np.count_nonzero(w)), are_whole(w)
+        summaries = summarised(as_table(partition), w, requests)
+    return summaries, len(partition) if w is None else int(np.count_nonzero(w)), are_whole(w)
 
 
 def _drafted(
-    draft: Schema, wishes: Sequence[Wish], are_counts: bool, partition: Any, w: Array | None, number: int
+    draft: Schema, requests: Sequence[TypeRequest], are_counts: bool, partition: Any, w: Array | None, number: int
 ) -> Local:
     with _naming(number):
         X = first_cells(draft, as_table(partition))
-        check_whole(draft, wishes, X, w)
+        check_whole(draft, requests, X, w)
     return Local(X, w, are_counts)
 
 
@@ -188,7 +190,7 @@ class _Spread:
 
 
 def _inferred(
-    empty: Any, pieces: Sequence[Any], weights: Sequence[Any], takes: Takes, types: Types
+    empty: Any, pieces: Sequence[Any], weights: Sequence[Any], supported: SupportedTypes, types: Types
 ) -> tuple[Schema, Sequence[Any], list[int]]:
     """The schema, delayed cells with weights, and which columns of those it keeps."""
     if isinstance(types, Schema):
@@ -197,14 +199,14 @@ def _inferred(
             _tasks(functools.partial(_read, types), pieces, weights, itertools.count()),
             list(range(len(types))),
         )
-    wishes = as_wishes(takes, types, empty.shape[1], empty.names)
-    surveys = _computed(functools.partial(_outlined, wishes), pieces, weights, itertools.count())
-    outlines, sizes, are_counts = zip(*surveys, strict=True)
-    draft = drafted(list(map(joined, zip(*outlines, strict=True))), wishes, empty.names, empty.library)
-    wishes = wishes_of(draft, takes, types)
-    read = functools.partial(_drafted, draft, wishes, all(are_counts))
+    requests = as_requests(supported, types, empty.shape[1], empty.names)
+    posteriors = _computed(functools.partial(_summarised, requests), pieces, weights, itertools.count())
+    summaries, sizes, are_counts = zip(*posteriors, strict=True)
+    draft = drafted(list(map(joined, zip(*summaries, strict=True))), requests, empty.names, empty.library)
+    requests = requests_of(draft, supported, types)
+    read = functools.partial(_drafted, draft, requests, all(are_counts))
     parts, _ = _kept(bool, read, pieces, weights, itertools.count())
-    schema, kept = finish_schema(draft, wishes, _Spread(parts, sizes))
+    schema, kept = finish_schema(draft, requests, _Spread(parts, sizes))
     return schema, parts, kept
 
 
@@ -212,10 +214,10 @@ def _load(schema: Schema, kept: list[int], part: Local, number: int) -> Rows:
     """Checked rows, of which those with nothing observed have no weight."""
     X, w = part.X if len(kept) == part.X.shape[1] else part.X[:, kept], part.w
     with _naming(number):
-        holes, blank = inspect(X, schema)
+        missing, blank = inspect(X, schema)
     if len(blank):
         w = np.isin(np.arange(len(X)), blank, invert=True) * (1.0 if w is None else w)
-    return Rows(X, w, schema, blank=weight_of(blank, part.w)).knowing(has_holes=holes)
+    return Rows(X, w, schema, blank=weight_of(blank, part.w)).knowing(has_missing=missing)
 
 
 def _checked(weights: Any, n: int, number: int) -> Array:
@@ -225,7 +227,7 @@ def _checked(weights: Any, n: int, number: int) -> Array:
 
 def _scaled(rows: Rows, scale: float) -> Rows:
     weighted = replace(rows, weights=np.full(rows.n, scale) if rows.weights is None else scale * rows.weights)
-    return weighted.knowing(has_holes=rows.has_holes)
+    return weighted.knowing(has_missing=rows.has_missing)
 
 
 def _cut_weights(sizes: Sequence[int], sample_weight: Any) -> Sequence[Any]:
@@ -267,23 +269,23 @@ class RemoteRows(Rows):
     totals: tuple[float, ...] = ()
 
     @classmethod
-    def spread(cls, table: Any, sample_weight: Any, takes: Takes, types: Types) -> "RemoteRows":
+    def spread(cls, table: Any, sample_weight: Any, supported: SupportedTypes, types: Types) -> "RemoteRows":
         """Read and check each partition where it is, and keep it there."""
         empty = as_table(empty_like(table))
         check_size((1, *empty.shape[1:]))
         table, sample_weight = aligned_with_weights(table, sample_weight)
         pieces, sizes = _kept(len, lambda piece: piece, _partitions(table))
         check_size((sum(sizes), empty.shape[1]))
-        schema, parts, kept = _inferred(empty, pieces, _cut_weights(sizes, sample_weight), takes, types)
-        parts, surveys = _kept(_Survey.of, functools.partial(_load, schema, kept), parts, itertools.count())
+        schema, parts, kept = _inferred(empty, pieces, _cut_weights(sizes, sample_weight), supported, types)
+        parts, posteriors = _kept(_Posterior.of, functools.partial(_load, schema, kept), parts, itertools.count())
         X = np.empty((0, len(schema)))
-        _, holes, blanks, totals, largest, norms, whole = zip(*surveys, strict=True)
+        _, missing, blanks, totals, largest, norms, whole = zip(*posteriors, strict=True)
         scale = weight_scale(sum(totals), max(largest), math.hypot(*norms), all(whole))
         if scale != 1:
-            parts, surveys = _kept(_Survey.of, _scaled, parts, itertools.repeat(scale))
-        totals = tuple(survey.total for survey in surveys)
+            parts, posteriors = _kept(_Posterior.of, _scaled, parts, itertools.repeat(scale))
+        totals = tuple(posterior.total for posterior in posteriors)
         rows = cls(X, None, schema, (), parts, sizes, totals, unit=1 / scale, blank=sum(blanks))
-        return rows.knowing(has_holes=any(holes), total=float(sum(totals)))
+        return rows.knowing(has_missing=any(missing), total=float(sum(totals)))
 
     @property
     def n(self) -> int:

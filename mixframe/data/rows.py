@@ -19,7 +19,7 @@ from mixframe.data.weights import as_weights, check_weights
 from mixframe.io.tables import as_table
 from mixframe.schema.schema import Schema
 from mixframe.type_inference.inference import infer_schema
-from mixframe.type_inference.requests import Takes, Types
+from mixframe.type_inference.requests import SupportedTypes, Types
 
 SAMPLE_SIZE = 32768  # larger tables are described, and started, on this many rows
 GLANCE_CELLS, LEAST_GLANCE = 2**18, 512  # a wide table is first described on so many cells, or else rows
@@ -71,19 +71,23 @@ class Rows:
         return int(self.X.nbytes + (0 if self.weights is None else self.weights.nbytes))
 
     @classmethod
-    def checked(cls, table: Any, sample_weight: Any = None, takes: Takes = None, types: Types = None) -> Self:
+    def checked(
+        cls, table: Any, sample_weight: Any = None, supported: SupportedTypes = None, types: Types = None
+    ) -> Self:
         """Rows from a user's table and weights. An empty row gets no weight.
 
-        `takes(index, name)` gives the types that the family accepts for a column, and `types` is the user's word.
+        `supported(index, name)` gives the types that the family accepts for a column, and `types` is the user's word.
         """
         table = as_table(table)
         check_size(table.shape)
         given = None if sample_weight is None else check_weights(sample_weight, table.shape[0])
-        schema, X = infer_schema(table, given, takes, types)
+        schema, X = infer_schema(table, given, supported, types)
         X = as_floats(X) if X.size <= SMALL // 4 else X
-        holes, blank = inspect(X, schema)
+        missing, blank = inspect(X, schema)
         w = as_weights(sample_weight, len(X), blank)
-        return cls(X, w, schema, unit=_unit(sample_weight, w), blank=weight_of(blank, given)).knowing(has_holes=holes)
+        return cls(X, w, schema, unit=_unit(sample_weight, w), blank=weight_of(blank, given)).knowing(
+            has_missing=missing
+        )
 
     def knowing(self, **facts: Any) -> Self:
         """These new rows, told the values of cached properties that would otherwise take a pass to find."""
@@ -118,7 +122,7 @@ class Rows:
         return float(self.n if self.weights is None else self.weights.sum())
 
     @functools.cached_property
-    def has_holes(self) -> bool:
+    def has_missing(self) -> bool:
         """Whether a row that counts has a missing cell."""
         return any(self.sum(lambda X, w: [np.isnan(X).any()], lean=True))
 
@@ -190,7 +194,7 @@ class Rows:
         if len(X) <= size:
             return Rows(X, w, self.schema)
         counts = np.bincount(spread_indices(len(X), w, size), minlength=len(X)).astype(float)
-        if self.has_holes:
+        if self.has_missing:
             counts[np.isnan(X).argmin(axis=0)[np.isnan(X[counts > 0]).all(axis=0)]] = 1
         return Rows(*_counted(X, counts), self.schema)
 
@@ -198,7 +202,7 @@ class Rows:
     def columns(self) -> Columns:
         """Each column's range, spread and resolution."""
         size = max(LEAST_GLANCE, GLANCE_CELLS // self.d)
-        if self.is_wide and self.n > 2 * size and not self.changes and not self.has_holes:
+        if self.is_wide and self.n > 2 * size and not self.changes and not self.has_missing:
             ends = np.array(self.sum(lambda X, w: [kernels.ranges(X)], lean=True))
             low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
             if columns := describe_quickly(
@@ -230,7 +234,7 @@ class Rows:
         if schema is self.schema:
             return self
         columns = replace(self.columns, schema=schema)
-        return replace(self, schema=schema).knowing(columns=columns, total=self.total, has_holes=self.has_holes)
+        return replace(self, schema=schema).knowing(columns=columns, total=self.total, has_missing=self.has_missing)
 
     def described_as(self, whole: "Rows") -> Self:
         """These distinct rows, taking their columns' description from the table that they came from."""
@@ -276,11 +280,11 @@ def inspect(X: NDArray[Any], schema: Schema) -> tuple[bool, Labels]:
         chunk = as_floats(X[part], lean=True)
         if not check_cells(chunk, part.start, schema.label):
             return False, np.empty(0, np.intp)
-        holes = np.isnan(chunk).sum(axis=1)
-        return bool((holes % X.shape[1]).any()), part.start + np.flatnonzero(holes == X.shape[1])
+        missing = np.isnan(chunk).sum(axis=1)
+        return bool((missing % X.shape[1]).any()), part.start + np.flatnonzero(missing == X.shape[1])
 
-    holes, blanks = zip(*parallel_map(work, chunks(len(X), 1, X.shape[1])), strict=True)
-    return any(holes), np.concatenate(blanks)
+    missing, blanks = zip(*parallel_map(work, chunks(len(X), 1, X.shape[1])), strict=True)
+    return any(missing), np.concatenate(blanks)
 
 
 def fold_labels(n: int, count: int, rng: Rng) -> Labels:

@@ -33,7 +33,7 @@ def projection(X: Array, columns: Columns) -> Array:
 
 
 def differ(first: Array, second: Array) -> Mask:
-    """Whether each pair of rows differs. One hole is like another."""
+    """Whether each pair of rows differs. One missing cell is like another."""
     return np.asarray(((first != second) & ~(np.isnan(first) & np.isnan(second))).any(axis=1))
 
 
@@ -88,23 +88,23 @@ def thin(X: Array, w: Array, columns: Columns, size: int, phase: float) -> tuple
 
 
 def filled(X: Array, w: Array, columns: Columns) -> Array:
-    """Rows for geometry, such as k-means: each hole gets its value by regression on the rest of its row."""
-    holes = np.isnan(X)
-    if not holes.any():
+    """Rows for geometry, such as k-means: each missing cell gets its value by regression on the rest of its row."""
+    missing = np.isnan(X)
+    if not missing.any():
         return X
     Z, shares = columns.standardise(X), w / w.sum()
-    mean = shares @ Z / (shares @ ~holes + 1e-9)
-    Z = np.where(holes, mean, Z)
+    mean = shares @ Z / (shares @ ~missing + 1e-9)
+    Z = np.where(missing, mean, Z)
     for _ in range(3):
         covariance = (Z - mean).T * shares @ (Z - mean)
         factor = np.linalg.cholesky(covariance + np.diag(0.02 * covariance.diagonal() + 1e-12))
-        Z = kernels.Ellipses(np.ones(1), mean[None], factor[None]).conditional(np.where(holes, np.nan, Z))[0]
+        Z = kernels.Ellipses(np.ones(1), mean[None], factor[None]).conditional(np.where(missing, np.nan, Z))[0]
         mean = shares @ Z
-    return np.where(holes, columns.centre + columns.spread * Z, X)
+    return np.where(missing, columns.centre + columns.spread * Z, X)
 
 
 def embedded(X: Array, w: Array, columns: Columns) -> Array:
-    """Rows as points in standard units, with no holes, between which distances mean something for every type."""
+    """Rows as complete points in standard units, between which distances mean something for every type."""
     schema = columns.schema
     if schema.real.all():
         return columns.standardise(filled(X, w, columns))
@@ -120,7 +120,7 @@ def embedded(X: Array, w: Array, columns: Columns) -> Array:
 
 
 def _corners(cells: Array, w: Array, count: int, seed: int) -> Array:
-    """A point for each level, all about equally far apart, and their mean for a hole."""
+    """A point for each level, all about equally far apart, and their mean for a missing cell."""
     points = np.eye(count) if count <= LEVEL_AXES else np.random.default_rng(seed).normal(size=(count, LEVEL_AXES))
     points = np.array([[0], [2**0.5]]) if count == 2 else points / np.linalg.norm(points, axis=1, keepdims=True)
     places = np.nan_to_num(cells, nan=count).astype(np.intp)

@@ -9,10 +9,10 @@ from mixframe.common.boxes import everywhere
 from mixframe.common.types import Array, Labels, Mask, Rng
 from mixframe.distributions import routes
 from mixframe.distributions.block import Block
-from mixframe.distributions.view import QUANTILES, SHARES, ViewLaws
+from mixframe.distributions.view import QUANTILES, SHARES, TransformedDistributions
 from mixframe.family.queries import Laws, Queries
 
-NEGLIGIBLE = 1e-13  # a component that owns less of a row takes no part in its cells' laws
+NEGLIGIBLE = 1e-13  # a component that owns less of a row takes no part in its cells' distributions
 SLIGHT = 1e-4  # and one that owns less than this needs no quadrature for its mean
 
 
@@ -31,48 +31,54 @@ def marginal(block: Block, columns: Labels) -> Block:
 
 
 def conditional(block: Block, X: Array, rows: Labels, labels: Labels, cells: Labels) -> tuple[Laws, Labels, Labels]:
-    """The laws of the numbered cells of X[rows] (-1 marks the others), and each law's cell and place in `rows`."""
+    """Distributions of the numbered cells of X[rows] (-1 marks the others), and each one's cell and place in `rows`."""
     return _viewed(block, X, rows, cells, lambda Z, wanted: routes.conditional(block, Z, labels, wanted))
 
 
-def shared_laws(block: Block, X: Array, R: Array, cells: Labels) -> Iterator[tuple[Laws, Labels, Array]]:
-    """Batches of laws of the numbered cells, with each law's cell and its share of that, from the components' R."""
+def shared_distributions(block: Block, X: Array, R: Array, cells: Labels) -> Iterator[tuple[Laws, Labels, Array]]:
+    """Batches of distributions of the numbered cells, with each one's cell and its responsibility, from R."""
     if mixer := routes.mixer(block, block.view.places(block.d)[(cells >= 0).any(axis=0)]):
         shares = R.sum(axis=1)
         if len(rows := np.flatnonzero(shares > NEGLIGIBLE)):
-            laws, own, places = _viewed(block, X, rows, cells, lambda Z, at: mixer(Z, R[rows] / shares[rows, None], at))
-            yield laws, own, shares[rows[places]]
+            distributions, own, places = _viewed(
+                block, X, rows, cells, lambda Z, at: mixer(Z, R[rows] / shares[rows, None], at)
+            )
+            yield distributions, own, shares[rows[places]]
         return
     least = SLIGHT if block.view.changes_cells else NEGLIGIBLE
     for is_slight, chosen in enumerate([least < R, (R > NEGLIGIBLE) & (least >= R)][: 1 + (least == SLIGHT)]):
         labels, rows = np.nonzero(chosen.T)
         if len(rows):
-            laws, own, places = conditional(block, X, rows, labels, cells)
-            laws = replace(laws, is_slight=True) if is_slight and isinstance(laws, ViewLaws) else laws
-            yield laws, own, R[rows, labels][places]
+            distributions, own, places = conditional(block, X, rows, labels, cells)
+            distributions = (
+                replace(distributions, is_slight=True)
+                if is_slight and isinstance(distributions, TransformedDistributions)
+                else distributions
+            )
+            yield distributions, own, R[rows, labels][places]
 
 
 def _viewed(
-    block: Block, X: Array, rows: Labels, cells: Labels, laws_of: Callable[[Array, Mask], Laws]
+    block: Block, X: Array, rows: Labels, cells: Labels, distributions_of: Callable[[Array, Mask], Laws]
 ) -> tuple[Laws, Labels, Labels]:
     numbers = block.view.widened(cells, block.d, -1)[rows]
     wanted: Mask = numbers >= 0
-    laws = laws_of(block.view.inward(X, block.d)[0][rows], wanted)
+    distributions = distributions_of(block.view.inward(X, block.d)[0][rows], wanted)
     places, columns = np.nonzero(wanted)
     if block.view.changes_cells:
         shown = block.view.widened(np.arange(width(block))[None], block.d, -1)[0]
         view = block.view.take(shown[columns])
-        laws = laws if view.is_plain else ViewLaws(laws, view)
-    return laws, numbers[wanted], places
+        distributions = distributions if view.is_plain else TransformedDistributions(distributions, view)
+    return distributions, numbers[wanted], places
 
 
 def complete(block: Block, X: Array, labels: Labels, rng: Rng) -> Array:
-    """X with its holes drawn from the labelled components. The last goes first, so a number follows its indicator."""
+    """X with its missing cells drawn from the labelled components, last first: a number follows its indicator."""
     Z, left = block.view.inward(X, block.d)[0].copy(), block.view.widened(np.isnan(X), block.d, False)
     while len(rows := np.flatnonzero(left.any(axis=1))):
         columns = block.d - 1 - left[rows, ::-1].argmax(axis=1)
-        laws = routes.conditional(block, Z[rows], labels[rows], columns[:, None] == np.arange(block.d))
-        Z[rows, columns], left[rows, columns] = laws.ppf(rng.uniform(1e-16, 1, len(rows))), False
+        distributions = routes.conditional(block, Z[rows], labels[rows], columns[:, None] == np.arange(block.d))
+        Z[rows, columns], left[rows, columns] = distributions.ppf(rng.uniform(1e-16, 1, len(rows))), False
     return np.where(np.isnan(X), block.view.outward(Z), X)
 
 
@@ -136,18 +142,18 @@ def with_variances(covariances: Array, variances: Array) -> Array:
 
 
 def alone(block: Block, columns: Mask) -> tuple[Laws, Labels]:
-    """The laws of some columns under each component, with nothing given; and their order by component and column."""
+    """Each component's marginal distributions of some columns; and their order by component and column."""
     each, blank = np.arange(block.count), np.full((block.count, width(block)), np.nan)
-    laws, cells, _ = conditional(
+    distributions, cells, _ = conditional(
         block, blank, each, each, np.where(columns, np.arange(blank.size).reshape(blank.shape), -1)
     )
-    return laws, np.argsort(cells)
+    return distributions, np.argsort(cells)
 
 
 def _column_moments(block: Block, columns: Mask) -> tuple[Array, Array]:
     """Each component's mean and variance in some columns, by quadrature over its quantiles."""
-    laws, order = alone(block, columns)
-    nodes = np.array([laws.ppf(q)[order] for q in QUANTILES])
-    return laws.mean()[order].reshape(block.count, -1), (SHARES @ (nodes - SHARES @ nodes) ** 2).reshape(
+    distributions, order = alone(block, columns)
+    nodes = np.array([distributions.ppf(q)[order] for q in QUANTILES])
+    return distributions.mean()[order].reshape(block.count, -1), (SHARES @ (nodes - SHARES @ nodes) ** 2).reshape(
         block.count, -1
     )

@@ -44,7 +44,7 @@ class Edges(tuple[Edge, ...]):
             log_slopes = np.zeros(len(x) + 1)
             log_slopes[1:-1] = np.log((z[1:] - z[:-1]) / (x[1:] - x[:-1]))
             Z[:, columns] += np.interp(X[:, columns], x, z - x)
-            log_jacobians += log_slopes[np.searchsorted(x, X[:, columns])].sum(axis=1)  # a hole sorts last
+            log_jacobians += log_slopes[np.searchsorted(x, X[:, columns])].sum(axis=1)  # a missing cell sorts last
         return Z, log_jacobians
 
     def inverse(self, Z: Array) -> Array:

@@ -14,7 +14,7 @@ from mixframe.family.contract import Family
 from mixframe.family.factors import Factored
 from mixframe.family.fast import FastPaths
 from mixframe.family.queries import Queries
-from mixframe.integration import estimate, holes
+from mixframe.integration import estimate, importance
 from mixframe.integration.contract import Integrator, Target
 from mixframe.integration.modes import MISSING, Modes
 from mixframe.plugin.registry import choose
@@ -89,7 +89,7 @@ class Integrals:
         return Factored(self.components.family).integrated(self.components.d)
 
     def widened(self, points: Array) -> Array:
-        """A target's points as rows of the components, with holes in the other columns."""
+        """A target's points as rows of the components, with missing cells in the other columns."""
         if not Factored(self.components.family).factored:
             return points
         X = np.full((len(points), self.components.d), np.nan)
@@ -122,12 +122,12 @@ class Integrals:
             for k in range(own.count)
         ]
 
-    def fill_holes(self, k: int, X: Array, rng: Rng) -> tuple[Array, Array]:
-        """Roughly component k's log-density of each row's given cells, and the row with a draw in its holes."""
+    def fill_missing(self, k: int, X: Array, rng: Rng) -> tuple[Array, Array]:
+        """Roughly component k's log-density of each row's given cells, and the row with a draw in its missing cells."""
         own, (centres, scales, _) = self.components, self.frame
         boxes = own.family.support(own.params)
         target = Target(own.component(k), centres[k], scales[k], None if boxes is None else boxes[k])
-        logs, filled = holes.fill_holes(target, X, rng)
+        logs, filled = importance.fill_missing(target, X, rng)
         return logs - self.log_mass[k], filled
 
     @functools.cached_property

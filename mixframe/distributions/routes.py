@@ -17,7 +17,7 @@ from mixframe.family.factors import independent, joined_laws, side_by_side
 from mixframe.family.fast import FastPaths, Kernel
 from mixframe.family.queries import Laws, Queries
 from mixframe.integration import chains, grids
-from mixframe.integration.laws import MixedLaws
+from mixframe.integration.univariate import MixedDistributions
 
 
 def _check_hidden(block: Block, count: int) -> None:
@@ -33,7 +33,7 @@ def _groups(block: Block) -> list[Labels]:
 
 
 def _needs_help(factor: Block) -> bool:
-    """Whether a product cannot score rows that have holes in this factor."""
+    """Whether a product cannot score rows that have missing cells in this factor."""
     own = factor.family.normalised and Queries(factor.family).takes_holes
     return not own or any(_needs_help(inner) for inner, _ in factor.factors)
 
@@ -45,24 +45,26 @@ def log_density(block: Block, X: Array) -> Array:
     if Queries(block.family).takes_holes or not np.isnan(X).any():
         return block.raw_log_density(X) - block.integrals.log_mass
     if block.mass and block.mass.is_rough:  # a grid's precision would be wasted; one seed gives models common nodes
-        return np.transpose([block.integrals.fill_holes(k, X, np.random.default_rng(0))[0] for k in range(block.count)])
+        return np.transpose(
+            [block.integrals.fill_missing(k, X, np.random.default_rng(0))[0] for k in range(block.count)]
+        )
     out = np.zeros((len(X), block.count))
-    for holes, rows in grids.patterns_of(X):
-        if not holes.any():
+    for missing, rows in grids.patterns_of(X):
+        if not missing.any():
             out[rows] = log_density(block, X[rows])
-        elif not holes.all() and has_exact_marginals(block):
-            out[rows] = log_density(marginal(block, np.flatnonzero(~holes)), X[rows][:, ~holes])
-        elif not holes.all():
-            _check_hidden(block, int(holes.sum()))
-            out[rows] = np.transpose([grids.integrate_out(m, X[rows], holes) for m in block.integrals.modes])
+        elif not missing.all() and has_exact_marginals(block):
+            out[rows] = log_density(marginal(block, np.flatnonzero(~missing)), X[rows][:, ~missing])
+        elif not missing.all():
+            _check_hidden(block, int(missing.sum()))
+            out[rows] = np.transpose([grids.integrate_out(m, X[rows], missing) for m in block.integrals.modes])
             out[rows] -= block.integrals.log_mass
     return out
 
 
-def kernel(block: Block, weights: Array, holes: bool = False) -> Kernel:
+def kernel(block: Block, weights: Array, missing: bool = False) -> Kernel:
     """The fastest way that the family has to score rows, which may have `holes`."""
     fast = FastPaths(block.family).kernel
-    if fast and block.family.normalised and (not holes or Queries(block.family).takes_holes):
+    if fast and block.family.normalised and (not missing or Queries(block.family).takes_holes):
         return fast(block.params, weights)
     return PlainKernel(functools.partial(log_density, block), weights)
 
@@ -73,11 +75,11 @@ def conditional(block: Block, X: Array, labels: Labels, wanted: Mask) -> Laws:
         return formula(block.params, X, labels, wanted)
     if factors := block.normalised_factors:
 
-        def laws_of(i: int, rows: Labels, own: Mask) -> Laws:
+        def distributions_of(i: int, rows: Labels, own: Mask) -> Laws:
             factor, columns = factors[i]
             return conditional(factor, X[rows[:, None], columns], labels[rows], own)
 
-        return joined_laws(_groups(block), wanted, laws_of)
+        return joined_laws(_groups(block), wanted, distributions_of)
     hidden = int(np.isnan(X[wanted.any(axis=1)]).sum(axis=1).max(initial=1)) - 1
     if hidden and has_exact_marginals(block):
         return _through_marginals(block, X, labels, wanted)
@@ -100,13 +102,13 @@ def mixer(block: Block, columns: Labels) -> Callable[[Array, Array, Mask], Laws]
 
 
 def _through_marginals(block: Block, X: Array, labels: Labels, wanted: Mask) -> Laws:
-    """Each cell's law from the marginal over its column and the given ones, where it is the only hole."""
+    """Each cell's distribution from the marginal over its column and the given ones, where it alone is missing."""
     (owners, columns), parts = np.nonzero(wanted), []
     others = np.isnan(X[owners]) & (columns[:, None] != np.arange(block.d))
     for dropped, cells in grids.patterns_of(np.where(others, np.nan, 0)):
         rows, smaller = X[owners[cells]][:, ~dropped], marginal(block, np.flatnonzero(~dropped))
         parts.append((conditional(smaller, rows, labels[owners[cells]], np.isnan(rows)), cells, 1.0))
-    return MixedLaws(len(owners), parts)
+    return MixedDistributions(len(owners), parts)
 
 
 def has_exact_marginals(block: Block) -> bool:

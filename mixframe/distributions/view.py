@@ -18,7 +18,7 @@ _T = np.linspace(-3, 3, 31)  # the tanh-sinh rule over quantiles, which copes wi
 QUANTILES = 1 / (1 + np.exp(-np.pi * np.sinh(_T)))
 SHARES = np.cosh(_T) / np.cosh(np.pi / 2 * np.sinh(_T)) ** 2
 SHARES /= SHARES.sum()
-NODE_CELLS = 2**18  # of laws by quantiles, that are taken at once
+NODE_CELLS = 2**18  # of distributions by quantiles, that are taken at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +125,8 @@ class ViewKernel:
 
 
 @dataclass(frozen=True)
-class ViewLaws:
-    """`view` has one column for each law. If they have a slight share of a mixture, a rough mean will do."""
+class TransformedDistributions:
+    """`view` has one column for each distribution. If they have a slight share of a mixture, a rough mean will do."""
 
     inner: Laws
     view: View

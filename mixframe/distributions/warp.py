@@ -13,7 +13,7 @@ LOG_ROOT_TAU = math.log(2 * math.pi) / 2
 class Warp(NamedTuple):
     """One value of each field for each column. A column is first freed of its bounds, then bent.
 
-    Between two bounds, y is the probit of x's place. Beside one, it is the probit of an exponential law with mean
+    Between two bounds, y is the probit of x's place. Beside one, it is the probit of an exponential with mean
     `reach`, until `cap` reaches away, and straight from there. A value on a bound counts as lying `inset` inside.
     Then z = asinh((y - centre) / width), where that ratio is from `first` to `last`, and straight beyond. The straight
     ends leave a family's tails what they were, so means that it has still exist.
@@ -38,7 +38,7 @@ class Warp(NamedTuple):
         return self
 
     @property
-    def bends(self) -> bool:
+    def is_curved(self) -> bool:
         return bool((self.first < self.last).any())
 
     @property
@@ -56,19 +56,19 @@ class Warp(NamedTuple):
         return Warp(*(field[columns] for field in self))
 
     def forward(self, X: Array) -> tuple[Array, Array]:
-        """The warped cells, and the log of the slope at each: zero at a hole, and minus infinity out of bounds."""
+        """The warped cells, and the log of the slope at each: zero if missing, and minus infinity out of bounds."""
         Y, log_slopes = self.unbound(X)
         with np.errstate(over="ignore"):
             U = np.clip((Y - self.centre) / self.width, -1e300, 1e300)
-        bent = np.clip(U, self.first, self.last)
-        root = np.sqrt(1 + bent * bent)
+        curved = np.clip(U, self.first, self.last)
+        root = np.sqrt(1 + curved * curved)
         log_slopes -= np.log(root * self.width)
         log_slopes[np.isnan(X)] = 0
-        return np.arcsinh(bent) + (U - bent) / root, log_slopes
+        return np.arcsinh(curved) + (U - curved) / root, log_slopes
 
     def inverse(self, Z: Array) -> Array:
-        bent = np.clip(Z, np.arcsinh(self.first), np.arcsinh(self.last))
-        return self._bound(self.centre + self.width * (np.sinh(bent) + (Z - bent) * np.cosh(bent)))
+        curved = np.clip(Z, np.arcsinh(self.first), np.arcsinh(self.last))
+        return self._bound(self.centre + self.width * (np.sinh(curved) + (Z - curved) * np.cosh(curved)))
 
     def _sides(self) -> tuple[Labels, Labels, Array, Array]:
         """The columns with two bounds and those with one; and for the latter, that bound and the way inwards."""

@@ -75,12 +75,12 @@ class WeightedBlocks:
         """How many Gaussian components would cost as much to score."""
         return max(1, round(sum(block.count * FastPaths(block.family).workload(block.d) for block in self.blocks)))
 
-    def _kernel(self, holes: bool) -> Kernel:
+    def _kernel(self, missing: bool) -> Kernel:
         weights = [self.weights[span] for span in self.spans]
         runs = itertools.groupby(zip(self.blocks, weights, strict=True), lambda pair: (pair[0].view, pair[0].d))
         kernels = []
         for (view, d), run in runs:  # neighbours with one view share the work of changing the rows
-            own = [(routes.kernel(block, w, holes or view.kept is not None), w) for block, w in run]
+            own = [(routes.kernel(block, w, missing or view.kept is not None), w) for block, w in run]
             inner, w = joined_kernel(own)
             kernels.append((inner if view.is_plain else ViewKernel(view, d, inner), w))
         return joined_kernel(kernels)[0]

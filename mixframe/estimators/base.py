@@ -23,7 +23,7 @@ from mixframe.model.model import Model
 from mixframe.plugin.base import Plugin
 from mixframe.plugin.registry import HOOKS, lookup
 from mixframe.schema.schema import Schema
-from mixframe.type_inference.requests import Takes, Types
+from mixframe.type_inference.requests import SupportedTypes, Types
 
 Answer = TypeVar("Answer")
 
@@ -110,7 +110,7 @@ class DensityEstimator(DensityMixin, ModelEstimator):  # type: ignore[misc]
     _log_mass = 0.0  # of what `score_samples` gives, and so the score of a row with nothing observed
 
     @property
-    def _takes(self) -> Takes:
+    def _supported(self) -> SupportedTypes:
         """The types that it may take each column for. None is real alone."""
         return None
 

@@ -250,7 +250,7 @@ def _positive(name: str, value: float | None, default: float) -> float:
 
 
 def _moments(rows: Rows, is_dense: bool, rng: Rng) -> tuple[Array, Array]:
-    """The table's mean and its unbiased covariance, or variances: those of one normal, which allows for holes."""
+    """The table's mean and its unbiased covariance, or variances: those of one normal, which may lack cells."""
     family = lookup("family", "gaussian")("full" if is_dense else "diag", prior=0.0, rounding=False)
     means, covariances = Recipe((Part(family, 1),)).fit(rows, rng).model.component_moments()
     covariance = covariances[0] * rows.total / max(rows.total - 1, 1)

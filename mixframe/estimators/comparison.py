@@ -16,7 +16,7 @@ from mixframe.type_inference.inference import without_left_out_warning
 from mixframe.type_inference.requests import Types
 from mixframe.type_inference.ties import row_keys
 
-GROUPS = 10  # of a column's values, between which rows would have to move. Holes are one more
+GROUPS = 10  # of a column's values, between which rows would have to move. Missing cells are one more
 DETECTOR_LEVELS = 64  # the commonest of a category's, which the detector and the distances tell apart
 FEWEST_ROWS = 10
 MOST_ROWS = 10_000  # of each table, for the detector
@@ -122,7 +122,7 @@ def _is_unordered(column: Column) -> bool:
 
 
 def _grouped(column: Column, real: Array, cells: Array, count: int) -> Labels:
-    """Each cell's group: a quantile range, or a common level or else the rest. A hole gets `count`."""
+    """Each cell's group: a quantile range, or a common level or else the rest. A missing cell gets `count`."""
     values, counts = np.unique(real[~np.isnan(real)], return_counts=True)
     if _is_unordered(column) or len(values) < count:
         common = np.sort(values[np.argsort(-counts, kind="stable")[: count - 1]])
@@ -159,13 +159,13 @@ def _suspicions(schema: Schema, X: Array, samples: list[Array]) -> tuple[Array, 
         max_iter=60, early_stopping=False, categorical_features=labels, random_state=0
     )
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
-    both = np.where(np.isnan(both), np.fmin.reduce(both, initial=0) * 2 - 1, both)  # a fold may have only holes
+    both = np.where(np.isnan(both), np.fmin.reduce(both, initial=0) * 2 - 1, both)  # a fold may have only missing cells
     chances = cross_val_predict(trees, both, np.arange(2 * size) < size, cv=folds, method="predict_proba")[:, 1]
     return chances[:size], chances[size:]
 
 
 def _points(schema: Schema, X: Array, ordered: list[Array], cells: Array) -> Array:
-    """A number's rank in the table, from 0 to 1. Two levels are 1 apart, and so is a hole from a middling number."""
+    """A number's rank in the table, from 0 to 1. Two levels are 1 apart, as a missing cell is from a middling one."""
     parts = []
     for j, (column, values) in enumerate(zip(schema, ordered, strict=True)):
         if _is_unordered(column):
@@ -175,8 +175,8 @@ def _points(schema: Schema, X: Array, ordered: list[Array], cells: Array) -> Arr
         # Exact ranks would space the table's own rows evenly, and so further apart than any others lie from them.
         knots = np.unique(np.r_[values[:: math.isqrt(len(values))], values[-1]])
         middles = np.mean([np.searchsorted(values, knots, side) for side in ("left", "right")], axis=0) / len(values)
-        ranks, holes = np.interp(cells[:, j], knots, middles), np.isnan(cells[:, j])
-        parts.append(np.c_[np.where(holes, 0.5, ranks), holes])
+        ranks, missing = np.interp(cells[:, j], knots, middles), np.isnan(cells[:, j])
+        parts.append(np.c_[np.where(missing, 0.5, ranks), missing])
     return np.hstack(parts)
 
 

@@ -18,14 +18,14 @@ from mixframe.estimators.base import DensityEstimator, OddRows, shows_progress
 from mixframe.estimators.mixture import Mixture
 from mixframe.family.contract import Family
 from mixframe.fit.bounds import as_box
-from mixframe.fit.judging import with_judge
-from mixframe.fit.missingness import with_holes
+from mixframe.fit.judging import with_scorer
+from mixframe.fit.missingness import with_missingness
 from mixframe.fit.preparation import Preparation
 from mixframe.fit.recipe import shared_types
 from mixframe.fit.warping import Warped
 from mixframe.plugin.registry import lookup
 from mixframe.selection.stack import stack
-from mixframe.type_inference.requests import Takes, Types
+from mixframe.type_inference.requests import SupportedTypes, Types
 
 SHARP_PRIOR, SMOOTH_PRIOR = 4.0, 10.0  # of the two kinds of binned candidate
 BINNED_STEPS = 12  # further steps gain nothing on held-out rows
@@ -119,7 +119,7 @@ class Density(DensityEstimator, OddRows):
         deadline, rng = time.monotonic() + budget, as_rng(self.random_state, "random_state")
         with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
             own = [candidate._recipe() for candidate in self._candidates()]
-            rows = cells = as_rows(X, sample_weight, self._takes, self.types)
+            rows = cells = as_rows(X, sample_weight, self._supported, self.types)
             box = as_box(self.bounds, rows)
             preparation = Preparation.of(rows, self._families(), box)
             rows = preparation.rows(rows)
@@ -128,7 +128,7 @@ class Density(DensityEstimator, OddRows):
             recipes = own or [each._recipe() for each in default_candidates(rows.summary.total, *sizes)]
             with threads_for(rows.n * rows.d):
                 result = stack(rows, preparation, recipes, preparation.box(box), rng, deadline, progress)
-            model = with_judge(with_holes(result.model, cells), cells)
+            model = with_scorer(with_missingness(result.model, cells), cells)
         for failure in result.failures if self.candidates is not None else ():
             warnings.warn(failure, FitFailedWarning, stacklevel=2)
         self._adopt(model, rng)
@@ -140,7 +140,7 @@ class Density(DensityEstimator, OddRows):
         return [family for candidate in self._candidates() or [Mixture()] for family in candidate._recipe().families]
 
     @property
-    def _takes(self) -> Takes:
+    def _supported(self) -> SupportedTypes:
         return shared_types(self._families())
 
     def _candidates(self) -> Sequence[Mixture]:

@@ -84,13 +84,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         m, rng = check_count("m", m), as_rng(self.random_state, "random_state")
         check_in_memory(X, "multiple")
         estimator, tables = self._unfitted(), []
-        rows = Rows.checked(X, sample_weight, estimator._takes, estimator.types)
+        rows = Rows.checked(X, sample_weight, estimator._supported, estimator.types)
         if "types" in estimator.get_params():  # a refit must not lose the levels of rows that it gives no weight
             estimator.set_params(types=rows.schema)
         w = check_weights(1 if sample_weight is None else sample_weight, rows.n)
-        as_frequencies, holes = are_frequencies(Rows(rows.X, w, rows.schema)), np.isnan(rows.X)
-        if not holes.any():
-            return [filled_copy(rows.schema, X, rows.X, holes) for _ in range(m)]
+        as_frequencies, missing = are_frequencies(Rows(rows.X, w, rows.schema)), np.isnan(rows.X)
+        if not missing.any():
+            return [filled_copy(rows.schema, X, rows.X, missing) for _ in range(m)]
         with Progress("tables", total=m) as progress:
             for own in split(rng, m):
                 refit = clone(estimator).set_params(random_state=own)

@@ -9,9 +9,9 @@ from mixframe.data.rows import Rows
 from mixframe.estimators.base import OddRows, shows_progress
 from mixframe.estimators.single import MixtureEstimator
 from mixframe.family.contract import Family
-from mixframe.fit.judging import with_judge
+from mixframe.fit.judging import with_scorer
 from mixframe.fit.loop import MAX_COMPONENTS, Fit, Step
-from mixframe.fit.missingness import with_holes
+from mixframe.fit.missingness import with_missingness
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import Part, Regularizer
 from mixframe.fit.recipe import Recipe
@@ -128,7 +128,7 @@ class Mixture(MixtureEstimator, OddRows):
         return recipe.fit(rows, rng, self.callback, n_init=n_init, show_progress=shows_progress(self.verbose))
 
     def _finished(self, model: Model, rows: Rows) -> Model:
-        return with_judge(with_holes(model, rows), rows)
+        return with_scorer(with_missingness(model, rows), rows)
 
     def _recipe(self) -> Recipe:
         choices = self.regularizer if isinstance(self.regularizer, list | tuple) else [self.regularizer]

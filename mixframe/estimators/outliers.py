@@ -12,7 +12,7 @@ from mixframe.common.workers import serial_blas, threads
 from mixframe.data.remote import as_rows
 from mixframe.estimators.base import OddRows
 from mixframe.estimators.mixture import Mixture
-from mixframe.fit.judging import with_judge
+from mixframe.fit.judging import with_scorer
 from mixframe.model.model import Model
 from mixframe.type_inference.requests import Types
 
@@ -69,8 +69,8 @@ class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
         rate, rng = self._checked_rate(), as_rng(self.random_state, "random_state")
         single = Mixture("auto", 1, types=self.types, bounds=self.bounds, tol=TOL)._recipe()
         with threads(self.n_jobs), serial_blas:
-            rows = as_rows(X, sample_weight, single.takes, self.types)
-            model = with_judge(replace(single, finds_edges=False).fit(rows, rng, show_progress=False).model, rows)
+            rows = as_rows(X, sample_weight, single.supported, self.types)
+            model = with_scorer(replace(single, finds_edges=False).fit(rows, rng, show_progress=False).model, rows)
             self.offset_ = _offset(model, rate)
         self._adopt(model, rng)
         return self
@@ -97,8 +97,8 @@ class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
 
 
 def _offset(model: Model, level: float) -> float:
-    assert model.judge
-    return -model.judge().threshold(level)
+    assert model.scorer
+    return -model.scorer().threshold(level)
 
 
 def _discovery_level(p_values: Array, rate: float) -> float:

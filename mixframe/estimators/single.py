@@ -32,7 +32,7 @@ from mixframe.schema.schema import Schema
 from mixframe.streaming.memory import Memory
 from mixframe.streaming.stream import Stream, must_wait
 from mixframe.type_inference.inference import infer_schema
-from mixframe.type_inference.requests import Takes, check_whole, wishes_of
+from mixframe.type_inference.requests import SupportedTypes, check_whole, requests_of
 from mixframe.type_inference.revising import (
     in_new_time_units,
     with_empty_columns_typed,
@@ -75,8 +75,8 @@ class MixtureEstimator(DensityEstimator):
         raise NotImplementedError
 
     @property
-    def _takes(self) -> Takes:
-        return self._recipe().takes
+    def _supported(self) -> SupportedTypes:
+        return self._recipe().supported
 
     def _fit(self, recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
         raise NotImplementedError
@@ -100,7 +100,7 @@ class MixtureEstimator(DensityEstimator):
         check_number("forgetting", self.forgetting, 0, 1)
         recipe, rng = self._recipe(), self._new_rng()
         with threads(self.n_jobs), serial_blas:
-            rows = as_rows(X, sample_weight, recipe.takes, self.types)
+            rows = as_rows(X, sample_weight, recipe.supported, self.types)
             fit = self._fit(recipe, rows, rng)
             self._review(fit.model, rows)
             model = self._finished(fit.model, rows)
@@ -136,14 +136,14 @@ class MixtureEstimator(DensityEstimator):
             schema = earlier.schema
             if self._waiting:
                 schema = with_empty_columns_typed(
-                    schema, np.isnan(self._waiting.X).all(axis=0), table, recipe.takes, self.types
+                    schema, np.isnan(self._waiting.X).all(axis=0), table, recipe.supported, self.types
                 )
             if not isinstance(self.types, Schema):
-                schema = with_wider_storage(with_new_levels(schema, table), table, w, recipe.takes, self.types)
+                schema = with_wider_storage(with_new_levels(schema, table), table, w, recipe.supported, self.types)
             cells = read_cells(schema, table)
-            check_whole(schema, wishes_of(schema, recipe.takes, self.types), cells, w)
+            check_whole(schema, requests_of(schema, recipe.supported, self.types), cells, w)
         else:
-            schema, cells = infer_schema(table, w, recipe.takes, self.types, keeps_empty=True)
+            schema, cells = infer_schema(table, w, recipe.supported, self.types, keeps_empty=True)
         w[inspect(cells, schema)[1]] = 0
         rows = Rows(cells, w, schema)
         as_box(recipe.bounds, rows)

@@ -61,30 +61,32 @@ def independent(groups: Sequence[Labels], parts: Sequence[tuple[Array, Array]]) 
 
 
 @dataclass(frozen=True)
-class JoinedLaws:
-    """Batches of laws, each with its places in the whole batch."""
+class JoinedDistributions:
+    """Batches of distributions, each with its places in the whole batch."""
 
     parts: Sequence[tuple[Laws, Labels]]
 
     def gathered(self, answer: Callable[[Any, Labels], Array]) -> Array:
-        """answer(laws, places) of each batch, in its places."""
+        """answer(distributions, places) of each batch, in its places."""
         out = np.empty(sum(len(places) for _, places in self.parts))
-        for laws, places in self.parts:
-            out[places] = answer(laws, places)
+        for distributions, places in self.parts:
+            out[places] = answer(distributions, places)
         return out
 
     def cdf(self, x: Array) -> Array:
-        return self.gathered(lambda laws, places: laws.cdf(x[places]))
+        return self.gathered(lambda distributions, places: distributions.cdf(x[places]))
 
     def ppf(self, q: Array | float) -> Array:
-        return self.gathered(lambda laws, places: laws.ppf(q[places] if isinstance(q, np.ndarray) else q))
+        return self.gathered(
+            lambda distributions, places: distributions.ppf(q[places] if isinstance(q, np.ndarray) else q)
+        )
 
     def mean(self) -> Array:
-        return self.gathered(lambda laws, _: laws.mean())
+        return self.gathered(lambda distributions, _: distributions.mean())
 
 
-def joined_laws(groups: Sequence[Labels], wanted: Mask, laws_of: Callable[[int, Labels, Mask], Laws]) -> Laws:
-    """The laws of the wanted cells, in row-major order. If those lie in one group, they are that group's own.
+def joined_laws(groups: Sequence[Labels], wanted: Mask, distributions_of: Callable[[int, Labels, Mask], Laws]) -> Laws:
+    """The distributions of the wanted cells, in row-major order. If those lie in one group, they are that group's own.
 
     laws_of(i, rows, wanted) gives those of group i, in the rows that want any.
     """
@@ -94,5 +96,5 @@ def joined_laws(groups: Sequence[Labels], wanted: Mask, laws_of: Callable[[int, 
         if asked[columns].any():
             own = wanted[:, columns]
             rows = np.flatnonzero(own.any(axis=1))
-            parts.append((laws_of(i, rows, own[rows]), places[:, columns][own]))
-    return parts[0][0] if len(parts) == 1 and (np.diff(parts[0][1]) > 0).all() else JoinedLaws(parts)
+            parts.append((distributions_of(i, rows, own[rows]), places[:, columns][own]))
+    return parts[0][0] if len(parts) == 1 and (np.diff(parts[0][1]) > 0).all() else JoinedDistributions(parts)

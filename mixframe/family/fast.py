@@ -14,7 +14,7 @@ class Kernel(Protocol):
     """Weighted components, ready for chunks of rows. The methods with `out` write their answer there.
 
     One with a true attribute `is_lean` gets unchecked rows, of float32 too, in longer chunks. Its methods return
-    False if a cell may not be finite. One with `impute(X, out)` writes the holes' means there, or returns False.
+    False if a cell may not be finite. One with `impute(X, out)` writes the imputed means there, or returns False.
     """
 
     def log_joint(self, X: Array, out: Array) -> object:

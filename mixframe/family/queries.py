@@ -40,7 +40,7 @@ class Queries(Capability):
 
     @offered("log_density")
     def conditional(self, params: Params, X: Array, labels: Labels, wanted: Mask) -> Laws:
-        """The law of each wanted cell, in row-major order, given its row's numbers and the component in `labels`.
+        """The distribution of each wanted cell, in row-major order, given its row and the component in `labels`.
 
         Wanted cells are NaN.
         """

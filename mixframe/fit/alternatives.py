@@ -1,4 +1,4 @@
-"""Chooses among the rivals of a family whose form is left open, by cross-validation."""
+"""Chooses among the alternatives of a family whose form is left open, by cross-validation."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from mixframe.fit.training_rows import has_exact_steps
 from mixframe.model.model import Model
 
 FOLDS = 5
-DECISIVE = 5.0  # held-out nats by which a rival must beat those listed before it: a likelihood ratio of 150
+DECISIVE = 5.0  # held-out nats by which an alternative must beat those listed before it: a likelihood ratio of 150
 OUTCLASSED = 0.9  # an entry that trails the leader on this share of the held-out rows is spared its other folds,
 ENOUGH_ROWS = 30  # once there are this many of them
 
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     fit: Fit | None = None
 
 
-def best_rival(
+def best_alternative(
     family: Family,
     problem: Problem,
     own: Fit,
@@ -58,10 +58,10 @@ def best_rival(
             return own
         entries.append(Entry(first, posed, source.model, source))
         for other in others:
-            with contextlib.suppress(ValueError):  # one that breaks down is no rival
+            with contextlib.suppress(ValueError):  # one that breaks down is no alternative
                 posed = pose(other)
                 entries.append(Entry(other, posed, coarsened(posed, source.model, rng)))
-    # A lone rival that fits even the rows that it saw worse is not worth the folds.
+    # A lone alternative that fits even the rows that it saw worse is not worth the folds.
     if len(entries) < 2 or (len(entries) == 2 and entries[1].model.mean_logpdf(rows) < own.model.mean_logpdf(rows)):
         return own
     totals = _held_out_totals(entries, rows, rng)

@@ -60,7 +60,7 @@ class Posterior:
 
     @functools.cached_property
     def concentrations(self) -> Array:
-        """Of the Dirichlet law of the weights, (K,), or of the beta laws of a process's sticks, (2, K)."""
+        """Of the weights' Dirichlet distribution, (K,), or of the beta distributions of a process's sticks, (2, K)."""
         if not self.prior.is_process:
             return self.prior.concentration + self.counts
         later = np.append(np.cumsum(self.counts[:0:-1])[::-1], 0)
@@ -144,7 +144,7 @@ class Moments(NamedTuple):
 
 
 def gathered(rows: Rows, weights: Array, means: Array, factors: Array) -> tuple[float, Moments]:
-    """One compiled pass: the log-likelihood, and the moments, with what is expected of the holes."""
+    """One compiled pass: the log-likelihood, and the moments, with what is expected of the missing cells."""
     (count, d), area = means.shape, factors[0].size
     sums = Sums.split(rows.sum(kernels.Ellipses(weights, means, factors).sweep, count, lean=True), count)
     seconds = sums.statistics[:, :area].reshape(factors.shape)

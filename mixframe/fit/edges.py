@@ -15,7 +15,7 @@ from mixframe.common.types import Array, Labels, Mask
 from mixframe.data.rows import Rows
 from mixframe.distributions import answers
 from mixframe.distributions.edges import Edge, Edges
-from mixframe.distributions.mixed import mixed_laws
+from mixframe.distributions.mixed import mixed_distributions
 from mixframe.distributions.routes import has_exact_marginals
 from mixframe.distributions.weighted import WeightedBlocks
 from mixframe.family.queries import Laws, Queries
@@ -48,15 +48,15 @@ def with_edges(model: Model, rows: Rows) -> Model:
     (X, w), box, edges = rows.summary.weighted(), model.support(), Edges()
     seen = ~np.isnan(X)
     # Beside an atom, only the components that own its other rows say anything of a column.
-    if rows.summary.has_holes:
+    if rows.summary.has_missing:
         owned = model.evaluate("responsibilities", X).T * w @ seen
     else:
         owned = np.outer(model.weights, np.full(rows.d, w.sum()))
-    laws, counts, low = _Laws(model, real), owned.sum(axis=0), rows.columns.low
-    strays = np.array([laws.cdf(low), 1 - laws.cdf(rows.columns.high)])
+    distributions, counts, low = _Distributions(model, real), owned.sum(axis=0), rows.columns.low
+    strays = np.array([distributions.cdf(low), 1 - distributions.cdf(rows.columns.high)])
     strays = (owned * strays).sum(axis=1) * (counts > FEWEST_ROWS - 0.5)
     if (is_positive := real & (low >= 0) & (counts > FEWEST_POSITIVE - 0.5)).any():
-        strays[0, is_positive & ((owned * laws.cdf(0 * low)).sum(axis=0) > 2 * LEFT_NEGATIVE)] = np.inf
+        strays[0, is_positive & ((owned * distributions.cdf(0 * low)).sum(axis=0) > 2 * LEFT_NEGATIVE)] = np.inf
     is_bounded = np.isfinite(box) & [column.step > 0 for column in rows.schema]
     suspect = ((strays > STRAY_IF_ABRUPT) & np.isinf(box) | is_bounded) & real
 
@@ -64,13 +64,13 @@ def with_edges(model: Model, rows: Rows) -> Model:
         return WeightedBlocks(model.blocks_over(np.array([j])), owned[:, j] / counts[j])
 
     for j in np.flatnonzero(suspect.any(axis=0)).tolist():
-        own = seen[:, j] if rows.summary.has_holes else slice(None)
+        own = seen[:, j] if rows.summary.has_missing else slice(None)
         knots: Array = np.empty((2, 0))
         for end in np.flatnonzero(suspect[:, j]).tolist():
             if is_bounded[end, j]:
                 knots = _joined(knots, _stairs(marginal(j), box[:, j], end))
             elif strays[end, j] >= (side := _Side.of(rows, j, 1 - 2 * end, X[own], w[own])).tolerated:
-                knots = _joined(knots, side.best_knots(model, marginal(j), laws.reach[end, j]))
+                knots = _joined(knots, side.best_knots(model, marginal(j), distributions.reach[end, j]))
         edges = Edges([*edges, Edge(np.array([j]), *knots)]) if knots.size else edges
     if not edges:
         return model
@@ -78,25 +78,32 @@ def with_edges(model: Model, rows: Rows) -> Model:
     return replace(model, blocks=tuple(replace(block, view=views[id(block.view)]) for block in model.blocks))
 
 
-class _Laws:
-    """Each component's law in each real column. Answers are (K, d), and zero in the other columns."""
+class _Distributions:
+    """Each component's distribution in each real column. Answers are (K, d), and zero in the other columns."""
 
     def __init__(self, model: Model, real: Mask) -> None:
         self.real, self.parts = real, [answers.alone(block, real) for block in model.blocks]
 
     def _each(self, ask: Callable[[Laws, Labels], Array]) -> Array:
-        found = np.concatenate([ask(laws, order)[order] for laws, order in self.parts]).reshape(-1, self.real.sum())
+        found = np.concatenate([ask(distributions, order)[order] for distributions, order in self.parts]).reshape(
+            -1, self.real.sum()
+        )
         table = np.zeros((len(found), len(self.real)))
         table[:, self.real] = found
         return table
 
     def cdf(self, x: Array) -> Array:
-        return self._each(lambda laws, order: laws.cdf(np.resize(x[self.real], len(order))[np.argsort(order)]))
+        return self._each(
+            lambda distributions, order: distributions.cdf(np.resize(x[self.real], len(order))[np.argsort(order)])
+        )
 
     @functools.cached_property
     def reach(self) -> Array:
         """The lowest and highest of all their `FAR` quantiles, (2, d)."""
-        low, high = self._each(lambda laws, _: laws.ppf(FAR)), self._each(lambda laws, _: laws.ppf(1 - FAR))
+        low, high = (
+            self._each(lambda distributions, _: distributions.ppf(FAR)),
+            self._each(lambda distributions, _: distributions.ppf(1 - FAR)),
+        )
         return np.array([low.min(axis=0), high.max(axis=0)])
 
 
@@ -106,8 +113,8 @@ def _stairs(marginal: WeightedBlocks, bounds: Array, end: int) -> Array:
         return np.empty((2, 0))
 
     def cdf(x: Array) -> Array:
-        holes = np.full((len(x), 1), np.nan)
-        return mixed_laws(marginal, holes, np.isnan(holes)).cdf(x)
+        missing = np.full((len(x), 1), np.nan)
+        return mixed_distributions(marginal, missing, np.isnan(missing)).cdf(x)
 
     ends = bounds[end] + np.arange(count + 1.0) - end * count
     masses, centres = np.diff(cdf(ends)), ends[1:] - 0.5

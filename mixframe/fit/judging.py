@@ -1,4 +1,4 @@
-"""Fits the `Judge` of a table. It depends on the rows alone, and not on the density that was fitted to them."""
+"""Fits the `AnomalyScorer` of a table. It depends on the rows alone, and not on the density that was fitted to them."""
 
 import functools
 import math
@@ -8,7 +8,7 @@ import numpy as np
 
 from mixframe._ext import kernels
 from mixframe.anomalies.calibration import calibration
-from mixframe.anomalies.scorer import FARTHEST, Judge, Panel, Units, folds_of, is_label
+from mixframe.anomalies.scorer import FARTHEST, AnomalyScorer, FoldEnsemble, Units, folds_of, is_label
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.common.workers import seeded_map, serial_blas, threads_for
 from mixframe.data.columns import tame_range
@@ -38,18 +38,18 @@ KEPT_ROWS, KEPT_CELLS = 16384, 2**21  # the most that calibrate the p-values, an
 GAP = 2  # a few values that are this many times as far from the median as any other are not ordinary
 STRAYS = 5e-4  # nor is this share of the rest, at each end of a column
 TAIL = 0.05  # the share of them from which the length of a tail is found
-RARE = 2  # a level with no more rows than this could be unknown to its own panel, so all such levels count as one
+RARE = 2  # a level with no more rows than this could be unknown to its own ensemble, so all such levels count as one
 LABEL_TAIL = 1 / 6  # a rare level, in a column that hardly has any, is as odd as a number six tails past the end
-PROBES = 64  # the rows in which a cell is hidden, to find what a hole in its column should cost
+PROBES = 64  # the rows in which a cell is hidden, to find what a missing cell in its column should cost
 
 
-def with_judge(model: Model, rows: Rows) -> Model:
-    """The model of these rows of cells. Until its judge is wanted, that costs only an excerpt of them."""
+def with_scorer(model: Model, rows: Rows) -> Model:
+    """The model of these rows of cells. Until its scorer is wanted, that costs only an excerpt of them."""
     size = min(KEPT_ROWS, max(KEPT_CELLS // rows.d, TRAINING_ROWS // 4))
-    return replace(model, judge=Deferred(functools.partial(fitted_judge, rows.excerpt(size))))
+    return replace(model, scorer=Deferred(functools.partial(fitted_scorer, rows.excerpt(size))))
 
 
-def fitted_judge(rows: Rows) -> Judge:
+def fitted_scorer(rows: Rows) -> AnomalyScorer:
     with serial_blas, threads_for(rows.n * rows.d):
         X, w = rows.summary.unstacked().weighted()
         tame = _tame(X, rows.schema)
@@ -60,7 +60,7 @@ def fitted_judge(rows: Rows) -> Judge:
         # A fold holds out one copy of each of its rows, since a fresh copy of a common row would meet all the others.
         is_copy = np.r_[False, ~differ(X[1:], X[:-1])]
 
-        def panel(i: int, rng: Rng) -> Panel:
+        def ensemble(i: int, rng: Rng) -> FoldEnsemble:
             kept = np.flatnonzero((folds != i) | is_copy | (folds == i).all())
             ends, some = _ends(tame[kept], units, columns.step), kept[:: math.ceil(len(kept) / TRAINING_ROWS)]
             # Wild cells are pulled in, so that they cannot vouch for each other.
@@ -68,15 +68,15 @@ def fitted_judge(rows: Rows) -> Judge:
             training = Rows(clipped, w[some] / w[some].mean()).described_as(whole)
             points = embedded(*training.weighted(), columns)
             members = tuple(_member(training, points, *scale, rng) for scale in SCALES)
-            return Panel(members, ends)
+            return FoldEnsemble(members, ends)
 
-        panels = tuple(seeded_map(panel, range(FOLDS), np.random.default_rng(0)))
-        judge = Judge(units, panels, _hole_costs(panels[0], Z), np.ones((2, 1)))
-        return replace(judge, calibration=calibration(-judge.oddness(X), w))
+        ensembles = tuple(seeded_map(ensemble, range(FOLDS), np.random.default_rng(0)))
+        scorer = AnomalyScorer(units, ensembles, _missing_costs(ensembles[0], Z), np.ones((2, 1)))
+        return replace(scorer, calibration=calibration(-scorer.oddness(X), w))
 
 
 def _tame(X: Array, schema: Schema) -> Array:
-    """The cells, with holes for wild numbers. Those must neither widen a column's range nor blur it by their spread."""
+    """The cells, with NaN for wild numbers, which must widen neither a column's range nor its spread."""
     low, high = np.array([_tame_ends(np.sort(cells[~np.isnan(cells)])) for cells in X.T]).T
     return np.where(((low > X) | (high < X)) & [not is_label(column) for column in schema], np.nan, X)
 
@@ -115,7 +115,7 @@ def _member(rows: Rows, points: Array, count: int, dof: float, steps: int, rng: 
 
 
 def _ends(Z: Array, units: Units, steps: Array) -> Array:
-    """A panel's `ends`. A tail's length is a step more than that of the exponential which would thin out as fast."""
+    """An ensemble's `ends`. A tail's length is a step more than that of an exponential that thins out as fast."""
     ends = np.tile([[-FARTHEST], [FARTHEST], [1], [1]], Z.shape[1])
     for j, column in enumerate(Z.T):
         if len(values := np.sort(column[~np.isnan(column)])) < CLUSTER_ROWS:
@@ -130,7 +130,7 @@ def _ends(Z: Array, units: Units, steps: Array) -> Array:
     return ends
 
 
-def _hole_costs(panel: Panel, Z: Array) -> Array:
+def _missing_costs(ensemble: FoldEnsemble, Z: Array) -> Array:
     """For each column, the median of what hiding its cell takes from a row's surprise."""
     d = Z.shape[1]
 
@@ -138,7 +138,9 @@ def _hole_costs(panel: Panel, Z: Array) -> Array:
         seen = (np.flatnonzero(~np.isnan(Z[:, j])) for j in columns)
         probes = Z[np.concatenate([rows[spread_indices(len(rows), None, PROBES)] for rows in seen])]
         hidden = np.where(columns.repeat(PROBES)[:, None] == np.arange(d), np.nan, probes)
-        return np.asarray(np.median((panel.surprise(probes) - panel.surprise(hidden)).reshape(-1, PROBES), axis=1))
+        return np.asarray(
+            np.median((ensemble.surprise(probes) - ensemble.surprise(hidden)).reshape(-1, PROBES), axis=1)
+        )
 
     return np.concatenate(
         [costs(columns) for columns in np.array_split(np.arange(d), min(d, d * d * PROBES // KEPT_CELLS + 1))]

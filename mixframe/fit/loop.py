@@ -14,7 +14,7 @@ from mixframe.common.workers import serial_blas
 from mixframe.distributions.warp import Warp
 from mixframe.family.contract import Family
 from mixframe.family.factors import summary_at
-from mixframe.fit.completion import hole_objections
+from mixframe.fit.completion import missing_objections
 from mixframe.fit.holding import with_holds
 from mixframe.fit.normalise import normalised
 from mixframe.fit.optimizer import Optimizer, State
@@ -63,7 +63,7 @@ class Fit:
     converged: bool
     regularizers: tuple[Regularizer, ...]  # with their strengths set
     preparation: Preparation | None = None  # if a recipe made the problem
-    choice: Family | None = None  # the rival that took the place of the recipe's family, if one did
+    choice: Family | None = None  # the alternative that took the place of the recipe's family, if one did
     is_interrupted: bool = False  # by the callback
 
     @property
@@ -86,7 +86,7 @@ def objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
         yield f"n_components={wanted} needs at least as many rows, and X has n_samples={rows.n}. Use fewer components."
     elif not rows.has_distinct(wanted):
         yield f"n_components={wanted} needs as many distinct rows, and X has {rows.sample.n}. Use fewer components."
-    yield from hole_objections(problem)
+    yield from missing_objections(problem)
     for family in problem.families:
         for j in [j for j, column in enumerate(rows.schema) if column.type not in family.types][:1]:
             yield (

@@ -1,4 +1,4 @@
-"""Fits where a table's holes fall, given the rest of their rows."""
+"""Fits where a table's missing cells fall, given the rest of their rows."""
 
 import functools
 import math
@@ -20,37 +20,37 @@ from mixframe.model.deferred import Deferred
 from mixframe.model.model import Model
 from mixframe.plugin.registry import lookup
 from mixframe.schema.schema import Column, Schema
-from mixframe.synthesis.copies import Holes, encoded
+from mixframe.synthesis.copies import Missingness, encoded
 from mixframe.transforms import cells
 
-MOST_ROWS = 8192  # that wait in memory, and on which the rates of holes are checked
-COMPONENT_ROWS, MOST_COMPONENTS, STEPS = 100, 16, 12  # a rough mixture: holes seldom follow fine detail
+MOST_ROWS = 8192  # that wait in memory, and on which the rates of missing cells are checked
+COMPONENT_ROWS, MOST_COMPONENTS, STEPS = 100, 16, 12  # a rough mixture: missing cells seldom follow fine detail
 PRIOR, RESOLUTION = 4.0, 8  # of its binned family
-ROUNDS = 4  # the most fits, of which each corrects the rates of holes that the last one gave
+ROUNDS = 4  # the most fits, of which each corrects the rates of missing cells that the last one gave
 LEAST = 1e-9  # a share that keeps log-odds finite
 
 
-def with_holes(model: Model, rows: Rows) -> Model:
-    """The model of these rows of cells. Until holes are drawn or it is saved, that costs only an excerpt of them."""
-    if not (rows.has_holes or rows.blank):
+def with_missingness(model: Model, rows: Rows) -> Model:
+    """The model of these rows of cells. Until missingness is drawn or saved, that costs only an excerpt of them."""
+    if not (rows.has_missing or rows.blank):
         return model
     excerpt = _with_blanks(rows.excerpt(MOST_ROWS), rows.blank / rows.unit / rows.total)
-    return replace(model, holes=Deferred(functools.partial(fitted_holes, model, excerpt)))
+    return replace(model, missingness=Deferred(functools.partial(fitted_missingness, model, excerpt)))
 
 
 def _with_blanks(rows: Rows, odds: float) -> Rows:
-    """With rows that have nothing observed, at these odds. A fit passes over them, but their cells are holes too."""
+    """With rows that have nothing observed, at these odds. A fit passes over them, but their cells are missing too."""
     if not (count := math.ceil(min(odds, 1) * rows.n)):
         return rows
     (X, w), blanks = rows.weighted(), np.full((count, rows.d), np.nan)
     return Rows(np.r_[X, blanks], np.r_[w, np.full(count, odds * w.sum() / count)], rows.schema)
 
 
-def fitted_holes(model: Model, excerpt: Rows) -> Holes | None:
-    """The rows are first completed by draws, since it is to such rows that the holes will be put.
+def fitted_missingness(model: Model, excerpt: Rows) -> Missingness | None:
+    """The rows are first completed by draws, since it is to such rows that the missing cells will be put.
 
-    A model's draws are not quite like its own rows, and so get more holes, or fewer. The rows are then reweighted and
-    fitted again, since that shifts the log-odds of a hole by the same amount in every kind of row.
+    A model's draws are not quite like its own rows, and so lose more cells, or fewer. The rows are then reweighted and
+    fitted again, since that shifts the log-odds of a missing cell by the same amount in every kind of row.
     """
     (X, w), rng = excerpt.weighted(), np.random.default_rng(0)
     if not len(columns := np.flatnonzero(np.isnan(X).any(axis=0))):
@@ -69,8 +69,8 @@ def fitted_holes(model: Model, excerpt: Rows) -> Holes | None:
         wanted = aims = _log_odds(marks, w)
         for _ in range(ROUNDS):
             fitted = run_em(fitted, rows, STEPS, 0)[1]
-            holes = Holes(columns, WeightedBlocks(fitted.blocks, fitted.weights))
-            found = holes.drawn(model, draws, rng)[:, columns]
+            missing = Missingness(columns, WeightedBlocks(fitted.blocks, fitted.weights))
+            found = missing.drawn(model, draws, rng)[:, columns]
             errors = wanted - _log_odds(found, np.ones(len(found)))
             # An error that chance would give, of two deviations, is let be.
             errors[errors**2 * len(found) * found.var(axis=0) < 4] = 0
@@ -78,7 +78,7 @@ def fitted_holes(model: Model, excerpt: Rows) -> Holes | None:
                 break
             aims = aims + errors
             rows = Rows(rows.X, _raked(marks, w, aims), schema)
-    return holes
+    return missing
 
 
 def _log_odds(marks: Mask, w: Array) -> Array:

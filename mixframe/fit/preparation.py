@@ -89,8 +89,8 @@ class Preparation:
             model,
             blocks=tuple(replace(block, view=View()) for block in model.blocks),
             schema=self.inner,
-            judge=None,
-            holes=None,
+            scorer=None,
+            missingness=None,
         )
 
 

@@ -13,7 +13,7 @@ from mixframe.data.rows import WIDE, Rows
 from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
 from mixframe.family.queries import Values
-from mixframe.fit.alternatives import best_rival
+from mixframe.fit.alternatives import best_alternative
 from mixframe.fit.bounds import as_box, with_bounds
 from mixframe.fit.edges import with_edges
 from mixframe.fit.holding import as_holds
@@ -25,12 +25,12 @@ from mixframe.fit.rounding import Rounding
 from mixframe.fit.warping import all_take_warps, choose_warp, warped_rows, with_warp
 from mixframe.plugin.registry import choose, lookup
 from mixframe.schema.schema import TYPES
-from mixframe.type_inference.requests import Takes, Types
+from mixframe.type_inference.requests import SupportedTypes, Types
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The fields are `Mixture`'s settings. `bend` says whether its family was wrapped in `Warped`."""
+    """The fields are `Mixture`'s settings. `asinh` says whether its family was wrapped in `Warped`."""
 
     parts: tuple[Part, ...]
     optimizer: str | Optimizer = "auto"
@@ -38,7 +38,7 @@ class Recipe:
     integrator: Any = "auto"
     complexity: str | float = "auto"
     tol: float | str = "auto"
-    bend: bool = False
+    asinh: bool = False
     bounds: Any = None
     fixed: Any = None
     max_iter: int = field(default=1000, repr=False)
@@ -50,13 +50,13 @@ class Recipe:
         return [part.family for part in self.parts]
 
     @property
-    def takes(self) -> Takes:
+    def supported(self) -> SupportedTypes:
         """The types that a table's columns may be taken for. Fixed parameters are in the columns' own units."""
         is_fixed = isinstance(self.fixed, Mapping) and set(self.fixed) - {"weights"}
         return None if is_fixed and takes_every_type(self.families) else shared_types(self.families)
 
-    def with_rival(self, choice: Family | None) -> Self:
-        """With the rival that a fit chose, if it chose one, in place of the family."""
+    def with_alternative(self, choice: Family | None) -> Self:
+        """With the alternative that a fit chose, if it chose one, in place of the family."""
         return replace(self, parts=(self.parts[0]._replace(family=choice),)) if choice else self
 
     def problem(self, rows: Rows, shaping: Rows | None = None) -> Problem:
@@ -71,7 +71,7 @@ class Recipe:
         else:
             complexity = check_number("complexity", self.complexity)
         holds = {} if self.fixed is None else as_holds(self.fixed, parts, rows.d)
-        if (self.bend or self.bounds is not None) and set(holds) - {"weights"}:
+        if (self.asinh or self.bounds is not None) and set(holds) - {"weights"}:
             raise ValueError("With bounds or a warp a family models changed columns, so only weights can be fixed.")
         integrator = choose("integrator", self.integrator, len(integrated_columns(parts, rows.d)))
         tol = usual_tolerance(rows.d) if isinstance(self.tol, str) else self.tol
@@ -83,7 +83,7 @@ class Recipe:
         preparation = Preparation.of(rows, self.families, box)
         rows = encoded = preparation.rows(rows)
         box, offset = preparation.box(box), 0.0
-        if warp := choose_warp(rows, self.families, box, self.bend, rng):
+        if warp := choose_warp(rows, self.families, box, self.asinh, rng):
             rounding = Rounding.of(rows, self.families, box)
             X, w = rounding.spread(rows.sample, rng).weighted()
             offset = float(np.average(warp.forward(X)[1].sum(axis=1), weights=w))
@@ -103,8 +103,8 @@ class Recipe:
         problem = self.problem(rows)
         result = solve(problem)
         if len(self.parts) == 1 and "start" not in options:
-            result = best_rival(
-                self.families[0], problem, result, lambda f: self.with_rival(f).problem(rows), solve, rng
+            result = best_alternative(
+                self.families[0], problem, result, lambda f: self.with_alternative(f).problem(rows), solve, rng
             )
         model = with_warp(result.model, warp)
         if self.finds_edges and takes_every_type(self.families) and all_take_warps(self.families) and not self.fixed:
@@ -118,12 +118,12 @@ def usual_tolerance(d: int) -> float:
     return 1e-6 * min(max(1, d / WIDE) ** 2, 100)
 
 
-def shared_types(families: Sequence[Family]) -> Takes:
+def shared_types(families: Sequence[Family]) -> SupportedTypes:
     """The types that all the families take, for each column. Scores of different types would not compare."""
     if all(family.types == ("real",) for family in families):
         return None
 
-    def takes(index: int, name: str | None) -> tuple[str, ...]:
+    def supported(index: int, name: str | None) -> tuple[str, ...]:
         offers = [Values(family).column_types(index, name) for family in families]
         if not (shared := tuple(kind for kind in TYPES if all(kind in offer for offer in offers))) and all(offers):
             each = ", ".join(f"{f.label} takes {' or '.join(offer)}" for f, offer in zip(families, offers, strict=True))
@@ -131,7 +131,7 @@ def shared_types(families: Sequence[Family]) -> Takes:
         return shared
 
     return (
-        takes
+        supported
         if len(set(map(id, families))) > 1 or families[0].offers(Values.column_types)
         else lambda *_: families[0].types
     )

@@ -34,19 +34,19 @@ def all_take_warps(families: Sequence[Family]) -> bool:
     return all(family.takes_warps for family in families)
 
 
-def check_warpable(families: Sequence[Family], box: Array | None, bend: bool) -> None:
+def check_warpable(families: Sequence[Family], box: Array | None, asinh: bool) -> None:
     """Refuse a warp that some of the families need and another does not take."""
-    if bend or (box is not None and any(family.takes_warps for family in families)):
+    if asinh or (box is not None and any(family.takes_warps for family in families)):
         for family in (family for family in families if not family.takes_warps):
             raise ValueError(
                 f"The {family.label} family takes no warp, so it cannot be `Warped`, nor share bounds with others."
             )
 
 
-def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, bend: bool, rng: Rng) -> Warp | None:
+def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, asinh: bool, rng: Rng) -> Warp | None:
     """None if it would change nothing, or if the families keep to their bounds themselves."""
-    check_warpable(families, box, bend)
-    if (box is None and not bend) or not all_take_warps(families):
+    check_warpable(families, box, asinh)
+    if (box is None and not asinh) or not all_take_warps(families):
         return None
     columns, zeros = rows.columns, np.zeros(rows.d)
     low, high = everywhere(rows.d) if box is None else box
@@ -55,20 +55,22 @@ def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, bend:
     cap = np.clip((np.maximum(abs(columns.low - edge), abs(columns.high - edge)) + columns.step) / reach, 1, 20)
     warp = Warp(low, high, np.minimum(columns.step, high - low) / 4, reach, cap, zeros, zeros + 1, zeros, zeros)
     real = rows.schema.real & (cell_counts(rows) >= FEWEST)
-    if bend and real.any() and (spread := Rounding.of(rows, families, box).spread(rows.summary, rng)).n >= FEWEST:
-        sample, bends = Rows(warp.unbound(spread.X)[0][:, real]), np.zeros((4, rows.d))
+    if asinh and real.any() and (spread := Rounding.of(rows, families, box).spread(rows.summary, rng)).n >= FEWEST:
+        sample, is_curved = Rows(warp.unbound(spread.X)[0][:, real]), np.zeros((4, rows.d))
         Y = sample.X[np.linspace(0, sample.n - 1, min(sample.n, SIZE)).astype(np.intp)]
-        centre, width = _bends(Y, sample.columns)
+        centre, width = _asinh_parameters(Y, sample.columns)
         # Tenths of a width are precise enough, and give no row's value away.
         tenth, mean = np.where(width, width, np.inf) / 10, sample.columns.centre
         centre = np.where(width, mean + width / 10 * np.rint((centre - mean) / tenth), 0)
         first, last = np.floor((sample.columns.low - centre) / tenth), np.ceil((sample.columns.high - centre) / tenth)
-        bends[:, real] = centre, width, first / 10 + 0.0, last / 10 + 0.0
-        warp = warp._replace(centre=bends[0], width=np.where(bends[1], bends[1], 1), first=bends[2], last=bends[3])
-    return warp if box is not None or warp.bends else None
+        is_curved[:, real] = centre, width, first / 10 + 0.0, last / 10 + 0.0
+        warp = warp._replace(
+            centre=is_curved[0], width=np.where(is_curved[1], is_curved[1], 1), first=is_curved[2], last=is_curved[3]
+        )
+    return warp if box is not None or warp.is_curved else None
 
 
-def _bends(Y: Array, columns: Columns) -> tuple[Array, Array]:
+def _asinh_parameters(Y: Array, columns: Columns) -> tuple[Array, Array]:
     """The centre and width of each column's asinh, with a width of zero for none.
 
     Each is the likeliest of a fixed set under one Gaussian: first alone, then given the other columns. A column is
@@ -83,9 +85,9 @@ def _bends(Y: Array, columns: Columns) -> tuple[Array, Array]:
             if n < (4 * d if joint else FEWEST) or not len(centres):
                 continue
             U = (Y[:, j] - centres[:, None]) / widths[:, None]
-            bent = np.vstack([U[-1], np.arcsinh(U)])  # the first is straight
+            curved = np.vstack([U[-1], np.arcsinh(U)])  # the first is straight
             log_slopes = np.r_[0, -np.log1p(U[:, own] ** 2).mean(axis=1) / 2] - np.log(np.r_[widths[-1], widths])
-            trials = bent[:, own]
+            trials = curved[:, own]
             middles = trials.mean(axis=1, keepdims=True)
             trials -= middles
             squares = unexplained = np.einsum("ij,ij->i", trials, trials) + 1e-300
@@ -98,7 +100,7 @@ def _bends(Y: Array, columns: Columns) -> tuple[Array, Array]:
             gains = n * (log_slopes - np.log(unexplained) / 2)
             gains[0] += COST
             best = int(gains.argmax())
-            Z[j] = (bent[best] - middles[best]) / math.sqrt(squares[best])
+            Z[j] = (curved[best] - middles[best]) / math.sqrt(squares[best])
             chosen[:, j] = (centres[best - 1], widths[best - 1]) if best else 0
     return chosen[0], chosen[1]
 

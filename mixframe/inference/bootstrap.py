@@ -64,10 +64,10 @@ class Resampler:
         if not (model := self._climbed(rows, lambda *_: self.inner, rng)):
             return None
         may_differ = model.n_components > 1 and not self.problem.holds
-        rival = self._climbed(rows, best_start, rng) if may_differ else None
+        alternative = self._climbed(rows, best_start, rng) if may_differ else None
         order, overlaps = self._matched(model)
-        if rival and rival.mean_logpdf(rows) > model.mean_logpdf(rows):
-            overlaps = self._matched(rival)[1]
+        if alternative and alternative.mean_logpdf(rows) > model.mean_logpdf(rows):
+            overlaps = self._matched(alternative)[1]
         blocks = tuple(
             replace(block.take(order[span] - span.start), view=old.view)
             for block, old, span in zip(model.blocks, self.model.blocks, model.spans, strict=True)

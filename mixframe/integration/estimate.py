@@ -80,8 +80,8 @@ def _matched(target: Target, points: Array, weights: Array) -> Target:
     """The frame that has the points' moments, with its axes turned as little as possible."""
     Z, size = (points - target.centre) @ np.linalg.inv(target.scale).T, effective_size(weights)
     mean, covariance = moments(Z, weights)
-    trust = size / (size + 2 * target.d)  # correlations and skews from few nodes are mostly noise
-    values, axes = np.linalg.eigh(trust * covariance + (1 - trust) * np.diag(covariance.diagonal()))
+    shrinkage = size / (size + 2 * target.d)  # correlations and skews from few nodes are mostly noise
+    values, axes = np.linalg.eigh(shrinkage * covariance + (1 - shrinkage) * np.diag(covariance.diagonal()))
     roots = np.sqrt(np.maximum(values, 1e-3))
     U = (Z - mean) @ (axes / roots @ axes.T)
     skew = np.clip(SKEW_PER_MOMENT * size / (size + NODES_FOR_SKEW) * (weights @ (U * U * U)), -MOST_SKEW, MOST_SKEW)

@@ -46,7 +46,7 @@ def snapped(target: Target, nodes: Nodes) -> Nodes:
 
 @dataclass(frozen=True)
 class LatticeLaws:
-    """Laws over whole numbers. Each is a row of `probabilities`, whose first entry is that of its row of `firsts`."""
+    """Distributions over whole numbers. Each is a row of `probabilities`, which begins at its entry of `firsts`."""
 
     firsts: Array
     probabilities: Array

@@ -57,17 +57,17 @@ class Sum(NamedTuple):
         return np.asarray(beyond > MOMENT_ERROR * (shares * sizes).sum(axis=1))
 
 
-def filled(target: Target, X: Array, holes: Mask, values: Array) -> Array:
-    """The log-density of each row with each of the values (n or 1, p, m) in its holes, (n, p)."""
+def filled(target: Target, X: Array, missing: Mask, values: Array) -> Array:
+    """The log-density of each row with each of the values (n or 1, p, m) in its missing cells, (n, p)."""
     points = np.repeat(X[:, None], values.shape[1], axis=1)
-    points[..., holes] = values
+    points[..., missing] = values
     return target.log_density(points.reshape(-1, target.d)).reshape(points.shape[:2])
 
 
-def _terms(target: Target, X: Array, holes: Mask, window: Array) -> Array:
+def _terms(target: Target, X: Array, missing: Mask, window: Array) -> Array:
     sizes = (window[1] - window[0] + 1).astype(int).tolist()
     pieces = np.array_split(np.arange(math.prod(sizes)), math.ceil(math.prod(sizes) / MOST_POINTS))
-    terms = [filled(target, X, holes, window[0] + np.transpose(np.unravel_index(i, sizes))[None]) for i in pieces]
+    terms = [filled(target, X, missing, window[0] + np.transpose(np.unravel_index(i, sizes))[None]) for i in pieces]
     return np.concatenate(terms, axis=1).reshape(len(X), *sizes)
 
 
@@ -78,17 +78,17 @@ def _beyond(shares: Array) -> Array:
     return np.stack([TAIL_PER_RIM * shares.sum(axis=1, where=rim) for rim in rims], axis=1)
 
 
-def sums(target: Target, window: Array, X: Array, holes: Mask, power: int = 0) -> Iterator[Sum]:
+def sums(target: Target, window: Array, X: Array, missing: Mask, power: int = 0) -> Iterator[Sum]:
     """Every row's terms, starting from the target's own window. Tails must be negligible to this power's moment."""
     support = np.array([[-np.inf], [np.inf]]) + 0 * window if target.box is None else target.box
-    support, start = np.array([np.ceil(support[0]), np.floor(support[1])])[:, holes], window[:, holes]
+    support, start = np.array([np.ceil(support[0]), np.floor(support[1])])[:, missing], window[:, missing]
     if point_count(start) > MOST_TERMS:
         raise ValueError(
             f"A sum over a component's missing cells would take more than {MOST_TERMS:,} terms. "
             "Give the family a `marginal` or a `conditional`."
         )
     # A row with no terms yet may have them as far out as its given cells are, in half-widths of the window.
-    remoteness = (abs(X - window.mean(axis=0)) / (np.ptp(window, axis=0) + 1))[:, ~holes].max(axis=1, initial=0) * 2
+    remoteness = (abs(X - window.mean(axis=0)) / (np.ptp(window, axis=0) + 1))[:, ~missing].max(axis=1, initial=0) * 2
     pending = [(np.arange(len(X)), start)]
     while pending:
         rows, window = pending.pop()
@@ -96,7 +96,7 @@ def sums(target: Target, window: Array, X: Array, holes: Mask, power: int = 0) -
             pending += [(rows[first : first + count], window) for first in range(0, len(rows), count)]
             continue
         found, widths = (
-            Sum(rows, window, _terms(target, X[rows], holes, window), np.zeros(0)),
+            Sum(rows, window, _terms(target, X[rows], missing, window), np.zeros(0)),
             window[1] - window[0] + 1,
         )
         lost = np.stack([_beyond(found.along(j)) for j in range(len(widths))], axis=2) * (window != support)
@@ -112,27 +112,27 @@ def sums(target: Target, window: Array, X: Array, holes: Mask, power: int = 0) -
             pending.append((rows[~done], wider))
 
 
-def sum_out(target: Target, window: Array, X: Array, holes: Mask) -> Array:
+def sum_out(target: Target, window: Array, X: Array, missing: Mask) -> Array:
     """The log-probability of each row's other cells."""
     out = np.empty(len(X))
-    for found in sums(target, window, X, holes):
+    for found in sums(target, window, X, missing):
         found.require()
         out[found.rows] = log_sum_exp(found.terms.reshape(len(found.rows), -1))
     return out
 
 
 @dataclass(frozen=True)
-class SummedLaws:
-    """Laws from a window. Those that are `heavy` have no mean that it can show."""
+class SummedDistributions:
+    """Distributions from a window. Those that are `heavy` have no mean that it can show."""
 
-    laws: LatticeLaws
+    distributions: LatticeLaws
     heavy: Mask
 
     def cdf(self, x: Array) -> Array:
-        return self.laws.cdf(x)
+        return self.distributions.cdf(x)
 
     def ppf(self, q: Array | float) -> Array:
-        return self.laws.ppf(q)
+        return self.distributions.ppf(q)
 
     def mean(self) -> Array:
-        return np.where(self.heavy, np.nan, self.laws.mean())
+        return np.where(self.heavy, np.nan, self.distributions.mean())

@@ -22,13 +22,13 @@ MISSING = ("NoneType", "NAType", "NaTType", "MaskedConstant")  # by name, so tha
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """`values` has the cells that are not holes: numbers, NumPy's dates or durations, or places among `labels`.
+    """`values` has the cells that are not missing cells: numbers, NumPy's dates or durations, or places among `labels`.
 
     `objects` has every cell as it was given, if those were Python's objects. `Column` explains the rest.
     """
 
     values: NDArray[Any]
-    holes: Mask
+    missing: Mask
     scalar: str
     labels: Sequence[Any] | None = None
     objects: NDArray[Any] | None = None
@@ -38,20 +38,20 @@ class Field:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.holes.shape
+        return self.missing.shape
 
     @property
     def is_date(self) -> bool:
         return self.values.dtype.kind in "mM"
 
     def where(self, rows: Mask) -> "Field":
-        return replace(self, values=self.values[rows[~self.holes]], holes=self.holes[rows], objects=None)
+        return replace(self, values=self.values[rows[~self.missing]], missing=self.missing[rows], objects=None)
 
     def take(self, places: Labels) -> "Field":
         """The cells at some places, which may repeat."""
-        holes, among_seen = self.holes[places], np.cumsum(~self.holes) - 1
+        missing, among_seen = self.missing[places], np.cumsum(~self.missing) - 1
         objects = None if self.objects is None else self.objects[places]
-        return replace(self, values=self.values[among_seen[places[~holes]]], holes=holes, objects=objects)
+        return replace(self, values=self.values[among_seen[places[~missing]]], missing=missing, objects=objects)
 
     def labelled(self) -> "Field":
         """The same cells, as places among their distinct values. A date's label is its ISO form."""
@@ -95,9 +95,9 @@ def as_field(column: Any) -> Field:
         raise ValueError("Complex data not supported. Pass the real and imaginary parts as separate columns.")
     if kind not in "biufmM":
         return _from_objects(cells.astype(object))
-    holes = cells != cells
+    missing = cells != cells
     scalar = cells.dtype.name if cells.dtype.name in SCALARS else in_ticks(cells.dtype.name, "ns")
-    field = Field(cells[~holes], holes, "float64" if kind == "f" and cells.itemsize > 8 else scalar)
+    field = Field(cells[~missing], missing, "float64" if kind == "f" and cells.itemsize > 8 else scalar)
     return field.labelled() if is_inexact(cells) else field
 
 
@@ -113,14 +113,14 @@ def as_array(cells: Any) -> NDArray[Any]:
 
 
 def _among(field: Field, seen: Mask) -> Field:
-    """A field of the cells that were seen, with holes for the others."""
+    """A field of the cells that were seen, with missing cells for the others."""
     if seen.all():
         return field
-    holes, objects = ~seen, None if field.objects is None else np.full(len(seen), None)
-    holes[seen] = field.holes
+    missing, objects = ~seen, None if field.objects is None else np.full(len(seen), None)
+    missing[seen] = field.missing
     if objects is not None:
         objects[seen] = field.objects
-    return replace(field, holes=holes, objects=objects)
+    return replace(field, missing=missing, objects=objects)
 
 
 def _as_series(column: Any) -> Any:
@@ -145,7 +145,7 @@ def _from_series(series: Any) -> Field:
     if dtype == "object" or kind not in (nw.String, nw.Categorical, nw.Enum):
         return replace(_from_objects(np.fromiter(series.to_list(), object, len(series))), dtype=dtype)
     places, used = factorised(str(series.implementation), native)
-    objects = np.fromiter([*used, None], object, len(used) + 1)  # of which a hole takes the last
+    objects = np.fromiter([*used, None], object, len(used) + 1)  # of which a missing cell takes the last
     if kind == nw.String:
         return replace(_from_objects(objects).take(places), dtype=dtype)
     if series.implementation.is_polars():  # whose plain categoricals share one list of levels among all columns
@@ -171,22 +171,22 @@ def _zone_name(zone: object) -> str | None:
 def _are_missing(objects: NDArray[Any]) -> Mask:
     unequal = (float, np.floating, np.datetime64, np.timedelta64, Decimal)  # whose missing value differs from itself
     kinds = {kind for kind in set(map(type, objects)) if kind.__name__ in MISSING or issubclass(kind, unequal)}
-    holes = np.zeros(len(objects), dtype=bool)
+    missing = np.zeros(len(objects), dtype=bool)
     if kinds:  # only cells of those are looked at in Python
-        suspects = np.fromiter(map(kinds.__contains__, map(type, objects)), bool, len(objects))
-        holes[suspects] = [type(x).__name__ in MISSING or x != x for x in objects[suspects]]
-    return holes
+        attributions = np.fromiter(map(kinds.__contains__, map(type, objects)), bool, len(objects))
+        missing[attributions] = [type(x).__name__ in MISSING or x != x for x in objects[attributions]]
+    return missing
 
 
-def _from_labels(objects: NDArray[Any], holes: Mask, declared: Sequence[Any] = ()) -> Field:
-    seen = objects[~holes].tolist()
+def _from_labels(objects: NDArray[Any], missing: Mask, declared: Sequence[Any] = ()) -> Field:
+    seen = objects[~missing].tolist()
     places = {label: i for i, label in enumerate(dict.fromkeys([*declared, *dict.fromkeys(seen)]))}
-    return Field(np.fromiter(map(places.__getitem__, seen), np.intp, len(seen)), holes, "text", list(places), objects)
+    return Field(np.fromiter(map(places.__getitem__, seen), np.intp, len(seen)), missing, "text", list(places), objects)
 
 
 def _from_objects(objects: NDArray[Any]) -> Field:
-    holes = _are_missing(objects)
-    seen = objects[~holes]
+    missing = _are_missing(objects)
+    seen = objects[~missing]
     kinds = set(map(type, seen))
 
     def are(*classes: type) -> bool:
@@ -194,7 +194,7 @@ def _from_objects(objects: NDArray[Any]) -> Field:
 
     def field(values: Any, dtype: Any, scalar: str | None = None, zone: object = None) -> Field:
         array = np.array(values, dtype=dtype)
-        return Field(array, holes, scalar or array.dtype.name, objects=objects, zone=_zone_name(zone))
+        return Field(array, missing, scalar or array.dtype.name, objects=objects, zone=_zone_name(zone))
 
     if not kinds:
         return field(seen, float)
@@ -204,7 +204,7 @@ def _from_objects(objects: NDArray[Any]) -> Field:
         return field(seen, bool)
     if are(Integral):
         is_exact = seen.min() > -EXACT and seen.max() < EXACT
-        return field(seen, np.int64) if is_exact else replace(_from_labels(objects, holes), scalar="int64")
+        return field(seen, np.int64) if is_exact else replace(_from_labels(objects, missing), scalar="int64")
     if are(Real, Decimal, np.bool_):
         return field(seen, float, "decimal" if are(Decimal) else None)
     if are(dt.time):
@@ -217,7 +217,7 @@ def _from_objects(objects: NDArray[Any]) -> Field:
     if any(kind.__hash__ is None for kind in kinds):
         odd = next(x for x in seen if type(x).__hash__ is None)
         raise NotACell(odd, next(i for i, x in enumerate(objects) if x is odd))
-    return replace(_from_labels(objects, holes), scalar="bytes" if are(bytes) else "text")
+    return replace(_from_labels(objects, missing), scalar="bytes" if are(bytes) else "text")
 
 
 class NotACell(TypeError):

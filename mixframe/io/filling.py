@@ -1,4 +1,4 @@
-"""Puts values into the holes of a user's table, and keeps its kind, its labels and the rest of its cells."""
+"""Puts values into the missing cells of a user's table, and keeps its kind, its labels and the rest of its cells."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -19,20 +19,20 @@ from mixframe.schema.schema import Column, Schema
 GUESSES = (None, "object", "float64", "null", "Null")  # the dtypes that libraries give a column of nothing
 
 
-def filled_copy(schema: Schema, table: Any, X: Array, holes: Mask) -> Any:
-    """A table of the given one's kind, whose holes hold the cells of X. X and `holes` are in the schema's order."""
+def filled_copy(schema: Schema, table: Any, X: Array, missing: Mask) -> Any:
+    """A table of the given kind, whose missing cells hold the cells of X. Arrays are in the schema's order."""
     found, places = locate_columns(schema, table)
     is_bare = found.library == "objects" and not found.names and not hasattr(table, "to_numpy")
     if schema.are_quantities and (is_bare and (found.numbers is not None or not (schema.library or schema.left_out))):
         out = np.empty(found.shape) if found.numbers is None else found.numbers.astype(float)
-        out[:, places] = np.where(holes, rounded_cells(schema, X), X)
+        out[:, places] = np.where(missing, rounded_cells(schema, X), X)
         return out.reshape(as_table(table).shape)
     filled = {}
-    for j in np.flatnonzero(holes.any(axis=0)).tolist():
+    for j in np.flatnonzero(missing.any(axis=0)).tolist():
         column = Column() if schema.is_encoded else schema.columns[j]
         if found.library not in FRAMES or found.library != schema.library:
             column = replace(column, dtype=None)  # which names another library's
-        filled[places[j]] = _filled(column, found.field(places[j]), X[:, j], holes[:, j])
+        filled[places[j]] = _filled(column, found.field(places[j]), X[:, j], missing[:, j])
     if is_row(table, len(schema), schema.names):
         out = table.copy() if table.dtype.kind == "f" and schema.are_quantities else table.astype(object)
         for j, field in filled.items():
@@ -50,29 +50,29 @@ def filled_copy(schema: Schema, table: Any, X: Array, holes: Mask) -> Any:
     return _array(found, filled).reshape(as_table(table).shape)
 
 
-def _filled(column: Column, field: Field, cells: Array, holes: Mask) -> Field:
+def _filled(column: Column, field: Field, cells: Array, missing: Mask) -> Field:
     """A field whose `values` are the whole column."""
-    given, field = field, _roomy(column, field, bool(holes.all()))
-    new = column_values(replace(column, scalar=field.scalar, dtype=field.dtype), cells[holes])
+    given, field = field, _roomy(column, field, bool(missing.all()))
+    new = column_values(replace(column, scalar=field.scalar, dtype=field.dtype), cells[missing])
     if field.scalar == "categorical":
         known = {plain_level(label): label for label in field.labels or ()}
         new = np.fromiter((known.setdefault(level, level) for level in new), object, len(new))
         field = replace(field, labels=list(known.values()))
     if field.objects is not None and (new.dtype == object or field.dtype == "object"):
-        old, new = field.objects[~holes], as_objects(new, field.zone)
+        old, new = field.objects[~missing], as_objects(new, field.zone)
     elif given.labels is None:
         old = given.values
     elif given.objects is not None:  # text that spells numbers, or a categorical of them, gives way to the numbers
-        old = cells[~holes] if new.dtype.kind == "f" else given.objects[~holes]
+        old = cells[~missing] if new.dtype.kind == "f" else given.objects[~missing]
     else:  # whole numbers that floats would round
         old = np.array(given.labels, dtype=new.dtype if new.dtype.kind in "iu" else object)[given.values]
         field = (
             field if new.dtype.kind in "iu" else replace(field, dtype="object" if field.dtype == "Float64" else None)
         )
-    whole = np.empty(len(holes), object if len(old) and old.dtype == object else new.dtype)
-    whole[holes] = new
+    whole = np.empty(len(missing), object if len(old) and old.dtype == object else new.dtype)
+    whole[missing] = new
     if len(old):
-        whole[~holes] = old
+        whole[~missing] = old
     return replace(field, values=whole)
 
 

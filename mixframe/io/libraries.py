@@ -61,19 +61,19 @@ def taken(library: str, series: Any, places: NDArray[np.intp]) -> Any:
     return series.gather(places) if library == "polars" else series.take(places)
 
 
-def blanked(library: str | None, series: Any, holes: NDArray[np.bool_]) -> Any:
+def blanked(library: str | None, series: Any, missing: NDArray[np.bool_]) -> Any:
     """A library's series, or else an array, with its own kind of missing value in some cells."""
-    if not holes.any():
+    if not missing.any():
         return series
     if library == "pandas":
-        return series.astype("boolean").mask(holes) if series.dtype == bool else series.mask(holes)
+        return series.astype("boolean").mask(missing) if series.dtype == bool else series.mask(missing)
     if library == "polars":
-        places = importlib.import_module(library).Series(np.arange(len(holes)))
-        return series.gather(places.scatter(np.flatnonzero(holes), None))
+        places = importlib.import_module(library).Series(np.arange(len(missing)))
+        return series.gather(places.scatter(np.flatnonzero(missing), None))
     if library == "pyarrow":
-        return series.take(importlib.import_module(library).array(np.arange(len(holes)), mask=holes))
+        return series.take(importlib.import_module(library).array(np.arange(len(missing)), mask=missing))
     out = series.copy() if series.dtype.kind in "fmM" else series.astype(object)
-    out[holes] = None
+    out[missing] = None
     return out
 
 

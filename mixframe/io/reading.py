@@ -79,17 +79,17 @@ def _has_same_fractions(schema: Schema, table: Table, X: NDArray[Any]) -> bool:
 
 def field_cells(column: Column, field: Field, where: str, remedy: str = STRAY_REMEDY) -> Array:
     """One column's cells. `where` names it in refusals, and `remedy` ends that of text among numbers."""
-    cells = np.full(len(field.holes), np.nan)
+    cells = np.full(len(field.missing), np.nan)
     if not len(field.values):
         return cells
     if column.type == "date":
-        cells[~field.holes] = _date_cells(column, as_dates(field, where), where)
+        cells[~field.missing] = _date_cells(column, as_dates(field, where), where)
     elif column.type == "category" and not column.is_number:
         field = field.labelled()
-        cells[~field.holes] = level_cells(column, field.labels or ())[field.values]
+        cells[~field.missing] = level_cells(column, field.labels or ())[field.values]
     else:
         field = field.labelled() if field.is_date and column.levels else field
-        cells[~field.holes] = _numbers(column, field, where, remedy)
+        cells[~field.missing] = _numbers(column, field, where, remedy)
         with np.errstate(over="ignore"):
             for mark in column.fractions:
                 cells[(cells == float(np.float32(mark))) | (cells.astype(np.float32).astype(float) == mark)] = mark
@@ -125,7 +125,7 @@ def _numbers(column: Column, field: Field, where: str, remedy: str) -> NDArray[A
             words.get(str(x).lower(), unseen) if n is None else n for x, n in zip(field.labels, numbers, strict=True)
         ]
     for i in np.flatnonzero(np.array([number is None for number in numbers])[field.values])[:1]:
-        cell, row = field.labels[field.values[i]], np.flatnonzero(~field.holes)[i]
+        cell, row = field.labels[field.values[i]], np.flatnonzero(~field.missing)[i]
         raise NotANumber(f"X has {cell!r:.40} at row {row}, {where}, which is not a number. {remedy}")
     return np.array(numbers, dtype=float).take(field.values)
 

@@ -20,26 +20,26 @@ from mixframe.schema.scalars import NUMBERS, STAMPS, level_bytes
 from mixframe.schema.schema import Column, Schema
 
 
-def write_table(schema: Schema, cells: Array, has_holes: bool = False) -> Any:
+def write_table(schema: Schema, cells: Array, has_missing: bool = False) -> Any:
     """Rows of cells as a table like the fitted one, without the columns that were left out."""
     if schema.is_encoded or (schema.library is None and schema.are_quantities):
         return rounded_cells(schema, cells)
-    holes = np.isnan(cells) if has_holes else np.zeros((0, len(schema)), dtype=bool)
-    if has_holes:  # any value that the column can have will do, until it is blanked
-        cells = np.where(holes, [column.cells[0] if column.levels else column.origin for column in schema], cells)
+    missing = np.isnan(cells) if has_missing else np.zeros((0, len(schema)), dtype=bool)
+    if has_missing:  # any value that the column can have will do, until it is blanked
+        cells = np.where(missing, [column.cells[0] if column.levels else column.origin for column in schema], cells)
     if schema.library in (None, "objects"):
-        return np.where(holes, None, write_objects(schema, cells)) if has_holes else write_objects(schema, cells)  # type: ignore[call-overload]
+        return np.where(missing, None, write_objects(schema, cells)) if has_missing else write_objects(schema, cells)  # type: ignore[call-overload]
     labels = schema.names or range(len(schema))
     if schema.library not in FRAMES:
         values = [column_values(column, cells[:, j]) for j, column in enumerate(schema)]
         arrays = [
             as_objects(each, column.zone) if column.zone else each for each, column in zip(values, schema, strict=True)
         ]
-        return dict(zip(labels, map(functools.partial(blanked, None), arrays, holes.T), strict=True))
+        return dict(zip(labels, map(functools.partial(blanked, None), arrays, missing.T), strict=True))
     library = schema.library
 
     def work(j: int) -> Any:
-        return blanked(library, _series(library, schema.columns[j], np.ascontiguousarray(cells[:, j])), holes[:, j])
+        return blanked(library, _series(library, schema.columns[j], np.ascontiguousarray(cells[:, j])), missing[:, j])
 
     with threads_for(len(cells)):
         series = parallel_map(work, range(len(schema)))

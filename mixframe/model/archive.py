@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
-from mixframe.anomalies.scorer import Judge, Panel, Units, is_label
+from mixframe.anomalies.scorer import AnomalyScorer, FoldEnsemble, Units, is_label
 from mixframe.common.arguments import check_count
 from mixframe.common.checks import MAX_COLUMNS
 from mixframe.common.types import Array
@@ -31,7 +31,7 @@ from mixframe.model.deferred import Deferred
 from mixframe.plugin import registry
 from mixframe.plugin.base import Option
 from mixframe.schema.schema import Column, LeftOut, Schema
-from mixframe.synthesis.copies import Holes
+from mixframe.synthesis.copies import Missingness
 from mixframe.transforms.encoding import Encoding
 
 VERSION = 2
@@ -67,8 +67,8 @@ def write(
     model: Trainable,
     schema: Schema,
     calibration: Array | None,
-    judge: Judge | None,
-    holes: Holes | None,
+    scorer: AnomalyScorer | None,
+    holes: Missingness | None,
 ) -> None:
     """In the oldest version of the format that can hold the model."""
     store = _Store()
@@ -77,18 +77,18 @@ def write(
     is_plain = replace(schema, is_encoded=False) == Schema.plain(len(schema), schema.names)
     if (
         not is_plain
-        or judge
+        or scorer
         or holes
         or any(block.view.edges for block in model.blocks)
         or re.search('"(prepared|kind)":', json.dumps(entries))
     ):
         header |= {"version": VERSION, "schema": _encode_schema(schema)}
     arrays: dict[str, Any] = _arrays(model) | {"held": model.held, "calibration": calibration}
-    if judge:
+    if scorer:
         header["judge"] = [
-            [list(map(store.entry, member.blocks)) for member in panel.members] for panel in judge.panels
+            [list(map(store.entry, member.blocks)) for member in ensemble.members] for ensemble in scorer.ensembles
         ]
-        arrays |= _judge_arrays(judge)
+        arrays |= _scorer_arrays(scorer)
     if holes:
         header["holes"] = {"columns": holes.columns.tolist(), "blocks": list(map(store.entry, holes.density.blocks))}
         arrays |= {f"holes/{name}": array for name, array in _arrays(holes.density).items()}
@@ -116,12 +116,15 @@ def _arrays(model: WeightedBlocks) -> dict[str, Any]:
     return arrays
 
 
-def _judge_arrays(judge: Judge) -> dict[str, Any]:
-    arrays = {"columns": [judge.units.centre, judge.units.spread, judge.hole_costs], "calibration": judge.calibration}
-    arrays |= {f"common.{j}": cells for j, cells in enumerate(judge.units.common) if len(cells)}
-    for i, panel in enumerate(judge.panels):
-        arrays[f"{i}/ends"] = panel.ends
-        for j, member in enumerate(panel.members):
+def _scorer_arrays(scorer: AnomalyScorer) -> dict[str, Any]:
+    arrays = {
+        "columns": [scorer.units.centre, scorer.units.spread, scorer.missing_costs],
+        "calibration": scorer.calibration,
+    }
+    arrays |= {f"common.{j}": cells for j, cells in enumerate(scorer.units.common) if len(cells)}
+    for i, ensemble in enumerate(scorer.ensembles):
+        arrays[f"{i}/ends"] = ensemble.ends
+        for j, member in enumerate(ensemble.members):
             arrays |= {f"{i}/{j}/{name}": array for name, array in _arrays(member).items()}
     return {f"judge/{name}": array for name, array in arrays.items()}
 
@@ -229,30 +232,30 @@ def _contents(folder: _Folder) -> dict[str, Any]:
         "schema": schema,
         "held": folder.optional("held", bool),
         "calibration": folder.optional("calibration"),
-        "judge": Deferred(_judge(folder.within("judge"), header["judge"], schema)) if "judge" in header else None,
-        "holes": Deferred(_holes(folder.within("holes"), header["holes"], schema)) if "holes" in header else None,
+        "scorer": Deferred(_judge(folder.within("judge"), header["judge"], schema)) if "judge" in header else None,
+        "missingness": Deferred(_holes(folder.within("holes"), header["holes"], schema)) if "holes" in header else None,
     }
 
 
-def _holes(folder: _Folder, entry: dict[str, Any], schema: Schema) -> Holes:
+def _holes(folder: _Folder, entry: dict[str, Any], schema: Schema) -> Missingness:
     columns, encoding = np.array(schema.places("holes", entry["columns"]), np.intp), Encoding.of(schema)
     density = WeightedBlocks(_blocks(folder, entry["blocks"]), folder.array("weights"))
     if not len(columns) or density.width != len(encoding.inner if encoding else schema) + len(columns):
         raise ValueError("the law of its holes has the wrong columns")
-    return Holes(columns, density)
+    return Missingness(columns, density)
 
 
-def _judge(folder: _Folder, entries: list[Any], schema: Schema) -> Judge:
+def _judge(folder: _Folder, entries: list[Any], schema: Schema) -> AnomalyScorer:
     def member(own: _Folder, blocks: list[Any]) -> WeightedBlocks:
         return WeightedBlocks(_blocks(own, blocks), own.array("weights"))
 
-    def panel(own: _Folder, members: list[Any]) -> Panel:
-        return Panel(tuple(member(own.within(j), each) for j, each in enumerate(members)), own.array("ends"))
+    def ensemble(own: _Folder, members: list[Any]) -> FoldEnsemble:
+        return FoldEnsemble(tuple(member(own.within(j), each) for j, each in enumerate(members)), own.array("ends"))
 
-    centre, spread, hole_costs = folder.array("columns")
-    panels = tuple(panel(folder.within(i), each) for i, each in enumerate(entries))
+    centre, spread, missing_costs = folder.array("columns")
+    ensembles = tuple(ensemble(folder.within(i), each) for i, each in enumerate(entries))
     common = tuple(folder.array(f"common.{j}") if is_label(c) else np.empty(0) for j, c in enumerate(schema))
-    return Judge(Units(centre, spread, common), panels, hole_costs, folder.array("calibration"))
+    return AnomalyScorer(Units(centre, spread, common), ensembles, missing_costs, folder.array("calibration"))
 
 
 def _blocks(folder: _Folder, entries: list[Any]) -> tuple[Block, ...]:

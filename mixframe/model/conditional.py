@@ -13,7 +13,7 @@ from mixframe.common.types import Array, Labels, Mask, Names, Seed
 from mixframe.io.reading import read_cells
 from mixframe.io.writing import column_values, rounded_cells, write_objects
 from mixframe.schema.schema import Schema
-from mixframe.transforms.cells import drawn, fill_from_laws, probabilities
+from mixframe.transforms.cells import drawn, fill_from_distributions, probabilities
 from mixframe.transforms.typed import TypedBlocks
 
 
@@ -104,14 +104,18 @@ class Conditional:
         if (filled := self.model.imputed(self.given)) is not None:
             return filled[:, self.others]
         wanted = self._wanted(len(self)) & [column.is_number for column in self.model.schema]
-        return fill_from_laws(self.model, self.given, wanted, lambda laws, _: laws.mean())[:, self.others]
+        return fill_from_distributions(self.model, self.given, wanted, lambda distributions, _: distributions.mean())[
+            :, self.others
+        ]
 
     def cdf(self, Y: Any) -> Array:
         """For each column on its own, the probability of a value up to Y's, (m, r)."""
         self._check_order("cdf")
         X, values = self._paired(read_cells(self._own, Y, "Y", infinite=True))
         known = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
-        answer = fill_from_laws(self.model, X, self._wanted(len(X)), lambda laws, rows: laws.cdf(known[rows].ravel()))
+        answer = fill_from_distributions(
+            self.model, X, self._wanted(len(X)), lambda distributions, rows: distributions.cdf(known[rows].ravel())
+        )
         return np.where(np.isfinite(values), answer[:, self.others], np.clip(values, 0, 1))
 
     def ppf(self, q: ArrayLike) -> Any:
@@ -122,11 +126,13 @@ class Conditional:
             raise ValueError(f"q must be from 0 to 1; got {levels[~((levels >= 0) & (levels <= 1))].flat[0]}.")
         X, inner = np.tile(self.given, (levels.size, 1)), np.where((levels > 0) & (levels < 1), levels, 0.5).ravel()
         each = np.repeat(inner, len(self))
-        answer = fill_from_laws(
+        answer = fill_from_distributions(
             self.model,
             X,
             self._wanted(len(X)),
-            lambda laws, rows: laws.ppf(np.repeat(each[rows], len(self.others)) if levels.ndim else float(inner[0])),
+            lambda distributions, rows: distributions.ppf(
+                np.repeat(each[rows], len(self.others)) if levels.ndim else float(inner[0])
+            ),
         )
         answer = answer[:, self.others].reshape(*levels.shape, len(self), len(self.others))
         low, high = self.model.support()[:, self.others]

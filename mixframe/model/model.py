@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mixframe.anomalies import attributions, calibration
+from mixframe.anomalies import calibration
+from mixframe.anomalies.attributions import Attributions
 from mixframe.anomalies.report import Report, report
-from mixframe.anomalies.scorer import Judge
+from mixframe.anomalies.scorer import AnomalyScorer
 from mixframe.common.arguments import as_rng, check_choice, check_count
 from mixframe.common.checks import as_numbers
 from mixframe.common.types import Array, Labels, Mask, Names, Rng, Seed
@@ -47,14 +48,14 @@ class Model(TypedBlocks):
     Methods that take X accept an array, a list, a data frame or a dict of columns. Named columns may come in any order.
     A flat X is one column if the model has one, and otherwise one row. NaN is a missing cell.
 
-    `schema` may be given as the columns' names. `judge` gives what measures a row's oddness against the fitted table,
-    and `holes` where that table's cells were missing, if any were.
+    `schema` may be given as the columns' names. `scorer` gives what measures a row's oddness against the fitted table,
+    and `missingness` where that table's cells were missing, if any were.
     A model from an older file may instead have a `calibration`: log-densities of held-out rows, and their p-values.
     """
 
     calibration: Array | None = field(default=None, kw_only=True)
-    judge: Deferred[Judge] | None = field(default=None, kw_only=True)
-    holes: Deferred[copies.Holes | None] | None = field(default=None, kw_only=True)
+    scorer: Deferred[AnomalyScorer] | None = field(default=None, kw_only=True)
+    missingness: Deferred[copies.Missingness | None] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -135,9 +136,9 @@ class Model(TypedBlocks):
 
     def oddness_of(self, table: Array) -> Array:
         """That of rows which are already cells."""
-        if not self.judge:
+        if not self.scorer:
             return -calibration.comparable_scores(self, table, self.evaluate("logpdf", table))
-        return np.where(self._are_impossible(table).any(axis=1), np.inf, self.judge().oddness(table))
+        return np.where(self._are_impossible(table).any(axis=1), np.inf, self.scorer().oddness(table))
 
     def _are_impossible(self, table: Array) -> Mask:
         """The cells that lie outside declared bounds, or outside the support of a bounded family."""
@@ -147,7 +148,7 @@ class Model(TypedBlocks):
     def p_values(self, X: Any) -> Array:
         """For each row, the chance that an ordinary one is as odd, (n,). It holds for fitted and fresh rows alike.
 
-        A model that has no `judge` goes by its density, and by its `calibration` or else its own draws.
+        A model that has no `scorer` goes by its density, and by its `calibration` or else its own draws.
         """
         if is_remote(X):
             return lazily(self.p_values, X)  # type: ignore[no-any-return]
@@ -155,25 +156,25 @@ class Model(TypedBlocks):
 
     def p_values_of(self, oddness: Array) -> Array:
         """The p-values of rows that are this odd."""
-        if self.judge:
-            return self.judge().p_values(oddness)
+        if self.scorer:
+            return self.scorer().p_values(oddness)
         return calibration.p_values(self._own_calibration if self.calibration is None else self.calibration, -oddness)
 
     def cell_p_values(self, X: Any) -> Array:
         """For each cell, the chance of one as odd, given the rest of its row, (n, d). A missing cell gets 1."""
-        return self._suspects(X, "cell_p_values").p_values()
+        return self._attributions(X, "cell_p_values").p_values()
 
     def explain(self, X: Any, n: int = 10) -> Report:
         """The n oddest rows, and the cells to blame in each. Print it."""
-        suspects = self._suspects(X, "explain")
-        oddness = self.oddness_of(suspects.X)
-        rows = calibration.oddest(suspects.X, oddness, check_count("n", n))
-        return report(X, rows, self.p_values_of(oddness[rows]), suspects.take(rows))
+        attributions = self._attributions(X, "explain")
+        oddness = self.oddness_of(attributions.X)
+        rows = calibration.oddest(attributions.X, oddness, check_count("n", n))
+        return report(X, rows, self.p_values_of(oddness[rows]), attributions.take(rows))
 
-    def _suspects(self, X: Any, method: str) -> attributions.Suspects:
+    def _attributions(self, X: Any, method: str) -> Attributions:
         check_in_memory(X, method, BY_PARTITION)
         table = read_cells(self.schema, X)
-        return attributions.Suspects(self, self.judge() if self.judge else None, table, self._are_impossible(table))
+        return Attributions(self, self.scorer() if self.scorer else None, table, self._are_impossible(table))
 
     @functools.cached_property
     def _own_scores(self) -> Array:
@@ -213,10 +214,10 @@ class Model(TypedBlocks):
 
     def cdf(self, x: Any) -> Array:
         """The probability of a value up to each x, in its shape; flat for a table. For a model of one column."""
-        law, table = self._single("cdf"), as_table(x)
+        distribution, table = self._single("cdf"), as_table(x)
         if (len(table.shape) == 2 and (table.names or table.shape[1] == 1)) or len(table.shape) == 1:
-            return law.cdf(x)[:, 0]
-        return law.cdf(as_array(x).ravel()).reshape(table.shape)[()]
+            return distribution.cdf(x)[:, 0]
+        return distribution.cdf(as_array(x).ravel()).reshape(table.shape)[()]
 
     def ppf(self, q: ArrayLike) -> Any:
         """The inverse of `cdf`, in the shape of q and the column's own type."""
@@ -256,7 +257,7 @@ class Model(TypedBlocks):
             copies.check_given(self, given)
             schema, given = copies.keeping(self.schema, given), given[np.arange(n) % len(given)]
             X, labels = cells.drawn_labelled(self, given, rng)
-        if holes and self.holes and (pattern := self.holes()):
+        if holes and self.missingness and (pattern := self.missingness()):
             X[pattern.drawn(self, X, rng) & (given is None or np.isnan(given))] = np.nan
         return schema, X, labels
 
@@ -301,8 +302,8 @@ class Model(TypedBlocks):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly this path, as a versioned .npz file. An older file survives a failure."""
-        judge, holes = self.judge() if self.judge else None, self.holes() if self.holes else None
-        archive.write(path, self, self.schema, self.calibration, judge, holes)
+        scorer, holes = self.scorer() if self.scorer else None, self.missingness() if self.missingness else None
+        archive.write(path, self, self.schema, self.calibration, scorer, holes)
 
 
 def _matching_shapes(block: Block) -> int:

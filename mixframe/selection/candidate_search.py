@@ -19,7 +19,7 @@ from mixframe.fit.recipe import Recipe
 from mixframe.fit.rounding import Rounding
 from mixframe.fit.warping import all_take_warps, check_warpable, choose_warp
 from mixframe.model.model import Model
-from mixframe.selection.candidates import CandidateSeries, Fold, Space, Trial
+from mixframe.selection.candidates import CandidateSeries, Fold, TransformedFolds, Trial
 
 LADDER = (1, 2, 3, 5, 8, 13, 20, 32, 50, 80, 128)
 FOLDS = 4
@@ -37,7 +37,7 @@ TEMPERATURE = 3.0  # nats: how softly the better of several local optima is pref
 Job = tuple[CandidateSeries, int, tuple[int, ...], Model | None]  # a series, a fold, counts, and a pilot or none
 
 
-class Race:
+class CandidateSearch:
     """Works on a sample of the rows. They are dequantised, so that ties cannot win a spike."""
 
     def __init__(
@@ -59,17 +59,19 @@ class Race:
         scored = np.where([column.step > 0 for column in self.raw.schema], self.raw.X, spread.X)
 
         @functools.cache
-        def space(bend: bool, is_spread: bool) -> Space:
+        def space(asinh: bool, is_spread: bool) -> TransformedFolds:
             if not is_spread:
-                return Space.of(with_bounds(self.raw, self.box), self.raw.X, None, self.fold)
+                return TransformedFolds.of(with_bounds(self.raw, self.box), self.raw.X, None, self.fold)
             families = [family for family in self.families if family.takes_warps]
-            return Space.of(spread, scored, choose_warp(self.rows, families, self.box, bend, self.rng), self.fold)
+            return TransformedFolds.of(
+                spread, scored, choose_warp(self.rows, families, self.box, asinh, self.rng), self.fold
+            )
 
         for recipe in recipes:
-            check_warpable(recipe.families, self.box, recipe.bend)
-        pool = [CandidateSeries(r, space(r.bend, all_take_warps(r.families))) for r in recipes]
-        bends = any(series.space.warp and series.space.warp.bends for series in pool)
-        return [s for s in pool if bends or not (s.recipe.bend and replace(s.recipe, bend=False) in recipes)]
+            check_warpable(recipe.families, self.box, recipe.asinh)
+        pool = [CandidateSeries(r, space(r.asinh, all_take_warps(r.families))) for r in recipes]
+        is_curved = any(series.space.warp and series.space.warp.is_curved for series in pool)
+        return [s for s in pool if is_curved or not (s.recipe.asinh and replace(s.recipe, asinh=False) in recipes)]
 
     def _held(self, i: int) -> slice:
         return slice(*np.searchsorted(self.fold, [i, i + 1]))
@@ -181,7 +183,7 @@ class Race:
             return binned
         return heaviest
 
-    def insured(self, trials: list[Trial]) -> list[Trial]:
+    def with_fallback(self, trials: list[Trial]) -> list[Trial]:
         """With the broadest trial first, if they have smooth shapes: it insures those against unseen tails."""
         if not any(trial.series.takes_warps for trial in trials):
             return trials
@@ -210,7 +212,7 @@ class Race:
                 del trial.fits[1:]
         elif is_scouted:
             before = np.cumsum([0, *(trial.n_components for trial in heaviest)])
-            self._complete(self.insured(heaviest[: np.searchsorted(before, ENOUGH)]))
+            self._complete(self.with_fallback(heaviest[: np.searchsorted(before, ENOUGH)]))
         return self._heaviest(count)
 
 

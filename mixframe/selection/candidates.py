@@ -41,7 +41,7 @@ SLOW_ROWS = 4096  # the most rows of a fold that a slow optimizer trains on
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
+class TransformedFolds:
     """The rows under one warp: all of them, each fold's training rows, and each row's fold.
 
     `scored` are the same rows as they are scored when held out, and `log_jacobians` are theirs.
@@ -109,7 +109,7 @@ class CandidateSeries:
     """One recipe in one space, and its trials at each size. `faults` says why it was refused, or a fit broke down."""
 
     recipe: Recipe
-    space: Space
+    space: TransformedFolds
     trials: list[Trial] = field(default_factory=list)
     tried: set[tuple[int, ...]] = field(default_factory=set)
     faults: list[str] = field(default_factory=list)
@@ -155,7 +155,7 @@ class CandidateSeries:
     def description(self) -> str:
         families = " + ".join(map(str, self.problem.families))
         regularizers = [each.label for each in self.problem.penalties + self.problem.perturbations]
-        words = ["warped"] * self.recipe.bend + [families]
+        words = ["warped"] * self.recipe.asinh + [families]
         words += ["with", " and ".join(dict.fromkeys(regularizers))] if regularizers else []
         words += ["by", self.optimizer.label] if self.optimizer.searches else []
         words += [f"in {self._steps} steps"] if self.recipe.max_iter < STEPS else []
@@ -240,7 +240,7 @@ class CandidateSeries:
         def change(X: Array, w: Array | None, _: Rng) -> tuple[Array, Array]:
             return X, (model.evaluate("logpdf", X) >= bar) * (1.0 if w is None else w)
 
-        return rows.through(change, rng).knowing(columns=rows.columns, summary=sample, has_holes=rows.has_holes)
+        return rows.through(change, rng).knowing(columns=rows.columns, summary=sample, has_missing=rows.has_missing)
 
     def may_improve(self, best: float) -> bool:
         """Whether more components may help: not after two sizes that did not, nor if it gains too slowly to lead."""
@@ -260,8 +260,8 @@ def _are_light(model: Model, rows: Rows) -> Mask:
     return np.asarray(is_light | (model.evaluate("responsibilities", rows.X).sum(axis=0) < FEWEST_ROWS - 1))
 
 
-def _are_propped(model: Model, rows: Rows) -> Mask:
-    """Which small components have only a row or two in a common number column, and else rows with a hole there."""
+def _are_degenerate(model: Model, rows: Rows) -> Mask:
+    """Which small components have only a row or two in a common number column, and else rows that lack it."""
     X, w = rows.summary.weighted()
     seen = ~np.isnan(X)
     for number, indicator, _ in rows.schema.indicators:
@@ -276,12 +276,12 @@ def _are_propped(model: Model, rows: Rows) -> Mask:
 def _trimmed(model: Model, rows: Rows) -> Model:
     """Without components that a row or two have made, unless a block would then have none.
 
-    Such a one is light, or propped up by holes, or wider than the whole table from growing to reach a stray row.
+    Such a one is light, or degenerate in a column, or wider than the whole table from growing to reach a stray row.
     """
     columns = rows.columns
     reach = np.where(rows.schema.real, columns.high - columns.low + columns.step, np.inf)
     widths = np.vstack([np.linalg.norm(block.integrals.frame.scales, axis=2) for block in model.blocks])
-    dropped = _are_light(model, rows) | _are_propped(model, rows) | (widths > reach).any(axis=1)
+    dropped = _are_light(model, rows) | _are_degenerate(model, rows) | (widths > reach).any(axis=1)
     kept = [np.flatnonzero(~dropped[span]) for span in model.spans]
     if not dropped.any() or not all(map(len, kept)):
         return model

@@ -180,15 +180,17 @@ class Grid:
     def p_value(self, i: int, count: int, n: int, rng: Rng) -> float:
         """McLachlan's bootstrap test of `count` components against one fewer, on n tables drawn from the smaller fit.
 
-        The tables have the rows' holes, and get a finalist's starts. NaN if none of them could be fitted.
+        The tables have the rows' missing cells, and get a finalist's starts. NaN if none of them could be fitted.
         """
         null, schema = self.preparation.in_table_columns(self.entries[i, count - 1].fit.model), self.rows.schema
-        holes, key = np.isnan(self.rows.pick(round(self.rows.total))), (0, count)
+        missing, key = np.isnan(self.rows.pick(round(self.rows.total))), (0, count)
 
         def gain(_: int, rng: Rng) -> float:
-            cells = rounded_cells(schema, null.draw(len(holes), rng)[0])
-            grid = Grid(Rows(np.where(holes, np.nan, cells), None, schema), [self.families[i]], "bic", self.preparation)
-            tol = max(ROUGH / 10 / len(holes), TOL)
+            cells = rounded_cells(schema, null.draw(len(missing), rng)[0])
+            grid = Grid(
+                Rows(np.where(missing, np.nan, cells), None, schema), [self.families[i]], "bic", self.preparation
+            )
+            tol = max(ROUGH / 10 / len(missing), TOL)
             grid.attempt((0, count - 1), self._like((i, count - 1)), tol, rng)
             grid.attempt(key, best_start, tol, rng)
             for start in grid._further_starts(key):

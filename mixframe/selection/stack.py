@@ -23,8 +23,8 @@ from mixframe.fit.recipe import Recipe
 from mixframe.fit.warping import warped_rows, with_warp
 from mixframe.model.model import Model
 from mixframe.plugin.base import identity
-from mixframe.selection.candidate_search import LIGHT, Race, soft_choice
-from mixframe.selection.candidates import Space, Trial
+from mixframe.selection.candidate_search import LIGHT, CandidateSearch, soft_choice
+from mixframe.selection.candidates import TransformedFolds, Trial
 
 
 class Member(NamedTuple):
@@ -56,81 +56,85 @@ def stack(
     progress: Progress,
 ) -> Stack:
     """Of encoded rows. Half of the time until the `deadline`, on the monotonic clock, goes to trials."""
-    race = Race(rows, [family for recipe in recipes for family in recipe.families], box, rng, deadline, progress)
-    pool = race.run(recipes)
+    search = CandidateSearch(
+        rows, [family for recipe in recipes for family in recipe.families], box, rng, deadline, progress
+    )
+    pool = search.run(recipes)
     failures = [
         f"The candidate {series.description} could not be fitted. {' '.join(sorted(set(series.faults))[:3])}"
         for series in pool
         if series.faults and not series.trials
     ]
-    if not race.trials:
+    if not search.trials:
         raise Refusal(*failures)
-    trials = race.winners()
-    weights, score = race.weights(trials)
+    trials = search.winners()
+    weights, score = search.weights(trials)
     members = [
         Member(
-            t.series.description, t.n_components, share, float(np.average(t.scores, weights=race.w[: len(t.scores)]))
+            t.series.description, t.n_components, share, float(np.average(t.scores, weights=search.w[: len(t.scores)]))
         )
         for t, share in zip(trials, weights.tolist(), strict=True)
     ]
     members.sort(key=lambda member: -member.weight)
-    model = preparation.in_table_columns(_average(race, trials, weights))
+    model = preparation.in_table_columns(_average(search, trials, weights))
     return Stack(model, members, sum(len(series.trials) for series in pool), score, failures)
 
 
-def _average(race: Race, trials: list[Trial], weights: Array) -> Model:
+def _average(search: CandidateSearch, trials: list[Trial], weights: Array) -> Model:
     """Of the finished trials. Smooth ones get sharp edges together, and binned ones have their own."""
-    whole = _whole(race, trials) if race.rows.n > SAMPLE_SIZE and time.monotonic() < race.deadline else []
-    if len(insured := race.insured(trials)) > len(trials):  # by half a row, and at most 1%
-        trials, weights = [*trials, insured[0]], np.r_[weights, 0.5 / (race.w.sum() + 50)]
+    whole = _whole(search, trials) if search.rows.n > SAMPLE_SIZE and time.monotonic() < search.deadline else []
+    if len(with_fallback := search.with_fallback(trials)) > len(trials):  # by half a row, and at most 1%
+        trials, weights = [*trials, with_fallback[0]], np.r_[weights, 0.5 / (search.w.sum() + 50)]
         weights /= weights.sum()
-    parts = [_finished(race, trial, rows) for trial, rows in itertools.zip_longest(trials, whole)]
+    parts = [_finished(search, trial, rows) for trial, rows in itertools.zip_longest(trials, whole)]
     groups, shares = [], []
     for is_smooth in dict.fromkeys(trial.series.takes_warps for trial in trials):
         own = [i for i, trial in enumerate(trials) if trial.series.takes_warps == is_smooth]
         shares.append(weights[own].sum())
         group = _merged(Model.combine([parts[i] for i in own], weights[own] / shares[-1]))
-        group = replace(group, schema=race.rows.schema)
-        groups.append(with_edges(group, race.rows) if is_smooth and takes_every_type(race.families) else group)
+        group = replace(group, schema=search.rows.schema)
+        groups.append(with_edges(group, search.rows) if is_smooth and takes_every_type(search.families) else group)
     return Model.combine(groups, shares)
 
 
-def _whole(race: Race, trials: Sequence[Trial]) -> list[Rows]:
+def _whole(search: CandidateSearch, trials: Sequence[Trial]) -> list[Rows]:
     """All the rows of a large table, in each trial's space."""
-    spread = functools.cache(lambda: race.rounding.spread(race.rows, race.rng))
+    spread = functools.cache(lambda: search.rounding.spread(search.rows, search.rng))
 
     @functools.cache
-    def rows_in(space: Space, is_spread: bool) -> Rows:
-        rows = warped_rows(spread(), space.warp, race.rng) if is_spread else race.rows
-        if rows is race.rows:
+    def rows_in(space: TransformedFolds, is_spread: bool) -> Rows:
+        rows = warped_rows(spread(), space.warp, search.rng) if is_spread else search.rows
+        if rows is search.rows:
             return rows
-        columns = replace(space.rows.columns, total=race.rows.total)
-        return rows.knowing(total=race.rows.total, has_holes=race.rows.has_holes, summary=space.rows, columns=columns)
+        columns = replace(space.rows.columns, total=search.rows.total)
+        return rows.knowing(
+            total=search.rows.total, has_missing=search.rows.has_missing, summary=space.rows, columns=columns
+        )
 
     return [rows_in(trial.series.space, trial.series.takes_warps) for trial in trials]
 
 
-def _finished(race: Race, trial: Trial, whole: Rows | None) -> Model:
+def _finished(search: CandidateSearch, trial: Trial, whole: Rows | None) -> Model:
     """The average of a trial's models, once each has seen all the rows. Those of a large table are `whole`."""
     series, rows = trial.series, trial.series.space.rows
     models = [model for fold in trial.fits for model, _ in fold]
 
     def finish(model: Model, rng: Rng) -> Model:
-        if time.monotonic() >= race.deadline:
+        if time.monotonic() >= search.deadline:
             return model
         return series.finished(model, whole if whole and series.is_quick else rows, rng)
 
-    models = seeded_map(finish, models, race.rng)
-    race.progress.advance(1)
+    models = seeded_map(finish, models, search.rng)
+    search.progress.advance(1)
     shares = _final_shares(models, rows, series.is_quick)
     kept, done = np.flatnonzero(shares >= LIGHT * shares.max()), {}
     for k in kept:
         try:
-            done[k] = with_warp(normalised(models[k], series.problem, race.rng), series.space.warp)
+            done[k] = with_warp(normalised(models[k], series.problem, search.rng), series.space.warp)
         except ValueError:  # its mass cannot be found, so the broadest candidate stands in
-            if trial is race.trials[0]:
+            if trial is search.trials[0]:
                 raise
-            done[k] = _finished(race, race.trials[0], None)
+            done[k] = _finished(search, search.trials[0], None)
     return Model.combine(list(done.values()), shares[kept] / shares[kept].sum())
 
 

@@ -125,7 +125,7 @@ class Stream:
 
         def carried_over(recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
             shares = model.evaluate("responsibilities", rows.X) + 1e-9
-            recipe = recipe.with_rival(self.fit.choice)
+            recipe = recipe.with_alternative(self.fit.choice)
             parts, regularizers = (recipe.parts[0]._replace(count=model.n_components, most=0),), self.fit.regularizers
             closed = replace(recipe, parts=parts, regularizers=regularizers, max_iter=CARRY_STEPS)
             fit = closed.fit(
@@ -146,9 +146,11 @@ class Stream:
             rows = warped_rows(rounding.moved(rows, rng), warp, rng)
         else:
             rows = with_bounds(rows, _preparation(self.fit).box(as_box(self.recipe.bounds, self.memory.rows)))
-        problem = replace(self.recipe.with_rival(self.fit.choice), regularizers=self.fit.regularizers).problem(rows)
+        problem = replace(self.recipe.with_alternative(self.fit.choice), regularizers=self.fit.regularizers).problem(
+            rows
+        )
         optimizer = with_search(problem, choose("optimizer", self.recipe.optimizer, problem))
-        if rows.has_holes:  # the start may have had none, and nothing else that a plugin objects to can change
+        if rows.has_missing:  # the start may have had none, and nothing else that a plugin objects to can change
             enough = replace(problem, rows=_preparation(self.fit).rows(_padded(self.memory.rows, self.recipe, rng)))
             if reasons := list(objections(enough, optimizer)):
                 raise Refusal(*reasons)
@@ -223,11 +225,11 @@ def _written_as(fit: Fit, schema: Schema) -> Fit:
 
 def _judged_afresh(memory: Memory, recipe: Recipe) -> Memory:
     """With the types that its numbers now seem to have. A few rows cannot tell, so there they are real."""
-    if recipe.takes is None or isinstance(recipe.types, Schema):
+    if recipe.supported is None or isinstance(recipe.types, Schema):
         return memory
     are_few = len(memory.X) < TELLING or not memory.rows.has_distinct(sum(part.count for part in recipe.parts))
     types = "real" if are_few and recipe.types is None and takes_every_type(recipe.families) else recipe.types
-    return replace(memory, schema=reinferred(memory.schema, memory.X, memory.own, recipe.takes, types))
+    return replace(memory, schema=reinferred(memory.schema, memory.X, memory.own, recipe.supported, types))
 
 
 def _padded(rows: Rows, recipe: Recipe, rng: Rng) -> Rows:

@@ -1,4 +1,4 @@
-"""Draws for a synthetic table: around cells that the user fixes, and with holes where the fitted table had them."""
+"""Draws for a synthetic table: around cells that the user fixes, and missing where the fitted table's were."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -24,22 +24,22 @@ def encoded(model: TypedBlocks, X: Array) -> Array:
     return model.encoding.forward(X)[0] if model.encoding else X
 
 
-class Holes(NamedTuple):
+class Missingness(NamedTuple):
     """A density over a model's encoded cells and then, for each of some `columns`, whether it is missing."""
 
     columns: Labels
     density: WeightedBlocks
 
     def drawn(self, model: TypedBlocks, X: Array, rng: Rng) -> Mask:
-        """Where whole rows would have holes."""
-        unknown, holes = np.full((len(X), len(self.columns)), np.nan), np.zeros(X.shape, dtype=bool)
+        """Where whole rows would have missing cells."""
+        unknown, missing = np.full((len(X), len(self.columns)), np.nan), np.zeros(X.shape, dtype=bool)
         marks = cells.completed(self.density, np.hstack([encoded(model, X), unknown]), rng)[0]
-        holes[:, self.columns] = marks[:, -len(self.columns) :] > 0
-        return holes
+        missing[:, self.columns] = marks[:, -len(self.columns) :] > 0
+        return missing
 
 
 def given_cells(schema: Schema, given: Any) -> Array:
-    """Rows of all the columns, with holes but for those in a table of some. In a dict, one value serves every row."""
+    """Rows of all the columns, missing but for those in a table of some. In a dict, one value serves every row."""
     check_in_memory(given, "given")
     if isinstance(name := getattr(given, "name", None), str) and not hasattr(given, "columns"):  # a series
         given = {name: given}

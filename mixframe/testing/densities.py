@@ -142,18 +142,22 @@ def check_conditional(s: Specimen) -> None:
     known, errors = np.log([whole.mass for whole in wholes]), [whole.error for whole in wholes]
     require_close("log_density of a row with NaN", stated, "integrating out its missing cells", known, errors)
 
-    laws = s.family.conditional(s.params, X, owners, np.isnan(X))
+    distributions = s.family.conditional(s.params, X, owners, np.isnan(X))
     known = np.array([quantiles(cloud.points[:, j], cloud.shares, LEVELS) for cloud, j in cells]).T
     steps = s.whole[[j for _, j in cells]].astype(float)
     for level, x in zip(LEVELS, known, strict=True):
         each = np.full(len(cells), level)
         ties = np.where(s.whole, 1, 0.5)  # a point that stands for an interval has half of it below
         below = [c.shares @ np.heaviside(at - c.points[:, j], ties[j]) for (c, j), at in zip(cells, x, strict=True)]
-        require_close("a cell's cdf", laws.cdf(x), "integrating log_density", below, [c.error for c, _ in cells])
+        require_close(
+            "a cell's cdf", distributions.cdf(x), "integrating log_density", below, [c.error for c, _ in cells]
+        )
         for q in (each, float(level)):
-            nearest = np.clip(each, laws.cdf(laws.ppf(q) - steps), laws.cdf(laws.ppf(q)))  # a step spans q
+            nearest = np.clip(
+                each, distributions.cdf(distributions.ppf(q) - steps), distributions.cdf(distributions.ppf(q))
+            )  # a step spans q
             require_close("cdf(ppf(q))", nearest, "q", each, 1e-5)
-    for mean, (cloud, j), spread in zip(laws.mean(), cells, known[-2] - known[1] + steps, strict=True):
+    for mean, (cloud, j), spread in zip(distributions.mean(), cells, known[-2] - known[1] + steps, strict=True):
         _require_mean("a cell's mean", mean, cloud.points[:, j], cloud.shares, spread)
 
 

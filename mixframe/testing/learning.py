@@ -104,8 +104,8 @@ def _require_m_step(s: Specimen, method: str, step: Callable[[Specimen], Params]
     require(gain > 0.05 * room - SLACK, f"{method} gains {gain:.3g} per row, where {room:.3g} is to be had.")
     _require_gain(s, method, summit, step(replace(s, block=summit)))
     if Queries(s.family).takes_holes and s.block.d > 1:
-        holed = replace(s, X=s.with_holes(), block=summit)
-        _require_gain(holed, f"with missing cells, {method}", summit, step(holed))
+        incomplete = replace(s, X=s.with_missingness(), block=summit)
+        _require_gain(incomplete, f"with missing cells, {method}", summit, step(incomplete))
 
 
 def check_refit(s: Specimen) -> None:

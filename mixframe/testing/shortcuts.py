@@ -25,7 +25,7 @@ ROUNDING = 2e-3  # a fused step may allow for the rounding of the rows, as log_d
 
 
 def _tables(s: Specimen) -> list[Array]:
-    return [s.X, s.with_holes()] if Queries(s.family).takes_holes and s.block.d > 1 else [s.X]
+    return [s.X, s.with_missingness()] if Queries(s.family).takes_holes and s.block.d > 1 else [s.X]
 
 
 def check_kernel(s: Specimen) -> None:

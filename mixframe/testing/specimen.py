@@ -118,8 +118,8 @@ class Specimen:
         shares = self.R if R is None else R
         return float(np.vdot(shares, np.where(shares != 0, block.raw_log_density(self.X), 0)))
 
-    def with_holes(self) -> Array:
-        """The rows, with one cell missing in every fifth, but not in a factor that takes no holes."""
+    def with_missingness(self) -> Array:
+        """The rows, with one cell missing in every fifth, but not in a factor that takes no missing cells."""
         X, rows = self.X.copy(), np.arange(0, len(self.X), 5)
         X[rows, rows // 5 % X.shape[1]] = np.nan
         for factor, columns in self.block.factors:

@@ -1,13 +1,13 @@
-"""The laws of missing cells in their columns' own terms: levels, whole steps, and atoms beside the other numbers."""
+"""The distributions of missing cells in their columns' own terms: levels, whole steps and atoms."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from mixframe.common.types import Array, Labels, Mask
-from mixframe.distributions.mixed import mixed_laws, probabilities_of
-from mixframe.family.factors import JoinedLaws
-from mixframe.integration.laws import TIE
+from mixframe.distributions.mixed import mixed_distributions, probabilities_of
+from mixframe.family.factors import JoinedDistributions
+from mixframe.integration.univariate import TIE
 from mixframe.io.writing import nearest_places
 from mixframe.transforms.encoding import Encoding, gaps, listed
 from mixframe.transforms.typed import TypedBlocks
@@ -15,7 +15,7 @@ from mixframe.transforms.typed import TypedBlocks
 LEAST = 1e-16  # the nearest that a quantile's level comes to 0 or 1
 
 
-class NumberLaws:
+class NumberDistributions:
     """Of numbers that are not at an atom. `skipped` holds the `gaps` of their column, if they are all in one."""
 
     def __init__(
@@ -23,7 +23,7 @@ class NumberLaws:
     ) -> None:
         columns = np.nonzero(wanted)[1]
         inner = (model.encoding.inner if model.encoding else model.schema)[int(columns[0])]
-        self.mixed = mixed_laws(model.encoded, U, wanted, inner.type != "real", R)
+        self.mixed = mixed_distributions(model.encoded, U, wanted, inner.type != "real", R)
         self.is_read_at_steps = inner.type == "real" and model.encoding is not None and inner.step > 0
         self.is_discrete = self.is_read_at_steps or self.mixed.whole
         origin, step = model.encoding.affine if model.encoding else (np.zeros(model.d), np.ones(model.d))
@@ -33,7 +33,7 @@ class NumberLaws:
     def _cdf(self, u: Array) -> Array:
         """Of a density that is read at whole numbers: their sum, from its integral, by Euler and Maclaurin.
 
-        The curvature is taken between two whole numbers, so that it is zero for a law that is discrete already.
+        The curvature is taken between two whole numbers, so that it is zero for a discrete distribution.
         """
         if not self.is_read_at_steps:
             return self.mixed.cdf(u)
@@ -74,17 +74,19 @@ class NumberLaws:
         return self.origin + self.step * np.rint((x - self.origin) / self.step) if self.is_discrete else x
 
 
-class TableLaws:
+class TabledDistributions:
     """Of one column whose `values` have `probabilities` of their own, (cells, values). The `rest` has what is left."""
 
     def __init__(self, model: TypedBlocks, encoding: Encoding, U: Array, j: int, R: Array | None = None) -> None:
         column, has_rest, self.rest = model.schema[j], j in encoding.with_atoms, None
         self.column, own = column, encoding.indicator(j) if has_rest else j
         self.values: Array = np.array(column.atoms) if has_rest else listed(column)
-        table = probabilities_of(mixed_laws(model.encoded, U, _only(own, U), True, R), len(self.values) + has_rest)
+        table = probabilities_of(
+            mixed_distributions(model.encoded, U, _only(own, U), True, R), len(self.values) + has_rest
+        )
         self.probabilities, self.share = table[:, has_rest:], table[:, 0] * has_rest
         if has_rest:
-            self.rest = NumberLaws(model, np.where(_only(own, U), 0, U), _only(j, U), None, gaps(column))
+            self.rest = NumberDistributions(model, np.where(_only(own, U), 0, U), _only(j, U), None, gaps(column))
 
     def cdf(self, x: Array) -> Array:
         own = (self.probabilities * (self.values <= x[:, None])).sum(axis=1)
@@ -125,34 +127,34 @@ def _only(j: int, U: Array) -> Mask:
     return np.broadcast_to(np.arange(U.shape[1]) == j, U.shape)
 
 
-class CellLaws(JoinedLaws):
-    """The law of each wanted cell of X, in row-major order."""
+class CellDistributions(JoinedDistributions):
+    """The distribution of each wanted cell of X, in row-major order."""
 
     def __init__(self, model: TypedBlocks, X: Array, wanted: Mask) -> None:
         if model.encoding:
             super().__init__(list(_parts(model, model.encoding, X, wanted)))
         else:
-            super().__init__([(NumberLaws(model, X, wanted), np.arange(wanted.sum()))])
+            super().__init__([(NumberDistributions(model, X, wanted), np.arange(wanted.sum()))])
 
     def centre(self) -> Array:
         """The value to impute."""
-        return self.gathered(lambda laws, _: laws.centre())
+        return self.gathered(lambda distributions, _: distributions.centre())
 
 
 def _parts(
     model: TypedBlocks, encoding: Encoding, X: Array, wanted: Mask
-) -> Iterator[tuple[NumberLaws | TableLaws, Labels]]:
-    """Laws, and their cells. Plain numbers of one kind share theirs, and any other column has its own."""
+) -> Iterator[tuple[NumberDistributions | TabledDistributions, Labels]]:
+    """Distributions, and their cells. Plain numbers of one kind share theirs, and any other column has its own."""
     U, numbers = encoding.forward(X)[0], np.cumsum(wanted).reshape(wanted.shape) - 1
     R = model.encoded.evaluate("responsibilities", U)
     kinds: dict[tuple[str, float], list[int]] = {}
     for j in np.flatnonzero(wanted.any(axis=0)).tolist():
         if len(model.schema[j].marks):
-            yield TableLaws(model, encoding, U[wanted[:, j]], j, R[wanted[:, j]]), numbers[wanted[:, j], j]
+            yield TabledDistributions(model, encoding, U[wanted[:, j]], j, R[wanted[:, j]]), numbers[wanted[:, j], j]
         else:
             kinds.setdefault((encoding.inner[j].type, encoding.inner[j].step), []).append(j)
     for columns in kinds.values():
         own = np.zeros(U.shape, dtype=bool)
         own[:, columns] = wanted[:, columns]
         rows = own.any(axis=1)
-        yield NumberLaws(model, U[rows], own[rows], R[rows]), numbers[own[:, : X.shape[1]]]
+        yield NumberDistributions(model, U[rows], own[rows], R[rows]), numbers[own[:, : X.shape[1]]]

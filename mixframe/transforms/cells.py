@@ -11,32 +11,36 @@ from mixframe.distributions import answers
 from mixframe.distributions.block import Block
 from mixframe.distributions.weighted import WeightedBlocks
 from mixframe.family.queries import Queries
-from mixframe.transforms.cell_distributions import CellLaws, TableLaws
+from mixframe.transforms.cell_distributions import CellDistributions, TabledDistributions
 from mixframe.transforms.typed import TypedBlocks
 
 FORETOLD, CONTRADICTED = 1.0, 3.0  # the nats by which a row must favour a cell's usual value, and count against its own
 
 
 def _pieces(model: WeightedBlocks, rows: Labels, alike: bool = False) -> list[Labels]:
-    """Few enough rows at a time that their laws are small in memory. A grid is large, but `alike` rows share it."""
+    """Few enough rows that their distributions are small in memory. A grid is large, but `alike` rows share it."""
 
     def size(block: Block) -> float:
         if (queries := Queries(block.family)).mixed_conditional:
-            return block.count / 8 + model.width  # a share takes an eighth of a law's memory
+            return block.count / 8 + model.width  # a share takes an eighth of a distribution's memory
         return block.count * model.width * (1 if alike or queries.conditional else 256)
 
-    laws = int(len(rows) * sum(map(size, model.blocks)))
-    count = max(min(laws // 2**18, 3), laws // 2**20) + 1  # a few for the threads, but each has a large fixed cost
+    distributions = int(len(rows) * sum(map(size, model.blocks)))
+    count = (
+        max(min(distributions // 2**18, 3), distributions // 2**20) + 1
+    )  # a few for the threads, but each has a large fixed cost
     return np.array_split(rows, min(len(rows), count) or 1)
 
 
-def fill_from_laws(model: TypedBlocks, X: Array, wanted: Mask, question: Callable[[CellLaws, Labels], Array]) -> Array:
-    """X with question(laws, rows) in its wanted cells, where `rows` are those that the laws belong to."""
+def fill_from_distributions(
+    model: TypedBlocks, X: Array, wanted: Mask, question: Callable[[CellDistributions, Labels], Array]
+) -> Array:
+    """X with question(distributions, rows) in its wanted cells, where `rows` are those that they belong to."""
     out = X.copy()
 
     def work(rows: Labels) -> None:
         piece = X[rows]
-        piece[wanted[rows]] = question(CellLaws(model, X[rows], wanted[rows]), rows)
+        piece[wanted[rows]] = question(CellDistributions(model, X[rows], wanted[rows]), rows)
         out[rows] = piece
 
     if wanted.any():
@@ -45,9 +49,9 @@ def fill_from_laws(model: TypedBlocks, X: Array, wanted: Mask, question: Callabl
 
 
 def centred(model: TypedBlocks, X: Array) -> Array:
-    """X with each hole at the centre of its law. A relation that is carried past zero stops there for an amount."""
+    """X with each missing cell at the centre of its distribution. An amount is never imputed below zero."""
     if (out := model.imputed(X)) is None:
-        out = fill_from_laws(model, X, np.isnan(X), lambda laws, _: laws.centre())
+        out = fill_from_distributions(model, X, np.isnan(X), lambda distributions, _: distributions.centre())
     for j, column in enumerate(model.schema):
         if column.is_amount:
             cells = out[:, j]
@@ -81,7 +85,7 @@ def _evidence(model: TypedBlocks, X: Array, cell: Mask) -> Array:
 
 
 def completed(model: WeightedBlocks, X: Array, rng: Rng) -> tuple[Array, Labels]:
-    """Rows of the blocks' own columns with their holes drawn jointly, and the component drawn for each."""
+    """Rows of the blocks' own columns with their missing cells drawn jointly, and the component drawn for each."""
     out, labels = X.copy(), np.zeros(len(X), np.intp)
 
     def choose(rows: Labels, generator: Rng) -> None:
@@ -111,7 +115,7 @@ def drawn_labelled(model: TypedBlocks, X: Array, rng: Rng) -> tuple[Array, Label
 
 
 def drawn(model: TypedBlocks, X: Array, rng: Rng) -> Array:
-    """X with its holes drawn jointly."""
+    """X with its missing cells drawn jointly."""
     out, rows = X.copy(), np.isnan(X).any(axis=1)
     if rows.any():
         out[rows] = drawn_labelled(model, X[rows], rng)[0]
@@ -124,6 +128,6 @@ def probabilities(model: TypedBlocks, X: Array, j: int) -> Array:
     assert encoding
     pieces = _pieces(model, np.arange(len(X)))
     tables = parallel_map(
-        lambda rows: TableLaws(model, encoding, encoding.forward(X[rows])[0], j).probabilities, pieces
+        lambda rows: TabledDistributions(model, encoding, encoding.forward(X[rows])[0], j).probabilities, pieces
     )
     return np.concatenate(tables)

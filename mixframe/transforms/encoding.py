@@ -1,7 +1,7 @@
 """How the cells of typed columns become the plain ones that families model. It follows from the schema alone.
 
 A level becomes its place among the levels, and a discrete number its count of steps from the origin. An atom becomes a
-hole, and a level of one more column that says which atom a row has, if any. The steps skip the atoms, so that no value
+NaN, and a level of one more column that says which atom a row has, if any. The steps skip the atoms, so that no value
 has two probabilities.
 """
 
@@ -109,7 +109,7 @@ class Encoding:
         return self._grid[:2]
 
     def forward(self, X: Array) -> tuple[Array, Array]:
-        """The encoded rows, and what each row's score loses by its unseen values, which become holes."""
+        """The encoded rows, and what each row's score loses by its unseen values, which become missing cells."""
         origin, step, low, high, whole = self._grid
         U = np.empty((len(X), len(self.inner)), order="F")  # most of the work is on single columns
         X = np.asfortranarray(X)
@@ -117,7 +117,7 @@ class Encoding:
         steps /= step
         off = np.rint(steps)
         off -= steps
-        unseen = (off != 0) & (off == off) & whole  # a hole is not unseen
+        unseen = (off != 0) & (off == off) & whole  # a missing cell is not unseen
         unseen |= steps < low
         unseen |= steps > high
         for j, cells in self._uneven:

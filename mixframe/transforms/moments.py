@@ -15,8 +15,10 @@ def level_shares(block: Block, encoding: Encoding, j: int) -> Array:
     """The probabilities of column j's levels; or of being at no atom, and then at each. A row for each component."""
     has_rest = j in encoding.with_atoms
     count = len(encoding.schema[j].atoms) + 1 if has_rest else len(listed(encoding.schema[j]))
-    laws, order = answers.alone(block, np.arange(len(encoding.inner)) == (encoding.indicator(j) if has_rest else j))
-    table, rows = tabulated(laws, block.count, count)
+    distributions, order = answers.alone(
+        block, np.arange(len(encoding.inner)) == (encoding.indicator(j) if has_rest else j)
+    )
+    table, rows = tabulated(distributions, block.count, count)
     return np.asarray(table[rows[order]])
 
 
@@ -28,9 +30,11 @@ def of_rest(block: Block, encoding: Encoding | None) -> Array:
     (origin, step), d = encoding.affine, len(encoding.schema)
     means, variances = origin + step * means[:, :d], step**2 * variances[:, :d]
     if skipping := [j for j in encoding.with_atoms if len(gaps(encoding.schema[j]))]:
-        laws, order = answers.alone(block, np.isin(np.arange(len(encoding.inner)), skipping))
+        distributions, order = answers.alone(block, np.isin(np.arange(len(encoding.inner)), skipping))
         U = np.zeros((QUANTILES * block.count, d))  # Only what the skipped steps add comes from these.
-        U[:, skipping] = np.reshape([laws.ppf((i + 0.5) / QUANTILES)[order] for i in range(QUANTILES)], (len(U), -1))
+        U[:, skipping] = np.reshape(
+            [distributions.ppf((i + 0.5) / QUANTILES)[order] for i in range(QUANTILES)], (len(U), -1)
+        )
         shape = (QUANTILES, block.count, d)
         cells, plain = (
             each.reshape(shape)[..., skipping] for each in (encoding.numbers(U), origin + step * np.rint(U))

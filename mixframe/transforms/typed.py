@@ -70,7 +70,7 @@ class TypedBlocks(Trainable):
         return out
 
     def imputed(self, X: Array) -> Array | None:
-        """X with each hole at its mean, if its columns are plain and its kernel has a formula for that."""
+        """X with each missing cell at its mean, if its columns are plain and its kernel has a formula for that."""
         impute = None if self.encoding else getattr(self.kernel, "impute", None)
         if not impute:
             return None

@@ -42,8 +42,8 @@ def find_atoms(values: Array, mass: Array, distinct_rows: Callable[[], Array] | 
     if not (far := counts[heavy] >= FAR * expected).any():
         return heavy[:0]
     heavy, expected, surprise = heavy[far], expected[far], math.log(len(values) / CHANCE)
-    bends = np.diff(np.log(counts), 2) if len(values) > 2 else np.zeros(1)
-    scatter = np.median(abs(bends)) / 0.6745 / math.sqrt(6)  # the deviation of one log-weight, as if normal
+    is_curved = np.diff(np.log(counts), 2) if len(values) > 2 else np.zeros(1)
+    scatter = np.median(abs(is_curved)) / 0.6745 / math.sqrt(6)  # the deviation of one log-weight, as if normal
     excess = np.log(counts[heavy] / np.maximum(expected, np.median(counts)))
     found = _exceeds(counts, heavy, expected, surprise) & (excess > scatter * math.sqrt(2 * surprise))
     if distinct_rows and not found.all():
@@ -55,7 +55,7 @@ def find_atoms(values: Array, mass: Array, distinct_rows: Callable[[], Array] | 
 def _expected(values: Array, counts: Array, runs: Labels, places: Labels) -> Array:
     """How common the neighbours let a value be. A wide gap ends a run of neighbours.
 
-    A log-concave law, such as a Poisson, a geometric or a rounded normal, stays below the trend from either side.
+    A log-concave distribution, such as a Poisson or a rounded normal, stays below the trend from either side.
     """
     around = places[:, None] + np.arange(-WINDOW, WINDOW + 1)
     inside = around.clip(0, len(counts) - 1)
@@ -76,6 +76,6 @@ def _expected(values: Array, counts: Array, runs: Labels, places: Labels) -> Arr
 
 
 def _exceeds(counts: Array, places: Labels, expected: Array, surprise: float) -> Mask:
-    """Whether a value has more ties than a Poisson law gives by chance. Its first row is no tie."""
+    """Whether a value has more ties than a Poisson distribution gives by chance. Its first row is no tie."""
     ties, rate = np.maximum(counts[places] - 1, 1e-9), np.maximum(expected - 1, (counts > 1).mean() + 1e-9)
     return np.asarray((ties >= 2) & (ties > rate) & (ties * np.log(ties / rate) - (ties - rate) > surprise))

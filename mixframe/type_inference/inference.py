@@ -20,7 +20,7 @@ from mixframe.schema.scalars import NUMBERS
 from mixframe.schema.schema import Column, LeftOut, Schema
 from mixframe.type_inference.atoms import tally
 from mixframe.type_inference.numbers import FEW, Extent, decimals, infer_number_column, is_amount
-from mixframe.type_inference.requests import Takes, Types, Wish, as_wishes, check_whole, wishes_of
+from mixframe.type_inference.requests import SupportedTypes, TypeRequest, Types, as_requests, check_whole, requests_of
 from mixframe.type_inference.summaries import (
     DISTINCT,
     EMPTY,
@@ -30,7 +30,7 @@ from mixframe.type_inference.summaries import (
     describe_left_out,
     drafted,
     may_be_inexact,
-    outlined,
+    summarised,
     too_many_levels,
 )
 from mixframe.type_inference.ties import row_keys
@@ -94,7 +94,7 @@ class Local:
 
 
 def infer_schema(
-    table: Any, w: Array | None, takes: Takes, types: Types, keeps_empty: bool = False
+    table: Any, w: Array | None, supported: SupportedTypes, types: Types, keeps_empty: bool = False
 ) -> tuple[Schema, NDArray[Any]]:
     """A table's schema, and its cells, which are the table itself if that is an array of numbers and all are kept."""
     table = as_table(table)
@@ -102,15 +102,15 @@ def infer_schema(
     if isinstance(types, Schema):
         X, order, _ = read_lazily(types, table)
         return types, X if order is None else X[:, order]
-    if takes is None and types is None and table.numbers is not None and not may_be_inexact(table):
+    if supported is None and types is None and table.numbers is not None and not may_be_inexact(table):
         if table.library != "pandas":
             return Schema.plain(table.shape[1], table.names), table.numbers
         return _real_frame(table.names, tuple(table.dtypes)), table.numbers
-    wishes = as_wishes(takes, types, table.shape[1], table.names)
-    draft = drafted(outlined(table, w, wishes), wishes, table.names, table.library)
-    X, wishes = first_cells(draft, table), wishes_of(draft, takes, types)
-    check_whole(draft, wishes, X, w)
-    schema, kept = finish_schema(draft, wishes, Local(X, w, are_whole(w)), keeps_empty)
+    requests = as_requests(supported, types, table.shape[1], table.names)
+    draft = drafted(summarised(table, w, requests), requests, table.names, table.library)
+    X, requests = first_cells(draft, table), requests_of(draft, supported, types)
+    check_whole(draft, requests, X, w)
+    schema, kept = finish_schema(draft, requests, Local(X, w, are_whole(w)), keeps_empty)
     return schema, X if len(kept) == len(draft) else X[:, kept]
 
 
@@ -130,10 +130,10 @@ def first_cells(draft: Schema, table: Table) -> NDArray[Any]:
 
 
 def finish_schema(
-    draft: Schema, wishes: Sequence[Wish], source: Source, keeps_empty: bool = False
+    draft: Schema, requests: Sequence[TypeRequest], source: Source, keeps_empty: bool = False
 ) -> tuple[Schema, list[int]]:
     """The schema, with a warning of what is left out, and which of the draft's columns it keeps."""
-    columns, reasons = refined(draft, wishes, source)
+    columns, reasons = refined(draft, requests, source)
     reasons = {j: reason for j, reason in reasons.items() if not (keeps_empty and reason == EMPTY)}
     kept, places = [j for j in range(len(draft)) if j not in reasons], draft.kept
     left_out = [*draft.left_out, *(LeftOut(columns[j].name, places[j], reason) for j, reason in reasons.items())]
@@ -185,19 +185,19 @@ def _remark_on_twins(columns: Sequence[Column], places: Sequence[int]) -> None:
         warnings.warn(f"{message} If they mean the same, merge them before fitting.", stacklevel=6)
 
 
-def refined(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[list[Column], dict[int, str]]:
+def refined(draft: Schema, requests: Sequence[TypeRequest], source: Source) -> tuple[list[Column], dict[int, str]]:
     """Every column as its cells show it to be, and the reasons to leave some out."""
     columns, reasons, open_ = list(draft), dict[int, str](), []
-    for j, (column, wish) in enumerate(zip(draft, wishes, strict=True)):
-        if isinstance(given := wish.forced, Column) and (given.type != "category" or given.levels):
+    for j, (column, request) in enumerate(zip(draft, requests, strict=True)):
+        if isinstance(given := request.forced, Column) and (given.type != "category" or given.levels):
             columns[j] = replace(given, **column.storage)
-        elif wish.is_counted:
+        elif request.is_counted:
             columns[j] = replace(column, type="integer", counts=True)
-        elif wish.allowed != ("real",):
+        elif request.allowed != ("real",):
             open_.append(j)
     if not open_ or not source.n:
         return columns, reasons
-    settled = _plainly_real(draft, wishes, source, open_)
+    settled = _plainly_real(draft, requests, source, open_)
     for j, facts in settled.items():
         columns[j] = replace(columns[j], **facts) if facts else columns[j]
     if not (open_ := [j for j in open_ if j not in settled]):
@@ -207,29 +207,29 @@ def refined(draft: Schema, wishes: Sequence[Wish], source: Source) -> tuple[list
     if np.isinf(X).any():  # which the caller refuses, by row and column
         return columns, reasons
     tallies = {j: tally(X[:, i], w) for i, j in enumerate(open_)}
-    extents = _extents(draft, wishes, source, tallies)
+    extents = _extents(draft, requests, source, tallies)
     firsts = functools.cache(lambda: _distinct_rows(X))
     for i, j in enumerate(open_):
-        column, wish, extent = columns[j], wishes[j], extents[j]
+        column, request, extent = columns[j], requests[j], extents[j]
         values, mass = tallies[j] if len(tallies[j][0]) else (extent.values, np.ones(len(extent.values)))
-        if len(wish.allowed) > 1 and (reason := _reason_to_leave_out(column, values, mass, extent, firsts, i)):
+        if len(request.allowed) > 1 and (reason := _reason_to_leave_out(column, values, mass, extent, firsts, i)):
             reasons[j] = reason
         elif column.type != "category" and len(values) and np.isfinite(extent.values).all():
             if len(extent.values) > MAX_LEVELS:
                 raise too_many_levels(column_label(j, draft.names))
             columns[j] = infer_number_column(
-                column, wish, values, mass, extent, functools.partial(_rows_by_value, firsts, i)
+                column, request, values, mass, extent, functools.partial(_rows_by_value, firsts, i)
             )
-        if isinstance(wish.forced, Column) and wish.forced.ordered:
+        if isinstance(request.forced, Column) and request.forced.ordered:
             columns[j] = replace(columns[j], ordered=True)
     return columns, reasons
 
 
 def _plainly_real(
-    draft: Schema, wishes: Sequence[Wish], source: Source, places: list[int]
+    draft: Schema, requests: Sequence[TypeRequest], source: Source, places: list[int]
 ) -> dict[int, dict[str, Any]]:
     """What there is to say of the columns that a glance shows to be fractions with no ties."""
-    places = [j for j in places if draft.columns[j].type == "real" and "real" in wishes[j].allowed]
+    places = [j for j in places if draft.columns[j].type == "real" and "real" in requests[j].allowed]
     X, w = source.sample(GLANCE, places)
     if len(X) <= FEW or (w is not None and w.max() > 1):
         return {}
@@ -238,16 +238,16 @@ def _plainly_real(
     facts: dict[int, dict[str, Any]] = {}
     for j, values in zip(np.compress(plain, places).tolist(), X[plain], strict=True):
         facts[j] = {} if (count := decimals(values)) is None else {"decimals": count}
-        if wishes[j].has_atoms and is_amount(values) and np.nanmin(source.sample(SAMPLE, [j])[0]) >= 0:
+        if requests[j].has_atoms and is_amount(values) and np.nanmin(source.sample(SAMPLE, [j])[0]) >= 0:
             facts[j]["is_amount"] = True
     return facts
 
 
 def _extents(
-    draft: Schema, wishes: Sequence[Wish], source: Source, tallies: dict[int, tuple[Array, Array]]
+    draft: Schema, requests: Sequence[TypeRequest], source: Source, tallies: dict[int, tuple[Array, Array]]
 ) -> dict[int, Extent]:
     """From the sample where that is all the rows or settles the matter, and otherwise from a pass over the table."""
-    limits = {j: MAX_LEVELS if wishes[j].allowed == ("category",) else FEW for j in tallies}
+    limits = {j: MAX_LEVELS if requests[j].allowed == ("category",) else FEW for j in tallies}
     extents = {j: Extent.of(values, limits[j]) for j, (values, _) in tallies.items()}
     unsure = {
         j: limits[j]

@@ -11,7 +11,7 @@ from mixframe.common.checks import EXACT
 from mixframe.common.types import Array, Mask
 from mixframe.schema.schema import Column
 from mixframe.type_inference.atoms import CHANCE, find_atoms
-from mixframe.type_inference.requests import Wish
+from mixframe.type_inference.requests import TypeRequest
 from mixframe.type_inference.ties import SHARED, grid
 
 FEW = 10  # the most levels of a category of numbers, and the most steps from the edge of counts to their median
@@ -59,10 +59,10 @@ def decimals(values: Array) -> int | None:
 
 
 def infer_number_column(
-    column: Column, wish: Wish, values: Array, mass: Array, extent: Extent, distinct_rows: Callable[[], Array]
+    column: Column, request: TypeRequest, values: Array, mass: Array, extent: Extent, distinct_rows: Callable[[], Array]
 ) -> Column:
     """A number or a date, by the tally of its cells in a sample, and their extent in all the rows."""
-    allowed, is_constant, is_date = wish.allowed, len(extent.values) == 1, column.type == "date"
+    allowed, is_constant, is_date = request.allowed, len(extent.values) == 1, column.type == "date"
     has_ties = bool(mass.max() >= 2)
     is_few = 1 < len(extent.values) <= FEW and mass[mass < 2].sum() <= UNSEEN * mass.sum()
     is_scale = is_few and mass[mass < SHARED].sum() <= UNSEEN * mass.sum()  # but for a stray value or two
@@ -75,19 +75,19 @@ def infer_number_column(
         levels = extent.values.astype(np.int64) if extent.is_whole else extent.values
         return replace(column, type="category", levels=tuple(levels.tolist()), ordered=len(allowed) > 1)
     atoms: Array = np.empty(0)
-    if wish.has_atoms and is_scale and "category" in allowed and not is_date:
+    if request.has_atoms and is_scale and "category" in allowed and not is_date:
         atoms = values[mass >= SHARED]
-    elif wish.has_atoms:
+    elif request.has_atoms:
         atoms = extent.values if is_constant else values[find_atoms(values, mass, distinct_rows)]
-    column = replace(column, atoms=tuple(atoms.tolist()), is_constant=is_constant and wish.has_atoms)
+    column = replace(column, atoms=tuple(atoms.tolist()), is_constant=is_constant and request.has_atoms)
     rest = ~np.isin(values, atoms)
-    if wish.has_atoms and rest.sum() >= FEW:
+    if request.has_atoms and rest.sum() >= FEW:
         column = _with_codes(column, values[rest], bool(np.setdiff1d(extent.values, atoms).min(initial=0) >= 0))
     if not (is_whole and (has_ties or not (is_date or "real" in allowed))):
         if is_date:
             return column
         column = replace(column, decimals=decimals(np.union1d(values, extent.values)))
-        return _with_ties(column, values, mass, rest, distinct_rows) if wish.has_atoms else column
+        return _with_ties(column, values, mass, rest, distinct_rows) if request.has_atoms else column
     # Each further value would fall on the grid by a chance of one in `gap`. The first two only define it.
     step = extent.gap if extent.gap > 1 and (len(values) - 2) * math.log(extent.gap) > -math.log(CHANCE) else 1
     column = replace(column, type="date" if is_date else "integer", step=step, origin=extent.values[0] % step)

@@ -16,7 +16,7 @@ from mixframe.schema.schema import Column, Schema
 from mixframe.type_inference.atoms import tally
 from mixframe.type_inference.inference import Local, as_written, refined
 from mixframe.type_inference.numbers import decimals
-from mixframe.type_inference.requests import Takes, Types, Wish, wishes_of
+from mixframe.type_inference.requests import SupportedTypes, TypeRequest, Types, requests_of
 from mixframe.type_inference.summaries import drafted_column, too_many_levels
 
 
@@ -34,7 +34,7 @@ def with_new_levels(schema: Schema, table: Any) -> Schema:
     return schema if columns == list(schema) else replace(schema, columns=tuple(columns))
 
 
-def with_wider_storage(schema: Schema, table: Any, w: Array, takes: Takes, types: Types) -> Schema:
+def with_wider_storage(schema: Schema, table: Any, w: Array, supported: SupportedTypes, types: Types) -> Schema:
     """With a finer unit, more decimals or a wider dtype where a batch needs one. Earlier cells may need new units."""
     (found, places), columns = locate_columns(schema, table), list(schema)
     for j, (column, place) in enumerate(zip(schema, places, strict=True)):
@@ -48,7 +48,7 @@ def with_wider_storage(schema: Schema, table: Any, w: Array, takes: Takes, types
         field, cells = field.where(rows), cells[rows]
         field = field if found.library == schema.library else replace(field, dtype=None)
         finer = _finer(column, field, cells, where)
-        if finer is not column and not isinstance(wishes_of(schema, takes, types)[j].forced, Column):
+        if finer is not column and not isinstance(requests_of(schema, supported, types)[j].forced, Column):
             column, cells = finer, field_cells(finer, field, where)
         columns[j] = column if _holds(column, field, cells, where) else _wider(column, field)
     return schema if columns == list(schema) else replace(schema, columns=tuple(columns))
@@ -101,30 +101,32 @@ def in_new_time_units(cells: Array, old: Schema, new: Schema) -> Array:
     return out
 
 
-def with_empty_columns_typed(schema: Schema, is_empty: Mask, table: Any, takes: Takes, types: Types) -> Schema:
+def with_empty_columns_typed(
+    schema: Schema, is_empty: Mask, table: Any, supported: SupportedTypes, types: Types
+) -> Schema:
     """With the columns that have had no value yet taken for what a batch shows them to be."""
     found, places = locate_columns(schema, table)
     columns = list(schema)
-    for j, wish in enumerate(wishes_of(schema, takes, types)):
-        if is_empty[j] and not isinstance(wish.forced, Column):
-            columns[j] = drafted_column(found, places[j], wish, columns[j].name) or columns[j]
+    for j, request in enumerate(requests_of(schema, supported, types)):
+        if is_empty[j] and not isinstance(request.forced, Column):
+            columns[j] = drafted_column(found, places[j], request, columns[j].name) or columns[j]
     return replace(schema, columns=tuple(columns))
 
 
-def reinferred(schema: Schema, cells: Array, w: Array | None, takes: Takes, types: Types) -> Schema:
+def reinferred(schema: Schema, cells: Array, w: Array | None, supported: SupportedTypes, types: Types) -> Schema:
     """With its numbers and dates decided afresh, from cells whose weights are counts. No cell changes its meaning."""
     check_cells(cells, 0, schema.label)
-    wishes, drafts = wishes_of(schema, takes, types), list(schema)
-    for j, (column, wish) in enumerate(zip(schema, wishes, strict=True)):
+    requests, drafts = requests_of(schema, supported, types), list(schema)
+    for j, (column, request) in enumerate(zip(schema, requests, strict=True)):
         if column.type == "category" and (not column.is_number or column.scalar in ("bool", "categorical")):
-            if column.is_number and not isinstance(wish.forced, Column):
+            if column.is_number and not isinstance(request.forced, Column):
                 new = np.setdiff1d(tally(cells[:, j] if w is None else cells[w > 0, j], None)[0], column.cells).tolist()
                 drafts[j] = replace(column, levels=tuple(sorted([*column.levels, *new])))
-            wishes[j] = Wish(wish.takes, drafts[j])
+            requests[j] = TypeRequest(request.supported, drafts[j])
         else:
             drafts[j] = _undecided(column)
     # Without their names, no columns are taken for identifiers.
     unnamed = Schema(tuple(replace(column, name=None) for column in drafts))
-    columns, empty = refined(unnamed, wishes, Local(cells, w))
+    columns, empty = refined(unnamed, requests, Local(cells, w))
     columns = [old if j in empty else replace(as_written(columns[j]), name=old.name) for j, old in enumerate(schema)]
     return replace(schema, columns=tuple(columns))

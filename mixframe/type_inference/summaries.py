@@ -16,7 +16,7 @@ from mixframe.io.tables import Table
 from mixframe.schema.dates import coarsest_unit, finest_unit
 from mixframe.schema.scalars import plain_level
 from mixframe.schema.schema import Column, LeftOut, Schema
-from mixframe.type_inference.requests import Wish
+from mixframe.type_inference.requests import TypeRequest
 
 NEARLY_ALL = 0.9  # text with this many different values for each row names the rows
 STRAY = 50  # a word among this many different numbers does not make them text
@@ -24,7 +24,7 @@ ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 DISTINCT, IGNORED, EMPTY = "nearly every row has its own value", "types says so", "nothing is observed"
 
 
-class Outline(NamedTuple):
+class ColumnSummary(NamedTuple):
     """A small summary of a column, or of its part in one partition.
 
     `labels` stop just past the limit on levels. `distinct` counts all of them, and `seen` the cells.
@@ -42,31 +42,33 @@ class Outline(NamedTuple):
     zone: str | None = None
 
 
-def outlined(table: Table, w: Array | None, wishes: Sequence[Wish]) -> list[Outline]:
+def summarised(table: Table, w: Array | None, requests: Sequence[TypeRequest]) -> list[ColumnSummary]:
     """Of each column, by the rows that have weight."""
-    outlines = []
+    summaries = []
     are_plain = table.numbers is not None and not may_be_inexact(table)
-    for j, wish in enumerate(wishes):
-        if wish.forced == "ignore":
-            outlines.append(Outline())
-        elif are_plain and table.numbers is not None and wish.forced != "date":
+    for j, request in enumerate(requests):
+        if request.forced == "ignore":
+            summaries.append(ColumnSummary())
+        elif are_plain and table.numbers is not None and request.forced != "date":
             dtype = table.dtypes[j] if table.dtypes else table.numbers.dtype
-            outlines.append(
-                Outline("float64" if dtype.itemsize > 8 else dtype.name, dtype.name if table.dtypes else None)
+            summaries.append(
+                ColumnSummary("float64" if dtype.itemsize > 8 else dtype.name, dtype.name if table.dtypes else None)
             )
         else:
             field, where = table.field(j), column_label(j, table.names)
-            if wish.allowed == ("real",) and (field.is_date or field.labels is not None):
-                remedy = STRAY_REMEDY if "category" in wish.takes else REMEDY
+            if request.allowed == ("real",) and (field.is_date or field.labels is not None):
+                remedy = STRAY_REMEDY if "category" in request.supported else REMEDY
                 field_cells(Column(), field, where, remedy)  # which refuses by row
             field = field if w is None else field.where(w > 0)
-            field = as_dates(field, where) if wish.allowed == ("date",) else field
-            outlines.append(_outline(field.labelled() if field.is_date and wish.allowed == ("category",) else field))
-            if "date" in wish.allowed and (dates := _iso_dates(field)):
-                outlines[-1] = outlines[-1]._replace(unit=coarsest_unit(dates.values, dates.zone), zone=dates.zone)
-            if len(wish.allowed) > 1 and _has_strays(outlines[-1]):
+            field = as_dates(field, where) if request.allowed == ("date",) else field
+            summaries.append(
+                _summary(field.labelled() if field.is_date and request.allowed == ("category",) else field)
+            )
+            if "date" in request.allowed and (dates := _iso_dates(field)):
+                summaries[-1] = summaries[-1]._replace(unit=coarsest_unit(dates.values, dates.zone), zone=dates.zone)
+            if len(request.allowed) > 1 and _has_strays(summaries[-1]):
                 field_cells(Column(), table.field(j), where)
-    return outlines
+    return summaries
 
 
 def _iso_dates(field: Field) -> Field | None:
@@ -80,10 +82,10 @@ def _iso_dates(field: Field) -> Field | None:
         return None
 
 
-def _has_strays(outline: Outline) -> bool:
+def _has_strays(summary: ColumnSummary) -> bool:
     """Whether it is numbers but for a word or two, such as "n/a", which are then more likely errors than levels."""
-    labels = outline.labels or ()
-    if outline.spells_numbers or outline.scalar == "categorical" or len(labels) <= STRAY:
+    labels = summary.labels or ()
+    if summary.spells_numbers or summary.scalar == "categorical" or len(labels) <= STRAY:
         return False
     words = itertools.islice((x for x in labels if spelled(x) is None or is_code(x)), len(labels) // STRAY + 1)
     return STRAY * sum(1 for _ in words) < len(labels)
@@ -96,12 +98,12 @@ def may_be_inexact(table: Table) -> bool:
     return is_inexact(X) or any(abs(X[:, j]).max(initial=0) >= EXACT for j in wide if X.dtype.kind == "f")
 
 
-def _outline(field: Field) -> Outline:
-    outline = Outline(field.scalar, field.dtype, len(field.values), ordered=field.ordered, zone=field.zone)
+def _summary(field: Field) -> ColumnSummary:
+    summary = ColumnSummary(field.scalar, field.dtype, len(field.values), ordered=field.ordered, zone=field.zone)
     if field.is_date:
-        return outline._replace(unit=coarsest_unit(field.values, field.zone), spells_numbers=False)
+        return summary._replace(unit=coarsest_unit(field.values, field.zone), spells_numbers=False)
     if field.labels is None:
-        return outline
+        return summary
     used = (
         range(len(field.labels))
         if field.scalar == "categorical"
@@ -109,7 +111,7 @@ def _outline(field: Field) -> Outline:
     )
     labels = [plain_level(field.labels[i]) for i in used]
     spells = all(spelled(label) is not None for label in labels)
-    return outline._replace(
+    return summary._replace(
         labels=tuple(labels[: MAX_LEVELS + 1]),
         distinct=len(labels),
         spells_numbers=spells,
@@ -117,12 +119,14 @@ def _outline(field: Field) -> Outline:
     )
 
 
-def joined(parts: Sequence[Outline]) -> Outline:
+def joined(parts: Sequence[ColumnSummary]) -> ColumnSummary:
     """Of a column, from those of its partitions."""
     if len(parts := [part for part in parts if part.seen] or parts[:1]) == 1:
         return parts[0]
     labelled, units = [part for part in parts if part.labels is not None], [part.unit for part in parts if part.unit]
-    floats = [part for part in parts if part.scalar == "float64"]  # a partition with holes may hold its integers so
+    floats = [
+        part for part in parts if part.scalar == "float64"
+    ]  # a partition with missing cells may hold its integers so
     labels = tuple(dict.fromkeys(label for part in labelled for label in part.labels or ()))
     if len({part.labels for part in labelled}) > 1 and not parts[0].ordered:
         labels = _sorted(labels)
@@ -147,12 +151,12 @@ def too_many_levels(where: str) -> ValueError:
     )
 
 
-def drafted(outlines: Sequence[Outline], wishes: Sequence[Wish], names: Names, library: str) -> Schema:
+def drafted(summaries: Sequence[ColumnSummary], requests: Sequence[TypeRequest], names: Names, library: str) -> Schema:
     """A schema that reads the table. Its numbers are all real so far."""
     columns, left_out = [], []
-    for j, (outline, wish) in enumerate(zip(outlines, wishes, strict=True)):
+    for j, (summary, request) in enumerate(zip(summaries, requests, strict=True)):
         name = names[j] if names else None
-        column = _draft(outline, wish, name, column_label(j, names))
+        column = _draft(summary, request, name, column_label(j, names))
         if isinstance(column, str):
             left_out.append(LeftOut(name, j, column))
         else:
@@ -161,10 +165,10 @@ def drafted(outlines: Sequence[Outline], wishes: Sequence[Wish], names: Names, l
     return Schema(tuple(columns), library=library, left_out=tuple(left_out))
 
 
-def drafted_column(table: Table, j: int, wish: Wish, name: str | None) -> Column | None:
+def drafted_column(table: Table, j: int, request: TypeRequest, name: str | None) -> Column | None:
     """One column alone, unless it is to be left out."""
-    wishes = [wish if i == j else Wish(wish.takes, "ignore") for i in range(table.shape[1])]
-    column = _draft(outlined(table, None, wishes)[j], wish, name, column_label(j, table.names))
+    requests = [request if i == j else TypeRequest(request.supported, "ignore") for i in range(table.shape[1])]
+    column = _draft(summarised(table, None, requests)[j], request, name, column_label(j, table.names))
     return None if isinstance(column, str) else column
 
 
@@ -177,30 +181,30 @@ def describe_left_out(left_out: Sequence[LeftOut]) -> str:
     return ", ".join(f"{f'column {j}' if name is None else repr(name)} ({reason})" for name, j, reason in left_out)
 
 
-def _draft(outline: Outline, wish: Wish, name: str | None, where: str) -> Column | str:
+def _draft(summary: ColumnSummary, request: TypeRequest, name: str | None, where: str) -> Column | str:
     """A column, or the reason to leave it out."""
-    if wish.forced == "ignore":
+    if request.forced == "ignore":
         return IGNORED
-    labels, is_number = outline.labels, outline.spells_numbers and not outline.has_codes
-    allowed = (wish.of_number() if is_number else wish).allowed
-    stored: dict[str, Any] = {"name": name, "scalar": outline.scalar, "dtype": outline.dtype}
-    if isinstance(given := wish.forced, Column) and given.levels:
+    labels, is_number = summary.labels, summary.spells_numbers and not summary.has_codes
+    allowed = (request.of_number() if is_number else request).allowed
+    stored: dict[str, Any] = {"name": name, "scalar": summary.scalar, "dtype": summary.dtype}
+    if isinstance(given := request.forced, Column) and given.levels:
         return replace(given, **stored)
-    if outline.unit and "date" in allowed:
-        unit = given.unit if isinstance(given, Column) and given.unit else outline.unit
-        return Column("date", unit=unit, zone=outline.zone, **stored)
-    if "category" in allowed and outline.scalar == "bool":
+    if summary.unit and "date" in allowed:
+        unit = given.unit if isinstance(given, Column) and given.unit else summary.unit
+        return Column("date", unit=unit, zone=summary.zone, **stored)
+    if "category" in allowed and summary.scalar == "bool":
         return Column("category", levels=(False, True), **stored)
-    is_huge = bool(labels) and outline.scalar in ("int64", "uint64")
+    is_huge = bool(labels) and summary.scalar in ("int64", "uint64")
     merges = is_huge and len(set(map(float, labels or ()))) < len(labels or ())
     if labels and "category" in allowed:
-        is_declared = outline.scalar == "categorical" or outline.dtype == "Categorical"
-        repeats = is_huge and (merges or outline.distinct < (1 - NEARLY_ALL) * outline.seen)
+        is_declared = summary.scalar == "categorical" or summary.dtype == "Categorical"
+        repeats = is_huge and (merges or summary.distinct < (1 - NEARLY_ALL) * summary.seen)
         if is_declared or repeats or not is_number or len(allowed) == 1:
             if len(labels) <= MAX_LEVELS:
-                levels = labels if outline.scalar == "categorical" else _sorted(labels)
-                return Column("category", levels=levels, ordered=outline.ordered, zone=outline.zone, **stored)
-            if len(allowed) > 1 and outline.distinct >= NEARLY_ALL * outline.seen:
+                levels = labels if summary.scalar == "categorical" else _sorted(labels)
+                return Column("category", levels=levels, ordered=summary.ordered, zone=summary.zone, **stored)
+            if len(allowed) > 1 and summary.distinct >= NEARLY_ALL * summary.seen:
                 return DISTINCT
             raise too_many_levels(where)
     if merges:

@@ -10,7 +10,7 @@ SHARED = 3  # the rows that must hold a value for a model to keep it as such
 
 
 def row_keys(X: Array) -> NDArray[np.void]:
-    """One value for each row, which can be sorted, and is the same for rows with the same cells and holes."""
+    """One value for each row, which can be sorted, and is the same for rows with the same cells and missing cells."""
     rows = np.ascontiguousarray(np.where(np.isnan(X), np.nan, X + 0.0))
     return rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
 

@@ -4,12 +4,12 @@ from mixframe.api import Family, Integrator, Optimizer, Regularizer, hookimpl
 from mixframe.api.toolkit import Option
 from mixframe_plugins.families.auto import Auto
 from mixframe_plugins.families.binned import Binned
+from mixframe_plugins.families.binned_tree import BinnedTree
 from mixframe_plugins.families.bins import Bins
 from mixframe_plugins.families.categorical import Categorical
 from mixframe_plugins.families.composed import FORMS
 from mixframe_plugins.families.covariance import CovarianceForm, LowRank
 from mixframe_plugins.families.gaussian import Gaussian
-from mixframe_plugins.families.links import Links
 from mixframe_plugins.families.negative_binomial import NegativeBinomial
 from mixframe_plugins.families.neural import Neural
 from mixframe_plugins.families.poisson import Poisson
@@ -57,4 +57,4 @@ def mixframe_optimizers() -> list[type[Optimizer]]:
 
 @hookimpl
 def mixframe_options() -> list[type[Option]]:
-    return [*dict.fromkeys(type(form) for form in FORMS.values()), Bins, Links]
+    return [*dict.fromkeys(type(form) for form in FORMS.values()), Bins, BinnedTree]

@@ -17,8 +17,8 @@ def everything(index, name):
     return TYPES
 
 
-def schema_of(table, w=None, types=None, takes=everything):
-    return as_rows(table, w, takes, types).schema
+def schema_of(table, w=None, types=None, supported=everything):
+    return as_rows(table, w, supported, types).schema
 
 
 def spiked(rng, rest, *spikes):
@@ -121,14 +121,14 @@ def test_levels_that_differ_in_case_get_a_remark():
 
 def test_the_family_limits_the_types():
     X = np.array([[0, 1], [2, 1], [2, 5]] * 9)
-    assert schema_of(X, takes=None) == mf.Schema.plain(2)
-    assert schema_of(X, takes=lambda *_: ("integer",))[0] == mf.Column("integer", counts=True)
-    assert schema_of(X / 2, takes=lambda *_: ("category",))[1].levels == (0.5, 2.5)
+    assert schema_of(X, supported=None) == mf.Schema.plain(2)
+    assert schema_of(X, supported=lambda *_: ("integer",))[0] == mf.Column("integer", counts=True)
+    assert schema_of(X / 2, supported=lambda *_: ("category",))[1].levels == (0.5, 2.5)
     for wrong in (X / 2, -X):
         with pytest.raises(ValueError, match=r"row \d, column \d.*whole numbers"):
-            schema_of(wrong, takes=lambda *_: ("integer",))
+            schema_of(wrong, supported=lambda *_: ("integer",))
     with pytest.raises(ValueError, match='family="auto"'):
-        schema_of({"a": ["x", "y"]}, takes=None)
+        schema_of({"a": ["x", "y"]}, supported=None)
 
 
 def test_types_override_what_is_inferred():

@@ -59,7 +59,7 @@ def start_rows(problem: Problem, rng: Rng) -> Rows:
 
 def _some_rows(rows: Rows, size: int, rng: Rng) -> Rows:
     size = min(size, SAMPLE_SIZE) if rows.is_wide else size
-    if rows.is_wide and rows.n > 1.5 * size and not rows.columns.interval.any() and not rows.has_holes:
+    if rows.is_wide and rows.n > 1.5 * size and not rows.columns.interval.any() and not rows.has_missing:
         return wide.drawn(rows, size, rng)
     return Rows(*thin(*rows.sample.weighted(), rows.columns, size, rng.random()), rows.schema)
 

@@ -16,7 +16,7 @@ from mixframe.model.model import Model
 
 
 def tie_chance(X: Array) -> Array:
-    """For each column, the chance that three draws are three rows with one value. A hole ties with nothing."""
+    """For each column, the chance that three draws are three rows with one value. A missing cell ties with nothing."""
     ordered, chance = np.sort(X, axis=0), np.zeros(X.shape[1])
     for j in np.flatnonzero((ordered[2:] == ordered[:-2]).any(axis=0)):
         runs = np.diff(np.flatnonzero(ordered[1:, j] != ordered[:-1, j]), prepend=-1.0, append=len(X) - 1)

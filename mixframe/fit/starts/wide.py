@@ -56,4 +56,4 @@ def drawn(rows: Rows, size: int, rng: Rng) -> Rows:
     X, w = picked, np.full(len(picked), (rows.total - weights.sum()) / len(picked))
     if len(far) or len(np.unique(X[:, 0])) < len(X):
         X, w = distinct(np.concatenate([X, far]), np.concatenate([w, weights]), columns)
-    return Rows(X, w, rows.schema).knowing(has_holes=False)
+    return Rows(X, w, rows.schema).knowing(has_missing=False)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Self
 from mixframe.api import Array, Columns, Family, Params, Rng, Rows
 from mixframe.api.toolkit import Queries, is_auto, resolve
 from mixframe_plugins.families.categorical import Categorical
-from mixframe_plugins.families.forms import USUAL, rival_forms
+from mixframe_plugins.families.forms import USUAL, alternative_forms
 from mixframe_plugins.families.product import Product
 
 CATEGORIES = Categorical(tree="functional")
@@ -54,7 +54,7 @@ class Auto(Family):
 
     def rivals(self, rows: Rows, count: int) -> Sequence[Sequence[Family]]:
         d = int(rows.schema.real.sum())
-        groups = rival_forms(rows.total, count, d) if d and is_auto(self.numbers) else []
+        groups = alternative_forms(rows.total, count, d) if d and is_auto(self.numbers) else []
         return [[replace(self, numbers=numbers) for numbers in group] for group in groups]
 
     def prepare(self, columns: Columns) -> Family:

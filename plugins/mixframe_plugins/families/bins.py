@@ -82,8 +82,8 @@ class Bins(Option):
 
 
 @dataclass(frozen=True)
-class BinnedLaws:
-    """Laws of numbers, from the laws of their bins."""
+class BinnedDistributions:
+    """Distributions of numbers, from the distributions of their bins."""
 
     bins: Bins
     levels: LatticeLaws

@@ -27,7 +27,15 @@ from mixframe.api import (
 from mixframe.api.fast import CompiledEM, CompiledFactor, kernels
 from mixframe.api.toolkit import Queries, joined_laws
 from mixframe_plugins.families import chow_liu
-from mixframe_plugins.families.forest import LEAST, MAX_ENTRIES, Forest, Tables, cell_moments, level_laws, one_hot
+from mixframe_plugins.families.forest import (
+    LEAST,
+    MAX_ENTRIES,
+    Forest,
+    Tables,
+    cell_moments,
+    level_distributions,
+    one_hot,
+)
 from mixframe_plugins.families.lookup import START_PRIOR, Lookup, product_em
 
 BUNDLE = 128  # the most entries in one table for several columns: larger ones fall out of the cache
@@ -137,8 +145,11 @@ class Categorical(Lookup):
 
     def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM:
         factor, most = self.compiled_factor(params, True), min(BUNDLE, rows.n // ROWS_PER_ENTRY)
-        if rows.is_small and not self._has_edges and (min(self.levels) + rows.has_holes) ** 2 <= most:
-            bundles, (X, w) = kernels.Bundles(self._tables(params["probabilities"]), rows.has_holes, most), rows.chunk()
+        if rows.is_small and not self._has_edges and (min(self.levels) + rows.has_missing) ** 2 <= most:
+            bundles, (X, w) = (
+                kernels.Bundles(self._tables(params["probabilities"]), rows.has_missing, most),
+                rows.chunk(),
+            )
             factor, rows = factor._replace(kernel=bundles), Rows(bundles.pack(X), w)
         return product_em(self, [factor], [np.arange(rows.d)], weights, rows)
 
@@ -187,20 +198,22 @@ class Categorical(Lookup):
         return family, {"probabilities": np.hstack(tables)}
 
     def conditional(self, params: Params, X: Array, labels: Labels, wanted: Mask) -> Laws:
-        return self._laws(params, X, labels, wanted)
+        return self._distributions(params, X, labels, wanted)
 
     def mixed_conditional(self, params: Params, X: Array, R: Array, wanted: Mask) -> Laws:
-        return self._laws(params, X, R, wanted)
+        return self._distributions(params, X, R, wanted)
 
-    def _laws(self, params: Params, X: Array, owners: NDArray[Any], wanted: Mask) -> Laws:
+    def _distributions(self, params: Params, X: Array, owners: NDArray[Any], wanted: Mask) -> Laws:
         """`owners` has each row's component, or its shares of them all."""
         entries, parents = params["probabilities"], self.forest.parents
         tables = functools.cache(lambda: self._tables(entries))
 
-        def laws_of(j: int, rows: Labels, _: Mask) -> Laws:
+        def distributions_of(j: int, rows: Labels, _: Mask) -> Laws:
             own, table = owners[rows], self.forest.table(entries, j)[:, 0]
             if parents[j] < 0 and j not in parents:
-                return level_laws(table, own) if own.ndim == 1 else level_laws(own @ table)
-            return level_laws(tables().posteriors(X[rows], one_hot(own, len(entries)) if own.ndim == 1 else own, j))
+                return level_distributions(table, own) if own.ndim == 1 else level_distributions(own @ table)
+            return level_distributions(
+                tables().posteriors(X[rows], one_hot(own, len(entries)) if own.ndim == 1 else own, j)
+            )
 
-        return joined_laws(list(np.arange(len(parents))[:, None]), wanted, laws_of)
+        return joined_laws(list(np.arange(len(parents))[:, None]), wanted, distributions_of)

@@ -23,7 +23,7 @@ WORTH_THREADS = 1e6  # pairs of cells
 
 
 def codes_of(X: Array, levels: Sequence[int]) -> Codes:
-    """The cells as integers, with the number of levels for a hole or a cell out of range."""
+    """The cells as integers, with the number of levels for a missing cell or a cell out of range."""
     limits = np.array(levels)
     return np.where((X >= 0) & (limits > X), X, limits).astype(np.intc, order="C")
 
@@ -67,7 +67,7 @@ def associations(codes: Codes, w: Array, levels: Labels) -> tuple[Array, Array, 
 def _functional_parents(holds: NDArray[np.bool_], levels: Labels, observed: Array) -> Labels:
     """For each column, the coarsest of the finer columns that determine it, or -1.
 
-    Of columns with as many levels, the one with fewer holes is the finer, and then the later: so a parent that was
+    Of columns with as many levels, the more complete one is the finer, and then the later: so a parent that was
     appended for a group of dummies is their root.
     """
     ranks = np.argsort(np.lexsort((observed, levels)))

@@ -12,8 +12,8 @@ from mixframe.api.toolkit import column_label
 from mixframe_plugins.families.lookup import START_PRIOR, Lookup
 
 
-class CountLaws(NamedTuple):
-    """Negative binomial laws, or Poisson ones if there are no dispersions."""
+class CountDistributions(NamedTuple):
+    """Negative binomial distributions, or Poisson ones if there are no dispersions."""
 
     rates: Array
     dispersions: Array | None
@@ -41,7 +41,7 @@ class CountLaws(NamedTuple):
         high = np.minimum(np.ceil(self.rates + deviations * odds), 2**52)
         while len(at := np.flatnonzero(low < high)):
             middle = np.floor((low[at] + high[at]) / 2)
-            some = CountLaws(self.rates[at], None if self.dispersions is None else self.dispersions[at])
+            some = CountDistributions(self.rates[at], None if self.dispersions is None else self.dispersions[at])
             reached = some.cdf(middle) >= levels[at]
             low[at], high[at] = np.where(reached, low[at], middle + 1), np.where(reached, middle, high[at])
         return np.asarray(high)
@@ -97,7 +97,7 @@ class Counts(Lookup):
     def pullback(self, params: Params, X: Array, R: Array) -> Params:
         rates = params["rates"]
         rows, total, *rises = np.moveaxis(self.statistics(params, X, R).reshape(*rates.shape, -1), 2, 0)
-        by_rates = (total - rows * rates) / CountLaws(rates, params.get("dispersions")).variance()
+        by_rates = (total - rows * rates) / CountDistributions(rates, params.get("dispersions")).variance()
         if not rises:
             return {"rates": by_rates}
         dispersions = params["dispersions"]
@@ -117,8 +117,8 @@ class Counts(Lookup):
         return self._named(1 + counts[:, None] * np.array(found))
 
     def moments(self, params: Params) -> tuple[Array, Array]:
-        laws = CountLaws(params["rates"], params.get("dispersions"))
-        return laws.rates, laws.variance()[:, None] * np.eye(laws.rates.shape[1])
+        distributions = CountDistributions(params["rates"], params.get("dispersions"))
+        return distributions.rates, distributions.variance()[:, None] * np.eye(distributions.rates.shape[1])
 
     def frame(self, params: Params) -> tuple[Array, Array]:
         means, covariances = self.moments(params)
@@ -135,4 +135,4 @@ class Counts(Lookup):
 
     def conditional(self, params: Params, X: Array, labels: Labels, wanted: Mask) -> Laws:
         own = {name: value[labels][wanted] for name, value in params.items()}
-        return CountLaws(own["rates"], own.get("dispersions"))
+        return CountDistributions(own["rates"], own.get("dispersions"))

@@ -121,11 +121,11 @@ class Elliptical(Family):
         return replace(self, columns=columns, blur=None, anchor=None, trust=None, overall=None)
 
     def shaped(self, rows: Rows) -> Self:
-        """With holes: how far correlations are trusted, and one normal, under which `init` first fills them."""
-        if not (self.form.dense and rows.has_holes):
+        """With missing cells: how far correlations are trusted, and one normal, under which `init` first fills them."""
+        if not (self.form.dense and rows.has_missing):
             return replace(self, trust=None, overall=None)
         (X, w), columns = rows.summary.weighted(), rows.columns
-        trust = shrinkage.trust(X, w, columns) if self.prior else None
+        trust = shrinkage.shrinkage_factors(X, w, columns) if self.prior else None
         if len(X) < 2 * rows.d:
             return replace(self, trust=trust, overall=None)
         X = X[spread_indices(len(X), w, min(len(X), max(1024, 8 * rows.d)))]
@@ -302,11 +302,11 @@ class Elliptical(Family):
 
     def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM | None:
         count, d, thin = len(weights), rows.d, type(self.form) is LowRank
-        if thin and (rows.has_holes or not self._is_thin(d)):
+        if thin and (rows.has_missing or not self._is_thin(d)):
             return None
         load, weight_prior = math.ceil(count * self.workload(d)), Priors(self).weights(count)
         summed, update = functools.partial(rows.sum, n_components=load, lean=True), self._update(d, thin)
-        if self._is_pooled(count, d) and rows.n * count * d * d > POOLED_PASS and self.columns and not rows.has_holes:
+        if self._is_pooled(count, d) and rows.n * count * d * d > POOLED_PASS and self.columns and not rows.has_missing:
             ones, anchor = np.ones(d), None if self.anchor is None else np.ones(d)
             tails = kernels.Update(ones, False, False, 0, anchor, self.prior, self._least_dof) if self.tails else None
             step = TiedStep(count, self.columns.centre, self._noise, update, tails, weight_prior, summed, rows.total)

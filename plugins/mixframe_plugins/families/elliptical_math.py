@@ -36,7 +36,7 @@ class Moments(NamedTuple):
 
 
 def rough_moments(X: Array, R: Array, columns: Columns) -> tuple[Array, Array]:
-    """Each component's mean and, as far as filling holes needs it, its spread in each column."""
+    """Each component's mean and, as far as filling missing cells needs it, its spread in each column."""
     seen = np.isfinite(X)
     if seen.all():
         means = X[0] + R.T @ (X - X[0]) / np.maximum(R.sum(axis=0), 1e-300)[:, None]
@@ -105,8 +105,8 @@ def triangular(roots: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class ScaledLaws:
-    """Normal laws, or Student's if they have `dofs`."""
+class ScaledDistributions:
+    """Normal distributions, or Student's if they have `dofs`."""
 
     centres: Array
     scales: Array
@@ -114,7 +114,7 @@ class ScaledLaws:
 
     @functools.cached_property
     def _distinct_dofs(self) -> tuple[Array, Labels]:
-        """Laws come by component, so equal ones are mostly neighbours."""
+        """Distributions come by component, so equal ones are mostly neighbours."""
         assert self.dofs is not None
         firsts = np.flatnonzero(np.diff(self.dofs, prepend=np.nan))
         dofs, which = np.unique(self.dofs[firsts], return_inverse=True)
@@ -142,7 +142,9 @@ class ScaledLaws:
         return self.centres if self.dofs is None else np.where(self.dofs > 1, self.centres, np.nan)
 
 
-def conditional(means: Array, factors: Array, dofs: Array | None, X: Array, labels: Labels, wanted: Mask) -> ScaledLaws:
+def conditional(
+    means: Array, factors: Array, dofs: Array | None, X: Array, labels: Labels, wanted: Mask
+) -> ScaledDistributions:
     """As `Family.conditional`."""
     used = np.bincount(labels, minlength=len(means)) > 0
     used[0] |= not len(labels)
@@ -154,7 +156,7 @@ def conditional(means: Array, factors: Array, dofs: Array | None, X: Array, labe
         back = np.argsort(order)
         centres, variances, distances = (each[back] for each in ellipses.conditional(X[order], own[order]))
     if dofs is None:
-        return ScaledLaws(centres[wanted], np.sqrt(variances[wanted]), None)
+        return ScaledDistributions(centres[wanted], np.sqrt(variances[wanted]), None)
     rows, after = np.nonzero(wanted)[0], dofs[labels] + np.isfinite(X).sum(axis=1)
     widening = (dofs[labels] + np.fmin(distances, 1e300)) / after
-    return ScaledLaws(centres[wanted], np.sqrt(variances[wanted]) * np.sqrt(widening[rows]), after[rows])
+    return ScaledDistributions(centres[wanted], np.sqrt(variances[wanted]) * np.sqrt(widening[rows]), after[rows])

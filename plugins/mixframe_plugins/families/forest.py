@@ -92,7 +92,7 @@ class Forest:
             pairs = labels * self.heights[j] + above
             occurs = np.bincount(pairs) > 0
             table = rows_of(j, *np.divmod(np.flatnonzero(occurs), self.heights[j]))
-            columns[j] = level_laws(table, (np.cumsum(occurs) - 1)[pairs]).ppf(1 - rng.random(len(labels)))
+            columns[j] = level_distributions(table, (np.cumsum(occurs) - 1)[pairs]).ppf(1 - rng.random(len(labels)))
         return columns
 
     def covariances(self, probabilities: Array, deviations: Sequence[Array], variances: Array) -> Array:
@@ -116,8 +116,8 @@ class Forest:
         return covariances
 
 
-def level_laws(table: Array, rows: Labels | None = None) -> LatticeLaws:
-    """The laws in some rows of a table, or in each."""
+def level_distributions(table: Array, rows: Labels | None = None) -> LatticeLaws:
+    """The distributions in some rows of a table, or in each."""
     return LatticeLaws(np.zeros(len(table)), table, np.arange(len(table)) if rows is None else rows)
 
 

@@ -14,7 +14,7 @@ MANY = 16  # a search that paid for this many full components was not held back,
 LEAST_DOF = 4.0  # so that every component has a covariance, and a sample of draws shows it
 
 
-def rival_forms(total: float, count: int, d: int) -> list[list[Family]]:
+def alternative_forms(total: float, count: int, d: int) -> list[list[Family]]:
     """Groups for `Structure.rivals`, where `total` rows of d real columns have been given `count` full Gaussians.
 
     Other covariances are tried if parting two obvious groups could not pay for one more full component. Spheres are

@@ -1,4 +1,4 @@
-"""Fits one number column's own law: flat pieces that follow its rows, and one piece for each well-repeated value.
+"""Fits one number column's distribution: flat pieces that follow its rows, and one for each well-repeated value.
 
 At least `SHARED` rows lie between two knots, so that no piece gives a row away.
 """
@@ -17,7 +17,9 @@ COMMON = 2**-9  # a value with this share has a piece even if it is no heap, so 
 VOID = 12  # a gap this many times as wide as the mean of its neighbours is empty, and not just sparse
 TAIL = np.array([0.5, 1, 2, 3, 5, 8, 16, 32])  # where an exponential tail is cut, in its own scale
 NEGLIGIBLE = 1e-12  # the rows' worth of mass below zero, in a column that is never negative
-STRETCH = 2**0.5  # ranks are cut evenly under a normal law this much wider than theirs, which resolves the tails
+STRETCH = (
+    2**0.5
+)  # ranks are cut evenly under a normal distribution this much wider than theirs, which resolves the tails
 
 
 class Tally(NamedTuple):

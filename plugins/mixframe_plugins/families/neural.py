@@ -210,7 +210,7 @@ class Neural(Family):
 
 
 def _gaussians(X: Array, R: Array, columns: Columns, rng: Rng) -> Params:
-    """One for each column of shares. With holes, a single step of EM would leave their correlations too weak."""
+    """One for each column of shares. With missing cells, one step of EM would leave their correlations too weak."""
     family = Gaussian(columns=columns)
     params = family.init(X, R, rng)
     for _ in range(HOLE_STEPS * bool(np.isnan(X).any())):

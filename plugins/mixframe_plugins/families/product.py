@@ -24,7 +24,7 @@ from mixframe.api.toolkit import (
 )
 from mixframe_plugins.families.grouping import TYPES, Group, as_group, assigned
 from mixframe_plugins.families.lookup import compiled_product, product_em
-from mixframe_plugins.families.members import Member, members_of, supplies
+from mixframe_plugins.families.product_factor import ProductFactor, factors_of, supplies
 
 Value = TypeVar("Value")
 DEFAULT = ("gaussian", "negative_binomial", "categorical")
@@ -43,7 +43,7 @@ class Product(Family):
 
     name = "product"
     types = TYPES
-    takes_holes = True  # a factor that does not is asked in its own columns, and objects to holes in training
+    takes_holes = True  # a factor that does not is asked in its own columns, and objects to missing cells in training
     factors: tuple[Group, ...] = ()
 
     def __init__(self, *listed: Any, factors: Iterable[Any] = ()) -> None:
@@ -68,8 +68,8 @@ class Product(Family):
         return " x ".join(str(family) for family, _ in self.factors)
 
     @functools.cached_property
-    def _members(self) -> list[Member]:
-        return members_of(self.factors)
+    def _members(self) -> list[ProductFactor]:
+        return factors_of(self.factors)
 
     @functools.cached_property
     def _groups(self) -> list[Labels]:
@@ -200,15 +200,15 @@ class Product(Family):
         return product, product._joined(parts)
 
     def conditional(self, params: Params, X: Array, labels: Labels, wanted: Mask) -> Laws:
-        def laws_of(i: int, rows: Labels, own: Mask) -> Any:
+        def distributions_of(i: int, rows: Labels, own: Mask) -> Any:
             member = self._members[i]
             return member.call("conditional", params, X[rows[:, None], member.columns], labels[rows], own)
 
-        return joined_laws(self._groups, wanted, laws_of)
+        return joined_laws(self._groups, wanted, distributions_of)
 
     # Learning
 
-    def _split(self, params: Params, statistics: Array) -> list[tuple[Member, Array]]:
+    def _split(self, params: Params, statistics: Array) -> list[tuple[ProductFactor, Array]]:
         edges = np.cumsum([member.width(params, len(statistics)) for member in self._members])
         return list(zip(self._members, np.split(statistics, edges[:-1], axis=1), strict=True))
 

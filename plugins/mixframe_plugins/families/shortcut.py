@@ -1,4 +1,4 @@
-"""Scores by a route that suits the form of covariance, but takes no holes."""
+"""Scores by a route that suits the form of covariance, but takes no missing cells."""
 
 import functools
 from collections.abc import Callable

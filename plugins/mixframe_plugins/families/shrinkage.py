@@ -31,7 +31,7 @@ def tamed(pooled: Array, columns: Columns) -> Array:
     )
 
 
-def trust(X: Array, w: Array, columns: Columns) -> Array | None:
+def shrinkage_factors(X: Array, w: Array, columns: Columns) -> Array | None:
     """For each column, the factor on its covariances in an M-step; None if all are one.
 
     A barely observed column would be fitted exactly by the others. Under EM, the factor n / (n + m) gives its

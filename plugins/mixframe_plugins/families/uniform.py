@@ -56,8 +56,8 @@ class Uniform(Family):
 
     def log_density(self, params: Params, X: Array) -> Array:
         low, high = params["low"], params["high"]
-        outside, holes, logs = ((X[:, None] < low) | (X[:, None] > high)).any(axis=2), np.isnan(X), np.log(high - low)
-        return np.where(outside, -np.inf, ~holes @ -logs.T if holes.any() else -logs.sum(axis=1))
+        outside, missing, logs = ((X[:, None] < low) | (X[:, None] > high)).any(axis=2), np.isnan(X), np.log(high - low)
+        return np.where(outside, -np.inf, ~missing @ -logs.T if missing.any() else -logs.sum(axis=1))
 
     def sample(self, params: Params, labels: Labels, rng: Rng) -> Array:
         return rng.uniform(params["low"][labels], params["high"][labels])

@@ -10,16 +10,16 @@ import numpy as np
 from mixframe.api import Array, Model, Optimizer, Problem, Rng, State, check_choice, check_count
 from mixframe.api.fast import parallel_map, seeded_map, threads
 from mixframe.api.toolkit import block_from_shares, criterion, improve, perturbed, roughly_normalised
-from mixframe_plugins.optimizers.moves import Survey, divided, halves, merged, replaced
+from mixframe_plugins.optimizers.moves import Posterior, divided, halves, merged, replaced
 from mixframe_plugins.optimizers.search import Polish, Search, open_blocks, pruned
 
 DECAY, FLOOR = 0.95, 0.05  # of the operators' running success rates, and of their probabilities
 FIRST_SUCCESS = 0.3  # the rate with which every operator begins
-Operator = Callable[[Survey, Survey, int, Rng], Model]  # (parent, mate, block, rng)
+Operator = Callable[[Posterior, Posterior, int, Rng], Model]  # (parent, mate, block, rng)
 
 
 def _rebuilt(
-    parent: Survey, b: int, group: list[int], change: Callable[[Array, Array, Array], Array], rng: Rng
+    parent: Posterior, b: int, group: list[int], change: Callable[[Array, Array, Array], Array], rng: Rng
 ) -> Model:
     X, w, shares = parent.patch(group)
     R = change(X, w, shares) * w[:, None]
@@ -27,7 +27,7 @@ def _rebuilt(
     return replaced(parent.model, b, group, [(block, parent.model.weights[group].sum() * R.sum(axis=0) / R.sum())])
 
 
-def _split(parent: Survey, mate: Survey, b: int, rng: Rng) -> Model:
+def _split(parent: Posterior, mate: Posterior, b: int, rng: Rng) -> Model:
     """Halve a component, heavy ones more often, across its longest or a random axis."""
     members, way = parent.members(b), "principal" if rng.random() < 0.5 else "random"
     counts = parent.counts[members] + 1e-300
@@ -38,14 +38,14 @@ def _split(parent: Survey, mate: Survey, b: int, rng: Rng) -> Model:
     return _rebuilt(parent, b, [int(rng.choice(members, p=counts / counts.sum()))], change, rng)
 
 
-def _merge(parent: Survey, mate: Survey, b: int, rng: Rng) -> Model:
+def _merge(parent: Posterior, mate: Posterior, b: int, rng: Rng) -> Model:
     """Join a component with the one that it overlaps most."""
     k = int(rng.choice(parent.members(b)))
     group = [k, *parent.neighbours(b, [k], 1)]
     return _rebuilt(parent, b, group, lambda X, w, shares: merged(shares), rng) if group[1:] else parent.model
 
 
-def _insert(parent: Survey, mate: Survey, b: int, rng: Rng) -> Model:
+def _insert(parent: Posterior, mate: Posterior, b: int, rng: Rng) -> Model:
     """A new component on the rows around one that the model explains badly."""
     rows, w = parent.rows, parent.w
     drawn = rng.choice(rows.n, 4, p=w / w.sum())
@@ -56,14 +56,14 @@ def _insert(parent: Survey, mate: Survey, b: int, rng: Rng) -> Model:
     return replaced(parent.model, b, [], [(block, np.array([w[near].sum() / w.sum() / 2]))])
 
 
-def _delete(parent: Survey, mate: Survey, b: int, rng: Rng) -> Model:
+def _delete(parent: Posterior, mate: Posterior, b: int, rng: Rng) -> Model:
     """Drop the lighter of two components."""
     members = parent.members(b)
     k = min(rng.choice(members, 2), key=lambda k: parent.counts[k])
     return replaced(parent.model, b, [k]) if members[1:] else parent.model
 
 
-def _crossover(parent: Survey, mate: Survey, b: int, rng: Rng) -> Model:
+def _crossover(parent: Posterior, mate: Posterior, b: int, rng: Rng) -> Model:
     """Take the mate's components inside a random slab of the input space."""
     rows, direction = parent.rows, rng.standard_normal(parent.points.shape[1])
     low, high = np.sort(parent.points[rng.integers(rows.n, size=2)] @ direction)
@@ -87,7 +87,7 @@ OPERATORS: dict[str, Operator] = {
 class Population(NamedTuple):
     """The parents, best first; each operator's running success rate; and the generations in all and without gain."""
 
-    parents: list[Survey]
+    parents: list[Posterior]
     success: Array
     generation: int = 0
     idle: int = 0
@@ -131,13 +131,13 @@ class Evolution(Search):
             model = self.plain_search(problem, problem.parts, rng).anchored(broad=True)
         model = roughly_normalised(model, problem)
         return State(
-            model, memory=Population([Survey(model, problem.rows.summary)], np.full(len(OPERATORS), FIRST_SUCCESS))
+            model, memory=Population([Posterior(model, problem.rows.summary)], np.full(len(OPERATORS), FIRST_SUCCESS))
         )
 
     def resume(self, problem: Problem, state: State, rng: Rng) -> State:
         old = state.memory if isinstance(state.memory, Population) else None
         models = [parent.model for parent in old.parents] if old else [state.model]
-        parents = [Survey(model, problem.rows.summary) for model in models]
+        parents = [Posterior(model, problem.rows.summary) for model in models]
         success = old.success if old else np.full(len(OPERATORS), FIRST_SUCCESS)
         return State(state.model, memory=Population(parents, success, -1))  # so that the step is never the last
 
@@ -160,12 +160,12 @@ class Evolution(Search):
         used = rng.choice(len(OPERATORS), self.children, p=population.probabilities)
         lines = rng.integers(len(parents), size=(self.children, 2))
 
-        def bear(i: int, rng: Rng) -> Survey | None:
+        def bear(i: int, rng: Rng) -> Posterior | None:
             (first, second), operator = lines[i], list(OPERATORS.values())[used[i]]
             return _child(problem, plain, local, operator, parents[first], parents[second], rng)
 
-        def rank(survey: Survey | None) -> float:
-            return -math.inf if survey is None else criterion(problem, survey.model, rows, seed)
+        def rank(posterior: Posterior | None) -> float:
+            return -math.inf if posterior is None else criterion(problem, posterior.model, rows, seed)
 
         with threads(None if rows.n * parents[0].model.workload * rows.d > 2e5 else 1):
             everyone = [*parents, *seeded_map(bear, range(self.children), rng)]
@@ -175,15 +175,15 @@ class Evolution(Search):
             for operator, (first, _), score in zip(used, lines, scores[len(parents) :], strict=True):
                 success[operator] = DECAY * success[operator] + (1 - DECAY) * (score > scores[first]) + 1e-12
         order = np.argsort(-scores, kind="stable")[: self.population]
-        survivors = [survey for i in order if (survey := everyone[i]) is not None]
+        survivors = [posterior for i in order if (posterior := everyone[i]) is not None]
         improved = scores.max() > scores[: len(parents)].max() + max(problem.tol, 0.05 / rows.total)
         idle = 0 if improved else population.idle + 1
         return Population(survivors, success, population.generation + 1, idle), float(scores.max())
 
 
 def _child(
-    problem: Problem, plain: Problem, local: Optimizer, operator: Operator, parent: Survey, mate: Survey, rng: Rng
-) -> Survey | None:
+    problem: Problem, plain: Problem, local: Optimizer, operator: Operator, parent: Posterior, mate: Posterior, rng: Rng
+) -> Posterior | None:
     """None if it breaks down, as one whose component collapses may."""
     try:
         model = parent.model
@@ -192,8 +192,8 @@ def _child(
             model, part = operator(parent, mate, b, rng), problem.parts[b]
             while not part.count <= model.blocks[b].count <= part.limit:
                 repair = _split if model.blocks[b].count < part.count else _merge
-                model = repair(Survey(roughly_normalised(model, problem), parent.rows), mate, b, rng)
+                model = repair(Posterior(roughly_normalised(model, problem), parent.rows), mate, b, rng)
         model = improve(replace(plain, tol=0), local, model.anchored() if problem.can_be_climbed else model, rng, 1)
-        return pruned(problem, Survey(model, parent.rows))
+        return pruned(problem, Posterior(model, parent.rows))
     except ValueError:
         return None

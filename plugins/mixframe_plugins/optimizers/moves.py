@@ -24,7 +24,7 @@ class Patch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class Posterior:
     """A model, and who owns which of these distinct rows."""
 
     model: Model

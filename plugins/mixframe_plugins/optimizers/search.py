@@ -17,7 +17,7 @@ from mixframe.api.toolkit import (
     improve,
     roughly_normalised,
 )
-from mixframe_plugins.optimizers.moves import Survey, replaced
+from mixframe_plugins.optimizers.moves import Posterior, replaced
 
 
 class Polish(NamedTuple):
@@ -73,11 +73,11 @@ class Search(Optimizer):
         if not (pilot := Structure(parts[b].family).pilot()):
             return model
         parts[b] = parts[b]._replace(family=pilot)
-        survey = Survey(self.plain_search(problem, parts, rng), problem.rows.summary)
-        R = survey.clusters(b, parts[b].count).T * survey.w[:, None]
-        block = block_from_shares(problem.families[b], survey.rows.X, R, rng)
-        weights = R.sum(axis=0) / survey.rows.total
-        return replaced(survey.model, b, survey.members(b), [(block, weights)])
+        posterior = Posterior(self.plain_search(problem, parts, rng), problem.rows.summary)
+        R = posterior.clusters(b, parts[b].count).T * posterior.w[:, None]
+        block = block_from_shares(problem.families[b], posterior.rows.X, R, rng)
+        weights = R.sum(axis=0) / posterior.rows.total
+        return replaced(posterior.model, b, posterior.members(b), [(block, weights)])
 
     def polish(self, problem: Problem, model: Model, rng: Rng) -> Polish:
         closed = problem.closed(model)
@@ -88,7 +88,7 @@ class Search(Optimizer):
     def polish_step(self, problem: Problem, polish: Polish, rng: Rng, limit: int) -> State:
         state = polish.optimizer.step(polish.problem, polish.state, rng, limit)
         model, scores = state.model, [score + polish.offset for score in state.scores]
-        if state.gain < problem.tol and pruned(problem, Survey(model, problem.rows.summary)).model is not model:
+        if state.gain < problem.tol and pruned(problem, Posterior(model, problem.rows.summary)).model is not model:
             model = polish.chosen  # a component slid onto tied rows on the way
             scores[-1] = criterion(problem, model, problem.rows.summary)
         return State(model, scores, state.gain, polish._replace(state=state), polish.is_cut_short)
@@ -99,10 +99,10 @@ def open_blocks(problem: Problem) -> list[int]:
     return [b for b, family in enumerate(problem.families) if not family.is_fixed(problem.rows.d)]
 
 
-def pruned(problem: Problem, survey: Survey) -> Survey:
+def pruned(problem: Problem, posterior: Posterior) -> Posterior:
     """Without the components that rest on too few rows, as far as the counts allow."""
     for b in open_blocks(problem):
-        spare = survey.model.blocks[b].count - problem.parts[b].count
-        if spare > 0 and (gone := survey.spikes(b)[:spare]):
-            survey = Survey(roughly_normalised(replaced(survey.model, b, gone), problem), survey.rows)
-    return survey
+        spare = posterior.model.blocks[b].count - problem.parts[b].count
+        if spare > 0 and (gone := posterior.spikes(b)[:spare]):
+            posterior = Posterior(roughly_normalised(replaced(posterior.model, b, gone), problem), posterior.rows)
+    return posterior

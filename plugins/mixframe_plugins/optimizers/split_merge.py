@@ -22,7 +22,7 @@ from mixframe.api.toolkit import (
     responsibilities,
     roughly_normalised,
 )
-from mixframe_plugins.optimizers.moves import Patch, Survey, divided, halves, merged, replaced
+from mixframe_plugins.optimizers.moves import Patch, Posterior, divided, halves, merged, replaced
 from mixframe_plugins.optimizers.search import Polish, Search, open_blocks, pruned
 
 STAGES = ("split", "merge", "reshape")  # each is tried only once those before it change nothing
@@ -102,31 +102,31 @@ class SplitMerge(Search):
         model = state.model
         if local.uses_m_step(plain) or not progress.rounds:  # other optimizers are too slow to repeat
             model = improve(plain, local, model.anchored(), rng, self.trial_steps)
-        survey = pruned(problem, Survey(model, plain.rows))
-        if survey.model is not model:
-            progress = progress.retagged(survey.model)
-        score = criterion(problem, survey.model, plain.rows)
-        progress = progress.scored(survey.model, score, MARGIN / plain.rows.total)
+        posterior = pruned(problem, Posterior(model, plain.rows))
+        if posterior.model is not model:
+            progress = progress.retagged(posterior.model)
+        score = criterion(problem, posterior.model, plain.rows)
+        progress = progress.scored(posterior.model, score, MARGIN / plain.rows.total)
         has_time, refused = progress.rounds <= self.rounds, set(progress.refused)
         stages = STAGES[progress.idle // PATIENCE :] if has_time else ()
         for stage, b in itertools.product(stages, open_blocks(problem)):
-            trials = _Trials(problem, plain, local, self.trial_steps, survey, b, rng)
+            trials = _Trials(problem, plain, local, self.trial_steps, posterior, b, rng)
             if moves := trials.run(stage, progress.tags, refused, score):
-                progress = progress.moved(moves, survey.model.spans[b])._replace(refused=frozenset(refused))
+                progress = progress.moved(moves, posterior.model.spans[b])._replace(refused=frozenset(refused))
                 return State(trials.applied(moves), [score], memory=progress)
-        if has_time and (wider := self._leap(problem, plain, local, survey, progress.record, rng)):
+        if has_time and (wider := self._leap(problem, plain, local, posterior, progress.record, rng)):
             return State(wider, [score], memory=progress.retagged(wider))
         polish = self.polish(problem, progress.best, rng)._replace(is_cut_short=not has_time and not progress.idle)
         return State(progress.best, [progress.record], memory=polish)
 
     def _leap(
-        self, problem: Problem, plain: Problem, local: Optimizer, survey: Survey, score: float, rng: Rng
+        self, problem: Problem, plain: Problem, local: Optimizer, posterior: Posterior, score: float, rng: Rng
     ) -> Model | None:
         """A better fresh start with several times the components: among evenly spaced clusters no one split pays."""
         if not (problem.is_open and local.uses_m_step(plain)):
             return None
         for factor in (2, 4, 8):
-            pairs = zip(problem.parts, survey.model.blocks, strict=True)
+            pairs = zip(problem.parts, posterior.model.blocks, strict=True)
             parts = tuple(Part(part.family, min(factor * block.count, part.limit)) for part, block in pairs)
             count = sum(part.count for part in parts)
             needed = sum(part.count * (Structure(part.family).fewest_rows(plain.rows.d) + 1) for part in parts)
@@ -137,7 +137,7 @@ class SplitMerge(Search):
                 model = improve(wider, local, best_start(wider, rng), rng, 5)
             except ValueError:
                 continue
-            model = pruned(problem, Survey(model, plain.rows)).model
+            model = pruned(problem, Posterior(model, plain.rows)).model
             if criterion(problem, model, plain.rows) > score + LEAP_GAIN / plain.rows.total:
                 return model
         return None
@@ -151,13 +151,13 @@ class _Trials:
     plain: Problem
     local: Optimizer
     steps: int
-    survey: Survey
+    posterior: Posterior
     b: int
     rng: Rng
 
     @property
     def block(self) -> Block:
-        return self.survey.model.blocks[self.b]
+        return self.posterior.model.blocks[self.b]
 
     @functools.cached_property
     def pilot(self) -> Family | None:
@@ -175,7 +175,7 @@ class _Trials:
         for core in self._cores(stage):
             key = (stage, *sorted(tags[k] for k in core))
             extra = count if self.block.is_coupled and not self.pilot else 0 if stage == "split" else 2
-            group = core + (self.survey.neighbours(self.b, core, extra) if extra else [])
+            group = core + (self.posterior.neighbours(self.b, core, extra) if extra else [])
             if key in refused or busy.intersection(group):
                 continue
             move = self._best(stage, group, count < part.limit, count > part.count)
@@ -191,12 +191,12 @@ class _Trials:
         return moves
 
     def _cores(self, stage: str) -> list[list[int]]:
-        members = sorted(self.survey.members(self.b), key=lambda k: -self.survey.counts[k])
+        members = sorted(self.posterior.members(self.b), key=lambda k: -self.posterior.counts[k])
         if stage != "merge":
             return [] if self.pilot and stage == "reshape" else [[k] for k in members]
-        pairs = [[k, other] for k in reversed(members) for other in self.survey.neighbours(self.b, [k], 1)]
+        pairs = [[k, other] for k in reversed(members) for other in self.posterior.neighbours(self.b, [k], 1)]
         # One flexible component could cover two separate groups, but would then no longer mean a group.
-        return [pair for pair in pairs if not self.pilot or self.survey.are_one_cluster(*pair)]
+        return [pair for pair in pairs if not self.pilot or self.posterior.are_one_cluster(*pair)]
 
     def _proposals(self, stage: str, patch: Patch, may_grow: bool, may_shrink: bool) -> Iterator[Array]:
         """New shares of the patch. The first column, or for a merge the first two, is what changes."""
@@ -213,10 +213,10 @@ class _Trials:
 
     def _best(self, stage: str, group: list[int], may_grow: bool, may_shrink: bool) -> Move | None:
         """The first proposal that pays."""
-        patch = self.survey.patch(group)
+        patch = self.posterior.patch(group)
         rows = Rows(patch.X, patch.w).described_as(self.plain.rows)
-        weights = self.survey.model.weights[group]
-        old = self.block.take([k - self.survey.model.spans[self.b].start for k in group])
+        weights = self.posterior.model.weights[group]
+        old = self.block.take([k - self.posterior.model.spans[self.b].start for k in group])
         before = likelihood(Model((old,), weights / weights.sum(), rows.schema), rows)
         proposals = self._proposals(stage, patch, may_grow, may_shrink)
         if self.pilot:
@@ -228,7 +228,7 @@ class _Trials:
             if not model or likelihood(model, rows) - before < MARGIN + self.cost * (shares.shape[1] - len(group)):
                 continue
             move = Move(group, model.blocks[0], model.weights)
-            if not self._has_spike(Survey(model, rows), move):
+            if not self._has_spike(Posterior(model, rows), move):
                 return move
         return None
 
@@ -246,11 +246,11 @@ class _Trials:
                 return
         yield responsibilities(best, patch.X)
 
-    def _has_spike(self, local: Survey, move: Move) -> bool:
+    def _has_spike(self, local: Posterior, move: Move) -> bool:
         """Only the whole model can tell whether a weak component is remote."""
         if not local.weak(0):
             return False
-        whole = Survey(self.applied([move]), self.plain.rows)
+        whole = Posterior(self.applied([move]), self.plain.rows)
         return any(k >= whole.model.spans[self.b].stop - move.block.count for k in whole.spikes(self.b))
 
     def _fit(self, family: Family, rows: Rows, shares: Array, is_part: bool = False) -> Model | None:
@@ -284,6 +284,6 @@ class _Trials:
         return replace(model, blocks=(replace(model.blocks[0], held={}),)) if block.held else model
 
     def applied(self, moves: Sequence[Move]) -> Model:
-        model = self.survey.model
+        model = self.posterior.model
         new = [(move.block, move.shares * model.weights[move.group].sum()) for move in moves]
         return roughly_normalised(replaced(model, self.b, [k for move in moves for k in move.group], new), self.problem)

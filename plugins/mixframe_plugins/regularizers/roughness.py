@@ -15,7 +15,7 @@ STENCIL = 0.02  # the step of the second differences, as a share of the narrowes
 
 @dataclass(frozen=True)
 class Roughness(Regularizer):
-    """Takes strength * the integral of the squared Hessian from the summed log-likelihood.
+    """SupportedTypes strength * the integral of the squared Hessian from the summed log-likelihood.
 
     strength: None cross-validates it, with each column measured in its own standard deviation.
     units: the length that counts as one in each column; None for the data's units.

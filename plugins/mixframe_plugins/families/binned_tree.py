@@ -23,7 +23,7 @@ CELL_COST = 0.02  # and further nats for each of its cells, which every sum over
 
 
 @dataclass(frozen=True, eq=False)
-class Links(Option):
+class BinnedTree(Option):
     """A forest and the whole table's tables. `bins` has None for each category.
 
     `places` has, for all the columns' levels in turn, each one's rank from 0 to 1, or -1 if they have no order.
@@ -39,11 +39,11 @@ class Links(Option):
     def __post_init__(self) -> None:
         forest = self.forest
         if not (len(self.bins) == len(self.levels) and self.tables.shape == (forest.offsets[-1],)):
-            raise ValueError("Links need a table, and bins or None, for each column.")
+            raise ValueError("A binned tree needs a table, and bins or None, for each column.")
         if fault := Tables(self.tables.shape, forest=forest).fault(self.tables):
             raise ValueError(f"The tables must be {fault}.")
         if not (self.margins.min() > 0 and self.places.shape == self.margins.shape and abs(self.places).max() <= 1):
-            raise ValueError("Links must give each level some probability, and a place.")
+            raise ValueError("A binned tree must give each level some probability, and a place.")
 
     @functools.cached_property
     def forest(self) -> Forest:
@@ -79,7 +79,7 @@ class Links(Option):
 
 
 class Axis(NamedTuple):
-    """A column at its finest. `codes` has the number of levels at a hole. Ordered levels have `places` from 0 to 1."""
+    """A column at its finest. A missing cell's code is the number of levels. Ordered levels have `places`."""
 
     codes: Labels
     masses: Array
@@ -185,7 +185,7 @@ def _summed(table: Array, rows: Labels, columns: Labels) -> Array:
     return np.add.reduceat(np.add.reduceat(table, firsts[0]), firsts[1], axis=1)
 
 
-def grow(X: Array, w: Array, columns: Columns) -> Links:
+def grow(X: Array, w: Array, columns: Columns) -> BinnedTree:
     """From weighted rows, of which equal ones are not merged."""
     schema, w = columns.schema, np.ascontiguousarray(w)
     indicators = {indicator.number: indicator for indicator in schema.indicators}
@@ -214,7 +214,7 @@ def grow(X: Array, w: Array, columns: Columns) -> Links:
             tables.append(_summed(joints[j][0], merged[parents[j]][0], merged[j][0]))
         else:
             tables.append(np.bincount(merged[j][0], axes[j].masses)[None])
-    return Links(
+    return BinnedTree(
         tuple(table.shape[1] for table in tables),
         tuple((parents | owners)[j] for j in range(len(schema))),
         np.concatenate([(table / table.sum(axis=1, keepdims=True)).ravel() for table in tables]),

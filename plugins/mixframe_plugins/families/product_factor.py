@@ -44,7 +44,7 @@ def supplies(group: Group, method: str) -> bool:
     return method in LEARNER_NEEDS and family.is_fixed(len(columns or "1"))
 
 
-def _count_holes(X: Array, w: Array | None) -> Array:
+def _count_missing(X: Array, w: Array | None) -> Array:
     return np.asarray(np.isnan(X).sum(axis=0), dtype=float)
 
 
@@ -54,7 +54,7 @@ def _declared(name: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
+class ProductFactor:
     """`keys` gives the product's name for each of the factor's parameters. Methods take the product's parameters."""
 
     family: Family
@@ -152,9 +152,9 @@ class Member:
             if (kind := rows.schema.columns[j].type) not in family.types:
                 yield f"The {family.label} factor takes only {' and '.join(family.types)} columns; {label} is {kind}."
                 return
-        if rows.has_holes and not (Queries(family).takes_holes and family.normalised):
-            holes = rows.sum(_count_holes)[self.columns]
-            for j in np.flatnonzero(holes)[:1]:
+        if rows.has_missing and not (Queries(family).takes_holes and family.normalised):
+            missing = rows.sum(_count_missing)[self.columns]
+            for j in np.flatnonzero(missing)[:1]:
                 yield (
                     f"X has missing cells in {labels[j]}, and the {family.label} factor has no formula for a row's "
                     "marginal to learn from. Give the column to another factor, or fill the cells first."
@@ -165,7 +165,7 @@ class Member:
             yield f"In the factor of {where}: {reason}"
 
 
-def members_of(groups: Sequence[Group]) -> list[Member]:
+def factors_of(groups: Sequence[Group]) -> list[ProductFactor]:
     """For groups that share out all the columns, by index."""
     listed = [j for _, columns in groups for j in columns or [None]]
     if set(listed) != set(range(len(listed))):
@@ -173,6 +173,6 @@ def members_of(groups: Sequence[Group]) -> list[Member]:
     kinds = [family.parameters(len(columns or ())) for family, columns in groups]
     uses = Counter(name for own in kinds for name in own)
     return [
-        Member(family, np.array(columns, np.intp), own, {n: n if uses[n] == 1 else f"{i}.{n}" for n in own})
+        ProductFactor(family, np.array(columns, np.intp), own, {n: n if uses[n] == 1 else f"{i}.{n}" for n in own})
         for i, ((family, columns), own) in enumerate(zip(groups, kinds, strict=True))
     ]

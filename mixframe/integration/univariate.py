@@ -1,4 +1,4 @@
-"""Laws of single cells, from densities on grids."""
+"""Distributions of single cells, from densities on grids."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -23,12 +23,12 @@ def _bisect(cdf: Callable[[Array], Array], q: Array | float, low: Array, high: A
 
 
 @dataclass(frozen=True)
-class GridLaws:
-    """Laws known by their densities at the nodes of some grids."""
+class GridDistributions:
+    """Distributions known by their densities at the nodes of some grids."""
 
     axes: Axes  # one for each grid
     densities: Array  # per step, (grids, size)
-    grids: Labels  # which each law has
+    grids: Labels  # which each distribution has
 
     @functools.cached_property
     def _cumulative(self) -> tuple[Array, Array]:
@@ -62,8 +62,8 @@ class GridLaws:
 
 
 @dataclass(frozen=True)
-class MixedLaws:
-    """The laws of `size` cells. Each part has some `Laws`, the cell that each belongs to, and its share of that.
+class MixedDistributions:
+    """The distributions of `size` cells. Each part has some components', each one's cell, and its weight there.
 
     `whole` says that those cells take whole numbers only.
     """
@@ -73,20 +73,23 @@ class MixedLaws:
     whole: bool = False
 
     def _mixed(self, answer: Callable[[Any, Labels], Array]) -> Array:
-        sums = (np.bincount(cells, shares * answer(laws, cells), self.size) for laws, cells, shares in self.parts)
+        sums = (
+            np.bincount(cells, shares * answer(distributions, cells), self.size)
+            for distributions, cells, shares in self.parts
+        )
         return np.zeros(self.size) + sum(sums)
 
     def cdf(self, x: Array) -> Array:
-        return np.minimum(self._mixed(lambda laws, cells: laws.cdf(x[cells])), 1)
+        return np.minimum(self._mixed(lambda distributions, cells: distributions.cdf(x[cells])), 1)
 
     def mean(self) -> Array:
-        return self._mixed(lambda laws, cells: laws.mean())
+        return self._mixed(lambda distributions, cells: distributions.mean())
 
     def ppf(self, q: Array | float) -> Array:
         """The root lies between the lowest and the highest of the components' own quantiles."""
         low, high = np.full(self.size, np.inf), np.full(self.size, -np.inf)
-        for laws, cells, _ in self.parts:
-            own = laws.ppf(q if isinstance(q, float) else q[cells])
+        for distributions, cells, _ in self.parts:
+            own = distributions.ppf(q if isinstance(q, float) else q[cells])
             np.minimum.at(low, cells, own)
             np.maximum.at(high, cells, own)
         levels = np.broadcast_to(q, self.size)
