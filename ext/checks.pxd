@@ -10,6 +10,15 @@ cdef inline int require(bint holds, str what) except -1:
     return 0
 
 
+cdef inline int require_valid(bint holds, str what) except -1:
+    """The same for the values of parameters, which a fit may have carried too far."""
+    if not holds:
+        from mixframe.errors import Breakdown
+
+        raise Breakdown(f"The compiled kernel needs {what}.")
+    return 0
+
+
 cdef inline const double* per_row(const double[::1] values, index rows) except? NULL:
     """The address of an optional array with one value for each row."""
     if values is None:

@@ -10,7 +10,7 @@ import mixframe as mf
 from support import python
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["_ext", "common", "schema", "io", "type_inference", "data", "plugin", "integration", "family"]
+LAYERS = ["errors", "_ext", "common", "schema", "io", "type_inference", "data", "plugin", "integration", "family"]
 LAYERS += ["distributions", "transforms", "anomalies", "synthesis", "model", "fit", "selection", "inference"]
 LAYERS += ["streaming", "api", "estimators", "plots", "testing", "cli", "__main__"]
 

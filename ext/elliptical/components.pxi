@@ -4,7 +4,7 @@
 cimport cython
 from libc.math cimport INFINITY, isfinite, log
 from libc.string cimport memcmp, memcpy, memset
-from checks cimport index, require
+from checks cimport index, require, require_valid
 from simd.blocks cimport LANES, allocate, release, vec
 from simd.linear cimport add_scaled, dot, invert
 from elliptical.loadings cimport find_reader, unexplained
@@ -45,7 +45,7 @@ cdef class Components:
         parts += [np.zeros(d) if noise is None else noise, np.zeros(K) if lifts is None else lifts]
         cdef const double[::1] flat = np.concatenate([part for part in parts if part is not None], dtype=float)
         memcpy(self.noise, &flat[self.size], (d + K) * sizeof(double))
-        require(self.move_to(&flat[0], &flat[0]), "finite means, weights of at least zero and positive scales")
+        require_valid(self.move_to(&flat[0], &flat[0]), "finite means, weights of at least zero and positive scales")
 
     def __dealloc__(self):
         release(self.memory)

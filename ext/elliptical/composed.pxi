@@ -8,6 +8,7 @@ from checks cimport index, require
 from mixframe._ext.base cimport Iteration
 from simd.linear cimport add_scaled, cholesky, dot
 import numpy as np
+from mixframe.errors import Breakdown
 
 cdef enum:
     IDENTITY = 0  # the places of the letters in "IEV"
@@ -207,5 +208,5 @@ cdef class ComposedIteration(Iteration):
         if score != score or self.project(image):
             return score
         if not trial:
-            raise ValueError(COLLAPSE)
+            raise Breakdown(COLLAPSE)
         return NAN

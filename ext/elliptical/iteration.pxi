@@ -7,6 +7,7 @@ from checks cimport index, per_row, require
 from mixframe._ext.base cimport Iteration, WeightPrior
 from simd.cells cimport Cells, cells_of
 import numpy as np
+from mixframe.errors import Breakdown
 
 
 @cython.final
@@ -59,5 +60,5 @@ cdef class EllipseIteration(Iteration):
             self.weight_prior.write_estimate(&self.sums[1], K, image)
             return (self.sums[0] + self.update.add_prior(self.current, self.weight_prior.value(point, K))) / self.total
         if not trial:
-            raise ValueError(COLLAPSE)
+            raise Breakdown(COLLAPSE)
         return NAN

@@ -8,6 +8,7 @@ from checks cimport index, require
 from mixframe._ext.base cimport EMPTY
 from simd.linear cimport add_scaled, cholesky, dot, rescale, solve
 import numpy as np
+from mixframe.errors import Breakdown
 
 cdef double RESOLUTION = 1e-15  # no deviation is a smaller share of its mean, which is known to about that
 cdef double LEAST_UNIQUE = 1e-9  # the share of a column's variance that loadings always leave unexplained
@@ -55,7 +56,7 @@ cdef class Update:
         image = np.empty(current.size)
         cdef double[::1] flat = image
         if not self.apply(current, &sums[0], &flat[0]):
-            raise ValueError(COLLAPSE)
+            raise Breakdown(COLLAPSE)
         return image
 
     def log_prior(self, Ellipses ellipses not None):

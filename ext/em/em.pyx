@@ -8,6 +8,7 @@ from libc.string cimport memcpy
 from checks cimport index, per_row, require
 from mixframe._ext.base cimport Iteration
 import numpy as np
+from mixframe.errors import BREAKDOWNS, Breakdown
 
 __all__ = ["PythonIteration", "iterate"]
 
@@ -29,7 +30,7 @@ cdef class PythonIteration(Iteration):
         with gil:
             try:
                 return self.call(point, image)
-            except ValueError:
+            except BREAKDOWNS:
                 if not trial:
                     raise
         return NAN
@@ -80,7 +81,7 @@ def iterate(
                 run = 0
                 continue
             if isnan(score):
-                raise ValueError("EM reached parameters that are not finite. Check the family's update.")
+                raise Breakdown("EM reached parameters that are not finite. Check the family's update.")
             before, now, image = now, image, before
             run = run + 1 if accelerated and score > newest[0] else 0
             done, newest = done + 1, newest + 1

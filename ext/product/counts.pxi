@@ -4,7 +4,7 @@
 
 cimport cython
 from libc.math cimport INFINITY, M_PI, NAN, lgamma, log, log1p, sqrt
-from checks cimport index, per_row, require
+from checks cimport index, per_row, require, require_valid
 from mixframe._ext.base cimport EMPTY
 from simd.blocks cimport LANES, if_greater, lane_sum, lanes, splat, vec, vlog
 import numpy as np
@@ -91,7 +91,7 @@ cdef class Counts(Lookup):
         self.each = 4 if self.dispersed else 2
         self.width, self.slots, self.hole = self.each * self.d, self.d, SPAN * self.d
         self.hold(np.array([rates, dispersions] if self.dispersed else rates, dtype=float).ravel(), self.hole + 1)
-        require(self.derive(), "finite rates and dispersions above zero")
+        require_valid(self.derive(), "finite rates and dispersions above zero")
 
     def __reduce__(self):
         from mixframe._ext import rebuild

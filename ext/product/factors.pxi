@@ -5,7 +5,7 @@ cimport cython
 from cpython.ref cimport PyObject
 from libc.math cimport INFINITY, log
 from libc.string cimport memset
-from checks cimport index, per_row, require
+from checks cimport index, per_row, require, require_valid
 from simd.answers cimport LABEL, LOG_DENSITY, LOG_JOINT, RESPONSIBILITY, Answer, share_out, write_answer
 from simd.blocks cimport (
     BLOCK, VECTORS, allocate, if_greater, lane_sum, load_columns, load_values, release, splat, vec, vectors_for, vmax,
@@ -51,7 +51,7 @@ cdef class Factors:
         self.length = len(self.factors)
         require(0 < self.length == len(self.columns), "columns for each factor")
         for i in range(self.count):
-            require(0 <= self.weights[i] < INFINITY, "finite weights of at least zero")
+            require_valid(0 <= self.weights[i] < INFINITY, "finite weights of at least zero")
         self.memory = allocate(self.length * sizeof(Member) // sizeof(vec) + 1)
         self.members = <Member*> self.memory
         self.d = sum(map(len, self.columns))

@@ -6,6 +6,7 @@ from libc.math cimport NAN
 from checks cimport index, per_row, require
 from mixframe._ext.base cimport Iteration, WeightPrior
 import numpy as np
+from mixframe.errors import Breakdown
 
 NO_STEP = "A component collapsed onto too few distinct rows. Give its family a prior, or use fewer components."
 
@@ -61,7 +62,7 @@ cdef class FactorIteration(Iteration):
                 image + members[i].point,
             ):
                 if not trial:
-                    raise ValueError(NO_STEP)
+                    raise Breakdown(NO_STEP)
                 return NAN
             score += (<Factor> members[i].factor).prior_value()
         self.weight_prior.write_estimate(&self.sums[1], K, image)

@@ -5,7 +5,7 @@
 cimport cython
 from libc.math cimport INFINITY
 from libc.string cimport memset
-from checks cimport index, require
+from checks cimport index, require, require_valid
 from mixframe._ext.base cimport EMPTY
 from simd.blocks cimport EXP_FLOOR, LANES, if_greater, lane_sum, lanes, splat, vec, vexp, vlog, vmax
 import numpy as np
@@ -41,7 +41,7 @@ cdef class Tables(Trees):
         self.count, self.slots, self.hole = len(probabilities), self.d, self.width
         self.scratch_size = 3 * self.all_levels if self.has_edges else 0
         self.hold(probabilities.ravel(), 2 * self.width + 1)
-        require(self.derive(), "probabilities of at least zero, with some in each row of a table")
+        require_valid(self.derive(), "probabilities of at least zero, with some in each row of a table")
 
     def __reduce__(self):
         from mixframe._ext import rebuild

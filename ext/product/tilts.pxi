@@ -6,7 +6,7 @@
 cimport cython
 from libc.math cimport INFINITY, NAN, isnan, log1p
 from libc.string cimport memset
-from checks cimport index, require
+from checks cimport index, require, require_valid
 from mixframe._ext.base cimport EMPTY
 from simd.blocks cimport EXP_FLOOR, LANES, allocate, if_greater, lane_sum, lanes, release, splat, vec, vlog, vmax
 import numpy as np
@@ -116,7 +116,7 @@ cdef class Tilts(Trees):
         self.hole = self.width = self.all_levels + self.all_rows
         self.scratch_size, self.workspace = 3 * self.all_levels + self.all_rows, allocate(4 * self.width)
         self.hold(tilts.ravel(), 2 * self.width + 1)
-        require(self.derive(), "tilts of at least zero, with some in each row of a table")
+        require_valid(self.derive(), "tilts of at least zero, with some in each row of a table")
 
     cdef int describe(self, index j, tuple fields) except -1:
         cdef const double[::1] knots, log_densities

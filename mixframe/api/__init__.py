@@ -12,6 +12,7 @@ from mixframe.common.types import Array, Labels, Mask, Params, Rng
 from mixframe.data.columns import Columns
 from mixframe.data.rows import Rows
 from mixframe.distributions.block import Block
+from mixframe.errors import Breakdown
 from mixframe.family.contract import Family
 from mixframe.family.parameters import Cholesky, Fixed, Positive, Real, Simplex
 from mixframe.family.queries import Laws
@@ -22,9 +23,9 @@ from mixframe.model.model import Model
 from mixframe.plugin.hookspecs import hookimpl
 
 __all__ = [
-    "Array", "Block", "Cholesky", "Columns", "Family", "Fixed", "Integrator", "Labels", "Laws", "Mask", "Model",
-    "Nodes", "Optimizer", "Params", "Positive", "Problem", "Real", "Regularizer", "Rng", "Rows", "Simplex", "Situation",
-    "Slope", "State", "Target", "check_choice", "check_count", "check_number", "hookimpl", "log_sum_exp",
+    "Array", "Block", "Breakdown", "Cholesky", "Columns", "Family", "Fixed", "Integrator", "Labels", "Laws", "Mask",
+    "Model", "Nodes", "Optimizer", "Params", "Positive", "Problem", "Real", "Regularizer", "Rng", "Rows", "Simplex",
+    "Situation", "Slope", "State", "Target", "check_choice", "check_count", "check_number", "hookimpl", "log_sum_exp",
 ]  # fmt: skip
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.common.workers import parallel_map, seeded_map
+from mixframe.errors import Breakdown
 from mixframe.family.components import Components, frozen
 from mixframe.family.contract import Family
 from mixframe.family.factors import Factored
@@ -157,7 +158,7 @@ class Integrals:
         integrals = seeded_map(measure, range(own.count), rng)
         for k, integral in enumerate(integrals):
             if not integral.error <= (MOST_ERROR_IN_ONE_COLUMN if len(self.columns) == 1 else MOST_ERROR):
-                raise ValueError(
+                raise Breakdown(
                     f"The mass of {own.family.label} component {k} could not be found to 1% (0.1% in one column) by "
                     f"the {integrator.label} integrator: its standard error is {integral.error:.2%}. Use another "
                     "integrator, more nodes, fewer columns or a simpler component."
@@ -185,7 +186,7 @@ class Integrals:
                 modes.summed.require(MISSING)
             if not modes.has_mass(stated[k], errors[k]):
                 mass = np.exp(min(modes.log_mass[0] - stated[k], 700))
-                raise ValueError(
+                raise Breakdown(
                     f"The {own.family.label} family has no formula for this, and a numerical answer would be wrong: "
                     f"component {k} has a mass of {mass:.3g} where it was found, not one. {_remedies(own.family, mass)}"
                 )

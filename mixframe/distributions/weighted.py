@@ -19,6 +19,7 @@ from mixframe.distributions import answers, routes
 from mixframe.distributions.block import Block
 from mixframe.distributions.kernels import joined_kernel
 from mixframe.distributions.view import ViewKernel
+from mixframe.errors import Breakdown
 from mixframe.family.components import frozen
 from mixframe.family.fast import FastPaths, Kernel
 from mixframe.family.parameters import Simplex
@@ -39,7 +40,7 @@ class WeightedBlocks:
         if self.weights.shape != (sum(block.count for block in self.blocks),):
             raise ValueError(f"weights must have one value for each component; got shape {self.weights.shape}.")
         if fault := Simplex().fault(self.weights):
-            raise ValueError(f"weights must be {fault}; got {self.weights}.")
+            raise Breakdown(f"weights must be {fault}; got {self.weights}.")
         if len(widths := set(map(answers.width, self.blocks))) > 1:
             raise ValueError(f"The blocks must have the same dimension; got {sorted(widths)}.")
 

@@ -129,7 +129,8 @@ class Density(DensityEstimator, OddRows):
             with threads_for(rows.n * rows.d):
                 result = stack(rows, preparation, recipes, preparation.box(box), rng, deadline, progress)
             model = with_scorer(with_missingness(result.model, cells), cells)
-        for failure in result.failures if self.candidates is not None else ():
+        # That a default candidate does not suit the table is no news, but that one broke down is.
+        for failure in result.broken + (result.refused if own else []):
             warnings.warn(failure, FitFailedWarning, stacklevel=2)
         self._adopt(model, rng)
         self.members_, self.n_candidates_, self.held_out_score_ = result.members, result.tried, result.score

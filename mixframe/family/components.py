@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixframe.common.types import Array, Labels, Params
+from mixframe.errors import Breakdown
 from mixframe.family.contract import Family
 from mixframe.family.parameters import Real
 from mixframe.family.queries import Values
@@ -78,8 +79,11 @@ class Components:
             if value.shape != shape:
                 raise ValueError(f"The {label} family's {name} must have shape {shape}; got {value.shape}.")
             if fault := kind.fault(value):
-                raise ValueError(f"The {label} family's {name} must be {fault}.")
-        Values(self.family).check(self.params)
+                raise Breakdown(f"The {label} family's {name} must be {fault}.")
+        try:
+            Values(self.family).check(self.params)
+        except ValueError as error:  # which is how a family says that they break a rule of its own
+            raise Breakdown(*error.args) from error
         return self
 
     def select(self, indices: Labels | list[int]) -> Params:
@@ -89,11 +93,12 @@ class Components:
     def raw_log_density(self, X: Array) -> Array:
         """The family's log-density, (n, count), which may not be normalised."""
         values = np.asarray(self.family.log_density(self.params, X), dtype=float)
-        if values.shape != (len(X), self.count) or not (values < np.inf).all():
+        if values.shape != (shape := (len(X), self.count)):
             raise ValueError(
-                f"The {self.family.label} family's log_density must give shape {(len(X), self.count)}, "
-                f"with no NaN or +inf; got shape {values.shape}, with {np.sum(~(values < np.inf))} of those."
+                f"The {self.family.label} family's log_density must give shape {shape}; got {values.shape}."
             )
+        if count := np.count_nonzero(~(values < np.inf)):
+            raise Breakdown(f"The {self.family.label} family's log_density must give no NaN or +inf; got {count}.")
         return values
 
     def component(self, k: int) -> Callable[[Array], Array]:

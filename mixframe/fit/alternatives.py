@@ -9,6 +9,7 @@ import numpy as np
 
 from mixframe.common.types import Array, Rng
 from mixframe.data.rows import Rows
+from mixframe.errors import BREAKDOWNS
 from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
 from mixframe.fit.loop import Fit, Start
@@ -58,7 +59,7 @@ def best_alternative(
             return own
         entries.append(Entry(first, posed, source.model, source))
         for other in others:
-            with contextlib.suppress(ValueError):  # one that breaks down is no alternative
+            with contextlib.suppress(*BREAKDOWNS):  # one that breaks down is no alternative
                 posed = pose(other)
                 entries.append(Entry(other, posed, coarsened(posed, source.model, rng)))
     # A lone alternative that fits even the rows that it saw worse is not worth the folds.
@@ -90,5 +91,5 @@ def _held_out_totals(entries: Sequence[Entry], rows: Rows, rng: Rng) -> Array:
 def _scores(entry: Entry, training: Rows, X: Array, rng: Rng) -> Array:
     try:
         return refitted(entry.problem.families[0], shares_under(entry.model, training), training, rng).logpdf(X)
-    except ValueError:
+    except BREAKDOWNS:
         return np.full(len(X), -np.inf)

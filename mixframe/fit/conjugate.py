@@ -15,6 +15,7 @@ from scipy.special import betaln, digamma, gammaln
 from mixframe._ext import kernels
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.data.rows import Rows
+from mixframe.errors import Breakdown
 from mixframe.fit.em_step import Sums
 
 SINGULAR = "A posterior covariance is singular. Leave reg_covar at its default, or give a covariance_prior."
@@ -89,7 +90,7 @@ class Posterior:
                 return np.linalg.cholesky(self.covariances)
         except np.linalg.LinAlgError:
             pass
-        raise ValueError(SINGULAR)
+        raise Breakdown(SINGULAR)
 
     @functools.cached_property
     def _halves(self) -> Array:

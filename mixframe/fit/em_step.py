@@ -13,6 +13,7 @@ from mixframe.common.types import Array
 from mixframe.data.rows import Rows
 from mixframe.distributions import routes
 from mixframe.distributions.block import Block
+from mixframe.errors import Breakdown
 from mixframe.family.contract import Family
 from mixframe.family.fast import FastPaths, Sweep
 from mixframe.family.learning import MStep
@@ -21,7 +22,7 @@ from mixframe.model.model import Model
 
 def require_density(X: Array, log_densities: Array) -> None:
     if (log_densities == -np.inf).any():
-        raise ValueError(
+        raise Breakdown(
             f"The row {X[log_densities.argmin()]} has no density under any component. "
             "Widen their support, or add a family whose support is unbounded."
         )

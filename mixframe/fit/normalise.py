@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mixframe.common.types import Rng
+from mixframe.errors import BREAKDOWNS
 from mixframe.fit.objective import component_nodes, with_masses
 from mixframe.fit.problem import Problem
 from mixframe.model.model import Model
@@ -38,7 +39,7 @@ def normalised(model: Model, problem: Problem, rng: Rng, earlier: Sequence[Model
             b if b.family.normalised else replace(b, mass=b.integrals.measured(problem.integrator, rng))
             for b in model.blocks
         ]
-    except ValueError:
+    except BREAKDOWNS:
         if not earlier:
             raise
         back = len(earlier) // RETREAT

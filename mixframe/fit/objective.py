@@ -15,6 +15,7 @@ from mixframe.data.rows import Rows
 from mixframe.data.sampling import spread_indices
 from mixframe.distributions.gradients import Gradients
 from mixframe.distributions.integrals import Integrals, Mass
+from mixframe.errors import BREAKDOWNS, Breakdown
 from mixframe.family.fast import CompiledObjective, FastPaths
 from mixframe.family.learning import Priors
 from mixframe.fit.criterion import penalty, penalty_nodes
@@ -57,7 +58,7 @@ def with_masses(model: Model, nodes: Sequence[Sequence[Nodes]]) -> tuple[Model, 
         terms = [block.component(k)(each.points) + each.log_weights for k, each in enumerate(own)]
         logs = np.array([log_sum_exp(each) for each in terms])
         if not np.isfinite(logs).all():
-            raise ValueError(f"A {block.family.label} component has no mass at any of its nodes.")
+            raise Breakdown(f"A {block.family.label} component has no mass at any of its nodes.")
         node_shares.append([np.exp(each - log) for each, log in zip(terms, logs, strict=True)])
         errors = np.sqrt([shares @ shares for shares in node_shares[-1]])  # as if the nodes were independent
         blocks.append(replace(block, mass=Mass(logs, errors, is_rough=True)) if own else block)
@@ -184,12 +185,12 @@ class Objective:
                 with np.errstate(all="ignore"):
                     if np.isfinite(trial).all():
                         value, gradient = self(trial, rows, nodes, owner)
-            except ValueError:
+            except BREAKDOWNS:
                 if not values:
                     raise
             if not (np.isfinite(value) and np.isfinite(gradient).all()):
                 if not values:
-                    raise ValueError("The objective or its gradient is not finite at the start.")
+                    raise Breakdown("The objective or its gradient is not finite at the start.")
                 return 10.0 - values[0], np.zeros(len(move))  # a wall, from which the line search backs off
             if not values or value > values[-1]:
                 values.append(value)

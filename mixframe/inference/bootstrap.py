@@ -8,9 +8,10 @@ import numpy as np
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.data.resampling import are_frequencies, redrawn
 from mixframe.data.rows import Rows
+from mixframe.errors import BREAKDOWNS
 from mixframe.fit.bounds import as_box, with_bounds
 from mixframe.fit.em_step import responsibilities
-from mixframe.fit.loop import Fit, Start, fit
+from mixframe.fit.loop import Fit, Refusal, Start, fit
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.preparation import Preparation
 from mixframe.fit.problem import Part, Problem
@@ -78,7 +79,7 @@ class Resampler:
         problem = replace(self.problem, rows=rows)
         try:
             return fit(problem, self.optimizer, rng, start=start, max_iter=self.max_iter, show_progress=False).model
-        except ValueError:
+        except (Refusal, *BREAKDOWNS):
             return None
 
     def _matched(self, model: Model) -> tuple[Labels, Array]:

@@ -8,6 +8,7 @@ import numpy as np
 from mixframe._ext import kernels
 from mixframe.common.types import Array, Rng
 from mixframe.common.workers import seeded_map
+from mixframe.errors import Breakdown
 from mixframe.integration.contract import Target
 from mixframe.integration.estimate import log_terms, shares
 from mixframe.integration.modes import Modes
@@ -43,7 +44,7 @@ def _pool_size(target: Target, count: int) -> int:
 
 def _resampled(points: Array, terms: Array, count: int, rng: Rng) -> Array:
     if not terms.max() > -np.inf:
-        raise ValueError("No point with any density was found to start a chain from. Give the family a `frame`.")
+        raise Breakdown("No point with any density was found to start a chain from. Give the family a `frame`.")
     return points[rng.choice(len(terms), count, p=shares(terms))]
 
 

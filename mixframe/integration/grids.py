@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mixframe.common.logs import log_sum_exp
 from mixframe.common.types import Array, Labels, Mask
+from mixframe.errors import Breakdown
 from mixframe.integration import sums
 from mixframe.integration.axes import Axes
 from mixframe.integration.contract import Target
@@ -111,7 +112,7 @@ def _groups(X: Array, labels: Labels, wanted: Mask) -> Iterator[tuple[int, Mask,
 def _require_density(X: Array, missing: Mask, log_masses: Array) -> None:
     if (log_masses == -np.inf).any():
         row = np.where(missing, np.nan, X[log_masses.argmin()])
-        raise ValueError(f"The row {row} has no density at any value that was tried for its missing cells.")
+        raise Breakdown(f"The row {row} has no density at any value that was tried for its missing cells.")
 
 
 def _summed(components: Sequence[Modes], X: Array, labels: Labels, wanted: Mask) -> MixedDistributions:
@@ -143,7 +144,7 @@ def conditional(
         masses = np.array([log_sum_exp(logs) for _, logs in grids])
         _require_density(rows, missing, total := log_sum_exp(masses, axis=0))
         if missing.all() and abs(total[0] - [log_masses[k], components[k].log_mass[0]]).min() > WRONG_MASS:
-            raise ValueError(
+            raise Breakdown(
                 f"A grid finds {math.exp(min(total[0] - log_masses[k], 700)):.3g} of component {k}'s "
                 "mass, so its answer would be wrong. Give the family a `marginal` or a `conditional`."
             )

@@ -9,6 +9,7 @@ import numpy as np
 
 from mixframe.common.logs import log_sum_exp
 from mixframe.common.types import Array, Rng
+from mixframe.errors import Breakdown
 from mixframe.integration import estimate
 from mixframe.integration.axes import has_pole, without_poles
 from mixframe.integration.contract import Integrator, Nodes, Target
@@ -146,7 +147,7 @@ class Modes:
             if (point := modes._neglected_point(rng)) is None:
                 break
             if len(modes.frames) == MOST_MODES:
-                raise ValueError(f"A component has over {MOST_MODES} separate modes, too many to find its mass.")
+                raise Breakdown(f"A component has over {MOST_MODES} separate modes, too many to find its mass.")
             guess = replace(self.frames[0], centre=point, skew=None)
             found = estimate.focus(Modes((*modes.frames, guess))._part(guess), rng)
             modes = Modes((*modes.frames, replace(guess, centre=found.centre, scale=found.scale, skew=found.skew)))

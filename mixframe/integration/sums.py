@@ -9,6 +9,7 @@ import numpy as np
 
 from mixframe.common.logs import log_sum_exp
 from mixframe.common.types import Array, Labels, Mask
+from mixframe.errors import Breakdown
 from mixframe.integration.contract import Target
 from mixframe.integration.lattice import MOST_POINTS, LatticeLaws, point_count
 
@@ -37,7 +38,7 @@ class Sum(NamedTuple):
 
     def require(self, most: float = MOST_LOST) -> None:
         if self.lost > most:
-            raise ValueError(
+            raise Breakdown(
                 f"A component's tail is too heavy for a sum of {MOST_TERMS:,} terms, which may leave out "
                 f"{self.lost:.2g} of its mass. Give the family the formula."
             )
@@ -83,7 +84,7 @@ def sums(target: Target, window: Array, X: Array, missing: Mask, power: int = 0)
     support = np.array([[-np.inf], [np.inf]]) + 0 * window if target.box is None else target.box
     support, start = np.array([np.ceil(support[0]), np.floor(support[1])])[:, missing], window[:, missing]
     if point_count(start) > MOST_TERMS:
-        raise ValueError(
+        raise Breakdown(
             f"A sum over a component's missing cells would take more than {MOST_TERMS:,} terms. "
             "Give the family a `marginal` or a `conditional`."
         )

@@ -15,6 +15,7 @@ from mixframe.data.rows import SAMPLE_SIZE, SMALL, Rows
 from mixframe.data.sampling import embedded, thin
 from mixframe.distributions.block import Block
 from mixframe.distributions.warp import Warp
+from mixframe.errors import BREAKDOWNS
 from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
 from mixframe.fit.loop import improve, objections, quick_fit
@@ -106,13 +107,14 @@ class Trial(NamedTuple):
 
 @dataclass(eq=False)
 class CandidateSeries:
-    """One recipe in one space, and its trials at each size. `faults` says why it was refused, or a fit broke down."""
+    """One recipe in one space, and its trials at each size. `objections` or `breakdowns` say why it has none."""
 
     recipe: Recipe
     space: TransformedFolds
     trials: list[Trial] = field(default_factory=list)
     tried: set[tuple[int, ...]] = field(default_factory=set)
-    faults: list[str] = field(default_factory=list)
+    objections: list[str] = field(default_factory=list)
+    breakdowns: list[str] = field(default_factory=list)
     shaped: dict[int, list[Family]] = field(default_factory=dict)  # by fold
 
     @functools.cached_property
@@ -140,8 +142,8 @@ class CandidateSeries:
 
     def admitted(self) -> bool:
         """Whether it can fit these rows at all."""
-        self.faults = list(objections(self._smallest, self.optimizer))
-        return not self.faults
+        self.objections = list(objections(self._smallest, self.optimizer))
+        return not self.objections
 
     def tune(self, rng: Rng) -> None:
         """Choose, once, the strengths that its regularizers leave open."""
@@ -194,8 +196,8 @@ class CandidateSeries:
             model = self._start(problem, i, pilot, rng)
             model = improve(self._reopened(problem), self.optimizer, model, rng, self._steps)
             scores = np.maximum(model.logpdf(self.space.scored[held]), -1e100)
-        except ValueError as error:
-            self.faults.append(str(error))
+        except BREAKDOWNS as error:
+            self.breakdowns.append(str(error))
             return None
         return Fold(model, scores + self.space.log_jacobians[held])
 
@@ -225,7 +227,7 @@ class CandidateSeries:
                 some = Rows(X, np.full(len(X), rows.total / len(X)), rows.schema).described_as(rows)
                 model, steps = improve(replace(problem, rows=some), optimizer, model, rng, steps), 1
             model = improve(problem, optimizer, model, rng, steps)
-        except ValueError:
+        except BREAKDOWNS:
             return model
         return _trimmed(model, rows)
 

@@ -12,8 +12,9 @@ from mixframe.common.progress import Progress
 from mixframe.common.types import Array, Rng
 from mixframe.common.workers import seeded_map
 from mixframe.data.rows import Rows
+from mixframe.errors import BREAKDOWNS, Breakdown
 from mixframe.family.contract import Family
-from mixframe.fit.loop import Fit, Start, fit
+from mixframe.fit.loop import Fit, Refusal, Start, fit
 from mixframe.fit.preparation import Preparation
 from mixframe.fit.problem import Part
 from mixframe.fit.recipe import Recipe
@@ -103,7 +104,7 @@ class Grid:
         try:
             result = fit(problem, choose("optimizer", "auto", problem), rng, start=start, show_progress=False)
             _check_spread(result.model, problem.rows)
-        except ValueError as error:
+        except (Refusal, *BREAKDOWNS) as error:
             self.faults[key] = str(error)
             return
         new = Entry(result, Figures.of(self.preparation.in_table_columns(result.model), self.rows))
@@ -208,4 +209,4 @@ def _check_spread(model: Model, rows: Rows) -> None:
     if not block.family.rounding and (free := rows.schema.real & ~columns.constant).any():
         scales = block.integrals.frame.scales[:, free] / columns.step[free, None]
         if np.linalg.svd(scales, compute_uv=False).min() < 1 / math.sqrt(12):  # the deviation of rounding to one step
-            raise ValueError("A component collapsed onto tied values, dependent columns or too few rows.")
+            raise Breakdown("A component collapsed onto tied values, dependent columns or too few rows.")

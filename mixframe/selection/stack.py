@@ -15,6 +15,7 @@ from mixframe.common.workers import seeded_map
 from mixframe.data.rows import SAMPLE_SIZE, Rows
 from mixframe.distributions.block import Block
 from mixframe.distributions.view import View
+from mixframe.errors import BREAKDOWNS
 from mixframe.fit.edges import with_edges
 from mixframe.fit.loop import Refusal
 from mixframe.fit.normalise import normalised
@@ -24,7 +25,7 @@ from mixframe.fit.warping import warped_rows, with_warp
 from mixframe.model.model import Model
 from mixframe.plugin.base import identity
 from mixframe.selection.candidate_search import LIGHT, CandidateSearch, soft_choice
-from mixframe.selection.candidates import TransformedFolds, Trial
+from mixframe.selection.candidates import CandidateSeries, TransformedFolds, Trial
 
 
 class Member(NamedTuple):
@@ -37,13 +38,14 @@ class Member(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """`failures` names each candidate that could not be fitted at any size, and says why."""
+    """`refused` names each candidate that objected to the table, and `broken` each that broke down at every size."""
 
     model: Model
     members: list[Member]
     tried: int
     score: float
-    failures: list[str]
+    refused: list[str]
+    broken: list[str]
 
 
 def stack(
@@ -60,13 +62,11 @@ def stack(
         rows, [family for recipe in recipes for family in recipe.families], box, rng, deadline, progress
     )
     pool = search.run(recipes)
-    failures = [
-        f"The candidate {series.description} could not be fitted. {' '.join(sorted(set(series.faults))[:3])}"
-        for series in pool
-        if series.faults and not series.trials
-    ]
+    failed = [series for series in pool if not series.trials]
+    refused = [_failure(series, series.objections) for series in failed if series.objections]
+    broken = [_failure(series, series.breakdowns) for series in failed if series.breakdowns]
     if not search.trials:
-        raise Refusal(*failures)
+        raise Refusal(*refused, *broken)
     trials = search.winners()
     weights, score = search.weights(trials)
     members = [
@@ -77,7 +77,11 @@ def stack(
     ]
     members.sort(key=lambda member: -member.weight)
     model = preparation.in_table_columns(_average(search, trials, weights))
-    return Stack(model, members, sum(len(series.trials) for series in pool), score, failures)
+    return Stack(model, members, sum(len(series.trials) for series in pool), score, refused, broken)
+
+
+def _failure(series: CandidateSeries, reasons: list[str]) -> str:
+    return f"The candidate {series.description} could not be fitted. {' '.join(sorted(set(reasons))[:3])}"
 
 
 def _average(search: CandidateSearch, trials: list[Trial], weights: Array) -> Model:
@@ -131,7 +135,7 @@ def _finished(search: CandidateSearch, trial: Trial, whole: Rows | None) -> Mode
     for k in kept:
         try:
             done[k] = with_warp(normalised(models[k], series.problem, search.rng), series.space.warp)
-        except ValueError:  # its mass cannot be found, so the broadest candidate stands in
+        except BREAKDOWNS:  # its mass cannot be found, so the broadest candidate stands in
             if trial is search.trials[0]:
                 raise
             done[k] = _finished(search, search.trials[0], None)

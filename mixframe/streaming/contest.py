@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from mixframe.common.types import Array, Rng
+from mixframe.errors import BREAKDOWNS
 from mixframe.fit.loop import SLOW_ROUNDS, improve, started
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import Problem
@@ -103,5 +104,5 @@ def _proposal(problem: Problem, optimizer: Optimizer, model: Model, rng: Rng) ->
             return improve(problem, optimizer, model, rng, ROUNDS)
         start = started(problem, best_start, rng)
         return improve(problem, optimizer, start, rng, STEPS if optimizer.uses_m_step(problem) else SLOW_ROUNDS)
-    except ValueError:
+    except BREAKDOWNS:
         return None

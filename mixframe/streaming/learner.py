@@ -11,6 +11,7 @@ import numpy as np
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.data.rows import Rows
 from mixframe.distributions.block import Block
+from mixframe.errors import BREAKDOWNS
 from mixframe.family.learning import MStep
 from mixframe.fit.em_step import Expectation, Sums, em_step, rebased, responsibilities
 from mixframe.fit.loop import improve, with_families
@@ -42,7 +43,7 @@ class Learner(NamedTuple):
         if self.past is not None:
             try:
                 return Learner(model, self.past)._stepped(problem.rows, scale)
-            except ValueError:  # the components have moved too far for the statistics to suit them
+            except BREAKDOWNS:  # the components have moved too far for the statistics to suit them
                 pass
         closed = problem.closed(model)
         return Learner(improve(closed, local, model, rng, STEPS if local.uses_m_step(closed) else 1))

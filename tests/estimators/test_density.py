@@ -13,6 +13,7 @@ from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
 import mixframe as mf
+from mixframe import api
 from mixframe.estimators import default_candidates
 from support import Normal, blobs, gaussians
 
@@ -43,7 +44,7 @@ class Broken(Normal):
     name = "broken"
 
     def init(self, X, R, rng):
-        raise ValueError("It has no start.")
+        raise api.Breakdown("It has no start.")
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -228,6 +229,18 @@ def test_a_candidate_that_cannot_be_fitted_is_named_with_its_reason(family, tabl
         fitted(table, candidates=[mf.Mixture(family), *default_candidates(*table.shape)])
     with pytest.raises(ValueError, match=reason):
         fitted(table, candidates=[mf.Mixture(family)])
+
+
+def test_a_bug_in_a_default_candidate_reaches_the_user(monkeypatch):
+    monkeypatch.setattr(mf.Binned, "init", lambda self, X, R, rng: {"tilts": X + R[:3]})
+    with pytest.raises(ValueError, match="broadcast"):
+        fitted(np.c_[X, X[:, 0] > 0])
+
+
+def test_a_default_candidate_that_always_breaks_down_is_named(monkeypatch):
+    monkeypatch.setattr(mf.Binned, "init", Broken.init)
+    with pytest.warns(FitFailedWarning, match="binned.*no start"):
+        fitted(np.c_[X, X[:, 0] > 0])
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_answers_depend_on_neither_estimator_nor_threads_nor_order_nor_units():
 
 def test_a_fit_leaves_the_work_until_it_is_wanted_and_a_pickle_holds_no_rows(monkeypatch):
     calls, fitted_scorer, X = [], judging.fitted_scorer, normal(300, 2)
-    monkeypatch.setattr(judging, "fitted_judge", lambda rows: calls.append(1) or fitted_scorer(rows))
+    monkeypatch.setattr(judging, "fitted_scorer", lambda rows: calls.append(1) or fitted_scorer(rows))
     table = X.copy()
     model = mf.Mixture(n_components=1).fit(table).model_
     table[:] = 0

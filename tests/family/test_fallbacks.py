@@ -135,7 +135,7 @@ def test_narrow_modes_on_the_edges_have_right_marginals():
 
 
 def test_a_grid_that_misses_mass_is_refused(monkeypatch):
-    monkeypatch.setitem(grids.LAW_NODES, 1, 3)
+    monkeypatch.setitem(grids.CELL_NODES, 1, 3)
     with pytest.raises(ValueError, match="A grid finds"):
         built(Two, 6, 6).marginal(0).ppf(0.5)
 

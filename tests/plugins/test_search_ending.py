@@ -18,7 +18,7 @@ def test_a_search_that_runs_out_of_rounds_has_not_converged():
 
 def test_moves_that_gain_nothing_do_not_use_up_the_rounds(monkeypatch):
     def futile(trials, *_):
-        model = trials.survey.model
+        model = trials.posterior.model
         return [split_merge.Move(list(range(model.n_components)), model.blocks[0], model.weights)]
 
     monkeypatch.setattr(split_merge._Trials, "run", futile)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mixframe.api import Array, Model, Optimizer, Problem, Rng, State, check_choice, check_count
 from mixframe.api.fast import parallel_map, seeded_map, threads
-from mixframe.api.toolkit import block_from_shares, criterion, improve, perturbed, roughly_normalised
+from mixframe.api.toolkit import BREAKDOWNS, block_from_shares, criterion, improve, perturbed, roughly_normalised
 from mixframe_plugins.optimizers.moves import Posterior, divided, halves, merged, replaced
 from mixframe_plugins.optimizers.search import Polish, Search, open_blocks, pruned
 
@@ -195,5 +195,5 @@ def _child(
                 model = repair(Posterior(roughly_normalised(model, problem), parent.rows), mate, b, rng)
         model = improve(replace(plain, tol=0), local, model.anchored() if problem.can_be_climbed else model, rng, 1)
         return pruned(problem, Posterior(model, parent.rows))
-    except ValueError:
+    except BREAKDOWNS:
         return None

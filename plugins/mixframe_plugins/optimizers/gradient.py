@@ -5,8 +5,29 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mixframe.api import Array, Model, Optimizer, Problem, Rng, Rows, State, check_choice, check_count, check_number
-from mixframe.api.toolkit import Objective, completed, draw_nodes, perturbed, roughly_normalised, training_rows
+from mixframe.api import (
+    Array,
+    Breakdown,
+    Model,
+    Optimizer,
+    Problem,
+    Rng,
+    Rows,
+    State,
+    check_choice,
+    check_count,
+    check_number,
+)
+from mixframe.api.toolkit import (
+    BREAKDOWNS,
+    Objective,
+    Refusal,
+    completed,
+    draw_nodes,
+    perturbed,
+    roughly_normalised,
+    training_rows,
+)
 
 
 @dataclass(frozen=True)
@@ -109,7 +130,7 @@ class Gradient(Optimizer):
                 model = roughly_normalised(_framed(run.objective.model_at(moved.point), run.model), problem)
                 hides_mass = _mass_error(model) > max(MASS_ERROR, 2 * _mass_error(run.objective.model))
                 score = -math.inf if hides_mass else _judge(run, model)
-        except ValueError:
+        except BREAKDOWNS:
             if run.method == "lbfgs":
                 raise
             score = -math.inf
@@ -125,7 +146,7 @@ class Gradient(Optimizer):
             is_sharp = hides_mass or _mass_error(state.model) > MASS_ERROR / 2  # too sharp to improve on, it will serve
             if state.model is run.objective.model and not is_sharp:
                 run.objective.require_density(run.rows)
-                raise ValueError("Gradient training diverges at every learning rate. Check the family's gradient.")
+                raise Breakdown("Gradient training diverges at every learning rate. Check the family's gradient.")
             return State(state.model, [run.best], -math.inf, run)
         else:  # diverged: return to the best model, and take the round again more gently
             gentler = replace(run.schedule, rate=run.schedule.rate / 4)
@@ -222,7 +243,7 @@ def _hold_out(rows: Rows, share: float, rng: Rng) -> tuple[Rows, Rows | None]:
         return rows.through(change, np.random.default_rng(seed))
 
     if not (training := part(False)).total:
-        raise ValueError(f"holdout={share} leaves none of the {rows.n} rows to train on. Lower it.")
+        raise Refusal(f"holdout={share} leaves none of the {rows.n} rows to train on. Lower it.")
     return training, part(True) if rows.is_small else Rows(part(True).pick(2**17))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from mixframe.api import Array, Block, Family, Model, Optimizer, Problem, Rng, Rows, State, check_count
 from mixframe.api.toolkit import (
+    BREAKDOWNS,
     TRIAL_TOL,
     Part,
     Structure,
@@ -135,7 +136,7 @@ class SplitMerge(Search):
             wider = replace(plain, parts=parts, tol=1e-2)
             try:
                 model = improve(wider, local, best_start(wider, rng), rng, 5)
-            except ValueError:
+            except BREAKDOWNS:
                 continue
             model = pruned(problem, Posterior(model, plain.rows)).model
             if criterion(problem, model, plain.rows) > score + LEAP_GAIN / plain.rows.total:
@@ -279,7 +280,7 @@ class _Trials:
             model = improve(
                 problem, local, model if family is self.block.family else model.anchored(), self.rng, self.steps
             )
-        except ValueError:
+        except BREAKDOWNS:
             return None
         return replace(model, blocks=(replace(model.blocks[0], held={}),)) if block.held else model
 
