@@ -47,11 +47,6 @@ class Warp(NamedTuple):
         is_straight = (self.first == 0) & (self.last == 0) & (self.centre == 0) & (self.width == 1)
         return np.asarray(np.isfinite(self.low) | np.isfinite(self.high) | ~is_straight)
 
-    def padded(self, d: int) -> "Warp":
-        """Over d columns, of which it leaves the new ones as they are."""
-        straight = Warp(*np.array([[-np.inf, np.inf, 1, 1, 1, 0, 1, 0, 0]]).T)
-        return Warp(*(np.r_[own, np.repeat(new, d - len(own))] for own, new in zip(self, straight, strict=True)))
-
     def take(self, columns: Labels) -> "Warp":
         return Warp(*(field[columns] for field in self))
 

@@ -17,14 +17,12 @@ from mixframe.data.remote import as_rows
 from mixframe.estimators.base import DensityEstimator, OddRows, shows_progress
 from mixframe.estimators.mixture import Mixture
 from mixframe.family.contract import Family
-from mixframe.fit.bounds import as_box
 from mixframe.fit.judging import with_scorer
 from mixframe.fit.missingness import with_missingness
-from mixframe.fit.preparation import Preparation
-from mixframe.fit.recipe import shared_types
-from mixframe.fit.warping import Warped
+from mixframe.fit.recipe import Warped, shared_types
 from mixframe.plugin.registry import lookup
 from mixframe.selection.stack import stack
+from mixframe.transforms.table import TableTransform
 from mixframe.type_inference.requests import SupportedTypes, Types
 
 SHARP_PRIOR, SMOOTH_PRIOR = 4.0, 10.0  # of the two kinds of binned candidate
@@ -120,14 +118,13 @@ class Density(DensityEstimator, OddRows):
         with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
             own = [candidate._recipe() for candidate in self._candidates()]
             rows = cells = as_rows(X, sample_weight, self._supported, self.types)
-            box = as_box(self.bounds, rows)
-            preparation = Preparation.of(rows, self._families(), box)
-            rows = preparation.rows(rows)
+            transform = TableTransform.fit(rows, self._families(), self.bounds)
+            rows = transform.encode(rows)
             real = [column for column in rows.schema if column.type == "real"]
             sizes = len(real), rows.d - len(real), sum(column.step > 0 for column in real)
             recipes = own or [each._recipe() for each in default_candidates(rows.summary.total, *sizes)]
             with threads_for(rows.n * rows.d):
-                result = stack(rows, preparation, recipes, preparation.box(box), rng, deadline, progress)
+                result = stack(rows, transform, recipes, rng, deadline, progress)
             model = with_scorer(with_missingness(result.model, cells), cells)
         # That a default candidate does not suit the table is no news, but that one broke down is.
         for failure in result.broken + (result.refused if own else []):

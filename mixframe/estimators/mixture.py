@@ -14,8 +14,7 @@ from mixframe.fit.loop import MAX_COMPONENTS, Fit, Step
 from mixframe.fit.missingness import with_missingness
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import Part, Regularizer
-from mixframe.fit.recipe import Recipe
-from mixframe.fit.warping import Warped
+from mixframe.fit.recipe import Recipe, Warped
 from mixframe.integration.contract import Integrator
 from mixframe.model.model import Model
 from mixframe.plugin.registry import resolve

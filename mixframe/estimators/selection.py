@@ -15,11 +15,12 @@ from mixframe.data.remote import as_rows
 from mixframe.estimators.mixture import Mixture
 from mixframe.family.contract import Family
 from mixframe.fit.loop import MAX_COMPONENTS
-from mixframe.fit.preparation import Preparation
 from mixframe.fit.recipe import shared_types
 from mixframe.io.text import aligned_table
+from mixframe.model.model import in_table_columns
 from mixframe.plugin.registry import lookup, resolve
 from mixframe.selection.grid import Grid
+from mixframe.transforms.table import TableTransform
 from mixframe.type_inference.requests import Types
 
 CRITERIA = ("bic", "icl", "aic")
@@ -65,10 +66,10 @@ def select(
     pool = pool_of(families, maximum_likelihood)
     with threads(n_jobs), serial_blas, Progress("sizes", total=len(counts)) as progress:
         rows = as_rows(X, sample_weight, shared_types(list(pool.values())), types)
-        preparation = Preparation.of(rows, list(pool.values()), None)
-        if families is None and (real := preparation.inner.real.sum()) < 2:  # only volumes can differ, if those
+        transform = TableTransform.fit(rows, list(pool.values()))
+        if families is None and (real := transform.inner.real.sum()) < 2:  # only volumes can differ, if those
             pool = {code: pool[code] for code in codes()[:2]} if real else {"auto": pool[codes()[-1]]}
-        grid = Grid(rows, list(pool.values()), criterion, preparation)
+        grid = Grid(rows, list(pool.values()), criterion, transform)
         grid.fill(counts, rng, progress)
         if not grid.entries:
             raise ValueError(f"No mixture could be fitted. {grid.faults[min(grid.faults)]}")
@@ -144,8 +145,8 @@ class Selection:
             reason = grid.faults.get(key, f"It has the counts {self.counts}.")
             raise ValueError(f"The table has no fit with n_components={n_components!r}. {reason}")
         mixture, fit = Mixture(grid.families[key[0]], n_components, **self._settings), grid.entries[key].fit
-        model = mixture._finished(grid.preparation.in_table_columns(fit.model), grid.rows)
-        mixture._adopt_fit(model, replace(fit, preparation=grid.preparation), mixture._recipe(), mixture._new_rng())
+        model = mixture._finished(in_table_columns(fit.model, grid.transform), grid.rows)
+        mixture._adopt_fit(model, replace(fit, transform=grid.transform), mixture._recipe(), mixture._new_rng())
         mixture.n_samples_seen_, mixture._unit = grid.rows.total, grid.rows.unit
         return mixture
 

@@ -18,11 +18,9 @@ from mixframe.data.rows import Rows, inspect
 from mixframe.data.weights import as_weights, check_weights
 from mixframe.estimators.base import DensityEstimator, warn_if_unconverged
 from mixframe.family.contract import Family
-from mixframe.fit.bounds import as_box
 from mixframe.fit.holding import given
 from mixframe.fit.loop import Fit
 from mixframe.fit.optimizer import State
-from mixframe.fit.preparation import Preparation
 from mixframe.fit.recipe import Recipe
 from mixframe.io.reading import read_cells
 from mixframe.io.tables import as_table
@@ -31,6 +29,8 @@ from mixframe.model.profile import Profile
 from mixframe.schema.schema import Schema
 from mixframe.streaming.memory import Memory
 from mixframe.streaming.stream import Stream, must_wait
+from mixframe.transforms.bounds import as_box
+from mixframe.transforms.table import TableTransform
 from mixframe.type_inference.inference import infer_schema
 from mixframe.type_inference.requests import SupportedTypes, check_whole, requests_of
 from mixframe.type_inference.revising import (
@@ -67,7 +67,7 @@ class MixtureEstimator(DensityEstimator):
     _stream_rng: Rng | None = None
     _waiting: Rows | None = None  # a stream's first rows, with the user's weights, until each column has a value
     _settings: object = None
-    _preparation: Preparation | None = None
+    _transform: TableTransform | None = None
     _choice: Family | None = None
     _unit = 1.0
 
@@ -171,7 +171,7 @@ class MixtureEstimator(DensityEstimator):
     def _last_fit(self) -> Fit:
         """As much of it as going on from it needs."""
         regularizers = vars(self).get("regularizers_", ())
-        return Fit(State(self.model_), np.empty(0), True, regularizers, self._preparation, self._choice)
+        return Fit(State(self.model_), np.empty(0), True, regularizers, self._transform, self._choice)
 
     def _ends_warm_up(self, stream: Stream) -> bool:
         """Whether this was its last fresh start, on rows enough that what is amiss will not pass by itself."""
@@ -202,7 +202,7 @@ class MixtureEstimator(DensityEstimator):
             "_stream_rng",
             "_waiting",
             "_settings",
-            "_preparation",
+            "_transform",
             "_choice",
             "_fixed_covariances",
         ):
@@ -212,7 +212,7 @@ class MixtureEstimator(DensityEstimator):
     def _adopt_fit(self, model: Model, fit: Fit, recipe: Recipe, rng: Rng) -> None:
         self._adopt(model, rng)
         self.converged_, self.n_iter_, self.history_ = bool(fit.converged), len(fit.history), fit.history
-        self.regularizers_, self._settings, self._preparation = fit.regularizers, _comparable(recipe), fit.preparation
+        self.regularizers_, self._settings, self._transform = fit.regularizers, _comparable(recipe), fit.transform
         self._choice = fit.choice
         if fit.model.blocks[0].held and "covariances" in self.fixed:
             self._fixed_covariances = given("covariances", self.fixed["covariances"], fit.model.n_components)

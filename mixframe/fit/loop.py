@@ -11,14 +11,12 @@ from mixframe.common.checks import column_label
 from mixframe.common.progress import Progress
 from mixframe.common.types import Array, Rng
 from mixframe.common.workers import serial_blas
-from mixframe.distributions.warp import Warp
 from mixframe.family.contract import Family
 from mixframe.family.factors import summary_at
 from mixframe.fit.completion import missing_objections
 from mixframe.fit.holding import with_holds
 from mixframe.fit.normalise import normalised
 from mixframe.fit.optimizer import Optimizer, State
-from mixframe.fit.preparation import Preparation
 from mixframe.fit.problem import Problem, Regularizer, integrated_columns
 from mixframe.fit.starts.start import best_start
 from mixframe.fit.starts.ties import tie_proof_start
@@ -26,6 +24,7 @@ from mixframe.fit.training_rows import with_closed_forms
 from mixframe.fit.tuning import tuned
 from mixframe.model.model import Model
 from mixframe.plugin import registry
+from mixframe.transforms.table import TableTransform
 
 MAX_COMPONENTS = 10_000
 QUICK_STEPS, SLOW_ROUNDS = 200, 3  # of a rough fit: iterations from a fresh start, and rounds of a slow optimizer
@@ -62,19 +61,13 @@ class Fit:
     history: Array
     converged: bool
     regularizers: tuple[Regularizer, ...]  # with their strengths set
-    preparation: Preparation | None = None  # if a recipe made the problem
+    transform: TableTransform | None = None  # if a recipe made the problem
     choice: Family | None = None  # the alternative that took the place of the recipe's family, if one did
     is_interrupted: bool = False  # by the callback
 
     @property
     def model(self) -> Model:
         return self.state.model
-
-    @property
-    def warp(self) -> Warp | None:
-        """That of all the family's columns, of which the model may hide some."""
-        block = self.model.blocks[0]
-        return block.view.warp and block.view.warp.padded(block.d)
 
 
 def objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:

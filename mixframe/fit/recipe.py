@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import numpy as np
-
 from mixframe.common.arguments import check_choice, check_number
 from mixframe.common.types import Rng
 from mixframe.data.rows import WIDE, Rows
@@ -14,17 +12,16 @@ from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
 from mixframe.family.queries import Values
 from mixframe.fit.alternatives import best_alternative
-from mixframe.fit.bounds import as_box, with_bounds
 from mixframe.fit.edges import with_edges
 from mixframe.fit.holding import as_holds
 from mixframe.fit.loop import Fit, Start, Step, fit
 from mixframe.fit.optimizer import Optimizer
-from mixframe.fit.preparation import Preparation, takes_every_type
 from mixframe.fit.problem import PARAMETER_COST, Part, Problem, Regularizer, integrated_columns
-from mixframe.fit.rounding import Rounding
-from mixframe.fit.warping import all_take_warps, choose_warp, warped_rows, with_warp
+from mixframe.model.model import in_table_columns
 from mixframe.plugin.registry import choose, lookup
 from mixframe.schema.schema import TYPES
+from mixframe.transforms.table import TableTransform, takes_every_type
+from mixframe.transforms.warping import all_take_warps
 from mixframe.type_inference.requests import SupportedTypes, Types
 
 
@@ -79,20 +76,13 @@ class Recipe:
 
     def fit(self, rows: Rows, rng: Rng, callback: Callable[[Step], object] | None = None, **options: Any) -> Fit:
         """Encode and warp the rows, and run the fit loop with these options. Scores are in the user's units."""
-        box = as_box(self.bounds, rows)
-        preparation = Preparation.of(rows, self.families, box)
-        rows = encoded = preparation.rows(rows)
-        box, offset = preparation.box(box), 0.0
-        if warp := choose_warp(rows, self.families, box, self.asinh, rng):
-            rounding = Rounding.of(rows, self.families, box)
-            X, w = rounding.spread(rows.sample, rng).weighted()
-            offset = float(np.average(warp.forward(X)[1].sum(axis=1), weights=w))
-            rows = warped_rows(rounding.spread(rows, rng), warp, rng)
-        else:
-            rows = with_bounds(rows, box)
+        transform = TableTransform.fit(rows, self.families, self.bounds)
+        encoded = transform.encode(rows)
+        transform = transform.with_warp(encoded, self.families, self.asinh, rng)
+        offset, rows = transform.mean_log_jacobian(encoded, rng), transform.coordinates(encoded, rng)
 
         def report(step: Step) -> object:
-            model = preparation.in_table_columns(with_warp(step.model, warp))
+            model = in_table_columns(step.model, transform)
             return callback and callback(step._replace(score=step.score + offset, model=model))
 
         def solve(problem: Problem, start: Start | None = None) -> Fit:
@@ -106,11 +96,13 @@ class Recipe:
             result = best_alternative(
                 self.families[0], problem, result, lambda f: self.with_alternative(f).problem(rows), solve, rng
             )
-        model = with_warp(result.model, warp)
+        model = replace(result.model, blocks=transform.unwarped(result.model.blocks))
         if self.finds_edges and takes_every_type(self.families) and all_take_warps(self.families) and not self.fixed:
             model = with_edges(replace(model, schema=encoded.schema), encoded)
-        state = replace(result.state, model=preparation.in_table_columns(model))
-        return replace(result, state=state, history=result.history + offset, preparation=preparation)
+        state = replace(
+            result.state, model=replace(model, blocks=transform.decoded(model.blocks), schema=transform.schema)
+        )
+        return replace(result, state=state, history=result.history + offset, transform=transform)
 
 
 def usual_tolerance(d: int) -> float:
@@ -142,3 +134,10 @@ def _prepared(family: Family, rows: Rows) -> Family:
     if family.types == ("real",) and not rows.schema.real.all():
         family = lookup("family", "auto")(numbers=family)
     return Structure(family.prepare(rows.columns)).shaped(rows)
+
+
+@dataclass(frozen=True)
+class Warped:
+    """Wraps a family, or a list of (family, count): it then models columns that are bent to be more nearly normal."""
+
+    family: Any = "auto"

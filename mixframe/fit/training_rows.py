@@ -10,13 +10,13 @@ from mixframe.data.rows import Rows
 from mixframe.family.learning import MStep
 from mixframe.fit.em_step import has_m_step
 from mixframe.fit.problem import Part, Problem
-from mixframe.fit.rounding import Rounding
 from mixframe.model.model import Model
+from mixframe.transforms.dequantisation import Dequantisation
 
 
 def training_rows(problem: Problem, model: Model, rng: Rng) -> Rows:
     """The rows for numerical training: dequantised if a family that learns asks for it."""
-    return Rounding.of(problem.rows, problem.families, None).spread(problem.rows, rng)
+    return Dequantisation.of(problem.rows, problem.families, None).spread(problem.rows, rng)
 
 
 def perturbed(problem: Problem, model: Model, rows: Rows, rng: Rng) -> Rows:

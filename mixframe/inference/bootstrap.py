@@ -9,18 +9,16 @@ from mixframe.common.types import Array, Labels, Rng
 from mixframe.data.resampling import are_frequencies, redrawn
 from mixframe.data.rows import Rows
 from mixframe.errors import BREAKDOWNS
-from mixframe.fit.bounds import as_box, with_bounds
 from mixframe.fit.em_step import responsibilities
 from mixframe.fit.loop import Fit, Refusal, Start, fit
 from mixframe.fit.optimizer import Optimizer
-from mixframe.fit.preparation import Preparation
 from mixframe.fit.problem import Part, Problem
 from mixframe.fit.recipe import Recipe
-from mixframe.fit.rounding import Rounding
 from mixframe.fit.starts.start import best_start
-from mixframe.fit.warping import warped_rows
-from mixframe.model.model import Model
+from mixframe.model.model import Model, in_family_columns
 from mixframe.plugin.registry import choose
+from mixframe.transforms.bounds import as_box
+from mixframe.transforms.table import TableTransform
 
 
 class Replicate(NamedTuple):
@@ -35,12 +33,12 @@ class Resampler:
 
     def __init__(self, recipe: Recipe, fitted: Fit, rows: Rows, rng: Rng) -> None:
         self.model, self.as_frequencies, self.max_iter = fitted.model, are_frequencies(rows), recipe.max_iter
-        preparation, box = fitted.preparation or Preparation(rows.schema), as_box(recipe.bounds, rows)
-        rows, self.inner = preparation.rows(rows), preparation.in_family_columns(fitted.model)
-        if warp := fitted.warp:
-            rows = warped_rows(Rounding.of(rows, recipe.families, preparation.box(box)).spread(rows, rng), warp, rng)
-        else:
-            rows = with_bounds(rows, preparation.box(box))
+        transform = fitted.transform or TableTransform(rows.schema)
+        as_box(recipe.bounds, rows)  # which refuses a row outside them
+        rows, self.inner = (
+            transform.coordinates(transform.encode(rows), rng),
+            in_family_columns(fitted.model, transform),
+        )
         parts = tuple(Part(block.family, block.count) for block in self.inner.blocks)
         problem = replace(recipe.problem(rows), parts=parts, regularizers=fitted.regularizers).closed()
         optimizer: Optimizer = choose("optimizer", recipe.optimizer, problem)

@@ -113,5 +113,5 @@ class MixedDistributions:
             return np.asarray(self.cdf(x)[cells] - levels[cells])
 
         root = find_root(excess, (low, high), args=(np.arange(self.size),), tolerances={"frtol": 1e-13, "fatol": 0})
-        # Rounding can leave the root just outside a narrow bracket; the nearer end is then the answer.
+        # Dequantisation can leave the root just outside a narrow bracket; the nearer end is then the answer.
         return np.where(np.isfinite(root.x), root.x, np.where(root.f_bracket[0] >= 0, low, high))

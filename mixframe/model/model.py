@@ -19,6 +19,7 @@ from mixframe.common.types import Array, Labels, Mask, Names, Rng, Seed
 from mixframe.data.remote import check_in_memory, is_remote, lazily
 from mixframe.distributions.block import Block
 from mixframe.distributions.nodes import mixture_nodes
+from mixframe.distributions.view import View
 from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.queries import Values
@@ -36,6 +37,7 @@ from mixframe.plugin.registry import choose, resolve
 from mixframe.schema.schema import Schema
 from mixframe.synthesis import copies
 from mixframe.transforms import cells
+from mixframe.transforms.table import TableTransform
 from mixframe.transforms.typed import TypedBlocks
 
 BY_PARTITION = "Map it over a Dask table's partitions."
@@ -310,6 +312,17 @@ def _matching_shapes(block: Block) -> int:
     """How many parameters have the shape that the family declares for one component."""
     shapes = [(block.params[name].shape, kind) for name, kind in block.kinds.items() if name in block.params]
     return sum(shape[not kind.shared :] == kind.shape for shape, kind in shapes)
+
+
+def in_table_columns(model: Model, transform: TableTransform) -> Model:
+    """The model of a table's cells, from that of the families' coordinates."""
+    return replace(model, blocks=transform.decoded(transform.unwarped(model.blocks)), schema=transform.schema)
+
+
+def in_family_columns(model: Model, transform: TableTransform) -> Model:
+    """The inverse of `in_table_columns`."""
+    blocks = tuple(replace(block, view=View()) for block in model.blocks)
+    return Model(blocks, model.weights, transform.inner, held=model.held)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

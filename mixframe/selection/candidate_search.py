@@ -13,13 +13,11 @@ from mixframe.common.progress import Progress
 from mixframe.common.types import Array, Rng
 from mixframe.common.workers import seeded_map
 from mixframe.data.rows import SAMPLE_SIZE, Rows, fold_labels
-from mixframe.family.contract import Family
-from mixframe.fit.bounds import with_bounds
 from mixframe.fit.recipe import Recipe
-from mixframe.fit.rounding import Rounding
-from mixframe.fit.warping import all_take_warps, check_warpable, choose_warp
 from mixframe.model.model import Model
 from mixframe.selection.candidates import CandidateSeries, Fold, TransformedFolds, Trial
+from mixframe.transforms.table import TableTransform
+from mixframe.transforms.warping import all_take_warps, check_warpable
 
 LADDER = (1, 2, 3, 5, 8, 13, 20, 32, 50, 80, 128)
 FOLDS = 4
@@ -40,11 +38,8 @@ Job = tuple[CandidateSeries, int, tuple[int, ...], Model | None]  # a series, a 
 class CandidateSearch:
     """Works on a sample of the rows. They are dequantised, so that ties cannot win a spike."""
 
-    def __init__(
-        self, rows: Rows, families: list[Family], box: Array | None, rng: Rng, deadline: float, progress: Progress
-    ) -> None:
-        self.rows, self.box, self.rng, self.deadline, self.progress = rows, box, rng, deadline, progress
-        self.families, self.rounding = families, Rounding.of(rows, families, box)
+    def __init__(self, rows: Rows, transform: TableTransform, rng: Rng, deadline: float, progress: Progress) -> None:
+        self.rows, self.transform, self.rng, self.deadline, self.progress = rows, transform, rng, deadline, progress
         self.halfway = (time.monotonic() + deadline) / 2
         X, w = rows.separate.weighted()
         fold = fold_labels(len(X), FOLDS, rng)
@@ -55,22 +50,22 @@ class CandidateSearch:
 
     def candidates(self, recipes: Sequence[Recipe]) -> list[CandidateSeries]:
         """One for each recipe, less any whose warp bends nothing and that another therefore repeats."""
-        spread = self.rounding.moved(self.raw, self.rng)
-        scored = np.where([column.step > 0 for column in self.raw.schema], self.raw.X, spread.X)
+        seed = int(self.rng.integers(2**63))
+        encoded = self.raw.knowing(columns=self.rows.columns)
+        families = [family for recipe in recipes for family in recipe.families]
+        plain = replace(self.transform, families=families)
 
         @functools.cache
-        def space(asinh: bool, is_spread: bool) -> TransformedFolds:
-            if not is_spread:
-                return TransformedFolds.of(with_bounds(self.raw, self.box), self.raw.X, None, self.fold)
-            families = [family for family in self.families if family.takes_warps]
-            return TransformedFolds.of(
-                spread, scored, choose_warp(self.rows, families, self.box, asinh, self.rng), self.fold
-            )
+        def space(asinh: bool, takes_warps: bool) -> TransformedFolds:
+            if not takes_warps:
+                return TransformedFolds.of(Rows(self.raw.X, self.w, self.raw.schema), plain, self.fold, seed)
+            warped = plain.with_warp(self.rows, [family for family in families if family.takes_warps], asinh, self.rng)
+            return TransformedFolds.of(encoded, replace(warped, dequantises=True), self.fold, seed)
 
         for recipe in recipes:
-            check_warpable(recipe.families, self.box, recipe.asinh)
+            check_warpable(recipe.families, plain.box, recipe.asinh)
         pool = [CandidateSeries(r, space(r.asinh, all_take_warps(r.families))) for r in recipes]
-        is_curved = any(series.space.warp and series.space.warp.is_curved for series in pool)
+        is_curved = any(series.space.transform.warp and series.space.transform.warp.is_curved for series in pool)
         return [s for s in pool if is_curved or not (s.recipe.asinh and replace(s.recipe, asinh=False) in recipes)]
 
     def _held(self, i: int) -> slice:

@@ -14,7 +14,6 @@ from mixframe.data.columns import WILD_SHARE
 from mixframe.data.rows import SAMPLE_SIZE, SMALL, Rows
 from mixframe.data.sampling import embedded, thin
 from mixframe.distributions.block import Block
-from mixframe.distributions.warp import Warp
 from mixframe.errors import BREAKDOWNS
 from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
@@ -25,9 +24,10 @@ from mixframe.fit.recipe import Recipe
 from mixframe.fit.starts.start import cluster_count, model_from_shares, shares_of, start_from_pilot
 from mixframe.fit.training_rows import with_closed_forms
 from mixframe.fit.tuning import tuned
-from mixframe.fit.warping import all_take_warps
 from mixframe.model.model import Model
 from mixframe.plugin.registry import choose
+from mixframe.transforms.table import TableTransform
+from mixframe.transforms.warping import all_take_warps
 
 TOL = 5e-4  # averaging gains more than converging would
 STEPS, ROUNDS = 40, 2  # on a fold: the most steps of EM, and the rounds of a slow optimizer
@@ -43,12 +43,12 @@ SLOW_ROWS = 4096  # the most rows of a fold that a slow optimizer trains on
 
 @dataclass(frozen=True, eq=False)
 class TransformedFolds:
-    """The rows under one warp: all of them, each fold's training rows, and each row's fold.
+    """The rows under one transform: all of them, each fold's training rows, and each row's fold.
 
     `scored` are the same rows as they are scored when held out, and `log_jacobians` are theirs.
     """
 
-    warp: Warp | None
+    transform: TableTransform
     rows: Rows
     training: list[Rows]
     fold: Labels
@@ -57,16 +57,18 @@ class TransformedFolds:
     _whole_points: dict[int, Array] = field(default_factory=dict)  # of each fold that needs no thinning
 
     @classmethod
-    def of(cls, rows: Rows, scored: Array, warp: Warp | None, fold: Labels) -> Self:
-        X, w = rows.weighted()
-        Z = warp.forward(X)[0] if warp else X
-        scored, log_slopes = warp.forward(scored) if warp else (scored, np.zeros(X.shape))
+    def of(cls, encoded: Rows, transform: TableTransform, fold: Labels, seed: int) -> Self:
+        """One seed gives every transform the same noise, so that their scores compare."""
+        rows = transform.coordinates(encoded, np.random.default_rng(seed), row_for_row=True)
+        noisy = transform.dequantise(encoded, np.random.default_rng(seed), row_for_row=True).X
+        scored, log_jacobians = transform.warped(np.where([c.step > 0 for c in encoded.schema], encoded.X, noisy))
+        Z, w = rows.weighted()
         rows = Rows(Z, w, rows.schema)
         others = [(fold != i) | (len(fold) == 1) for i in range(fold.max() + 1)]
         training = [Rows(Z[mask], w[mask], rows.schema).described_as(rows) for mask in others]
         for each in (rows, *training):
             each.knowing(separate=each)
-        return cls(warp, rows.described_as(rows), training, fold, scored, log_slopes.sum(axis=1))
+        return cls(transform, rows.described_as(rows), training, fold, scored, log_jacobians)
 
     def partition(self, i: int, count: int, rng: Rng) -> tuple[Rows, Array]:
         """Some of a fold's rows, in `count` clusters."""

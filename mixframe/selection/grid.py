@@ -15,15 +15,15 @@ from mixframe.data.rows import Rows
 from mixframe.errors import BREAKDOWNS, Breakdown
 from mixframe.family.contract import Family
 from mixframe.fit.loop import Fit, Refusal, Start, fit
-from mixframe.fit.preparation import Preparation
 from mixframe.fit.problem import Part
 from mixframe.fit.recipe import Recipe
 from mixframe.fit.starts.quick import divided_start, kmeans_start
 from mixframe.fit.starts.start import best_start, start_from_pilot
 from mixframe.io.writing import rounded_cells
-from mixframe.model.model import Model
+from mixframe.model.model import Model, in_table_columns
 from mixframe.model.profile import entropy
 from mixframe.plugin.registry import choose
+from mixframe.transforms.table import TableTransform
 
 ROUGH = 0.1  # nats: the least that an iteration must gain in a fit that is not among the finalists
 FINALISTS = 3
@@ -81,10 +81,10 @@ class Grid:
     rows: Rows
     families: Sequence[Family]
     criterion: str
-    preparation: Preparation
+    transform: TableTransform
 
     def __post_init__(self) -> None:
-        encoded = self.preparation.rows(self.rows)
+        encoded = self.transform.encode(self.rows)
         self.problems = [Recipe((Part(family, 1),)).problem(encoded) for family in self.families]
         self.entries: dict[Key, Entry] = {}
         self.faults: dict[Key, str] = {}
@@ -107,7 +107,7 @@ class Grid:
         except (Refusal, *BREAKDOWNS) as error:
             self.faults[key] = str(error)
             return
-        new = Entry(result, Figures.of(self.preparation.in_table_columns(result.model), self.rows))
+        new = Entry(result, Figures.of(in_table_columns(result.model, self.transform), self.rows))
         if key not in self.entries or new.figures.bic < self.entries[key].figures.bic:
             self.entries[key] = new
 
@@ -183,14 +183,12 @@ class Grid:
 
         The tables have the rows' missing cells, and get a finalist's starts. NaN if none of them could be fitted.
         """
-        null, schema = self.preparation.in_table_columns(self.entries[i, count - 1].fit.model), self.rows.schema
+        null, schema = in_table_columns(self.entries[i, count - 1].fit.model, self.transform), self.rows.schema
         missing, key = np.isnan(self.rows.pick(round(self.rows.total))), (0, count)
 
         def gain(_: int, rng: Rng) -> float:
             cells = rounded_cells(schema, null.draw(len(missing), rng)[0])
-            grid = Grid(
-                Rows(np.where(missing, np.nan, cells), None, schema), [self.families[i]], "bic", self.preparation
-            )
+            grid = Grid(Rows(np.where(missing, np.nan, cells), None, schema), [self.families[i]], "bic", self.transform)
             tol = max(ROUGH / 10 / len(missing), TOL)
             grid.attempt((0, count - 1), self._like((i, count - 1)), tol, rng)
             grid.attempt(key, best_start, tol, rng)

@@ -19,13 +19,12 @@ from mixframe.errors import BREAKDOWNS
 from mixframe.fit.edges import with_edges
 from mixframe.fit.loop import Refusal
 from mixframe.fit.normalise import normalised
-from mixframe.fit.preparation import Preparation, takes_every_type
 from mixframe.fit.recipe import Recipe
-from mixframe.fit.warping import warped_rows, with_warp
 from mixframe.model.model import Model
 from mixframe.plugin.base import identity
 from mixframe.selection.candidate_search import LIGHT, CandidateSearch, soft_choice
 from mixframe.selection.candidates import CandidateSeries, TransformedFolds, Trial
+from mixframe.transforms.table import TableTransform, takes_every_type
 
 
 class Member(NamedTuple):
@@ -50,17 +49,14 @@ class Stack(NamedTuple):
 
 def stack(
     rows: Rows,
-    preparation: Preparation,
+    transform: TableTransform,
     recipes: Sequence[Recipe],
-    box: Array | None,
     rng: Rng,
     deadline: float,
     progress: Progress,
 ) -> Stack:
     """Of encoded rows. Half of the time until the `deadline`, on the monotonic clock, goes to trials."""
-    search = CandidateSearch(
-        rows, [family for recipe in recipes for family in recipe.families], box, rng, deadline, progress
-    )
+    search = CandidateSearch(rows, transform, rng, deadline, progress)
     pool = search.run(recipes)
     failed = [series for series in pool if not series.trials]
     refused = [_failure(series, series.objections) for series in failed if series.objections]
@@ -76,7 +72,8 @@ def stack(
         for t, share in zip(trials, weights.tolist(), strict=True)
     ]
     members.sort(key=lambda member: -member.weight)
-    model = preparation.in_table_columns(_average(search, trials, weights))
+    model = _average(search, trials, weights)
+    model = replace(model, blocks=transform.decoded(model.blocks), schema=transform.schema)
     return Stack(model, members, sum(len(series.trials) for series in pool), score, refused, broken)
 
 
@@ -97,25 +94,25 @@ def _average(search: CandidateSearch, trials: list[Trial], weights: Array) -> Mo
         shares.append(weights[own].sum())
         group = _merged(Model.combine([parts[i] for i in own], weights[own] / shares[-1]))
         group = replace(group, schema=search.rows.schema)
-        groups.append(with_edges(group, search.rows) if is_smooth and takes_every_type(search.families) else group)
+        groups.append(
+            with_edges(group, search.rows) if is_smooth and takes_every_type(search.transform.families) else group
+        )
     return Model.combine(groups, shares)
 
 
 def _whole(search: CandidateSearch, trials: Sequence[Trial]) -> list[Rows]:
     """All the rows of a large table, in each trial's space."""
-    spread = functools.cache(lambda: search.rounding.spread(search.rows, search.rng))
 
     @functools.cache
-    def rows_in(space: TransformedFolds, is_spread: bool) -> Rows:
-        rows = warped_rows(spread(), space.warp, search.rng) if is_spread else search.rows
-        if rows is search.rows:
+    def rows_in(space: TransformedFolds) -> Rows:
+        if (rows := space.transform.coordinates(search.rows, search.rng)) is search.rows:
             return rows
         columns = replace(space.rows.columns, total=search.rows.total)
         return rows.knowing(
             total=search.rows.total, has_missing=search.rows.has_missing, summary=space.rows, columns=columns
         )
 
-    return [rows_in(trial.series.space, trial.series.takes_warps) for trial in trials]
+    return [rows_in(trial.series.space) for trial in trials]
 
 
 def _finished(search: CandidateSearch, trial: Trial, whole: Rows | None) -> Model:
@@ -134,7 +131,8 @@ def _finished(search: CandidateSearch, trial: Trial, whole: Rows | None) -> Mode
     kept, done = np.flatnonzero(shares >= LIGHT * shares.max()), {}
     for k in kept:
         try:
-            done[k] = with_warp(normalised(models[k], series.problem, search.rng), series.space.warp)
+            model = normalised(models[k], series.problem, search.rng)
+            done[k] = replace(model, blocks=series.space.transform.unwarped(model.blocks))
         except BREAKDOWNS:  # its mass cannot be found, so the broadest candidate stands in
             if trial is search.trials[0]:
                 raise

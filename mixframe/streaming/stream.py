@@ -9,24 +9,23 @@ import numpy as np
 from mixframe.common.types import Array, Rng
 from mixframe.data.rows import SMALL, Rows
 from mixframe.data.sampling import thin
-from mixframe.distributions.warp import Warp
 from mixframe.family.learning import MStep
 from mixframe.family.queries import Queries
-from mixframe.fit.bounds import as_box, with_bounds
 from mixframe.fit.loop import Fit, Refusal, objections, posed_for, with_search
 from mixframe.fit.normalise import normalised
 from mixframe.fit.optimizer import Optimizer
-from mixframe.fit.preparation import Preparation, takes_every_type
 from mixframe.fit.problem import TRIAL_TOL, Problem
 from mixframe.fit.recipe import Recipe
-from mixframe.fit.rounding import Rounding
 from mixframe.fit.starts.start import model_from_shares
-from mixframe.fit.warping import warped_rows, with_warp
+from mixframe.model.model import in_family_columns, in_table_columns
 from mixframe.plugin.registry import choose
 from mixframe.schema.schema import Schema
 from mixframe.streaming.contest import Contest
 from mixframe.streaming.learner import Learner, adds_up
 from mixframe.streaming.memory import SIZES, Memory
+from mixframe.transforms.bounds import as_box
+from mixframe.transforms.dequantisation import Dequantisation
+from mixframe.transforms.table import TableTransform, takes_every_type
 from mixframe.type_inference.revising import in_new_time_units, reinferred
 
 WARM_UP = 1024  # until it has this many rows, a stream starts afresh whenever they have doubled
@@ -46,7 +45,6 @@ class Stream:
     recipe: Recipe
     memory: Memory
     fit: Fit
-    warp: Warp | None
     contest: Contest
     seen: int
     restart: float = np.inf  # the number of rows seen at which to start afresh
@@ -57,12 +55,11 @@ class Stream:
         memory = _judged_afresh(memory, recipe)
         fit = start(replace(recipe, finds_edges=False), _padded(memory.rows, recipe, rng), rng)
         fit = replace(fit, state=replace(fit.state, memory=None))  # which would hold on to the rows
-        contest = Contest(Learner(_preparation(fit).in_family_columns(fit.model)))
+        contest = Contest(Learner(in_family_columns(fit.model, _transform(fit))))
         stream = cls(
             recipe,
             memory,
             fit,
-            fit.warp,
             contest,
             seen,
             2 * seen if 2 * seen <= WARM_UP else np.inf,
@@ -79,8 +76,8 @@ class Stream:
         if all(MStep(block.family).is_additive for block in model.blocks):  # their statistics will outlast the draws
             size = max(size, min(200 * model.n_parameters, SMALL // 2 // model.d))
         memory = Memory.standing_for(model.draw(size, rng)[0], model.schema, total, unit)
-        contest = Contest(Learner(_preparation(fit).in_family_columns(model)), wait=2 * SIZES[1])
-        return cls(recipe, memory, fit, fit.warp, contest, WARM_UP)
+        contest = Contest(Learner(in_family_columns(model, _transform(fit))), wait=2 * SIZES[1])
+        return cls(recipe, memory, fit, contest, WARM_UP)
 
     @property
     def is_warming_up(self) -> bool:
@@ -133,25 +130,20 @@ class Stream:
             )
             return replace(fit, choice=self.fit.choice)
 
-        is_simple = model.is_simple and not self.warp and len(memory.X) > FEW * model.n_components
+        is_simple = model.is_simple and not _transform(self.fit).warp and len(memory.X) > FEW * model.n_components
         stream = self.begun(self.recipe, memory, seen, carried_over if is_simple else start, rng)
         return replace(stream, restart=self.restart)
 
     def _problem(self, rng: Rng) -> tuple[Problem, Optimizer]:
         """That of fitting the memory, row for row, in the families' coordinates."""
-        rows = _preparation(self.fit).rows(self.memory.rows)
-        if warp := self.warp:
-            steps = 4 * warp.inset * (rows.columns.interval > 0)
-            rounding = Rounding.of(rows, self.recipe.families, np.array([warp.low, warp.high]), steps)
-            rows = warped_rows(rounding.moved(rows, rng), warp, rng)
-        else:
-            rows = with_bounds(rows, _preparation(self.fit).box(as_box(self.recipe.bounds, self.memory.rows)))
+        transform = _transform(self.fit)
+        rows = transform.coordinates(transform.encode(self.memory.rows), rng, row_for_row=True)
         problem = replace(self.recipe.with_alternative(self.fit.choice), regularizers=self.fit.regularizers).problem(
             rows
         )
         optimizer = with_search(problem, choose("optimizer", self.recipe.optimizer, problem))
         if rows.has_missing:  # the start may have had none, and nothing else that a plugin objects to can change
-            enough = replace(problem, rows=_preparation(self.fit).rows(_padded(self.memory.rows, self.recipe, rng)))
+            enough = replace(problem, rows=transform.encode(_padded(self.memory.rows, self.recipe, rng)))
             if reasons := list(objections(enough, optimizer)):
                 raise Refusal(*reasons)
         return replace(posed_for(problem, optimizer), tol=TRIAL_TOL), optimizer
@@ -200,9 +192,7 @@ class Stream:
 
     def _published(self, problem: Problem, batch: Rows, rng: Rng) -> Self:
         """With the champion, normalised and in the user's columns, as its model."""
-        model = _preparation(self.fit).in_table_columns(
-            with_warp(normalised(self.contest.champion.model, problem, rng), self.warp)
-        )
+        model = in_table_columns(normalised(self.contest.champion.model, problem, rng), _transform(self.fit))
         X, w = batch.weighted()
         state = replace(self.fit.state, model=model)
         return replace(
@@ -211,16 +201,16 @@ class Stream:
         )
 
 
-def _preparation(fit: Fit) -> Preparation:
-    return fit.preparation or Preparation(fit.model.schema)
+def _transform(fit: Fit) -> TableTransform:
+    return fit.transform or TableTransform(fit.model.schema)
 
 
 def _written_as(fit: Fit, schema: Schema) -> Fit:
     """With the schema's decimals and dtypes, if it differs in nothing else."""
-    own = _preparation(fit)
+    own = _transform(fit)
     if schema is own.schema or schema.bare() != own.schema.bare():
         return fit
-    return replace(fit, preparation=replace(own, schema=schema))
+    return replace(fit, transform=replace(own, schema=schema))
 
 
 def _judged_afresh(memory: Memory, recipe: Recipe) -> Memory:
@@ -241,7 +231,7 @@ def _padded(rows: Rows, recipe: Recipe, rng: Rng) -> Rows:
     is_continuous = np.array([not (column.step or column.levels or column.atoms) for column in rows.schema])
     copies = max(FEW, -(-FEW * wanted // len(X)))
     X, w = np.repeat(X, copies, axis=0), np.repeat(w / copies, copies)
-    return Rows(*Rounding(rows.columns.step * is_continuous, as_box(recipe.bounds, rows))(X, w, rng), rows.schema)
+    return Rows(*Dequantisation(rows.columns.step * is_continuous, as_box(recipe.bounds, rows))(X, w, rng), rows.schema)
 
 
 def must_wait(recipe: Recipe, X: Array) -> bool:

@@ -1,10 +1,7 @@
 """Chooses a table's warp: one that frees its columns of their bounds and, if asked, makes them more nearly normal."""
 
-import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -13,21 +10,12 @@ from mixframe.common.types import Array, Rng
 from mixframe.data.columns import Columns
 from mixframe.data.rows import Rows
 from mixframe.data.sampling import filled
-from mixframe.distributions.view import View
 from mixframe.distributions.warp import Warp
 from mixframe.family.contract import Family
-from mixframe.fit.rounding import FEWEST, Rounding, cell_counts
-from mixframe.model.model import Model
+from mixframe.transforms.dequantisation import FEWEST, Dequantisation, cell_counts
 
 SIZE = 768  # rows on which the bends are chosen
 COST = 2.0  # nats that a bend must gain
-
-
-@dataclass(frozen=True)
-class Warped:
-    """Wraps a family, or a list of (family, count): it then models columns that are bent to be more nearly normal."""
-
-    family: Any = "auto"
 
 
 def all_take_warps(families: Sequence[Family]) -> bool:
@@ -55,7 +43,11 @@ def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, asinh
     cap = np.clip((np.maximum(abs(columns.low - edge), abs(columns.high - edge)) + columns.step) / reach, 1, 20)
     warp = Warp(low, high, np.minimum(columns.step, high - low) / 4, reach, cap, zeros, zeros + 1, zeros, zeros)
     real = rows.schema.real & (cell_counts(rows) >= FEWEST)
-    if asinh and real.any() and (spread := Rounding.of(rows, families, box).spread(rows.summary, rng)).n >= FEWEST:
+    if (
+        asinh
+        and real.any()
+        and (spread := Dequantisation.of(rows, families, box).spread(rows.summary, rng)).n >= FEWEST
+    ):
         sample, is_curved = Rows(warp.unbound(spread.X)[0][:, real]), np.zeros((4, rows.d))
         Y = sample.X[np.linspace(0, sample.n - 1, min(sample.n, SIZE)).astype(np.intp)]
         centre, width = _asinh_parameters(Y, sample.columns)
@@ -114,25 +106,3 @@ def _choices(values: Array, low: float, high: float) -> tuple[Array, Array]:
     beyond = np.array([0.02, 0.1, 0.25, 0.5, 1, 2, 4]) * scale
     widths = np.r_[np.full(2 * len(beyond), 0.05), np.repeat([0.3, 0.8, 2], len(quantiles))] * scale
     return np.r_[low - beyond, high + beyond, np.tile(quantiles, 3)], widths
-
-
-def _forward(warp: Warp, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:
-    return warp.forward(X)[0], w
-
-
-def warped_rows(spread: Rows, warp: Warp | None, rng: Rng) -> Rows:
-    """Rows that have been dequantised, since a warp gives rounding no one size, in the family's coordinates."""
-    if not warp:
-        return spread
-    columns = tuple(
-        replace(c, step=0) if changed else c for c, changed in zip(spread.schema, warp.changed, strict=True)
-    )
-    return spread.through(functools.partial(_forward, warp), rng, replace(spread.schema, columns=columns))
-
-
-def with_warp(model: Model, warp: Warp | None) -> Model:
-    """The model of the user's columns, from that of the warped ones."""
-    if all(block.view.warp is warp for block in model.blocks):
-        return model
-    view = View(None, warp)
-    return replace(model, blocks=tuple(replace(block, view=view) for block in model.blocks))

@@ -21,7 +21,7 @@ def cell_counts(rows: Rows) -> Array:
 
 
 @dataclass(frozen=True)
-class Rounding:
+class Dequantisation:
     """The width of each column's intervals, and a box that no row may leave. Called, it changes a chunk of rows."""
 
     step: Array
