@@ -11,7 +11,17 @@ from support import python
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["errors", "_ext", "common", "schema", "io", "type_inference", "data", "plugin", "integration", "family"]
-LAYERS += ["distributions", "transforms", "anomalies", "synthesis", "model", "fit", "selection", "inference"]
+LAYERS += [
+    "distributions",
+    "transforms",
+    "anomalies",
+    "synthesis",
+    "imputation",
+    "model",
+    "fit",
+    "selection",
+    "inference",
+]
 LAYERS += ["streaming", "api", "estimators", "plots", "testing", "cli", "__main__"]
 
 

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixframe.anomalies.attributions import BLAMED, Attributions
-from mixframe.anomalies.scorer import is_label
-from mixframe.common.types import Array, Labels
-from mixframe.io.reading import locate_columns
+from mixframe.anomalies.attributions import BLAMED, Anomalies
+from mixframe.anomalies.calibration import oddest
+from mixframe.anomalies.ensemble import is_label
+from mixframe.common.types import Array
+from mixframe.io.reading import locate_columns, read_cells
 from mixframe.io.writing import column_objects
 from mixframe.schema.scalars import plain_level
 from mixframe.schema.schema import Column, Schema
@@ -70,21 +71,26 @@ class Report(tuple[OddRow, ...]):
         return "\n".join(map(str, self))
 
 
-def report(table: Any, rows: Labels, p_values: Array, attributions: Attributions) -> Report:
-    """For some rows of a user's table, which are the attributions."""
-    schema, (blamed, cell_p_values) = attributions.model.schema, attributions.blamed()
-    expectations = attributions.expectations(blamed)
+def report(anomalies: Anomalies, table: Any, n: int) -> Report:
+    """On the n oddest rows of a user's table."""
+    schema = anomalies.model.schema
+    X = read_cells(schema, table)
+    oddness = anomalies.oddness(X)
+    rows = oddest(X, oddness, n)
+    X, p_values = X[rows], anomalies.scorer.p_values(oddness[rows])
+    blamed, cell_p_values = anomalies.blamed(X)
+    expectations = anomalies.expectations(X, blamed)
 
     def cell(i: int, j: int) -> OddCell:
-        column, own = schema[j], attributions.X[i, j]
+        column, own = schema[j], X[i, j]
         value = _label(schema, table, rows[i], j) if is_label(column) else _exact(column, own)
         expected, usual = _expected(column, expectations[i, j])
         name = schema.kept[j] if column.name is None else column.name
         return OddCell(name, value, expected, usual, float(cell_p_values[i, j]), is_label(column))
 
     def row(i: int) -> OddRow:
-        oddest, *others = sorted((cell(i, j) for j in np.flatnonzero(blamed[i]).tolist()), key=lambda x: x.p_value)
-        return OddRow(int(rows[i]), float(p_values[i]), (oddest, *(x for x in others if not _is_usual(x))))
+        first, *others = sorted((cell(i, j) for j in np.flatnonzero(blamed[i]).tolist()), key=lambda x: x.p_value)
+        return OddRow(int(rows[i]), float(p_values[i]), (first, *(x for x in others if not _is_usual(x))))
 
     return Report(map(row, range(len(rows))))
 

@@ -1,173 +1,98 @@
-"""How odd a row is: its surprise under mixtures of several sizes, none of which was fitted to it.
-
-A row's own cells decide which fold it belongs to, and each fold has an ensemble of mixtures fitted to the other
-folds. So a row of the training table is judged just as a fresh one is, and no row needs to be kept.
-"""
+"""What an anomaly scorer answers, and the one that needs nothing but a density."""
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from mixframe.anomalies import calibration
-from mixframe.common.chunks import chunks
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.common.workers import parallel_map
-from mixframe.data.sampling import GOLDEN
-from mixframe.distributions.weighted import WeightedBlocks
-from mixframe.schema.schema import Column, Schema
-from mixframe.transforms.typed import TypedBlocks
-
-FARTHEST = 1e9  # deviations; keeps every score finite
-LEAST_UNIT = 2.0  # nats, added to the unit of oddness, which is zero if most rows are the same
-FOLD_WIDTH = 1e-3  # deviations: a change this small moves a row to the next fold, and rounding error does not
+from mixframe.transforms.typed import TypedMixture
 
 
-def is_label(column: Column) -> bool:
-    """Whether its cells are only names. In any other column, a value is odder the farther out it lies."""
-    return bool(column.levels) and not column.is_number
+class Reference(NamedTuple):
+    """A mixture against which the cells of some `rows` are judged, and those rows in its units, Z.
 
-
-@dataclass(frozen=True, eq=False)
-class Units:
-    """Standard units for numbers, whatever their steps and atoms.
-
-    `common` has, for each label, the cells of the levels that are not rare, and for a number nothing. Those levels
-    become their places there. All the others, seen or not, become one more level.
+    overshoot: how far each cell lies past its column's `ends`, (2, d), in nats.
     """
 
-    centre: Array
-    spread: Array
-    common: tuple[Array, ...]
-
-    @functools.cached_property
-    def labels(self) -> Mask:
-        return np.array([len(cells) > 0 for cells in self.common])
-
-    @functools.cached_property
-    def schema(self) -> Schema:
-        """The columns in these units."""
-        counts = map(len, self.common)
-        return Schema(tuple(Column("category", levels=tuple(range(n + 1))) if n else Column() for n in counts))
-
-    def forward(self, X: Array) -> Array:
-        with np.errstate(over="ignore"):
-            Z = ((X - self.centre) / self.spread).clip(-FARTHEST, FARTHEST)
-        for j in np.flatnonzero(self.labels).tolist():
-            cells = self.common[j]
-            places = np.where(np.isin(X[:, j], cells), np.searchsorted(cells, X[:, j]), len(cells))
-            Z[:, j] = np.where(np.isnan(X[:, j]), np.nan, places)
-        return Z
-
-    def backward(self, values: Array, j: int) -> Array:
-        """The cells of column j. The level that stands for the rare ones has none, and is dropped."""
-        if cells := self.common[j].tolist():
-            return np.array([cells[int(place)] for place in values if place < len(cells)])
-        return np.asarray(self.centre[j] + self.spread[j] * values)
-
-
-def folds_of(Z: Array, count: int) -> Labels:
-    """As good as random, but the same for equal rows."""
-    key = np.einsum("ij,j->i", np.where(np.isnan(Z), GOLDEN, Z), 2 + np.sin(1.0 + np.arange(Z.shape[1]) ** 2))
-    return np.asarray(np.rint(key / FOLD_WIDTH) % count, dtype=np.intp)
-
-
-@dataclass(frozen=True, eq=False)
-class FoldEnsemble:
-    """The mixtures that judge one fold, from coarse to fine, in standard units.
-
-    `ends`, (4, d), has each column's lowest and highest ordinary value, and the length of the tail at each of those.
-    """
-
-    members: tuple[WeightedBlocks, ...]
+    mixture: TypedMixture
+    rows: Labels
+    Z: Array
+    overshoot: Array
     ends: Array
 
-    def overshoot(self, Z: Array) -> Array:
-        """How far each cell lies past its column's ends, in lengths of the tail there."""
-        low, high, below, above = self.ends
-        return np.asarray(np.fmax(np.maximum((low - Z) / below, (Z - high) / above), 0))
 
-    def surprise(self, Z: Array) -> Array:
-        """In nats. Mixtures blur a column's ends, so a cell that lies past them is charged apart."""
-        fit = sum(member.evaluate("logpdf", Z) for member in self.members) / len(self.members)
-        return np.asarray((self.overshoot(Z) ** 2).sum(axis=1) / 2 - fit)
+class AnomalyScorer(ABC):
+    @abstractmethod
+    def oddness(self, X: Array) -> Array:
+        """Of rows of cells, in nats, (n,). A row with nothing in it is the least odd."""
 
-    def average(self, schema: Schema) -> TypedBlocks:
-        """One mixture of all the members, by their sizes. The coarse one speaks only where the others are lost."""
-        blocks = tuple(block for member in self.members for block in member.blocks)
-        weights = np.concatenate([member.weights * member.n_components for member in self.members])
-        return TypedBlocks(blocks, weights / weights.sum(), schema)
+    @abstractmethod
+    def p_values(self, oddness: Array) -> Array:
+        """The chance that an ordinary row is as odd."""
+
+    @abstractmethod
+    def references(self, X: Array, hidden: Mask) -> Iterator[Reference]:
+        """One for each group of the rows, in which the hidden cells are missing."""
+
+    def cells(self, values: Array, j: int) -> Array:
+        """Those of column j, from values in the references' units."""
+        return values
 
 
 @dataclass(frozen=True, eq=False)
-class AnomalyScorer:
-    """`missing_costs` has the surprise of a typical cell of each column, which a missing one is charged.
+class DensityScorer(AnomalyScorer):
+    """For a model that has not seen a table: a row is as odd as its density is low.
 
-    `calibration` holds the training rows' oddness, negated, and their p-values.
+    `stored` is an older file's calibration, on held-out rows. Without it the mixture's own draws stand in for those.
     """
 
-    units: Units
-    ensembles: tuple[FoldEnsemble, ...]
-    missing_costs: Array
-    calibration: Array
-
-    def __post_init__(self) -> None:
-        d, units = len(self.units.schema), self.units
-        calibration.checked(self.calibration)
-        table = np.vstack(
-            [units.centre, units.spread, self.missing_costs, *(ensemble.ends for ensemble in self.ensembles)]
-        )
-        lengths = np.vstack([units.spread, *(ensemble.ends[2:] for ensemble in self.ensembles)])
-        widths = {member.width for ensemble in self.ensembles for member in ensemble.members}
-        is_whole = table.shape == (3 + 4 * len(self.ensembles), d) and all(
-            ensemble.members for ensemble in self.ensembles
-        )
-        if not (is_whole and widths == {d} and np.isfinite(table).all() and (lengths > 0).all()):
-            raise ValueError(f"A judge must have mixtures, finite ends and positive scales for each of {d} columns.")
-
-    def by_fold(self, X: Array) -> Iterator[tuple[FoldEnsemble, Labels, Array]]:
-        """Each ensemble, the places of the rows that it judges, and those rows in standard units."""
-        Z = self.units.forward(X)
-        folds = folds_of(Z, len(self.ensembles))
-        for i, ensemble in enumerate(self.ensembles):
-            if len(rows := np.flatnonzero(folds == i)):
-                yield ensemble, rows, Z[rows]
-
-    def oddness(self, X: Array) -> Array:
-        """Of rows of cells, (n,). A row with nothing in it is the least odd."""
-        out = np.empty(len(X))
-
-        def work(part: slice) -> None:
-            for ensemble, rows, Z in self.by_fold(X[part]):
-                surprise, missing = ensemble.surprise(Z), np.isnan(Z)
-                if missing.any():
-                    surprise += (missing * self.missing_costs).sum(axis=1)
-                    surprise[missing.all(axis=1)] = -self.calibration[0, -1] - 1
-                out[part][rows] = surprise
-
-        parallel_map(work, chunks(len(X), sum(member.workload for member in self.ensembles[0].members), X.shape[1]))
-        return out
+    mixture: TypedMixture
+    stored: Array | None = None
 
     @functools.cached_property
-    def _yardstick(self) -> tuple[float, float]:
-        """The median oddness, and the way from there to the ninth decile."""
-        scores, shares = self.calibration
-        decile, median = -scores[np.searchsorted(shares, [0.1, 0.5]).clip(1, len(scores) - 1)]
-        return median, decile - median + LEAST_UNIT
+    def drawn_scores(self) -> Array:
+        """The log-densities of many fixed draws."""
+        return self.mixture.logpdf(self.mixture.draw(2**16, np.random.default_rng(0)))
+
+    @functools.cached_property
+    def _calibration(self) -> Array:
+        if self.stored is not None:
+            return self.stored
+        return calibration.calibration(self.drawn_scores, np.ones(len(self.drawn_scores)))
+
+    def oddness(self, X: Array) -> Array:
+        """An incomplete row gets the score of a whole one that is as unusual, among draws that lack the same cells."""
+        mixture, scores, incomplete = self.mixture, self.mixture.logpdf(X), np.flatnonzero(np.isnan(X).any(axis=1))
+        if not len(incomplete):
+            return -scores
+        patterns, which = np.unique(np.isnan(X[incomplete]), axis=0, return_inverse=True)
+        # As many as can be afforded for every possible pattern, so that a row's answer does not depend on the others.
+        draws = mixture.draw(min(max(2**18 >> mixture.d, 64), 4096), np.random.default_rng(0))
+        whole, *partial = parallel_map(
+            lambda missing: _landmarks(mixture.logpdf(np.where(missing, np.nan, draws))),
+            [np.zeros(mixture.d, dtype=bool), *patterns],
+        )
+        low, middle = np.array(partial)[which].T
+        stretch = (whole[1] - whole[0] + 1e-9) / (middle - low + 1e-9)
+        scores[incomplete] = whole[1] + (scores[incomplete] - middle) * stretch
+        scores[np.isnan(X).all(axis=1)] = np.inf
+        return -scores
 
     def p_values(self, oddness: Array) -> Array:
-        """The share of the training rows that are as odd, or less for a row that is far odder than the bulk of them.
+        return calibration.p_values(self._calibration, -oddness)
 
-        A share alone could never be below 1 / n, nor below the share of the table that is grossly wrong. So a bound
-        like Chebyshev's caps it: a row that lies k yardsticks out gets at most 1 / k^2.
-        """
-        median, unit = self._yardstick
-        bound = np.maximum((oddness - median) / unit, 1) ** -2
-        return np.asarray(np.minimum(calibration.p_values(self.calibration, -oddness), bound))
+    def references(self, X: Array, hidden: Mask) -> Iterator[Reference]:
+        Z = np.where(hidden, np.nan, X)
+        yield Reference(self.mixture, np.arange(len(X)), Z, np.zeros(X.shape), self.mixture.support())
 
-    def threshold(self, level: float) -> float:
-        """The oddness past which a row's p-value is at most the level."""
-        (scores, shares), (median, unit) = self.calibration, self._yardstick
-        by_share = -np.append(scores, 1e308)[np.searchsorted(shares, level, side="right")]
-        return float(min(by_share, median + unit / level**0.5) if level else by_share)
+
+def _landmarks(scores: Array) -> tuple[float, float]:
+    """Nearly the 5% point and the median, but steadier: the means of the lowest seventh and of the middle half."""
+    ordered, n = np.sort(scores), len(scores)
+    return float(ordered[: n // 7].mean()), float(ordered[n // 4 : -n // 4].mean())

@@ -3,13 +3,13 @@
 from mixframe.common.arguments import is_auto
 from mixframe.common.checks import column_label
 from mixframe.data.sampling import embedded, filled, spread_indices
-from mixframe.distributions.nodes import mixture_nodes
+from mixframe.distributions.weights import weight_prior
 from mixframe.errors import BREAKDOWNS
 from mixframe.family.factors import Factor, Factored, independent, joined_laws, side_by_side, summary_at
 from mixframe.family.learning import Derivatives, MStep, Priors, Structure
 from mixframe.family.queries import Queries, Values
 from mixframe.fit.completion import completed
-from mixframe.fit.criterion import criterion, likelihood
+from mixframe.fit.criterion import criterion, likelihood, mixture_nodes
 from mixframe.fit.em_step import em_step, has_m_step, responsibilities, run_em
 from mixframe.fit.loop import Fit, Refusal, Step, climb, fit, improve
 from mixframe.fit.normalise import roughly_normalised
@@ -38,5 +38,5 @@ __all__ = [
     "em_step", "embedded", "filled", "fit", "has_exact_steps", "has_m_step", "improve", "independent", "integrate",
     "is_auto", "joined_laws", "likelihood", "load", "log_proposal", "mixture_nodes", "moments", "perturbed",
     "proposal_nodes", "register", "registered", "resolve", "responsibilities", "roughly_normalised", "run_chains",
-    "run_em", "side_by_side", "spread_indices", "summary_at", "training_rows",
+    "run_em", "side_by_side", "spread_indices", "summary_at", "training_rows", "weight_prior",
 ]  # fmt: skip

@@ -62,7 +62,10 @@ def _report(estimator: "mf.Density | mf.Mixture", training: "Training", args: ar
         print_json(facts | show.facts(estimator.model_))
     else:
         print(estimator.model_.schema, end="\n\n")
-        print(estimator.summary() if isinstance(estimator, mf.Density) else f"{headline(estimator.model_)}\n{profile}")
+        if isinstance(estimator, mf.Density):
+            print(estimator.summary())
+        else:
+            print(headline(estimator.model_.distribution), profile, sep="\n")
 
 
 def _profile(mixture: "mf.Mixture", training: "Training", args: argparse.Namespace) -> "mf.Profile | mf.Bootstrap":

@@ -30,13 +30,14 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from mixframe.cli.table import Table, as_matrix, has_cells, in_pieces, list_holes, list_rows
-    from mixframe.transforms.cells import centred, drawn
+    from mixframe.imputation.means import centred
 
     destination = options.Destination.from_arguments(args, args.model, args.table)
     model, table = mf.load(args.model), Table.from_arguments(args)
     columns = table.columns_for(model.schema, args.columns)
     X, rng = as_matrix(columns, model.schema), np.random.default_rng(args.seed)
-    filled = in_pieces("rows", lambda X: drawn(model, X, rng) if args.draw else centred(model, X), X)
+    own = model.distribution
+    filled = in_pieces("rows", lambda X: own.complete(X, rng) if args.draw else centred(own, X), X)
     write(destination, table, columns, model.schema, X, filled)
     say(f"Filled {list_holes(columns)}.")
     if (empty := ~has_cells(X)).any():

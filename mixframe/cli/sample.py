@@ -51,6 +51,7 @@ def drawn(model: "mf.Model", rows: int, args: argparse.Namespace) -> tuple["mf.S
 
     from mixframe.io.fields import as_field
     from mixframe.io.reading import field_cells
+    from mixframe.synthesis.copies import draw_copy
 
     if rows * model.d > 2**40:
         raise ValueError(f"{rows:,} rows would not fit in memory; draw fewer at a time, with different seeds")
@@ -67,7 +68,8 @@ def drawn(model: "mf.Model", rows: int, args: argparse.Namespace) -> tuple["mf.S
         combinations = list(itertools.islice(itertools.product(*choices.values()), rows))
         given = np.full((len(combinations), model.d), np.nan)
         given[:, list(choices)] = combinations
-    return model.draw_copy(rows, np.random.default_rng(args.seed), given, args.holes)
+    missingness = model.missingness() if args.holes and model.missingness else None
+    return draw_copy(model.distribution, rows, np.random.default_rng(args.seed), given, missingness)
 
 
 def _given(text: str) -> tuple[str, str]:

@@ -41,14 +41,16 @@ def run(args: argparse.Namespace) -> None:
     X = as_matrix(columns, model.schema)
 
     def scored(X: "Array") -> "Array":
-        return np.array([model.evaluate("logpdf", X), model.oddness_of(X), model.evaluate("labels", X)]).T
+        return np.array(
+            [model.distribution.logpdf(X), model.anomalies.oddness(X), model.distribution.evaluate("labels", X)]
+        ).T
 
     scores = in_pieces("rows", scored, X)
     if (empty := ~has_cells(X)).any():
         scores[empty] = np.nan
         say(f"No score for {list_rows(empty)} with every fitted cell missing.")
     log_density, oddness, component = scores.T
-    p_value = np.where(empty, np.nan, model.p_values_of(oddness))
+    p_value = np.where(empty, np.nan, model.anomalies.scorer.p_values(oddness))
     component[log_density == -np.inf] = np.nan  # No component could have made the row.
 
     sheet = Sheet(destination, table)

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print_json(facts(model) | ({"profile": model.profile().records()} if args.profile else {}))
         return
-    print(headline(model), end="\n\n")
+    print(headline(model.distribution), end="\n\n")
     columns = _columns(model)
     names = list(map(printable, model.schema.titles))
     width = max(map(len, ["column", *names]))
@@ -64,11 +64,13 @@ def _shares(levels: list[Any], shares: list[float], every: bool) -> str:
 
 def facts(model: "mf.Model") -> dict[str, Any]:
     """The model, for JSON."""
+    from mixframe.transforms.monotone import is_warped
+
     blocks = [block for block in model.blocks for _ in range(block.count)]
     components = [
         {
             "family": block.family.label,
-            "warped": bool(block.view.warp),
+            "warped": is_warped(block),
             "weight": weight,
             "mean": mean,
             "covariance": spread,
@@ -83,7 +85,6 @@ def _columns(model: "mf.Model") -> list[dict[str, Any]]:
 
     from mixframe.cli.cells import Cells, spell
     from mixframe.schema.dates import UNITS
-    from mixframe.transforms.cells import probabilities
 
     figures = zip(model.schema.titles, model.mean(), model.cov().diagonal() ** 0.5, *model.support(), strict=True)
     columns = [dict(zip(("name", "mean", "sd", "low", "high"), column, strict=True)) for column in figures]
@@ -91,7 +92,7 @@ def _columns(model: "mf.Model") -> list[dict[str, Any]]:
         found["type"] = column.type
         if column.levels:
             found["levels"] = list(column.levels)
-            found["shares"] = probabilities(model, np.full((1, model.d), np.nan), j)[0].tolist()
+            found["shares"] = model.distribution.probabilities(np.full((1, model.d), np.nan), j)[0].tolist()
         elif column.unit:
             [mean] = Cells.from_model(column, np.array([found["mean"]])).rows
             found |= {"mean": None if mean is None else spell(mean), "unit": UNITS[np.datetime_data(column.unit)[0]]}

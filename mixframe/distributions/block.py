@@ -1,16 +1,18 @@
 """The components of one family in a model."""
 
 import functools
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
+from mixframe.common.checks import column_indices
 from mixframe.common.types import Array, Labels, Mask, Params
 from mixframe.distributions.coordinates import Coordinates
 from mixframe.distributions.integrals import Frame, Integrals, Mass
-from mixframe.distributions.view import PLAIN, View
+from mixframe.distributions.protocol import Transform
 from mixframe.family.components import Components
 from mixframe.family.factors import Factored
 
@@ -22,13 +24,20 @@ class Block(Components):
     mass: their constants, if the family is not normalised. Left out, they are found when first needed.
     frame: where they were last found, if numerical work needs that.
     held: for some parameters, the components whose value no fit may change.
-    view: how the model's columns become the family's d coordinates.
+    kept: those of the family's d coordinates that the model has, if it integrates the others out.
+    transform: from the model's columns to those coordinates.
     """
 
     mass: Mass | None = None
     frame: Frame | None = None
     held: Mapping[str, Mask] = field(default_factory=dict)
-    view: View = PLAIN
+    kept: tuple[int, ...] | None = None
+    transform: Transform | None = None
+
+    @property
+    def width(self) -> int:
+        """The number of the model's columns."""
+        return self.transform.d if self.transform else len(self.kept or range(self.d))
 
     @property
     def coordinates(self) -> Coordinates:
@@ -66,7 +75,8 @@ class Block(Components):
             raise ValueError(f"The {self.family.label} block must have a finite mass and frame for each component.")
         if any(mask.shape != (self.count,)[self.kinds[name].shared :] for name, mask in self.held.items()):
             raise ValueError(f"The {self.family.label} block must say of each component whether it is held.")
-        self.view.check(self.d)
+        if self.kept is not None:
+            column_indices("The block", self.kept, self.d, None)
         return self
 
     def with_params(self, params: Params) -> Self:
@@ -100,3 +110,8 @@ class Block(Components):
         if self.frame or other.frame:
             frame = Frame(*map(np.concatenate, zip(self.integrals.frame, other.integrals.frame, strict=True)))
         return replace(self, params=params, count=self.count + other.count, mass=None, frame=frame, held=held)
+
+
+def spans_of(lengths: Iterable[int], start: int = 0) -> list[slice]:
+    """Where runs of these lengths lie, one after another."""
+    return list(itertools.starmap(slice, itertools.pairwise(itertools.accumulate(lengths, initial=start))))

@@ -1,11 +1,13 @@
-"""Scoring in plain NumPy, for families with no kernel of their own and for mixed families."""
+"""Scoring in plain NumPy: for families with no kernel of their own, for stacks, and through transforms."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from mixframe.common.logs import log_sum_exp
 from mixframe.common.types import Array, Labels
+from mixframe.distributions.protocol import Transform
 from mixframe.family.fast import Kernel
 
 
@@ -46,29 +48,66 @@ class PlainKernel(TableKernel):
         np.add(self.log_density(X), self.log_weights, out=out)
 
 
-class MixedKernel(TableKernel):
-    """Several blocks' kernels side by side."""
+class StackKernel(TableKernel):
+    """Several mixtures' kernels side by side, each with its span of the components."""
 
-    def __init__(self, kernels: Sequence[Kernel], weights: Sequence[Array]) -> None:
-        self.kernels, self.counts, self.weights = kernels, [len(w) for w in weights], np.concatenate(weights)
+    def __init__(self, members: Sequence[tuple[Kernel, slice]], weights: Array) -> None:
+        self.members, self.weights = members, weights
 
     def log_joint(self, X: Array, out: Array) -> None:
-        at = 0
-        for kernel, count in zip(self.kernels, self.counts, strict=True):
-            table = np.empty((len(X), count))
-            kernel.log_joint(X, table)
-            out[:, at : at + count], at = table, at + count
+        for kernel, span in self.members:
+            kernel.log_joint(X, table := np.empty((len(X), span.stop - span.start)))
+            out[:, span] = table
 
     def logpdf(self, X: Array, out: Array) -> None:
-        parts = np.empty((len(self.kernels), len(X)))
-        for kernel, part in zip(self.kernels, parts, strict=True):
+        parts = np.empty((len(self.members), len(X)))
+        for (kernel, _), part in zip(self.members, parts, strict=True):
             kernel.logpdf(X, part)
         out[:] = log_sum_exp(parts, axis=0)
 
 
-def joined_kernel(weighted: Sequence[tuple[Kernel, Array]]) -> tuple[Kernel, Array]:
-    """One kernel and its weights, from several."""
-    if len(weighted) == 1:
-        return weighted[0]
-    kernel = MixedKernel([kernel for kernel, _ in weighted], [weights for _, weights in weighted])
-    return kernel, kernel.weights
+@dataclass(frozen=True)
+class RoutedKernel:
+    """Passes rows to a method of the kernel that `route` gives for them, in the form that it gives."""
+
+    def route(self, X: Array) -> tuple[Kernel, Array, Array | float]:
+        """The kernel, its rows, and what to add to each row's log-density."""
+        raise NotImplementedError
+
+    def log_joint(self, X: Array, out: Array) -> None:
+        kernel, Z, offsets = self.route(X)
+        kernel.log_joint(Z, out)
+        out += np.reshape(offsets, (-1, 1))
+
+    def logpdf(self, X: Array, out: Array) -> None:
+        kernel, Z, offsets = self.route(X)
+        kernel.logpdf(Z, out)
+        out += offsets
+
+    def responsibilities(self, X: Array, out: Array) -> None:
+        kernel, Z, _ = self.route(X)
+        kernel.responsibilities(Z, out)
+
+    def labels(self, X: Array, out: Labels) -> None:
+        kernel, Z, _ = self.route(X)
+        kernel.labels(Z, out)
+
+
+@dataclass(frozen=True)
+class TransformedKernel(RoutedKernel):
+    base: Kernel
+    transform: Transform
+
+    def route(self, X: Array) -> tuple[Kernel, Array, Array]:
+        return self.base, *self.transform.forward(X)
+
+
+@dataclass(frozen=True)
+class WholeRowsKernel(RoutedKernel):
+    """A family's fast kernel that takes no missing cells, and a plain one for the chunks that have any."""
+
+    fast: Kernel
+    plain: Kernel
+
+    def route(self, X: Array) -> tuple[Kernel, Array, float]:
+        return self.plain if np.isnan(X).any() else self.fast, X, 0.0

@@ -7,7 +7,7 @@ import numpy as np
 from mixframe.common.types import Array, Rng
 from mixframe.distributions import routes
 from mixframe.distributions.block import Block
-from mixframe.distributions.weighted import WeightedBlocks
+from mixframe.distributions.mixture import FiniteMixture
 from mixframe.integration.contract import Integrator, Nodes, Target
 from mixframe.integration.estimate import nodes_for
 
@@ -35,12 +35,12 @@ def _component_nodes(block: Block, standard: Nodes, integrator: Integrator, rng:
     return list(map(Nodes, points, log_weights))
 
 
-def mixture_nodes(model: WeightedBlocks, integrator: Integrator, rng: Rng, effort: float = 1) -> Nodes:
+def nodes_over(model: FiniteMixture, integrator: Integrator, rng: Rng, effort: float = 1) -> Nodes:
     """Each component's nodes, weighted by its responsibility there and scaled so that they give it its true weight.
 
     Nodes laid over a standard normal serve every unbounded component, so one seed gives all the same random numbers.
     """
-    normal = Target(lambda Z: -0.5 * np.einsum("ij,ij->i", Z, Z), np.zeros(model.width), np.eye(model.width))
+    normal = Target(lambda Z: -0.5 * np.einsum("ij,ij->i", Z, Z), np.zeros(model.d), np.eye(model.d))
     standard = integrator.nodes(normal, rng, effort)
     each = [nodes for block in model.blocks for nodes in _component_nodes(block, standard, integrator, rng, effort)]
     points, log_weights = np.concatenate([n.points for n in each]), np.concatenate([n.log_weights for n in each])
@@ -54,4 +54,10 @@ def mixture_nodes(model: WeightedBlocks, integrator: Integrator, rng: Rng, effor
     shares = np.exp(np.maximum(own + log_weights, -700)) * (own > -1e299)
     shares *= (model.weights / np.maximum(np.bincount(owners, shares), 1e-300))[owners]
     points, shares = points[shares > 1e-14], shares[shares > 1e-14]
-    return Nodes(points, np.log(shares) - model.evaluate("logpdf", points))
+    return Nodes(points, np.log(shares) - model.logpdf(points))
+
+
+def entropy(model: FiniteMixture, integrator: Integrator, rng: Rng) -> float:
+    nodes = nodes_over(model, integrator, rng, min(32, max(1, 256 / model.n_components)))
+    values = model.logpdf(nodes.points)
+    return float(-np.exp(nodes.log_weights + values) @ values)

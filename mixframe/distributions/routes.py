@@ -5,14 +5,12 @@ A product that has no formula puts the question to each of its factors.
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from mixframe.common.types import Array, Labels, Mask, Rng
 from mixframe.distributions.block import Block
-from mixframe.distributions.kernels import PlainKernel
-from mixframe.distributions.view import View
+from mixframe.distributions.kernels import PlainKernel, WholeRowsKernel
 from mixframe.family.factors import independent, joined_laws, side_by_side
 from mixframe.family.fast import FastPaths, Kernel
 from mixframe.family.queries import Laws, Queries
@@ -53,7 +51,7 @@ def log_density(block: Block, X: Array) -> Array:
         if not missing.any():
             out[rows] = log_density(block, X[rows])
         elif not missing.all() and has_exact_marginals(block):
-            out[rows] = log_density(marginal(block, np.flatnonzero(~missing)), X[rows][:, ~missing])
+            out[rows] = log_density(_exact_marginal(block, np.flatnonzero(~missing)), X[rows][:, ~missing])
         elif not missing.all():
             _check_hidden(block, int(missing.sum()))
             out[rows] = np.transpose([grids.integrate_out(m, X[rows], missing) for m in block.integrals.modes])
@@ -61,12 +59,13 @@ def log_density(block: Block, X: Array) -> Array:
     return out
 
 
-def kernel(block: Block, weights: Array, missing: bool = False) -> Kernel:
-    """The fastest way that the family has to score rows, which may have `holes`."""
-    fast = FastPaths(block.family).kernel
-    if fast and block.family.normalised and (not missing or Queries(block.family).takes_holes):
+def kernel(block: Block, weights: Array) -> Kernel:
+    """The fastest way that the family has to score rows."""
+    fast = FastPaths(block.family).kernel if block.family.normalised else None
+    if fast and Queries(block.family).takes_holes:
         return fast(block.params, weights)
-    return PlainKernel(functools.partial(log_density, block), weights)
+    plain = PlainKernel(functools.partial(log_density, block), weights)
+    return WholeRowsKernel(fast(block.params, weights), plain) if fast else plain
 
 
 def conditional(block: Block, X: Array, labels: Labels, wanted: Mask) -> Laws:
@@ -106,7 +105,7 @@ def _through_marginals(block: Block, X: Array, labels: Labels, wanted: Mask) -> 
     (owners, columns), parts = np.nonzero(wanted), []
     others = np.isnan(X[owners]) & (columns[:, None] != np.arange(block.d))
     for dropped, cells in grids.patterns_of(np.where(others, np.nan, 0)):
-        rows, smaller = X[owners[cells]][:, ~dropped], marginal(block, np.flatnonzero(~dropped))
+        rows, smaller = X[owners[cells]][:, ~dropped], _exact_marginal(block, np.flatnonzero(~dropped))
         parts.append((conditional(smaller, rows, labels[owners[cells]], np.isnan(rows)), cells, 1.0))
     return MixedDistributions(len(owners), parts)
 
@@ -115,14 +114,19 @@ def has_exact_marginals(block: Block) -> bool:
     return bool(block.family.normalised and Queries(block.family).marginal)
 
 
-def marginal(block: Block, columns: Labels) -> Block:
-    """Over some of the coordinates. Without a formula, the others stay behind a view that does not show them."""
-    if (formula := Queries(block.family).marginal) and has_exact_marginals(block):
-        return Block(*formula(block.params, columns), block.count, len(columns))
+def _exact_marginal(block: Block, columns: Labels) -> Block:
+    formula = Queries(block.family).marginal
+    assert formula
+    return Block(*formula(block.params, columns), block.count, len(columns))
+
+
+def marginal(block: Block, columns: Labels) -> Block | None:
+    """Over some of the coordinates. None if there is no formula, but the others can be integrated out row by row."""
+    if has_exact_marginals(block):
+        return _exact_marginal(block, columns)
     if not Queries(block.family).takes_holes:
         _check_hidden(block, block.d - len(columns))
-    kept = tuple(columns.tolist())
-    return replace(block, view=View(None if kept == tuple(range(block.d)) else kept))
+    return None
 
 
 def sample(block: Block, labels: Labels, rng: Rng) -> Array:

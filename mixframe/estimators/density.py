@@ -17,8 +17,7 @@ from mixframe.data.remote import as_rows
 from mixframe.estimators.base import DensityEstimator, OddRows, shows_progress
 from mixframe.estimators.mixture import Mixture
 from mixframe.family.contract import Family
-from mixframe.fit.judging import with_scorer
-from mixframe.fit.missingness import with_missingness
+from mixframe.fit.finishing import with_missingness, with_scorer
 from mixframe.fit.recipe import Warped, shared_types
 from mixframe.plugin.registry import lookup
 from mixframe.selection.stack import stack

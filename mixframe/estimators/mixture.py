@@ -9,9 +9,8 @@ from mixframe.data.rows import Rows
 from mixframe.estimators.base import OddRows, shows_progress
 from mixframe.estimators.single import MixtureEstimator
 from mixframe.family.contract import Family
-from mixframe.fit.judging import with_scorer
+from mixframe.fit.finishing import with_missingness, with_scorer
 from mixframe.fit.loop import MAX_COMPONENTS, Fit, Step
-from mixframe.fit.missingness import with_missingness
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import Part, Regularizer
 from mixframe.fit.recipe import Recipe, Warped

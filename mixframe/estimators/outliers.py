@@ -12,7 +12,7 @@ from mixframe.common.workers import serial_blas, threads
 from mixframe.data.remote import as_rows
 from mixframe.estimators.base import OddRows
 from mixframe.estimators.mixture import Mixture
-from mixframe.fit.judging import with_scorer
+from mixframe.fit.finishing import with_scorer
 from mixframe.model.model import Model
 from mixframe.type_inference.requests import Types
 
@@ -88,7 +88,7 @@ class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
         scores, rate = self.score_samples(X), self._checked_rate()
         if self.control == "false_discoveries":
             scores = np.asarray(scores)
-            rate = _discovery_level(self.model_.p_values_of(-scores), rate)
+            rate = _discovery_level(self.model_.anomalies.scorer.p_values(-scores), rate)
         return scores - _offset(self.model_, rate)
 
     def predict(self, X: Any) -> Labels:

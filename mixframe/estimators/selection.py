@@ -14,10 +14,10 @@ from mixframe.common.workers import serial_blas, threads
 from mixframe.data.remote import as_rows
 from mixframe.estimators.mixture import Mixture
 from mixframe.family.contract import Family
+from mixframe.fit.finishing import in_table_columns
 from mixframe.fit.loop import MAX_COMPONENTS
 from mixframe.fit.recipe import shared_types
 from mixframe.io.text import aligned_table
-from mixframe.model.model import in_table_columns
 from mixframe.plugin.registry import lookup, resolve
 from mixframe.selection.grid import Grid
 from mixframe.transforms.table import TableTransform

@@ -41,7 +41,7 @@ class SklearnHabits:
         model = self._model()
         check_count("Invalid value for 'n_samples': it", n_samples)  # in its words, which callers match
         with threads(self.n_jobs):
-            return model.draw(n_samples, self._rng)
+            return model.distribution.draw_labelled(n_samples, self._rng)
 
     def _checked_starts(self) -> int:
         """The number of starts, once the arguments that say how to make and report them are checked."""

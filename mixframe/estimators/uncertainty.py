@@ -20,6 +20,7 @@ from mixframe.io.text import aligned_table, mean_and_sd_text, value_text
 from mixframe.model.model import Model
 from mixframe.model.profile import SHOWN_LEVELS, Profile, Statistic, Traits
 from mixframe.schema.dates import time_unit
+from mixframe.transforms.typed import with_marks
 
 PARAMETERS = ("weights", "means", "covariances", "probabilities")
 
@@ -53,7 +54,7 @@ def bootstrap(
     results: list[tuple[Replicate, Traits]] = []
 
     def work(rng: Rng) -> list[tuple[Replicate, Traits]]:
-        return [(replicate, Traits.of(replicate.model))] if (replicate := resampler(rng)) else []
+        return [(replicate, Traits.of(replicate.model.distribution))] if (replicate := resampler(rng)) else []
 
     def take(result: list[tuple[Replicate, Traits]]) -> None:
         results.extend(result)
@@ -105,8 +106,8 @@ class Bootstrap:
         """With the atoms and the levels that are numbers, as in `Mixture.means_`."""
         means = self.traits.means.copy()
         for j, (column, table) in enumerate(zip(self.model.schema, self.traits.probabilities, strict=True)):
-            rest = 0 if column.levels or column.is_constant else (1 - table.sum(axis=2)) * means[..., j]
-            means[..., j] = table @ column.marks + rest if column.is_number else np.nan
+            rest = None if column.levels or column.is_constant else means[..., j]
+            means[..., j] = with_marks(table, column.marks, rest)[0] if column.is_number else np.nan
         return means
 
     @functools.cached_property

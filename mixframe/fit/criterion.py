@@ -4,11 +4,11 @@ import numpy as np
 
 from mixframe.common.types import Rng
 from mixframe.data.rows import Rows
-from mixframe.distributions.nodes import mixture_nodes
+from mixframe.distributions.nodes import nodes_over
 from mixframe.family.fast import FastPaths
 from mixframe.fit.em_step import Expectation
 from mixframe.fit.problem import Problem, Situation
-from mixframe.integration.contract import Nodes
+from mixframe.integration.contract import Integrator, Nodes
 from mixframe.model.model import Model
 
 
@@ -16,7 +16,12 @@ def likelihood(model: Model, rows: Rows) -> float:
     """The summed log-likelihood as EM sees it, which allows for rounding and for noise in closed form."""
     if not any(FastPaths(block.family).sweep for block in model.blocks):
         return model.mean_logpdf(rows) * rows.total
-    return float(rows.sum(Expectation(model), model.workload)[0][0])
+    return float(rows.sum(Expectation(model), model.encoded.workload)[0][0])
+
+
+def mixture_nodes(model: Model, integrator: Integrator, rng: Rng, effort: float = 1) -> Nodes:
+    """Nodes for an integral over a whole mixture."""
+    return nodes_over(model.encoded, integrator, rng, effort)
 
 
 def penalty_nodes(problem: Problem, model: Model, rng: Rng, effort: float) -> Nodes | None:

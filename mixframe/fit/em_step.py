@@ -13,6 +13,7 @@ from mixframe.common.types import Array
 from mixframe.data.rows import Rows
 from mixframe.distributions import routes
 from mixframe.distributions.block import Block
+from mixframe.distributions.weights import shared_out, weight_prior
 from mixframe.errors import Breakdown
 from mixframe.family.contract import Family
 from mixframe.family.fast import FastPaths, Sweep
@@ -32,6 +33,11 @@ def has_m_step(family: Family, rows: Rows) -> bool:
     """Whether EM can update the family without numerical optimisation. A refit needs all the rows at once."""
     step = MStep(family)
     return family.normalised and (family.is_fixed(rows.d) or step.is_additive or bool(step.refit and rows.is_small))
+
+
+def is_simple(model: Model) -> bool:
+    """Whether it is one block with nothing held, as a family's compiled loops need."""
+    return len(model.blocks) == 1 and model.held is None and not model.blocks[0].held
 
 
 class Sums(NamedTuple):
@@ -77,7 +83,7 @@ class Expectation:
     """The E-step of a whole model on one chunk: an array of each block's sweep."""
 
     def __init__(self, model: Model) -> None:
-        effective = model.weight_prior.effective(model.weights)
+        effective = weight_prior(model.blocks).effective(model.weights)
         pairs = [(block, effective[span]) for block, span in zip(model.blocks, model.spans, strict=True)]
         self.kernels = [routes.kernel(block, weights) for block, weights in pairs] if len(pairs) > 1 else []
         self.sweeps = [_sweep(block, weights) for block, weights in pairs]
@@ -95,7 +101,7 @@ class Expectation:
 def responsibilities(model: Model, X: Array, w: Array | None = None) -> Array:
     """How much of each weighted row each component owns, (n, K)."""
     R = np.empty((len(X), model.n_components))
-    model.kernel.responsibilities(X, R)
+    model.encoded.kernel.responsibilities(X, R)
     return R if w is None else np.multiply(R, w[:, None], out=R)
 
 
@@ -104,7 +110,7 @@ def em_step(model: Model, rows: Rows, past: Array | None = None) -> tuple[float,
 
     `past` holds further sums, as `Expectation`'s, of rows that are gone.
     """
-    sums = rows.sum(Expectation(model), model.workload)
+    sums = rows.sum(Expectation(model), model.encoded.workload)
     score = (sums[0][0] + model.log_prior) / rows.total
     shares = functools.cache(lambda: responsibilities(model, *rows.weighted()))
     blocks, totals = [], []
@@ -121,7 +127,7 @@ def em_step(model: Model, rows: Rows, past: Array | None = None) -> tuple[float,
         elif step.refit:
             params = step.refit(block.params, rows.chunk()[0], shares()[:, span])
         blocks.append(block.with_params(params).checked())
-    weights = model.shared_out(model.weight_prior.estimate(np.concatenate(totals)))
+    weights = shared_out(weight_prior(model.blocks).estimate(np.concatenate(totals)), model.weights, model.held)
     return score, replace(model, blocks=tuple(blocks), weights=weights)
 
 
@@ -147,7 +153,7 @@ class EMMap(NamedTuple):
 def em_map(model: Model, rows: Rows) -> EMMap:
     """The map that `kernels.iterate` runs: wholly compiled if the model is of one family that offers that."""
     block = model.blocks[0]
-    offer = FastPaths(block.family).compiled_em if model.is_simple else None
+    offer = FastPaths(block.family).compiled_em if is_simple(model) else None
     if compiled := offer and offer(block.params, model.weights, rows):
         iteration, point, unpack = compiled
 

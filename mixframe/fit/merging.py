@@ -55,7 +55,7 @@ def _closest_pairs(model: Model, shares: Array, rows: Rows, cost: float) -> list
     """
     X, w = rows.weighted()
     joint = np.empty(shares.shape)
-    model.kernel.log_joint(X, joint)
+    model.encoded.kernel.log_joint(X, joint)
     counts = w @ shares
     scores = shares.T * w @ np.maximum(joint, -1e100) / counts[:, None]
     distances = scores.diagonal()[:, None] - scores

@@ -15,11 +15,12 @@ from mixframe.data.rows import Rows
 from mixframe.data.sampling import spread_indices
 from mixframe.distributions.gradients import Gradients
 from mixframe.distributions.integrals import Integrals, Mass
+from mixframe.distributions.weights import weight_prior
 from mixframe.errors import BREAKDOWNS, Breakdown
 from mixframe.family.fast import CompiledObjective, FastPaths
 from mixframe.family.learning import Priors
 from mixframe.fit.criterion import penalty, penalty_nodes
-from mixframe.fit.em_step import require_density, responsibilities
+from mixframe.fit.em_step import is_simple, require_density, responsibilities
 from mixframe.fit.problem import Problem, Situation
 from mixframe.integration.contract import Nodes
 from mixframe.integration.estimate import nodes_for
@@ -82,7 +83,7 @@ class Objective:
         self.compiled: CompiledObjective | None = None
         block = model.blocks[0]
         if (
-            model.is_simple
+            is_simple(model)
             and not problem.penalties
             and not isinstance(problem.rows, RemoteRows)
             and (compiled := FastPaths(block.family).compiled_objective)
@@ -118,7 +119,7 @@ class Objective:
         if self.compiled and owner is None:
             return self.compiled(point, rows, nodes.blocks[0])
         model, node_shares = with_masses(self.model_at(point), nodes.blocks)
-        sums = rows.sum(functools.partial(_sums, self.gradients, model, owner), model.workload)
+        sums = rows.sum(functools.partial(_sums, self.gradients, model, owner), model.encoded.workload)
         sums /= rows.total
         direct = np.zeros(len(point))
         for regularizer in self.problem.penalties:
@@ -128,7 +129,7 @@ class Objective:
             if slope.points is not None and slope.R is not None:
                 sums[1:] -= _pulled(self.gradients, model, slope.points, slope.R) / self.total
         value, counts, gradient = sums[0], sums[1 : 1 + model.n_components].copy(), sums[1:] + direct
-        prior, pseudo = model.weight_prior.log_prior(model.weights)
+        prior, pseudo = weight_prior(model.blocks).log_prior(model.weights)
         value, pseudo = value + prior / self.total, pseudo / self.total
         free = np.ones(len(counts)) if model.held is None else 1.0 - model.held
         gradient[: len(counts)] += pseudo - (counts + pseudo) @ free * model.weights / (model.weights @ free or 1)
@@ -156,10 +157,10 @@ class Objective:
 
         def work(X: Array, w: Array | None) -> Array:
             X = X if w is None else X[w > 0]
-            require_density(X, self.model.evaluate("logpdf", X))
+            require_density(X, self.model.distribution.logpdf(X))
             return np.zeros(1)
 
-        rows.sum(work, self.model.workload)
+        rows.sum(work, self.model.encoded.workload)
 
     def ascend(self, point: Array, rates: Array, X: Array, nodes: ModelNodes) -> Array:
         """One plain gradient step for each row in turn."""
@@ -205,7 +206,7 @@ class Objective:
 def _sums(gradients: Sequence[Gradients], model: Model, owner: Model | None, X: Array, w: Array | None) -> Array:
     """[value, counts, the gradient of each block with its normaliser held]."""
     joint, w = np.empty((len(X), model.n_components)), np.ones(len(X)) if w is None else w
-    model.kernel.log_joint(X, joint)
+    model.encoded.kernel.log_joint(X, joint)
     np.maximum(joint, -1e300, out=joint)
     if owner is None:
         total = log_sum_exp(joint)

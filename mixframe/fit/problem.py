@@ -8,9 +8,11 @@ from mixframe.common.types import Array, Labels, Mask, Rng
 from mixframe.data.rows import Rows
 from mixframe.family.contract import Family
 from mixframe.family.factors import Factored
+from mixframe.family.learning import Structure
 from mixframe.integration.contract import Integrator, Nodes
 from mixframe.model.model import Model
 from mixframe.plugin.base import Plugin, optional
+from mixframe.plugin.registry import lookup
 
 PARAMETER_COST = 2.0  # the nats that a search charges by default: twice AIC's, and BIC's at 55 rows
 TRIAL_TOL = 1e-4  # nats a row: a trial that gains less in a step is unlikely to change its rank
@@ -173,3 +175,10 @@ class Problem:
         counts = [part.count for part in self.parts] if model is None else [block.count for block in model.blocks]
         parts = tuple(Part(family, count) for family, count in zip(self.families, counts, strict=True))
         return replace(self, parts=parts, regularizers=tuple(r for r in self.regularizers if r.can_be_climbed))
+
+
+def prepared(family: Family, rows: Rows) -> Family:
+    """A family for real numbers gets the others that it needs, if `types` has made some columns discrete."""
+    if family.types == ("real",) and not rows.schema.real.all():
+        family = lookup("family", "auto")(numbers=family)
+    return Structure(family.prepare(rows.columns)).shaped(rows)

@@ -9,16 +9,14 @@ from mixframe.common.arguments import check_choice, check_number
 from mixframe.common.types import Rng
 from mixframe.data.rows import WIDE, Rows
 from mixframe.family.contract import Family
-from mixframe.family.learning import Structure
 from mixframe.family.queries import Values
 from mixframe.fit.alternatives import best_alternative
-from mixframe.fit.edges import with_edges
+from mixframe.fit.finishing import in_table_columns, with_edges
 from mixframe.fit.holding import as_holds
 from mixframe.fit.loop import Fit, Start, Step, fit
 from mixframe.fit.optimizer import Optimizer
-from mixframe.fit.problem import PARAMETER_COST, Part, Problem, Regularizer, integrated_columns
-from mixframe.model.model import in_table_columns
-from mixframe.plugin.registry import choose, lookup
+from mixframe.fit.problem import PARAMETER_COST, Part, Problem, Regularizer, integrated_columns, prepared
+from mixframe.plugin.registry import choose
 from mixframe.schema.schema import TYPES
 from mixframe.transforms.table import TableTransform, takes_every_type
 from mixframe.transforms.warping import all_take_warps
@@ -58,8 +56,8 @@ class Recipe:
 
     def problem(self, rows: Rows, shaping: Rows | None = None) -> Problem:
         """For rows in the families' own coordinates. Any structure comes from the `shaping` rows, or else from all."""
-        prepared = (part._replace(family=_prepared(part.family, shaping or rows)) for part in self.parts)
-        parts = tuple(part._replace(most=0) if part.family.is_fixed(rows.d) else part for part in prepared)
+        given = (part._replace(family=prepared(part.family, shaping or rows)) for part in self.parts)
+        parts = tuple(part._replace(most=0) if part.family.is_fixed(rows.d) else part for part in given)
         if isinstance(self.complexity, str):
             automatic = 0 if any(regularizer.ranks_structure for regularizer in self.regularizers) else PARAMETER_COST
             costs = {"auto": automatic, "aic": 1, "bic": math.log(max(rows.total, 1)) / 2}
@@ -98,7 +96,7 @@ class Recipe:
             )
         model = replace(result.model, blocks=transform.unwarped(result.model.blocks))
         if self.finds_edges and takes_every_type(self.families) and all_take_warps(self.families) and not self.fixed:
-            model = with_edges(replace(model, schema=encoded.schema), encoded)
+            model = with_edges(model, encoded)
         state = replace(
             result.state, model=replace(model, blocks=transform.decoded(model.blocks), schema=transform.schema)
         )
@@ -127,13 +125,6 @@ def shared_types(families: Sequence[Family]) -> SupportedTypes:
         if len(set(map(id, families))) > 1 or families[0].offers(Values.column_types)
         else lambda *_: families[0].types
     )
-
-
-def _prepared(family: Family, rows: Rows) -> Family:
-    """A family for real numbers gets the others that it needs, if `types` has made some columns discrete."""
-    if family.types == ("real",) and not rows.schema.real.all():
-        family = lookup("family", "auto")(numbers=family)
-    return Structure(family.prepare(rows.columns)).shaped(rows)
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,13 @@ from mixframe.data.resampling import are_frequencies, redrawn
 from mixframe.data.rows import Rows
 from mixframe.errors import BREAKDOWNS
 from mixframe.fit.em_step import responsibilities
+from mixframe.fit.finishing import in_family_columns
 from mixframe.fit.loop import Fit, Refusal, Start, fit
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import Part, Problem
 from mixframe.fit.recipe import Recipe
 from mixframe.fit.starts.start import best_start
-from mixframe.model.model import Model, in_family_columns
+from mixframe.model.model import Model
 from mixframe.plugin.registry import choose
 from mixframe.transforms.bounds import as_box
 from mixframe.transforms.table import TableTransform
@@ -68,7 +69,7 @@ class Resampler:
         if alternative and alternative.mean_logpdf(rows) > model.mean_logpdf(rows):
             overlaps = self._matched(alternative)[1]
         blocks = tuple(
-            replace(block.take(order[span] - span.start), view=old.view)
+            replace(block.take(order[span] - span.start), kept=old.kept, transform=old.transform)
             for block, old, span in zip(model.blocks, self.model.blocks, model.spans, strict=True)
         )
         return Replicate(Model(blocks, model.weights[order], self.model.schema), overlaps)

@@ -10,6 +10,7 @@ from mixframe._ext import kernels
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.integration.contract import Nodes, Target
 from mixframe.integration.proposal import proposal_nodes
+from mixframe.integration.univariate import MixedDistributions
 
 MOST_POINTS = 2**18  # that are scored at once
 SCOUTS = 2**13  # the points that look for a window
@@ -69,3 +70,18 @@ class LatticeLaws:
 
     def mean(self) -> Array:
         return np.asarray((self.firsts + self.probabilities @ np.arange(self.probabilities.shape[1]))[self.rows])
+
+
+def level_probabilities(mixed: MixedDistributions, count: int) -> Array:
+    """Those of the values from 0 to count - 1 under each distribution, (size, count)."""
+    from scipy.sparse import coo_array
+
+    total = np.zeros((mixed.size, count))
+    for part, cells, weights in mixed.parts:
+        if isinstance(part, LatticeLaws) and part.probabilities.shape[1] >= count and not part.firsts.any():
+            table, rows = part.probabilities[:, :count], part.rows
+        else:
+            cumulative = [part.cdf(np.full(len(cells), value)) for value in np.arange(-1.0, count)]
+            table, rows = np.diff(cumulative, axis=0).T, np.arange(len(cells))
+        total += coo_array((weights, (cells, rows)), shape=(mixed.size, len(table))) @ table
+    return total

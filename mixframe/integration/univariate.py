@@ -13,6 +13,11 @@ from mixframe.integration.axes import Axes
 HALVINGS = 52  # the bits of a float
 TIE = 1e-14  # a cdf this close to a level has reached it, but for rounding
 
+_T = np.linspace(-3, 3, 31)  # the tanh-sinh rule over quantiles, which copes with any tail that has a mean
+QUANTILE_NODES = 1 / (1 + np.exp(-np.pi * np.sinh(_T)))
+QUANTILE_WEIGHTS = np.cosh(_T) / np.cosh(np.pi / 2 * np.sinh(_T)) ** 2
+QUANTILE_WEIGHTS /= QUANTILE_WEIGHTS.sum()
+
 
 def _bisect(cdf: Callable[[Array], Array], q: Array | float, low: Array, high: Array) -> Array:
     step = high - low
@@ -92,6 +97,8 @@ class MixedDistributions:
             own = distributions.ppf(q if isinstance(q, float) else q[cells])
             np.minimum.at(low, cells, own)
             np.maximum.at(high, cells, own)
+        if (low == high).all():
+            return low
         levels = np.broadcast_to(q, self.size)
         return (self._first_whole if self.whole else self._root)(low, high, levels)
 

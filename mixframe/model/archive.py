@@ -14,27 +14,29 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
-from mixframe.anomalies.scorer import AnomalyScorer, FoldEnsemble, Units, is_label
+from mixframe.anomalies.ensemble import EnsembleScorer, FoldEnsemble, Units, is_label
 from mixframe.common.arguments import check_count
 from mixframe.common.checks import MAX_COLUMNS
-from mixframe.common.types import Array
+from mixframe.common.deferred import Deferred
+from mixframe.common.types import Array, Mask
 from mixframe.data.columns import Columns
 from mixframe.distributions.block import Block
-from mixframe.distributions.edges import Edges
 from mixframe.distributions.integrals import Frame, Integrals, Mass
-from mixframe.distributions.trainable import Trainable
-from mixframe.distributions.view import View
-from mixframe.distributions.warp import Warp
-from mixframe.distributions.weighted import WeightedBlocks
+from mixframe.distributions.mixture import FiniteMixture
+from mixframe.distributions.stack import mixture_of
 from mixframe.family.contract import Family
-from mixframe.model.deferred import Deferred
+from mixframe.family.parameters import Simplex
 from mixframe.plugin import registry
 from mixframe.plugin.base import Option
 from mixframe.schema.schema import Column, LeftOut, Schema
-from mixframe.synthesis.copies import Missingness
+from mixframe.synthesis.missingness import Missingness
+from mixframe.transforms.edges import Edges
 from mixframe.transforms.encoding import Encoding
+from mixframe.transforms.monotone import Monotone
+from mixframe.transforms.typed import TypedMixture
+from mixframe.transforms.warp import Warp
 
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 2**31
 Built = TypeVar("Built")
 
@@ -64,34 +66,27 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 def write(
     path: str | os.PathLike[str],
-    model: Trainable,
-    schema: Schema,
+    model: TypedMixture,
+    held: Mask | None,
     calibration: Array | None,
-    scorer: AnomalyScorer | None,
-    holes: Missingness | None,
+    scorer: EnsembleScorer | None,
+    missingness: Missingness | None,
 ) -> None:
     """In the oldest version of the format that can hold the model."""
-    store = _Store()
-    entries = list(map(store.entry, model.blocks))
+    store, schema = _Store(), model.schema
+    entries = store.entries(model)
     header = {"format": "mixframe", "version": 1, "columns": schema.names, "blocks": entries}
     is_plain = replace(schema, is_encoded=False) == Schema.plain(len(schema), schema.names)
-    if (
-        not is_plain
-        or scorer
-        or holes
-        or any(block.view.edges for block in model.blocks)
-        or re.search('"(prepared|kind)":', json.dumps(entries))
-    ):
-        header |= {"version": VERSION, "schema": _encode_schema(schema)}
-    arrays: dict[str, Any] = _arrays(model) | {"held": model.held, "calibration": calibration}
+    has_edges = any(Monotone.of(block).edges for block in model.blocks)
+    if not is_plain or scorer or missingness or has_edges or re.search('"(prepared|kind)":', json.dumps(entries)):
+        header |= {"version": 3 if scorer and scorer.places is not None else 2, "schema": _encode_schema(schema)}
+    arrays: dict[str, Any] = _arrays(model) | {"held": held, "calibration": calibration}
     if scorer:
-        header["judge"] = [
-            [list(map(store.entry, member.blocks)) for member in ensemble.members] for ensemble in scorer.ensembles
-        ]
+        header["judge"] = [list(map(store.entries, ensemble.members)) for ensemble in scorer.ensembles]
         arrays |= _scorer_arrays(scorer)
-    if holes:
-        header["holes"] = {"columns": holes.columns.tolist(), "blocks": list(map(store.entry, holes.density.blocks))}
-        arrays |= {f"holes/{name}": array for name, array in _arrays(holes.density).items()}
+    if missingness:
+        header["holes"] = {"columns": missingness.columns.tolist(), "blocks": store.entries(missingness.density)}
+        arrays |= {f"holes/{name}": array for name, array in _arrays(missingness.density).items()}
     arrays |= {name: array.astype(float) for name, array in store.arrays.values()}
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     arrays = {name: array for name, array in arrays.items() if array is not None}
@@ -101,13 +96,14 @@ def write(
         np.savez(file, **arrays)
 
 
-def _arrays(model: WeightedBlocks) -> dict[str, Any]:
+def _arrays(model: FiniteMixture) -> dict[str, Any]:
     arrays: dict[str, Any] = {"weights": model.weights}
     for i, block in enumerate(model.blocks):
         arrays |= {f"{i}.{name}": value for name, value in block.params.items()}
         arrays |= {f"{i}:held.{name}": mask for name, mask in block.held.items()}
         arrays |= {f"{i}:{name}": values for name, values in (block.frame._asdict() if block.frame else {}).items()}
-        arrays |= {f"{i}:warp": block.view.warp, f"{i}:edges": block.view.edges.table() if block.view.edges else None}
+        own = Monotone.of(block)
+        arrays |= {f"{i}:warp": own.warp, f"{i}:edges": own.edges.table() if own.edges else None}
         if not block.family.normalised:
             arrays[f"{i}:mass"] = [
                 block.integrals.log_mass,
@@ -116,10 +112,11 @@ def _arrays(model: WeightedBlocks) -> dict[str, Any]:
     return arrays
 
 
-def _scorer_arrays(scorer: AnomalyScorer) -> dict[str, Any]:
+def _scorer_arrays(scorer: EnsembleScorer) -> dict[str, Any]:
     arrays = {
         "columns": [scorer.units.centre, scorer.units.spread, scorer.missing_costs],
         "calibration": scorer.calibration,
+        "places": scorer.places,
     }
     arrays |= {f"common.{j}": cells for j, cells in enumerate(scorer.units.common) if len(cells)}
     for i, ensemble in enumerate(scorer.ensembles):
@@ -143,12 +140,15 @@ class _Store:
     def __init__(self) -> None:
         self.arrays: dict[int, tuple[str, Any]] = {}
 
-    def entry(self, block: Block) -> dict[str, Any]:
+    def entries(self, model: FiniteMixture) -> list[dict[str, Any]]:
+        return list(map(self._entry, model.blocks))
+
+    def _entry(self, block: Block) -> dict[str, Any]:
         family = self.encode(block.family)
         if shapes_follow_the_table(block):
             names = [field.name for field in fields(block.family) if field.init and not field.compare]
             family["prepared"] = {name: self.encode(getattr(block.family, name), "array") for name in names}
-        return {"family": family, "count": block.count, "d": block.d, "kept": block.view.kept}
+        return {"family": family, "count": block.count, "d": block.d, "kept": block.kept}
 
     def encode(self, value: Any, arrays: str = "list") -> Any:
         """A family, or one of its fields. An array becomes a plain "list", a marked "array", or is "stored"."""
@@ -232,35 +232,43 @@ def _contents(folder: _Folder) -> dict[str, Any]:
         "schema": schema,
         "held": folder.optional("held", bool),
         "calibration": folder.optional("calibration"),
-        "scorer": Deferred(_judge(folder.within("judge"), header["judge"], schema)) if "judge" in header else None,
-        "missingness": Deferred(_holes(folder.within("holes"), header["holes"], schema)) if "holes" in header else None,
+        "scorer": Deferred(_scorer(folder.within("judge"), header["judge"], schema)) if "judge" in header else None,
+        "missingness": Deferred(_missingness(folder.within("holes"), header["holes"], schema))
+        if "holes" in header
+        else None,
     }
 
 
-def _holes(folder: _Folder, entry: dict[str, Any], schema: Schema) -> Missingness:
-    columns, encoding = np.array(schema.places("holes", entry["columns"]), np.intp), Encoding.of(schema)
-    density = WeightedBlocks(_blocks(folder, entry["blocks"]), folder.array("weights"))
-    if not len(columns) or density.width != len(encoding.inner if encoding else schema) + len(columns):
-        raise ValueError("the law of its holes has the wrong columns")
+def _mixture(folder: _Folder, entries: list[Any]) -> FiniteMixture:
+    blocks, weights = _blocks(folder, entries), folder.array("weights")
+    is_whole = weights.shape == (sum(block.count for block in blocks),) and len({b.width for b in blocks}) == 1
+    if not is_whole or Simplex().fault(weights):
+        raise ValueError("the weights and blocks of a mixture do not agree")
+    return mixture_of(blocks, weights)
+
+
+def _missingness(folder: _Folder, entry: dict[str, Any], schema: Schema) -> Missingness:
+    columns, density = np.array(schema.places("holes", entry["columns"]), np.intp), _mixture(folder, entry["blocks"])
+    if not len(columns) or density.d != len(Encoding(schema).inner) + len(columns):
+        raise ValueError("the distribution of its missing cells has the wrong columns")
     return Missingness(columns, density)
 
 
-def _judge(folder: _Folder, entries: list[Any], schema: Schema) -> AnomalyScorer:
-    def member(own: _Folder, blocks: list[Any]) -> WeightedBlocks:
-        return WeightedBlocks(_blocks(own, blocks), own.array("weights"))
-
+def _scorer(folder: _Folder, entries: list[Any], schema: Schema) -> EnsembleScorer:
     def ensemble(own: _Folder, members: list[Any]) -> FoldEnsemble:
-        return FoldEnsemble(tuple(member(own.within(j), each) for j, each in enumerate(members)), own.array("ends"))
+        return FoldEnsemble(tuple(_mixture(own.within(j), each) for j, each in enumerate(members)), own.array("ends"))
 
     centre, spread, missing_costs = folder.array("columns")
     ensembles = tuple(ensemble(folder.within(i), each) for i, each in enumerate(entries))
     common = tuple(folder.array(f"common.{j}") if is_label(c) else np.empty(0) for j, c in enumerate(schema))
-    return AnomalyScorer(Units(centre, spread, common), ensembles, missing_costs, folder.array("calibration"))
+    return EnsembleScorer(
+        Units(centre, spread, common), ensembles, missing_costs, folder.array("calibration"), folder.optional("places")
+    )
 
 
 def _blocks(folder: _Folder, entries: list[Any]) -> tuple[Block, ...]:
     array, optional = folder.array, folder.optional
-    blocks, views = [], dict[object, View]()
+    blocks = []
     for i, entry in enumerate(entries):
         family, d = _decode(folder, entry["family"]), check_count("d", entry["d"], 1, MAX_COLUMNS)
         params = {name: array(f"{i}.{name}") for name in family.parameters(d)}
@@ -270,14 +278,10 @@ def _blocks(folder: _Folder, entries: list[Any]) -> tuple[Block, ...]:
         warp = Warp(*array(f"{i}:warp")) if folder.has(f"{i}:warp") else None
         count, kept = check_count("count", entry["count"]), _decode(folder, entry["kept"])
         edges = Edges() if (knots := optional(f"{i}:edges")) is None else Edges.from_table(knots)
-        key = kept, *(np.asarray(part, float).tobytes() for part in (warp, knots))  # equal views share their work
-        blocks.append(
-            _tried(
-                Block(
-                    family, params, count, d, mass, frame, held, views.setdefault(key, View(kept, warp, edges))
-                ).checked()
-            )
-        )
+        block = Block(family, params, count, d, mass, frame, held, kept).checked()
+        if warp or edges:
+            block = replace(block, transform=Monotone(block.width, warp, edges).checked())
+        blocks.append(_tried(block))
     return tuple(blocks)
 
 

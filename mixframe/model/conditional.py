@@ -13,8 +13,7 @@ from mixframe.common.types import Array, Labels, Mask, Names, Seed
 from mixframe.io.reading import read_cells
 from mixframe.io.writing import column_values, rounded_cells, write_objects
 from mixframe.schema.schema import Schema
-from mixframe.transforms.cells import drawn, fill_from_distributions, probabilities
-from mixframe.transforms.typed import TypedBlocks
+from mixframe.transforms.typed import TypedMixture
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,7 +23,7 @@ class Conditional:
     An argument Y has one row for each density. One row serves all of them, and one density takes any number of rows.
     """
 
-    model: TypedBlocks
+    model: TypedMixture
     given: Array  # (m, d), with NaN in the other columns
     others: Labels
 
@@ -34,7 +33,7 @@ class Conditional:
 
     @functools.cached_property
     def _log_given(self) -> Array:
-        return self.model.evaluate("logpdf", self.given)
+        return self.model.logpdf(self.given)
 
     @property
     def columns(self) -> Names:
@@ -85,7 +84,7 @@ class Conditional:
         """The log-density of each row of Y, (m,)."""
         X, values = self._paired(read_cells(self._own, Y, "Y"))
         X[:, self.others] = values
-        return np.asarray(self.model.evaluate("logpdf", X) - self._log_given)
+        return np.asarray(self.model.logpdf(X) - self._log_given)
 
     def pdf(self, Y: Any) -> Array:
         return np.exp(self.logpdf(Y))
@@ -97,24 +96,22 @@ class Conditional:
         if len(places) != 1 or places[0] not in self.others or not schema[places[0]].levels:
             categories = [schema[j].name or j for j in self.others.tolist() if schema[j].levels]
             raise ValueError(f"column must be one category that was not given, of {categories}; got {column!r}.")
-        return probabilities(self.model, self.given, places[0])
+        return self.model.probabilities(self.given, places[0])
 
     def mean(self) -> Array:
         """(m, r), with NaN for text, and where the tails are too heavy for a mean."""
-        if (filled := self.model.imputed(self.given)) is not None:
+        if (filled := self.model.compiled_means(self.given)) is not None:
             return filled[:, self.others]
         wanted = self._wanted(len(self)) & [column.is_number for column in self.model.schema]
-        return fill_from_distributions(self.model, self.given, wanted, lambda distributions, _: distributions.mean())[
-            :, self.others
-        ]
+        return self.model.answer(self.given, wanted, lambda distributions, _: distributions.mean())[:, self.others]
 
     def cdf(self, Y: Any) -> Array:
         """For each column on its own, the probability of a value up to Y's, (m, r)."""
         self._check_order("cdf")
         X, values = self._paired(read_cells(self._own, Y, "Y", infinite=True))
         known = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
-        answer = fill_from_distributions(
-            self.model, X, self._wanted(len(X)), lambda distributions, rows: distributions.cdf(known[rows].ravel())
+        answer = self.model.answer(
+            X, self._wanted(len(X)), lambda distributions, rows: distributions.cdf(known[rows].ravel())
         )
         return np.where(np.isfinite(values), answer[:, self.others], np.clip(values, 0, 1))
 
@@ -126,8 +123,7 @@ class Conditional:
             raise ValueError(f"q must be from 0 to 1; got {levels[~((levels >= 0) & (levels <= 1))].flat[0]}.")
         X, inner = np.tile(self.given, (levels.size, 1)), np.where((levels > 0) & (levels < 1), levels, 0.5).ravel()
         each = np.repeat(inner, len(self))
-        answer = fill_from_distributions(
-            self.model,
+        answer = self.model.answer(
             X,
             self._wanted(len(X)),
             lambda distributions, rows: distributions.ppf(
@@ -142,5 +138,5 @@ class Conditional:
     def sample(self, n: int | None = None, rng: Seed = None) -> Any:
         """One draw from each density, (m, r); or n of them, (n, m, r)."""
         shape = () if n is None else (check_count("n", n, 0),)
-        X = drawn(self.model, np.tile(self.given, (1 if n is None else n, 1)), as_rng(rng))
+        X = self.model.complete(np.tile(self.given, (1 if n is None else n, 1)), as_rng(rng))
         return self._values(rounded_cells(self._own, X[:, self.others].reshape(*shape, len(self), len(self.others))))

@@ -11,7 +11,7 @@ from mixframe.common.types import Array, Labels
 from mixframe.io.text import aligned_table, percent, printable, spread_text, value_text
 from mixframe.io.writing import column_objects
 from mixframe.schema.schema import Schema
-from mixframe.transforms.typed import TypedBlocks
+from mixframe.transforms.typed import TypedMixture, with_marks
 
 DRAWS = 8192  # on which the columns' information is measured, to about a hundredth
 PROMINENT = 0.08  # an atom with this probability is worth showing, in text and in pictures
@@ -30,13 +30,13 @@ class Traits(NamedTuple):
     probabilities: tuple[Array, ...]
 
     @classmethod
-    def of(cls, model: TypedBlocks) -> "Traits":
-        means, deviations = model.rest_spreads()
+    def of(cls, model: TypedMixture) -> "Traits":
+        means, variances = model.rest_spreads()
         tables = (
-            model.level_probabilities(j) if len(column.marks) else np.empty((model.n_components, 0))
+            model.mark_probabilities(j) if len(column.marks) else np.empty((model.n_components, 0))
             for j, column in enumerate(model.schema)
         )
-        return cls(model.weights, means, deviations, tuple(tables))
+        return cls(model.weights, means, np.sqrt(variances), tuple(tables))
 
     def pooled(self) -> "Traits":
         """Those of the whole mixture, as one component."""
@@ -72,11 +72,8 @@ class Statistic(NamedTuple):
         rest, spread = traits.means[..., self.j], traits.deviations[..., self.j]
         if not self.atoms:
             return rest if self.kind == "mean" else spread
-        shares = traits.probabilities[self.j]
-        left = np.maximum(1 - shares.sum(axis=-1), 1e-300)
-        mean = shares @ self.atoms + left * rest
-        squares = (shares * (self.atoms - mean[..., None]) ** 2).sum(axis=-1) + left * ((rest - mean) ** 2 + spread**2)
-        return np.asarray(mean if self.kind == "mean" else np.sqrt(squares))
+        mean, variance = with_marks(traits.probabilities[self.j], np.array(self.atoms), rest, spread**2)
+        return mean if self.kind == "mean" else np.sqrt(variance)
 
     def with_spread(self, traits: Traits) -> tuple[Array, Array]:
         """A mean's values, and the deviations that go with them."""
@@ -97,7 +94,7 @@ class Profile:
     scores: Array
 
     @classmethod
-    def of(cls, model: TypedBlocks) -> "Profile":
+    def of(cls, model: TypedMixture) -> "Profile":
         traits = Traits.of(model)
         return cls(model.schema, np.arange(model.n_components), traits, traits.pooled(), _information(model))
 
@@ -193,14 +190,13 @@ class Profile:
         return [["", f"and {more} more"] + [""] * (width - 2)] * (more > 0 and not self._is_heaped(j))
 
 
-def _information(model: TypedBlocks) -> Array:
+def _information(model: TypedMixture) -> Array:
     """The mutual information of each column and the component, as a share of the component's entropy."""
     if model.weights.max() > 1 - 1e-12:
         return np.zeros(model.d)
-    X, scores = model.draw(DRAWS, np.random.default_rng(0))[0], []
+    X, scores = model.draw(DRAWS, np.random.default_rng(0)), []
     for j in range(model.d):
-        alone = TypedBlocks(model.blocks_over(np.array([j])), model.weights, model.schema.take([j]))
-        R = alone.evaluate("responsibilities", X[:, [j]])
+        R = model.marginal(np.array([j])).responsibilities(X[:, [j]])
         before = entropy(R.mean(axis=0))  # of these draws, so that chance in them cancels
         scores.append(max(1 - entropy(R).mean() / before, 0) if before > math.ulp(1) else 0)
     return np.array(scores)

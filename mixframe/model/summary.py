@@ -5,15 +5,16 @@ from collections import Counter
 from mixframe.common.types import Array
 from mixframe.distributions.block import Block
 from mixframe.io.text import aligned_table, percent, printable, spread_text, value_text
-from mixframe.transforms.typed import TypedBlocks
+from mixframe.transforms.monotone import is_warped
+from mixframe.transforms.typed import TypedMixture
 
 
-def headline(model: TypedBlocks) -> str:
+def headline(model: TypedMixture) -> str:
     """Such as "3 (gaussian x categorical) over mass, sex"."""
     counts = Counter[str]()
     for block in model.blocks:
         family = _family(block)
-        counts["warped " * bool(block.view.warp) + (f"({family})" if " x " in family else family)] += block.count
+        counts["warped " * is_warped(block) + (f"({family})" if " x " in family else family)] += block.count
     if names := model.schema.names:
         columns = ", ".join(map(printable, names[:6])) + (f" and {model.d - 6} more" if model.d > 6 else "")
     else:
@@ -21,16 +22,16 @@ def headline(model: TypedBlocks) -> str:
     return f"{' + '.join(f'{count} {label}' for label, count in counts.items())} over {columns}"
 
 
-def table(model: TypedBlocks) -> str:
+def table(model: TypedMixture) -> str:
     """One line for each component. Columns that do not fit the width continue below."""
     columns = [
         ["component", *map(str, range(model.n_components))],
         ["family", *(_family(block) for block in model.blocks for _ in range(block.count))],
         ["weight", *(f"{w:.3g}" if w < 1e-3 else f"{w:.3f}" for w in model.weights)],
     ]
-    means, deviations = model.rest_spreads()
+    means, variances = model.rest_spreads()
     for j, title in enumerate(model.schema.titles):
-        columns.append([printable(title), *_described(model, j, means[:, j], deviations[:, j])])
+        columns.append([printable(title), *_described(model, j, means[:, j], variances[:, j] ** 0.5)])
     text = aligned_table(list(zip(*columns, strict=True)), 0, 1)
     varying = [column for column in model.schema if not column.is_constant]
     notes = {
@@ -46,7 +47,7 @@ def _family(block: Block) -> str:
     return " x ".join(dict.fromkeys(_family(factor) for factor, _ in block.factors)) or block.family.title
 
 
-def _described(model: TypedBlocks, j: int, means: Array, deviations: Array) -> list[str]:
+def _described(model: TypedMixture, j: int, means: Array, deviations: Array) -> list[str]:
     """Column j in each component."""
     column = model.schema[j]
     values = column.marks
@@ -54,7 +55,7 @@ def _described(model: TypedBlocks, j: int, means: Array, deviations: Array) -> l
         return [value_text(column, values[0])] * model.n_components
     if not len(values):
         return [spread_text(column, mean, sd) for mean, sd in zip(means, deviations, strict=True)]
-    likeliest = [f"{value_text(column, values[p.argmax()])}: {percent(p.max())}" for p in model.level_probabilities(j)]
+    likeliest = [f"{value_text(column, values[p.argmax()])}: {percent(p.max())}" for p in model.mark_probabilities(j)]
     if column.levels or column.is_constant:
         return likeliest
     return [

@@ -38,7 +38,7 @@ class Scene:
 
     @functools.cached_property
     def _labelled(self) -> tuple[Array, Labels]:
-        return self.model.draw(DRAWS, np.random.default_rng(0))
+        return self.model.distribution.draw_labelled(DRAWS, np.random.default_rng(0))
 
     @property
     def draws(self) -> Array:
@@ -46,8 +46,8 @@ class Scene:
 
     def is_exact(self, columns: Sequence[int]) -> bool:
         """Whether the marginal of these columns is quick to score. If not, it is drawn from smoothed draws."""
-        places = self.model.encoding.places(np.array(columns)) if self.model.encoding else list(columns)
-        return all(_is_quick(block, block.view.places(block.d)[places]) for block in self.model.blocks)
+        places = self.model.distribution.transform.places(np.array(columns))
+        return all(_is_quick(block, np.array(block.kept or range(block.d))[places]) for block in self.model.blocks)
 
     def _is_smoothed(self, sides: Sequence[Side]) -> bool:
         """Whether heights come from blurred draws. Binned numbers would make a comb of a curve, or of contours."""
@@ -129,9 +129,9 @@ class Scene:
         cells = [x if side.at_marks else self._off_atoms(side.ruler, x) for side, x in zip(sides, axes, strict=True)]
         points = np.stack(np.meshgrid(*cells, indexing="ij"), axis=-1)
         rows = points.reshape(-1, len(sides))
-        heights = np.exp(marginal.evaluate("logpdf", rows)).reshape(points.shape[:-1])
+        heights = np.exp(marginal.distribution.logpdf(rows)).reshape(points.shape[:-1])
         if by_component:
-            shares = marginal.evaluate("responsibilities", rows)
+            shares = marginal.distribution.responsibilities(rows)
             heights = heights[..., None] * shares.reshape(*heights.shape, self.model.n_components)
         return axes, heights
 
@@ -144,7 +144,7 @@ class Scene:
         if not len(draws):
             return axes, heights, np.empty((0, 2))
         if not self._is_smoothed(sides):
-            scores = self.model.marginal(pair).evaluate("logpdf", draws)
+            scores = self.model.marginal(pair).distribution.logpdf(draws)
         else:
             from scipy.interpolate import interpn
 

@@ -236,13 +236,13 @@ class CandidateSeries:
     def _without_strays(self, model: Model, rows: Rows, rng: Rng) -> Rows:
         """A stray row has no component of its own, and one that grew to reach it would be lost to the other rows."""
         sample = self.space.rows
-        scores = model.evaluate("logpdf", sample.X)
+        scores = model.distribution.logpdf(sample.X)
         bar = np.median(scores) - max(STRAY * rows.total, STRAY_NATS)
         if not 0 < np.count_nonzero(scores < bar) <= WILD_SHARE * sample.n + 1:
             return rows
 
         def change(X: Array, w: Array | None, _: Rng) -> tuple[Array, Array]:
-            return X, (model.evaluate("logpdf", X) >= bar) * (1.0 if w is None else w)
+            return X, (model.distribution.logpdf(X) >= bar) * (1.0 if w is None else w)
 
         return rows.through(change, rng).knowing(columns=rows.columns, summary=sample, has_missing=rows.has_missing)
 
@@ -261,7 +261,7 @@ def _are_light(model: Model, rows: Rows) -> Mask:
     is_light = model.weights * rows.total < FEWEST_ROWS
     if rows.n > SAMPLE_SIZE or rows.weights is None or rows.weights.max() < 1.5 * np.median(rows.weights):
         return is_light
-    return np.asarray(is_light | (model.evaluate("responsibilities", rows.X).sum(axis=0) < FEWEST_ROWS - 1))
+    return np.asarray(is_light | (model.distribution.responsibilities(rows.X).sum(axis=0) < FEWEST_ROWS - 1))
 
 
 def _are_degenerate(model: Model, rows: Rows) -> Mask:
@@ -273,7 +273,7 @@ def _are_degenerate(model: Model, rows: Rows) -> Mask:
     seen = seen[:, rows.schema.real & (w @ seen > w.sum() / 2)]
     if seen.all() or not all_take_warps([block.family for block in model.blocks]):
         return np.zeros(model.n_components, dtype=bool)
-    R = model.evaluate("responsibilities", X).T * w
+    R = model.distribution.responsibilities(X).T * w
     return np.asarray(((R @ seen).min(axis=1) < FEWEST_ROWS - 1) & (R.sum(axis=1) < SMALL_ROWS))
 
 

@@ -14,13 +14,14 @@ from mixframe.common.workers import seeded_map
 from mixframe.data.rows import Rows
 from mixframe.errors import BREAKDOWNS, Breakdown
 from mixframe.family.contract import Family
+from mixframe.fit.finishing import in_table_columns
 from mixframe.fit.loop import Fit, Refusal, Start, fit
 from mixframe.fit.problem import Part
 from mixframe.fit.recipe import Recipe
 from mixframe.fit.starts.quick import divided_start, kmeans_start
 from mixframe.fit.starts.start import best_start, start_from_pilot
 from mixframe.io.writing import rounded_cells
-from mixframe.model.model import Model, in_table_columns
+from mixframe.model.model import Model
 from mixframe.model.profile import entropy
 from mixframe.plugin.registry import choose
 from mixframe.transforms.table import TableTransform
@@ -55,8 +56,8 @@ class Figures(NamedTuple):
     @classmethod
     def of(cls, model: Model, rows: Rows) -> "Figures":
         def work(X: Array, w: Array | None) -> Array:
-            R = model.evaluate("responsibilities", X)
-            terms = np.array([model.evaluate("logpdf", X), np.log(R.T.copy().max(axis=0)), entropy(R)])
+            R = model.distribution.responsibilities(X)
+            terms = np.array([model.distribution.logpdf(X), np.log(R.T.copy().max(axis=0)), entropy(R)])
             return np.asarray(terms.sum(axis=1) if w is None else terms @ w)
 
         (likelihood, certainty, confusion), size = rows.sum(work).tolist(), model.n_parameters
@@ -187,7 +188,7 @@ class Grid:
         missing, key = np.isnan(self.rows.pick(round(self.rows.total))), (0, count)
 
         def gain(_: int, rng: Rng) -> float:
-            cells = rounded_cells(schema, null.draw(len(missing), rng)[0])
+            cells = rounded_cells(schema, null.distribution.draw(len(missing), rng))
             grid = Grid(Rows(np.where(missing, np.nan, cells), None, schema), [self.families[i]], "bic", self.transform)
             tol = max(ROUGH / 10 / len(missing), TOL)
             grid.attempt((0, count - 1), self._like((i, count - 1)), tol, rng)

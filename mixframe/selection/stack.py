@@ -14,9 +14,8 @@ from mixframe.common.types import Array, Rng
 from mixframe.common.workers import seeded_map
 from mixframe.data.rows import SAMPLE_SIZE, Rows
 from mixframe.distributions.block import Block
-from mixframe.distributions.view import View
 from mixframe.errors import BREAKDOWNS
-from mixframe.fit.edges import with_edges
+from mixframe.fit.finishing import with_edges
 from mixframe.fit.loop import Refusal
 from mixframe.fit.normalise import normalised
 from mixframe.fit.recipe import Recipe
@@ -154,13 +153,11 @@ def _final_shares(models: Sequence[Model], rows: Rows, are_quick: bool) -> Array
 def _merged(model: Model) -> Model:
     """With blocks that differ only in their components made one, and those of one warp together. That scores faster."""
     groups: dict[object, list[tuple[Block, Array]]] = {}
-    views: dict[int, View] = {}
     for block, span in zip(model.blocks, model.spans, strict=True):
         alone = any(kind.shared for kind in block.kinds.values()) or not block.family.normalised
-        block = replace(block, view=views.setdefault(id(block.view.warp), block.view))
-        groups.setdefault(span.start if alone else (identity(block.family), block.view), []).append(
-            (block, model.weights[span])
-        )
-    ordered = sorted(groups.values(), key=lambda group: list(views.values()).index(group[0][0].view))
+        key = span.start if alone else (identity(block.family), block.transform)
+        groups.setdefault(key, []).append((block, model.weights[span]))
+    transforms = [block.transform for block in model.blocks]
+    ordered = sorted(groups.values(), key=lambda group: transforms.index(group[0][0].transform))
     blocks = tuple(functools.reduce(Block.join, [block for block, _ in group]) for group in ordered)
     return replace(model, blocks=blocks, weights=np.concatenate([w for group in ordered for _, w in group]))

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from mixframe.common.types import Array, Rng
+from mixframe.distributions.weights import weight_prior
 from mixframe.errors import BREAKDOWNS
 from mixframe.fit.loop import SLOW_ROUNDS, improve, started
 from mixframe.fit.optimizer import Optimizer
@@ -90,7 +91,7 @@ def _scores(learner: Learner, X: Array) -> Array:
 
 def _has_spare(model: Model, problem: Problem) -> bool:
     """Whether a component that a search may drop owns less than a row."""
-    owned = model.weights * problem.rows.total - model.weight_prior.log_prior(model.weights)[1]
+    owned = model.weights * problem.rows.total - weight_prior(model.blocks).log_prior(model.weights)[1]
     pairs = zip(model.spans, problem.parts, strict=True)
     return any(len(owned[span]) > part.count and owned[span].min() < 1 for span, part in pairs)
 

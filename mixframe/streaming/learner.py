@@ -62,7 +62,7 @@ class Learner(NamedTuple):
     def thinned(self, before: Rows, after: Rows) -> "Learner":
         """With the statistics that the memory loses from `before` to `after`."""
         sums = Expectation(self.model)
-        lost = before.sum(sums, self.model.workload) - after.sum(sums, self.model.workload)
+        lost = before.sum(sums, self.model.encoded.workload) - after.sum(sums, self.model.encoded.workload)
         return self._replace(past=lost if self.past is None else self.past + lost)
 
     def succeeded_by(self, model: Model, rows: Rows) -> "Learner":

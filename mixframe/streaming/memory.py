@@ -12,7 +12,6 @@ from mixframe.data.rows import Rows
 from mixframe.data.weights import weight_scale
 from mixframe.model.model import Model
 from mixframe.schema.schema import Schema
-from mixframe.transforms import cells
 from mixframe.type_inference.revising import in_new_time_units
 
 SIZES = (1024, 4096)  # a memory is thinned, to a size between these, once it is twice as large
@@ -80,7 +79,7 @@ class Memory:
         if not (lost := np.isnan(self.X).all(axis=0)).any():
             return self
         known = in_new_time_units(self.X, self.schema, model.schema)
-        return replace(self, X=np.where(lost, cells.drawn(model, known, rng), self.X))
+        return replace(self, X=np.where(lost, model.distribution.complete(known, rng), self.X))
 
     def size(self, parameters: int) -> int:
         """How many rows to keep, for a model of this many parameters."""

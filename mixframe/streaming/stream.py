@@ -11,13 +11,14 @@ from mixframe.data.rows import SMALL, Rows
 from mixframe.data.sampling import thin
 from mixframe.family.learning import MStep
 from mixframe.family.queries import Queries
+from mixframe.fit.em_step import is_simple
+from mixframe.fit.finishing import in_family_columns, in_table_columns
 from mixframe.fit.loop import Fit, Refusal, objections, posed_for, with_search
 from mixframe.fit.normalise import normalised
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import TRIAL_TOL, Problem
 from mixframe.fit.recipe import Recipe
 from mixframe.fit.starts.start import model_from_shares
-from mixframe.model.model import in_family_columns, in_table_columns
 from mixframe.plugin.registry import choose
 from mixframe.schema.schema import Schema
 from mixframe.streaming.contest import Contest
@@ -75,7 +76,7 @@ class Stream:
         model, size = fit.model, 2 * SIZES[1]
         if all(MStep(block.family).is_additive for block in model.blocks):  # their statistics will outlast the draws
             size = max(size, min(200 * model.n_parameters, SMALL // 2 // model.d))
-        memory = Memory.standing_for(model.draw(size, rng)[0], model.schema, total, unit)
+        memory = Memory.standing_for(model.distribution.draw(size, rng), model.schema, total, unit)
         contest = Contest(Learner(in_family_columns(model, _transform(fit))), wait=2 * SIZES[1])
         return cls(recipe, memory, fit, contest, WARM_UP)
 
@@ -111,17 +112,16 @@ class Stream:
 
     def _has_unencodable_cells(self, batch: Rows) -> bool:
         """Whether it holds a level, or a number, that the model's columns cannot."""
-        encoding = self.fit.model.encoding
-        if not encoding or isinstance(self.recipe.types, Schema):
+        if isinstance(self.recipe.types, Schema):
             return False
-        return bool(encoding.forward(batch.weighted()[0])[1].any())
+        return bool(_transform(self.fit).encoding.forward(batch.weighted()[0])[1].any())
 
     def _begun_from_here(self, memory: Memory, seen: int, start: FreshFit, rng: Rng) -> "Stream":
         """Under a new schema. The components keep their rows and their order, unless only a fresh fit will do."""
         model = self.fit.model
 
         def carried_over(recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
-            shares = model.evaluate("responsibilities", rows.X) + 1e-9
+            shares = model.distribution.responsibilities(rows.X) + 1e-9
             recipe = recipe.with_alternative(self.fit.choice)
             parts, regularizers = (recipe.parts[0]._replace(count=model.n_components, most=0),), self.fit.regularizers
             closed = replace(recipe, parts=parts, regularizers=regularizers, max_iter=CARRY_STEPS)
@@ -130,8 +130,8 @@ class Stream:
             )
             return replace(fit, choice=self.fit.choice)
 
-        is_simple = model.is_simple and not _transform(self.fit).warp and len(memory.X) > FEW * model.n_components
-        stream = self.begun(self.recipe, memory, seen, carried_over if is_simple else start, rng)
+        may_carry = is_simple(model) and not _transform(self.fit).warp and len(memory.X) > FEW * model.n_components
+        stream = self.begun(self.recipe, memory, seen, carried_over if may_carry else start, rng)
         return replace(stream, restart=self.restart)
 
     def _problem(self, rng: Rng) -> tuple[Problem, Optimizer]:
@@ -197,7 +197,7 @@ class Stream:
         state = replace(self.fit.state, model=model)
         return replace(
             self,
-            fit=replace(self.fit, state=state, history=np.array([np.average(model.evaluate("logpdf", X), weights=w)])),
+            fit=replace(self.fit, state=state, history=np.array([np.average(model.distribution.logpdf(X), weights=w)])),
         )
 
 

@@ -1,41 +1,34 @@
 """Draws for a synthetic table: around cells that the user fixes, and missing where the fitted table's were."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from mixframe.common.checks import column_label
-from mixframe.common.types import Array, Labels, Mask, Rng
+from mixframe.common.types import Array, Labels, Rng
 from mixframe.data.remote import check_in_memory
-from mixframe.distributions.weighted import WeightedBlocks
 from mixframe.io.reading import read_cells
 from mixframe.io.tables import as_table
-from mixframe.io.writing import rounded_cells
 from mixframe.schema.schema import Column, Schema
-from mixframe.transforms import cells
-from mixframe.transforms.typed import TypedBlocks
+from mixframe.synthesis.missingness import Missingness
+from mixframe.transforms.typed import TypedMixture
 from mixframe.type_inference.numbers import decimals
 
 
-def encoded(model: TypedBlocks, X: Array) -> Array:
-    """Rows as their table would hold them, or their digits would tell drawn cells from seen ones."""
-    X = rounded_cells(model.schema, X)
-    return model.encoding.forward(X)[0] if model.encoding else X
-
-
-class Missingness(NamedTuple):
-    """A density over a model's encoded cells and then, for each of some `columns`, whether it is missing."""
-
-    columns: Labels
-    density: WeightedBlocks
-
-    def drawn(self, model: TypedBlocks, X: Array, rng: Rng) -> Mask:
-        """Where whole rows would have missing cells."""
-        unknown, missing = np.full((len(X), len(self.columns)), np.nan), np.zeros(X.shape, dtype=bool)
-        marks = cells.completed(self.density, np.hstack([encoded(model, X), unknown]), rng)[0]
-        missing[:, self.columns] = marks[:, -len(self.columns) :] > 0
-        return missing
+def draw_copy(
+    model: TypedMixture, n: int, rng: Rng, given: Array | None, missingness: Missingness | None
+) -> tuple[Schema, Array, Labels]:
+    """The schema by which to write n drawn rows, their cells, and the component that made each."""
+    if given is None:
+        schema, (X, labels) = model.schema, model.draw_labelled(n, rng)
+    else:
+        _check_given(model, given)
+        schema, given = _keeping(model.schema, given), given[np.arange(n) % len(given)]
+        X, labels = model.complete_labelled(given, rng)
+    if missingness:
+        X[missingness.drawn(model, X, rng) & (given is None or np.isnan(given))] = np.nan
+    return schema, X, labels
 
 
 def given_cells(schema: Schema, given: Any) -> Array:
@@ -58,13 +51,13 @@ def given_cells(schema: Schema, given: Any) -> Array:
     return X
 
 
-def check_given(model: TypedBlocks, given: Array) -> None:
+def _check_given(model: TypedMixture, given: Array) -> None:
     if not len(given):
         raise ValueError("given has no rows.")
     low, high = np.where(model.schema.real, model.support(), [[-np.inf], [np.inf]])
     for j in np.flatnonzero(~np.isnan(given).all(axis=0)).tolist():
         alone, column = np.where(np.arange(model.d) == j, given, np.nan), model.schema[j]
-        is_unseen = model.encoding.forward(alone)[1] < 0 if model.encoding else False
+        is_unseen = model.transform.forward(alone)[1] < 0
         for row in np.flatnonzero(is_unseen | (given[:, j] < low[j]) | (given[:, j] > high[j]))[:1]:
             details = column.details() if column.type != "real" else f"from {low[j]:g} to {high[j]:g}"
             raise ValueError(
@@ -73,7 +66,7 @@ def check_given(model: TypedBlocks, given: Array) -> None:
             )
 
 
-def keeping(schema: Schema, given: Array) -> Schema:
+def _keeping(schema: Schema, given: Array) -> Schema:
     """A schema that does not round the given cells."""
 
     def kept(column: Column, cells: Array) -> Column:

@@ -90,4 +90,4 @@ def _check_saving(s: Specimen) -> None:
 def _check_fit(family: Family, X: Array) -> None:
     count = min(GROUPS, len(np.unique(X, axis=0)))
     model = Recipe((Part(family, count),), max_iter=1).fit(rows_of(family, X), seeded(), show_progress=False).model
-    require(np.isfinite(model.evaluate("logpdf", X)).all(), "some of the rows that it was fitted to have no density.")
+    require(np.isfinite(model.distribution.logpdf(X)).all(), "some of the rows that it was fitted to have no density.")

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from mixframe.common.types import Array
-from mixframe.distributions.nodes import mixture_nodes
 from mixframe.family.contract import Family
+from mixframe.fit.criterion import mixture_nodes
 from mixframe.fit.loop import fit
 from mixframe.fit.normalise import roughly_normalised
 from mixframe.fit.problem import Part, Problem, Regularizer, Situation
@@ -96,7 +96,7 @@ def _check_slope(regularizer: Regularizer, model: Model, scales: Array, situatio
             return float(gradient @ (free - point))
         joint = np.empty((len(slope.points), model.n_components))
         require(slope.R.shape == joint.shape, f"its R must have shape {joint.shape}; got {slope.R.shape}.")
-        at(free).kernel.log_joint(slope.points, joint)
+        at(free).encoded.kernel.log_joint(slope.points, joint)
         return float(gradient @ (free - point) + np.vdot(slope.R, np.where(slope.R != 0, joint, 0)))
 
     rng, is_weight = seeded(), np.arange(len(point)) < model.n_components

@@ -5,29 +5,31 @@ from collections.abc import Iterator
 import numpy as np
 
 from mixframe.common.types import Array, Labels, Mask
-from mixframe.distributions.mixed import mixed_distributions, probabilities_of
+from mixframe.distributions.mixture import FiniteMixture
 from mixframe.family.factors import JoinedDistributions
+from mixframe.integration.lattice import level_probabilities
 from mixframe.integration.univariate import TIE
 from mixframe.io.writing import nearest_places
 from mixframe.transforms.encoding import Encoding, gaps, listed
-from mixframe.transforms.typed import TypedBlocks
 
 LEAST = 1e-16  # the nearest that a quantile's level comes to 0 or 1
 
 
 class NumberDistributions:
-    """Of numbers that are not at an atom. `skipped` holds the `gaps` of their column, if they are all in one."""
+    """Of the wanted numbers of encoded rows, which are of one kind, given that they are at no atom.
+
+    R has the rows' responsibilities, and `skipped` the `gaps` of the numbers' column, if they are all in one.
+    """
 
     def __init__(
-        self, model: TypedBlocks, U: Array, wanted: Mask, R: Array | None = None, skipped: Array | None = None
+        self, base: FiniteMixture, encoding: Encoding, U: Array, wanted: Mask, R: Array, skipped: Array | None = None
     ) -> None:
         columns = np.nonzero(wanted)[1]
-        inner = (model.encoding.inner if model.encoding else model.schema)[int(columns[0])]
-        self.mixed = mixed_distributions(model.encoded, U, wanted, inner.type != "real", R)
-        self.is_read_at_steps = inner.type == "real" and model.encoding is not None and inner.step > 0
+        inner = encoding.inner[int(columns[0])]
+        self.mixed = base.mixed_conditionals(U, wanted, R, inner.type != "real")
+        self.is_read_at_steps = inner.type == "real" and inner.step > 0 and not encoding.is_identity
         self.is_discrete = self.is_read_at_steps or self.mixed.whole
-        origin, step = model.encoding.affine if model.encoding else (np.zeros(model.d), np.ones(model.d))
-        self.origin, self.step = origin[columns], step[columns]
+        self.origin, self.step = (each[columns] for each in encoding.affine)
         self.skipped = np.empty(0) if skipped is None else skipped
 
     def _cdf(self, u: Array) -> Array:
@@ -77,16 +79,15 @@ class NumberDistributions:
 class TabledDistributions:
     """Of one column whose `values` have `probabilities` of their own, (cells, values). The `rest` has what is left."""
 
-    def __init__(self, model: TypedBlocks, encoding: Encoding, U: Array, j: int, R: Array | None = None) -> None:
-        column, has_rest, self.rest = model.schema[j], j in encoding.with_atoms, None
-        self.column, own = column, encoding.indicator(j) if has_rest else j
+    def __init__(self, base: FiniteMixture, encoding: Encoding, U: Array, j: int, R: Array) -> None:
+        column, has_rest, self.rest = encoding.schema[j], j in encoding.with_atoms, None
+        self.column, own = column, _only(encoding.indicator(j) if has_rest else j, U)
         self.values: Array = np.array(column.atoms) if has_rest else listed(column)
-        table = probabilities_of(
-            mixed_distributions(model.encoded, U, _only(own, U), True, R), len(self.values) + has_rest
-        )
+        table = level_probabilities(base.mixed_conditionals(U, own, R, True), len(self.values) + has_rest)
         self.probabilities, self.share = table[:, has_rest:], table[:, 0] * has_rest
         if has_rest:
-            self.rest = NumberDistributions(model, np.where(_only(own, U), 0, U), _only(j, U), None, gaps(column))
+            U = np.where(own, 0, U)
+            self.rest = NumberDistributions(base, encoding, U, _only(j, U), base.responsibilities(U), gaps(column))
 
     def cdf(self, x: Array) -> Array:
         own = (self.probabilities * (self.values <= x[:, None])).sum(axis=1)
@@ -130,11 +131,8 @@ def _only(j: int, U: Array) -> Mask:
 class CellDistributions(JoinedDistributions):
     """The distribution of each wanted cell of X, in row-major order."""
 
-    def __init__(self, model: TypedBlocks, X: Array, wanted: Mask) -> None:
-        if model.encoding:
-            super().__init__(list(_parts(model, model.encoding, X, wanted)))
-        else:
-            super().__init__([(NumberDistributions(model, X, wanted), np.arange(wanted.sum()))])
+    def __init__(self, base: FiniteMixture, encoding: Encoding, X: Array, wanted: Mask) -> None:
+        super().__init__(list(_parts(base, encoding, X, wanted)))
 
     def centre(self) -> Array:
         """The value to impute."""
@@ -142,19 +140,19 @@ class CellDistributions(JoinedDistributions):
 
 
 def _parts(
-    model: TypedBlocks, encoding: Encoding, X: Array, wanted: Mask
+    base: FiniteMixture, encoding: Encoding, X: Array, wanted: Mask
 ) -> Iterator[tuple[NumberDistributions | TabledDistributions, Labels]]:
     """Distributions, and their cells. Plain numbers of one kind share theirs, and any other column has its own."""
     U, numbers = encoding.forward(X)[0], np.cumsum(wanted).reshape(wanted.shape) - 1
-    R = model.encoded.evaluate("responsibilities", U)
+    R = base.responsibilities(U)
     kinds: dict[tuple[str, float], list[int]] = {}
     for j in np.flatnonzero(wanted.any(axis=0)).tolist():
-        if len(model.schema[j].marks):
-            yield TabledDistributions(model, encoding, U[wanted[:, j]], j, R[wanted[:, j]]), numbers[wanted[:, j], j]
+        if len(encoding.schema.columns[j].marks):
+            yield TabledDistributions(base, encoding, U[wanted[:, j]], j, R[wanted[:, j]]), numbers[wanted[:, j], j]
         else:
-            kinds.setdefault((encoding.inner[j].type, encoding.inner[j].step), []).append(j)
+            kinds.setdefault((encoding.inner.columns[j].type, encoding.inner.columns[j].step), []).append(j)
     for columns in kinds.values():
         own = np.zeros(U.shape, dtype=bool)
         own[:, columns] = wanted[:, columns]
         rows = own.any(axis=1)
-        yield NumberDistributions(model, U[rows], own[rows], R[rows]), numbers[own[:, : X.shape[1]]]
+        yield NumberDistributions(base, encoding, U[rows], own[rows], R[rows]), numbers[own[:, : X.shape[1]]]

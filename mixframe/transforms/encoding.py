@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixframe.common.types import Array, Labels, Mask
+from mixframe.distributions.protocol import Columnwise
 from mixframe.io.writing import nearest_places
 from mixframe.schema.schema import Column, Indicator, Schema
 
@@ -42,19 +43,34 @@ def _places(column: Column) -> tuple[float, ...]:
 
 
 @dataclass(frozen=True, eq=False)
-class Encoding:
+class Encoding(Columnwise):
     """The encoded columns are the schema's, followed by an indicator for each column in `with_atoms`."""
 
     schema: Schema
 
-    @classmethod
-    def of(cls, schema: Schema) -> "Encoding | None":
-        """None if the cells need none."""
-        is_plain = schema.is_encoded or not any(c.step or c.levels or c.atoms for c in schema)
-        return None if is_plain else cls(schema)
+    @property
+    def d(self) -> int:
+        return len(self.schema)
+
+    @functools.cached_property
+    def is_identity(self) -> bool:
+        return self.schema.is_encoded or not any(c.step or c.levels or c.atoms for c in self.schema)
+
+    @functools.cached_property
+    def sources(self) -> Labels:
+        return np.array([*range(self.d), *self.with_atoms])
+
+    @functools.cached_property
+    def nonlinear(self) -> Mask:
+        return np.array([column.is_number and len(column.marks) > 0 for column in self.schema])
+
+    def take(self, columns: Labels) -> "Encoding":
+        return Encoding(self.schema.take(columns.tolist()))
 
     @functools.cached_property
     def with_atoms(self) -> list[int]:
+        if self.schema.is_encoded:
+            return []
         return [j for j, column in enumerate(self.schema) if column.atoms and not column.is_constant]
 
     def indicator(self, j: int) -> int:
@@ -62,12 +78,13 @@ class Encoding:
         return len(self.schema) + self.with_atoms.index(j)
 
     def places(self, columns: Labels) -> Labels:
-        """The encoded columns that some columns need, in the order of their own encoding."""
         return np.array([*columns, *(self.indicator(j) for j in columns if j in self.with_atoms)])
 
     @functools.cached_property
     def inner(self) -> Schema:
         """A discrete number that is no count is real, with a step: its density is read at whole numbers."""
+        if self.is_identity:
+            return self.schema
         columns = []
         for column in self.schema:
             if count := len(listed(column)):
@@ -82,7 +99,7 @@ class Encoding:
     def _grid(self) -> tuple[Array, Array, Array, Array, Mask]:
         """Each column's origin, step, and lowest and highest count of steps; and whether those must be whole."""
         table: list[tuple[float, ...]] = []
-        for column in self.schema:
+        for column in Schema.plain(self.d) if self.is_identity else self.schema:
             cells = listed(column)
             if self._is_even(cells):
                 table.append((cells[0], cells[1] - cells[0] if len(cells) > 1 else 1, 0, len(cells) - 1, True))
@@ -110,6 +127,8 @@ class Encoding:
 
     def forward(self, X: Array) -> tuple[Array, Array]:
         """The encoded rows, and what each row's score loses by its unseen values, which become missing cells."""
+        if self.is_identity:
+            return X, np.zeros(len(X))
         origin, step, low, high, whole = self._grid
         U = np.empty((len(X), len(self.inner)), order="F")  # most of the work is on single columns
         X = np.asfortranarray(X)
@@ -151,6 +170,8 @@ class Encoding:
         return origin + step * steps
 
     def inverse(self, U: Array) -> Array:
+        if self.is_identity:
+            return U
         X = self.numbers(U)
         for i, j in enumerate(self.with_atoms, X.shape[1]):
             rows = np.flatnonzero(U[:, i] > 0)
@@ -164,6 +185,8 @@ class Encoding:
 
     def corners(self, box: Array) -> Array:
         """The box that holds the cells, from that which holds the encoded ones."""
+        if self.is_identity:
+            return box
         d, (_, _, low, high, whole) = len(self.schema), self._grid
         inside = np.clip(box[:, :d] + whole * np.array([[1e-6], [-1e-6]]), low, high)  # a bound lies between two steps
         inside[:, [j for j, _ in self._uneven]] = 0

@@ -14,13 +14,13 @@ from mixframe.common.boxes import everywhere
 from mixframe.common.types import Array, Rng
 from mixframe.data.rows import Rows
 from mixframe.distributions.block import Block
-from mixframe.distributions.view import View
-from mixframe.distributions.warp import Warp
 from mixframe.family.contract import Family
 from mixframe.schema.schema import OPEN, TYPES, Column, Schema
 from mixframe.transforms.bounds import as_box, with_bounds
 from mixframe.transforms.dequantisation import Dequantisation
 from mixframe.transforms.encoding import Encoding, gaps
+from mixframe.transforms.monotone import Monotone
+from mixframe.transforms.warp import Warp
 from mixframe.transforms.warping import choose_warp
 
 COINCIDENCES = 5  # dummies are a group if chance would have put two of them in this many rows, and none has two
@@ -62,20 +62,20 @@ class TableTransform:
         return replace(self, warp=warp, dequantises=bool(warp))
 
     @functools.cached_property
-    def encoding(self) -> Encoding | None:
-        return Encoding.of(self.schema)
+    def encoding(self) -> Encoding:
+        return Encoding(self.schema)
 
     @functools.cached_property
     def inner(self) -> Schema:
         """The schema of the families' coordinates."""
-        if not self.encoding:
+        if self.encoding.is_identity:
             return self.schema if self.schema.is_encoded else Schema.encoded(len(self.schema), self.schema.names)
         parents = [Column("category", levels=tuple(range(len(group) + 1))) for group in self.dummies]
         return self.encoding.inner.extended(parents)
 
     def _encoded_box(self, box: Array | None) -> Array | None:
         """A bound on a discrete number lies midway between two steps."""
-        if box is None or not self.encoding:
+        if box is None or self.encoding.is_identity:
             return box
         inner = everywhere(len(self.inner))
         for j, column in enumerate(self.schema):
@@ -89,14 +89,13 @@ class TableTransform:
     # From the table's rows to the families' coordinates, a stage at a time.
 
     def _encode(self, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:
-        assert self.encoding
         U = self.encoding.forward(X)[0]
         groups = [U[:, group] for group in self.dummies]
         parents = [np.where(G.sum(axis=1) <= 1, G @ np.arange(1, G.shape[1] + 1), np.nan) for G in groups]
         return np.column_stack([U, *parents]) if parents else U, w
 
     def encode(self, rows: Rows) -> Rows:
-        if not self.encoding:
+        if self.encoding.is_identity:
             return rows.under(self.inner)
         return rows.through(self._encode, np.random.default_rng(0), self.inner)
 
@@ -137,16 +136,15 @@ class TableTransform:
 
     def unwarped(self, blocks: Sequence[Block]) -> tuple[Block, ...]:
         """Blocks of the encoded columns, from those of the families' coordinates."""
-        view = View(None, self.warp)
-        return tuple(replace(block, view=view) if self.warp else block for block in blocks)
+        transform = Monotone(len(self.inner), self.warp)
+        return tuple(replace(block, transform=transform) if self.warp else block for block in blocks)
 
     def decoded(self, blocks: Sequence[Block]) -> tuple[Block, ...]:
         """Blocks for a model of the table's schema, from those of the encoded columns."""
         if not self.dummies:
             return tuple(blocks)
         shown = np.arange(len(self.inner) - len(self.dummies))
-        views = {id(b.view): replace(b.view.take(shown), kept=tuple(shown.tolist())) for b in blocks}
-        return tuple(replace(block, view=views[id(block.view)]) for block in blocks)
+        return tuple(replace(b, kept=tuple(shown.tolist()), transform=Monotone.of(b).take(shown)) for b in blocks)
 
 
 def _bounded(schema: Schema, box: Array | None) -> Schema:

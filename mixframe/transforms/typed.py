@@ -1,118 +1,157 @@
-"""A mixture over typed columns. Its blocks model the encoded columns, and this answers in the columns' own cells."""
+"""A mixture of encoded columns, as one of a table's own cells: levels, whole steps, atoms and dates."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mixframe.common.checks import check_cells, column_label
-from mixframe.common.chunks import as_floats, chunks
-from mixframe.common.types import Array, Label, Labels, Rng
+from mixframe.common.types import Array, Labels, Mask
 from mixframe.common.workers import parallel_map
-from mixframe.distributions import answers
+from mixframe.data.sampling import differ
 from mixframe.distributions.block import Block
-from mixframe.distributions.trainable import Trainable
-from mixframe.distributions.weighted import WeightedBlocks
+from mixframe.distributions.mixture import GRID_COST, TASK_CELLS
+from mixframe.distributions.transformed import TransformedMixture
+from mixframe.family.fast import Kernel
+from mixframe.family.queries import Queries
+from mixframe.integration.lattice import level_probabilities
 from mixframe.schema.schema import Schema
-from mixframe.transforms import moments
-from mixframe.transforms.encoding import Encoding
+from mixframe.transforms.cell_distributions import CellDistributions, TabledDistributions
+from mixframe.transforms.encoding import Encoding, gaps, listed
 
 EXTENT_DRAWS = 4096
+QUANTILES = 128  # of a discrete number, over which the steps that its atoms displace are averaged
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TypedBlocks(Trainable):
-    """`schema` may be given as the columns' names, if they are of the first family's type."""
+class TypedMixture(TransformedMixture):
+    """Its `blocks` are those of the encoded columns, since the encoding follows from the schema."""
 
-    schema: Schema = None  # type: ignore[assignment]
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not isinstance(self.schema, Schema):
-            is_one_name = isinstance(self.schema, str) and self.width == 1
-            names = None if self.schema is None else tuple([self.schema] if is_one_name else self.schema)
-            object.__setattr__(self, "schema", Schema.plain(self.width, names, self.blocks[0].family.types[0]))
-        if len(self.encoding.inner if self.encoding else self.schema) != self.width:
-            raise ValueError(f"The blocks have {self.width} columns, which do not suit a schema of {self.d}.")
+    transform: Encoding
 
     @property
-    def d(self) -> int:
-        """The number of columns."""
-        return len(self.schema)
+    def schema(self) -> Schema:
+        return self.transform.schema
 
     @functools.cached_property
-    def encoding(self) -> Encoding | None:
-        return Encoding.of(self.schema)
+    def blocks(self) -> tuple[Block, ...]:
+        return self.base.blocks
 
-    @functools.cached_property
-    def encoded(self) -> WeightedBlocks:
-        """The density of the encoded cells."""
-        return WeightedBlocks(self.blocks, self.weights) if self.encoding else self
+    def kernel_with(self, weights: Array) -> Kernel:
+        return self.base.kernel_with(weights) if self.transform.is_identity else super().kernel_with(weights)
 
-    def evaluate(
-        self, method: str, X: NDArray[Any], order: Sequence[int] | None = None, label: Label = column_label
-    ) -> NDArray[Any]:
-        if not (encoding := self.encoding):
-            return super().evaluate(method, X, order, label)
-        out = self.empty_answer(method, len(X))
-
-        def work(part: slice) -> None:
-            check_cells(chunk := as_floats(X[part]), part.start, label)
-            U, unseen = encoding.forward(chunk if order is None else chunk[:, order])
-            out[part] = self.encoded.evaluate(method, U)
-            if method == "logpdf":
-                out[part] += unseen
-
-        parallel_map(work, chunks(len(X), self.workload, self.width))
-        return out
-
-    def imputed(self, X: Array) -> Array | None:
-        """X with each missing cell at its mean, if its columns are plain and its kernel has a formula for that."""
-        impute = None if self.encoding else getattr(self.kernel, "impute", None)
-        if not impute:
-            return None
-        out = X.copy()
-        parts = chunks(len(X), self.workload, self.width, lean=True)
-        return out if all(parallel_map(lambda part: impute(X[part], out[part]), parts)) else None
-
-    def _draw_at_once(self, n: int, rng: Rng) -> tuple[Array, Labels]:
-        U, labels = super()._draw_at_once(n, rng)
-        return self.encoding.inverse(U) if self.encoding else U, labels
+    def marginal(self, columns: Labels) -> "TypedMixture":
+        return TypedMixture(self.base.marginal(self.transform.places(columns)), self.transform.take(columns))
 
     def support(self) -> Array:
-        """The lowest and highest corner of the box outside which there is no mass, (2, d)."""
-        return self.encoding.corners(super().support()) if self.encoding else super().support()
+        return self.transform.corners(self.base.support())
+
+    def are_impossible(self, X: Array) -> Mask:
+        """The cells that lie outside declared bounds, or outside the support of a bounded family."""
+        low, high = self.transform.limits(self.base.support())
+        return np.asarray((low > X) | (high < X))
 
     @functools.cached_property
     def extent(self) -> Array:
-        """The same for some thousands of fixed draws: where a table's cells would lie."""
-        draws = self.draw(EXTENT_DRAWS, np.random.default_rng(0))[0]
+        """The lowest and highest corner of some thousands of fixed draws: where a table's cells would lie."""
+        draws = self.draw(EXTENT_DRAWS, np.random.default_rng(0))
         return np.array([draws.min(axis=0), draws.max(axis=0)])
 
-    def blocks_over(self, columns: Labels) -> tuple[Block, ...]:
-        """Those of the marginal density of some columns."""
-        places = self.encoding.places(columns) if self.encoding else columns
-        return tuple(answers.marginal(block, places) for block in self.blocks)
+    # Conditionals
+
+    def conditionals(self, X: Array, wanted: Mask) -> CellDistributions:
+        return CellDistributions(self.base, self.transform, X, wanted)
+
+    def _pieces(self, rows: Labels, are_alike: bool = False) -> list[Labels]:
+        """Few enough rows that their conditionals are small in memory. A grid is large, but equal rows share one."""
+
+        def size(block: Block) -> float:
+            if (queries := Queries(block.family)).mixed_conditional:
+                return block.count / 8 + block.width  # a responsibility takes an eighth of a distribution's memory
+            return block.count * block.width * (1 if are_alike or queries.conditional else GRID_COST)
+
+        tasks = int(len(rows) * sum(map(size, self.blocks))) // TASK_CELLS
+        count = max(min(tasks, 3), tasks // 4) + 1  # a few for the threads, but each has a large fixed cost
+        return np.array_split(rows, min(len(rows), count) or 1)
+
+    def answer(self, X: Array, wanted: Mask, question: Callable[[CellDistributions, Labels], Array]) -> Array:
+        """X with question(conditionals, rows) in its wanted cells, asked of a few of the rows at a time."""
+        out = X.copy()
+
+        def work(rows: Labels) -> None:
+            piece = X[rows]
+            piece[wanted[rows]] = question(self.conditionals(X[rows], wanted[rows]), rows)
+            out[rows] = piece
+
+        if wanted.any():
+            parallel_map(work, self._pieces(np.flatnonzero(wanted.any(axis=1)), not differ(X, X[:1]).any()))
+        return out
+
+    def probabilities(self, X: Array, j: int) -> Array:
+        """Those of the levels of column j, which is missing in X, (n, levels)."""
+
+        def work(rows: Labels) -> Array:
+            U = self.transform.forward(X[rows])[0]
+            return TabledDistributions(self.base, self.transform, U, j, self.base.responsibilities(U)).probabilities
+
+        return np.concatenate(parallel_map(work, self._pieces(np.arange(len(X)))))
+
+    # What each component is like
+
+    def mark_probabilities(self, j: int) -> Array:
+        """Each component's probability of each of column j's levels, or of its atoms, (K, marks)."""
+        encoding, has_rest = self.transform, j in self.transform.with_atoms
+        own = np.arange(self.base.d) == (encoding.indicator(j) if has_rest else j)
+        return level_probabilities(self.base.by_component(own), len(self.schema[j].marks) + has_rest)[:, has_rest:]
+
+    def rest_spreads(self) -> tuple[Array, Array]:
+        """Each component's means and variances of the values that are at no atom, both (K, d)."""
+        encoding, (origin, step) = self.transform, self.transform.affine
+        means, variances = (each[:, : self.d] for each in self.base.spreads())
+        means, variances = origin + step * means, step**2 * variances
+        if skipping := [j for j in encoding.with_atoms if len(gaps(self.schema[j]))]:
+            steps = self.base.by_component(np.isin(np.arange(self.base.d), skipping))
+            U = np.zeros((QUANTILES * self.n_components, self.d))  # Only what the skipped steps add comes from these.
+            U[:, skipping] = np.reshape([steps.ppf((i + 0.5) / QUANTILES) for i in range(QUANTILES)], (len(U), -1))
+            cells = encoding.numbers(U)[:, skipping].reshape(QUANTILES, self.n_components, -1)
+            plain = (origin + step * np.rint(U))[:, skipping].reshape(cells.shape)
+            means[:, skipping] += (cells - plain).mean(axis=0)
+            variances[:, skipping] += cells.var(axis=0) - plain.var(axis=0)
+        return means, np.maximum(variances, 0)
+
+    def spreads(self) -> tuple[Array, Array]:
+        means, variances = self.rest_spreads()
+        for j in np.flatnonzero(self.transform.nonlinear).tolist():
+            column = self.schema[j]
+            rest = (None,) if len(listed(column)) else (means[:, j], variances[:, j])
+            means[:, j], variances[:, j] = with_marks(self.mark_probabilities(j), column.marks, *rest)
+        return means, variances
+
+    def _linear_covariances(self) -> Array:
+        return super()._linear_covariances() * np.outer(step := self.transform.affine[1], step)
 
     @functools.cached_property
-    def _moments(self) -> list[tuple[Array, Array]]:
-        return [moments.of_cells(block, self.encoding) for block in self.blocks]
+    def _moments(self) -> tuple[Array, Array]:
+        return self.base.moments() if self.transform.is_identity else super().moments()
 
-    def component_moments(self) -> tuple[Array, Array]:
-        """Each component's mean (K, d) and covariance (K, d, d). A column of text has NaN."""
-        means, covariances = zip(*self._moments, strict=True)
-        return np.concatenate(means), np.concatenate(covariances)
+    def moments(self) -> tuple[Array, Array]:
+        """A column of text has NaN."""
+        (means, covariances), is_number = self._moments, np.array([column.is_number for column in self.schema])
+        return np.where(is_number, means, np.nan), np.where(is_number[:, None] & is_number, covariances, np.nan)
 
-    def rest_spreads(self) -> Array:
-        """Each component's means and standard deviations of the values that are at no atom, (2, K, d)."""
-        return np.concatenate([moments.of_rest(block, self.encoding) for block in self.blocks], axis=1)
 
-    def level_probabilities(self, column: int | str) -> Array:
-        """Each component's probability of each of a category's `levels`, or of a number's `atoms`, (K, values)."""
-        j, encoding = self.schema.marked_place(column), self.encoding
-        assert encoding
-        table = np.concatenate([moments.level_shares(block, encoding, j) for block in self.blocks])
-        return table[:, int(j in encoding.with_atoms) :]
+def with_marks(
+    probabilities: Array, marks: Array, mean: Array | None, variance: Array | float = 0.0
+) -> tuple[Array, Array]:
+    """The mean and variance of a number that is at some marks with these probabilities, (..., marks).
+
+    Otherwise it has the given mean and variance, which is None if it is always at a mark.
+    """
+    if mean is None:
+        whole = probabilities @ marks
+        return whole, (probabilities * (marks - whole[..., None]) ** 2).sum(axis=-1)
+    rest = np.maximum(1 - probabilities.sum(axis=-1), 1e-300)
+    whole = probabilities @ marks + rest * mean
+    return whole, (probabilities * (marks - whole[..., None]) ** 2).sum(axis=-1) + rest * (
+        (mean - whole) ** 2 + variance
+    )

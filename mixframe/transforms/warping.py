@@ -10,9 +10,9 @@ from mixframe.common.types import Array, Rng
 from mixframe.data.columns import Columns
 from mixframe.data.rows import Rows
 from mixframe.data.sampling import filled
-from mixframe.distributions.warp import Warp
 from mixframe.family.contract import Family
 from mixframe.transforms.dequantisation import FEWEST, Dequantisation, cell_counts
+from mixframe.transforms.warp import Warp
 
 SIZE = 768  # rows on which the bends are chosen
 COST = 2.0  # nats that a bend must gain

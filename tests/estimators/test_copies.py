@@ -163,7 +163,7 @@ def stored_numbers(model, path):
 def test_a_sharp_edge_stores_no_value_of_a_row(tmp_path):
     X = np.random.default_rng(0).uniform(1, 8, (300, 2))
     model = mf.Mixture(n_components=1).fit(X).model_
-    assert model.blocks[0].view.edges
+    assert model.blocks[0].transform.edges
     assert not np.isin(X, stored_numbers(model, tmp_path / "model.npz")).any()
 
 

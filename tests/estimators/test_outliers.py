@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.utils.estimator_checks import check_estimator
 
 import mixframe as mf
-from mixframe.fit import judging
+from mixframe.anomalies import fitting
 
 PENGUINS = pd.read_csv(Path(__file__).parents[2] / "examples/data/penguins.csv")
 
@@ -83,8 +83,8 @@ def test_answers_depend_on_neither_estimator_nor_threads_nor_order_nor_units():
 
 
 def test_a_fit_leaves_the_work_until_it_is_wanted_and_a_pickle_holds_no_rows(monkeypatch):
-    calls, fitted_scorer, X = [], judging.fitted_scorer, normal(300, 2)
-    monkeypatch.setattr(judging, "fitted_scorer", lambda rows: calls.append(1) or fitted_scorer(rows))
+    calls, fitted_scorer, X = [], fitting.fitted_scorer, normal(300, 2)
+    monkeypatch.setattr(fitting, "fitted_scorer", lambda *given: calls.append(1) or fitted_scorer(*given))
     table = X.copy()
     model = mf.Mixture(n_components=1).fit(table).model_
     table[:] = 0

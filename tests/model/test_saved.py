@@ -67,7 +67,7 @@ FUZZ = """
             path.write_bytes(damaged(files[i % len(files)]))
             try:
                 model = mf.load(path)
-                scores = model.evaluate("logpdf", np.ones((1, model.d)))  # a marginal checks its mass only now
+                scores = model.distribution.logpdf(np.ones((1, model.d)))  # a marginal checks its mass only now
             except ValueError as error:
                 assert not isinstance(error.__cause__, MemoryError), i
                 refused += 1

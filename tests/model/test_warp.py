@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 
 import mixframe as mf
-from mixframe.distributions.warp import Warp
+from mixframe.transforms.warp import Warp
 
 INF = np.inf
 BOXES = {"free": (-INF, INF), "above": (2, INF), "below": (-INF, 5), "between": (2, 5)}
@@ -114,7 +114,7 @@ def test_a_column_of_one_value_is_not_bent(box, X):
 
 def test_a_few_rows_are_not_bent():
     assert (
-        mf.Mixture(mf.Warped(), 1, random_state=0).fit([[1.0], [1.1], [1.3], [3], [90]]).model_.blocks[0].view.warp
+        mf.Mixture(mf.Warped(), 1, random_state=0).fit([[1.0], [1.1], [1.3], [3], [90]]).model_.blocks[0].transform
         is None
     )
 

@@ -59,7 +59,7 @@ def mixed(n=600, holes=0.1):
 
 
 def score(model, rows):
-    return model.evaluate("logpdf", rows.X).mean()
+    return model.distribution.logpdf(rows.X).mean()
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_no_fast_path_or_prior_is_lost(family):
 def test_without_a_prior_latent_classes_are_a_fixed_point_of_plain_em():
     rows = rows_of(mixed(holes=0).X[:, 2:], "cccc")
     model = fitted(mf.Categorical(prior=0), rows, 2, tol=1e-13)
-    (block,), R = model.blocks, model.evaluate("responsibilities", rows.X)
+    (block,), R = model.blocks, model.distribution.responsibilities(rows.X)
     ones = np.transpose([table[:, 1] for table in block.family.level_probabilities(block.params)])
     assert_allclose(ones, R.T @ rows.X / R.sum(axis=0)[:, None], atol=1e-5)
     assert_allclose(model.weights, R.mean(axis=0), atol=1e-5)
@@ -183,7 +183,7 @@ def test_any_family_can_be_a_factor_beside_columns_with_holes(numbers):
     assert score(model, rows) > score(fitted("auto", rows, 3), rows) - 0.15
     line, row = np.linspace(-25, 35, 3001), np.array([np.nan, 20, 1, np.nan, 0, 1])
     X = np.where(np.arange(6) == 0, line[:, None], row)
-    density = np.exp(model.evaluate("logpdf", X) - model.evaluate("logpdf", row[None]))
+    density = np.exp(model.distribution.logpdf(X) - model.distribution.logpdf(row[None]))
     assert_allclose(np.trapezoid(density, line), 1, atol=2e-3)
     (block,), first = model.blocks, np.zeros(4000, int)
     means, covariances = routes.moments(block)

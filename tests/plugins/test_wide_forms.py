@@ -75,7 +75,7 @@ def test_threads_and_the_length_of_a_step_change_no_bit(form, monkeypatch):
 def test_an_infinite_cell_is_refused_and_the_kernel_travels(form):
     model, table = fitted(mf.Gaussian(**FORMS[form]), X), X.copy()
     out = np.empty(len(X))
-    pickle.loads(pickle.dumps(model.kernel)).logpdf(X, out)
+    pickle.loads(pickle.dumps(model.encoded.kernel)).logpdf(X, out)
     assert_allclose(out, model.logpdf(X))
     table[1234, 5] = np.inf
     with pytest.raises(ValueError, match="row 1234, column 5"):

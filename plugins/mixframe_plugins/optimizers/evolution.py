@@ -167,7 +167,7 @@ class Evolution(Search):
         def rank(posterior: Posterior | None) -> float:
             return -math.inf if posterior is None else criterion(problem, posterior.model, rows, seed)
 
-        with threads(None if rows.n * parents[0].model.workload * rows.d > 2e5 else 1):
+        with threads(None if rows.n * parents[0].model.encoded.workload * rows.d > 2e5 else 1):
             everyone = [*parents, *seeded_map(bear, range(self.children), rng)]
             scores = np.array(parallel_map(rank, everyone))
         success = population.success.copy()

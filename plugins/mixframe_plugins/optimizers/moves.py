@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.api import Array, Block, Columns, Labels, Model, Rng, Rows, log_sum_exp
-from mixframe.api.toolkit import Structure, embedded, moments
+from mixframe.api.toolkit import Structure, embedded, moments, weight_prior
 
 UNOWNED = 1e-4  # rows of which a group of components owns less take no part in its moves
 CONFUSED = 0.08  # the share of its rows that a component must have in common with another to be of its cluster
@@ -102,13 +102,13 @@ class Posterior:
 
     def spikes(self, b: int) -> list[int]:
         """The weak ones, but for remote groups that a prior gives width: those would only distort another component."""
-        spared = self.model.weight_prior.log_prior(self.model.weights)[1][self.model.spans[b]].any()
+        spared = weight_prior(self.model.blocks).log_prior(self.model.weights)[1][self.model.spans[b]].any()
         return [k for k in self.weak(b) if not (spared and self._is_remote(k))]
 
     def _is_remote(self, k: int) -> bool:
         own = self.R[k] > 0.5
         joint = np.empty((int(own.sum()), self.model.n_components))
-        self.model.kernel.log_joint(self.rows.X[own], joint)
+        self.model.encoded.kernel.log_joint(self.rows.X[own], joint)
         joint[:, k] = -np.inf
         shortfall = self.w[own] @ (np.median(self.model.logpdf(self.rows.X)) - log_sum_exp(joint))
         return bool(shortfall > max(REMOTE[0] * self.counts[k], REMOTE[1]))

@@ -1,27 +1,22 @@
-"""Fits where a table's missing cells fall, given the rest of their rows."""
+"""Which of a table's cells are missing, given the rest of their rows, so that a copy can lack the same."""
 
 import functools
 import math
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from mixframe._ext import kernels
-from mixframe.common.types import Array, Mask
+from mixframe.common.deferred import Deferred
+from mixframe.common.types import Array, Labels, Mask, Rng
 from mixframe.common.workers import serial_blas
 from mixframe.data.rows import Rows
 from mixframe.data.sampling import embedded
-from mixframe.distributions.weighted import WeightedBlocks
-from mixframe.fit.em_step import run_em
-from mixframe.fit.problem import Part
-from mixframe.fit.recipe import Recipe
-from mixframe.fit.starts.start import model_from_shares, shares_of
-from mixframe.model.deferred import Deferred
-from mixframe.model.model import Model
+from mixframe.distributions.mixture import FiniteMixture, RoughFit
+from mixframe.io.writing import rounded_cells
 from mixframe.plugin.registry import lookup
 from mixframe.schema.schema import Column, Schema
-from mixframe.synthesis.copies import Missingness, encoded
-from mixframe.transforms import cells
+from mixframe.transforms.typed import TypedMixture
 
 MOST_ROWS = 8192  # that wait in memory, and on which the rates of missing cells are checked
 COMPONENT_ROWS, MOST_COMPONENTS, STEPS = 100, 16, 12  # a rough mixture: missing cells seldom follow fine detail
@@ -30,12 +25,36 @@ ROUNDS = 4  # the most fits, of which each corrects the rates of missing cells t
 LEAST = 1e-9  # a share that keeps log-odds finite
 
 
-def with_missingness(model: Model, rows: Rows) -> Model:
-    """The model of these rows of cells. Until missingness is drawn or saved, that costs only an excerpt of them."""
+def _encoded(model: TypedMixture, X: Array) -> Array:
+    """Rows as their table would hold them, or their digits would tell drawn cells from seen ones."""
+    return model.transform.forward(rounded_cells(model.schema, X))[0]
+
+
+class Missingness(NamedTuple):
+    """A density over a model's encoded cells and then, for each of some `columns`, whether it is missing."""
+
+    columns: Labels
+    density: FiniteMixture
+
+    def drawn(self, model: TypedMixture, X: Array, rng: Rng) -> Mask:
+        """The cells that whole rows would lack."""
+        unknown, missing = np.full((len(X), len(self.columns)), np.nan), np.zeros(X.shape, dtype=bool)
+        marks = self.density.complete(np.hstack([_encoded(model, X), unknown]), rng)
+        missing[:, self.columns] = marks[:, -len(self.columns) :] > 0
+        return missing
+
+    def reordered(self, model: TypedMixture, columns: Labels) -> "Missingness":
+        """For all the model's columns, in another order."""
+        places = np.r_[model.transform.places(columns), model.base.d : self.density.d]
+        return Missingness(np.argsort(columns)[self.columns], self.density.marginal(places))
+
+
+def deferred_missingness(model: TypedMixture, rows: Rows, fit: RoughFit) -> Deferred[Missingness | None] | None:
+    """Of these rows of cells, if any are missing. Until it is wanted, it costs only an excerpt of them."""
     if not (rows.has_missing or rows.blank):
-        return model
+        return None
     excerpt = _with_blanks(rows.excerpt(MOST_ROWS), rows.blank / rows.unit / rows.total)
-    return replace(model, missingness=Deferred(functools.partial(fitted_missingness, model, excerpt)))
+    return Deferred(functools.partial(fitted_missingness, model, excerpt, fit))
 
 
 def _with_blanks(rows: Rows, odds: float) -> Rows:
@@ -46,7 +65,7 @@ def _with_blanks(rows: Rows, odds: float) -> Rows:
     return Rows(np.r_[X, blanks], np.r_[w, np.full(count, odds * w.sum() / count)], rows.schema)
 
 
-def fitted_missingness(model: Model, excerpt: Rows) -> Missingness | None:
+def fitted_missingness(model: TypedMixture, excerpt: Rows, fit: RoughFit) -> Missingness | None:
     """The rows are first completed by draws, since it is to such rows that the missing cells will be put.
 
     A model's draws are not quite like its own rows, and so lose more cells, or fewer. The rows are then reweighted and
@@ -56,20 +75,19 @@ def fitted_missingness(model: Model, excerpt: Rows) -> Missingness | None:
     if not len(columns := np.flatnonzero(np.isnan(X).any(axis=0))):
         return None
     with serial_blas:
-        inner = model.encoding.inner if model.encoding else Schema.encoded(model.d, None)
+        inner = Schema.encoded(model.d, None) if model.transform.is_identity else model.transform.inner
         schema = inner.extended([Column("category", levels=(0, 1))] * len(columns))
-        U, marks = encoded(model, cells.drawn(model, X, rng)), np.isnan(X[:, columns])
+        U, marks = _encoded(model, model.complete(X, rng)), np.isnan(X[:, columns])
         U[0, np.isnan(U).all(axis=0)] = 0  # an excerpt may have only a column's atoms, which overrule this cell
         rows = Rows(np.hstack([U, marks]), w / w.mean(), schema)
         count = min(len(X) // COMPONENT_ROWS + 1, MOST_COMPONENTS)
-        parts = Recipe((Part(lookup("family", "binned")(PRIOR, RESOLUTION), count),)).problem(rows).parts
+        family = lookup("family", "binned")(PRIOR, RESOLUTION)
         labels = kernels.kmeans(embedded(*rows.weighted(), rows.columns), rows.weights, count, rng)
-        fitted = model_from_shares(parts, rows, shares_of(labels, count), rng)
-        draws = model.draw(MOST_ROWS, rng)[0]
+        shares = (labels[:, None] == np.unique(labels)).astype(float)
+        draws = model.draw(MOST_ROWS, rng)
         wanted = aims = _log_odds(marks, w)
         for _ in range(ROUNDS):
-            fitted = run_em(fitted, rows, STEPS, 0)[1]
-            missing = Missingness(columns, WeightedBlocks(fitted.blocks, fitted.weights))
+            missing = Missingness(columns, fit(family, rows, shares, STEPS, rng))
             found = missing.drawn(model, draws, rng)[:, columns]
             errors = wanted - _log_odds(found, np.ones(len(found)))
             # An error that chance would give, of two deviations, is let be.
@@ -77,7 +95,7 @@ def fitted_missingness(model: Model, excerpt: Rows) -> Missingness | None:
             if not errors.any():
                 break
             aims = aims + errors
-            rows = Rows(rows.X, _raked(marks, w, aims), schema)
+            rows, shares = Rows(rows.X, _raked(marks, w, aims), schema), missing.density.responsibilities(rows.X)
     return missing
 
 

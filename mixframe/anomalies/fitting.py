@@ -1,4 +1,4 @@
-"""Fits the `AnomalyScorer` of a table. It depends on the rows alone, and not on the density that was fitted to them."""
+"""Fits a table's `EnsembleScorer`. It depends on the rows alone, and not on the density that was fitted to them."""
 
 import functools
 import math
@@ -8,19 +8,14 @@ import numpy as np
 
 from mixframe._ext import kernels
 from mixframe.anomalies.calibration import calibration
-from mixframe.anomalies.scorer import FARTHEST, AnomalyScorer, FoldEnsemble, Units, folds_of, is_label
+from mixframe.anomalies.ensemble import FARTHEST, EnsembleScorer, FoldEnsemble, Units, folds_of, is_label
+from mixframe.common.deferred import Deferred
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.common.workers import seeded_map, serial_blas, threads_for
 from mixframe.data.columns import tame_range
 from mixframe.data.rows import Rows
 from mixframe.data.sampling import differ, embedded, spread_indices
-from mixframe.distributions.weighted import WeightedBlocks
-from mixframe.fit.em_step import run_em
-from mixframe.fit.problem import Part
-from mixframe.fit.recipe import Recipe
-from mixframe.fit.starts.start import model_from_shares, shares_of
-from mixframe.model.deferred import Deferred
-from mixframe.model.model import Model
+from mixframe.distributions.mixture import FiniteMixture, RoughFit
 from mixframe.plugin.registry import lookup
 from mixframe.schema.schema import Schema
 
@@ -43,13 +38,13 @@ LABEL_TAIL = 1 / 6  # a rare level, in a column that hardly has any, is as odd a
 PROBES = 64  # the rows in which a cell is hidden, to find what a missing cell in its column should cost
 
 
-def with_scorer(model: Model, rows: Rows) -> Model:
-    """The model of these rows of cells. Until its scorer is wanted, that costs only an excerpt of them."""
+def deferred_scorer(rows: Rows, fit: RoughFit) -> Deferred[EnsembleScorer]:
+    """Of these rows of cells. Until it is wanted, it costs only an excerpt of them."""
     size = min(KEPT_ROWS, max(KEPT_CELLS // rows.d, TRAINING_ROWS // 4))
-    return replace(model, scorer=Deferred(functools.partial(fitted_scorer, rows.excerpt(size))))
+    return Deferred(functools.partial(fitted_scorer, rows.excerpt(size), fit))
 
 
-def fitted_scorer(rows: Rows) -> AnomalyScorer:
+def fitted_scorer(rows: Rows, fit: RoughFit) -> EnsembleScorer:
     with serial_blas, threads_for(rows.n * rows.d):
         X, w = rows.summary.unstacked().weighted()
         tame = _tame(X, rows.schema)
@@ -67,11 +62,11 @@ def fitted_scorer(rows: Rows) -> AnomalyScorer:
             clipped = np.where(units.labels, Z[some], Z[some].clip(*ends[:2]))
             training = Rows(clipped, w[some] / w[some].mean()).described_as(whole)
             points = embedded(*training.weighted(), columns)
-            members = tuple(_member(training, points, *scale, rng) for scale in SCALES)
+            members = tuple(_member(training, points, *scale, fit, rng) for scale in SCALES)
             return FoldEnsemble(members, ends)
 
         ensembles = tuple(seeded_map(ensemble, range(FOLDS), np.random.default_rng(0)))
-        scorer = AnomalyScorer(units, ensembles, _missing_costs(ensembles[0], Z), np.ones((2, 1)))
+        scorer = EnsembleScorer(units, ensembles, _missing_costs(ensembles[0], Z), np.ones((2, 1)))
         return replace(scorer, calibration=calibration(-scorer.oddness(X), w))
 
 
@@ -100,18 +95,16 @@ def _common(cells: Array) -> Array:
     return levels.compress((counts > RARE) | (np.arange(len(counts)) == counts.argmax()))
 
 
-def _member(rows: Rows, points: Array, count: int, dof: float, steps: int, rng: Rng) -> WeightedBlocks:
+def _member(rows: Rows, points: Array, count: int, dof: float, steps: int, fit: RoughFit, rng: Rng) -> FiniteMixture:
     """A rough mixture, from k-means on the rows' `points`. Converging would only fit the outliers better."""
     count = math.ceil(count * min(1, rows.n / CLUSTER_ROWS / SCALES[-1][0]))  # few rows shrink every scale alike
-    shares = shares_of(kernels.kmeans(points, rows.weights, count, rng, swap=False), count)
+    shares = np.eye(count)[kernels.kmeans(points, rows.weights, count, rng, swap=False)]
     sizes = shares.sum(axis=0)
     shares = shares[:, sizes >= min(FEWEST_ROWS, sizes.max())]
     form = "full" if count * rows.schema.real.sum() ** 2 <= MOST_ENTRIES else "diag"
     numbers = lookup("family", "student")(form, prior=PRIOR, dof=dof, floor=FLOOR, rounding=False)
     family = lookup("family", "auto")(numbers, categories=lookup("family", "categorical")(LEVEL_PRIOR, tree=True))
-    parts = Recipe((Part(family, shares.shape[1]),)).problem(rows).parts
-    model = run_em(model_from_shares(parts, rows, shares, rng), rows, steps, 0)[1]
-    return WeightedBlocks(model.blocks, model.weights)
+    return fit(family, rows, shares, steps, rng)
 
 
 def _ends(Z: Array, units: Units, steps: Array) -> Array:

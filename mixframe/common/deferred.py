@@ -1,6 +1,7 @@
 """Parts of a model that few users want, and that are fitted only for those who do."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 Part = TypeVar("Part")
@@ -16,6 +17,9 @@ class Deferred(Generic[Part]):
         if isinstance(part := self._part, functools.partial):  # threads that race here all get the same bits
             part = self._part = part()
         return part
+
+    def then(self, change: Callable[[Part], Part]) -> "Deferred[Part]":
+        return Deferred(functools.partial(lambda: change(self())))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self(),)

@@ -13,13 +13,11 @@ import numpy as np
 
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.data.rows import Rows
-from mixframe.distributions import answers
-from mixframe.distributions.edges import Edge, Edges
-from mixframe.distributions.mixed import mixed_distributions
+from mixframe.distributions.mixture import FiniteMixture
 from mixframe.distributions.routes import has_exact_marginals
-from mixframe.distributions.weighted import WeightedBlocks
-from mixframe.family.queries import Laws, Queries
-from mixframe.model.model import Model
+from mixframe.distributions.stack import mixture_of
+from mixframe.family.queries import Queries
+from mixframe.transforms.edges import Edge, Edges
 
 FEWEST_ROWS, FEWEST_POSITIVE = 30, 10  # fewer cannot show an edge, or that a column is never negative
 LEFT_OUTSIDE = 0.5  # the rows' worth of mass that stays beyond an edge
@@ -39,20 +37,19 @@ STAIRS = 8  # and as many beside a declared bound
 TREAD = 0.05  # the half-width of the piece around each whole number that does so
 
 
-def with_edges(model: Model, rows: Rows) -> Model:
-    """The model, of the rows' own columns, with no more than about a row's worth of mass beyond any sharp edge."""
-    if not all(b.d == 1 or has_exact_marginals(b) or Queries(b.family).takes_holes for b in model.blocks):
-        return model
-    if not (real := rows.schema.real).any():
-        return model
+def find_edges(model: FiniteMixture, rows: Rows) -> Edges:
+    """The maps under which a mixture of these rows puts no more than about one row's mass beyond any sharp edge."""
+    is_tractable = all(b.d == 1 or has_exact_marginals(b) or Queries(b.family).takes_holes for b in model.blocks)
+    if not (is_tractable and (real := rows.schema.real).any()):
+        return Edges()
     (X, w), box, edges = rows.summary.weighted(), model.support(), Edges()
     seen = ~np.isnan(X)
     # Beside an atom, only the components that own its other rows say anything of a column.
     if rows.summary.has_missing:
-        owned = model.evaluate("responsibilities", X).T * w @ seen
+        owned = model.responsibilities(X).T * w @ seen
     else:
         owned = np.outer(model.weights, np.full(rows.d, w.sum()))
-    distributions, counts, low = _Distributions(model, real), owned.sum(axis=0), rows.columns.low
+    distributions, counts, low = _Marginals(model, real), owned.sum(axis=0), rows.columns.low
     strays = np.array([distributions.cdf(low), 1 - distributions.cdf(rows.columns.high)])
     strays = (owned * strays).sum(axis=1) * (counts > FEWEST_ROWS - 0.5)
     if (is_positive := real & (low >= 0) & (counts > FEWEST_POSITIVE - 0.5)).any():
@@ -60,8 +57,8 @@ def with_edges(model: Model, rows: Rows) -> Model:
     is_bounded = np.isfinite(box) & [column.step > 0 for column in rows.schema]
     suspect = ((strays > STRAY_IF_ABRUPT) & np.isinf(box) | is_bounded) & real
 
-    def marginal(j: int) -> WeightedBlocks:
-        return WeightedBlocks(model.blocks_over(np.array([j])), owned[:, j] / counts[j])
+    def marginal(j: int) -> FiniteMixture:
+        return mixture_of(model.marginal(np.array([j])).blocks, owned[:, j] / counts[j])
 
     for j in np.flatnonzero(suspect.any(axis=0)).tolist():
         own = seen[:, j] if rows.summary.has_missing else slice(None)
@@ -72,54 +69,43 @@ def with_edges(model: Model, rows: Rows) -> Model:
             elif strays[end, j] >= (side := _Side.of(rows, j, 1 - 2 * end, X[own], w[own])).tolerated:
                 knots = _joined(knots, side.best_knots(model, marginal(j), distributions.reach[end, j]))
         edges = Edges([*edges, Edge(np.array([j]), *knots)]) if knots.size else edges
-    if not edges:
-        return model
-    views = {id(block.view): replace(block.view, edges=edges) for block in model.blocks}
-    return replace(model, blocks=tuple(replace(block, view=views[id(block.view)]) for block in model.blocks))
+    return edges
 
 
-class _Distributions:
+class _Marginals:
     """Each component's distribution in each real column. Answers are (K, d), and zero in the other columns."""
 
-    def __init__(self, model: Model, real: Mask) -> None:
-        self.real, self.parts = real, [answers.alone(block, real) for block in model.blocks]
+    def __init__(self, model: FiniteMixture, real: Mask) -> None:
+        self.real, self.distributions = real, model.by_component(real)
 
-    def _each(self, ask: Callable[[Laws, Labels], Array]) -> Array:
-        found = np.concatenate([ask(distributions, order)[order] for distributions, order in self.parts]).reshape(
-            -1, self.real.sum()
-        )
-        table = np.zeros((len(found), len(self.real)))
-        table[:, self.real] = found
+    def _by_column(self, answers: Array) -> Array:
+        table = np.zeros((len(answers) // self.real.sum(), len(self.real)))
+        table[:, self.real] = answers.reshape(len(table), -1)
         return table
 
     def cdf(self, x: Array) -> Array:
-        return self._each(
-            lambda distributions, order: distributions.cdf(np.resize(x[self.real], len(order))[np.argsort(order)])
-        )
+        return self._by_column(self.distributions.cdf(np.resize(x[self.real], self.distributions.size)))
 
     @functools.cached_property
     def reach(self) -> Array:
         """The lowest and highest of all their `FAR` quantiles, (2, d)."""
-        low, high = (
-            self._each(lambda distributions, _: distributions.ppf(FAR)),
-            self._each(lambda distributions, _: distributions.ppf(1 - FAR)),
-        )
+        low, high = (self._by_column(self.distributions.ppf(q)) for q in (FAR, 1 - FAR))
         return np.array([low.min(axis=0), high.max(axis=0)])
 
 
-def _stairs(marginal: WeightedBlocks, bounds: Array, end: int) -> Array:
+def _stairs(marginal: FiniteMixture, bounds: Array, end: int) -> Array:
     """Knots that make the density at each whole number its step's mass, beside a bound, where it is far from smooth."""
     if (count := int(min(STAIRS, (bounds[1] - bounds[0] - 1) / 2))) < 1:
         return np.empty((2, 0))
 
     def cdf(x: Array) -> Array:
         missing = np.full((len(x), 1), np.nan)
-        return mixed_distributions(marginal, missing, np.isnan(missing)).cdf(x)
+        return marginal.conditionals(missing, np.isnan(missing)).cdf(x)
 
     ends = bounds[end] + np.arange(count + 1.0) - end * count
     masses, centres = np.diff(cdf(ends)), ends[1:] - 0.5
     masses[end - 1] -= (1 - 2 * end) * _excess(cdf, ends[end - 1])
-    slopes = np.clip(masses / (np.exp(marginal.evaluate("logpdf", centres[:, None])) + 1e-300), 1e-3, 0.4 / TREAD)
+    slopes = np.clip(masses / (np.exp(marginal.logpdf(centres[:, None])) + 1e-300), 1e-3, 0.4 / TREAD)
     return np.sort([np.r_[ends, centres - TREAD * each, centres + TREAD * each] for each in (1, slopes)])
 
 
@@ -166,7 +152,7 @@ class _Side:
         tolerated = STRAY_IF_ABRUPT if is_abrupt else STRAY + math.log(rows.d)
         return cls(j, sign, X, order, w, values, edge, is_discrete, tolerated if w.sum() >= FEWEST_ROWS else np.inf)
 
-    def best_knots(self, model: Model, marginal: WeightedBlocks, farthest: float) -> Array:
+    def best_knots(self, model: FiniteMixture, marginal: FiniteMixture, farthest: float) -> Array:
         """Rows of x and z, for the layer under which the rows are likeliest; none if there is no need of one."""
         n, shares = self.w.sum(), np.cumsum(self.w) / self.w.sum()
         grid, cdf = self._tail(
@@ -199,18 +185,18 @@ class _Side:
 
         def likelihood(knots: Array) -> float:
             Z, log_jacobians = Edges([Edge(np.array([self.j]), *knots)] if knots.size else []).forward(X)
-            return float(w @ (model.evaluate("logpdf", Z) + log_jacobians))
+            return float(w @ (model.logpdf(Z) + log_jacobians))
 
         trials.insert(0, (np.empty((2, 0)), (WORTH + STRAY_PRICE * stray) * n * is_certain))
         return max(trials, key=lambda trial: likelihood(trial[0]) - trial[1])[0]
 
-    def _tail(self, marginal: WeightedBlocks, farthest: float, deepest: float) -> tuple[Array, Array]:
+    def _tail(self, marginal: FiniteMixture, farthest: float, deepest: float) -> tuple[Array, Array]:
         """Points from far outside to the deepest layer's end, and the model's mass below each."""
         depth = deepest - self.edge
         beyond = np.geomspace(depth / 512, 8 * max(self.edge - farthest, depth), 512)
         grid = np.r_[self.edge - beyond[::-1], np.linspace(self.edge, deepest, 1024)]
         middles = self.sign * (grid[1:] + grid[:-1]) / 2
-        return grid, np.r_[0, np.cumsum(np.exp(marginal.evaluate("logpdf", middles[:, None])) * np.diff(grid))]
+        return grid, np.r_[0, np.cumsum(np.exp(marginal.logpdf(middles[:, None])) * np.diff(grid))]
 
     def _knots(self, end: float, grid: Array, cdf: Array, outside: float) -> Iterator[Array]:
         """Those of the layer from the edge to `end`, unless rounding makes them no bijection."""

@@ -1,0 +1,1 @@
+"""Values for missing cells."""
