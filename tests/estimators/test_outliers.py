@@ -96,6 +96,17 @@ def test_a_fit_leaves_the_work_until_it_is_wanted_and_a_pickle_holds_no_rows(mon
     assert len(calls) == 2
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_marginal_of_every_column_keeps_the_p_values_and_the_missing_cells(step, tmp_path):
+    table = pd.read_csv(Path(__file__).parents[2] / "examples/data/penguins.csv")
+    model, columns = mf.Mixture(n_components=3, random_state=0).fit(table).model_, list(table)[::step]
+    model.marginal(columns).save(tmp_path / "m.npz")
+    for marginal in (model.marginal(columns), mf.load(tmp_path / "m.npz")):
+        assert_allclose(marginal.p_values(table), model.p_values(table))
+        assert_allclose(marginal.cell_p_values(table)[:, ::step], model.cell_p_values(table), atol=1e-9)
+        assert_allclose(marginal.sample(4000, 0, holes=True).isna().mean(), table[columns].isna().mean(), atol=0.015)
+
+
 def test_a_saved_model_answers_and_explains_alike(penguins, tmp_path):
     penguins.model_.save(tmp_path / "m.npz")
     model = mf.load(tmp_path / "m.npz")
