@@ -46,6 +46,7 @@ class Family(Plugin, metaclass=_FamilyClass):
     normalised = True  # if False, the core divides each component by its integral
     bounded = False  # if True, `support` gives a box
     rounding = True  # whether a real value stands for the interval that rounds to it
+    smooth = True  # if False, its density has steps, as a histogram's has
     takes_warps = True  # if False, it sees the cells as they are, and itself keeps to the `bounds` in their schema
 
     def __init_subclass__(cls) -> None:

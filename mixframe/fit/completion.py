@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mixframe.common.checks import column_label
 from mixframe.common.types import Array, Rng
 from mixframe.data.rows import Rows
 from mixframe.family.queries import Queries
@@ -23,7 +24,10 @@ def missing_objections(problem: Problem) -> Iterator[str]:
     for family in problem.families if problem.rows.has_missing else ():
         if Queries(family).takes_holes:
             continue
-        if family.normalised or not getattr(family, "starts_on_holes", False):
+        if indicators := problem.rows.schema.indicators:
+            where = column_label(indicators[0].number, problem.rows.names)
+            yield f'The {family.label} family cannot skip the atoms of {where}. Make it "real" in `types`.'
+        elif family.normalised or not getattr(family, "starts_on_holes", False):
             yield (
                 f"X has missing cells, and the {family.label} family has no formula for a row's marginal to learn "
                 "from. Use a family that has one, or fill the cells first with `Model.impute`."

@@ -52,7 +52,7 @@ class Scene:
     def _is_smoothed(self, sides: Sequence[Side]) -> bool:
         """Whether heights come from blurred draws. Binned numbers would make a comb of a curve, or of contours."""
         lines = [side.ruler for side in sides if not side.at_marks]
-        is_stepped = not all(block.family.takes_warps for block in self.model.blocks)
+        is_stepped = not all(block.family.smooth for block in self.model.blocks)
         is_jagged = is_stepped and (len(lines) > 1 or any(ruler.value_count > MOST_SINGLES for ruler in lines))
         return is_jagged or not self.is_exact([side.ruler.j for side in sides])
 

@@ -173,7 +173,7 @@ class Specimen:
                 "If its tails are very heavy, give X on which they are lighter.",
             )
             shares = estimate.shares(terms)
-            errors = 1 if self.family.takes_warps else 3  # Sobol points beat random ones only on a smooth density
+            errors = 1 if self.family.smooth else 3  # Sobol points beat random ones only on a smooth density
             error = 0.003 + (summed.lost if summed else errors * float(np.linalg.norm(shares)))
             clouds.append(Cloud(float(np.exp(log_sum_exp(terms))), self.rounded(points), shares, error))
         return clouds

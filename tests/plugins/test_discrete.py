@@ -215,7 +215,6 @@ def test_one_type_gets_its_bare_family():
         (mf.Product(("gaussian", 0), ("student", "x0"), "poisson"), "Two factors.*x0"),
         (mf.Product(("poisson", [0, 1])), "poisson factor takes only integer.*x0"),
         (mf.Product("gaussian", ("poisson", "age")), "age"),
-        (mf.Product(Laplace(), "poisson"), "missing cells in .*x0"),
         (mf.Product("gaussian", "poisson"), "takes counts.*x1.* -3"),
     ],
 )
@@ -224,6 +223,15 @@ def test_a_product_that_does_not_suit_the_table_names_the_column(family, message
     X[0, :2] = np.nan, -3
     with pytest.raises(ValueError, match=message):
         fitted(family, rows_of(X, "ricccc"), 2)
+
+
+def test_a_simple_factor_skips_a_row_that_lacks_all_its_cells_and_refuses_one_that_lacks_some():
+    X = mixed().X[:, [0, 0, 1]] + [0, 1, 0]
+    X[0, :2] = np.nan
+    assert np.isfinite(fitted(mf.Product(Laplace(), "poisson"), rows_of(X, "rri"), 2).logpdf(X)).all()
+    X[1, 1] = np.nan
+    with pytest.raises(ValueError, match=r"missing cells in .*x1"):
+        fitted(mf.Product(Laplace(), "poisson"), rows_of(X, "rri"), 2)
 
 
 def test_a_factors_parameters_can_be_held():

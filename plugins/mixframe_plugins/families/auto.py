@@ -36,6 +36,7 @@ class Auto(Family):
         vars(self).update(
             normalised=all(family.normalised for family in families.values()),
             takes_holes=all(Queries(family).takes_holes for family in families.values()),
+            smooth=all(family.smooth for family in families.values()),
             takes_warps=all(family.takes_warps for family in families.values()),
             bounded=families["real"].bounded,
             rounding=families["real"].rounding,

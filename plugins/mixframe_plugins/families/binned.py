@@ -31,6 +31,7 @@ class Binned(Lookup):
 
     name = "binned"
     types = ("real", "integer", "category", "date")
+    smooth = False
     takes_warps = False
     prior: float = 8.0
     resolution: int | None = None

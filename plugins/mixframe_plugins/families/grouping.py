@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixframe.api import Family
-from mixframe.api.toolkit import Schema, column_label, resolve
+from mixframe.api.toolkit import Queries, Schema, column_label, resolve
 from mixframe_plugins.families.categorical import Categorical
 
 TYPES = ("real", "integer", "category")
@@ -52,4 +52,14 @@ def assigned(groups: Sequence[Group], schema: Schema) -> list[Group]:
                     "Add a family for that type, or leave the column out."
                 )
             claims[taker].append(j)
-    return [Group(family, tuple(claim)) for (family, _), claim in zip(groups, claims, strict=True) if claim]
+    return [own for (family, _), claim in zip(groups, claims, strict=True) for own in _apart(family, claim, schema)]
+
+
+def _apart(family: Family, columns: list[int], schema: Schema) -> list[Group]:
+    """A number is absent from the rows that are at one of its atoms.
+
+    A family that cannot sum out one of its cells gets such a column as a factor of its own, which those rows skip.
+    """
+    alone = [] if Queries(family).takes_holes else [j for j, *_ in schema.indicators if j in columns]
+    parts = [[j for j in columns if j not in alone], *([j] for j in alone)]
+    return [Group(family, tuple(part)) for part in parts if part]

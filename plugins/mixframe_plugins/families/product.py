@@ -43,7 +43,7 @@ class Product(Family):
 
     name = "product"
     types = TYPES
-    takes_holes = True  # a factor that does not is asked in its own columns, and objects to missing cells in training
+    takes_holes = True  # a factor that does not skips the rows that lack all its cells, and objects to others
     factors: tuple[Group, ...] = ()
 
     def __init__(self, *listed: Any, factors: Iterable[Any] = ()) -> None:
@@ -55,6 +55,7 @@ class Product(Family):
             factors=groups,
             types=tuple(kind for kind in TYPES if kind in types),
             normalised=all(family.normalised for family in families),
+            smooth=all(family.smooth for family in families),
             takes_warps=all(family.takes_warps for family in families),
             bounded=any(family.bounded for family in families),
             rounding=any(family.rounding and "real" in family.types for family in families),
@@ -159,7 +160,7 @@ class Product(Family):
             Values(family).check(own)
 
     def init(self, X: Array, R: Array, rng: Rng) -> Params:
-        return self._joined(m.family.init(X[:, m.columns], R, rng) for m in self._members)
+        return self._joined(m.init(X, R, rng) for m in self._members)
 
     # Scores and queries
 
@@ -213,7 +214,7 @@ class Product(Family):
         return list(zip(self._members, np.split(statistics, edges[:-1], axis=1), strict=True))
 
     def statistics(self, params: Params, X: Array, R: Array) -> Array:
-        return np.hstack([member.statistics(params, X[:, member.columns], R) for member in self._members])
+        return np.hstack([member.statistics(params, X, R) for member in self._members])
 
     def update(self, params: Params, counts: Array, statistics: Array) -> Params:
         return self.update_holding(params, counts, statistics, {})
@@ -222,11 +223,11 @@ class Product(Family):
         return self._joined(m.update(params, counts, own, held) for m, own in self._split(params, statistics))
 
     def refit(self, params: Params, X: Array, R: Array) -> Params:
-        return self._joined(member.refit(params, X[:, member.columns], R) for member in self._members)
+        return self._joined(member.refit(params, X, R) for member in self._members)
 
     def rebased(self, old: Params, new: Params, statistics: Array) -> Array:
         parts = self._split(old, statistics)
-        return np.hstack([MStep(m.family).rebased(m.own(old), m.own(new), own) for m, own in parts])
+        return np.hstack([m.rebased(old, new, own) for m, own in parts])
 
     def blurred(self, variances: Array) -> Self:
         return self._with(
