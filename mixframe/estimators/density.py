@@ -19,6 +19,7 @@ from mixframe.estimators.mixture import Mixture
 from mixframe.family.contract import Family
 from mixframe.fit.finishing import with_missingness, with_scorer
 from mixframe.fit.recipe import Warped, shared_types
+from mixframe.fit.support import require_support
 from mixframe.plugin.registry import lookup
 from mixframe.selection.stack import stack
 from mixframe.transforms.table import TableTransform
@@ -124,6 +125,7 @@ class Density(DensityEstimator, OddRows):
             recipes = own or [each._recipe() for each in default_candidates(rows.summary.total, *sizes)]
             with threads_for(rows.n * rows.d):
                 result = stack(rows, transform, recipes, rng, deadline, progress)
+            require_support(result.model, cells)
             model = with_scorer(with_missingness(result.model, cells), cells)
         # That a default candidate does not suit the table is no news, but that one broke down is.
         for failure in result.broken + (result.refused if own else []):

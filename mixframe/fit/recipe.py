@@ -8,6 +8,7 @@ from typing import Any, Self
 from mixframe.common.arguments import check_choice, check_number
 from mixframe.common.types import Rng
 from mixframe.data.rows import WIDE, Rows
+from mixframe.errors import Breakdown
 from mixframe.family.contract import Family
 from mixframe.family.queries import Values
 from mixframe.fit.alternatives import best_alternative
@@ -16,6 +17,7 @@ from mixframe.fit.holding import as_holds
 from mixframe.fit.loop import Fit, Start, Step, fit
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import PARAMETER_COST, Part, Problem, Regularizer, integrated_columns, prepared
+from mixframe.fit.support import require_start_support, require_support
 from mixframe.plugin.registry import choose
 from mixframe.schema.schema import TYPES
 from mixframe.transforms.table import TableTransform, takes_every_type
@@ -74,7 +76,7 @@ class Recipe:
 
     def fit(self, rows: Rows, rng: Rng, callback: Callable[[Step], object] | None = None, **options: Any) -> Fit:
         """Encode and warp the rows, and run the fit loop with these options. Scores are in the user's units."""
-        transform = TableTransform.fit(rows, self.families, self.bounds)
+        cells, transform = rows, TableTransform.fit(rows, self.families, self.bounds)
         encoded = transform.encode(rows)
         transform = transform.with_warp(encoded, self.families, self.asinh, rng)
         offset, rows = transform.mean_log_jacobian(encoded, rng), transform.coordinates(encoded, rng)
@@ -89,7 +91,11 @@ class Recipe:
             return fit(problem, optimizer, rng, max_iter=self.max_iter, callback=callback and report, **own)
 
         problem = self.problem(rows)
-        result = solve(problem)
+        try:
+            result = solve(problem)
+        except Breakdown:
+            require_start_support(problem, transform, cells, rng)
+            raise
         if len(self.parts) == 1 and "start" not in options:
             result = best_alternative(
                 self.families[0], problem, result, lambda f: self.with_alternative(f).problem(rows), solve, rng
@@ -100,6 +106,7 @@ class Recipe:
         state = replace(
             result.state, model=replace(model, blocks=transform.decoded(model.blocks), schema=transform.schema)
         )
+        require_support(state.model, cells)
         return replace(result, state=state, history=result.history + offset, transform=transform)
 
 

@@ -19,6 +19,7 @@ from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import TRIAL_TOL, Problem
 from mixframe.fit.recipe import Recipe
 from mixframe.fit.starts.start import model_from_shares
+from mixframe.fit.support import require_support
 from mixframe.plugin.registry import choose
 from mixframe.schema.schema import Schema
 from mixframe.streaming.contest import Contest
@@ -193,6 +194,7 @@ class Stream:
     def _published(self, problem: Problem, batch: Rows, rng: Rng) -> Self:
         """With the champion, normalised and in the user's columns, as its model."""
         model = in_table_columns(normalised(self.contest.champion.model, problem, rng), _transform(self.fit))
+        require_support(model, batch)
         X, w = batch.weighted()
         state = replace(self.fit.state, model=model)
         return replace(

@@ -1,6 +1,6 @@
 """The bounds that a user declares on columns."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from mixframe.common.boxes import everywhere
 from mixframe.common.checks import column_label
-from mixframe.common.types import Array
+from mixframe.common.types import Array, Mask
 from mixframe.data.rows import Rows
 from mixframe.io.fields import as_field
 from mixframe.io.reading import field_cells
@@ -59,23 +59,31 @@ def _bound_cell(column: Column, bound: Any) -> float:
     return float(field_cells(column, as_field([bound]), "")[0] if column.unit and not is_free else bound)
 
 
-def _check_inside(box: Array, rows: Rows) -> None:
-    def first(X: Array, w: Array | None) -> list[Any]:
-        found = np.argwhere((box[0] > X) | (box[1] < X))[:1].tolist()
-        return [(len(X), [(i, j, X[i, j]) for i, j in found])]
-
+def first_row(rows: Rows, is_wrong: Callable[[Array], Mask]) -> tuple[int, Array] | None:
+    """The place in the user's table, and the cells, of the first row that counts and is wrong."""
     before = 0
-    for length, found in rows.sum(first):
-        for i, j, value in found:
-            row = before + i if rows.weights is None else np.flatnonzero(rows.weights)[before + i]
-            shown, span = str(value), f" of {box[0, j]:g} to {box[1, j]:g}"
-            if (column := rows.schema[j]).unit:
-                shown, span = column_objects(column, np.array([value]))[0], ""
-            raise ValueError(
-                f"X has {shown} at row {row}, {rows.schema.label(j)}, outside its bounds{span}. "
-                "Widen the bounds, or mend the cell."
-            )
+    for length, places, cells in rows.sum(lambda X, w: [(len(X), at := np.flatnonzero(is_wrong(X))[:1], X[at])]):
+        if len(places):
+            place = before + places[0]
+            return int(place if rows.weights is None else np.flatnonzero(rows.weights)[place]), cells[0]
         before += length
+    return None
+
+
+def _check_inside(box: Array, rows: Rows) -> None:
+    def is_outside(X: Array) -> Mask:
+        return np.asarray((box[0] > X) | (box[1] < X))
+
+    if found := first_row(rows, lambda X: np.asarray(is_outside(X).any(axis=1))):
+        place, row = found
+        j = int(is_outside(row).argmax())
+        shown, span = str(row[j]), f" of {box[0, j]:g} to {box[1, j]:g}"
+        if (column := rows.schema[j]).unit:
+            shown, span = column_objects(column, row[[j]])[0], ""
+        raise ValueError(
+            f"X has {shown} at row {place}, {rows.schema.label(j)}, outside its bounds{span}. "
+            "Widen the bounds, or mend the cell."
+        )
 
 
 def with_bounds(rows: Rows, box: Array | None) -> Rows:

@@ -59,7 +59,8 @@ def test_outside_the_box_the_density_is_zero_and_probabilities_still_sum_to_one(
 
 
 @pytest.mark.parametrize(
-    ("box", "message"), [((1, 0), "below its high"), (([0, 0, 0], 1), "each of the 2"), ((0, 1), "no density.*Widen")]
+    ("box", "message"),
+    [((1, 0), "below its high"), (([0, 0, 0], 1), "each of the 2"), ((0, 1), r"Row \d+ of X has .* no density")],
 )
 def test_a_box_that_cannot_hold_the_table_is_refused(box, message):
     with pytest.raises(ValueError, match=message):
