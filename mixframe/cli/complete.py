@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mixframe.cli.table import as_matrix, list_holes
+    from mixframe.cli.table import as_matrix, list_missing
     from mixframe.cli.training import Training
     from mixframe.data.rows import Rows
     from mixframe.io.reading import read_cells
@@ -45,5 +45,5 @@ def run(args: argparse.Namespace) -> None:
     for destination, copy in zip(destinations, copies, strict=True):
         impute.write(destination, training.table, training.columns, schema, X, read_cells(schema, copy))
     training.remark_on_columns()
-    say(f"Filled {list_holes(training.columns)}.")
+    say(f"Filled {list_missing(training.columns)}.")
     say(f"Wrote {count(len(paths), 'table')}: {' to '.join(dict.fromkeys([paths[0], paths[-1]]))}.")

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from mixframe.cli.table import Table, as_matrix, has_cells, in_pieces, list_holes, list_rows
+    from mixframe.cli.table import Table, as_matrix, has_cells, in_pieces, list_missing, list_rows
     from mixframe.imputation.means import centred
 
     destination = options.Destination.from_arguments(args, args.model, args.table)
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     own = model.distribution
     filled = in_pieces("rows", lambda X: own.complete(X, rng) if args.draw else centred(own, X), X)
     write(destination, table, columns, model.schema, X, filled)
-    say(f"Filled {list_holes(columns)}.")
+    say(f"Filled {list_missing(columns)}.")
     if (empty := ~has_cells(X)).any():
         say(f"Filled {list_rows(empty)} from the model alone, since every fitted cell was missing.")
 

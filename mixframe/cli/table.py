@@ -198,7 +198,7 @@ def list_rows(chosen: NDArray[np.bool_]) -> str:
     return f"{count(len(rows), 'row')} ({listed})"
 
 
-def list_holes(columns: FileColumns) -> str:
+def list_missing(columns: FileColumns) -> str:
     """``3 missing cells: 2 in 'x', 1 in 'y'``."""
     missing = {name: int(cells.missing.sum()) for name, cells in columns.items()}
     where = ", ".join(f"{number:,} in {name!r}" for name, number in missing.items() if number)

@@ -7,7 +7,7 @@ import numpy as np
 
 import mixframe as mf
 from mixframe.cli.messages import say
-from mixframe.cli.table import FileColumns, Table, for_library, list_holes, list_reasons, list_rows
+from mixframe.cli.table import FileColumns, Table, for_library, list_missing, list_reasons, list_rows
 from mixframe.common.types import Mask
 from mixframe.schema.schema import Schema
 from mixframe.type_inference.inference import without_left_out_warning
@@ -61,7 +61,7 @@ class Training(NamedTuple):
     def remark(self) -> None:
         self.remark_on_columns()
         if any(cells.missing.any() for cells in self.columns.values()):
-            say(f"Found {list_holes(self.columns)}.")
+            say(f"Found {list_missing(self.columns)}.")
         if self.empty.any():
             say(f"Nothing to learn from {list_rows(self.empty)} with every fitted cell missing.")
 

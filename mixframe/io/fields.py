@@ -173,8 +173,8 @@ def _are_missing(objects: NDArray[Any]) -> Mask:
     kinds = {kind for kind in set(map(type, objects)) if kind.__name__ in MISSING or issubclass(kind, unequal)}
     missing = np.zeros(len(objects), dtype=bool)
     if kinds:  # only cells of those are looked at in Python
-        attributions = np.fromiter(map(kinds.__contains__, map(type, objects)), bool, len(objects))
-        missing[attributions] = [type(x).__name__ in MISSING or x != x for x in objects[attributions]]
+        doubtful = np.fromiter(map(kinds.__contains__, map(type, objects)), bool, len(objects))
+        missing[doubtful] = [type(x).__name__ in MISSING or x != x for x in objects[doubtful]]
     return missing
 
 

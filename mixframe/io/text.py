@@ -53,14 +53,12 @@ def aligned_table(rows: Sequence[Sequence[str]], labels: int, stub: int) -> str:
         [(cell.ljust if j < labels else cell.rjust)(max(map(len, cells))) for cell in cells]
         for j, cells in enumerate(zip(*rows, strict=True))
     ]
-    ensembles = [columns[: stub + 1]]
+    panels = [columns[: stub + 1]]
     for cells in columns[stub + 1 :]:
-        if sum(len(part[0]) + 2 for part in [*ensembles[-1], cells]) > WIDTH + 2:
-            ensembles.append(columns[:stub])
-        ensembles[-1].append(cells)
-    return "\n\n".join(
-        "\n".join("  ".join(line).rstrip() for line in zip(*ensemble, strict=True)) for ensemble in ensembles
-    )
+        if sum(len(part[0]) + 2 for part in [*panels[-1], cells]) > WIDTH + 2:
+            panels.append(columns[:stub])
+        panels[-1].append(cells)
+    return "\n\n".join("\n".join("  ".join(line).rstrip() for line in zip(*panel, strict=True)) for panel in panels)
 
 
 def mean_and_sd_text(mean: float, sd: float, layout: str = "{} ({})", digits: int = 3) -> str:
