@@ -20,16 +20,12 @@ from mixframe.family.queries import Queries
 from mixframe.transforms.edges import Edge, Edges
 
 FEWEST_ROWS, FEWEST_POSITIVE = 30, 10  # fewer cannot show an edge, or that a column is never negative
-LEFT_OUTSIDE = 0.5  # the rows' worth of mass that stays beyond an edge
-LEFT_NEGATIVE = 0.05  # and below zero, in a column that never is
-# A fit that is right puts about one row's worth beyond the last row, and x rows' worth with a chance of exp(-x).
-STRAY, STRAY_IF_ABRUPT = 6, 1.5
-ABRUPT = 1.6  # the outermost rows spread at most this much wider than the next ones; in a normal tail it is 3 or 4
-LAYERS = (4, 1, 0)  # the shares of the rows that a layer may hold, in units of the stray mass
-DEEPEST = 0.3  # the largest share
-WORTH = 0.02  # the nats a row that may be paid to keep draws inside an edge that is beyond doubt
-STRAY_PRICE = 3  # and the further nats for each row's worth that lies beyond it
-SMOOTH_ROWS = 30  # the evidence that it takes to leave a jump in the density where a layer ends
+# Mass is counted in rows. A fit that is right puts more than x beyond the last row with a chance of exp(-x).
+STRAY, CERTAIN = 2, 6  # with more than the first a fold is tried, and with more than the second it is made
+LEFT_OUTSIDE, LEFT_NEGATIVE = 0.5, 0.05  # the mass that a fold leaves beyond an edge, and below the zero of an amount
+LAYERS = (4, 1, 0)  # the layers that are tried hold this many times the stray mass,
+DEEPEST = 0.3  # and at most this share of the rows
+SMOOTH_ROWS = 30  # the strength, in rows, of the prior that the density has no jump where a layer ends
 KNOTS = 12  # for each factor of e in the mass. The density jumps by about one part in this many at each
 FAR = 1e-4  # of a component's mass. Its tail is followed eight times as far as this quantile
 EXACT_STEPS = 128  # of a discrete column, each of which gets its own mass
@@ -55,7 +51,7 @@ def find_edges(model: FiniteMixture, rows: Rows) -> Edges:
     if (is_positive := real & (low >= 0) & (counts > FEWEST_POSITIVE - 0.5)).any():
         strays[0, is_positive & ((owned * distributions.cdf(0 * low)).sum(axis=0) > 2 * LEFT_NEGATIVE)] = np.inf
     is_bounded = np.isfinite(box) & [column.step > 0 for column in rows.schema]
-    suspect = ((strays > STRAY_IF_ABRUPT) & np.isinf(box) | is_bounded) & real
+    suspect = ((strays > STRAY) & np.isinf(box) | is_bounded) & real
 
     def marginal(j: int) -> FiniteMixture:
         return mixture_of(model.marginal(np.array([j])).blocks, owned[:, j] / counts[j])
@@ -66,7 +62,8 @@ def find_edges(model: FiniteMixture, rows: Rows) -> Edges:
         for end in np.flatnonzero(suspect[:, j]).tolist():
             if is_bounded[end, j]:
                 knots = _joined(knots, _stairs(marginal(j), box[:, j], end))
-            elif strays[end, j] >= (side := _Side.of(rows, j, 1 - 2 * end, X[own], w[own])).tolerated:
+            else:
+                side = _Side.of(rows, j, 1 - 2 * end, X[own], w[own])
                 knots = _joined(knots, side.best_knots(model, marginal(j), distributions.reach[end, j]))
         edges = Edges([*edges, Edge(np.array([j]), *knots)]) if knots.size else edges
     return edges
@@ -135,7 +132,6 @@ class _Side:
     values: Array
     edge: float
     is_discrete: bool
-    tolerated: float  # the rows' worth of stray mass
     is_zero: bool = False  # whether the edge is the zero of a column that is never negative
 
     @classmethod
@@ -143,14 +139,19 @@ class _Side:
         order = np.argsort(sign * X[:, j])
         w, is_discrete = w[order], rows.schema[j].step > 0
         values, outer = sign * X[order, j], max(10, math.sqrt(w.sum()))
-        first, second = values[np.searchsorted(np.cumsum(w), [outer, 2 * outer]).clip(max=len(X) - 1)]
+        inner = values[min(np.searchsorted(np.cumsum(w), outer), len(X) - 1)]
         step = 1 if is_discrete else rows.columns.step[j]
         if not rows.columns.rounded[j]:  # the gaps at this end may be far smaller than most
             step = np.min(values - values[0], where=values > values[0], initial=step)
-        edge = values[0] - (0.5 if is_discrete else max(step, (first - values[0]) / outer) / 2)
-        is_abrupt = first - values[0] <= ABRUPT * (second - first) + step * rows.columns.rounded[j]
-        tolerated = STRAY_IF_ABRUPT if is_abrupt else STRAY + math.log(rows.d)
-        return cls(j, sign, X, order, w, values, edge, is_discrete, tolerated if w.sum() >= FEWEST_ROWS else np.inf)
+        edge = values[0] - (0.5 if is_discrete else max(step, (inner - values[0]) / outer) / 2)
+        return cls(j, sign, X, order, w, values, edge, is_discrete)
+
+    @property
+    def tolerated(self) -> float:
+        """The mass beyond the edge, in rows, that needs no fold."""
+        if self.is_zero:
+            return 2 * LEFT_NEGATIVE
+        return STRAY if self.w.sum() >= FEWEST_ROWS else np.inf
 
     def best_knots(self, model: FiniteMixture, marginal: FiniteMixture, farthest: float) -> Array:
         """Rows of x and z, for the layer under which the rows are likeliest; none if there is no need of one."""
@@ -163,7 +164,7 @@ class _Side:
             zero = self.edge if self.values[0] == 0 else -0.5 * self.is_discrete
             # Zero is the edge, unless the rows end sharply so far above it that a fold there leaves little below it.
             if stray * n < self.tolerated or LEFT_OUTSIDE * np.interp(zero, grid, cdf) > LEFT_NEGATIVE * stray:
-                own = replace(self, edge=zero, tolerated=2 * LEFT_NEGATIVE, is_zero=True)
+                own = replace(self, edge=zero, is_zero=True)
                 return own.best_knots(model, marginal, farthest)
         if stray * n < self.tolerated:
             return np.empty((2, 0))
@@ -171,13 +172,9 @@ class _Side:
         before = np.r_[self.edge, self.values][np.searchsorted(self.values, ends)]
         ends = np.unique(ends + 0.5 if self.is_discrete else (before + ends) / 2)  # a file must hold no row's value
         left = (LEFT_NEGATIVE if self.is_zero else LEFT_OUTSIDE) / n
-        # A layer that holds no more than the outermost value makes a spike there, and so is a last resort.
-        trials = [
-            (knots, WORTH * n / 2 * (end <= self.values[0] + 0.5 * self.is_discrete))
-            for end in ends
-            for knots in self._knots(end, grid, cdf, left)
-        ]
-        is_certain = self.is_zero or stray * n > STRAY + math.log(model.d)
+        trials = [knots for end in ends for knots in self._knots(end, grid, cdf, left)]
+        if not (trials and (self.is_zero or stray * n > CERTAIN + math.log(model.d))):
+            trials.insert(0, np.empty((2, 0)))  # a doubtful edge must raise the likelihood
         # Fresh rows will fall just outside, where a tight relation with another column is lost: let two stand for them.
         near, outside = self.values <= ends.max(), self.X[self.order[:1]]
         outside[0, self.j] = self.sign * (2 * self.edge - self.values[0])
@@ -187,8 +184,7 @@ class _Side:
             Z, log_jacobians = Edges([Edge(np.array([self.j]), *knots)] if knots.size else []).forward(X)
             return float(w @ (model.logpdf(Z) + log_jacobians))
 
-        trials.insert(0, (np.empty((2, 0)), (WORTH + STRAY_PRICE * stray) * n * is_certain))
-        return max(trials, key=lambda trial: likelihood(trial[0]) - trial[1])[0]
+        return max(trials, key=likelihood)
 
     def _tail(self, marginal: FiniteMixture, farthest: float, deepest: float) -> tuple[Array, Array]:
         """Points from far outside to the deepest layer's end, and the model's mass below each."""
