@@ -12,9 +12,9 @@ from mixframe.anomalies.ensemble import FARTHEST, EnsembleScorer, FoldEnsemble, 
 from mixframe.common.deferred import Deferred
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.common.workers import seeded_map, serial_blas, threads_for
-from mixframe.data.columns import tame_range
 from mixframe.data.rows import Rows
 from mixframe.data.sampling import differ, embedded, spread_indices
+from mixframe.data.wild import tame_range
 from mixframe.distributions.mixture import FiniteMixture, RoughFit
 from mixframe.plugin.registry import lookup
 from mixframe.schema.schema import Schema

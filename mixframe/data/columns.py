@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from mixframe.common.checks import column_label
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.common.workers import parallel_map
+from mixframe.data.wild import WILD_JUMP, bulk, tame_range
 from mixframe.schema.schema import Schema
-from mixframe.type_inference.atoms import RAREST, find_atoms, tally
-from mixframe.type_inference.ties import EPSILON, SHARED, grid, row_keys
+from mixframe.type_inference.atoms import FAR, RAREST, find_atoms
+from mixframe.type_inference.ties import EPSILON, SHARED, grid, row_keys, tally
 
 # A density that is read at whole numbers sums to one over them if it is smooth enough. So each stands for an interval
 # this wide. The sum for the narrowest normal that this allows is off by 0.3%, and for one twice as wide by 1e-11.
 SMOOTHING = 2.0
-BLUR = 0.25  # of the way from a lone value to an atom: wide, yet seldom so wide that a draw passes a zero
-UNTIED = 0.9  # the share of a column's values that must differ, for ties to be of no account
-WILD = 100  # a wild value is this many times as far from the median as any tame one
-WILD_SHARE = 0.02  # the most that are wild, at either end
+BLUR = 0.25  # a value that is alone beside an atom is known only to this share of the distance between them
+UNTIED = 0.9  # a column has ties unless this share of its values differ
+ON_GRID = 0.2  # a column is rounded if this share of the gaps between its values are one step
 LARGEST = 1e100  # squares and their reciprocals, summed over any table, must stay finite
 
 
@@ -33,7 +33,6 @@ class Columns:
     `centre` and `spread` are the mean and the standard deviation without wild values. The spread is never zero.
     `local_spread` is the step times the number of different values: about the spread within a cluster.
     `total` is the table's weight in rows.
-    `atoms` are the (column, value) pairs that far more rows hold than rounding explains, as zeros often are.
     """
 
     low: Array
@@ -43,7 +42,6 @@ class Columns:
     step: Array
     rounded: NDArray[np.bool_]
     total: float
-    atoms: tuple[tuple[int, float], ...]
     schema: Schema
     interval: Array
     local_spread: Array
@@ -55,12 +53,10 @@ class Columns:
 
     def take(self, places: Labels) -> "Columns":
         """The description of some of the columns."""
-        new = {old: j for j, old in enumerate(places.tolist())}
         facts: dict[str, Any] = {
             name: fact[places] for name, fact in vars(self).items() if isinstance(fact, np.ndarray)
         }
-        atoms = tuple((new[j], value) for j, value in self.atoms if j in new)
-        return replace(self, **facts, atoms=atoms, schema=self.schema.take(new))
+        return replace(self, **facts, schema=self.schema.take(places.tolist()))
 
     def standardise(self, X: Array) -> Array:
         """In standard units, with a missing cell at the centre."""
@@ -71,44 +67,45 @@ class Columns:
 
 def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
     """Describe the columns of weighted rows, by the cells that are there."""
-    facts, atoms = np.empty((7, X.shape[1])), list[tuple[int, float]]()
-    for j, column in enumerate(np.array(X.T, order="C")):
-        values, weights, ordered = column, w, np.sort(column)
-        if np.isnan(ordered[-1]):
-            seen = ~np.isnan(column)
-            values, weights, ordered = column[seen], w[seen], ordered[: np.count_nonzero(seen)]
-        if not len(values):
-            raise ValueError(f"X has nothing observed in {column_label(j, schema.names)}. Leave that column out.")
-        low, high = ordered[0], ordered[-1]
-        if (size := max(-low, high)) and not 1 / LARGEST <= size <= LARGEST:
-            raise ValueError(
-                f"The values in {column_label(j, schema.names)} reach {size:.3g}, outside the limits of "
-                f"{1 / LARGEST:g} to {LARGEST:g} in size. Rescale the column, or drop rows that hold a marker value."
-            )
-        atoms += [(j, atom) for atom in _atoms(values, ordered, weights)]
-        tame = tame_range(ordered)
-        if tame != (low, high):
-            inside = (tame[0] <= values) & (values <= tame[1])
-            values, weights, ordered = values[inside], weights[inside], np.sort(values[inside])
-        values, mass, size = values - ordered[0], weights.sum(), max(-ordered[0], ordered[-1])
-        offset = values @ weights / mass
-        values -= offset
-        spread = np.sqrt(values * values @ weights / mass)
-        facts[:, j] = low, high, ordered[0] + offset, spread, *grid(ordered, size), _share_distinct(ordered)
-    low, high, centre, spread, step, on_grid, distinct = facts
-    tied = _is_tied(X, distinct) | np.isin(np.arange(len(low)), [j for j, _ in atoms])
+    facts = [_facts(column, w, column_label(j, schema.names)) for j, column in enumerate(np.array(X.T, order="C"))]
+    low, high, centre, spread, step, regularity, distinct, has_atom = np.array(facts).T.copy()
+    has_ties = (has_atom > 0) | _has_many_ties(X, distinct)
     smoothing = SMOOTHING * np.array([column.step for column in schema]) * schema.real * schema.is_encoded
-    is_smoothed = smoothing > 0
-    step, rounded = np.where(is_smoothed, smoothing, step), (on_grid > 0.2) | is_smoothed | ~schema.real
-    for j, _, places in schema.indicators:
-        # Beside its atoms a column may have just a value or two. Those are blurred, or they would be drawn as such.
-        if len(lone := X[~np.isnan(X[:, j]), j]) < SHARED:
-            reach = min(abs(lone).max(), abs(lone[:, None] - places).min())  # the first bounds it under a warp
-            step[j], tied[j] = max(step[j], BLUR * reach), True
+    is_whole = smoothing > 0
+    step = np.where(is_whole, smoothing, step)
+    for j, _, atoms in schema.indicators:
+        if np.count_nonzero(~np.isnan(X[:, j])) < SHARED:  # too few cells to show a width of their own
+            ends = np.array([low[j], high[j]])
+            distance = min(abs(ends).max(), abs(ends[:, None] - atoms).min())  # the first bounds it under a warp
+            step[j], has_ties[j] = max(step[j], BLUR * distance), True
+    rounded, interval = (regularity > ON_GRID) | is_whole | ~schema.real, step * (has_ties | is_whole)
     spread, local = np.maximum(spread, step / 4), np.minimum(step * distinct * len(X), np.maximum(spread, step))
-    return Columns(
-        low, high, centre, spread, step, rounded, total, tuple(atoms), schema, step * (tied | is_smoothed), local
-    )
+    return Columns(low, high, centre, spread, step, rounded, total, schema, interval, local)
+
+
+def _facts(cells: Array, w: Array, where: str) -> tuple[float, ...]:
+    """A column's range; the centre, spread and grid of its tame cells; and whether it has an atom."""
+    ordered = np.sort(cells)
+    if np.isnan(ordered[-1]):
+        seen = ~np.isnan(cells)
+        cells, w, ordered = cells[seen], w[seen], ordered[: np.count_nonzero(seen)]
+    if not len(cells):
+        raise ValueError(f"X has nothing observed in {where}. Leave that column out.")
+    low, high = ordered[0], ordered[-1]
+    if (size := max(-low, high)) and not 1 / LARGEST <= size <= LARGEST:
+        raise ValueError(
+            f"The values in {where} reach {size:.3g}, outside the limits of {1 / LARGEST:g} to {LARGEST:g} in size. "
+            "Rescale the column, or drop rows that hold a marker value."
+        )
+    has_atom = _has_atom(cells, ordered, w)
+    if (tame := tame_range(ordered)) != (low, high):
+        inside = (tame[0] <= cells) & (cells <= tame[1])
+        cells, w, ordered = cells[inside], w[inside], np.sort(cells[inside])
+    offsets, mass = cells - ordered[0], w.sum()
+    shift = offsets @ w / mass
+    offsets -= shift
+    spread, (step, regularity, distinct) = np.sqrt(offsets * offsets @ w / mass), grid(ordered)
+    return low, high, ordered[0] + shift, spread, step, regularity, distinct / len(ordered), has_atom
 
 
 def describe_quickly(X: Array, low: Array, high: Array, n: int, total: float, schema: Schema) -> Columns | None:
@@ -117,16 +114,15 @@ def describe_quickly(X: Array, low: Array, high: Array, n: int, total: float, sc
     None if one has missing cells, ties, a grid or wild values, which take many rows to judge.
     """
     m, d = X.shape
-    few, quartile = int(WILD_SHARE * m) + 1, (m - 2) // 4
+    quartile = (m - 2) // 4
     if not schema.real.all() or any(column.step for column in schema) or not np.isfinite(high - low).all():
         return None
 
     def facts(part: slice) -> Array:
         ordered = np.array(X[:, part].T, order="C")
         ordered.sort()
-        middle, gaps = ordered[:, m // 2], np.diff(ordered)
-        inner = np.maximum(middle - ordered[:, few], ordered[:, -1 - few] - middle)
-        tame = np.maximum(middle - low[part], high[part] - middle) <= WILD * inner
+        (middle, radius), gaps = bulk(ordered), np.diff(ordered)
+        tame = np.maximum(middle - low[part], high[part] - middle) <= WILD_JUMP * radius
         untied = np.isfinite(ordered[:, -1]) & (ordered[:, 2:] != ordered[:, :-2]).all(axis=1)
         gaps.partition(quartile)
         step = gaps[:, quartile]
@@ -145,28 +141,10 @@ def describe_quickly(X: Array, low: Array, high: Array, n: int, total: float, sc
     if not is_plain.all():
         return None
     local = np.minimum(step * m, spread)
-    return Columns(low, high, centre, spread, step * m / n, np.zeros(d, bool), total, (), schema, np.zeros(d), local)
+    return Columns(low, high, centre, spread, step * m / n, np.zeros(d, bool), total, schema, np.zeros(d), local)
 
 
-def tame_range(ordered: Array, wild: float = WILD) -> tuple[float, float]:
-    """The lowest and highest of sorted values, but for a few that are wild, as markers of missing data are."""
-    middle, few = ordered[len(ordered) // 2], int(WILD_SHARE * len(ordered)) + (len(ordered) >= 10)
-    inner = max(middle - ordered[few], ordered[-1 - few] - middle)
-    if not 0 < wild * inner < max(middle - ordered[0], ordered[-1] - middle):
-        return ordered[0], ordered[-1]
-    distances = np.sort(abs(ordered - middle))
-    distances = distances[distances >= inner]
-    reach = distances[np.argmax(np.r_[distances[1:], np.inf] > wild * distances)]
-    tame = ordered[abs(ordered - middle) <= reach]
-    return tame[0], tame[-1]
-
-
-def _share_distinct(ordered: Array) -> float:
-    noise = 4 * EPSILON * np.maximum(-ordered[:-1], ordered[1:])
-    return (1 + np.count_nonzero(ordered[1:] - ordered[:-1] > noise)) / len(ordered)
-
-
-def _is_tied(X: Array, distinct: Array) -> Mask:
+def _has_many_ties(X: Array, distinct: Array) -> Mask:
     """Whether each column has ties, beyond those of whole rows that are repeated. A single column cannot tell."""
     if X.shape[1] == 1:
         return np.ones(1, dtype=bool)
@@ -176,9 +154,9 @@ def _is_tied(X: Array, distinct: Array) -> Mask:
     return np.asarray((distinct <= UNTIED * rows / len(X)) | (rows < 10))
 
 
-def _atoms(column: Array, ordered: Array, w: Array) -> list[float]:
+def _has_atom(cells: Array, ordered: Array, w: Array) -> bool:
+    """The cells are tallied only if some value has enough rows, or some row enough weight, to be one."""
     run = int(RAREST * w.sum() / w.max())  # an atom has more rows than this
-    if not (ordered[max(run, 1) :] == ordered[: -max(run, 1)]).any() and (run or w.max() < 4 * w.min()):
-        return []
-    values, mass = tally(column, None if w.min() == w.max() else w)
-    return list(values[find_atoms(values, mass)].tolist())
+    if not (ordered[max(run, 1) :] == ordered[: -max(run, 1)]).any() and (run or w.max() < FAR * w.min()):
+        return False
+    return len(find_atoms(*tally(cells, None if w.min() == w.max() else w))) > 0

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from mixframe.common.checks import are_whole, check_size
 from mixframe.common.types import Array
+from mixframe.data.lone import without_lone_values
 from mixframe.data.rows import Change, Rows, Total, inspect, weight_of
 from mixframe.data.weights import check_weights, weight_scale
 from mixframe.io.reading import read_cells
@@ -39,7 +40,8 @@ def check_in_memory(table: Any, taker: str, remedy: str = "Compute the Dask tabl
 
 def as_rows(table: Any, sample_weight: Any = None, supported: SupportedTypes = None, types: Types = None) -> Rows:
     """Checked rows from a user's table, wherever it is."""
-    return (RemoteRows.spread if is_remote(table) else Rows.checked)(table, sample_weight, supported, types)
+    rows = (RemoteRows.spread if is_remote(table) else Rows.checked)(table, sample_weight, supported, types)
+    return without_lone_values(rows, supported)
 
 
 def _is_array(table: Any) -> bool:
@@ -118,8 +120,8 @@ def _kept(report: Callable[[Any], Any], function: Callable[..., Any], *arguments
     return parts, _computed(report, parts)
 
 
-class _Posterior(NamedTuple):
-    """A partition's rows, their missing cells and blanks, and its weights' sum, largest, norm and wholeness."""
+class _PartitionFacts(NamedTuple):
+    """A partition's count of rows, its missing cells and blank rows, and its weights' sum, largest and norm."""
 
     n: int
     has_missing: bool
@@ -130,7 +132,7 @@ class _Posterior(NamedTuple):
     whole: bool
 
     @classmethod
-    def of(cls, rows: Rows) -> "_Posterior":
+    def of(cls, rows: Rows) -> "_PartitionFacts":
         if (w := rows.weights) is None or not rows.n:
             return cls(rows.n, rows.has_missing, rows.blank, rows.n, min(rows.n, 1), rows.n**0.5, True)
         norm = w.max() * float(np.linalg.norm(w / (w.max() or 1)))
@@ -200,8 +202,8 @@ def _inferred(
             list(range(len(types))),
         )
     requests = as_requests(supported, types, empty.shape[1], empty.names)
-    posteriors = _computed(functools.partial(_summarised, requests), pieces, weights, itertools.count())
-    summaries, sizes, are_counts = zip(*posteriors, strict=True)
+    facts = _computed(functools.partial(_summarised, requests), pieces, weights, itertools.count())
+    summaries, sizes, are_counts = zip(*facts, strict=True)
     draft = drafted(list(map(joined, zip(*summaries, strict=True))), requests, empty.names, empty.library)
     requests = requests_of(draft, supported, types)
     read = functools.partial(_drafted, draft, requests, all(are_counts))
@@ -277,13 +279,13 @@ class RemoteRows(Rows):
         pieces, sizes = _kept(len, lambda piece: piece, _partitions(table))
         check_size((sum(sizes), empty.shape[1]))
         schema, parts, kept = _inferred(empty, pieces, _cut_weights(sizes, sample_weight), supported, types)
-        parts, posteriors = _kept(_Posterior.of, functools.partial(_load, schema, kept), parts, itertools.count())
+        parts, facts = _kept(_PartitionFacts.of, functools.partial(_load, schema, kept), parts, itertools.count())
         X = np.empty((0, len(schema)))
-        _, missing, blanks, totals, largest, norms, whole = zip(*posteriors, strict=True)
+        _, missing, blanks, totals, largest, norms, whole = zip(*facts, strict=True)
         scale = weight_scale(sum(totals), max(largest), math.hypot(*norms), all(whole))
         if scale != 1:
-            parts, posteriors = _kept(_Posterior.of, _scaled, parts, itertools.repeat(scale))
-        totals = tuple(posterior.total for posterior in posteriors)
+            parts, facts = _kept(_PartitionFacts.of, _scaled, parts, itertools.repeat(scale))
+        totals = tuple(each.total for each in facts)
         rows = cls(X, None, schema, (), parts, sizes, totals, unit=1 / scale, blank=sum(blanks))
         return rows.knowing(has_missing=any(missing), total=float(sum(totals)))
 

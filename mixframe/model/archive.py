@@ -330,7 +330,7 @@ def _decode(folder: _Folder, value: Any) -> Any:
     if "array" in value:
         return np.array(value["array"])
     if "facts" in value:
-        return Columns(**{name: _decode(folder, fact) for name, fact in value["facts"].items()})
+        return Columns(**{name: _decode(folder, fact) for name, fact in value["facts"].items() if name != "atoms"})
     if "columns" in value:
         return _decode_schema(value)
     try:

@@ -10,9 +10,9 @@ import numpy as np
 
 from mixframe._ext import kernels
 from mixframe.common.types import Array, Labels, Mask, Rng
-from mixframe.data.columns import WILD_SHARE
 from mixframe.data.rows import SAMPLE_SIZE, SMALL, Rows
 from mixframe.data.sampling import embedded, thin
+from mixframe.data.wild import WILD_SHARE
 from mixframe.distributions.block import Block
 from mixframe.errors import BREAKDOWNS
 from mixframe.family.contract import Family

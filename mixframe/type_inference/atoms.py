@@ -16,16 +16,6 @@ GAP = 3.5  # typical gaps, beyond which two values are not neighbours
 CODES = 3  # values that may lie side by side and yet apart from the rest, as -9, -8 and -7 do
 
 
-def tally(column: Array, w: Array | None) -> tuple[Array, Array]:
-    """The distinct values that are not NaN, in rising order, and the weight of each."""
-    seen = column == column
-    if w is None:
-        values, counts = np.unique(column[seen], return_counts=True)
-        return values + 0.0, counts.astype(float)  # adding turns -0.0 into 0.0
-    values, places = np.unique(column[seen], return_inverse=True)
-    return values + 0.0, np.bincount(places, w[seen], len(values)).astype(float)
-
-
 def find_atoms(values: Array, mass: Array, distinct_rows: Callable[[], Array] | None = None) -> Labels:
     """Which of a tally's values are atoms. `distinct_rows()` counts the different rows that hold each value.
 

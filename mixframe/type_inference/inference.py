@@ -18,7 +18,6 @@ from mixframe.io.reading import read_lazily, recoded
 from mixframe.io.tables import Table, as_table
 from mixframe.schema.scalars import NUMBERS
 from mixframe.schema.schema import Column, LeftOut, Schema
-from mixframe.type_inference.atoms import tally
 from mixframe.type_inference.numbers import FEW, Extent, decimals, infer_number_column, is_amount
 from mixframe.type_inference.requests import SupportedTypes, TypeRequest, Types, as_requests, check_whole, requests_of
 from mixframe.type_inference.summaries import (
@@ -33,7 +32,7 @@ from mixframe.type_inference.summaries import (
     summarised,
     too_many_levels,
 )
-from mixframe.type_inference.ties import row_keys
+from mixframe.type_inference.ties import row_keys, tally
 
 GLANCE = 2048  # rows, in which even the rarest atom would show as a tie
 SAMPLE = 32768  # rows, on which atoms and the shape of counts are judged

@@ -63,7 +63,6 @@ def infer_number_column(
 ) -> Column:
     """A number or a date, by the tally of its cells in a sample, and their extent in all the rows."""
     allowed, is_constant, is_date = request.allowed, len(extent.values) == 1, column.type == "date"
-    has_ties = bool(mass.max() >= 2)
     is_few = 1 < len(extent.values) <= FEW and mass[mass < 2].sum() <= UNSEEN * mass.sum()
     is_scale = is_few and mass[mass < SHARED].sum() <= UNSEEN * mass.sum()  # but for a stray value or two
     # A level is stored, so a rare one, which a sample may lack, must be no more than a place on a short scale.
@@ -83,6 +82,8 @@ def infer_number_column(
     rest = ~np.isin(values, atoms)
     if request.has_atoms and rest.sum() >= FEW:
         column = _with_codes(column, values[rest], bool(np.setdiff1d(extent.values, atoms).min(initial=0) >= 0))
+    # A value or two beside the atoms show no step, and one that was found from them would give them away.
+    has_ties = mass.max() >= 2 and (is_constant or mass[rest].sum() >= SHARED)
     if not (is_whole and (has_ties or not (is_date or "real" in allowed))):
         if is_date:
             return column
@@ -102,7 +103,7 @@ def _with_ties(column: Column, values: Array, mass: Array, rest: Mask, distinct_
     """If most rows repeat values on a coarser grid than the decimals', as whole ages do among a few in months."""
     if mass[rest & (mass >= SHARED)].sum() <= mass[rest].sum() / 2 or rest.sum() < 2:
         return column
-    grain = grid(np.repeat(values[rest], np.minimum(mass[rest], SHARED).astype(np.intp).clip(1)), abs(values).max())[0]
+    grain = grid(np.repeat(values[rest], np.minimum(mass[rest], SHARED).astype(np.intp).clip(1))).step
     places = column.decimals
     is_spelled = places is not None and (column.scalar == "float32" or (np.round(values, places) == values).all())
     if is_spelled and grain < 1.5 * 10.0 ** -(places or 0):  # which numbers that came through float32 are not

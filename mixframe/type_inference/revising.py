@@ -13,11 +13,11 @@ from mixframe.io.writing import column_values
 from mixframe.schema.dates import coarsest_unit, finest_unit, in_ticks, to_cells, to_dates
 from mixframe.schema.scalars import NUMBERS, STAMPS, plain_level
 from mixframe.schema.schema import Column, Schema
-from mixframe.type_inference.atoms import tally
 from mixframe.type_inference.inference import Local, as_written, refined
 from mixframe.type_inference.numbers import decimals
 from mixframe.type_inference.requests import SupportedTypes, TypeRequest, Types, requests_of
 from mixframe.type_inference.summaries import drafted_column, too_many_levels
+from mixframe.type_inference.ties import tally
 
 
 def with_new_levels(schema: Schema, table: Any) -> Schema:

@@ -11,6 +11,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mixframe as mf
+from mixframe.data.remote import as_rows
+from mixframe.schema.schema import TYPES
 
 SECRETS = {"salary": 987_653, "weight": 173.4567, "grade": 77.0}
 
@@ -175,6 +177,48 @@ def test_a_value_or_two_among_zeros_are_blurred(lone, tmp_path):
     assert 0.5 < len(claims) / (100 * len(lone)) < 2
     assert (abs(claims.to_numpy()[:, None] / lone - 1).min(axis=1) < 0.01).mean() < 0.2
     assert not np.isin(lone, stored_numbers(model, tmp_path / "model.npz")).any()
+
+
+def is_stored(values, model, path):
+    """Whether the model's pickle has one of the values, or its file has one to the cent."""
+    in_file = abs(stored_numbers(model, path)[:, None] - values) < 0.005
+    return in_file.any() or any(value.tobytes() in pickle.dumps(model) for value in values)
+
+
+@pytest.mark.parametrize("rest", [0, np.nan])
+@pytest.mark.parametrize("seed", range(8))
+def test_two_bonuses_are_in_no_file_or_pickle(seed, rest, tmp_path):
+    rng = np.random.default_rng(seed)
+    bonuses = rng.uniform(10_000, 99_000, 2).round(2 * (seed % 2))
+    table = pd.DataFrame({"age": rng.integers(20, 66, 300), "bonus": np.r_[bonuses, [rest] * 298]})
+    estimator = mf.Density(random_state=seed) if seed < 6 else mf.Mixture(random_state=seed)
+    model = estimator.fit(table).model_
+    assert not is_stored(bonuses, model, tmp_path / "model.npz")
+    assert model.logpdf(table[:2]).min() > -40  # they are still likely values
+
+
+@pytest.mark.parametrize("rest", [0, np.nan])
+def test_lone_values_are_hidden_alike_in_any_container_and_stay_within_bounds(rest):
+    table = pd.DataFrame({"x": np.arange(100_000) % 7.5, "bonus": rest}).astype(float)
+    table.loc[[5, 77_777], "bonus"] = 41_234.56, 99_999.99
+    local, spread = (as_rows(each, None, lambda *_: TYPES) for each in (table, dd.from_pandas(table, 3)))
+    assert table["bonus"].min() <= local.columns.low[1] < local.columns.high[1] < 99_999
+    hidden = [rows.sum(lambda X, w: X[X[:, 1] > 0, 1].tolist()) for rows in (local, spread)]
+    assert hidden[0] == hidden[1] == pytest.approx([41_234.56, 99_999.99], rel=0.4)
+    assert not np.isin(hidden[0], table["bonus"]).any()
+
+
+def test_a_count_of_three_makes_a_value_shared_and_a_relative_weight_does_not():
+    X = np.c_[np.arange(200) / 3, np.r_[812.5, np.zeros(199)]]
+    for weight, is_kept in [(3, True), (2, False), (30.5, False)]:
+        assert (as_rows(X, np.r_[weight, np.ones(199)], lambda *_: TYPES).X[0, 1] == 812.5) == is_kept
+
+
+@pytest.mark.parametrize("family", [None, "auto", "student", "neural"])
+def test_a_pickle_holds_no_lowest_or_highest_value(family, tmp_path):
+    X = np.random.default_rng(0).normal(0, 1000, (300, 2))
+    estimator = mf.Mixture(family, 1, random_state=0) if family else mf.Density(random_state=0)
+    assert not is_stored(np.r_[X.min(axis=0), X.max(axis=0)], estimator.fit(X).model_, tmp_path / "model.npz")
 
 
 @pytest.mark.parametrize("scale", [[0, 1], [1, 2, 3, 4, 5], [0.5, 1.5]])

@@ -83,7 +83,6 @@ def test_a_glance_describes_plain_columns_closely_and_leaves_the_others_alone(fl
     rows = Rows(X)
     found, whole = rows.columns, describe(X, np.ones(len(X)), len(X), rows.schema)
     assert_array_equal([found.low, found.high, found.interval], [whole.low, whole.high, whole.interval])
-    assert found.atoms == whole.atoms
     assert_allclose([found.spread, found.local_spread], [whole.spread, whole.local_spread], rtol=0.4)
     assert_allclose(found.step, whole.step, rtol=0.4)
     assert_allclose(found.centre, whole.centre, atol=0.2)

@@ -31,6 +31,7 @@ from mixframe_plugins.families import elliptical_math as formulas
 from mixframe_plugins.families import shrinkage
 from mixframe_plugins.families.composed import FORMS, Composed
 from mixframe_plugins.families.covariance import NATIVE, CovarianceForm, Full, LowRank, Tied, as_matrices
+from mixframe_plugins.families.elliptical_math import Scales
 from mixframe_plugins.families.lookup import lookup_cost
 from mixframe_plugins.families.shortcut import Shortcut, written
 from mixframe_plugins.families.tied import MOST_LOSS, TiedStep, Whitened, pooled_sums, within_scatter
@@ -54,11 +55,11 @@ class Elliptical(Family):
     rounding: bool = True
     floor: float | None = None
     rank: int | None = None
-    columns: Columns | None = field(default=None, compare=False, repr=False, kw_only=True)
+    columns: Scales | None = field(default=None, compare=False, repr=False, kw_only=True)
     blur: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
     anchor: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
     overall: tuple[Array, Array] | None = field(default=None, compare=False, repr=False, kw_only=True)
-    trust: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
+    shrinkage_factors: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.covariance, CovarianceForm):
@@ -118,18 +119,18 @@ class Elliptical(Family):
             )
 
     def prepare(self, columns: Columns) -> Self:
-        return replace(self, columns=columns, blur=None, anchor=None, trust=None, overall=None)
+        return replace(self, columns=Scales.of(columns), blur=None, anchor=None, shrinkage_factors=None, overall=None)
 
     def shaped(self, rows: Rows) -> Self:
-        """With missing cells: how far correlations are trusted, and one normal, under which `init` first fills them."""
+        """With missing cells: how far correlations are shrunk, and one normal, under which `init` first fills them."""
         if not (self.form.dense and rows.has_missing):
-            return replace(self, trust=None, overall=None)
+            return replace(self, shrinkage_factors=None, overall=None)
         (X, w), columns = rows.summary.weighted(), rows.columns
-        trust = shrinkage.shrinkage_factors(X, w, columns) if self.prior else None
+        shrunk = shrinkage.shrinkage_factors(X, w, columns) if self.prior else None
         if len(X) < 2 * rows.d:
-            return replace(self, trust=trust, overall=None)
+            return replace(self, shrinkage_factors=shrunk, overall=None)
         X = X[spread_indices(len(X), w, min(len(X), max(1024, 8 * rows.d)))]
-        update = kernels.Update((SHARPEST * columns.local_spread) ** 2, True, False, RIDGE, trust=trust)
+        update = kernels.Update((SHARPEST * columns.local_spread) ** 2, True, False, RIDGE, trust=shrunk)
         means, factors, score = columns.centre[None], np.diag(columns.spread)[None], -np.inf
         for _ in range(MOST_FILLS):
             normal = kernels.Ellipses(np.ones(1), means, factors, columns.interval**2 / 12)
@@ -137,7 +138,7 @@ class Elliptical(Family):
             if sums[0] < score + FILL_GAIN * len(X):
                 break
             (means, factors, _), score = update(normal, sums), sums[0]
-        return replace(self, trust=trust, overall=(means, factors))
+        return replace(self, shrinkage_factors=shrunk, overall=(means, factors))
 
     def blurred(self, variances: Array) -> Self:
         return replace(self, blur=variances)
@@ -193,7 +194,7 @@ class Elliptical(Family):
             lone = self._each_column((LONE_FLOOR * columns.step) ** 2)
         tied, spherical, free = self.form.tied, self.form.spherical, self.form.has_free_sizes
         return kernels.Update(
-            floor, tied, spherical, ridge, anchor, self.prior, self._least_dof, lone, self.trust, free
+            floor, tied, spherical, ridge, anchor, self.prior, self._least_dof, lone, self.shrinkage_factors, free
         )
 
     def _ellipses(
@@ -386,7 +387,7 @@ class Elliptical(Family):
         rows = self.form.expand(params)[:, columns]
         family = replace(self, covariance="full" if self.form.dense else "diag", rank=None, columns=None)
         kept = {"means": params["means"][:, columns], "factors": formulas.triangular(rows) if self.form.dense else rows}
-        return replace(family, blur=None, anchor=None, trust=None, overall=None), kept | (
+        return replace(family, blur=None, anchor=None, shrinkage_factors=None, overall=None), kept | (
             {"dofs": params["dofs"]} if self.tails else {}
         )
 

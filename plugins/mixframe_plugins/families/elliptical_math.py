@@ -10,6 +10,22 @@ from mixframe.api import Array, Columns, Labels, Mask
 from mixframe.api.fast import kernels
 
 
+class Scales(NamedTuple):
+    """What a family keeps of `Columns`. It has no lowest or highest value, which a pickled model would give away."""
+
+    centre: Array
+    spread: Array
+    local_spread: Array
+    step: Array
+    interval: Array
+    constant: Mask
+    total: float
+
+    @classmethod
+    def of(cls, columns: Columns) -> Self:
+        return cls(*(getattr(columns, name) for name in cls._fields))
+
+
 class Moments(NamedTuple):
     """The parts of the kernels' statistics. `seconds` is flat, and if dense only its lower triangle counts."""
 
@@ -35,13 +51,14 @@ class Moments(NamedTuple):
         return self._replace(seconds=self.seconds + added.reshape(self.seconds.shape), firsts=firsts)
 
 
-def rough_moments(X: Array, R: Array, columns: Columns) -> tuple[Array, Array]:
+def rough_moments(X: Array, R: Array, columns: Scales) -> tuple[Array, Array]:
     """Each component's mean and, as far as filling missing cells needs it, its spread in each column."""
     seen = np.isfinite(X)
     if seen.all():
         means = X[0] + R.T @ (X - X[0]) / np.maximum(R.sum(axis=0), 1e-300)[:, None]
         return means, columns.spread + 0 * means
-    Z, counts = columns.standardise(X), R.T @ seen + 1e-3  # a column that a component never sees looks like the table
+    Z = np.where(seen, (X - columns.centre) / columns.spread, 0)
+    counts = R.T @ seen + 1e-3  # a column that a component never sees looks like the table
     means = R.T @ Z / counts
     variances = np.maximum((R.T @ (Z * Z) + 1e-3) / counts - means**2, 1e-12)
     return columns.centre + columns.spread * means, columns.spread * np.sqrt(variances)

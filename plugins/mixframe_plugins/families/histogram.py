@@ -25,7 +25,7 @@ STRETCH = (
 class Tally(NamedTuple):
     """A column's different values in rising order, and the rows and the weight at each.
 
-    A value stands for an interval `step` wide. If they are whole and not lone, the step is one.
+    A value stands for an interval `step` wide. If they are whole, the step is one.
     """
 
     values: Array
@@ -37,8 +37,7 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, cells: Array, w: Array, step: float, is_whole: bool) -> "Tally":
         values, places, counts = np.unique(cells, return_inverse=True, return_counts=True)
-        step = 1.0 if is_whole and len(cells) >= SHARED else step  # a value or two keep their blur
-        return cls(values, counts, np.bincount(places, w / w.mean()).astype(float), step, is_whole)
+        return cls(values, counts, np.bincount(places, w / w.mean()).astype(float), 1.0 if is_whole else step, is_whole)
 
 
 def histogram(tally: Tally, low: float, high: float) -> tuple[Array, Array]:

@@ -60,7 +60,8 @@ class Neural(Family):
     box: bool | tuple[float | Sequence[float], float | Sequence[float]] = False
     rho: float = 0.0
     prior: float = 1.0
-    columns: Columns | None = field(default=None, compare=False, repr=False, kw_only=True)
+    gaussian: Gaussian | None = field(default=None, compare=False, repr=False, kw_only=True)
+    corners: Array | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         check_choice("start", self.start, ("gaussian", "random"))
@@ -101,7 +102,7 @@ class Neural(Family):
         } | ({"box": Fixed((2, d), shared=True)} if self.box else {})
 
     def prepare(self, columns: Columns) -> Self:
-        return replace(self, columns=columns)
+        return replace(self, gaussian=Gaussian().prepare(columns), corners=self._box(columns) if self.box else None)
 
     def objections(self, problem: Problem) -> Iterator[str]:
         if problem.rows.d > MAX_COLUMNS:
@@ -112,7 +113,7 @@ class Neural(Family):
                 yield f"The rows run from {columns.low} to {columns.high}, outside the neural box. Widen it."
 
     def pilot(self) -> Family | None:
-        return Gaussian(prior=0.3, columns=self.columns) if self.start == "gaussian" else None
+        return replace(self.gaussian or Gaussian(), prior=0.3) if self.start == "gaussian" else None
 
     @property
     def bounded(self) -> bool:  # type: ignore[override]
@@ -129,12 +130,14 @@ class Neural(Family):
         return (Uniform() if isinstance(self.box, bool) else Uniform(*self.box)).corners(columns)
 
     def init(self, X: Array, R: Array, rng: Rng) -> Params:
-        (count, d), columns = (R.shape[1], X.shape[1]), self.columns or Rows(X).columns
+        if not self.gaussian:
+            return self.prepare(Rows(X).columns).init(X, R, rng)
+        count, d = R.shape[1], X.shape[1]
         kinds = self.parameters(d)
         params: dict[str, Array] = {
             name: np.zeros(kind.shape if kind.shared else (count, *kind.shape)) for name, kind in kinds.items()
         }
-        gaussians = _gaussians(X, R, columns, rng)
+        gaussians = _gaussians(X, R, self.gaussian, rng)
         params["centre"], params["whitener"] = gaussians["means"], np.linalg.inv(gaussians["factors"])
         for k, (centre, whitener) in enumerate(zip(params["centre"], params["whitener"], strict=True)):
             own = R[:, k] > 1e-3 * R[:, k].max()
@@ -144,8 +147,8 @@ class Neural(Family):
                 whitener[:] = bell.skew_axes((rows - centre) @ whitener.T, R[own, k] / R[own, k].sum()) @ whitener
             origin, params["reach"] = bell.starting_weights(d, self._layers(d), bool(self._per_axis), self.shared, rng)
             params["origin"][k] = origin
-        if self.box:
-            params["box"] = self._box(columns)
+        if self.corners is not None:
+            params["box"] = self.corners
         return params | {"log_amplitude": -self._rough_log_mass(params, rng)}
 
     def _rough_log_mass(self, params: Params, rng: Rng) -> Array:
@@ -209,9 +212,8 @@ class Neural(Family):
         return _Objective(kernel, round(network.count * self.workload(network.d)), network.theta_size)
 
 
-def _gaussians(X: Array, R: Array, columns: Columns, rng: Rng) -> Params:
+def _gaussians(X: Array, R: Array, family: Gaussian, rng: Rng) -> Params:
     """One for each column of shares. With missing cells, one step of EM would leave their correlations too weak."""
-    family = Gaussian(columns=columns)
     params = family.init(X, R, rng)
     for _ in range(HOLE_STEPS * bool(np.isnan(X).any())):
         params = family.anchored(params, R.sum(axis=0) / R.sum()).refit(params, X, R)

@@ -1,8 +1,9 @@
-"""How far a table's rows are trusted about correlations. A relation that they show clearly stays tight."""
+"""Shrinks the correlations that a table has too few rows to show. A relation that they show clearly stays tight."""
 
 import numpy as np
 
 from mixframe.api import Array, Columns
+from mixframe_plugins.families.elliptical_math import Scales
 
 WIDEST = 100  # the most that the prior's variance may be, in units of its column's
 FEW = 10  # a column is barely observed if it is seen in under half the rows, and under this many for each column
@@ -10,12 +11,12 @@ CLEAR = 0.1  # a regression that leaves less than this share of the variance une
 RIDGES = np.geomspace(1e4, 1e-2, 19)  # pseudo-rows for each observed row, strongest first
 
 
-def narrowed(deviations: Array, columns: Columns) -> Array:
+def narrowed(deviations: Array, columns: Scales) -> Array:
     """The prior's deviations, within a limit that a wild value would pass."""
     return np.asarray(np.minimum(deviations, WIDEST**0.5 * columns.spread))
 
 
-def tamed(pooled: Array, columns: Columns) -> Array:
+def tamed(pooled: Array, columns: Scales) -> Array:
     """The prior's covariance, from the components' pooled one.
 
     With few rows for its columns a table looks flatter than it is, so a share comes off each correlation: never more
