@@ -30,8 +30,8 @@ def without_lone_values(rows: Rows, supported: SupportedTypes) -> Rows:
         return rows
     change, rng = functools.partial(_moved, moves), np.random.default_rng(0)
     if rows.is_small:  # `through` would drop the rows of weight zero, and later messages count rows
-        return replace(rows, X=change(rows.X, None, rng)[0])
-    return rows.through(change, rng)
+        return replace(rows, X=change(rows.X, None, rng)[0], exact=rows)
+    return replace(rows.through(change, rng), exact=rows)
 
 
 def _lone_values(rows: Rows) -> dict[int, Array]:

@@ -196,11 +196,8 @@ def _inferred(
 ) -> tuple[Schema, Sequence[Any], list[int]]:
     """The schema, delayed cells with weights, and which columns of those it keeps."""
     if isinstance(types, Schema):
-        return (
-            types,
-            _tasks(functools.partial(_read, types), pieces, weights, itertools.count()),
-            list(range(len(types))),
-        )
+        cells = _tasks(functools.partial(_read, types), pieces, weights, itertools.count())
+        return types, cells, list(range(len(types)))
     requests = as_requests(supported, types, empty.shape[1], empty.names)
     facts = _computed(functools.partial(_summarised, requests), pieces, weights, itertools.count())
     summaries, sizes, are_counts = zip(*facts, strict=True)

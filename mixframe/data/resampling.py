@@ -3,23 +3,21 @@
 No row gets a weight of zero, as a third do when rows are drawn. So no rare level or small class drops out of a refit.
 """
 
-import numpy as np
-
 from mixframe.common.checks import are_whole
 from mixframe.common.types import Array, Rng
+from mixframe.data.repeats import copies, has_rare_rows
 from mixframe.data.rows import Rows
-from mixframe.data.sampling import RARE, copies
 
 
 def are_frequencies(rows: Rows) -> bool:
     """Whether a row's weight counts separate observations, and is not a survey's weight for a single one.
 
-    Those are often whole too. But true frequencies have rare rows, unless the table has few possible ones.
+    Those are often whole too.
     """
     w = rows.weights
     if w is None or not are_whole(w):
         return False
-    return bool(np.quantile(w[w > 0], 0.1) <= RARE or copies(*rows.sample.weighted(), rows.columns) == 1)
+    return has_rare_rows(w[w > 0]) or copies(*rows.sample.weighted(), rows.columns) == 1
 
 
 def redrawn(w: Array, as_frequencies: bool, rng: Rng) -> Array:

@@ -14,7 +14,8 @@ from mixframe.common.chunks import as_floats, chunks
 from mixframe.common.types import Array, Labels, Names, Rng
 from mixframe.common.workers import in_order, parallel_map
 from mixframe.data.columns import Columns, describe, describe_quickly
-from mixframe.data.sampling import copies, distinct, projection, spread_indices
+from mixframe.data.repeats import copies, observations
+from mixframe.data.sampling import distinct, projection, spread_indices
 from mixframe.data.weights import as_weights, check_weights
 from mixframe.io.tables import as_table
 from mixframe.schema.schema import Schema
@@ -59,6 +60,7 @@ class Rows:
     changes: tuple[tuple[Change, int], ...] = ()  # with their seeds; made to each chunk as it is read
     unit: float = field(default=1.0, kw_only=True)  # the user's weight that became a weight of one
     blank: float = field(default=0.0, kw_only=True)  # the user's weight of the rows with nothing observed
+    exact: "Rows | None" = field(default=None, kw_only=True)  # as the user gave them, if lone values were since hidden
 
     def __post_init__(self) -> None:
         if self.X.ndim != 2 or (self.weights is not None and self.weights.shape != (len(self.X),)):
@@ -263,8 +265,7 @@ class Rows:
     def unstacked(self) -> "Rows":
         """A sample's rows, with those that are equal by chance or very common made separate again."""
         X, w = self.weighted()
-        unit = 1 if copies(X, w, self.columns) == 1 else np.where(w > 4 * np.median(w), np.median(w), np.inf)
-        repeats = np.rint(w / unit * min(1, SAMPLE_SIZE / ((w / unit).sum() or 1))).astype(np.intp).clip(1)
+        repeats = observations(X, w, self.columns, SAMPLE_SIZE)
         return Rows(np.repeat(X, repeats, axis=0), np.repeat(w / repeats, repeats), self.schema)
 
     def has_distinct(self, count: int) -> bool:

@@ -3,13 +3,10 @@
 import numpy as np
 
 from mixframe._ext import kernels
-from mixframe.common.checks import are_whole
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.data.columns import Columns
 
 LEVEL_AXES = 8  # the most that a category takes in `embedded`
-MANY, RARE = 32, 2  # so many distinct rows share no factor by chance; a row with at most so many copies is rare
-OVERDISPERSED = 4  # counts that vary this much more than chance allows are not counts of independent rows
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -48,32 +45,6 @@ def distinct(X: Array, w: Array | None, columns: Columns) -> tuple[Array, Array]
     first = np.ones(len(X), dtype=bool)
     first[ties + 1] = differ(X[ties], X[ties + 1])
     return X[first], np.add.reduceat(w, np.flatnonzero(first))
-
-
-def copies(X: Array, w: Array, columns: Columns) -> float:
-    """By what factor the weights of distinct rows overstate their evidence, as in a stacked table or a survey.
-
-    Where every column is discrete or rounded, equal rows may be so by chance, and the weights true frequencies.
-    """
-    ordinary = np.minimum(w, 4 * np.median(w))  # one very common row says nothing about the others
-    typical = max(1, float(ordinary @ ordinary / ordinary.sum()))
-    if typical == 1 or not columns.rounded.all():
-        return typical
-    common = int(np.gcd.reduce(w.astype(np.int64))) if len(w) >= MANY and are_whole(w) else 1
-    if np.quantile(w, 0.1) <= RARE * common:  # true frequencies have rare rows
-        return common
-    tallies = [np.unique(column, return_inverse=True)[1] for column in X.T]
-    ordered = [places for places, column in zip(tallies, columns.schema, strict=True) if not column.levels]
-    dispersions = [_dispersion(np.bincount(places, w).astype(float)) for places in ordered if places.max() >= 8]
-    is_full = sum(np.log(places.max() + 1) for places in tallies) <= np.log(2 * len(w))  # half the possible rows occur
-    if min(dispersions) <= OVERDISPERSED if dispersions else is_full or len(w) < MANY:
-        return common
-    return min(max(dispersions), typical) if is_full else typical
-
-
-def _dispersion(counts: Array) -> float:
-    """The variance of neighbouring values' counts about a smooth curve, over what Poisson's law would give it."""
-    return float((np.diff(counts, 4) ** 2).sum() / (70 * counts[2:-2].sum()))
 
 
 def thin(X: Array, w: Array, columns: Columns, size: int, phase: float) -> tuple[Array, Array]:

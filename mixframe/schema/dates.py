@@ -60,10 +60,7 @@ def to_cells(dates: NDArray[Any], unit: str, zone: str | None) -> Array:
     """Counts of the unit. What is finer than it becomes a fraction."""
     dates = dates + _offsets(dates, zone, False) if zone and unit in CALENDAR else dates
     whole = dates.astype(unit)
-    start, end = (
-        whole.astype(dates.dtype),
-        (whole.astype(np.int64) + 1).astype(unit).astype(dates.dtype),
-    )
+    start, end = whole.astype(dates.dtype), (whole.astype(np.int64) + 1).astype(unit).astype(dates.dtype)
     fraction = (dates - start).astype(np.int64) / np.maximum((end - start).astype(np.int64), 1)
     return np.asarray(whole.astype(np.int64) + fraction)
 

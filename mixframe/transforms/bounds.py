@@ -49,7 +49,7 @@ def as_box(bounds: Any, rows: Rows) -> Array | None:
     if (outside := np.array([single[0] < box[0], single[1] > box[1]])).any():
         clipped = rows.sum(lambda X, w: 1.0 * (X[:, None] == single).any(axis=0)) > 0
         box = np.where(clipped & outside, single, box)
-    _check_inside(box, rows)
+    _check_inside(box, rows.exact or rows)
     return box if np.isfinite(box).any() else None
 
 

@@ -11,14 +11,6 @@ from mixframe.common.types import Array, Rng
 from mixframe.data.rows import SAMPLE_SIZE, Rows
 from mixframe.family.contract import Family
 
-FEWEST = 10  # fewer cells show neither a column's width nor its shape
-
-
-def cell_counts(rows: Rows) -> Array:
-    """The weight of each column's observed cells."""
-    X, w = rows.summary.weighted()
-    return np.asarray(w @ ~np.isnan(X))
-
 
 @dataclass(frozen=True)
 class Dequantisation:
@@ -39,15 +31,8 @@ class Dequantisation:
         return reflect(X + rng.uniform(-0.5, 0.5, X.shape) * self.step, self.box), w
 
     def moved(self, rows: Rows, rng: Rng) -> Rows:
-        """The same rows, row for row, which then lie on no steps.
-
-        The scatter of m spread cells lacks 1 / m of the spreading's variance. For a small m, a short step keeps that.
-        """
-        counts = np.maximum(cell_counts(rows), 1).tolist()
-        columns = tuple(
-            replace(column, step=(m < FEWEST) * m**-0.5) if column.step and column.type == "real" else column
-            for column, m in zip(rows.schema, counts, strict=True)
-        )
+        """The same rows, row for row, which then lie on no steps."""
+        columns = tuple(replace(column, step=0) if column.type == "real" else column for column in rows.schema)
         return rows.through(self, rng, replace(rows.schema, columns=columns))
 
     def spread(self, rows: Rows, rng: Rng) -> Rows:

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from mixframe.common.boxes import everywhere
-from mixframe.common.types import Array, Rng
+from mixframe.common.types import Array, Mask, Rng
 from mixframe.data.columns import Columns
 from mixframe.data.rows import Rows
 from mixframe.data.sampling import filled
 from mixframe.family.contract import Family
-from mixframe.transforms.dequantisation import FEWEST, Dequantisation, cell_counts
+from mixframe.transforms.dequantisation import Dequantisation
 from mixframe.transforms.warp import Warp
 
-SIZE = 768  # rows on which the bends are chosen
-COST = 2.0  # nats that a bend must gain
+FEWEST = 10  # fewer cells do not show a column's shape
+SIZE = 768  # rows on which the asinh transforms are chosen
+COST = 2.0  # nats that a column must gain by its asinh transform
 
 
 def all_take_warps(families: Sequence[Family]) -> bool:
@@ -42,24 +43,27 @@ def choose_warp(rows: Rows, families: Sequence[Family], box: Array | None, asinh
     reach = abs(columns.centre - edge) + columns.step / 4
     cap = np.clip((np.maximum(abs(columns.low - edge), abs(columns.high - edge)) + columns.step) / reach, 1, 20)
     warp = Warp(low, high, np.minimum(columns.step, high - low) / 4, reach, cap, zeros, zeros + 1, zeros, zeros)
-    real = rows.schema.real & (cell_counts(rows) >= FEWEST)
-    if (
-        asinh
-        and real.any()
-        and (spread := Dequantisation.of(rows, families, box).spread(rows.summary, rng)).n >= FEWEST
-    ):
-        sample, is_curved = Rows(warp.unbound(spread.X)[0][:, real]), np.zeros((4, rows.d))
-        Y = sample.X[np.linspace(0, sample.n - 1, min(sample.n, SIZE)).astype(np.intp)]
-        centre, width = _asinh_parameters(Y, sample.columns)
-        # Tenths of a width are precise enough, and give no row's value away.
-        tenth, mean = np.where(width, width, np.inf) / 10, sample.columns.centre
-        centre = np.where(width, mean + width / 10 * np.rint((centre - mean) / tenth), 0)
-        first, last = np.floor((sample.columns.low - centre) / tenth), np.ceil((sample.columns.high - centre) / tenth)
-        is_curved[:, real] = centre, width, first / 10 + 0.0, last / 10 + 0.0
-        warp = warp._replace(
-            centre=is_curved[0], width=np.where(is_curved[1], is_curved[1], 1), first=is_curved[2], last=is_curved[3]
-        )
+    X, w = rows.summary.weighted()
+    real = rows.schema.real & (w @ ~np.isnan(X) >= FEWEST)
+    if asinh and real.any():
+        spread = Dequantisation.of(rows, families, box).spread(rows.summary, rng)
+        if spread.n >= FEWEST:
+            warp = _with_asinh(warp, spread.X, real)
     return warp if box is not None or warp.is_curved else None
+
+
+def _with_asinh(warp: Warp, X: Array, wanted: Mask) -> Warp:
+    """With an asinh transform for each wanted column that gains by one. It runs straight beyond the column's range."""
+    sample, fields = Rows(warp.unbound(X)[0][:, wanted]), np.zeros((4, len(wanted)))
+    columns, Y = sample.columns, sample.X[np.linspace(0, sample.n - 1, min(sample.n, SIZE)).astype(np.intp)]
+    centre, width = _asinh_parameters(Y, columns)
+    # Tenths of a width are precise enough, and give no row's value away.
+    tenth = np.where(width, width, np.inf) / 10
+    centre = np.where(width, columns.centre + width / 10 * np.rint((centre - columns.centre) / tenth), 0)
+    first, last = np.floor((columns.low - centre) / tenth), np.ceil((columns.high - centre) / tenth)
+    fields[:, wanted] = centre, width, first / 10 + 0.0, last / 10 + 0.0
+    centre, width, first, last = fields
+    return warp._replace(centre=centre, width=np.where(width, width, 1), first=first, last=last)
 
 
 def _asinh_parameters(Y: Array, columns: Columns) -> tuple[Array, Array]:
@@ -98,7 +102,7 @@ def _asinh_parameters(Y: Array, columns: Columns) -> tuple[Array, Array]:
 
 
 def _choices(values: Array, low: float, high: float) -> tuple[Array, Array]:
-    """Centres and widths: logarithms from beyond either end, and bends inside that shorten both tails."""
+    """Centres and widths: logarithms from beyond either end, and centres inside that shorten both tails."""
     if np.ptp(values) <= 1e-14 * abs(values).max():
         return np.empty(0), np.empty(0)
     quantiles = np.quantile(values, [0.1, 0.25, 0.5, 0.75, 0.9])

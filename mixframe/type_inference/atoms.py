@@ -32,8 +32,8 @@ def find_atoms(values: Array, mass: Array, distinct_rows: Callable[[], Array] | 
     if not (far := counts[heavy] >= FAR * expected).any():
         return heavy[:0]
     heavy, expected, surprise = heavy[far], expected[far], math.log(len(values) / CHANCE)
-    is_curved = np.diff(np.log(counts), 2) if len(values) > 2 else np.zeros(1)
-    scatter = np.median(abs(is_curved)) / 0.6745 / math.sqrt(6)  # the deviation of one log-weight, as if normal
+    curvatures = np.diff(np.log(counts), 2) if len(values) > 2 else np.zeros(1)
+    scatter = np.median(abs(curvatures)) / 0.6745 / math.sqrt(6)  # the deviation of one log-weight, as if normal
     excess = np.log(counts[heavy] / np.maximum(expected, np.median(counts)))
     found = _exceeds(counts, heavy, expected, surprise) & (excess > scatter * math.sqrt(2 * surprise))
     if distinct_rows and not found.all():
@@ -54,7 +54,7 @@ def _expected(values: Array, counts: Array, runs: Labels, places: Labels) -> Arr
     first, second = near[:, [WINDOW - 1, WINDOW + 1]], near[:, [WINDOW - 2, WINDOW + 2]]
     high = first + np.sqrt(np.maximum(first - counts.min(), 0))  # squaring would magnify a count that is low by chance
     gaps = abs(np.diff(values[inside[:, WINDOW - 2 : WINDOW + 3]]))
-    is_adjacent = (gaps[:, [1, 2]] < 2 * gaps[:, [0, 3]]) | (second == 0)  # a trend does not leap over missing values
+    is_adjacent = (gaps[:, [1, 2]] < 2 * gaps[:, [0, 3]]) | (second == 0)  # a trend does not leap over absent values
     trend = np.where((first > 0) & is_adjacent, high * high / np.maximum(second, counts.min()), np.inf).min(axis=1)
     present[:, WINDOW] = False
     level = np.array([np.median(row[own]) if own.any() else 0 for row, own in zip(near, present, strict=True)])

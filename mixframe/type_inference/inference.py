@@ -141,13 +141,10 @@ def finish_schema(
     check_some_kept(columns, left_out)
     library = draft.library
     if library in ("objects", "dict") and all(column.is_quantity and column.scalar in NUMBERS for column in columns):
-        library, columns = (
-            None,
-            [
-                c if c.scalar in ("float64", "bool") and not c.dtype else replace(c, scalar="float64", dtype=None)
-                for c in columns
-            ],
-        )
+        library = None
+        columns = [
+            replace(c, scalar="bool" if c.scalar == "bool" and not c.dtype else "float64", dtype=None) for c in columns
+        ]
     if unasked := [each for each in left_out if each.reason != IGNORED]:
         warnings.warn(f"{LEFT_OUT}: {describe_left_out(unasked)}. To keep one, give its type in `types`.", stacklevel=5)
     _remark_on_twins(columns, [places[j] for j in kept])

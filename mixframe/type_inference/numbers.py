@@ -15,9 +15,7 @@ from mixframe.type_inference.requests import TypeRequest
 from mixframe.type_inference.ties import SHARED, grid
 
 FEW = 10  # the most levels of a category of numbers, and the most steps from the edge of counts to their median
-UNSEEN = (
-    0.01  # the share of rows whose value is seen once estimates the chance of a new one, which a category keeps low
-)
+UNSEEN = 0.01  # the most chance of a new value in a category, as estimated by the share of rows with a value seen once
 EDGE = 0.05  # a lowest value that holds this share of the rows is a true edge, and not the end of a tail
 POWERS = 10.0 ** np.arange(16)
 
@@ -83,14 +81,16 @@ def infer_number_column(
     if request.has_atoms and rest.sum() >= FEW:
         column = _with_codes(column, values[rest], bool(np.setdiff1d(extent.values, atoms).min(initial=0) >= 0))
     # A value or two beside the atoms show no step, and one that was found from them would give them away.
-    has_ties = mass.max() >= 2 and (is_constant or mass[rest].sum() >= SHARED)
+    is_lone = len(atoms) > 0 and not is_constant and mass[rest].sum() < SHARED
+    has_ties = mass.max() >= 2 and not is_lone
     if not (is_whole and (has_ties or not (is_date or "real" in allowed))):
         if is_date:
             return column
         column = replace(column, decimals=decimals(np.union1d(values, extent.values)))
         return _with_ties(column, values, mass, rest, distinct_rows) if request.has_atoms else column
     # Each further value would fall on the grid by a chance of one in `gap`. The first two only define it.
-    step = extent.gap if extent.gap > 1 and (len(values) - 2) * math.log(extent.gap) > -math.log(CHANCE) else 1
+    has_step = extent.gap > 1 and not is_lone and (len(values) - 2) * math.log(extent.gap) > -math.log(CHANCE)
+    step = extent.gap if has_step else 1
     column = replace(column, type="date" if is_date else "integer", step=step, origin=extent.values[0] % step)
     lowest = np.setdiff1d(extent.values, atoms)[:1]
     if is_date or rest.sum() < 2:

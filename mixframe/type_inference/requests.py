@@ -22,9 +22,9 @@ class TypeRequest(NamedTuple):
 
     @property
     def allowed(self) -> tuple[str, ...]:
-        return (
-            (self.forced.type if isinstance(self.forced, Column) else self.forced,) if self.forced else self.supported
-        )
+        if isinstance(self.forced, Column):
+            return (self.forced.type,)
+        return (self.forced,) if self.forced else self.supported
 
     @property
     def has_atoms(self) -> bool:
@@ -81,19 +81,12 @@ def requests_of(schema: Schema, supported: SupportedTypes, types: Types) -> list
 
 def check_whole(schema: Schema, requests: Sequence[TypeRequest], X: Any, w: Array | None) -> None:
     """Refuse a fraction where only whole numbers will do, and a negative count, in the rows that have weight."""
-    for j in [
-        j
-        for j, request in enumerate(requests)
-        if request.allowed == ("integer",) and not isinstance(request.forced, Column)
-    ]:
+    for j, request in enumerate(requests):
+        if request.allowed != ("integer",) or isinstance(request.forced, Column):
+            continue
+        why = "the family takes only whole numbers from 0" if request.is_counted else "types asks for whole numbers"
         for start in range(0, len(X), 2**16):
             cells = X[start : start + 2**16, j].astype(float)
-            wrong = (np.floor(cells) < cells) | ((cells < 0) & requests[j].is_counted)
+            wrong = (np.floor(cells) < cells) | ((cells < 0) & request.is_counted)
             for i in np.flatnonzero(wrong if w is None else wrong & (w[start : start + 2**16] > 0))[:1]:
-                why = (
-                    "the family takes only whole numbers from 0"
-                    if requests[j].is_counted
-                    else "types asks for whole numbers"
-                )
-                where = schema.label(j)
-                raise ValueError(f"X has {cells[i]} at row {start + i}, {where}, and {why}. Mend the column.")
+                raise ValueError(f"X has {cells[i]} at row {start + i}, {schema.label(j)}, and {why}. Mend the column.")

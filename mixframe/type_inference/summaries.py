@@ -104,11 +104,10 @@ def _summary(field: Field) -> ColumnSummary:
         return summary._replace(unit=coarsest_unit(field.values, field.zone), spells_numbers=False)
     if field.labels is None:
         return summary
-    used = (
-        range(len(field.labels))
-        if field.scalar == "categorical"
-        else np.flatnonzero(np.bincount(field.values)).tolist()
-    )
+    if field.scalar == "categorical":  # which keeps its unused levels
+        used = list(range(len(field.labels)))
+    else:
+        used = np.flatnonzero(np.bincount(field.values)).tolist()
     labels = [plain_level(field.labels[i]) for i in used]
     spells = all(spelled(label) is not None for label in labels)
     return summary._replace(
@@ -124,9 +123,7 @@ def joined(parts: Sequence[ColumnSummary]) -> ColumnSummary:
     if len(parts := [part for part in parts if part.seen] or parts[:1]) == 1:
         return parts[0]
     labelled, units = [part for part in parts if part.labels is not None], [part.unit for part in parts if part.unit]
-    floats = [
-        part for part in parts if part.scalar == "float64"
-    ]  # a partition with missing cells may hold its integers so
+    floats = [part for part in parts if part.scalar == "float64"]  # as integers are held beside missing cells
     labels = tuple(dict.fromkeys(label for part in labelled for label in part.labels or ()))
     if len({part.labels for part in labelled}) > 1 and not parts[0].ordered:
         labels = _sorted(labels)

@@ -208,6 +208,20 @@ def test_lone_values_are_hidden_alike_in_any_container_and_stay_within_bounds(re
     assert not np.isin(hidden[0], table["bonus"]).any()
 
 
+def test_a_lone_value_outside_its_bounds_is_refused_as_it_was_given():
+    X = np.c_[np.arange(200) / 3, np.r_[np.zeros(199), 100.5]]
+    with pytest.raises(ValueError, match=r"100\.5 at row 199"):
+        mf.Mixture(bounds={1: (0, 100)}).fit(X)
+
+
+@pytest.mark.parametrize("types", [None, {"bonus": "integer"}])
+def test_two_round_bonuses_set_no_step(types):
+    table = pd.DataFrame({"x": np.arange(200) / 3, "bonus": np.pad([20_000, 50_000], (0, 198))})
+    drawn = mf.Density(types=types, random_state=0).fit(table).sample(20_000)["bonus"]
+    assert drawn.dtype == np.int64
+    assert drawn.isin([20_000, 50_000]).sum() <= 2
+
+
 def test_a_count_of_three_makes_a_value_shared_and_a_relative_weight_does_not():
     X = np.c_[np.arange(200) / 3, np.r_[812.5, np.zeros(199)]]
     for weight, is_kept in [(3, True), (2, False), (30.5, False)]:

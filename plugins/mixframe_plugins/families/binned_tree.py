@@ -15,7 +15,7 @@ from mixframe_plugins.families.bins import Bins
 from mixframe_plugins.families.forest import LEAST, Forest, Tables
 from mixframe_plugins.families.histogram import Tally, histogram, places
 
-FINEST, COARSEST = 7, 4  # a number has up to 2 to this power bins, and at least this for its components' sake
+FINEST, COARSEST = 7, 4  # a number has at most 2**FINEST bins, and keeps up to 2**COARSEST even with no edge
 SCREENS = (2, 4, 6)  # the depths at which pairs of columns are compared
 SMOOTHINGS = np.array([0.02, 1, 3, 10, 30, 100, 1000])  # the pseudo-rows that a table's row may take from a coarser one
 WORTH = 2.0  # the nats that a finer table must gain on rows left out, since the best of several gains some by chance
@@ -122,10 +122,8 @@ def _number_axis(X: Array, w: Array, columns: Columns, j: int, indicator: Indica
     centres, heaps = (knots[1:] + knots[:-1]) / 2, masses * weights.mean()
     if indicator:
         atoms = np.nan_to_num(X[:, indicator.column]).astype(np.intp)
-        centres, heaps = (
-            np.r_[centres, indicator.places],
-            np.r_[heaps, _masses(atoms, w, len(indicator.places) + 1)[1:]],
-        )
+        centres = np.r_[centres, indicator.places]
+        heaps = np.r_[heaps, _masses(atoms, w, len(indicator.places) + 1)[1:]]
     order, ranks = np.argsort(centres, kind="stable"), np.empty(len(centres))
     ranks[order] = places(heaps[order])
     starts = np.flatnonzero(np.diff((ranks[: len(masses)] * 2**FINEST).astype(np.intp), prepend=-1, append=-1))
@@ -173,9 +171,8 @@ def _joint(parent: Axis, child: Axis, w: Array) -> tuple[Array, int]:
         gains = np.log(trials / held_out) @ counts
         if gains.max() > WORTH + CELL_COST * table.size:
             smoothing, held_out, deepest = SMOOTHINGS[gains.argmax()], trials[gains.argmax()], depth
-            affinities = ((table / shares)[rows][:, columns] + smoothing * affinities) / (totals + smoothing)[
-                rows, None
-            ]
+            affinities = (table / shares)[rows][:, columns] + smoothing * affinities
+            affinities /= (totals + smoothing)[rows, None]
     return parent.masses[:, None] * affinities * margin, deepest
 
 

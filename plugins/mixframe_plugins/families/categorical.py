@@ -146,10 +146,8 @@ class Categorical(Lookup):
     def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM:
         factor, most = self.compiled_factor(params, True), min(BUNDLE, rows.n // ROWS_PER_ENTRY)
         if rows.is_small and not self._has_edges and (min(self.levels) + rows.has_missing) ** 2 <= most:
-            bundles, (X, w) = (
-                kernels.Bundles(self._tables(params["probabilities"]), rows.has_missing, most),
-                rows.chunk(),
-            )
+            bundles = kernels.Bundles(self._tables(params["probabilities"]), rows.has_missing, most)
+            X, w = rows.chunk()
             factor, rows = factor._replace(kernel=bundles), Rows(bundles.pack(X), w)
         return product_em(self, [factor], [np.arange(rows.d)], weights, rows)
 

@@ -13,13 +13,13 @@ from mixframe_plugins.families.forest import Forest
 Codes = NDArray[np.intc]
 
 MOST_CELLS = 2**14  # in an edge's table, so that memory does not grow with the square of the levels
-RULE_MARGIN = 0.5  # nats by which a function must beat its own statement, as an identifier's never does
+RULE_MARGIN = 0.5  # nats that a functional edge must gain beyond the cost of stating it, which rules out identifiers
 SMOOTHING = 1.0  # pseudo-rows in each row of the whole table's tables
 RULE_SMOOTHING = 0.01  # the same for a function of the parent, which should stay nearly one at its rarest level too
 RUN = 128  # the most numbers that a run of columns may give, past which its cross table falls out of the cache
 RUN_CELLS = 2**20  # the most cells in that table
 ROWS_PER_NUMBER = 16  # with fewer, taking the table apart costs more than the run saves
-WORTH_THREADS = 1e6  # pairs of cells
+WORTH_THREADS = 1e6  # the pairs of cells from which threads pay
 
 
 def codes_of(X: Array, levels: Sequence[int]) -> Codes:
@@ -41,7 +41,7 @@ def _runs(digits: Sequence[int], most: int) -> list[range]:
 
 
 def associations(codes: Codes, w: Array, levels: Labels) -> tuple[Array, Array, Array]:
-    """For [i, j]: the nats that an edge gains on these rows and on fresh ones, and that state j as a function of i."""
+    """For [i, j]: an edge's gain on these rows and on fresh ones, and the cost of stating j as a function of i."""
     d = len(levels)
     gains, fresh, rules = np.zeros((d, d)), np.zeros((d, d)), np.full((d, d), np.inf)
     digits = np.maximum(codes.max(axis=0) + 1, levels).tolist()

@@ -38,11 +38,11 @@ from mixframe_plugins.families.tied import MOST_LOSS, TiedStep, Whitened, pooled
 
 MAX_ENTRIES = 2**27
 RIDGE = 1e-12  # of a component's own variances: keeps dependent columns from making it singular
-SHARPEST = 4e-6  # the least deviation, as a share of the local spread. No split can lower it, as one can the ridge
-FLOOR = 1e-3  # the least deviation in steps of a column with ties
-LONE_FLOOR = 0.25  # and that of a component on a single row
-MOST_FILLS, FILL_GAIN = 60, 0.02  # EM steps for one normal, and their least gain a row: a tight relation gains far more
-POOLED_ROW, POOLED_PASS = 1000, 2e7  # K d^2, and that times the rows, from which sharing a tied covariance's work pays
+SHARPEST = 4e-6  # the least deviation, as a share of the column's local spread. Unlike the ridge, it cannot shrink
+FLOOR = 1e-3  # the least deviation, in steps, of a column with ties, whose spikes would otherwise decide the clusters
+LONE_FLOOR = 0.25  # the least deviation, in steps, of a component on a single row
+MOST_FILLS, FILL_GAIN = 60, 0.02  # the most EM steps for the normal that fills missing cells, and the least gain a row
+POOLED_ROW, POOLED_PASS = 1000, 2e7  # the K d^2, and n K d^2, from which `tied` is quicker than the plain kernels
 FIRST_STEPS = 4  # from random loadings; each is a step of subspace iteration
 
 
@@ -118,8 +118,12 @@ class Elliptical(Family):
                 'Use fewer components or columns, or covariance="diag".'
             )
 
+    def _afresh(self, **changes: Any) -> Self:
+        """A copy without what an earlier fit left in it."""
+        return replace(self, blur=None, anchor=None, shrinkage_factors=None, overall=None, **changes)
+
     def prepare(self, columns: Columns) -> Self:
-        return replace(self, columns=Scales.of(columns), blur=None, anchor=None, shrinkage_factors=None, overall=None)
+        return self._afresh(columns=Scales.of(columns))
 
     def shaped(self, rows: Rows) -> Self:
         """With missing cells: how far correlations are shrunk, and one normal, under which `init` first fills them."""
@@ -385,11 +389,9 @@ class Elliptical(Family):
 
     def marginal(self, params: Params, columns: Labels) -> tuple[Family, Params]:
         rows = self.form.expand(params)[:, columns]
-        family = replace(self, covariance="full" if self.form.dense else "diag", rank=None, columns=None)
+        family = self._afresh(covariance="full" if self.form.dense else "diag", rank=None, columns=None)
         kept = {"means": params["means"][:, columns], "factors": formulas.triangular(rows) if self.form.dense else rows}
-        return replace(family, blur=None, anchor=None, shrinkage_factors=None, overall=None), kept | (
-            {"dofs": params["dofs"]} if self.tails else {}
-        )
+        return family, kept | ({"dofs": params["dofs"]} if self.tails else {})
 
     def conditional(self, params: Params, X: Array, labels: Labels, wanted: Mask) -> Laws:
         return formulas.conditional(params["means"], self.form.expand(params), params.get("dofs"), X, labels, wanted)

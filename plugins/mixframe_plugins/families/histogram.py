@@ -12,14 +12,12 @@ from mixframe.api import Array, Labels
 from mixframe.api.toolkit import SHARED
 
 PIECE = 8  # the fewest different values in a typical piece, whose density is then right to about a third
-DISCOUNTS = (math.inf, 2.5, 1.5, 0.75)  # the rows that a repeated value may yield to its neighbours
+DISCOUNTS = (math.inf, 2.5, 1.5, 0.75)  # how many of a repeated value's rows go to the smooth part; the best is chosen
 COMMON = 2**-9  # a value with this share has a piece even if it is no heap, so that it can have a bin
 VOID = 12  # a gap this many times as wide as the mean of its neighbours is empty, and not just sparse
 TAIL = np.array([0.5, 1, 2, 3, 5, 8, 16, 32])  # where an exponential tail is cut, in its own scale
-NEGLIGIBLE = 1e-12  # the rows' worth of mass below zero, in a column that is never negative
-STRETCH = (
-    2**0.5
-)  # ranks are cut evenly under a normal distribution this much wider than theirs, which resolves the tails
+NEGLIGIBLE = 1e-12  # the mass, in rows, that a column with no negative value has below zero
+STRETCH = 2**0.5  # ranks are cut evenly under a normal this much wider than theirs, which resolves the tails
 
 
 class Tally(NamedTuple):

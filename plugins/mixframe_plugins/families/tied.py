@@ -26,10 +26,8 @@ class Whitened:
     def __init__(self, weights: Array, means: Array, normal: kernels.Ellipses, dofs: Array | None) -> None:
         _, (self.centre,), (self.factor,), _ = normal.unpack(normal.flatten())
         self.normal, self.whitener, self.offsets = normal, normal.whitener(), means - self.centre
-        self.precisions, self.white = (
-            np.einsum("ij,ij->j", self.whitener, self.whitener),
-            self.offsets @ self.whitener.T,
-        )
+        self.precisions = np.einsum("ij,ij->j", self.whitener, self.whitener)
+        self.white = self.offsets @ self.whitener.T
         self.weights, self.dofs, self.loss = weights, dofs, float((self.offsets**2 @ self.precisions).max())
         self.log_volume = float(np.log(self.factor.diagonal()).sum())
 
