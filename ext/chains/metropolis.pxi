@@ -47,7 +47,7 @@ def metropolis(
 ):
     """Run one chain from each start. A move is step * scale @ (standard logistic noise).
 
-    With `adapt` the step is tuned during the burn-in and then held, so the kept draws have the right law.
+    With `adapt` the step is tuned during the burn-in and then held, so the kept draws have the right distribution.
     Returns the draws (draws, chains, d), their log-densities, the acceptance rate after the burn-in, and the step.
     """
     cdef index n = starts.shape[0], d = starts.shape[1], vectors = vectors_for(n), t, v, j, kept = 0

@@ -15,7 +15,7 @@ import numpy as np
 
 __all__ = ["extremes", "kmeans", "ranges"]
 
-cdef double NEAR_TIE = 1 - 1e-9  # a rival must cost less than this share, so that rounding never breaks a tie
+cdef double NEAR_TIE = 1 - 1e-9  # an alternative must cost less than this share, so that rounding never breaks a tie
 cdef double LLOYD_GAIN = 1e-3  # steps end once one saves less than this share of a column's cost
 cdef double SWAP_GAIN = 1e-6  # the share of the cost that a swap must save
 cdef index FIRST_STEPS = 5, LAST_STEPS = 30  # the most of Lloyd's steps before the swaps, and after them

@@ -3,7 +3,7 @@
 #
 # Rows and means are taken about the mixture's mean, in units of its pooled deviations, as z and m.
 # With diagonal precisions p the distance is a constant + mean(p) |z|^2 - 2 (p m).z + (p - mean(p)).(z^2 - usual).
-# The rough form leaves the last term to Cauchy and Schwarz; in a sphere it is nothing. A hole in a Gaussian has z = 0,
+# The rough form bounds the last term by Cauchy-Schwarz; in a sphere it is zero. A missing cell in a Gaussian has z = 0,
 # and one more term trades its p m^2 for its part of the density's constant.
 # With a full covariance the rough form is |z - m|^2, and the distance is at least that over the largest variance. The
 # fine bound whitens the row, and stops as soon as the sum of squares so far is too large.
@@ -61,7 +61,7 @@ cdef int allocate_screen(Components parts) except -1 nogil:
     memset(screen.memory, 0, size * sizeof(vec))
     screen.origin, screen.per_unit = screen.memory + 3 * width, screen.memory + 4 * width  # three rows are scratch
     screen.means, screen.whiteners = screen.memory + 5 * width, screen.memory + (5 + K) * width
-    screen.hole_costs = screen.whiteners + K * width
+    screen.missing_costs = screen.whiteners + K * width
     screen.usual = <float*> (screen.memory + vectors)
     screen.row_terms, screen.forms = screen.usual + d, <pack*> (screen.usual + d + row_terms)
     screen.triangles, screen.bounds = screen.forms + forms, <Bound*> (screen.usual + words)
@@ -109,7 +109,7 @@ cdef void bound_diagonal(Components parts, index k, double* m, double* p, double
     cdef index d = parts.d, j
     cdef double constant = 0, average = 0, usual = 0, size = 0
     cdef vec* whitener = screen.whiteners + k * width_of(d)
-    cdef vec* costs = screen.hole_costs + k * width_of(d)
+    cdef vec* costs = screen.missing_costs + k * width_of(d)
     cdef double* factors = p + width_of(d) * LANES
     memcpy(whitener, parts.whiteners + k * d, d * sizeof(double))
     for j in range(width_of(d)):

@@ -1,4 +1,4 @@
-# The laws of missing cells given the rest of their rows: under one component, and their means under the mixture.
+# The conditionals of missing cells: under one component, and their means under the mixture.
 # Takes Ellipses and close from ellipses.pxi.
 
 from libc.math cimport INFINITY
@@ -13,7 +13,7 @@ import numpy as np
 cdef int load_sorted(
     Ellipses ellipses, Workspace* room, const Cells* X, index first, index rows, index* places
 ) except -1 nogil:
-    """Take in these rows in the order that is quickest for their holes, and write where each was in X."""
+    """Take in these rows in the order that is quickest for their missing cells, and write where each was in X."""
     cdef Cells some = X[0]
     cdef index i
     some.n = first + rows
@@ -25,7 +25,7 @@ cdef int load_sorted(
     return 0
 
 
-cdef tuple condition_holes(Ellipses ellipses, X, const index[::1] labels):
+cdef tuple condition_missing(Ellipses ellipses, X, const index[::1] labels):
     require(not ellipses.rank, "components without loadings")
     cdef Cells cells = cells_of(X, ellipses.d)
     cdef index n = cells.n, d = ellipses.d, first = 0, k = 0, rows, v, row, a, j
@@ -47,19 +47,19 @@ cdef tuple condition_holes(Ellipses ellipses, X, const index[::1] labels):
                 while rows < min(<index> BLOCK, n - first) and labels[first + rows] == k:
                     rows += 1
             load_sorted(ellipses, &room, &cells, first, rows, places)
-            for v in range(width_of(rows) if room.holes.most else 0):
+            for v in range(width_of(rows) if room.missing.most else 0):
                 ellipses.fill(&room, k, v, False)
                 for row in range(v * LANES, min(v * LANES + LANES, rows)):
-                    for a in range(room.holes.counts[row]):
-                        j = room.holes.slots[(v * d + a) * LANES + row % LANES]
-                        centres[places[row], j] = lanes(room.holes.filled + v * d + j)[row % LANES]
+                    for a in range(room.missing.counts[row]):
+                        j = room.missing.slots[(v * d + a) * LANES + row % LANES]
+                        centres[places[row], j] = lanes(room.missing.filled + v * d + j)[row % LANES]
                         variances[places[row], j] = (
                             ellipses.point.factors[k * d + j] ** 2 if ellipses.diagonal
-                            else -lanes(room.holes.matrix + a * (room.holes.depths[v] + 1))[row % LANES]
+                            else -lanes(room.missing.matrix + a * (room.missing.depths[v] + 1))[row % LANES]
                         )
-            for v in range(width_of(rows), room.vectors if room.holes.most else 0):
-                memset(room.holes.filled + v * d, 0, d * sizeof(vec))
-            ellipses.measure(&room, room.holes.filled if room.holes.most else room.x, k)
+            for v in range(width_of(rows), room.vectors if room.missing.most else 0):
+                memset(room.missing.filled + v * d, 0, d * sizeof(vec))
+            ellipses.measure(&room, room.missing.filled if room.missing.most else room.x, k)
             for row in range(rows):
                 distances[places[row]] = lanes(room.table)[k * BLOCK + row]
             first += rows
@@ -67,7 +67,7 @@ cdef tuple condition_holes(Ellipses ellipses, X, const index[::1] labels):
     return answer
 
 
-cdef bint impute_holes(Ellipses ellipses, X, double[:, ::1] out) except -1:
+cdef bint impute_missing(Ellipses ellipses, X, double[:, ::1] out) except -1:
     require(not ellipses.rank, "components without loadings")
     cdef Cells cells = cells_of(X, ellipses.d)
     require(out.shape[0] == cells.n and out.shape[1] == ellipses.d, "out of shape (n, d)")
@@ -84,7 +84,7 @@ cdef bint impute_holes(Ellipses ellipses, X, double[:, ::1] out) except -1:
         while first < cells.n:
             load_sorted(ellipses, &room, &cells, first, min(<index> BLOCK, cells.n - first), places)
             first += room.rows
-            if not room.holes.most:
+            if not room.missing.most:
                 continue
             for v in range(room.vectors):
                 room.peak[v], room.total[v] = splat(-INFINITY), splat(0)
@@ -96,10 +96,10 @@ cdef bint impute_holes(Ellipses ellipses, X, double[:, ::1] out) except -1:
                     ellipses.fill(&room, k, v, False)
                     share = room.table[k * VECTORS + v] / room.total[v]
                     for j in range(v * d, v * d + d):
-                        sums[j] += if_greater(share, splat(0), share * room.holes.filled[j], splat(0))
+                        sums[j] += if_greater(share, splat(0), share * room.missing.filled[j], splat(0))
             for row in range(room.rows):
-                for a in range(room.holes.counts[row]):
-                    j = room.holes.slots[(row // LANES * d + a) * LANES + row % LANES]
+                for a in range(room.missing.counts[row]):
+                    j = room.missing.slots[(row // LANES * d + a) * LANES + row % LANES]
                     out[places[row], j] = lanes(sums + row // LANES * d + j)[row % LANES]
         close(&room)
     release(sums)

@@ -1,6 +1,6 @@
 # Scoring and the fused E-step for Gaussian and Student-t components. No rows-by-components table outlives its block.
 # Takes Components from components.pxi, the screen from bounds.pxi, strips.pxi, sieve.pxi and pairs.pxi, and
-# digamma_gap and log_constant from tails.pxi. The laws of holes are in conditionals.pxi.
+# digamma_gap and log_constant from tails.pxi. The distributions of missing cells are in conditionals.pxi.
 
 cimport cython
 from libc.math cimport INFINITY, log
@@ -16,7 +16,7 @@ from simd.blocks cimport (
 from simd.cells cimport Cells, cells_of, load_cells, load_rows
 from simd.distances cimport diagonal_distances, full_distances, whiten
 from simd.linear cimport add_scaled
-from elliptical.holes cimport add_hole_covariance, fill_holes, find_holes, has_holes
+from elliptical.missing cimport add_missing_covariance, fill_missing, find_missing, has_missing
 from elliptical.loadings cimport add_cross_moments, gather_counted, low_rank_distances
 from elliptical.moments cimport add_moments, row_vectors
 import numpy as np
@@ -24,9 +24,9 @@ import numpy as np
 
 cdef void close(Workspace* room) noexcept nogil:
     release(room.x)
-    release(room.for_holes)
-    release(room.holes.filled)
-    release(room.holes.solutions)
+    release(room.for_missing)
+    release(room.missing.filled)
+    release(room.missing.solutions)
 
 
 @cython.final
@@ -35,7 +35,7 @@ cdef class Ellipses(Components):
 
     `factors` is (K, d, d), or (K, d) if the scale matrices are diagonal. `dofs` makes them Student's. `noise` holds a
     variance for each column: `sweep` then takes each row as a cloud of that variance, and scores its expected distance.
-    `loadings`, (K, d, rank), add their outer products to diagonal matrices; a row must then have no holes.
+    `loadings`, (K, d, rank), add their outer products to diagonal matrices; a row must then have no missing cells.
     `lifts` are added to the components' log-densities.
     Rows are float32 or float64. The methods that write to `out` return False if a cell may not be finite.
     """
@@ -58,48 +58,48 @@ cdef class Ellipses(Components):
             room.precisions, room.excesses = room.table + VECTORS * self.count, room.table + 2 * VECTORS * self.count
         return 0
 
-    cdef double* hole_terms(self, Workspace* room, index k) noexcept nogil:
-        return <double*> room.for_holes + k * (self.padded_area + 2 * self.d + 2)
+    cdef double* missing_terms(self, Workspace* room, index k) noexcept nogil:
+        return <double*> room.for_missing + k * (self.padded_area + 2 * self.d + 2)
 
     cdef int load(self, Workspace* room, const Cells* X, index first, bint any_order=False) except -1 nogil:
         """Take in the block that starts at row `first`. For `any_order`, `weight` and `total` must be loaded."""
         room.rows = min(<index> BLOCK, X.n - first)
         room.vectors = vectors_for(room.rows)
         load_cells(X, first, room.rows, room.x)
-        return self.survey(room, any_order)
+        return self.encode(room, any_order)
 
-    cdef int survey(self, Workspace* room, bint any_order) except -1 nogil:
-        """Find the holes of the block in `x`, and make ready for them."""
+    cdef int encode(self, Workspace* room, bint any_order) except -1 nogil:
+        """Find the missing cells of the block in `x`, and make ready for them."""
         cdef index d = self.d, k, m, row, size
         cdef double* terms
         if self.rank:
-            room.holes.is_finite = not has_holes(room.x, room.vectors, d)
+            room.missing.is_finite = not has_missing(room.x, room.vectors, d)
             return 0
-        find_holes(
+        find_missing(
             room.x, room.rows, d, 0 if self.diagonal else self.count, room.weight if any_order else NULL, room.total,
-            &room.holes,
+            &room.missing,
         )
-        if not room.holes.most:
+        if not room.missing.most:
             return 0
-        if not room.for_holes:
+        if not room.for_missing:
             size = self.count * (self.padded_area + 2 * d + 2) // LANES + 2
-            room.for_holes = allocate(size)
-            memset(room.for_holes, 0, size * sizeof(vec))  # vectors read past the end of a row
+            room.for_missing = allocate(size)
+            memset(room.for_missing, 0, size * sizeof(vec))  # vectors read past the end of a row
             for k in range(self.count):
-                self.write_precision(k, self.hole_terms(room, k))
-        for m in range(room.known, room.holes.most + 1):
+                self.write_precision(k, self.missing_terms(room, k))
+        for m in range(room.known, room.missing.most + 1):
             for k in range(self.count):
-                terms = self.hole_terms(room, k) + self.padded_area + 2 * m
+                terms = self.missing_terms(room, k) + self.padded_area + 2 * m
                 terms[0] = log_constant(self.dof(k), d - m) - log_constant(self.dof(k), d)
                 terms[1] = digamma_gap(self.dof(k) + d) - digamma_gap(self.dof(k) + d - m) if self.student else 0
             room.known = m + 1
         for row in range(room.vectors * LANES):
-            lanes(room.seen)[row] = d - room.holes.counts[row]
+            lanes(room.seen)[row] = d - room.missing.counts[row]
         return 0
 
     cdef inline void fill(self, Workspace* room, index k, index v, bint fresh) noexcept nogil:
         cdef const double* mean = self.point.means + k * self.d
-        fill_holes(&room.holes, room.x, k, v, self.d, mean, self.hole_terms(room, k), self.diagonal, fresh)
+        fill_missing(&room.missing, room.x, k, v, self.d, mean, self.missing_terms(room, k), self.diagonal, fresh)
 
     cdef inline void measure(self, Workspace* room, const vec* x, index k) noexcept nogil:
         """Write the squared distances to component k's line of the table."""
@@ -119,7 +119,7 @@ cdef class Ellipses(Components):
     cdef void fill_table(self, Workspace* room, bint blurred) noexcept nogil:
         """Write each component's weighted log-density to the table, and raise `peak` to the highest."""
         cdef index vectors = room.vectors, k, v, row
-        cdef bint holed = room.holes.most > 0
+        cdef bint incomplete = room.missing.most > 0
         cdef vec lowest, constant, value
         cdef vec* line
         cdef vec* peak = room.peak
@@ -128,24 +128,24 @@ cdef class Ellipses(Components):
         for k in range(self.count):
             line, blur = room.table + k * VECTORS, self.blurs[k] if blurred else 0
             lowest = splat(LOWEST if self.constants[k] > -INFINITY else 2 * LOWEST)  # a weight of zero always loses
-            if holed:
-                terms = self.hole_terms(room, k) + self.padded_area
+            if incomplete:
+                terms = self.missing_terms(room, k) + self.padded_area
                 for row in range(vectors * LANES):
-                    lanes(room.level)[row] = terms[2 * room.holes.counts[row]]
+                    lanes(room.level)[row] = terms[2 * room.missing.counts[row]]
                 for v in range(vectors):
                     self.fill(room, k, v, False)
-                    room.level[v] -= 0.5 * room.holes.log_determinant
-            self.measure(room, room.holes.filled if holed else room.x, k)
+                    room.level[v] -= 0.5 * room.missing.log_determinant
+            self.measure(room, room.missing.filled if incomplete else room.x, k)
             if self.student:
                 self.lengthen_tails(room, k, blur)
-            if holed:
+            if incomplete:
                 for v in range(vectors):
                     line[v] -= 2 * room.level[v]
             constant = splat(self.constants[k] - (0 if self.student else 0.5 * blur))
             for v in range(vectors):
                 line[v] = value = vmax(constant - 0.5 * line[v], lowest)
                 peak[v] = vmax(value, peak[v])
-        room.holes.are_kept = room.holes.has_room
+        room.missing.are_kept = room.missing.has_room
 
     cdef void lengthen_tails(self, Workspace* room, index k, double blur) noexcept nogil:
         """Turn component k's squared distances into what they cost in a Student-t, and note the rows' precisions."""
@@ -154,7 +154,7 @@ cdef class Ellipses(Components):
         cdef vec stretch, log_stretch, u, power = splat(dof + self.d), log_ratio = splat(log(1 + self.d / dof))
         cdef index v, row
         for v in range(room.vectors):
-            if room.holes.most:
+            if room.missing.most:
                 power = dof + room.seen[v]
                 log_ratio = vlog(power * shrink)
             stretch = vmin(1 + (line[v] + blur) * shrink, splat(-LOWEST))
@@ -163,10 +163,10 @@ cdef class Ellipses(Components):
             if room.precisions:
                 room.precisions[k * VECTORS + v] = u = power * shrink / stretch
                 room.excesses[k * VECTORS + v] = u - 1 + log_stretch - log_ratio
-        if room.precisions and room.holes.most:
-            terms = self.hole_terms(room, k) + self.padded_area + 1
+        if room.precisions and room.missing.most:
+            terms = self.missing_terms(room, k) + self.padded_area + 1
             for row in range(room.rows):
-                lanes(room.excesses)[k * BLOCK + row] += terms[2 * room.holes.counts[row]]
+                lanes(room.excesses)[k * BLOCK + row] += terms[2 * room.missing.counts[row]]
 
     cdef void add_component(self, Workspace* room, index k, Sums sums) noexcept nogil:
         """Add one component's statistics, its responsibilities being its line of the table times `weight`."""
@@ -180,14 +180,14 @@ cdef class Ellipses(Components):
             line[v] *= weight[v]
             count += line[v]
         sums.count[0] += lane_sum(count)
-        for v in range(vectors if room.holes.most else 0):
+        for v in range(vectors if room.missing.most else 0):
             if lane_sum(vmax(line[v], -line[v])) == 0:
                 skipped = True
-                memset(room.holes.filled + v * d, 0, d * sizeof(vec))
+                memset(room.missing.filled + v * d, 0, d * sizeof(vec))
             else:
                 self.fill(room, k, v, skipped)
                 skipped = False
-                add_hole_covariance(&room.holes, v, d, line[v], factor, self.diagonal, sums.second)
+                add_missing_covariance(&room.missing, v, d, line[v], factor, self.diagonal, sums.second)
         if self.student:
             count = splat(0)
             for v in range(vectors):
@@ -200,7 +200,7 @@ cdef class Ellipses(Components):
             self.add_low_rank(room, k, sums)
             return
         add_moments(
-            room.holes.filled if room.holes.most else room.x, line, room.rows, d, self.point.means + k * d,
+            room.missing.filled if room.missing.most else room.x, line, room.rows, d, self.point.means + k * d,
             self.diagonal, room.scratch, sums.first, sums.second,
         )
 
@@ -262,7 +262,7 @@ cdef class Ellipses(Components):
         """One E-step: the flat array [log-likelihood, counts, each component's (second, first, mass, excess)].
 
         `w` weights the rows. `others` is the weighted log-density of the rest of the mixture. `masses`, for rows
-        with no holes and no loadings, gets the weight with which each row counts in all the moments together.
+        with no missing cells and no loadings, gets the weight with which each row counts in all the moments together.
         """
         cdef Cells cells = cells_of(X, self.d)
         cdef const double* weights = per_row(w, cells.n)
@@ -319,15 +319,15 @@ cdef class Ellipses(Components):
         return answer
 
     def conditional(self, X not None, const index[::1] labels=None):
-        """X with its holes at their centres, their variances in a Gaussian, and the rows' squared distances.
+        """X with its missing cells at their centres, their variances in a Gaussian, and the rows' squared distances.
 
         Each row is under its labelled component, or the first. Equal labels should come together.
         """
-        return condition_holes(self, X, labels)
+        return condition_missing(self, X, labels)
 
     def impute(self, X not None, double[:, ::1] out not None):
-        """Write each hole's mean under the mixture to its cell of `out`. False if tails may be too heavy for one."""
-        return impute_holes(self, X, out)
+        """Write each missing cell's mean under the mixture to `out`. False if tails may be too heavy for one."""
+        return impute_missing(self, X, out)
 
     cdef int evaluate(self, table, index n, Answer answer, void* out) except -1:
         """Returns false if a cell may not be finite."""
@@ -345,10 +345,10 @@ cdef class Ellipses(Components):
             while first < n:
                 if sift(&sieve, self, &X, first, NULL):
                     write_sifted_answer(&sieve, answer, self.count, first, out)
-                    first, is_finite = first + sieve.rows, is_finite and sieve.grade != HOLED
+                    first, is_finite = first + sieve.rows, is_finite and sieve.grade != INCOMPLETE
                     continue
                 self.load(&room, &X, first)
-                is_finite &= room.holes.is_finite
+                is_finite &= room.missing.is_finite
                 for v in range(room.vectors):
                     room.peak[v] = splat(-INFINITY)
                 self.fill_table(&room, False)

@@ -5,7 +5,7 @@ from checks cimport index
 from simd.answers cimport Answer
 from simd.blocks cimport vec
 from simd.cells cimport Cells
-from elliptical.holes cimport Holes
+from elliptical.missing cimport Missing
 from elliptical.screen cimport Screen
 
 cdef struct Point:
@@ -38,9 +38,9 @@ cdef struct Workspace:
     vec* level  # for one component: each row's log-density at the centre
     vec* seen  # each row's number of observed cells
     vec* scratch
-    Holes holes
-    vec* for_holes  # each component's precision matrix, then two terms for each number of holes
-    index known  # the numbers of holes below this have their terms
+    Missing missing
+    vec* for_missing  # each component's precision matrix, then two terms for each number of missing cells
+    index known  # the numbers of missing cells below this have their terms
 
 
 cdef void close(Workspace* room) noexcept nogil
@@ -78,9 +78,9 @@ cdef class Components:
 @cython.final
 cdef class Ellipses(Components):
     cdef int open(self, Workspace* room, bint learning) except -1 nogil
-    cdef double* hole_terms(self, Workspace* room, index k) noexcept nogil
+    cdef double* missing_terms(self, Workspace* room, index k) noexcept nogil
     cdef int load(self, Workspace* room, const Cells* X, index first, bint any_order=*) except -1 nogil
-    cdef int survey(self, Workspace* room, bint any_order) except -1 nogil
+    cdef int encode(self, Workspace* room, bint any_order) except -1 nogil
     cdef inline void fill(self, Workspace* room, index k, index v, bint fresh) noexcept nogil
     cdef inline void measure(self, Workspace* room, const vec* x, index k) noexcept nogil
     cdef void fill_table(self, Workspace* room, bint blurred) noexcept nogil
@@ -97,7 +97,7 @@ cdef class Ellipses(Components):
 @cython.final
 cdef class Update:
     cdef bint tied, spherical, fit_dof, shrinks, free_sizes
-    cdef const double[::1] floor, lone_floor, trust, anchor
+    cdef const double[::1] floor, lone_floor, shrinkage, anchor
     cdef double[::1] target
     cdef double ridge, prior, least_dof
 

@@ -89,15 +89,15 @@ cdef void measure_pending(Sieve* sieve, Components parts, index count) noexcept 
     cdef const double* whitener
     cdef vec total, y, cost
     cdef double entry, length
-    cdef bint is_holed = sieve.grade == HOLED
+    cdef bint is_incomplete = sieve.grade == INCOMPLETE
     if parts.diagonal:
         for p in range(count):
             row, mean = sieve.cells + pairs[p].row * width, parts.screen.means + pairs[p].k * width
             whitener, total = lanes(parts.screen.whiteners + pairs[p].k * width), splat(0)
             for j in range(width):
                 y = (row[j] - mean[j]) * (<const vec*> whitener)[j]
-                if is_holed:
-                    cost = parts.screen.hole_costs[pairs[p].k * width + j]
+                if is_incomplete:
+                    cost = parts.screen.missing_costs[pairs[p].k * width + j]
                     total += if_greater(row[j], splat(-INFINITY), y * y, cost)
                 else:
                     total += y * y
@@ -183,14 +183,14 @@ cdef void add_pair_moments(Sieve* sieve, Components parts, index count, double* 
     cdef vec centred, spread, deviation, share
     cdef double* second
     cdef double term
-    cdef bint is_holed = sieve.grade == HOLED
+    cdef bint is_incomplete = sieve.grade == INCOMPLETE
     if parts.diagonal:
         for p in range(count):
             row, mean = sieve.cells + pairs[p].row * width, parts.screen.means + pairs[p].k * width
             tally, share = sieve.tallies + 2 * pairs[p].k * width, splat(sieve.shares[p])
             for j in range(width):
                 centred = spread = row[j] - mean[j]
-                if is_holed:  # a hole lies at the mean, and has the component's variance
+                if is_incomplete:  # a missing cell lies at the mean, and has the component's variance
                     deviation = (<const vec*> (parts.point.factors + pairs[p].k * d))[j]
                     spread = if_greater(row[j], splat(-INFINITY), centred, deviation)
                     centred = if_greater(row[j], splat(-INFINITY), centred, splat(0))

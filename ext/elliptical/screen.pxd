@@ -4,7 +4,7 @@ from simd.blocks cimport vec
 from simd.singles cimport pack
 
 cdef enum:
-    TERMS = 3  # of a diagonal form: in z, in z^2 - usual, and in the holes
+    TERMS = 3  # of a diagonal form: in z, in z^2 - usual, and in the missing cells
 
 
 cdef struct Fall:
@@ -31,7 +31,7 @@ cdef struct Screen:
     vec* per_unit
     vec* means  # in whole vectors
     vec* whiteners  # likewise, if they are diagonal
-    vec* hole_costs  # and what a hole adds to a squared distance, for its part of a Gaussian's constant
+    vec* missing_costs  # and what a missing cell adds to a squared distance, for its part of a Gaussian's constant
     float* usual  # the mixture's mean of each z^2
     pack* forms  # panels of components, with each term's factors in turn
     pack* triangles  # for each component, panels of its whitener's rows

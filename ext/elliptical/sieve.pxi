@@ -239,7 +239,7 @@ cdef bint sift(Sieve* sieve, Components parts, const Cells* X, index first, cons
             weigh_pairs(sieve, parts, others)
             sieve.reach, sieve.next_rest = sieve.span, max(1, sieve.next_rest // 2)
             return True
-        grade = FINE if is_near else HOLED if parts.diagonal and not parts.student else ROUGH
+        grade = FINE if is_near else INCOMPLETE if parts.diagonal and not parts.student else ROUGH
         if grade <= sieve.grade or sieve.most[1] < FEWEST_PAIRS:
             sieve.reach, sieve.rest, sieve.next_rest = STRIP, sieve.next_rest, 4 * sieve.next_rest
             return False

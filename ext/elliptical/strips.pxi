@@ -15,11 +15,11 @@ from elliptical.screen cimport TERMS, Bound, Fall, Screen
 cdef enum Grade:
     ROUGH = 0
     FINE = 1
-    HOLED = 2  # fine, for diagonal Gaussians whose rows may have holes
+    INCOMPLETE = 2  # fine, for diagonal Gaussians whose rows may have missing cells
 
 
 cdef struct Strip:
-    packs* terms  # z, and as far as the grade needs them, z^2 - usual and a one for each hole
+    packs* terms  # z, and as far as the grade needs them, z^2 - usual and a one for each missing cell
     fvec* table  # each component's form
     fvec lengths[TERMS][TILE]  # of each row in each term
     fvec square[TILE]  # |z|^2
@@ -33,7 +33,7 @@ cdef inline index columns_for(index d) noexcept nogil:
 
 
 cdef bint load_strip(Components parts, const vec* rows, Grade grade, fvec* z, Strip* strip) noexcept nogil:
-    """From STRIP rows in whole vectors. False if one is too far away, or has a hole that this grade does not take.
+    """From STRIP rows in whole vectors. False if one is too far away, or lacks a cell that this grade needs.
 
     z is scratch, which starts as zeros.
     """
@@ -42,20 +42,21 @@ cdef bint load_strip(Components parts, const vec* rows, Grade grade, fvec* z, St
     cdef vec square[LANES]
     cdef fvec unused[TILE]
     cdef fvec lowest = fsplat(-INFINITY)
-    cdef fvec* holes = z + columns_for(d) // 2 * TILE
+    cdef fvec* missing = z + columns_for(d) // 2 * TILE
     for group in range(STRIP // LANES):
         for run in range(width):
             for lane in range(LANES):
                 square[lane] = (rows[(group * LANES + lane) * width + run] - screen.origin[run]) * screen.per_unit[run]
-                if grade == HOLED:  # so that no number overflows into what looks like a hole
+                if grade == INCOMPLETE:  # so that no number overflows into what looks like a missing cell
                     square[lane] = vmax(splat(-FARTHEST), square[lane])
             transpose(square)
             for lane in range(LANES):
                 narrow(square[lane], flanes(z + (run * LANES + lane) * TILE) + group * LANES)
-    if grade == HOLED:
+    if grade == INCOMPLETE:
         for j in range(d * TILE):
-            holes[j], z[j] = fif_greater(z[j], lowest, fsplat(0), fsplat(1)), fif_greater(z[j], lowest, z[j], fsplat(0))
-        pack_strip(holes, d, strip.terms + 2 * depth, strip.lengths[2], unused)
+            missing[j] = fif_greater(z[j], lowest, fsplat(0), fsplat(1))
+            z[j] = fif_greater(z[j], lowest, z[j], fsplat(0))
+        pack_strip(missing, d, strip.terms + 2 * depth, strip.lengths[2], unused)
     pack_strip(z, d, strip.terms, strip.lengths[0], strip.square)
     for lane in range(STRIP):
         if not flanes(strip.square)[lane] < FARTHEST:

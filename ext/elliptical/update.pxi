@@ -27,21 +27,21 @@ cdef class Update:
     prior: how many pseudo-rows each covariance gets, from a normal with the Cholesky factor `anchor`.
     least_dof: the fewest degrees of freedom, if those are learned.
     lone_floor: a further variance for each column, in a component that owns too few rows to have a covariance.
-    trust: for each column, a factor on its covariances with the others.
+    shrinkage: for each column, a factor on its covariances with the others.
     free_sizes: whether each covariance can be rescaled by itself, in the form that it will be given.
     """
 
     def __cinit__(
         self, const double[::1] floor not None, bint tied, bint spherical, double ridge,
-        anchor=None, double prior=0, double least_dof=0, lone_floor=None, trust=None, bint free_sizes=True,
+        anchor=None, double prior=0, double least_dof=0, lone_floor=None, shrinkage=None, bint free_sizes=True,
     ):
         self.free_sizes = free_sizes and not tied
         self.floor, self.tied, self.spherical, self.ridge = floor, tied, spherical, ridge
         self.prior = 0 if anchor is None else prior
-        self.least_dof, self.fit_dof, self.shrinks = least_dof, least_dof > 0, trust is not None
+        self.least_dof, self.fit_dof, self.shrinks = least_dof, least_dof > 0, shrinkage is not None
         self.lone_floor = np.zeros(len(floor)) if tied or lone_floor is None else lone_floor
-        self.trust = trust if self.shrinks else floor
-        require(self.lone_floor.shape[0] == self.trust.shape[0] == floor.shape[0], "one value for each column")
+        self.shrinkage = shrinkage if self.shrinks else floor
+        require(len(self.lone_floor) == len(self.shrinkage) == len(floor), "one value for each column")
         if self.prior:
             self.anchor = anchor.ravel()
             self.target = (anchor @ anchor.T if anchor.ndim == 2 else anchor ** 2).ravel()
@@ -102,7 +102,7 @@ cdef class Update:
                     covariance[i] += self.prior / (count + self.prior) * (self.target[i] - covariance[i])
                 for i in range(d if self.shrinks and not current.diagonal else 0):
                     for j in range(i):
-                        covariance[i * d + j] *= self.trust[i] * self.trust[j]
+                        covariance[i * d + j] *= self.shrinkage[i] * self.shrinkage[j]
                 if current.student and self.free_sizes:
                     rescale(covariance, area, 1 / self.expansion(current, current.sums_of(<double*> sums, k), k))
                 if not cholesky(covariance, d, current.diagonal):

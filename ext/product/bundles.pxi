@@ -15,16 +15,16 @@ cdef struct Bundle:
 
 @cython.final
 cdef class Bundles(Lookup):
-    """The `tables`, for rows from `pack`. With `holes`, a hole is one more digit. Bundles grow to `most` entries."""
+    """The `tables`, for rows from `pack`. With `missing`, NaN is one more digit. Bundles grow to `most` entries."""
 
     cdef Tables tables
     cdef index[:, ::1] layout
     cdef Bundle* bundles
-    cdef bint holes
+    cdef bint missing
 
-    def __cinit__(self, Tables tables not None, bint holes, index most):
+    def __cinit__(self, Tables tables not None, bint missing, index most):
         require(not tables.has_edges and most < 2**10, "independent columns, and small bundles")
-        self.tables, self.holes, self.count, self.width = tables, holes, tables.count, tables.width
+        self.tables, self.missing, self.count, self.width = tables, missing, tables.count, tables.width
         self.layout = np.zeros((tables.d, sizeof(Bundle) // sizeof(index)), np.intp)
         self.bundles = <Bundle*> &self.layout[0, 0]
         cdef Bundle* bundle = NULL
@@ -32,15 +32,15 @@ cdef class Bundles(Lookup):
         for j in range(tables.d):
             if not bundle or bundle.entries * self.digits(j) > most:
                 bundle, self.d = self.bundles + self.d, self.d + 1
-                bundle[0] = Bundle(j, j, self.hole, 1)
+                bundle[0] = Bundle(j, j, self.blank, 1)
             bundle.last, bundle.entries = j, bundle.entries * self.digits(j)
-            self.hole = bundle.start + bundle.entries
+            self.blank = bundle.start + bundle.entries
         self.slots = self.d
-        self.hold(<double[:tables.size]> tables.values, self.hole + 1)
+        self.hold(<double[:tables.size]> tables.values, self.blank + 1)
         self.derive()
 
     cdef inline index digits(self, index j) noexcept nogil:
-        return self.tables.nodes[j].levels + self.holes
+        return self.tables.nodes[j].levels + self.missing
 
     def pack(self, const double[:, :] X not None):
         """Rows of one cell for each bundle, which is -1 if the row is impossible."""
@@ -61,7 +61,7 @@ cdef class Bundles(Lookup):
                         for j in range(self.bundles[i].last, self.bundles[i].first - 1, -1):
                             levels = self.tables.nodes[j].levels
                             digit = screened(room.x[v * d + j], levels - 1, &fault)
-                            digit = if_greater(digit, splat(-1), digit, splat(levels if self.holes else -INFINITY))
+                            digit = if_greater(digit, splat(-1), digit, splat(levels if self.missing else -INFINITY))
                             number = number * <double> self.digits(j) + digit
                         room.x[v * self.d + i] = vmax(number + fault, splat(-1))
                 store_rows(room.x, out[first:first + rows])
@@ -87,7 +87,7 @@ cdef class Bundles(Lookup):
                     size *= self.digits(j)
         return True
 
-    cdef int survey(self, Room* room) except -1 nogil:
+    cdef int encode(self, Room* room) except -1 nogil:
         cdef index d = self.d, v, i
         cdef vec common, cell
         room.has_lists = False
@@ -95,7 +95,7 @@ cdef class Bundles(Lookup):
             common = splat(0)
             for i in range(d):
                 cell = screened(room.x[v * d + i], self.bundles[i].entries - 1, &common)
-                write_codes(cell + <double> self.bundles[i].start, self.hole, room.codes + (v * d + i) * LANES)
+                write_codes(cell + <double> self.bundles[i].start, self.blank, room.codes + (v * d + i) * LANES)
             room.common[v] = common
         return 0
 

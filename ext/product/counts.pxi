@@ -89,8 +89,8 @@ cdef class Counts(Lookup):
         require(not self.dispersed or np.shape(dispersions) == np.shape(rates), "a dispersion for each rate")
         require(centres.shape[0] == self.d, "a centre for each column")
         self.each = 4 if self.dispersed else 2
-        self.width, self.slots, self.hole = self.each * self.d, self.d, SPAN * self.d
-        self.hold(np.array([rates, dispersions] if self.dispersed else rates, dtype=float).ravel(), self.hole + 1)
+        self.width, self.slots, self.blank = self.each * self.d, self.d, SPAN * self.d
+        self.hold(np.array([rates, dispersions] if self.dispersed else rates, dtype=float).ravel(), self.blank + 1)
         require_valid(self.derive(), "finite rates and dispersions above zero")
 
     def __reduce__(self):
@@ -126,7 +126,7 @@ cdef class Counts(Lookup):
                     own[CONSTANT] = rise - log_rise(splat(SMALL), dispersion, own[SHAPE])
         return True
 
-    cdef int survey(self, Room* room) except -1 nogil:
+    cdef int encode(self, Room* room) except -1 nogil:
         cdef index d = self.d, v, j, lane, row
         cdef vec x, large, z, log_factorial
         room.has_lists = False
@@ -138,7 +138,7 @@ cdef class Counts(Lookup):
                 room.x[v * d + j] = x = screened(room.x[v * d + j], LARGEST_COUNT, room.common + v)
                 large = if_greater(x, splat(SMALL - 1), x, splat(0))
                 x = if_greater(large, splat(0), splat(NAN), x + <double> (j * SPAN))
-                write_codes(x, self.hole, room.codes + (v * d + j) * LANES)
+                write_codes(x, self.blank, room.codes + (v * d + j) * LANES)
                 if lane_sum(large) == 0:
                     continue
                 room.has_lists, z = True, large + 1

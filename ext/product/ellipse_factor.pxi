@@ -42,15 +42,15 @@ cdef class EllipseFactor(Factor):
     cdef void close(self, Room* room) noexcept nogil:
         close(&room.ellipses)
 
-    cdef int survey(self, Room* room) except -1 nogil:
-        """A block with holes is sorted by their number, which is quicker; `total` then says where each row was."""
+    cdef int encode(self, Room* room) except -1 nogil:
+        """Rows are sorted by how many cells they lack, which is quicker; `total` then says where each was."""
         cdef index i
         room.ellipses.rows, room.ellipses.vectors = room.rows, room.vectors
         load_values(NULL, room.rows, 1, room.ellipses.weight)
         load_values(NULL, room.rows, 0, room.ellipses.peak)
         for i in range(room.rows):
             lanes(room.ellipses.total)[i] = i
-        return self.ellipses.survey(&room.ellipses, True)
+        return self.ellipses.encode(&room.ellipses, True)
 
     cdef void add_scores(self, Room* room, vec* table, bint learning) noexcept nogil:
         cdef const double* places = lanes(room.ellipses.total)
@@ -58,7 +58,7 @@ cdef class EllipseFactor(Factor):
         cdef index k, i
         self.ellipses.fill_table(&room.ellipses, learning)
         for k in range(self.count):
-            if room.ellipses.holes.most:
+            if room.ellipses.missing.most:
                 for i in range(room.rows):
                     lanes(table)[k * BLOCK + <index> places[i]] += lanes(own)[k * BLOCK + i]
             else:
@@ -74,7 +74,7 @@ cdef class EllipseFactor(Factor):
         for k in range(self.count):
             line, own = room.ellipses.table + k * VECTORS, statistics + k * pitch
             memcpy(line, R + k * VECTORS, room.vectors * sizeof(vec))
-            for i in range(room.rows if room.ellipses.holes.most else 0):
+            for i in range(room.rows if room.ellipses.missing.most else 0):
                 lanes(line)[i] = (<const double*> R)[k * BLOCK + <index> places[i]]
             self.ellipses.add_component(
                 &room.ellipses, k, Sums(&count, own, own + self.ellipses.area, own + width - 2, own + width - 1)

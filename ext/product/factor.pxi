@@ -32,7 +32,7 @@ cdef class Factor:
     cdef void close(self, Room* room) noexcept nogil:
         pass
 
-    cdef int survey(self, Room* room) except -1 nogil:
+    cdef int encode(self, Room* room) except -1 nogil:
         """Make ready for the block that is in `x`."""
         return 0
 

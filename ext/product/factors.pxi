@@ -109,7 +109,7 @@ cdef class Factors:
             room = work.rooms + i
             room.rows, room.vectors = work.rows, work.vectors
             load_columns(X, self.members[i].columns, (<Factor> self.members[i].factor).d, first, work.rows, room.x)
-            (<Factor> self.members[i].factor).survey(room)
+            (<Factor> self.members[i].factor).encode(room)
             (<Factor> self.members[i].factor).add_scores(room, work.table, learning)
         self.find_peak(work)
         return 0

@@ -21,16 +21,16 @@ cdef inline vec log_or_minus_infinity(vec x) noexcept nogil:
 
 
 cdef inline vec screened(vec x, double highest, vec* common) noexcept nogil:
-    """Cells that are not whole numbers from 0 to `highest` become holes, and make their rows impossible."""
+    """Cells that are not whole numbers from 0 to `highest` become missing cells, and make their rows impossible."""
     cdef vec fraction = (x + WHOLE) - WHOLE - x
     cdef vec fault = vmax(vmax(fraction, -fraction), vmax(-x, x - highest))
     common[0] = if_greater(fault, splat(0), splat(-INFINITY), common[0])
     return if_greater(fault, splat(0), splat(NAN), x)
 
 
-cdef inline void write_codes(vec places, index hole, int* codes) noexcept nogil:
+cdef inline void write_codes(vec places, index blank, int* codes) noexcept nogil:
     """A code is an entry's offset in bytes."""
-    cdef vec known = if_greater(places, splat(-1), places, splat(hole)) * <double> sizeof(vec)
+    cdef vec known = if_greater(places, splat(-1), places, splat(blank)) * <double> sizeof(vec)
     cdef index lane
     for lane in range(LANES):
         codes[lane] = <int> lanes(&known)[lane]
@@ -53,11 +53,11 @@ cdef void take_logs(double* values, index size) noexcept nogil:
 cdef class Lookup(Factor):
     """The parameters are positive `values`, and a point is their logarithms, which momentum cannot make invalid.
 
-    A tile has `span` entries of `logs`, and as many tallies. A row looks up `slots` of them. Holes look up entry
-    `hole`, which scores zero.
+    A tile has `span` entries of `logs`, and as many tallies. A row looks up `slots` of them. NaN looks up entry
+    `blank`, which scores zero.
     """
 
-    cdef index tiles, span, slots, hole, scratch_size
+    cdef index tiles, span, slots, blank, scratch_size
     cdef double prior
     cdef double* values
     cdef vec* logs
@@ -67,7 +67,7 @@ cdef class Lookup(Factor):
 
     cdef int hold(self, const double[::1] values, index span) except -1:
         """Take the memory, and the first parameters."""
-        require(self.hole < MOST_ENTRIES, "tables of fewer entries")
+        require(self.blank < MOST_ENTRIES, "tables of fewer entries")
         self.size, self.span, self.tiles = values.shape[0], span, (self.count + LANES - 1) // LANES
         self.logs = allocate(self.tiles * span + self.size // LANES + 1)
         memset(self.logs, 0, (self.tiles * span + self.size // LANES + 1) * sizeof(vec))

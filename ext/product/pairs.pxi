@@ -66,7 +66,7 @@ def cross_table(
 ):
     """The weight of the rows at each of the `height` codes in `own`, and each level of each partner in turn.
 
-    `levels` are the partners'. Each has one more place after those, for its holes.
+    `levels` are the partners'. Each has one more place after those, for its missing cells.
     """
     cdef index m = partners.shape[0], width = 0, i, p
     require(own.shape[0] == w.shape[0] == codes.shape[0] and levels.shape[0] == m, "codes and a weight for each row")

@@ -1,5 +1,5 @@
 # Categories, independent or joined by a forest. A column's table has a row for each level of its parent.
-# A cell whose parent is known is one look-up. Holes above a known cell are summed out by passing messages.
+# A cell whose parent is known is one look-up. Missing cells above a known cell are summed out by passing messages.
 # Takes Room from factor.pxi, the helpers in lookup.pxi, and Trees and Node from trees.pxi.
 
 cimport cython
@@ -38,7 +38,7 @@ cdef class Tables(Trees):
         probabilities = np.ascontiguousarray(probabilities, dtype=float)
         require(probabilities.shape[1:] == (self.width,) and probabilities.size, "probabilities of shape (K, entries)")
         require(base.shape[0] == self.width, "a base with each entry")
-        self.count, self.slots, self.hole = len(probabilities), self.d, self.width
+        self.count, self.slots, self.blank = len(probabilities), self.d, self.width
         self.scratch_size = 3 * self.all_levels if self.has_edges else 0
         self.hold(probabilities.ravel(), 2 * self.width + 1)
         require_valid(self.derive(), "probabilities of at least zero, with some in each row of a table")
@@ -71,7 +71,7 @@ cdef class Tables(Trees):
                     at += self.nodes[j].levels
         return lane_sum(faults) == 0
 
-    cdef int survey(self, Room* room) except -1 nogil:
+    cdef int encode(self, Room* room) except -1 nogil:
         cdef index d = self.d, v, j, lane
         cdef vec places, orphans, common
         cdef vec* x
@@ -88,7 +88,7 @@ cdef class Tables(Trees):
                 if node.parent >= 0:
                     places += x[node.parent] * <double> node.levels
                     orphans += if_greater(places, splat(-1), splat(0), if_greater(x[j], splat(-1), splat(1), splat(0)))
-                write_codes(places, self.hole, room.codes + (v * d + j) * LANES)
+                write_codes(places, self.blank, room.codes + (v * d + j) * LANES)
             for lane in range(LANES if self.has_edges else 0):
                 room.lengths[v * LANES + lane] = 0
                 if lanes(&orphans)[lane]:
@@ -97,7 +97,7 @@ cdef class Tables(Trees):
         return 0
 
     cdef vec listed_score(self, Room* room, index tile, index row) noexcept nogil:
-        """Pass messages up. A hole's beliefs end as the likelihood of the cells below it, up to a factor."""
+        """Pass messages up. A missing cell's beliefs end as the likelihood of the cells below it, up to a factor."""
         cdef const int* listed = room.lists + row * self.d
         cdef const vec* logs = self.logs + tile * self.span
         cdef const vec* chances

@@ -113,7 +113,7 @@ cdef class Tilts(Trees):
         tilts = np.ascontiguousarray(tilts, dtype=float)
         require(tilts.shape[1:] == (self.all_levels,) and tilts.size, "tilts of shape (K, levels)")
         self.count, self.slots = len(tilts), 2 * self.d
-        self.hole = self.width = self.all_levels + self.all_rows
+        self.blank = self.width = self.all_levels + self.all_rows
         self.scratch_size, self.workspace = 3 * self.all_levels + self.all_rows, allocate(4 * self.width)
         self.hold(tilts.ravel(), 2 * self.width + 1)
         require_valid(self.derive(), "tilts of at least zero, with some in each row of a table")
@@ -163,7 +163,7 @@ cdef class Tilts(Trees):
                 self.logs[tile * self.span + i] = log_or_minus_infinity(tilts[i])
         return lane_sum(faults) == 0
 
-    cdef int survey(self, Room* room) except -1 nogil:
+    cdef int encode(self, Room* room) except -1 nogil:
         cdef index d = self.d, v, j, lane
         cdef vec orphans, common, atom, above, entries
         cdef vec* x
@@ -186,9 +186,9 @@ cdef class Tilts(Trees):
                 above = splat(0) if node.parent < 0 else x[node.parent]
                 entries = above * <double> node.levels + x[j] + <double> node.table
                 orphans += if_greater(entries, splat(-1), splat(0), if_greater(x[j], splat(-1), splat(1), splat(0)))
-                write_codes(x[j] + <double> node.belief, self.hole, room.codes + 2 * (v * d + j) * LANES)
+                write_codes(x[j] + <double> node.belief, self.blank, room.codes + 2 * (v * d + j) * LANES)
                 above += 0 * x[j] + <double> (self.all_levels + node.rows)
-                write_codes(above, self.hole, room.codes + (2 * (v * d + j) + 1) * LANES)
+                write_codes(above, self.blank, room.codes + (2 * (v * d + j) + 1) * LANES)
                 for lane in range(LANES if node.parent >= 0 else 0):
                     if lanes(&entries)[lane] >= 0:
                         lanes(&common)[lane] += self.log_affinities[<index> lanes(&entries)[lane]]
@@ -201,7 +201,7 @@ cdef class Tilts(Trees):
         return 0
 
     cdef vec listed_score(self, Room* room, index tile, index row) noexcept nogil:
-        """Pass messages up. A hole's beliefs end in proportion to its tilts times the likelihood below it."""
+        """Pass messages up. A missing cell's beliefs end in proportion to its tilts times the likelihood below it."""
         cdef const int* listed = room.lists + row * self.d
         cdef const vec* tilts = self.chances(tile)
         cdef const vec* inverses

@@ -20,7 +20,7 @@ cdef struct Node:
 cdef class Trees(Lookup):
     """Each column has some levels and a parent, or -1 for a root. `order` lists the columns, parents first.
 
-    A tile has `width` scores, the hole's, and then what each score is the logarithm of. Each score has a tally.
+    A tile has `width` scores, the missing cell's, and then what each score is the logarithm of. Each score has a tally.
     """
 
     cdef const index[::1] order
@@ -54,14 +54,14 @@ cdef class Trees(Lookup):
         return self.logs + tile * self.span + self.width + 1
 
     cdef inline index level(self, Room* room, index row, index j) noexcept nogil:
-        """A surveyed row's level in column j, or -1 at a hole. The parent of a root has the one level zero."""
+        """An encoded row's level in column j, or -1 at a missing cell. The parent of a root has the one level zero."""
         if j < 0:
             return 0
         cdef double cell = lanes(room.x + row // LANES * self.d + j)[row % LANES]
         return -1 if isnan(cell) else <index> cell
 
     cdef void plan(self, Room* room, index row, index wanted) noexcept nogil:
-        """List, children first, the holes that are `wanted` or above a listed cell, and the known cells below holes."""
+        """List, children first, the missing cells that are `wanted` or above a listed one, and known ones below."""
         cdef index i, j, parent, length = 0
         cdef bint is_orphan
         memset(room.marks, 0, self.d * sizeof(int))
@@ -76,13 +76,13 @@ cdef class Trees(Lookup):
         room.lengths[row] = length
 
     cdef index top(self, Room* room, index row, index j) noexcept nogil:
-        """The highest of the unbroken line of holes above a column, or else the column."""
+        """The highest of the unbroken line of missing cells above a column, or else the column."""
         while self.level(room, row, self.nodes[j].parent) < 0:
             j = self.nodes[j].parent
         return j
 
-    cdef void plan_for_hole(self, Room* room, index row, index wanted) noexcept nogil:
-        """Known cells cut the forest, so only those that hang from the same top bear on a hole."""
+    cdef void plan_for_missing(self, Room* room, index row, index wanted) noexcept nogil:
+        """Known cells cut the forest, so only those that hang from the same top bear on a missing cell."""
         cdef int* listed = room.lists + row * self.d
         cdef index i, top = self.top(room, row, wanted), length = 0
         self.plan(room, row, wanted)
@@ -92,7 +92,7 @@ cdef class Trees(Lookup):
         room.lengths[row] = length
 
     cdef void pass_down(self, Room* room, index tile, index row, vec share, vec* tallies) noexcept nogil:
-        """Share out a row among its listed holes' levels, after the beliefs; and among the entries, given `tallies`."""
+        """Share out a row among its listed cells' levels, after the beliefs; and among the entries, given `tallies`."""
 
     cdef void tally_listed(self, Room* room, index tile, index row, const vec* share) noexcept nogil:
         if lane_sum(vmax(share[0], -share[0])) > NEGLIGIBLE:
@@ -127,14 +127,14 @@ cdef class Trees(Lookup):
                 room.rows = min(<index> BLOCK, X.shape[0] - first)
                 room.vectors = vectors_for(room.rows)
                 load_rows(X, first, room.rows, room.x)
-                self.survey(&room)
+                self.encode(&room)
                 for row in range(room.rows):
                     b = self.level(&room, row, column)
                     if b >= 0:  # another column has settled it
                         for lane in range(self.count):
                             out[first + row, b] += R[first + row, lane]
                         continue
-                    self.plan_for_hole(&room, row, column)
+                    self.plan_for_missing(&room, row, column)
                     memset(total, 0, out.shape[1] * sizeof(vec))
                     for tile in range(self.tiles):
                         share = splat(0)

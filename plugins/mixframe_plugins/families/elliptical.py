@@ -134,7 +134,7 @@ class Elliptical(Family):
         if len(X) < 2 * rows.d:
             return replace(self, shrinkage_factors=shrunk, overall=None)
         X = X[spread_indices(len(X), w, min(len(X), max(1024, 8 * rows.d)))]
-        update = kernels.Update((SHARPEST * columns.local_spread) ** 2, True, False, RIDGE, trust=shrunk)
+        update = kernels.Update((SHARPEST * columns.local_spread) ** 2, True, False, RIDGE, shrinkage=shrunk)
         means, factors, score = columns.centre[None], np.diag(columns.spread)[None], -np.inf
         for _ in range(MOST_FILLS):
             normal = kernels.Ellipses(np.ones(1), means, factors, columns.interval**2 / 12)

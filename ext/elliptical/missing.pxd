@@ -1,6 +1,6 @@
-# Missing cells. Under one component a row's holes are normal, with the inverse of their part of the precision matrix
+# Under one component a row's missing cells are normal, with the inverse of their part of the precision matrix
 # as covariance. Each lane inverts that small matrix for its own row, so any mix of patterns is about equally fast.
-# A precision matrix has a last row and column of zeros, where rows with fewer holes than their neighbours point.
+# A precision matrix has a last row and column of zeros, where rows that lack fewer cells than others point.
 
 from libc.math cimport INFINITY, NAN, isnan
 from libc.stdint cimport int64_t, uint64_t
@@ -12,31 +12,31 @@ from simd.blocks cimport (
 )
 from simd.singles cimport lowest_bit
 
-cdef struct Holes:
-    bint is_finite  # whether the block has neither holes nor infinities
-    index most  # the most holes in a row of this block
+cdef struct Missing:
+    bint is_finite  # whether the block has neither missing cells nor infinities
+    index most  # the most missing cells in a row of this block
     index capacity  # the vectors that `solutions` has room for
     index size  # those that one component's take
     bint has_room, are_kept  # for every component's solutions; and whether it holds them, from the E-step
     index* counts  # for each row
-    index* slots  # [(v * d + a) * LANES + lane]: the column of that row's a-th hole, or d, up to the vector's depth
-    index* depths  # for each vector, the most holes in its rows
-    index* repeats  # for each vector, whether its rows have the holes of the vector before, and so its matrix
+    index* slots  # [(v * d + a) * LANES + lane]: the column of a row's a-th missing cell, or d, up to the depth
+    index* depths  # for each vector, the most missing cells in its rows
+    index* repeats  # for each vector, whether its rows have the missing cells of the vector before, and so its matrix
     index* matrices  # for each vector, where its matrix is among a component's solutions
-    index* shifts  # and where the holes' offsets from the mean are
-    vec* filled  # the block, with each hole at its conditional mean
-    vec* rows  # the block row by row, in whole vectors that end in holes
+    index* shifts  # and where the missing cells' offsets from the mean are
+    vec* filled  # the block, with each missing cell at its conditional mean
+    vec* rows  # the block row by row, in whole vectors that end in missing cells
     vec* scratch
     vec* solutions
     vec* matrix  # that of the vector that was filled last
-    vec log_determinant  # of the precision of the holes there
+    vec log_determinant  # of the precision of the missing cells there
 
 cdef enum:
     MOST_KEPT = 2097152  # bytes of solutions: more would come back from memory no sooner than they are found again
-    WORD = 52  # columns whose holes are the bits of one double
+    WORD = 52  # columns whose missing cells are the bits of one double
 
 
-cdef inline bint has_holes(const vec* x, index vectors, index d) noexcept nogil:
+cdef inline bint has_missing(const vec* x, index vectors, index d) noexcept nogil:
     cdef vec probe[TILE]
     cdef index i, j
     for j in range(TILE):
@@ -53,7 +53,7 @@ cdef inline vec where_missing(vec x, double value) noexcept nogil:
     return if_greater(x, splat(-INFINITY), splat(0), splat(value))  # an infinite cell is refused elsewhere
 
 
-cdef inline void count_holes(const vec* x, index vectors, index d, index* counts) noexcept nogil:
+cdef inline void count_missing(const vec* x, index vectors, index d, index* counts) noexcept nogil:
     cdef index v, j, lane
     cdef vec total
     for v in range(vectors):
@@ -64,16 +64,16 @@ cdef inline void count_holes(const vec* x, index vectors, index d, index* counts
             counts[v * LANES + lane] = <index> lanes(&total)[lane]
 
 
-cdef inline void sort_by_holes(vec* x, index rows, index d, vec* weight, vec* other, Holes* holes) noexcept nogil:
-    """Reorder a block, and two values for each row, so that the rows of a vector have about as many holes."""
-    cdef index* places = holes.slots
-    cdef index* counts = holes.counts
+cdef inline void sort_by_missing(vec* x, index rows, index d, vec* weight, vec* other, Missing* missing) noexcept nogil:
+    """Reorder a block, and two values for each row, so that the rows of a vector have about as many missing cells."""
+    cdef index* places = missing.slots
+    cdef index* counts = missing.counts
     cdef index row, j, place, total = 0
-    cdef vec* copy = holes.filled
+    cdef vec* copy = missing.filled
     cdef const double* source
     cdef double* target
     memset(places, 0, (d + 1) * sizeof(index))
-    count_holes(x, vectors_for(rows), d, counts)
+    count_missing(x, vectors_for(rows), d, counts)
     for row in range(rows):
         places[counts[row]] += 1
     for j in range(d + 1):
@@ -91,7 +91,7 @@ cdef inline void sort_by_holes(vec* x, index rows, index d, vec* weight, vec* ot
             lanes(other if j else weight)[counts[row]] = lanes(copy)[row]
 
 
-cdef inline void list_holes(const vec* x, index d, index depth, index* slots) noexcept nogil:
+cdef inline void list_missing(const vec* x, index d, index depth, index* slots) noexcept nogil:
     """Those of one vector of rows."""
     cdef index ends[LANES]
     cdef index word, j, lane
@@ -124,8 +124,8 @@ cdef inline void copy_by_rows(const vec* x, index vectors, index d, vec* rows) n
                 rows[(v * LANES + lane) * width + run] = square[lane]
 
 
-cdef inline int find_holes(
-    vec* x, index rows, index d, index dense, vec* weight, vec* other, Holes* holes
+cdef inline int find_missing(
+    vec* x, index rows, index d, index dense, vec* weight, vec* other, Missing* missing
 ) except -1 nogil:
     """List the block's NaNs, for `dense` components that are not diagonal.
 
@@ -134,48 +134,48 @@ cdef inline int find_holes(
     """
     cdef index vectors = vectors_for(rows), width = width_of(d), lane, v, m, size = 0
     cdef index* slots
-    holes.most, holes.are_kept, holes.is_finite = 0, False, not has_holes(x, vectors, d)
-    if holes.is_finite:
+    missing.most, missing.are_kept, missing.is_finite = 0, False, not has_missing(x, vectors, d)
+    if missing.is_finite:
         return 0
-    if not holes.filled:
-        holes.filled = allocate(VECTORS * d + 1 + BLOCK * width + (LANES * width + d) + VECTORS * (d + 6))
-        holes.rows = holes.filled + VECTORS * d + 1
-        holes.scratch = holes.rows + BLOCK * width
-        holes.counts = <index*> (holes.scratch + LANES * width + d)
-        holes.depths, holes.repeats = holes.counts + BLOCK, holes.counts + 2 * BLOCK
-        holes.matrices, holes.shifts = holes.counts + 3 * BLOCK, holes.counts + 4 * BLOCK
-        holes.slots = holes.counts + 5 * BLOCK
+    if not missing.filled:
+        missing.filled = allocate(VECTORS * d + 1 + BLOCK * width + (LANES * width + d) + VECTORS * (d + 6))
+        missing.rows = missing.filled + VECTORS * d + 1
+        missing.scratch = missing.rows + BLOCK * width
+        missing.counts = <index*> (missing.scratch + LANES * width + d)
+        missing.depths, missing.repeats = missing.counts + BLOCK, missing.counts + 2 * BLOCK
+        missing.matrices, missing.shifts = missing.counts + 3 * BLOCK, missing.counts + 4 * BLOCK
+        missing.slots = missing.counts + 5 * BLOCK
     if weight:
-        sort_by_holes(x, rows, d, weight, other, holes)
-    count_holes(x, vectors, d, holes.counts)
+        sort_by_missing(x, rows, d, weight, other, missing)
+    count_missing(x, vectors, d, missing.counts)
     for v in range(vectors):
-        slots, m = holes.slots + v * d * LANES, 0
+        slots, m = missing.slots + v * d * LANES, 0
         for lane in range(LANES):
-            m = max(m, holes.counts[v * LANES + lane])
-        list_holes(x + v * d, d, m, slots)
-        holes.repeats[v] = (
-            v > 0 and m == holes.depths[v - 1] and not memcmp(slots, slots - d * LANES, m * LANES * sizeof(index))
+            m = max(m, missing.counts[v * LANES + lane])
+        list_missing(x + v * d, d, m, slots)
+        missing.repeats[v] = (
+            v > 0 and m == missing.depths[v - 1] and not memcmp(slots, slots - d * LANES, m * LANES * sizeof(index))
         )
-        holes.shifts[v], holes.matrices[v] = size, holes.matrices[v - 1] if holes.repeats[v] else size + m
-        holes.depths[v], holes.most, size = m, max(holes.most, m), size + m + (0 if holes.repeats[v] else m * m)
+        missing.shifts[v], missing.matrices[v] = size, missing.matrices[v - 1] if missing.repeats[v] else size + m
+        missing.depths[v], missing.most, size = m, max(missing.most, m), size + m + (0 if missing.repeats[v] else m * m)
     if not dense:
         return 0
-    copy_by_rows(x, vectors, d, holes.rows)
-    holes.size, holes.has_room = size, dense * size * sizeof(vec) <= MOST_KEPT
-    size = dense * size if holes.has_room else holes.most * (holes.most + 1)
-    if size > holes.capacity:
-        release(holes.solutions)
-        holes.solutions = NULL
-        holes.solutions, holes.capacity = allocate(size), size
+    copy_by_rows(x, vectors, d, missing.rows)
+    missing.size, missing.has_room = size, dense * size * sizeof(vec) <= MOST_KEPT
+    size = dense * size if missing.has_room else missing.most * (missing.most + 1)
+    if size > missing.capacity:
+        release(missing.solutions)
+        missing.solutions = NULL
+        missing.solutions, missing.capacity = allocate(size), size
     return 0
 
 
-cdef inline void invert_holes(Holes* holes, index v, index d, index m, const double* precision) noexcept nogil:
-    """Leave minus the holes' covariance in the lower triangle of `matrix`, by Gauss-Jordan sweeps."""
+cdef inline void invert_missing(Missing* missing, index v, index d, index m, const double* precision) noexcept nogil:
+    """Leave minus the missing cells' covariance in the lower triangle of `matrix`, by Gauss-Jordan sweeps."""
     cdef index a, b, p
-    cdef vec* matrix = holes.matrix
-    cdef vec* column = holes.scratch
-    cdef const index* slots = holes.slots + v * d * LANES
+    cdef vec* matrix = missing.matrix
+    cdef vec* column = missing.scratch
+    cdef const index* slots = missing.slots + v * d * LANES
     cdef vec pivot, share, log_determinant = splat(0)
     for a in range(m):
         for b in range(a + 1):
@@ -194,23 +194,23 @@ cdef inline void invert_holes(Holes* holes, index v, index d, index m, const dou
         for a in range(m):
             matrix[max(a, p) * m + min(a, p)] = column[a] * pivot
         matrix[p * m + p] = -pivot
-    holes.log_determinant = log_determinant
+    missing.log_determinant = log_determinant
 
 
-cdef inline void solve_holes(
-    Holes* holes, index v, index d, index m, const double* mean, const double* precision, bint fresh, vec* shifts
+cdef inline void solve_missing(
+    Missing* missing, index v, index d, index m, const double* mean, const double* precision, bint fresh, vec* shifts
 ) noexcept nogil:
-    """Write the offsets of vector v's holes from the mean. Each is pulled by its own row of the precision matrix."""
+    """Write the offsets of vector v's missing cells from the mean. Each is pulled by its row of the precision."""
     cdef index width = width_of(d), a, b, j, lane
-    cdef const index* slots = holes.slots + v * d * LANES
-    cdef const vec* rows = holes.rows + v * LANES * width
+    cdef const index* slots = missing.slots + v * d * LANES
+    cdef const vec* rows = missing.rows + v * LANES * width
     cdef const vec* own
-    cdef vec* centred = holes.scratch
+    cdef vec* centred = missing.scratch
     cdef vec* pull = centred + LANES * width
     cdef vec square[LANES]
     cdef vec total
-    if fresh or not holes.repeats[v]:
-        invert_holes(holes, v, d, m, precision)
+    if fresh or not missing.repeats[v]:
+        invert_missing(missing, v, d, m, precision)
     for j in range(width):
         for lane in range(LANES):
             total = rows[lane * width + j]
@@ -229,18 +229,18 @@ cdef inline void solve_holes(
     for a in range(m):
         total = splat(0)
         for b in range(m):
-            total += holes.matrix[max(a, b) * m + min(a, b)] * pull[b]
+            total += missing.matrix[max(a, b) * m + min(a, b)] * pull[b]
         shifts[a] = total
 
 
-cdef inline void fill_holes(
-    Holes* holes, const vec* x, index k, index v, index d, const double* mean, const double* precision, bint diagonal,
-    bint fresh,
+cdef inline void fill_missing(
+    Missing* missing, const vec* x, index k, index v, index d, const double* mean, const double* precision,
+    bint diagonal, bint fresh,
 ) noexcept nogil:
     """Write vector v to `filled`. Unless `fresh`, the last call was for the vector before, and this component."""
-    cdef index m = holes.depths[v], a, j, lane
-    cdef const index* slots = holes.slots + v * d * LANES
-    cdef vec* filled = holes.filled + v * d
+    cdef index m = missing.depths[v], a, j, lane
+    cdef const index* slots = missing.slots + v * d * LANES
+    cdef vec* filled = missing.filled + v * d
     cdef vec* shifts
     cdef vec total = splat(0)
     x += v * d
@@ -249,37 +249,37 @@ cdef inline void fill_holes(
     if diagonal or not m:
         for j in range(d if m else 0):
             total += where_missing(x[j], precision[j])
-        holes.log_determinant = total
+        missing.log_determinant = total
         return
-    shifts = holes.solutions + (k * holes.size + holes.shifts[v] if holes.has_room else 0)
-    holes.matrix = holes.solutions + (k * holes.size + holes.matrices[v] if holes.has_room else m)
-    if holes.are_kept:
+    shifts = missing.solutions + (k * missing.size + missing.shifts[v] if missing.has_room else 0)
+    missing.matrix = missing.solutions + (k * missing.size + missing.matrices[v] if missing.has_room else m)
+    if missing.are_kept:
         pass
     elif m == 1:  # literal sizes let the compiler unroll the sweeps
-        solve_holes(holes, v, d, 1, mean, precision, fresh, shifts)
+        solve_missing(missing, v, d, 1, mean, precision, fresh, shifts)
     elif m == 2:
-        solve_holes(holes, v, d, 2, mean, precision, fresh, shifts)
+        solve_missing(missing, v, d, 2, mean, precision, fresh, shifts)
     elif m == 3:
-        solve_holes(holes, v, d, 3, mean, precision, fresh, shifts)
+        solve_missing(missing, v, d, 3, mean, precision, fresh, shifts)
     elif m == 4:
-        solve_holes(holes, v, d, 4, mean, precision, fresh, shifts)
+        solve_missing(missing, v, d, 4, mean, precision, fresh, shifts)
     else:
-        solve_holes(holes, v, d, m, mean, precision, fresh, shifts)
+        solve_missing(missing, v, d, m, mean, precision, fresh, shifts)
     for a in range(m):
         for lane in range(LANES):  # a spare slot adds zero to the next vector's first column
             lanes(filled + slots[a * LANES + lane])[lane] += lanes(shifts + a)[lane]
 
 
-cdef inline void add_hole_covariance(
-    Holes* holes, index v, index d, vec r, const double* factor, bint diagonal, double* second
+cdef inline void add_missing_covariance(
+    Missing* missing, index v, index d, vec r, const double* factor, bint diagonal, double* second
 ) noexcept nogil:
-    """Add the covariance of the holes in the vector just filled, its rows weighted by r, to the second moments."""
-    cdef index m = holes.depths[v], a, b, lane, row, count
-    cdef const index* slots = holes.slots + v * d * LANES
-    cdef const double* matrix = lanes(holes.matrix)
+    """Add the covariance of the cells just filled, with the rows weighted by r, to the second moments."""
+    cdef index m = missing.depths[v], a, b, lane, row, count
+    cdef const index* slots = missing.slots + v * d * LANES
+    cdef const double* matrix = lanes(missing.matrix)
     cdef double share
     for lane in range(LANES):
-        share, count = lanes(&r)[lane], holes.counts[v * LANES + lane]
+        share, count = lanes(&r)[lane], missing.counts[v * LANES + lane]
         for a in range(count if share else 0):
             row = slots[a * LANES + lane]
             if diagonal:
