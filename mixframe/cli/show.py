@@ -68,13 +68,7 @@ def facts(model: "mf.Model") -> dict[str, Any]:
 
     blocks = [block for block in model.blocks for _ in range(block.count)]
     components = [
-        {
-            "family": block.family.label,
-            "warped": is_warped(block),
-            "weight": weight,
-            "mean": mean,
-            "covariance": spread,
-        }
+        {"family": block.family.label, "warped": is_warped(block), "weight": weight, "mean": mean, "covariance": spread}
         for block, weight, mean, spread in zip(blocks, model.weights, *model.component_moments(), strict=True)
     ]
     return {"columns": _columns(model), "parameters": model.n_parameters, "components": components}

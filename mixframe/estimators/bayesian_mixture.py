@@ -1,6 +1,6 @@
 """scikit-learn's BayesianGaussianMixture, on mixframe's fit loop."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +32,7 @@ TOL = 1e-6  # a row
 FLOOR = 1e-9  # of each column's variance: it keeps constant and dependent columns from making a covariance singular
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BayesianGaussianMixture(SklearnHabits, DensityEstimator):
     """Variational Bayes for a Gaussian mixture, with the arguments, attributes and methods of scikit-learn's.
 
@@ -69,48 +70,25 @@ class BayesianGaussianMixture(SklearnHabits, DensityEstimator):
         The mixture of `weights_`, `means_` and `covariances_`.
     """
 
-    lower_bound_: float
-
-    def __init__(
-        self,
-        *,
-        n_components: int = 1,
-        covariance_type: str = "full",
-        tol: float | str = "auto",
-        reg_covar: float | str = "auto",
-        max_iter: int = 1000,
-        n_init: int = 1,
-        init_params: str = "kmeans",
-        weight_concentration_prior_type: str = "dirichlet_process",
-        weight_concentration_prior: float | None = None,
-        mean_precision_prior: float | None = None,
-        mean_prior: ArrayLike | None = None,
-        degrees_of_freedom_prior: float | None = None,
-        covariance_prior: ArrayLike | None = None,
-        random_state: Seed = None,
-        warm_start: bool = False,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weight_concentration_prior_type = weight_concentration_prior_type
-        self.weight_concentration_prior = weight_concentration_prior
-        self.mean_precision_prior = mean_precision_prior
-        self.mean_prior = mean_prior
-        self.degrees_of_freedom_prior = degrees_of_freedom_prior
-        self.covariance_prior = covariance_prior
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
-        self.n_jobs = n_jobs
+    lower_bound_: float = field(init=False)
+    n_components: int = 1
+    covariance_type: str = "full"
+    tol: float | str = "auto"
+    reg_covar: float | str = "auto"
+    max_iter: int = 1000
+    n_init: int = 1
+    init_params: str = "kmeans"
+    weight_concentration_prior_type: str = "dirichlet_process"
+    weight_concentration_prior: float | None = None
+    mean_precision_prior: float | None = None
+    mean_prior: ArrayLike | None = None
+    degrees_of_freedom_prior: float | None = None
+    covariance_prior: ArrayLike | None = None
+    random_state: Seed = None
+    warm_start: bool = False
+    verbose: int = 0
+    verbose_interval: int = 10
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the rows of X. Whole-number weights are counts; others are relative."""

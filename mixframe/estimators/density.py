@@ -5,6 +5,7 @@ import math
 import time
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.exceptions import FitFailedWarning
@@ -60,6 +61,7 @@ def default_candidates(n: float, d: int, discrete: int = 0, whole: int = 0) -> l
     return pool + [Mixture(auto("neural"))] * (d == 1 and n >= 50)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Density(DensityEstimator, OddRows):
     """An average of many mixtures, weighted by how well they predict rows that they did not see.
 
@@ -92,24 +94,13 @@ class Density(DensityEstimator, OddRows):
         The mean log-density of held-out rows under their average.
     """
 
-    def __init__(
-        self,
-        *,
-        types: Types = None,
-        bounds: Any = None,
-        candidates: Sequence[Mixture] | None = None,
-        time_budget: float | None = None,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool | None = None,
-    ) -> None:
-        self.types = types
-        self.bounds = bounds
-        self.candidates = candidates
-        self.time_budget = time_budget
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    types: Types = None
+    bounds: Any = None
+    candidates: Sequence[Mixture] | None = None
+    time_budget: float | None = None
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: bool | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the rows of X. Whole-number weights are counts; others are relative."""

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import warnings
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class CollapseWarning(UserWarning):
     """A component has shrunk onto tied values, where its density says more about rounding than about the data."""
 
 
+@dataclass(eq=False, repr=False)
 class GaussianMixture(SklearnHabits, MixtureEstimator):
     """Maximum-likelihood Gaussian mixture with the arguments, attributes and methods of scikit-learn's.
 
@@ -66,48 +67,26 @@ class GaussianMixture(SklearnHabits, MixtureEstimator):
     model_ : Model
     """
 
-    _momentum: object = None  # of a fit that `max_iter` cut short, so that a warm start goes on as if it had not
-
-    _last_scale: str | None = None  # which of the covariances, the precisions and their roots was last assigned
-
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        covariance_type: str = "full",
-        tol: float | str = "auto",
-        reg_covar: float | str = "auto",
-        max_iter: int = 1000,
-        n_init: int = 1,
-        init_params: str = "kmeans",
-        weights_init: ArrayLike | None = None,
-        means_init: ArrayLike | None = None,
-        precisions_init: ArrayLike | None = None,
-        random_state: Seed = None,
-        warm_start: bool = False,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-        fixed: Any = None,
-        forgetting: float = 0.0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weights_init = weights_init
-        self.means_init = means_init
-        self.precisions_init = precisions_init
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
-        self.fixed = fixed
-        self.forgetting = forgetting
-        self.n_jobs = n_jobs
+    n_components: int = 1
+    _: KW_ONLY
+    covariance_type: str = "full"
+    tol: float | str = "auto"
+    reg_covar: float | str = "auto"
+    max_iter: int = 1000
+    n_init: int = 1
+    init_params: str = "kmeans"
+    weights_init: ArrayLike | None = None
+    means_init: ArrayLike | None = None
+    precisions_init: ArrayLike | None = None
+    random_state: Seed = None
+    warm_start: bool = False
+    verbose: int = 0
+    verbose_interval: int = 10
+    fixed: Any = None
+    forgetting: float = 0.0
+    n_jobs: int | None = None
+    _momentum: object = field(default=None, init=False)  # of a fit that `max_iter` cut short, for a warm start
+    _last_scale: str | None = field(default=None, init=False)  # the covariances, precisions or roots: the last assigned
 
     def _fit(self, recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
         n_init = self._checked_starts()

@@ -1,5 +1,6 @@
 """Fills missing cells, in a pipeline."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from mixframe.io.tables import as_table
 from mixframe.type_inference.summaries import describe_left_out
 
 
+@dataclass(eq=False, repr=False)
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """`Model.impute` as a scikit-learn transformer.
 
@@ -33,12 +35,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         For the draws, and for the estimator if that has none.
     """
 
-    def __init__(
-        self, estimator: DensityEstimator | None = None, *, draw: bool = False, random_state: Seed = None
-    ) -> None:
-        self.estimator = estimator
-        self.draw = draw
-        self.random_state = random_state
+    estimator: DensityEstimator | None = None
+    _: KW_ONLY
+    draw: bool = False
+    random_state: Seed = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         check_choice("draw", self.draw, (True, False))

@@ -1,6 +1,7 @@
 """One mixture, composed from plugins."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from mixframe.common.arguments import check_count, check_number, is_auto
@@ -20,6 +21,7 @@ from mixframe.plugin.registry import resolve
 from mixframe.type_inference.requests import Types
 
 
+@dataclass(eq=False, repr=False)
 class Mixture(MixtureEstimator, OddRows):
     """A mixture whose family, optimizer and regularizers are plugins, each a registered name or an instance.
 
@@ -78,46 +80,25 @@ class Mixture(MixtureEstimator, OddRows):
         The objective per row at each iteration of the best restart.
     """
 
-    def __init__(
-        self,
-        family: str | Family | Warped | Sequence[tuple[str | Family, int | str]] = "auto",
-        n_components: int | str = "auto",
-        *,
-        optimizer: str | Optimizer = "auto",
-        regularizer: str | Regularizer | Sequence[str | Regularizer] = "likelihood",
-        integrator: str | Integrator = "auto",
-        complexity: str | float = "auto",
-        types: Types = None,
-        bounds: Any = None,
-        fixed: Any = None,
-        forgetting: float = 0.0,
-        max_components: int = 256,
-        n_init: int = 1,
-        max_iter: int = 1000,
-        tol: float | str = "auto",
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool | None = None,
-        callback: Callable[[Step], object] | None = None,
-    ) -> None:
-        self.family = family
-        self.n_components = n_components
-        self.optimizer = optimizer
-        self.regularizer = regularizer
-        self.integrator = integrator
-        self.complexity = complexity
-        self.types = types
-        self.bounds = bounds
-        self.fixed = fixed
-        self.forgetting = forgetting
-        self.max_components = max_components
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.callback = callback
+    family: str | Family | Warped | Sequence[tuple[str | Family, int | str]] = "auto"
+    n_components: int | str = "auto"
+    _: KW_ONLY
+    optimizer: str | Optimizer = "auto"
+    regularizer: str | Regularizer | Sequence[str | Regularizer] = "likelihood"
+    integrator: str | Integrator = "auto"
+    complexity: str | float = "auto"
+    types: Types = None
+    bounds: Any = None
+    fixed: Any = None
+    forgetting: float = 0.0
+    max_components: int = 256
+    n_init: int = 1
+    max_iter: int = 1000
+    tol: float | str = "auto"
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: bool | None = None
+    callback: Callable[[Step], object] | None = None
 
     def _fit(self, recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
         n_init = check_count("n_init", self.n_init)

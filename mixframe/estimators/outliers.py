@@ -1,6 +1,6 @@
 """Flags odd rows, through scikit-learn's interface for outliers."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ TOL = 1e-3  # nats a row, for a density that no answer here depends on
 CONTROLS = ("false_alarms", "false_discoveries")
 
 
+@dataclass(eq=False, repr=False)
 class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
     """Flags the rows whose p-values are small. It gives the p-values of `Density`, without the cost of its density.
 
@@ -47,22 +48,13 @@ class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
         The score below which a row's p-value is at most `rate`.
     """
 
-    def __init__(
-        self,
-        rate: float = 0.01,
-        *,
-        control: str = "false_alarms",
-        types: Types = None,
-        bounds: Any = None,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.rate = rate
-        self.control = control
-        self.types = types
-        self.bounds = bounds
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    rate: float = 0.01
+    _: KW_ONLY
+    control: str = "false_alarms"
+    types: Types = None
+    bounds: Any = None
+    random_state: Seed = None
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn what is ordinary from the rows of X, which may hold outliers."""

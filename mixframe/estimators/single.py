@@ -197,15 +197,7 @@ class MixtureEstimator(DensityEstimator):
         return super()._model()
 
     def _adopt(self, model: Model, rng: Rng) -> None:
-        for name in (
-            "_stream",
-            "_stream_rng",
-            "_waiting",
-            "_settings",
-            "_transform",
-            "_choice",
-            "_fixed_covariances",
-        ):
+        for name in ("_stream", "_stream_rng", "_waiting", "_settings", "_transform", "_choice", "_fixed_covariances"):
             self.__dict__.pop(name, None)
         super()._adopt(model, rng)
 

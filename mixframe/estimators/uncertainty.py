@@ -99,7 +99,9 @@ class Bootstrap:
             return self.traits.probabilities[self.model.schema.marked_place(column)]
         if column is not None:
             raise ValueError(f'column is for "probabilities". Index the {parameter} by the place of the column.')
-        return self.traits.weights if parameter == "weights" else getattr(self, f"_{parameter}")
+        if parameter == "weights":
+            return self.traits.weights
+        return self._means if parameter == "means" else self._covariances
 
     @functools.cached_property
     def _means(self) -> Array:
