@@ -7,14 +7,17 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mixframe.common.checks import column_indices
 from mixframe.common.types import Array, Labels, Mask, Params
 from mixframe.distributions.coordinates import Coordinates
 from mixframe.distributions.integrals import Frame, Integrals, Mass
 from mixframe.distributions.protocol import Transform
-from mixframe.family.components import Components
+from mixframe.family.components import Components, frozen
+from mixframe.family.contract import Family
 from mixframe.family.factors import Factored
+from mixframe.family.queries import Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,21 @@ class Block(Components):
     held: Mapping[str, Mask] = field(default_factory=dict)
     kept: tuple[int, ...] | None = None
     transform: Transform | None = None
+
+    @classmethod
+    def known(cls, family: Family, count: int, values: Mapping[str, ArrayLike]) -> Self:
+        """From parameters as a user gives them. It has the number of columns that suits most of their shapes."""
+        try:
+            params = Values(family).from_known(**{name: frozen(value) for name, value in values.items()})
+        except TypeError as error:
+            raise ValueError(f"These are not the {family.label} family's parameters: {error}") from None
+
+        def matches(d: int) -> int:
+            kinds = family.parameters(d).items()
+            return sum(name in params and params[name].shape[not kind.shared :] == kind.shape for name, kind in kinds)
+
+        lengths = sorted({1, *(length for value in params.values() for length in value.shape)})
+        return cls(family, params, count, max(lengths, key=matches)).checked()
 
     @property
     def width(self) -> int:

@@ -30,7 +30,6 @@ from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.learning import Priors, Structure
 from mixframe.family.parameters import Simplex
-from mixframe.family.queries import Values
 from mixframe.imputation.means import centred, robustly_centred
 from mixframe.integration.contract import Integrator
 from mixframe.io.fields import as_array
@@ -104,16 +103,8 @@ class Model:
         cls, family: str | Family, weights: ArrayLike, *, columns: Sequence[str] | None = None, **values: ArrayLike
     ) -> Self:
         """A model with known parameters, such as `Model.build("gaussian", weights, means=..., covariances=...)`."""
-        plugin: Family = resolve("family", family)
         shares = np.array(weights, dtype=float, ndmin=1)
-        try:
-            params = Values(plugin).from_known(**{name: frozen(value) for name, value in values.items()})
-        except TypeError as error:
-            raise ValueError(f"These are not the {plugin.label} family's parameters: {error}") from None
-        lengths = sorted({1, *(length for value in params.values() for length in value.shape)})
-        blocks = [Block(plugin, params, len(shares), d) for d in lengths]
-        block = max(blocks, key=_matching_shapes).checked()
-        model = cls((block,), shares, columns)  # type: ignore[arg-type]
+        model = cls((Block.known(resolve("family", family), len(shares), values),), shares, columns)  # type: ignore[arg-type]
         return replace(model, weights=shares / shares.sum())
 
     @classmethod
@@ -121,12 +112,7 @@ class Model:
         """The mixture of several models over the same columns."""
         shares = np.array(weights, dtype=float, ndmin=1)
         named = [model.schema for model in models if model.columns]
-        if (
-            not models
-            or shares.shape != (len(models),)
-            or len({(s.names) for s in named}) > 1
-            or len({m.d for m in models}) > 1
-        ):
+        if shares.shape != (len(models),) or len({m.d for m in models}) != 1 or len({s.names for s in named}) > 1:
             raise ValueError("combine takes one weight for each model, and models with the same columns.")
         if len({model.schema.named([None] * model.d).bare() for model in models}) > 1:
             raise ValueError(
@@ -404,12 +390,6 @@ class Model:
     def mean_logpdf(self, rows: Rows) -> float:
         """The mean log-density of weighted, encoded rows."""
         return self.encoded.mean_logpdf(rows)
-
-
-def _matching_shapes(block: Block) -> int:
-    """How many parameters have the shape that the family declares for one component."""
-    shapes = [(block.params[name].shape, kind) for name, kind in block.kinds.items() if name in block.params]
-    return sum(shape[not kind.shared :] == kind.shape for shape, kind in shapes)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
