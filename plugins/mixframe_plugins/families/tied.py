@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.api import Array, Params
+from mixframe.api import Array, Breakdown, Params
 from mixframe.api.fast import kernels
 from mixframe_plugins.families.elliptical_math import Moments
 
@@ -113,7 +113,7 @@ class TiedStep:
         weights, params = self.unpacked(point)
         means, factor, dofs = params["means"], params["factors"][None], params.get("dofs")
         if not (weights >= 0).all():
-            raise ValueError("The weights must be at least zero.")
+            raise Breakdown("The weights must be at least zero.")
         normal = kernels.Ellipses(np.ones(1), self.centre[None], factor, self.noise)
         view = Whitened(self.weight_prior.effective(weights), means, normal, dofs)
         is_safe = max(view.loss, view.precisions @ self.scatter.diagonal() / self.total) < MOST_LOSS
