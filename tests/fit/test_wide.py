@@ -10,7 +10,7 @@ from mixframe import GaussianMixture, Mixture
 from mixframe._ext import kernels
 from mixframe.api import Rows
 from mixframe.data.columns import describe
-from mixframe.fit.starts.breathing import breathing_kmeans
+from mixframe.fit.starts.kmeans import kmeans
 
 
 def table(n, d, count, distance, seed=0):
@@ -58,7 +58,7 @@ def test_a_wide_start_does_not_depend_on_units():
 def test_kmeans_tells_clusters_apart_inside_groups_that_are_far_from_each_other(gap):
     X, truth = table(600, 50, 6, 14)
     Z = (X + np.minimum(gap, 1e5) * (truth % 2 - 0.5)[:, None]) * gap
-    assert adjusted_rand_score(truth, breathing_kmeans(Z, np.ones(600), 6, np.random.default_rng(0)).labels) == 1
+    assert adjusted_rand_score(truth, kmeans(Z, np.ones(600), 6, np.random.default_rng(0))) == 1
 
 
 def test_barely_more_distinct_rows_than_components_fit():

@@ -6,7 +6,9 @@ from mixframe.common.types import Array, Rng
 from mixframe.data.sampling import embedded
 from mixframe.fit.merging import shares_under
 from mixframe.fit.problem import Problem
-from mixframe.fit.starts.start import kmeans, model_from_shares, shares_of, start_rows
+from mixframe.fit.starts.kmeans import kmeans
+from mixframe.fit.starts.shares import model_from_shares, shares_of
+from mixframe.fit.starts.subsample import start_rows
 from mixframe.model.model import Model
 
 

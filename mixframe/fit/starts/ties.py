@@ -11,7 +11,8 @@ import numpy as np
 from mixframe.common.types import Array, Rng
 from mixframe.family.learning import MStep
 from mixframe.fit.problem import Problem
-from mixframe.fit.starts.start import likeliest_start, start_rows
+from mixframe.fit.starts.start import partition_start
+from mixframe.fit.starts.subsample import start_rows
 from mixframe.model.model import Model
 
 
@@ -25,7 +26,7 @@ def tie_chance(X: Array) -> Array:
 
 
 def tie_proof_start(problem: Problem, rng: Rng) -> Model:
-    """The likeliest start of one family, when tied columns count for less in k-means and are blurred in the trials.
+    """The likeliest start of one family, when tied columns count for less in k-means and are blurred in EM.
 
     The blur is a column's variance times the odds of a tie. For a rounded normal, and for an even split between two
     values, that is about the variance of rounding, step^2 / 12. Unlike that, it also covers a heap of zeros.
@@ -35,9 +36,9 @@ def tie_proof_start(problem: Problem, rng: Rng) -> Model:
     suspects = (columns.interval > 0) | (not rows.is_wide)  # sorting is dear in a wide table
     untied[suspects] -= tie_chance(rows.X[:, suspects])
     if not blurred or untied.min() == 1:
-        return likeliest_start(problem, rows, columns, rng)
+        return partition_start(problem, rows, columns, rng)
     blur = np.where(columns.constant, 0, columns.spread**2 * (1 / untied - 1))
-    trial = replace(problem, parts=(part._replace(family=blurred(blur)),))
+    stand_in = replace(problem, parts=(part._replace(family=blurred(blur)),))
     # With the square, two equally common values lie about one unit apart, as they do in a table that is not scaled.
-    model = likeliest_start(trial, rows, replace(columns, spread=columns.spread / untied**2), rng)
+    model = partition_start(stand_in, rows, replace(columns, spread=columns.spread / untied**2), rng)
     return replace(model, blocks=(replace(model.blocks[0], family=part.family),))

@@ -1,7 +1,7 @@
-"""k-means for many columns or many clusters, where matrix products are cheap and single swaps are not.
+"""k-means for starts: the compiled kind, or for many columns or clusters one that works by matrix products.
 
-Lloyd's steps leave some clusters cut in two and others joined. So between them every cluster is tried in halves, and
-each split that saves more than the cheapest merger costs is made together with it.
+In the second kind, Lloyd's steps leave some clusters cut in two and others joined. So between the steps every cluster
+is tried in halves, and each split that saves more than the cheapest merger costs is made together with that merger.
 """
 
 from typing import Any, NamedTuple
@@ -9,30 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mixframe._ext import kernels
 from mixframe.common.types import Array, Labels, Rng
+from mixframe.data.rows import WIDE
 
 Points = NDArray[np.floating[Any]]
 
+PRODUCTS_PAY = 20_000  # clusters times columns squared, past which matrix products are the quicker
 SEED_ROUNDS = 4  # of k-means++, each of which draws its share of the seeds at once
 SPLIT_STEPS, MOST_ROUNDS = 3, 20  # of Lloyd's steps on the halves of a cluster, and on all
 WORTHWHILE = 0.01  # the share of a usual cluster's cost that an exchange, or a whole step, must save
 REMOTE = 2  # in many columns, few ordinary rows have this many times the usual squared distance from a centre
-STALE = 0.2  # the share of a cluster that may come and go before it is tried in halves again
 RESOLVED = 1e-3  # single precision cannot rank the centres of clusters whose cost is a smaller share of the table's
-CLEAR = 5  # times chance. k-means reaches two or three on noise, by choosing its groups
+CLEAR = 5  # times the separation that chance gives. On pure noise, k-means reaches two or three
 PIECE = 2**19  # distances that are held at a time
-
-
-class Clusters(NamedTuple):
-    """`left` is the share of the rows' squared lengths that the centres leave.
-
-    `is_clear` says whether most clusters lie much further from the next than sampling error in their centres.
-    """
-
-    labels: Labels
-    centres: Array
-    left: float
-    is_clear: bool
 
 
 class Split(NamedTuple):
@@ -40,7 +30,30 @@ class Split(NamedTuple):
     halves: Points
 
 
-def nearest(Z: Points, centres: Points) -> tuple[Labels, Array]:
+def kmeans(Z: Array, w: Array, count: int, rng: Rng) -> Labels:
+    """Put weighted rows, centred and in standard units, in `count` clusters."""
+    d = Z.shape[1]
+    if count == 1 or (d <= WIDE and count * d**2 <= PRODUCTS_PAY):
+        return kernels.kmeans(Z, w, count, rng)
+    w = w / w.mean()
+    if max(Z.max(), -Z.min()) < 1e6:  # single precision must hold the cubes that a split takes
+        labels, unexplained = _by_products(Z.astype(np.float32), w, count, rng)
+        if unexplained > RESOLVED:
+            return labels
+    return _by_products(Z.clip(-1e60, 1e60), w, count, rng)[0]
+
+
+def are_distinct(Z: Array, w: Array, R: Array) -> bool:
+    """Whether most clusters, by responsibilities (n, K), lie much further from the next than sampling error."""
+    w = w / w.mean()
+    sizes = w @ R
+    centres = (R.T * w) @ Z / sizes[:, None]
+    cost = w @ np.einsum("ij,ij->i", Z, Z) - sizes @ np.einsum("ij,ij->i", centres, centres)
+    by_chance = cost * (w @ w) / len(w) ** 2  # Ward's cost of joining two random groups is that of one row
+    return bool(np.median(_merger_costs(centres, sizes).min(axis=1)) > CLEAR * by_chance)
+
+
+def _nearest(Z: Points, centres: Points) -> tuple[Labels, Array]:
     """Each row's nearest centre, and its squared distance less the row's own squared length."""
     labels, distances, size = np.empty(len(Z), np.intp), np.empty(len(Z)), PIECE // len(centres) + 1
     lengths, doubled = np.einsum("ij,ij->i", centres, centres), -2 * centres.T
@@ -57,7 +70,7 @@ def _seeds(Z: Points, w: Array, lengths: Array, count: int, rng: Rng) -> Points:
     for size in filter(None, np.diff(np.arange(SEED_ROUNDS + 1) * count // SEED_ROUNDS)):
         chances = w * np.maximum(distances, 0) + 1e-200
         chosen.append(Z[np.argsort(rng.exponential(size=len(Z)) / chances)[:size]])
-        found = lengths + nearest(Z, chosen[-1])[1]
+        found = lengths + _nearest(Z, chosen[-1])[1]
         distances = found if len(chosen) == 1 else np.minimum(distances, found)
     return np.concatenate(chosen)
 
@@ -119,38 +132,25 @@ def _exchange(centres: Points, masses: Array, splits: dict[int, Split], least: f
     return sorted(used)
 
 
-def _clustered(Z: Points, w: Array, count: int, rng: Rng) -> Clusters:
+def _by_products(Z: Points, w: Array, count: int, rng: Rng) -> tuple[Labels, float]:
+    """The labels, and the share of the rows' squared lengths that the centres do not explain."""
     lengths, shares = np.einsum("ij,ij->i", Z, Z).astype(float), w.astype(Z.dtype)
     centres, splits = _seeds(Z, w, lengths, count, rng), dict[int, Split]()
-    labels, turnover, cost = np.zeros(len(Z), np.intp), np.full(count, np.inf), np.inf
+    labels, changed, cost = np.zeros(len(Z), np.intp), np.ones(count, dtype=bool), np.inf
     for _ in range(MOST_ROUNDS):
-        old, (labels, distances) = labels, nearest(Z, centres)
-        before, cost, moved = cost, float(w @ (lengths + distances)), w * (old != labels)
-        masses = np.bincount(labels, w, count).astype(float)
-        changes = np.bincount(labels, moved, count) + np.bincount(old, moved, count)
-        turnover += changes
-        ends = np.cumsum(np.bincount(labels, minlength=count))
+        old, (labels, distances) = labels, _nearest(Z, centres)
+        before, cost, moved = cost, float(w @ (lengths + distances)), old != labels
+        changed[old[moved]] = changed[labels[moved]] = True
+        masses, ends = np.bincount(labels, w, count).astype(float), np.cumsum(np.bincount(labels, minlength=count))
         for k, own in enumerate(np.split(np.argsort(labels, kind="stable"), ends[:-1])):
             if not masses[k]:
                 splits[k] = Split(0, centres[:2])
-            elif changes[k] or turnover[k] == np.inf:
+            elif changed[k]:
                 rows = Z[own]
                 centres[k] = shares[own] @ rows / masses[k]
-                if turnover[k] > STALE * masses[k]:
-                    splits[k], turnover[k] = _split(rows, shares[own], centres[k], rng), 0
-        least, earlier = WORTHWHILE * abs(cost) / count, centres.copy()
+                splits[k] = _split(rows, shares[own], centres[k], rng)
+        least = WORTHWHILE * abs(cost) / count
         if not (exchanged := _exchange(centres, masses, splits, least)) and before - cost <= least:
             break
-        turnover[exchanged] = np.inf
-    # By chance alone, Ward's cost of joining two groups is that of one row.
-    by_chance = max(cost, 0) * float(w @ w) / len(w) ** 2
-    is_clear = bool(np.median(_merger_costs(earlier, masses).min(axis=1)) > CLEAR * by_chance)
-    return Clusters(labels, earlier.astype(float), cost / (float(w @ lengths) + 1e-300), is_clear)
-
-
-def breathing_kmeans(Z: Array, w: Array, count: int, rng: Rng) -> Clusters:
-    """Put weighted rows, in standard units, in `count` clusters."""
-    w, fits_singles = w / w.mean(), max(Z.max(), -Z.min()) < 1e6  # a split takes cubes
-    if fits_singles and (clusters := _clustered(Z.astype(np.float32), w, count, rng)).left > RESOLVED:
-        return clusters
-    return _clustered(Z.clip(-1e60, 1e60), w, count, rng)
+        changed = np.isin(np.arange(count), exchanged)
+    return labels, cost / (float(w @ lengths) + 1e-300)
