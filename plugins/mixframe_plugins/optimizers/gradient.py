@@ -42,8 +42,8 @@ class Schedule:
 SCHEDULES = {"lbfgs": Schedule(30, 20, 1), "adam": Schedule(16, 25, 0.02), "online": Schedule(20, 1000, 0.005)}
 MASS_ERROR = 0.07  # a round whose masses are less sure than this is hiding mass from the nodes
 RESOLUTION = 5e-4  # the least gain per row that integrals on a round's nodes can show
-WEIGHTS_PER_ROW = 3  # a model with more gets that many times fewer of Adam's rounds
-SETBACK = 0.5  # a round that loses this much per row has diverged; above the usual rate, a tenth of it
+WEIGHTS_PER_ROW = 3  # a network with more weights than this gets fewer of Adam's rounds, in proportion
+SETBACK = 0.5  # a round that loses this much per row has diverged
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,9 @@ class Gradient(Optimizer):
     def start(self, problem: Problem, model: Model, rng: Rng) -> State:
         exact = not (_integrates(problem, model) or problem.perturbations)
         smooth = exact or (model.d == 1 and not problem.perturbations)
-        method = self.method if self.method != "auto" else "lbfgs" if smooth else "adam"
+        method = self.method
+        if method == "auto":
+            method = "lbfgs" if smooth else "adam"
         default = SCHEDULES[method]
         rounds = self.rounds or (10**9 if exact and method == "lbfgs" else default.rounds)
         if method == "adam" and not self.rounds and not self.holdout:
@@ -119,7 +121,7 @@ class Gradient(Optimizer):
         point = objective.point_of(model)
         run = Run(objective, method, schedule, rows, held, point, model, -math.inf, (0 * point, 0 * point, 0))
         with np.errstate(all="ignore"):  # with no prior, a penalty may have widened an idle component past all measure
-            return State(model, memory=replace(run, best=_judge(run, model)))
+            return State(model, memory=replace(run, best=_score(run, model)))
 
     def step(self, problem: Problem, state: State, rng: Rng, limit: int) -> State:
         run: Run = state.memory
@@ -129,7 +131,7 @@ class Gradient(Optimizer):
                 moved, gain = {"lbfgs": self._lbfgs, "adam": self._adam, "online": self._online}[run.method](run, rng)
                 model = roughly_normalised(_framed(run.objective.model_at(moved.point), run.model), problem)
                 hides_mass = _mass_error(model) > max(MASS_ERROR, 2 * _mass_error(run.objective.model))
-                score = -math.inf if hides_mass else _judge(run, model)
+                score = -math.inf if hides_mass else _score(run, model)
         except BREAKDOWNS:
             if run.method == "lbfgs":
                 raise
@@ -140,7 +142,7 @@ class Gradient(Optimizer):
             gain = score - run.best - RESOLUTION  # the gain within a round is partly a fit to its nodes
         if score > run.best:
             state, run = replace(state, model=model), replace(moved, model=model, best=score, waited=0)
-        elif score > run.best - (SETBACK if run.schedule.rate <= SCHEDULES[run.method].rate else SETBACK / 10):
+        elif score > run.best - SETBACK:
             run = replace(moved, model=model, waited=run.waited + 1)
         elif run.schedule.rate < SCHEDULES[run.method].rate / 50:
             is_sharp = hides_mass or _mass_error(state.model) > MASS_ERROR / 2  # too sharp to improve on, it will serve
@@ -247,7 +249,7 @@ def _hold_out(rows: Rows, share: float, rng: Rng) -> tuple[Rows, Rows | None]:
     return training, part(True) if rows.is_small else Rows(part(True).pick(2**17))
 
 
-def _judge(run: Run, model: Model) -> float:
+def _score(run: Run, model: Model) -> float:
     """The held-out log-likelihood per row if there are such rows, and otherwise the objective."""
     if run.held is not None:
         return model.mean_logpdf(run.held)

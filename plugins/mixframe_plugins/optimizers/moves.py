@@ -12,7 +12,7 @@ from mixframe.api.toolkit import Structure, embedded, moments, weight_prior
 
 UNOWNED = 1e-4  # rows of which a group of components owns less take no part in its moves
 CONFUSED = 0.08  # the share of its rows that a component must have in common with another to be of its cluster
-REMOTE = (10, 100)  # nats by which the other components fail a remote group's rows: each, and all together
+REMOTE = 100  # nats by which the other components would fit a remote group's rows worse than usual rows, in all
 
 
 class Patch(NamedTuple):
@@ -25,7 +25,7 @@ class Patch(NamedTuple):
 
 @dataclass(frozen=True)
 class Posterior:
-    """A model, and who owns which of these distinct rows."""
+    """A model, and its responsibilities for these distinct rows."""
 
     model: Model
     rows: Rows
@@ -92,18 +92,18 @@ class Posterior:
         own = np.flatnonzero(together > UNOWNED * together.max())
         return Patch(self.rows.X[own], self.w[own] * together[own], (R[:, own] / together[own]).T)
 
-    def weak(self, b: int) -> list[int]:
-        """The components of block b that rest on too few rows for their family, weakest first."""
+    def spikes(self, b: int) -> list[int]:
+        """The components of block b that rest on too few rows for their family, weakest first.
+
+        A remote group is spared if a prior gives it width, since its rows would only distort another component.
+        """
         span, block = self.model.spans[b], self.model.blocks[b]
         sizes, fewest = self.counts[span], Structure(block.family).fewest_rows(block.d)
         if self.rows.schema.real.any():  # copies of a row give no width
             sizes = np.minimum(sizes**2 / (self.R[span] ** 2 @ self.w**2 + 1e-300), sizes)
-        return [span.start + int(k) for k in np.argsort(sizes) if sizes[k] <= fewest]
-
-    def spikes(self, b: int) -> list[int]:
-        """The weak ones, but for remote groups that a prior gives width: those would only distort another component."""
-        spared = weight_prior(self.model.blocks).log_prior(self.model.weights)[1][self.model.spans[b]].any()
-        return [k for k in self.weak(b) if not (spared and self._is_remote(k))]
+        weak = [span.start + int(k) for k in np.argsort(sizes) if sizes[k] <= fewest]
+        has_prior = weight_prior(self.model.blocks).log_prior(self.model.weights)[1][span].any()
+        return [k for k in weak if not (has_prior and self._is_remote(k))]
 
     def _is_remote(self, k: int) -> bool:
         own = self.R[k] > 0.5
@@ -111,13 +111,13 @@ class Posterior:
         self.model.encoded.kernel.log_joint(self.rows.X[own], joint)
         joint[:, k] = -np.inf
         shortfall = self.w[own] @ (np.median(self.model.logpdf(self.rows.X)) - log_sum_exp(joint))
-        return bool(shortfall > max(REMOTE[0] * self.counts[k], REMOTE[1]))
+        return bool(shortfall > REMOTE)
 
 
 def halves(X: Array, w: Array, columns: Columns, ways: Sequence[str], rng: Rng) -> Iterator[Array]:
     """Ways to divide weighted rows in two, each as the share of every row that goes to the first half.
 
-    "principal" cuts the longest axis, "flat" the one most like two lumps, "tail" cuts off the longest tail,
+    "principal" cuts the longest axis, "flat" the one of least kurtosis, which is most like two clusters,
     "core" parts the middle from the rim, and "random" cuts anywhere.
     """
     X, shares = embedded(X, w, columns), w / w.sum()
@@ -131,17 +131,14 @@ def halves(X: Array, w: Array, columns: Columns, ways: Sequence[str], rng: Rng) 
     for way in ways:
         if way == "core":
             side = (Z.shape[1] - radii) / np.sqrt(2 * Z.shape[1])
-        elif way == "tail":
-            side = Z @ _unit(shares * radii @ Z) - 1
         elif way == "flat":
             side = Z @ np.linalg.eigh(Z.T * (shares * radii) @ Z)[1][:, 0]
+        elif way == "principal":
+            side = Z[:, -1]
         else:
-            side = Z[:, -1] if way == "principal" else Z @ _unit(rng.standard_normal(Z.shape[1]))
+            direction = rng.standard_normal(Z.shape[1])
+            side = Z @ direction / np.linalg.norm(direction)
         yield 0.5 + 0.5 * np.tanh(3 * side)
-
-
-def _unit(vector: Array) -> Array:
-    return vector / float(np.linalg.norm(vector) + 1e-300)
 
 
 def divided(shares: Array, half: Array) -> Array:

@@ -26,11 +26,11 @@ from mixframe.api.toolkit import (
 from mixframe_plugins.optimizers.moves import Patch, Posterior, divided, halves, merged, replaced
 from mixframe_plugins.optimizers.search import Polish, Search, open_blocks, pruned
 
-STAGES = ("split", "merge", "reshape")  # each is tried only once those before it change nothing
+# Each stage is tried only once those before it change nothing, and divides rows in these ways.
+STAGES = {"split": ("principal", "flat", "core"), "merge": ("flat",), "reshape": ("random",)}
 MARGIN = 0.5  # nats that a move must gain, so that no move undoes another for ever
-LONGEST_LEAP = 64  # components, past which a fresh start may only double their number
-LEAP_GAIN = 10  # nats by which it must win, since the search then forgets which trials it has made
-PATIENCE = 2  # rounds without a record, after which a stage is passed over: the refit keeps undoing its moves
+LONGEST_LEAP = 64  # components, past which a fresh start may only double their number, to save time
+PATIENCE = 4  # rounds without a better model, after which the search ends: the refit keeps undoing its moves
 
 
 class Move(NamedTuple):
@@ -109,7 +109,7 @@ class SplitMerge(Search):
         score = criterion(problem, posterior.model, plain.rows)
         progress = progress.scored(posterior.model, score, MARGIN / plain.rows.total)
         has_time, refused = progress.rounds <= self.rounds, set(progress.refused)
-        stages = STAGES[progress.idle // PATIENCE :] if has_time else ()
+        stages = STAGES if has_time and progress.idle < PATIENCE else ()
         for stage, b in itertools.product(stages, open_blocks(problem)):
             trials = _Trials(problem, plain, local, self.trial_steps, posterior, b, rng)
             if moves := trials.run(stage, progress.tags, refused, score):
@@ -139,7 +139,7 @@ class SplitMerge(Search):
             except BREAKDOWNS:
                 continue
             model = pruned(problem, Posterior(model, plain.rows)).model
-            if criterion(problem, model, plain.rows) > score + LEAP_GAIN / plain.rows.total:
+            if criterion(problem, model, plain.rows) > score + MARGIN / plain.rows.total:
                 return model
         return None
 
@@ -175,8 +175,7 @@ class _Trials:
         count = self.block.count
         for core in self._cores(stage):
             key = (stage, *sorted(tags[k] for k in core))
-            extra = count if self.block.is_coupled and not self.pilot else 0 if stage == "split" else 2
-            group = core + (self.posterior.neighbours(self.b, core, extra) if extra else [])
+            group = core + self._neighbours(stage, core)
             if key in refused or busy.intersection(group):
                 continue
             move = self._best(stage, group, count < part.limit, count > part.count)
@@ -191,6 +190,12 @@ class _Trials:
                 refused.add(key)
         return moves
 
+    def _neighbours(self, stage: str, core: list[int]) -> list[int]:
+        """The components that are refitted together with those that a move changes."""
+        if self.block.is_coupled and not self.pilot:
+            return self.posterior.neighbours(self.b, core, self.block.count)
+        return [] if stage == "split" else self.posterior.neighbours(self.b, core, 2)
+
     def _cores(self, stage: str) -> list[list[int]]:
         members = sorted(self.posterior.members(self.b), key=lambda k: -self.posterior.counts[k])
         if stage != "merge":
@@ -201,15 +206,15 @@ class _Trials:
 
     def _proposals(self, stage: str, patch: Patch, may_grow: bool, may_shrink: bool) -> Iterator[Array]:
         """New shares of the patch. The first column, or for a merge the first two, is what changes."""
-        shares, ways = patch.shares, ["principal", "flat", "tail", "core"] if stage == "split" else ["random"]
+        shares = patch.shares
         if stage == "merge":
-            shares, ways = merged(shares), ["flat"]
+            shares = merged(shares)
             if may_shrink:
                 yield shares
         elif not may_grow:
             return
         if (w := patch.w * shares[:, 0]).sum() > 2:
-            for half in halves(patch.X, w, self.plain.rows.columns, ways, self.rng):
+            for half in halves(patch.X, w, self.plain.rows.columns, STAGES[stage], self.rng):
                 yield divided(shares, half)
 
     def _best(self, stage: str, group: list[int], may_grow: bool, may_shrink: bool) -> Move | None:
@@ -226,11 +231,8 @@ class _Trials:
             )
         for shares in proposals:
             model = self._fit(self.block.family, rows, shares, len(group) < self.block.count)
-            if not model or likelihood(model, rows) - before < MARGIN + self.cost * (shares.shape[1] - len(group)):
-                continue
-            move = Move(group, model.blocks[0], model.weights)
-            if not self._has_spike(Posterior(model, rows), move):
-                return move
+            if model and likelihood(model, rows) - before >= MARGIN + self.cost * (shares.shape[1] - len(group)):
+                return Move(group, model.blocks[0], model.weights)
         return None
 
     def _screened(self, pilot: Family, rows: Rows, patch: Patch, proposals: Iterator[Array]) -> Iterator[Array]:
@@ -246,13 +248,6 @@ class _Trials:
             if unsplit and likelihood(best, rows) - likelihood(unsplit, rows) < MARGIN + self.cost:
                 return
         yield responsibilities(best, patch.X)
-
-    def _has_spike(self, local: Posterior, move: Move) -> bool:
-        """Only the whole model can tell whether a weak component is remote."""
-        if not local.weak(0):
-            return False
-        whole = Posterior(self.applied([move]), self.plain.rows)
-        return any(k >= whole.model.spans[self.b].stop - move.block.count for k in whole.spikes(self.b))
 
     def _fit(self, family: Family, rows: Rows, shares: Array, is_part: bool = False) -> Model | None:
         """The patch's own mixture, from these shares; None if it breaks down.
