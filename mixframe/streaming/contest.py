@@ -14,16 +14,15 @@ from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import Problem
 from mixframe.fit.starts.start import best_start
 from mixframe.model.model import Model
-from mixframe.streaming.learner import Learner
+from mixframe.streaming.learner import STEPS, Learner
 
-TRIAL = 1000  # rows on which a challenger is judged
+TEST_ROWS = 1000  # rows on which a challenger is judged
 DECISIVE = 10.0  # nats by which it wins or loses before that
-OBVIOUS = 3.0  # nats for each of its parameters, gained on the memory, that chance cannot explain: it needs no trial
+OBVIOUS = 3.0  # nats for each of its parameters, gained on the memory, that chance cannot explain: it wins at once
 ALARM = 25.0  # deviations of unusually low scores, summed over rows, that call for a challenger at once
 SLACK, DRAIN = 4, 0.02  # the deviations by which an ordinary row may fall short, and what each row takes off that sum
-ROUNDS, STEPS = 4, 30  # that make a challenger: of a search, and of EM
-MOST_GAIN = 5  # nats from one row, so that a spike cannot win a contest
-LENIENCE = 0.7  # on the cost of a parameter: what a stream forgets, it cannot overfit for long
+ROUNDS = 4  # of a search, which make a challenger
+LENIENCE = 0.7  # times the usual cost of a parameter, in a stream that forgets and so cannot overfit for long
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,12 @@ class Contest:
     challenger: Learner | None = None
     lead: float = 0
     rows: float = 0
-    wait: float = TRIAL  # the rows from one contest to the next
+    wait: float = TEST_ROWS  # the rows from one contest to the next
     surprise: float = 0
 
     def is_due(self, problem: Problem) -> bool:
         """Whether to find a challenger. A component that has lost its rows cuts a long wait short."""
-        wait = min(self.wait, TRIAL) if _has_spare(self.champion.model, problem) else self.wait
+        wait = min(self.wait, TEST_ROWS) if _has_spare(self.champion.model, problem) else self.wait
         return self.challenger is None and self.rows >= wait
 
     def each(self, change: Callable[[Learner], Learner]) -> Self:
@@ -53,10 +52,9 @@ class Contest:
             surprise = self._surprise(X, w, earlier)
             return Contest(champion, wait=0) if surprise > ALARM else replace(self, rows=rows, surprise=surprise)
         lead = self.lead + float(w @ (_scores(challenger, X) - _scores(champion, X)))
-        extra = challenger.model.n_components - champion.model.n_components
-        if lead > DECISIVE + max(extra, 0) or (rows >= TRIAL and lead > (extra or 1) / 2):
-            return Contest(challenger, wait=0 if lead > DECISIVE else TRIAL)
-        if lead < -DECISIVE or rows >= TRIAL:
+        if lead > DECISIVE or (rows >= TEST_ROWS and lead > 0):
+            return Contest(challenger, wait=0 if lead > DECISIVE else TEST_ROWS)
+        if lead < -DECISIVE or rows >= TEST_ROWS:
             return self._postponed(forgets)
         return replace(self, lead=lead, rows=rows)
 
@@ -70,7 +68,7 @@ class Contest:
 
     def _postponed(self, forgets: bool) -> "Contest":
         """A stream that forgets may always change, so it goes on looking."""
-        return Contest(self.champion, wait=min(max(2 * self.wait, TRIAL), 16 * TRIAL if forgets else 1e300))
+        return Contest(self.champion, wait=min(max(2 * self.wait, TEST_ROWS), 16 * TEST_ROWS if forgets else 1e300))
 
     def opened(self, problem: Problem, optimizer: Optimizer, forgets: bool, rng: Rng) -> "Contest":
         """With a new challenger, fitted to the problem's rows."""
@@ -79,7 +77,7 @@ class Contest:
             return self._postponed(forgets)
         challenger = self.champion.succeeded_by(proposal, problem.rows)
         X, w = problem.rows.weighted()
-        gains = np.minimum(_scores(challenger, X) - _scores(self.champion, X), MOST_GAIN)
+        gains = _scores(challenger, X) - _scores(self.champion, X)
         if np.minimum(w, 1) @ gains > DECISIVE + OBVIOUS * proposal.n_parameters:
             return Contest(challenger)  # in a sorted stream the next batches would say nothing of it
         return Contest(self.champion, challenger, wait=self.wait)
