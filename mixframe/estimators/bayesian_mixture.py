@@ -14,7 +14,7 @@ from mixframe.data.remote import as_rows
 from mixframe.data.rows import Rows
 from mixframe.estimators.base import DensityEstimator, warn_if_unconverged
 from mixframe.estimators.sklearn_habits import COVARIANCE_TYPES, SklearnHabits
-from mixframe.estimators.sklearn_starts import STARTS, given_array
+from mixframe.estimators.sklearn_starts import given_array, named_start
 from mixframe.fit.conjugate import Posterior, Prior
 from mixframe.fit.loop import MAX_COMPONENTS, fit
 from mixframe.fit.problem import Part, Problem
@@ -119,7 +119,7 @@ class BayesianGaussianMixture(SklearnHabits, DensityEstimator):
     def _start(self, problem: Problem, rng: Rng) -> Model:
         """k-means runs in standard units and, as scikit-learn's does, in the table's own, and the likelier is kept."""
         if self.init_params != "kmeans":
-            return STARTS[self.init_params](problem, rng, None)
+            return named_start(self.init_params, problem, rng)
         rows, standard = problem.rows, kmeans_start if self.n_components > FEW else tie_proof_start
         starts = standard(problem, rng), kmeans_start(problem, rng, rows.columns.spread / rows.columns.spread.max())
         return max(starts, key=lambda model: model.mean_logpdf(rows.sample))
@@ -151,7 +151,8 @@ class BayesianGaussianMixture(SklearnHabits, DensityEstimator):
             if not (is_symmetric and (np.linalg.eigvalsh(given) if self._is_dense else given).min() > 0):
                 raise ValueError("covariance_prior must be symmetric and positive definite.")
             covariance = given
-        mean = mean if (given := given_array("mean_prior", self.mean_prior, (d,))) is None else given
+        if (given := given_array("mean_prior", self.mean_prior, (d,))) is not None:
+            mean = given
         is_process = kind == "dirichlet_process"
         return Prior(self.covariance_type, is_process, concentration, mean_precision, mean, dof, covariance, floor)
 

@@ -17,7 +17,7 @@ from mixframe.data.rows import Rows
 from mixframe.distributions.block import Block
 from mixframe.estimators.single import MixtureEstimator
 from mixframe.estimators.sklearn_habits import COVARIANCE_TYPES, SklearnHabits
-from mixframe.estimators.sklearn_starts import STARTS, given_array, given_covariances
+from mixframe.estimators.sklearn_starts import given_array, given_covariances, named_start
 from mixframe.family.queries import Values
 from mixframe.fit.loop import Fit
 from mixframe.fit.problem import Part, Problem
@@ -142,7 +142,7 @@ class GaussianMixture(SklearnHabits, MixtureEstimator):
         if weights is not None and not (weights.min() >= 0 and abs(weights.sum() - 1) < 1e-6):
             raise ValueError(f"weights_init must be at least zero and sum to one; got {weights}.")
         if weights is None or means is None or covariances is None:
-            model = STARTS[self.init_params](problem, rng, means)
+            model = named_start(self.init_params, problem, rng, means)
             if weights is None and means is None and covariances is None:
                 return model
             weights = model.weights if weights is None else weights

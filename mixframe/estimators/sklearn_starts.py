@@ -1,14 +1,11 @@
 """The starts that scikit-learn's `init_params` and `*_init` arguments ask for."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mixframe._ext import kernels
 from mixframe.common.checks import as_numbers
 from mixframe.common.types import Array, Labels, Rng
-from mixframe.data.rows import Rows
 from mixframe.fit.problem import Problem
 from mixframe.fit.starts.shares import model_from_shares, shares_of
 from mixframe.fit.starts.subsample import start_rows
@@ -20,23 +17,6 @@ def _nearest(Z: Array, centres: Array) -> Labels:
     labels = np.empty(len(Z), np.intp)
     kernels.Ellipses(np.ones(len(centres)), centres, np.ones(centres.shape)).labels(Z, labels)
     return labels
-
-
-def _start(label: Callable[[Array, Array, int, Rng], Labels] | None) -> Callable[[Problem, Rng, Array | None], Model]:
-    """A start that labels the standardised rows in this way or, if means are given, by the nearest of those."""
-
-    def start(problem: Problem, rng: Rng, means: Array | None) -> Model:
-        if label is None and means is None:
-            return tie_proof_start(problem, rng)
-        rows: Rows = start_rows(problem, rng)
-        (X, w), count, standardise = rows.weighted(), problem.parts[0].count, problem.rows.columns.standardise
-        if means is not None:
-            labels = _nearest(standardise(X), standardise(means))
-        elif label is not None:
-            labels = label(standardise(X), w, count, rng)
-        return model_from_shares(problem.parts, rows, shares_of(labels, count), rng)
-
-    return start
 
 
 def _seeds(Z: Array, w: Array, count: int, rng: Rng) -> Labels:
@@ -55,12 +35,21 @@ def _random_shares(Z: Array, w: Array, count: int, rng: Rng) -> Labels:
     return np.asarray(np.argmax(lean + rng.gumbel(size=lean.shape), axis=1))
 
 
-STARTS = {
-    "kmeans": _start(None),
-    "k-means++": _start(_seeds),
-    "random": _start(_random_shares),
-    "random_from_data": _start(_random_rows),
-}
+LABELLINGS = {"k-means++": _seeds, "random": _random_shares, "random_from_data": _random_rows}
+STARTS = ("kmeans", *LABELLINGS)
+
+
+def named_start(name: str, problem: Problem, rng: Rng, means: Array | None = None) -> Model:
+    """The start that `init_params` names or, if means are given, one on the rows that are nearest to each."""
+    if name == "kmeans" and means is None:
+        return tie_proof_start(problem, rng)
+    rows = start_rows(problem, rng)
+    (X, w), count, standardise = rows.weighted(), problem.parts[0].count, problem.rows.columns.standardise
+    if means is None:
+        labels = LABELLINGS[name](standardise(X), w, count, rng)
+    else:
+        labels = _nearest(standardise(X), standardise(means))
+    return model_from_shares(problem.parts, rows, shares_of(labels, count), rng)
 
 
 def given_array(name: str, values: ArrayLike | None, shape: tuple[int, ...]) -> Array | None:

@@ -53,7 +53,7 @@ class Posterior:
 
     @property
     def moments(self) -> "Moments":
-        """Those that it came from, about their own means."""
+        """The moments that it was made from, each about its own rows' mean."""
         assert self.scatters is not None
         stretch = self.mean_precisions / np.maximum(self.counts, 1e-300)
         centres = self.prior.mean + (self.means - self.prior.mean) * stretch[:, None]
@@ -113,7 +113,7 @@ class Posterior:
 
     @property
     def log_normaliser(self) -> float:
-        """With the entropy of the rows' shares, that is the lower bound, less terms that no fit changes."""
+        """With the entropy of the responsibilities, that is the lower bound, less terms that no fit changes."""
         a, d, dofs = self.concentrations, self.means.shape[1], self.dofs
         of_weights = betaln(*a).sum() if self.prior.is_process else gammaln(a).sum() - gammaln(a.sum())
         of_precisions = gammaln(self._halves).sum() - dofs @ (self._log_volumes + d / 2 * np.log(dofs / 2))

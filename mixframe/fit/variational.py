@@ -16,7 +16,7 @@ from mixframe.fit.problem import Problem
 from mixframe.model.model import Model
 
 STEP_CYCLES = 2e9  # work in one step, after which Ctrl-C is seen
-FEW = 10  # more components than this will have some to spare, and are too dear to start and to climb with care
+FEW = 10  # with more components, some will be dropped, so a quick start and a rough first climb save time
 SETTLED = 3e-3  # nats a row: once an iteration gains less, the components are worth judging
 TRIAL_STEPS = 20  # the most in which the others may make up for a component that was dropped
 APART = 4.0  # deviations between two means. Slices of a single group lie at most sqrt(12) apart
@@ -98,8 +98,8 @@ class Variational(Optimizer):
             factors = factors if self.prior.covariance.ndim == 2 else factors.diagonal(0, 1, 2)
             moments = gathered(problem.rows, model.weights, means, factors)[1]
             posterior = updated(self.prior, moments, np.arange(self.count) < len(means))
-        stage = LAST if not self.prunes else ROUGH if len(alive) > FEW else FULL
-        return State(model, memory=Memory(Climb(posterior, alive), stage))
+        stage = ROUGH if self.count > FEW else FULL
+        return State(model, memory=Memory(Climb(posterior, alive), stage if self.prunes else LAST))
 
     def step(self, problem: Problem, state: State, rng: Rng, limit: int) -> State:
         rows, (climb, stage, waiting) = problem.rows, state.memory
@@ -110,7 +110,8 @@ class Variational(Optimizer):
         if waiting is not None:
             stage += 1
             climb = Climb(climb.posterior, climb.alive | (stage == LAST), climb.past)
-        climb = climb if self.prunes else climb._replace(past=tuple(state.scores[-1:]))  # a warm start has one
+        if not self.prunes:  # a warm start brings the last fit's score
+            climb = climb._replace(past=tuple(state.scores[-1:]))
         limit = min(limit, int(STEP_CYCLES / (rows.n * row_cost(len(climb.alive), rows.d))) + 1)
         tol = SETTLED if stage == ROUGH else problem.tol
         climb, scores = climb.after(rows, limit, tol, self.prunes and stage != ROUGH)
@@ -125,7 +126,7 @@ def _separations(posterior: Posterior, moments: Moments, k: int) -> Array:
     """The squared distance from component k's rows to each one's, in their own deviations, less what chance gives."""
     counts, scatters, d = moments.counts + EMPTY, moments.seconds, len(posterior.prior.mean)
     gaps, total = moments.centres - moments.centres[k], counts.sum()
-    # A pair's spread is its own, and d rows' worth of that of all the components.
+    # Each pair's covariance is shrunk towards the pooled one, which counts as d rows.
     pooled = (scatters.sum(axis=0) + posterior.prior.covariance / total) / total
     spreads = ((scatters + scatters[k] + d * pooled).T / (counts + counts[k] + d)).T
     solved = np.linalg.solve(spreads, gaps[..., None])[..., 0] if spreads.ndim == 3 else gaps / spreads
@@ -152,7 +153,7 @@ def _merged(climb: Climb, k: int) -> Climb | None:
 
 
 def _pruned(climb: Climb, k: int, rows: Rows) -> Climb | None:
-    """The climb without component k, if that passes where it would have got to with it."""
+    """The climb without component k, if its bound overtakes the one that it would have reached with it."""
     if not (trial := _merged(climb, k)):
         return None
     goal = climb.past[-1]

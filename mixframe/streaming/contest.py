@@ -59,7 +59,7 @@ class Contest:
         return replace(self, lead=lead, rows=rows)
 
     def _surprise(self, X: Array, w: Array, earlier: Array) -> float:
-        """Page's cumulative sum: it grows only while scores stay well below the usual."""
+        """Page's CUSUM statistic: it grows only while scores stay well below the usual."""
         if not len(earlier):
             return self.surprise
         usual = _scores(self.champion, earlier)

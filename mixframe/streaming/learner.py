@@ -22,7 +22,7 @@ from mixframe.fit.training_rows import has_exact_steps
 from mixframe.model.model import Model
 
 STEPS, STEPS_WITH_PAST = 10, 3  # of EM on each batch; fewer where past statistics hold the model near its place
-ALIKE = 0.98  # the cosine between two components' shares of the rows, above which one inherits the other's statistics
+ALIKE = 0.98  # the cosine between two components' responsibilities, above which one inherits the other's statistics
 
 
 def adds_up(problem: Problem, optimizer: Optimizer) -> bool:
@@ -97,7 +97,7 @@ def _with_backgrounds(model: Model, rows: Rows, rng: Rng) -> Model:
 
 
 def _likeness(first: Model, second: Model, rows: Rows) -> Array:
-    """For each pair of their components, the cosine between their shares of the rows."""
+    """For each pair of their components, the cosine between their responsibilities."""
     X, w = rows.weighted()
     old, new = (responsibilities(model, X, np.sqrt(w)) for model in (first, second))
     return np.asarray(old.T @ new / (np.outer(np.linalg.norm(old, axis=0), np.linalg.norm(new, axis=0)) + 1e-300))

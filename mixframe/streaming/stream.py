@@ -23,7 +23,7 @@ from mixframe.fit.support import require_support
 from mixframe.plugin.registry import choose
 from mixframe.schema.schema import Schema
 from mixframe.streaming.contest import Contest
-from mixframe.streaming.learner import Learner, adds_up
+from mixframe.streaming.learner import STEPS, Learner, adds_up
 from mixframe.streaming.memory import SIZES, Memory
 from mixframe.transforms.bounds import as_box
 from mixframe.transforms.dequantisation import Dequantisation
@@ -32,10 +32,8 @@ from mixframe.type_inference.revising import in_new_time_units, reinferred
 
 WARM_UP = 1024  # until it has this many rows, a stream starts afresh whenever they have doubled
 FEW = 5  # rows for each component, below which a start is made on blurred copies of them
-TELLING = 32  # the rows from which a number's type is inferred
-CARRY_STEPS = 10  # of the fit that follows a change of schema
+TELLING = 32  # the fewest rows from which a number's type is inferred
 USUAL_ROWS = 512  # the latest rows, beside whose scores a batch may look surprising
-PATIENCE = 8192  # the most rows that may wait for a column's first value
 
 FreshFit = Callable[[Recipe, Rows, Rng], Fit]
 
@@ -53,19 +51,12 @@ class Stream:
 
     @classmethod
     def begun(cls, recipe: Recipe, memory: Memory, seen: int, start: FreshFit, rng: Rng) -> Self:
-        """From a fresh fit of the memory, whose numbers are judged afresh too. Drift would make a nonsense of edges."""
-        memory = _judged_afresh(memory, recipe)
+        """From a fresh fit of the memory, with its types inferred afresh. It finds no edges, which drift would move."""
+        memory = _retyped(memory, recipe)
         fit = start(replace(recipe, finds_edges=False), _padded(memory.rows, recipe, rng), rng)
         fit = replace(fit, state=replace(fit.state, memory=None))  # which would hold on to the rows
         contest = Contest(Learner(in_family_columns(fit.model, _transform(fit))))
-        stream = cls(
-            recipe,
-            memory,
-            fit,
-            contest,
-            seen,
-            2 * seen if 2 * seen <= WARM_UP else np.inf,
-        )
+        stream = cls(recipe, memory, fit, contest, seen, restart=2 * seen if 2 * seen <= WARM_UP else np.inf)
         if stream._is_full:
             return stream._thinned(*stream._problem(rng), rng)
         # A form that was chosen for want of rows is chosen afresh as they double, for as long as the memory holds all.
@@ -125,7 +116,7 @@ class Stream:
             shares = model.distribution.responsibilities(rows.X) + 1e-9
             recipe = recipe.with_alternative(self.fit.choice)
             parts, regularizers = (recipe.parts[0]._replace(count=model.n_components, most=0),), self.fit.regularizers
-            closed = replace(recipe, parts=parts, regularizers=regularizers, max_iter=CARRY_STEPS)
+            closed = replace(recipe, parts=parts, regularizers=regularizers, max_iter=STEPS)
             fit = closed.fit(
                 rows, rng, start=lambda problem, rng: model_from_shares(problem.parts, problem.rows, shares, rng)
             )
@@ -136,12 +127,11 @@ class Stream:
         return replace(stream, restart=self.restart)
 
     def _problem(self, rng: Rng) -> tuple[Problem, Optimizer]:
-        """That of fitting the memory, row for row, in the families' coordinates."""
+        """The problem of fitting the memory, row for row, in the families' coordinates."""
         transform = _transform(self.fit)
         rows = transform.coordinates(transform.encode(self.memory.rows), rng, row_for_row=True)
-        problem = replace(self.recipe.with_alternative(self.fit.choice), regularizers=self.fit.regularizers).problem(
-            rows
-        )
+        recipe = replace(self.recipe.with_alternative(self.fit.choice), regularizers=self.fit.regularizers)
+        problem = recipe.problem(rows)
         optimizer = with_search(problem, choose("optimizer", self.recipe.optimizer, problem))
         if rows.has_missing:  # the start may have had none, and nothing else that a plugin objects to can change
             enough = replace(problem, rows=transform.encode(_padded(self.memory.rows, self.recipe, rng)))
@@ -215,7 +205,7 @@ def _written_as(fit: Fit, schema: Schema) -> Fit:
     return replace(fit, transform=replace(own, schema=schema))
 
 
-def _judged_afresh(memory: Memory, recipe: Recipe) -> Memory:
+def _retyped(memory: Memory, recipe: Recipe) -> Memory:
     """With the types that its numbers now seem to have. A few rows cannot tell, so there they are real."""
     if recipe.supported is None or isinstance(recipe.types, Schema):
         return memory
@@ -237,6 +227,6 @@ def _padded(rows: Rows, recipe: Recipe, rng: Rng) -> Rows:
 
 
 def must_wait(recipe: Recipe, X: Array) -> bool:
-    """Whether a stream's first rows have nothing in some column, and can be kept until others have."""
+    """Whether a stream's first rows have nothing in some column, and fit in a memory until later rows do."""
     takes_holes = all(Queries(family).takes_holes for family in recipe.families)
-    return takes_holes and len(X) <= PATIENCE and bool(np.isnan(X).all(axis=0).any())
+    return takes_holes and len(X) <= 2 * SIZES[1] and bool(np.isnan(X).all(axis=0).any())
