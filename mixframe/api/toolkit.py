@@ -16,7 +16,8 @@ from mixframe.fit.normalise import roughly_normalised
 from mixframe.fit.objective import ModelNodes, Objective, draw_nodes
 from mixframe.fit.problem import PARAMETER_COST, TRIAL_TOL, Part
 from mixframe.fit.recipe import Warped
-from mixframe.fit.starts.start import best_start, block_from_shares
+from mixframe.fit.starts.shares import block_from_shares
+from mixframe.fit.starts.start import best_start
 from mixframe.fit.training_rows import has_exact_steps, perturbed, training_rows
 from mixframe.integration.chains import run_chains
 from mixframe.integration.estimate import Integral, integrate, moments

@@ -19,8 +19,7 @@ from mixframe.fit.conjugate import Posterior, Prior
 from mixframe.fit.loop import MAX_COMPONENTS, fit
 from mixframe.fit.problem import Part, Problem
 from mixframe.fit.recipe import Recipe
-from mixframe.fit.starts.quick import kmeans_start
-from mixframe.fit.starts.ties import tie_proof_start
+from mixframe.fit.starts.start import kmeans_start, tie_proof_start
 from mixframe.fit.variational import FEW, Variational
 from mixframe.model.model import Model
 from mixframe.model.profile import Profile

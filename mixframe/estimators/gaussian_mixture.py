@@ -22,7 +22,7 @@ from mixframe.family.queries import Values
 from mixframe.fit.loop import Fit
 from mixframe.fit.problem import Part, Problem
 from mixframe.fit.recipe import Recipe
-from mixframe.fit.starts.ties import tie_proof_start
+from mixframe.fit.starts.start import tie_proof_start
 from mixframe.model.model import Model
 from mixframe.plugin.registry import lookup
 

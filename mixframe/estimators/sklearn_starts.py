@@ -8,8 +8,8 @@ from mixframe.common.checks import as_numbers
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.fit.problem import Problem
 from mixframe.fit.starts.shares import model_from_shares, shares_of
+from mixframe.fit.starts.start import tie_proof_start
 from mixframe.fit.starts.subsample import start_rows
-from mixframe.fit.starts.ties import tie_proof_start
 from mixframe.model.model import Model
 
 

@@ -9,7 +9,7 @@ from mixframe.distributions.mixture import FiniteMixture
 from mixframe.family.contract import Family
 from mixframe.fit.em_step import run_em
 from mixframe.fit.problem import Part, prepared
-from mixframe.fit.starts.start import model_from_shares
+from mixframe.fit.starts.shares import model_from_shares
 from mixframe.model.model import Model
 from mixframe.synthesis.missingness import deferred_missingness
 from mixframe.transforms.edge_fitting import find_edges

@@ -18,8 +18,7 @@ from mixframe.fit.holding import with_holds
 from mixframe.fit.normalise import normalised
 from mixframe.fit.optimizer import Optimizer, State
 from mixframe.fit.problem import Problem, Regularizer, integrated_columns
-from mixframe.fit.starts.start import best_start
-from mixframe.fit.starts.ties import tie_proof_start
+from mixframe.fit.starts.start import best_start, tie_proof_start
 from mixframe.fit.training_rows import with_closed_forms
 from mixframe.fit.tuning import tuned
 from mixframe.model.model import Model

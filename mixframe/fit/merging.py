@@ -10,7 +10,7 @@ from mixframe.family.contract import Family
 from mixframe.fit.criterion import criterion
 from mixframe.fit.em_step import responsibilities, run_em
 from mixframe.fit.problem import Part, Problem
-from mixframe.fit.starts.start import model_from_shares
+from mixframe.fit.starts.shares import model_from_shares
 from mixframe.model.model import Model
 
 STEPS, TOL = 10, 1e-2  # of EM, from components that are already in place

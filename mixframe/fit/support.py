@@ -10,7 +10,7 @@ from mixframe.errors import BREAKDOWNS
 from mixframe.family.fast import FastPaths
 from mixframe.fit.finishing import in_table_columns
 from mixframe.fit.problem import Part, Problem
-from mixframe.fit.starts.start import model_from_shares
+from mixframe.fit.starts.shares import model_from_shares
 from mixframe.io.writing import column_objects
 from mixframe.model.model import Model
 from mixframe.transforms.bounds import first_row

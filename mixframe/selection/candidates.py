@@ -21,7 +21,9 @@ from mixframe.fit.loop import improve, objections, quick_fit
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import Part, Problem
 from mixframe.fit.recipe import Recipe
-from mixframe.fit.starts.start import cluster_count, model_from_shares, shares_of, start_from_pilot
+from mixframe.fit.starts.shares import model_from_shares, shares_of
+from mixframe.fit.starts.start import start_from_pilot
+from mixframe.fit.starts.subsample import cluster_count
 from mixframe.fit.training_rows import with_closed_forms
 from mixframe.fit.tuning import tuned
 from mixframe.model.model import Model

@@ -18,8 +18,7 @@ from mixframe.fit.finishing import in_table_columns
 from mixframe.fit.loop import Fit, Refusal, Start, fit
 from mixframe.fit.problem import Part
 from mixframe.fit.recipe import Recipe
-from mixframe.fit.starts.quick import divided_start, kmeans_start
-from mixframe.fit.starts.start import best_start, start_from_pilot
+from mixframe.fit.starts.start import best_start, divided_start, kmeans_start, start_from_pilot
 from mixframe.io.writing import rounded_cells
 from mixframe.model.model import Model
 from mixframe.model.profile import entropy

@@ -17,7 +17,7 @@ from mixframe.fit.em_step import Expectation, Sums, em_step, rebased, responsibi
 from mixframe.fit.loop import improve, with_families
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import Problem
-from mixframe.fit.starts.start import block_from_shares
+from mixframe.fit.starts.shares import block_from_shares
 from mixframe.fit.training_rows import has_exact_steps
 from mixframe.model.model import Model
 

@@ -18,7 +18,7 @@ from mixframe.fit.normalise import normalised
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import TRIAL_TOL, Problem
 from mixframe.fit.recipe import Recipe
-from mixframe.fit.starts.start import model_from_shares
+from mixframe.fit.starts.shares import model_from_shares
 from mixframe.fit.support import require_support
 from mixframe.plugin.registry import choose
 from mixframe.schema.schema import Schema

@@ -14,7 +14,7 @@ from mixframe.fit.loop import fit, objections
 from mixframe.fit.optimizer import Optimizer, State
 from mixframe.fit.problem import Part, Problem, Regularizer, Situation, Slope
 from mixframe.fit.recipe import Recipe
-from mixframe.fit.starts.start import model_from_shares
+from mixframe.fit.starts.shares import model_from_shares
 from mixframe.model.model import Model
 from mixframe.plugin.registry import choose, resolve
 from mixframe.testing.assertions import checking, declared, require, require_close

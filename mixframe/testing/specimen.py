@@ -16,7 +16,7 @@ from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.learning import Priors
 from mixframe.family.queries import Queries
-from mixframe.fit.starts.start import block_from_shares
+from mixframe.fit.starts.shares import block_from_shares
 from mixframe.integration import estimate
 from mixframe.integration.contract import Target
 from mixframe.integration.modes import Modes

@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
 from mixframe import GaussianMixture, Mixture
-from mixframe.fit.starts.ties import tie_chance
+from mixframe.fit.starts.start import tie_chance
 from support import both_estimators, estimator
 
 pytestmark = pytest.mark.filterwarnings("ignore::mixframe.CollapseWarning")

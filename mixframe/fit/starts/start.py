@@ -5,21 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixframe.common.types import Labels, Rng
+from mixframe.common.types import Array, Labels, Rng
 from mixframe.common.workers import parallel_map, threads
 from mixframe.data.columns import Columns
 from mixframe.data.rows import SAMPLE_SIZE, Rows
 from mixframe.data.sampling import embedded, filled
-from mixframe.family.learning import Structure
+from mixframe.family.learning import MStep, Structure
 from mixframe.fit.em_step import has_m_step, responsibilities, run_em
+from mixframe.fit.merging import shares_under
 from mixframe.fit.problem import TRIAL_TOL, Part, Problem
 from mixframe.fit.starts.kmeans import are_distinct, kmeans
 from mixframe.fit.starts.partitions import partitions, refined, regroupings, touching_groups
-from mixframe.fit.starts.shares import block_from_shares, model_from_shares, shares_of
+from mixframe.fit.starts.shares import model_from_shares, shares_of
 from mixframe.fit.starts.subsample import cluster_count, learns_correlations, start_rows, start_size
 from mixframe.model.model import Model
-
-__all__ = ["best_start", "block_from_shares", "cluster_count", "model_from_shares", "shares_of", "start_from_pilot"]
 
 STEPS, CLASS_STEPS = 12, 30  # of EM before starts are compared: usually, and for latent classes, which move slowly
 PILOT_RUNS, PILOT_STEPS = 4, 200  # a pilot costs little beside the family that it serves, so it may all but converge
@@ -34,10 +33,10 @@ def best_start(problem: Problem, rng: Rng) -> Model:
     """A start from the fit of the families' pilots if they name any, and otherwise from k-means."""
     pilots, columns = [Structure(family).pilot() for family in problem.families], problem.rows.columns
     if not any(pilots):
-        return partition_start(problem, start_rows(problem, rng), columns, rng)
+        return _from_partitions(problem, start_rows(problem, rng), columns, rng)
     parts = tuple(Part(pilot or family, count) for pilot, (family, count, _) in zip(pilots, problem.parts, strict=True))
     stand_in = replace(problem, parts=parts)
-    starts = [partition_start(stand_in, start_rows(stand_in, rng), columns, rng) for _ in range(PILOT_RUNS)]
+    starts = [_from_partitions(stand_in, start_rows(stand_in, rng), columns, rng) for _ in range(PILOT_RUNS)]
     return start_from_pilot(problem, _likeliest(starts, problem.rows.sample, PILOT_STEPS, problem.tol), rng)
 
 
@@ -52,6 +51,56 @@ def start_from_pilot(problem: Problem, pilot: Model, rng: Rng) -> Model:
     return replace(model_from_shares(parts, rows, np.hstack(learned), rng), weights=pilot.weights)
 
 
+def kmeans_start(problem: Problem, rng: Rng, units: Array | float = 1.0) -> Model:
+    """A quick start from one run of k-means, for a problem of one family. `units` stretch the standardised columns."""
+    rows, count = start_rows(problem, rng), problem.parts[0].count
+    X, w = rows.weighted()
+    labels = kmeans(embedded(X, w, problem.rows.columns) * units, w, count, rng)
+    return model_from_shares(problem.parts, rows, shares_of(labels, count), rng)
+
+
+def divided_start(model: Model, k: int, problem: Problem, rng: Rng) -> Model:
+    """The model's components and one more, which takes one side of a random cut through component k."""
+    rows = problem.rows.sample
+    X, w = rows.weighted()
+    shares, Z = shares_under(model, rows), embedded(X, w, rows.columns)
+    places = Z @ rng.standard_normal(Z.shape[1])
+    taken = shares[:, k] * np.where(places > np.average(places, weights=w * shares[:, k]), 0.9, 0.1)
+    shares[:, k] -= taken
+    return model_from_shares(problem.parts, rows, np.column_stack([shares, taken]), rng)
+
+
+def tie_proof_start(problem: Problem, rng: Rng) -> Model:
+    """The likeliest start of one family, when tied columns count for less in k-means and are blurred in EM.
+
+    This is for maximum likelihood. There a component on one value of a column has a likelihood without bound, so the
+    partition by a one-hot column would beat any true one, and k-means in standard units offers it readily.
+
+    The blur is a column's variance times the odds of a tie. For a rounded normal, and for an even split between two
+    values, that is about the variance of rounding, step^2 / 12. Unlike that, it also covers a heap of zeros.
+    """
+    rows, columns, (part,) = start_rows(problem, rng), problem.rows.columns, problem.parts
+    untied, blurred = np.ones(rows.d), MStep(part.family).blurred
+    suspects = (columns.interval > 0) | (not rows.is_wide)  # sorting is dear in a wide table
+    untied[suspects] -= tie_chance(rows.X[:, suspects])
+    if not blurred or untied.min() == 1:
+        return _from_partitions(problem, rows, columns, rng)
+    blur = np.where(columns.constant, 0, columns.spread**2 * (1 / untied - 1))
+    stand_in = replace(problem, parts=(part._replace(family=blurred(blur)),))
+    # With the square, two equally common values lie about one unit apart, as they do in a table that is not scaled.
+    model = _from_partitions(stand_in, rows, replace(columns, spread=columns.spread / untied**2), rng)
+    return replace(model, blocks=(replace(model.blocks[0], family=part.family),))
+
+
+def tie_chance(X: Array) -> Array:
+    """For each column, the chance that three draws are three rows with one value. A missing cell ties with nothing."""
+    ordered, chance = np.sort(X, axis=0), np.zeros(X.shape[1])
+    for j in np.flatnonzero((ordered[2:] == ordered[:-2]).any(axis=0)):
+        runs = np.diff(np.flatnonzero(ordered[1:, j] != ordered[:-1, j]), prepend=-1.0, append=len(X) - 1)
+        chance[j] = (runs * (runs - 1)) @ (runs - 2) / len(X) ** 3
+    return chance
+
+
 def _likeliest(models: Sequence[Model], rows: Rows, steps: int = STEPS, tol: float = TRIAL_TOL) -> Model:
     """The likeliest of candidate starts after some steps of EM; or the first, if a family has no M-step."""
     if len(models) == 1 or not all(has_m_step(block.family, rows) for block in models[0].blocks):
@@ -62,7 +111,7 @@ def _likeliest(models: Sequence[Model], rows: Rows, steps: int = STEPS, tol: flo
     return next(model for score, model in scored if score >= best - 1e-6)  # rounding must not break a tie
 
 
-def partition_start(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -> Model:
+def _from_partitions(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -> Model:
     """The likeliest of several partitions of the rows, which are made in the standard units of these columns."""
     count = cluster_count(problem)
     if count == 0 or problem.fewest_components == 1:
