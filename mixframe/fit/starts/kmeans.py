@@ -43,11 +43,13 @@ def kmeans(Z: Array, w: Array, count: int, rng: Rng) -> Labels:
     return _by_products(Z.clip(-1e60, 1e60), w, count, rng)[0]
 
 
-def are_distinct(Z: Array, w: Array, R: Array) -> bool:
-    """Whether most clusters, by responsibilities (n, K), lie much further from the next than sampling error."""
+def are_distinct(Z: Array, w: Array, labels: Labels, count: int) -> bool:
+    """Whether most clusters lie much further from the next than the sampling error in their centres."""
+    from scipy.sparse import csr_array
+
     w = w / w.mean()
-    sizes = w @ R
-    centres = (R.T * w) @ Z / sizes[:, None]
+    sizes = np.bincount(labels, w, count) + 1e-300
+    centres = csr_array((w, (labels, np.arange(len(w)))), (count, len(w))) @ Z / sizes[:, None]
     cost = w @ np.einsum("ij,ij->i", Z, Z) - sizes @ np.einsum("ij,ij->i", centres, centres)
     by_chance = cost * (w @ w) / len(w) ** 2  # Ward's cost of joining two random groups is that of one row
     return bool(np.median(_merger_costs(centres, sizes).min(axis=1)) > CLEAR * by_chance)

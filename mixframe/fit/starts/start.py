@@ -126,9 +126,11 @@ def _from_partitions(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -
     models = _candidates(problem, rows, found, rng)
     # k-means spends centres on outliers, which may have a background to go to, or do better in a broad cluster.
     has_strays = not rows.is_wide and np.bincount(found[0], rows.weighted()[1]).min() < STRAYS * rows.total / count
-    if (has_strays or count < problem.fewest_components) and count <= (core := _core(rows, columns)).n < rows.n:
+    has_background = count < problem.fewest_components
+    if (has_strays or has_background) and count <= (core := _core(rows, columns)).n < rows.n:
         own = Rows(filled(*core.weighted(), columns), None, rows.schema).columns
-        models += _candidates(problem, core, _partitions(core, own, count, rng), rng)
+        of_core = _candidates(problem, core, _partitions(core, own, count, rng), rng)
+        models = [models[0], *of_core] if has_background else models + of_core
     leader = _likeliest(models, rows)
     if not can_compare:
         return leader
@@ -145,7 +147,7 @@ def _wide_partitions(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -
     count, ample = cluster_count(problem), min(AMPLE * start_size(problem), SAMPLE_SIZE)
     X, w = rows.weighted()
     labels = kmeans(Z := embedded(X, w, columns), w, count, rng)
-    if 1.5 * rows.n < min(problem.rows.n, ample) and not are_distinct(Z, w, shares_of(labels, count)):
+    if 1.5 * rows.n < min(problem.rows.n, ample) and not are_distinct(Z, w, labels, count):
         rows = start_rows(problem, rng, ample)
         X, w = rows.weighted()
         labels = kmeans(Z := embedded(X, w, columns), w, count, rng)

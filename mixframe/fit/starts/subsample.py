@@ -11,7 +11,7 @@ from mixframe.fit.problem import Problem
 from mixframe.fit.starts.kmeans import REMOTE
 
 LEAST_ROWS, LEAST_CELLS = 2048, 2**19  # fewer than both would save next to no time
-CLUSTER_ROWS, SURPLUS = 64, 4  # each cluster gets these rows, and this many times the fewest that its family needs
+CLUSTER_ROWS, SURPLUS = 56, 4  # each cluster gets these rows, and this many times the fewest that its family needs
 
 
 def cluster_count(problem: Problem) -> int:
