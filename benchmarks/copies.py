@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.memory import megabytes
 
 SMALL, LARGE, GROWTH, MEGABYTES = 25_000, 1_000_000, 10, 1000
-HOLED, HOLES, TARGET = 3000, 0.2, 2
+IMPUTED, MISSING, TARGET = 3000, 0.2, 2
 
 
 def customers(n, seed=0):
@@ -44,41 +44,43 @@ def fit(library, n):
     return time.perf_counter() - began, megabytes("VmHWM") - before
 
 
-def forests(holed):
+def forests(incomplete):
     """Two rounds of a forest for each column, from the mean or the mode, as missForest does."""
     import pandas as pd
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-    filled = plain_fill(holed)
-    for name in list(holed) * 2:
-        X, holes = pd.get_dummies(filled.drop(columns=name)), holed[name].isna()
-        kind = RandomForestClassifier if holed[name].dtype == "category" else RandomForestRegressor
+    filled = plain_fill(incomplete)
+    for name in list(incomplete) * 2:
+        X, missing = pd.get_dummies(filled.drop(columns=name)), incomplete[name].isna()
+        kind = RandomForestClassifier if incomplete[name].dtype == "category" else RandomForestRegressor
         forest = kind(60, min_samples_leaf=3, max_features=0.33, random_state=0, n_jobs=-1)
-        filled.loc[holes, name] = forest.fit(X[~holes], holed[name][~holes]).predict(X[holes])
+        filled.loc[missing, name] = forest.fit(X[~missing], incomplete[name][~missing]).predict(X[missing])
     return filled
 
 
-def plain_fill(holed):
-    return holed.fillna({name: x.mode()[0] if x.dtype == "category" else x.mean() for name, x in holed.items()})
+def plain_fill(incomplete):
+    return incomplete.fillna(
+        {name: x.mode()[0] if x.dtype == "category" else x.mean() for name, x in incomplete.items()}
+    )
 
 
 def impute(library):
     """The seconds, and the mean over the columns of the error beside that of the mean or the mode."""
     import mixframe as mf
 
-    table = customers(HOLED)
-    holed = table.mask(np.random.default_rng(0).random(table.shape) < HOLES)
+    table = customers(IMPUTED)
+    incomplete = table.mask(np.random.default_rng(0).random(table.shape) < MISSING)
     fill = mf.Imputer(random_state=0).fit_transform if library == "mixframe" else forests
-    fill(holed[:100])
+    fill(incomplete[:100])
     began = time.perf_counter()
-    filled, seconds = fill(holed), time.perf_counter() - began
+    filled, seconds = fill(incomplete), time.perf_counter() - began
 
     def errors(guess):
         return [
             (guess[k] != x).sum() if x.dtype == "category" else ((guess[k] - x) ** 2).sum() for k, x in table.items()
         ]
 
-    return seconds, np.mean(np.divide(errors(filled), errors(plain_fill(holed))))
+    return seconds, np.mean(np.divide(errors(filled), errors(plain_fill(incomplete))))
 
 
 def run(bench):
@@ -87,5 +89,5 @@ def run(bench):
     bench.verdict(f"{LARGE:,} rows beside {SMALL:,}", text, large <= GROWTH * small)
     bench.verdict("memory beyond the table", f"{memory:9.0f} MB  target under {MEGABYTES}", memory < MEGABYTES)
     ours, theirs = (np.broadcast_to(bench.measure(library, impute), 2) for library in ("mixframe", "forests"))
-    bench.compare(f"imputing {HOLED:,} rows", {"mixframe": ours[0], "forests": theirs[0]}, TARGET)
+    bench.compare(f"imputing {IMPUTED:,} rows", {"mixframe": ours[0], "forests": theirs[0]}, TARGET)
     bench.verdict("its error", f"{ours[1]:9.3f}  forests {theirs[1]:.3f}", ours[1] < theirs[1])

@@ -13,16 +13,16 @@ SHAPES = [
     (100_003, 10, 8, 16),
     (20_011, 6, 100, 8),
 ]
-HOLES = (0, 0.2)
+MISSING = (0, 0.2)
 TARGET = 30
 
 
-def classes(n, d, levels, count, holes):
+def classes(n, d, levels, count, missing):
     """Rows from overlapping classes, with this share of their cells missing."""
     rng = np.random.default_rng([n, d, levels, count])
     cumulative, labels = rng.dirichlet(np.full(levels, 3.0), (d, count)).cumsum(axis=2), rng.integers(count, size=n)
     X = np.column_stack([(own[labels, :-1] < rng.random((n, 1))).sum(axis=1) for own in cumulative]).astype(float)
-    X[rng.random(X.shape) < holes] = np.nan
+    X[rng.random(X.shape) < missing] = np.nan
     return X
 
 
@@ -54,17 +54,17 @@ def mixframe_steps(X, levels, count):
     return steps, limit
 
 
-def seconds_per_iteration(library, n, d, levels, count, holes):
+def seconds_per_iteration(library, n, d, levels, count, missing):
     make = mixframe_steps if library == "mixframe" else stepmix_steps
-    call, steps = make(classes(n, d, levels, count, holes), levels, count)
+    call, steps = make(classes(n, d, levels, count, missing), levels, count)
     return best_time(call, seconds=0.3) / steps
 
 
 def run(bench):
     libraries = ["mixframe", *installed("stepmix")]
-    for n, d, levels, count, holes in ((*shape, holes) for shape in SHAPES for holes in HOLES):
-        label = f"n={n} d={d} levels={levels} K={count} holes={holes:.0%}"
-        seconds = {name: bench.measure(name, seconds_per_iteration, n, d, levels, count, holes) for name in libraries}
+    for n, d, levels, count, missing in ((*shape, missing) for shape in SHAPES for missing in MISSING):
+        label = f"n={n} d={d} levels={levels} K={count} missing={missing:.0%}"
+        seconds = {name: bench.measure(name, seconds_per_iteration, n, d, levels, count, missing) for name in libraries}
         if "stepmix" in seconds:
             bench.compare(label, seconds, TARGET)
         else:

@@ -18,7 +18,7 @@ import pickle, sys, pandas as pd
 job, n, source, target, models = sys.argv[1:]
 density, forest, regressions = pickle.loads(open(models, "rb").read())
 read, write = (pd.read_csv, "to_csv") if source.endswith("csv") else (pd.read_parquet, "to_parquet")
-table = density.sample(int(n)) if job == "sample" else read(source).astype({"channel": "str"})  # all holes in one row
+table = density.sample(int(n)) if job == "sample" else read(source).astype({"channel": "str"})  # all gaps in one row
 if job == "score":
     X = density.encoder.transform(table)
     scores = {"log_density": density.best.score_samples(X), "component": density.best.predict(X)}

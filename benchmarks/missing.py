@@ -28,7 +28,7 @@ def seconds_per_row(library, d, given, count):
         mixture, values = GMM(count, weights, means, covariances), values[:200]
 
         def answer():
-            return [law.priors @ law.means for law in (mixture.condition(columns, row) for row in values)]
+            return [each.priors @ each.means for each in (mixture.condition(columns, row) for row in values)]
     else:
         from mixframe import Model
 

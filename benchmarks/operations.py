@@ -77,16 +77,16 @@ def plain_joint(model, X):
 
 
 def plain_impute(model, X):
-    """Conditional means under Gaussians, one pattern of holes at a time."""
+    """Conditional means under Gaussians, one pattern of missing cells at a time."""
     (means, covariances), out = model.component_moments(), X.copy()
     patterns, which = np.unique(np.isnan(X), axis=0, return_inverse=True)
-    for i, holes in enumerate(patterns):
-        rows, seen = np.flatnonzero(which == i), ~holes
+    for i, missing in enumerate(patterns):
+        rows, seen = np.flatnonzero(which == i), ~missing
         inner, offsets = covariances[:, seen][:, :, seen], X[rows][:, seen] - means[:, None, seen]
         solved = offsets @ np.linalg.inv(inner)
         joint = (np.log(model.weights) - np.linalg.slogdet(inner)[1] / 2)[:, None] - (solved * offsets).sum(2) / 2
-        centres = means[:, None, holes] + solved @ covariances[:, seen][:, :, holes]
-        out[np.ix_(rows, holes)] = np.einsum("kn,knm->nm", special.softmax(joint, axis=0), centres)
+        centres = means[:, None, missing] + solved @ covariances[:, seen][:, :, missing]
+        out[np.ix_(rows, missing)] = np.einsum("kn,knm->nm", special.softmax(joint, axis=0), centres)
     return out
 
 
@@ -98,14 +98,14 @@ def own(library, operation, shape, family, options):
     rows = clusters(max(n, 30 * count, 4 * d), d, count, 2)[0]
     plugin = mf.registered("family")[family](**options)
     model, X = mf.Mixture(plugin, count, max_iter=3, random_state=0).fit(rows[:20_000]).model_, rows[:n]
-    holed, half = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X), X.copy()
-    holed[0, 0], half[:, d // 2 :] = np.nan, np.nan
+    incomplete, half = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X), X.copy()
+    incomplete[0, 0], half[:, d // 2 :] = np.nan, np.nan
     with tempfile.TemporaryDirectory() as folder:
         path, arrays = Path(folder, "model.npz"), {"weights": model.weights, **model.blocks[0].params}
         model.save(path)
         ours, theirs = {
             "score": (partial(model.logpdf, X), lambda: special.logsumexp(plain_joint(model, X), axis=1)),
-            "impute": (partial(model.impute, holed), partial(plain_impute, model, holed)),
+            "impute": (partial(model.impute, incomplete), partial(plain_impute, model, incomplete)),
             "condition": (
                 lambda: model.condition(range(d // 2), X[:, : d // 2]).mean(),
                 lambda: plain_impute(model, half)[:, d // 2 :],

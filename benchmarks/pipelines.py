@@ -13,7 +13,7 @@ NUMBERS = ["member", "items", "discount", "price", "weight", "rating"]
 
 
 def orders(n, seed=0):
-    """Nine columns that follow two hidden traits: text, a flag, a count, zeros, skewed amounts; 3% holes in three."""
+    """Nine columns that follow two hidden traits: text, a flag, a count, zeros, skewed amounts; 3% missing in three."""
     import pandas as pd
 
     rng, fixed = np.random.default_rng(seed), np.random.default_rng(7)
@@ -75,7 +75,7 @@ class Swept:
 
 
 class Classes:
-    """StepMix's latent classes, which take holes as they are."""
+    """StepMix's latent classes, which take missing cells as they are."""
 
     def fit(self, table):
         import pandas as pd
@@ -100,7 +100,7 @@ def forest():
 
 
 def chained_regressions():
-    """It fills only the numbers: a hole in text becomes a level."""
+    """It fills only the numbers: a missing cell in text becomes a level."""
     import sklearn.experimental.enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
     from sklearn.pipeline import make_pipeline

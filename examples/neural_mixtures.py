@@ -1,4 +1,4 @@
-"""Table 1 of Trentin (2018) over many draws: neural mixtures and their rivals on mixtures of Gumbel densities."""
+"""Table 1 of Trentin (2018) over many draws: neural mixtures and their baselines on mixtures of Gumbel densities."""
 
 import argparse
 import warnings
@@ -108,14 +108,14 @@ def table(trials):
         name: 1000 * np.array([[t.error(name) for t in row] for row in trials]) for name in trials[0][0].estimates
     }
     header = ["method", *(f"c = {c}" for c in GROUPS), "mean ± s.d.", "Welch's p", "ratio to Parzen (95% interval)"]
-    lines, rival = [], errors["Parzen"].ravel()
+    lines, baseline = [], errors["Parzen"].ravel()
     for name, by_group in errors.items():
         own = by_group.ravel()
         comparison = ["", "1"]
         if name != "Parzen":
-            logs = np.log(own / rival)
+            logs = np.log(own / baseline)
             low, high = np.exp(stats.ttest_1samp(logs, 0).confidence_interval())
-            welch = stats.ttest_ind(own, rival, equal_var=False).pvalue
+            welch = stats.ttest_ind(own, baseline, equal_var=False).pvalue
             comparison = [f"{welch:.2g}", f"{np.exp(logs.mean()):.2f} ({low:.2f} to {high:.2f})"]
         means = [f"{mean:.1f}" for mean in by_group.mean(axis=1)]
         lines.append([name, *means, f"{own.mean():.1f} ± {own.std(ddof=1):.1f}", *comparison])

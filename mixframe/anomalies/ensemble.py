@@ -130,7 +130,7 @@ class EnsembleScorer(AnomalyScorer):
             ensemble.members for ensemble in self.ensembles
         )
         if not (is_whole and widths == {d} and np.isfinite(table).all() and (lengths > 0).all()):
-            raise ValueError(f"A judge must have mixtures, finite ends and positive scales for each of {d} columns.")
+            raise ValueError(f"An anomaly scorer needs mixtures, finite ends and positive scales for {d} columns.")
 
     def reordered(self, columns: Labels) -> "EnsembleScorer":
         """For all the columns, in another order. It gives each row the same answers."""

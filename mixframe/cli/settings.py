@@ -46,7 +46,7 @@ def add_estimator_arguments(parser: argparse.ArgumentParser) -> Callable[..., ob
     add("--optimizer", metavar="PLUGIN", help="(default: auto)")
     add("--regularizer", action="append", metavar="PLUGIN", help="may be repeated (default: likelihood)")
     add("--integrator", metavar="PLUGIN", help="(default: auto)")
-    add("--warp", action="store_const", const=True, help="first bend the columns to be more nearly normal")
+    add("--warp", action="store_const", const=True, help="first transform the columns to be more nearly normal")
     add("--complexity", type=_cost, metavar="COST", help="what a search charges a parameter: bic, aic or nats")
     add("--max-components", type=at_least(1), metavar="K", help="the most that a search may choose")
     add("--n-init", type=at_least(1), metavar="N", help="the number of restarts")

@@ -136,6 +136,6 @@ def shared_types(families: Sequence[Family]) -> SupportedTypes:
 
 @dataclass(frozen=True)
 class Warped:
-    """Wraps a family, or a list of (family, count): it then models columns that are bent to be more nearly normal."""
+    """Wraps a family, or a list of (family, count): it then models columns that are made more nearly normal."""
 
     family: Any = "auto"

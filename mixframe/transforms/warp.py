@@ -11,7 +11,7 @@ LOG_ROOT_TAU = math.log(2 * math.pi) / 2
 
 
 class Warp(NamedTuple):
-    """One value of each field for each column. A column is first freed of its bounds, then bent.
+    """One value of each field for each column. A column is first freed of its bounds, then made more nearly normal.
 
     Between two bounds, y is the probit of x's place. Beside one, it is the probit of an exponential with mean
     `reach`, until `cap` reaches away, and straight from there. A value on a bound counts as lying `inset` inside.
