@@ -8,7 +8,7 @@ from mixframe.common.types import Array, Labels
 from mixframe.distributions.block import Block
 from mixframe.family.learning import Derivatives, Priors
 
-NUDGE = 1e-5  # the change in log-density at which differences are taken
+STEP_CHANGE = 1e-5  # the change in log-density at which differences are taken
 
 
 class Differences:
@@ -16,14 +16,14 @@ class Differences:
 
     def __init__(self, block: Block, X: Array, R: Array) -> None:
         self.groups = list(block.coordinates.groups())
-        point, shares = block.coordinates.point, R / np.maximum(R.sum(axis=0), 1e-300)
+        point, weights = block.coordinates.point, R / np.maximum(R.sum(axis=0), 1e-300)
         self.steps = 1e-6 * (abs(point) + 1e-3)
         for group in self.groups:
             for _ in range(8):
                 change = np.clip(_change(block, point, group, self.steps, X), -1e100, 1e100)  # to keep squares finite
-                squares = (shares * change**2).sum(axis=0)
+                squares = (weights * change**2).sum(axis=0)
                 size = np.sqrt(squares if len(group) == block.count else squares.mean())
-                factor = np.clip(NUDGE / np.maximum(size, 1e-300), 1e-4, 1e2)
+                factor = np.clip(STEP_CHANGE / np.maximum(size, 1e-300), 1e-4, 1e2)
                 self.steps[group] = np.maximum(self.steps[group] * factor, 1e-14 * abs(point[group]))
                 if (abs(np.log(factor)) < 1).all():
                     break
@@ -39,7 +39,7 @@ class Differences:
 
     def curvature(self, counts: Array) -> Array:
         """The diagonal of the Fisher information."""
-        curvature = (NUDGE / self.steps) ** 2
+        curvature = (STEP_CHANGE / self.steps) ** 2
         for group in self.groups:
             curvature[group] *= counts if len(group) == len(counts) else counts.sum()
         return curvature
@@ -47,21 +47,21 @@ class Differences:
 
 def _change(block: Block, point: Array, group: Labels, steps: Array, X: Array) -> Array:
     """Half the change in log-density from one step down to one step up; zero where there is no density."""
-    nudge = np.zeros(len(point))
-    nudge[group] = steps[group]
+    offset = np.zeros(len(point))
+    offset[group] = steps[group]
     with np.errstate(all="ignore"):
-        up, down = (block.family.log_density(block.moved_to(point + sign * nudge).params, X) for sign in (1, -1))
+        up, down = (block.family.log_density(block.moved_to(point + sign * offset).params, X) for sign in (1, -1))
         return np.nan_to_num((up - down) / 2, nan=0, posinf=0, neginf=0)
 
 
 def _present(X: Array, R: Array) -> tuple[Array, Array]:
-    """The rows that have any cell, and their shares."""
+    """The rows that have any cell, and their responsibilities."""
     present = ~np.isnan(X).all(axis=1)
     return X[present], R[present]
 
 
 class Gradients:
-    """What gradient methods need of a block, near its present parameters. R says which rows its components own."""
+    """What gradient methods need of a block, near its present parameters. R holds the responsibilities."""
 
     def __init__(self, block: Block, X: Array, R: Array) -> None:
         self.block, self.X, self.R, self.own = block, X, R, Derivatives(block.family)
@@ -102,7 +102,7 @@ class Gradients:
         return value, block.pull(gradient)
 
     def curvature(self, counts: Array) -> Array:
-        """Roughly the objective's second derivative in each coordinate, if the components own this many rows."""
+        """Roughly the objective's second derivative in each coordinate, for components with this many rows each."""
         if self.factors and not self.own.curvature:
             return np.concatenate([factor.curvature(counts) for factor in self.factors])
         if not self.own.curvature:

@@ -20,7 +20,7 @@ from mixframe.integration.contract import Integrator, Target
 from mixframe.integration.modes import MISSING, Modes
 from mixframe.plugin.registry import choose
 
-# The largest standard errors of a constant, which then holds to 1%, or 0.1% in one column, at two such errors or more.
+# The largest standard errors of a normalising constant. Twice these is within the promised 1%, or 0.1% in one column.
 MOST_ERROR, MOST_ERROR_IN_ONE_COLUMN = 5e-3, 4e-4
 
 
@@ -106,15 +106,16 @@ class Integrals:
     def targets(self) -> list[Target]:
         """The components, as things to integrate or draw from."""
         own, (centres, scales, skews) = self.components, self.frame.at(self.columns)
-        factored = Factored(own.family).factored
-        lacking = [factor.family for factor in factored(own.params) if not factor.family.normalised] if factored else []
-        boxes, discrete = own.family.support(own.params), "real" not in [*lacking, own.family][0].types
+        family, boxes = own.family, own.family.support(own.params)
+        if factored := Factored(family).factored:  # the targets span the factors that lack their constant
+            family = next((factor.family for factor in factored(own.params) if not factor.family.normalised), family)
+        discrete = "real" not in family.types
         compiled = None if discrete else FastPaths(own.family).compiled_density
         return [
             Target(
                 self._log_density(k, discrete),
                 centres[k],
-                scales[k] + discrete * np.eye(len(self.columns)) / 4,  # even a certain value is a cell wide
+                scales[k] + discrete * np.eye(len(self.columns)) / 4,  # a whole number is a cell wide
                 None if boxes is None else boxes[k][:, self.columns] + discrete * np.array([[-0.5], [0.5]]),
                 compiled and functools.partial(compiled, own.params, k),
                 skews[k] if skews[k].any() else None,

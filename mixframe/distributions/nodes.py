@@ -22,12 +22,12 @@ def _drawn_nodes(block: Block, size: int, rng: Rng) -> list[Nodes]:
 def _component_nodes(block: Block, standard: Nodes, integrator: Integrator, rng: Rng, effort: float) -> list[Nodes]:
     families = [factor.family for factor, _ in block.factors] or [block.family]
     discrete = any("real" not in family.types for family in families)
-    uneven = any(family.bounded or not family.normalised for family in families)
-    if (block.factors and (discrete or uneven)) or (discrete and block.d > MOST_SUMMED):
+    is_irregular = any(family.bounded or not family.normalised for family in families)
+    if (block.factors and (discrete or is_irregular)) or (discrete and block.d > MOST_SUMMED):
         return _drawn_nodes(block, len(standard.points), rng)
     if discrete or not (block.factors or block.integrals.has_own_frame):
         return [modes.nodes(lambda part: integrator.nodes(part, rng, effort)) for modes in block.integrals.modes]
-    if uneven:
+    if is_irregular:
         return [nodes_for(target, integrator, rng, effort) for target in block.integrals.targets]
     centres, scales, _ = block.integrals.frame
     points = standard.points @ scales.mT + centres[:, None]
@@ -38,7 +38,7 @@ def _component_nodes(block: Block, standard: Nodes, integrator: Integrator, rng:
 def nodes_over(model: FiniteMixture, integrator: Integrator, rng: Rng, effort: float = 1) -> Nodes:
     """Each component's nodes, weighted by its responsibility there and scaled so that they give it its true weight.
 
-    Nodes laid over a standard normal serve every unbounded component, so one seed gives all the same random numbers.
+    Nodes for a standard normal serve every unbounded component, so one seed gives all the same random numbers.
     """
     normal = Target(lambda Z: -0.5 * np.einsum("ij,ij->i", Z, Z), np.zeros(model.d), np.eye(model.d))
     standard = integrator.nodes(normal, rng, effort)
@@ -51,10 +51,10 @@ def nodes_over(model: FiniteMixture, integrator: Integrator, rng: Rng, effort: f
         joint = np.empty((last - first, len(each)))
         model.kernel.log_joint(points[first:last], joint)
         own[first:last] = joint[np.arange(last - first), owners[first:last]]
-    shares = np.exp(np.maximum(own + log_weights, -700)) * (own > -1e299)
-    shares *= (model.weights / np.maximum(np.bincount(owners, shares), 1e-300))[owners]
-    points, shares = points[shares > 1e-14], shares[shares > 1e-14]
-    return Nodes(points, np.log(shares) - model.logpdf(points))
+    masses = np.exp(np.maximum(own + log_weights, -700)) * (own > -1e299)
+    masses *= (model.weights / np.maximum(np.bincount(owners, masses), 1e-300))[owners]
+    points, masses = points[masses > 1e-14], masses[masses > 1e-14]
+    return Nodes(points, np.log(masses) - model.logpdf(points))
 
 
 def entropy(model: FiniteMixture, integrator: Integrator, rng: Rng) -> float:

@@ -10,13 +10,13 @@ from mixframe.common.types import Array, Rng
 from mixframe.common.workers import seeded_map
 from mixframe.errors import Breakdown
 from mixframe.integration.contract import Target
-from mixframe.integration.estimate import log_terms, shares
+from mixframe.integration.estimate import log_terms, normalised
 from mixframe.integration.modes import Modes
 from mixframe.integration.proposal import proposal_nodes
 
 BATCH = 2048  # chains that run together when drawing
-FIRST_STEP = 1.3  # over the root of d: a logistic step with the spread of the best normal one, 2.38
-BURN_IN, BURN_IN_PER_COLUMN = 32, 4  # enough to part chains that start from one node
+FIRST_STEP = 1.3  # times 1 / sqrt(d): the logistic step with the spread of the optimal normal one, 2.38
+BURN_IN, BURN_IN_PER_COLUMN = 32, 4  # steps, enough to decorrelate chains that start from one node
 NODES_PER_CHAIN, NODES_PER_COLUMN = 8, 256  # the fewest importance nodes to choose starts from
 
 
@@ -45,7 +45,7 @@ def _pool_size(target: Target, count: int) -> int:
 def _resampled(points: Array, terms: Array, count: int, rng: Rng) -> Array:
     if not terms.max() > -np.inf:
         raise Breakdown("No point with any density was found to start a chain from. Give the family a `frame`.")
-    return points[rng.choice(len(terms), count, p=shares(terms))]
+    return points[rng.choice(len(terms), count, p=normalised(terms))]
 
 
 def _run(target: Target, starts: Array, rng: Rng, length: int, burn_in: int, thin: int, step: float | None) -> Chains:
@@ -56,12 +56,12 @@ def _run(target: Target, starts: Array, rng: Rng, length: int, burn_in: int, thi
 
 
 def draw(modes: Modes, n: int, rng: Rng) -> Array:
-    """n draws, each the end of a chain of its own. Chains seldom change their mode, so the starts must weigh those."""
+    """n draws, each the end of a chain of its own. Chains seldom change their mode, so starts are drawn by mass."""
     target = modes.frames[0]
 
     def batch(first: int, generator: Rng) -> Array:
         count = min(BATCH, n - first)
-        starts = _resampled(*modes.weighed(_pool_size(target, count), generator), count, generator)
+        starts = _resampled(*modes.weighted_points(_pool_size(target, count), generator), count, generator)
         if target.discrete:  # anywhere in its cell, as a chain that has settled is
             starts = starts + generator.uniform(-0.5, 0.5, starts.shape)
         ends = _run(target, starts, generator, 1, BURN_IN + BURN_IN_PER_COLUMN * target.d, 1, None).points[0]

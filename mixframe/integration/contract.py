@@ -22,7 +22,7 @@ class Target:
     centre, scale: most of the mass lies at centre + scale @ z for z of about unit size.
     box: the lowest and highest corner of the support, (2, d), which may hold infinities; None for all of space.
     compiled: makes a copy of `log_density` that compiled chains can call.
-    skew: how far the mass leans along each axis of z, between -1 and 1, if that is known.
+    skew: the skew of the mass along each axis of z, between -1 and 1, if that is known.
     discrete: whether it has probabilities at whole numbers. `log_density` gives any point that of the nearest one.
     """
 

@@ -13,17 +13,12 @@ from mixframe.errors import Breakdown
 from mixframe.integration import sums
 from mixframe.integration.axes import Axes
 from mixframe.integration.contract import Target
-from mixframe.integration.lattice import MOST_POINTS, LatticeLaws
+from mixframe.integration.lattice import MOST_POINTS
 from mixframe.integration.modes import WRONG_MASS, Modes
 from mixframe.integration.univariate import GridDistributions, MixedDistributions
 
 NODES = {1: 257, 2: 81, 3: 41}  # on each axis, by the number of columns to integrate out
-CELL_NODES = {
-    0: 2049,
-    1: 513,
-    2: 129,
-    3: 65,
-}  # along the column of a distribution, by the number of others that are missing
+CELL_NODES = {0: 2049, 1: 513, 2: 129, 3: 65}  # along a cell's own column, by the number of other missing cells
 NORMAL_WITHIN = 6  # standard deviations, past which a given cell moves the guess at the others no further
 
 
@@ -40,7 +35,7 @@ def patterns_of(X: Array) -> list[tuple[Mask, Labels]]:
     return [(pattern, np.flatnonzero(which == i)) for i, pattern in enumerate(patterns)]
 
 
-def guesses(target: Target, X: Array, missing: Labels) -> tuple[Array, Array]:
+def normal_conditionals(target: Target, X: Array, missing: Labels) -> tuple[Array, Array]:
     """Where the missing cells, (n or 1, m), would lie if the target were normal: centres, and roots of covariances."""
     whitener = np.linalg.inv(target.scale)
     turns, roots = np.linalg.qr(whitener.T[missing].mT)
@@ -52,9 +47,9 @@ def guesses(target: Target, X: Array, missing: Labels) -> tuple[Array, Array]:
     return centres if target.box is None else np.clip(centres, *target.box[:, missing]), roots
 
 
-def _guess(target: Target, X: Array, missing: Mask) -> tuple[Array, Array]:
+def _normal_conditional(target: Target, X: Array, missing: Mask) -> tuple[Array, Array]:
     """The same for rows that share their missing cells, and so one root."""
-    centres, [root] = guesses(target, np.where(missing, np.nan, X), np.flatnonzero(missing)[None])
+    centres, [root] = normal_conditionals(target, np.where(missing, np.nan, X), np.flatnonzero(missing)[None])
     return centres, root
 
 
@@ -63,7 +58,7 @@ def _on_grid(target: Target, X: Array, missing: Mask) -> Array:
     if not (m := int(missing.sum())):
         return target.log_density(X)
     size, out = NODES[m], np.empty(len(X))
-    centres, root = _guess(target, X, missing)
+    centres, root = _normal_conditional(target, X, missing)
     each = (slice(None), np.arange(m)[:, None], np.indices((size,) * m).reshape(m, -1))
     values: Array
     for rows in np.array_split(np.arange(len(X)), len(X) * size**m // MOST_POINTS + 1):
@@ -89,9 +84,9 @@ def integrate_out(modes: Modes, X: Array, missing: Mask) -> Array:
 
 def _along(target: Target, X: Array, missing: Mask, j: int, size: int) -> tuple[Axes, Array]:
     """A grid along column j for each row, and the log of the mass at its nodes."""
-    (guesses, root), place = _guess(target, X, missing), int(missing[:j].sum())
+    (centres, root), place = _normal_conditional(target, X, missing), int(missing[:j].sum())
     box = None if target.box is None else target.box[:, j]
-    axes = Axes.around(guesses[:, place], np.linalg.norm(root, axis=1)[place], box, size)
+    axes = Axes.around(centres[:, place], np.linalg.norm(root, axis=1)[place], box, size)
     (values, log_weights), points = axes.nodes(size), np.repeat(X, size, axis=0)
     points[:, j] = values.ravel()
     logs = _on_grid(target, points, missing & (np.arange(len(missing)) != j))
@@ -124,8 +119,8 @@ def _summed(components: Sequence[Modes], X: Array, labels: Labels, wanted: Mask)
             _require_density(rows[found.rows], missing, found.terms.reshape(len(found.rows), -1).max(axis=1))
             mine = np.isin(back, found.rows)
             places = np.searchsorted(found.rows, back[mine])
-            distributions = LatticeLaws(np.full(len(found.rows), found.window[0, axis]), found.along(axis), places)
-            parts.append((sums.SummedDistributions(distributions, found.unsettled(axis, 1)[places]), cells[mine], 1.0))
+            firsts, heavy = np.full(len(found.rows), found.window[0, axis]), found.unsettled(axis, 1)[places]
+            parts.append((sums.SummedDistributions(firsts, found.along(axis), places, heavy), cells[mine], 1.0))
     return MixedDistributions(int(wanted.sum()), parts)
 
 
@@ -148,14 +143,12 @@ def conditional(
                 f"A grid finds {math.exp(min(total[0] - log_masses[k], 700)):.3g} of component {k}'s "
                 "mass, so its answer would be wrong. Give the family a `marginal` or a `conditional`."
             )
-        for (axes, logs), shares in zip(grids, np.exp(masses - total), strict=True):
-            parts.append((*axes, np.maximum(logs, -1e300), made + back, cells, shares[back]))
+        for (axes, logs), weights in zip(grids, np.exp(masses - total), strict=True):
+            parts.append((*axes, np.maximum(logs, -1e300), made + back, cells, weights[back]))
             made += len(rows)
-    *fields, logs, which, cells, shares = map(np.concatenate, zip(*parts, strict=True))
+    *fields, logs, which, cells, weights = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(cells)
     distributions = GridDistributions(Axes(*fields), np.exp(logs - logs.max(axis=1, keepdims=True)), which[order])
-    return (
-        distributions
-        if len(cells) == wanted.sum()
-        else MixedDistributions(int(wanted.sum()), [(distributions, cells[order], shares[order])])
-    )
+    if len(cells) == wanted.sum():  # every cell has one mode
+        return distributions
+    return MixedDistributions(int(wanted.sum()), [(distributions, cells[order], weights[order])])

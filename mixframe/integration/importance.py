@@ -7,7 +7,7 @@ import numpy as np
 from mixframe.common.logs import log_sum_exp
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.integration.contract import Target
-from mixframe.integration.grids import guesses
+from mixframe.integration.grids import normal_conditionals
 from mixframe.integration.proposal import proposal_nodes
 
 NODES_PER_MISSING = 32  # for a row's first missing cell, and twice as many for each further one
@@ -24,7 +24,7 @@ def _completions(target: Target, X: Array, rng: Rng) -> Iterator[tuple[Labels, A
             continue
         for rows in np.array_split(alike, -(-len(alike) * size // PIECE)):
             missing, total = np.nonzero(np.isnan(X[rows]))[1].reshape(-1, m), len(rows) * size
-            centres, roots = guesses(target, X[rows], missing)
+            centres, roots = normal_conditionals(target, X[rows], missing)
             # Each row's run of Sobol points is evenly spread by itself.
             nodes = proposal_nodes(Target(target.log_density, np.zeros(m), np.eye(m)), total, rng)
             values = centres[..., None] + roots @ nodes.points[:total].reshape(-1, size, m).mT
@@ -40,7 +40,7 @@ def fill_missing(target: Target, X: Array, rng: Rng) -> tuple[Array, Array]:
     logs, filled = np.empty(len(X)), np.empty(X.shape)
     for rows, points, terms in _completions(target, X, rng):
         logs[rows] = log_sum_exp(terms)
-        shares = np.exp(terms - np.maximum(logs[rows, None], -1e300)).cumsum(axis=1)
-        chosen = (shares[:, :-1] < rng.random((len(rows), 1)) * shares[:, -1:]).sum(axis=1)
+        cumulative = np.exp(terms - np.maximum(logs[rows, None], -1e300)).cumsum(axis=1)
+        chosen = (cumulative[:, :-1] < rng.random((len(rows), 1)) * cumulative[:, -1:]).sum(axis=1)
         filled[rows] = points[np.arange(len(rows)), chosen]
     return logs, filled

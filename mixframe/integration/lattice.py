@@ -2,42 +2,47 @@
 
 import functools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mixframe._ext import kernels
+from mixframe.common.boxes import everywhere
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.integration.contract import Nodes, Target
 from mixframe.integration.proposal import proposal_nodes
 from mixframe.integration.univariate import MixedDistributions
 
 MOST_POINTS = 2**18  # that are scored at once
-SCOUTS = 2**13  # the points that look for a window
+WINDOW_NODES = 2**13  # the importance nodes from which a window is found
 DEPTH = 28  # nats below the peak, past which a point adds nothing that matters
+
+
+def whole_support(target: Target) -> Array:
+    """The lowest and the highest whole numbers in the target's box, (2, d)."""
+    low, high = everywhere(target.d) if target.box is None else target.box
+    return np.array([np.ceil(low), np.floor(high)])
 
 
 def find_window(target: Target, rng: Rng) -> Array:
     """The corners of a box of whole numbers that holds the target's mass, but for heavy tails."""
-    points = np.rint(proposal_nodes(target, SCOUTS, rng).points)
+    points = np.rint(proposal_nodes(target, WINDOW_NODES, rng).points)
     values = target.log_density(points)
     points = points[values >= values.max() - DEPTH]
     margin = np.ceil(np.ptp(points, axis=0) / 8) + 1  # for the gaps between the outermost nodes
-    box = np.array([points.min(axis=0) - margin, points.max(axis=0) + margin])
-    return box if target.box is None else np.clip(box, np.ceil(target.box[0]), np.floor(target.box[1]))
+    return np.array([points.min(axis=0) - margin, points.max(axis=0) + margin]).clip(*whole_support(target))
 
 
 def point_count(window: Array) -> float:
-    return float(math.prod((window[1] - window[0] + 1).tolist()))
+    return math.prod(float(size) for size in window[1] - window[0] + 1)
 
 
-def lattice_nodes(window: Array) -> Nodes | None:
-    """Every whole point of a window, unless they are too many."""
-    if point_count(window) > MOST_POINTS:
-        return None
-    sizes = (window[1] - window[0] + 1).astype(int).tolist()
-    points = window[0] + np.indices(sizes).reshape(len(sizes), -1).T
-    return Nodes(points, np.zeros(len(points)))
+def whole_points(window: Array) -> Iterator[Array]:
+    """All of a window's points in C order, at most MOST_POINTS at a time."""
+    shape, count = (window[1] - window[0] + 1).astype(int), int(point_count(window))
+    for indices in np.array_split(np.arange(count), math.ceil(count / MOST_POINTS)):
+        yield window[0] + np.transpose(np.unravel_index(indices, shape))
 
 
 def snapped(target: Target, nodes: Nodes) -> Nodes:
@@ -73,7 +78,7 @@ class LatticeLaws:
 
 
 def level_probabilities(mixed: MixedDistributions, count: int) -> Array:
-    """Those of the values from 0 to count - 1 under each distribution, (size, count)."""
+    """The probabilities of the values from 0 to count - 1 under each distribution, (size, count)."""
     from scipy.sparse import coo_array
 
     total = np.zeros((mixed.size, count))

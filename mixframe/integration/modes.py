@@ -1,4 +1,7 @@
-"""All of a target's mass, even if it lies in separate modes, as that of angles does in the corners of their box."""
+"""Multiple importance sampling of a target with separate modes, such as angles have in the corners of their box.
+
+Each mode has a frame: the target with that mode's centre and scale, which define a proposal density.
+"""
 
 import functools
 import math
@@ -11,20 +14,19 @@ from mixframe.common.logs import log_sum_exp
 from mixframe.common.types import Array, Rng
 from mixframe.errors import Breakdown
 from mixframe.integration import estimate
-from mixframe.integration.axes import has_pole, without_poles
+from mixframe.integration.axes import unconstrained
 from mixframe.integration.contract import Integrator, Nodes, Target
 from mixframe.integration.lattice import MOST_POINTS, find_window, point_count, snapped
 from mixframe.integration.proposal import log_proposal, proposal_nodes
 from mixframe.integration.sums import Sum, sums
 
 MOST_MODES = 32
-SIZE = 2**14  # the nodes that measure a mass, or look for more
+SIZE = 2**14  # the nodes that estimate a mass, or search for another mode
 MISSING = 2e-3  # the share of the mass that is worth another mode
 NEGLECTED = math.log(50)  # a point is neglected if its density is this much above that of the modes' proposals
 WIDER = (4, 16, 64)  # the multiples of the first mode's scale at which to look for others
-FULL_MODES = 4  # more modes than this share out the nodes that these would have
-SPARSE = 1 / 5  # frames of whose nodes a smaller share counts may span several modes
-SPANNING = math.log(10)  # a frame with this much more volume than all others may only span their modes
+FULL_MODES = 4  # with more modes than this, the total number of nodes stops growing
+SPARSE = 1 / 5  # a frame whose effective sample size is below this share of its nodes may span several modes
 WRONG_MASS = 0.02  # a mass that is further than this from the stated one, beyond its own error, is refused
 
 
@@ -47,20 +49,21 @@ class Modes:
 
     @property
     def parts(self) -> tuple[Target, ...]:
-        """The part of the target that each frame answers for. The parts add up to the target."""
+        """The target, split among the frames in proportion to their proposals. The parts add up to the target."""
         return self.frames if len(self.frames) == 1 else tuple(map(self._part, self.frames))
 
     @functools.cached_property
-    def _smooth_parts(self) -> list[tuple[Target, Callable[[Nodes], Nodes]]]:
-        """Each part in coordinates where it has no pole, and what takes nodes back from those."""
-        if not has_pole(self.frames[0]):
+    def _unconstrained_parts(self) -> list[tuple[Target, Callable[[Nodes], Nodes]]]:
+        """Each part in coordinates where it has no edge, and the function that takes nodes back from those."""
+        target = self.frames[0]
+        if target.discrete or target.box is None or np.isinf(target.box).all():
             return [(part, lambda nodes: nodes) for part in self.parts]
-        opened = map(without_poles, self.parts)
-        return [(estimate.focus(part, np.random.default_rng(0)), back) for part, back in opened]
+        return [(estimate.focus(part, np.random.default_rng(0)), back) for part, back in map(unconstrained, self.parts)]
 
-    def _joined(self, lay: Callable[[Target], Nodes]) -> Nodes:
-        """Nodes for the target, from those that `lay` gives each part."""
-        if len(each := [back(lay(part)) for part, back in self._smooth_parts]) == 1:
+    def _joined(self, nodes_of: Callable[[Target], Nodes]) -> Nodes:
+        """Nodes for the target, from those that `nodes_of` gives each part."""
+        each = [back(nodes_of(part)) for part, back in self._unconstrained_parts]
+        if len(each) == 1:
             return each[0]
         logs = [n.log_weights + self._log_share(frame, n.points) for frame, n in zip(self.frames, each, strict=True)]
         return Nodes(np.concatenate([nodes.points for nodes in each]), np.concatenate(logs))
@@ -68,14 +71,14 @@ class Modes:
     def _sampler(self, size: float, rng: Rng) -> Callable[[Target], Nodes]:
         return lambda part: proposal_nodes(part, size * min(1, FULL_MODES / len(self.frames)), rng)
 
-    def nodes(self, lay: Callable[[Target], Nodes]) -> Nodes:
-        """Those that `lay` gives each part, or for a small discrete target all the whole points that have mass."""
+    def nodes(self, nodes_of: Callable[[Target], Nodes]) -> Nodes:
+        """Those that `nodes_of` gives each part, or for a small discrete target all the whole points that have mass."""
         if not self.summed:
-            return snapped(self.frames[0], self._joined(lay))
+            return snapped(self.frames[0], self._joined(nodes_of))
         points = self.summed.window[0] + np.argwhere(self.summed.terms[0] > -np.inf)
         return Nodes(points, np.zeros(len(points)))
 
-    def weighed(self, size: float, rng: Rng) -> tuple[Array, Array]:
+    def weighted_points(self, size: float, rng: Rng) -> tuple[Array, Array]:
         """Points, and the log of the mass that each stands for."""
         nodes = self.nodes(self._sampler(size, rng))
         return nodes.points, estimate.log_terms(self.frames[0], nodes)
@@ -96,13 +99,13 @@ class Modes:
 
     @functools.cached_property
     def log_mass(self) -> tuple[float, float]:
-        """Roughly, with its standard error."""
+        """A quick estimate of the log of the whole mass, and its standard error."""
         if self.summed:
             return float(log_sum_exp(self.summed.terms.ravel())), self.summed.lost
         terms = estimate.log_terms(self.frames[0], self._joined(self._sampler(SIZE, np.random.default_rng(0))))
         if not terms.max() > -np.inf:
             return -math.inf, 0.0
-        return float(log_sum_exp(terms)), float(np.linalg.norm(estimate.shares(terms)))
+        return float(log_sum_exp(terms)), float(np.linalg.norm(estimate.normalised(terms)))
 
     def has_mass(self, log_mass: float, error: float = 0) -> bool:
         """Whether this agrees with the mass that was found."""
@@ -111,8 +114,8 @@ class Modes:
 
     def moments(self) -> tuple[Array, Array]:
         """The mean and covariance, with NaN where a discrete tail is too heavy to sum."""
-        points, terms = self.weighed(4 * SIZE, np.random.default_rng(0))
-        mean, covariance = estimate.moments(points, estimate.shares(terms))
+        points, terms = self.weighted_points(4 * SIZE, np.random.default_rng(0))
+        mean, covariance = estimate.moments(points, estimate.normalised(terms))
         for j in range(len(mean)):
             if self.summed and self.summed.unsettled(j, 2)[0]:
                 covariance[j] = covariance[:, j] = np.nan
@@ -122,22 +125,22 @@ class Modes:
     def integral(self, integrator: Integrator, rng: Rng) -> estimate.Integral:
         if self.summed:
             return estimate.Integral(*self.log_mass, {})
-        targets = [part for part, _ in self._smooth_parts]
+        targets = [part for part, _ in self._unconstrained_parts]
         if len(targets) == 1:
             return estimate.integrate(targets[0], integrator, rng)
         rough = [log_sum_exp(estimate.log_terms(part, proposal_nodes(part, SIZE / 8, rng))) for part in targets]
         # Errors add in squares, so a part with a small share of the mass need not be known so well.
-        goals = estimate.usual_goal(targets[0].d) / np.sqrt(np.maximum(estimate.shares(np.array(rough)), MISSING))
+        goals = estimate.usual_goal(targets[0].d) / np.sqrt(np.maximum(estimate.normalised(np.array(rough)), MISSING))
         # A part may have several peaks, of which a fresh frame could miss one. Its own covers them all.
         parts = [
             estimate.integrate_as_framed(part, integrator, rng, goal) for part, goal in zip(targets, goals, strict=True)
         ]
         logs, errors = np.transpose([(part.log_value, part.error) for part in parts])
-        error = float(np.linalg.norm(estimate.shares(logs) * errors))
+        error = float(np.linalg.norm(estimate.normalised(logs) * errors))
         return estimate.Integral(float(log_sum_exp(logs)), error, {"modes": len(parts)})
 
     def _surely_hold(self, log_mass: float) -> bool:
-        """Not if a few nodes carry the estimate, as one does that strays onto a neglected mode."""
+        """Whether these hold that mass. A large error means that a stray node has hit a neglected mode."""
         return self.log_mass[0] >= log_mass - MISSING and self.log_mass[1] < WRONG_MASS
 
     def completed(self, log_mass: float | None) -> "Modes":
@@ -148,7 +151,8 @@ class Modes:
                 break
             if len(modes.frames) == MOST_MODES:
                 raise Breakdown(f"A component has over {MOST_MODES} separate modes, too many to find its mass.")
-            guess = replace(self.frames[0], centre=point, skew=None)
+            # From a wide guess, the new frame would take in part of another mode, and span the two.
+            guess = replace(min(modes.frames, key=lambda frame: frame.log_volume), centre=point, skew=None)
             found = estimate.focus(Modes((*modes.frames, guess))._part(guess), rng)
             modes = Modes((*modes.frames, replace(guess, centre=found.centre, scale=found.scale, skew=found.skew)))
         return modes._without_span() if len(modes.frames) > 2 else modes
@@ -156,27 +160,27 @@ class Modes:
     def _without_span(self) -> "Modes":
         """Without a first frame that only spans modes which now have their own. Its grid would be too coarse."""
         first, *others = self.frames
-        if first.discrete or first.log_volume < max(frame.log_volume for frame in others) + SPANNING:
+        if first.discrete or first.log_volume < max(frame.log_volume for frame in others):
             return self
         rest = Modes(tuple(others))
         is_whole = abs(rest.log_mass[0] - self.log_mass[0]) < MISSING and rest.log_mass[1] < WRONG_MASS
         return rest if is_whole else self
 
     def separated(self, log_mass: float | None) -> "Modes":
-        """Completed; and if one frame spans several modes, so that few of its nodes count, with a frame for each."""
+        """As `completed`, but if one frame spans several modes, each of those gets a frame of its own."""
         modes = self.completed(log_mass)
         mass, error = modes.log_mass
         if self.frames[0].discrete or error**2 * SIZE * SPARSE < 1:
             return modes
-        points, target = modes.weighed(SIZE, rng := np.random.default_rng(0))[0], self.frames[0]
+        target, rng = self.frames[0], np.random.default_rng(0)
+        points, _ = modes.weighted_points(SIZE, rng)
         peak = points[target.log_density(points).argmax()]
-        narrow = replace(
-            target, centre=peak, scale=np.eye(target.d) * np.linalg.svd(target.scale)[1][-1] / 4, skew=None
-        )
+        shortest = np.linalg.svd(target.scale)[1][-1]
+        narrow = replace(target, centre=peak, scale=np.eye(target.d) * shortest / 4, skew=None)
         apart = Modes((estimate.focus(narrow, rng),)).completed(log_mass)
         return apart if apart.has_mass(mass, error) and apart.log_mass[1] < error / 2 else modes
 
-    def _scouts(self, rng: Rng) -> Nodes:
+    def _search_nodes(self, rng: Rng) -> Nodes:
         """Nodes far around the first mode, or all over a finite box and opposite the modes, where angles wrap to."""
         target = self.frames[0]
         if (box := target.box) is None or not np.isfinite(box).all():
@@ -191,10 +195,10 @@ class Modes:
         return Nodes(np.r_[uniform, mirrored[inside]], np.r_[volumes, near.log_weights[inside] + math.log(target.d)])
 
     def _neglected_point(self, rng: Rng) -> Array | None:
-        """The densest one, if they hold enough mass."""
+        """The densest point that the frames neglect, if such points hold enough mass to be worth another frame."""
         if self.summed and self.summed.lost > MISSING:  # what is missing is a tail, which no frame would mend
             return None
-        nodes = self._scouts(rng)
+        nodes = self._search_nodes(rng)
         values = self.frames[0].log_density(nodes.points) - max(self.log_mass[0], -1e300)
         values[values < self._log_proposals(nodes.points) + NEGLECTED] = -np.inf
         if self.summed:

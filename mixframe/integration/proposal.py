@@ -1,6 +1,6 @@
-"""A known density that covers a target: mostly a t with 4 degrees of freedom, and an eighth of a wider one.
+"""The importance proposal for a target: mostly a t with 4 degrees of freedom, and an eighth of a wider one.
 
-Each axis leans as the target does, by t -> t + skew * (sqrt(4 + t^2) - its mean). Over many skewed axes a symmetric
+Each axis is skewed as the target is, by t -> t + skew * (sqrt(4 + t^2) - its mean). Over many skewed axes a symmetric
 density would put almost no nodes where the mass is.
 """
 

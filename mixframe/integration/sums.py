@@ -1,6 +1,5 @@
 """Sums over a discrete target's missing cells, in a window that widens for as long as its rim holds mass."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,10 +10,11 @@ from mixframe.common.logs import log_sum_exp
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.errors import Breakdown
 from mixframe.integration.contract import Target
-from mixframe.integration.lattice import MOST_POINTS, LatticeLaws, point_count
+from mixframe.integration.lattice import MOST_POINTS, LatticeLaws, point_count, whole_points, whole_support
 
 MOST_TERMS = 2**23  # in one row's sum
-RIM = 1 / 8  # of the way from each end of a window to the peak; one face could fall between the values that occur
+# A window's rim is this share of the way from each end to the peak. Its last value alone might never occur.
+RIM = 1 / 8
 TAIL_PER_RIM = 64  # what lies beyond the window is taken to be this many rims, as for probabilities like k^-1.12
 NEGLIGIBLE = 1e-8  # a window stops widening when it leaves out this share of the mass
 MOST_LOST = 1e-5  # a sum that must leave out more is refused
@@ -46,16 +46,16 @@ class Sum(NamedTuple):
     def along(self, axis: int) -> Array:
         """Each row's probabilities of the window's values in one column."""
         terms = np.moveaxis(self.terms, axis + 1, 1).reshape(len(self.rows), self.terms.shape[axis + 1], -1)
-        shares = np.exp(terms - np.maximum(terms.max(axis=(1, 2), keepdims=True), -1e300)).sum(axis=2)
-        return np.asarray(shares / np.maximum(shares.sum(axis=1, keepdims=True), 1))
+        probabilities = np.exp(terms - np.maximum(terms.max(axis=(1, 2), keepdims=True), -1e300)).sum(axis=2)
+        return np.asarray(probabilities / np.maximum(probabilities.sum(axis=1, keepdims=True), 1))
 
     def unsettled(self, axis: int, power: int) -> Mask:
         """Whether each row's tails in one column are too heavy for the window to give the moment of this power."""
-        shares = self.along(axis)
-        places = np.arange(shares.shape[1])
-        sizes = (1 + abs(places - (shares @ places)[:, None])) ** power
+        probabilities = self.along(axis)
+        places = np.arange(probabilities.shape[1])
+        sizes = (1 + abs(places - (probabilities @ places)[:, None])) ** power
         beyond = (self.tails[..., axis] * sizes[:, [0, -1]]).sum(axis=1)
-        return np.asarray(beyond > MOMENT_ERROR * (shares * sizes).sum(axis=1))
+        return np.asarray(beyond > MOMENT_ERROR * (probabilities * sizes).sum(axis=1))
 
 
 def filled(target: Target, X: Array, missing: Mask, values: Array) -> Array:
@@ -66,23 +66,20 @@ def filled(target: Target, X: Array, missing: Mask, values: Array) -> Array:
 
 
 def _terms(target: Target, X: Array, missing: Mask, window: Array) -> Array:
-    sizes = (window[1] - window[0] + 1).astype(int).tolist()
-    pieces = np.array_split(np.arange(math.prod(sizes)), math.ceil(math.prod(sizes) / MOST_POINTS))
-    terms = [filled(target, X, missing, window[0] + np.transpose(np.unravel_index(i, sizes))[None]) for i in pieces]
-    return np.concatenate(terms, axis=1).reshape(len(X), *sizes)
+    terms = [filled(target, X, missing, points[None]) for points in whole_points(window)]
+    return np.concatenate(terms, axis=1).reshape(len(X), *(window[1] - window[0] + 1).astype(int))
 
 
-def _beyond(shares: Array) -> Array:
+def _beyond(probabilities: Array) -> Array:
     """A cautious guess at what lies below and above a window, (rows, 2), from what lies at its values."""
-    places, peaks = np.arange(shares.shape[1]), shares.argmax(axis=1)[:, None]
+    places, peaks = np.arange(probabilities.shape[1]), probabilities.argmax(axis=1)[:, None]
     rims = [places <= RIM * peaks, places[::-1] <= RIM * (places[-1] - peaks)]
-    return np.stack([TAIL_PER_RIM * shares.sum(axis=1, where=rim) for rim in rims], axis=1)
+    return np.stack([TAIL_PER_RIM * probabilities.sum(axis=1, where=rim) for rim in rims], axis=1)
 
 
 def sums(target: Target, window: Array, X: Array, missing: Mask, power: int = 0) -> Iterator[Sum]:
-    """Every row's terms, starting from the target's own window. Tails must be negligible to this power's moment."""
-    support = np.array([[-np.inf], [np.inf]]) + 0 * window if target.box is None else target.box
-    support, start = np.array([np.ceil(support[0]), np.floor(support[1])])[:, missing], window[:, missing]
+    """Every row's terms, starting from the target's own window. Tails must add little to the `power`th moment."""
+    support, start = whole_support(target)[:, missing], window[:, missing]
     if point_count(start) > MOST_TERMS:
         raise Breakdown(
             f"A sum over a component's missing cells would take more than {MOST_TERMS:,} terms. "
@@ -96,10 +93,8 @@ def sums(target: Target, window: Array, X: Array, missing: Mask, power: int = 0)
         if len(rows) > (count := max(int(MOST_POINTS / point_count(window)), 1)):
             pending += [(rows[first : first + count], window) for first in range(0, len(rows), count)]
             continue
-        found, widths = (
-            Sum(rows, window, _terms(target, X[rows], missing, window), np.zeros(0)),
-            window[1] - window[0] + 1,
-        )
+        found = Sum(rows, window, _terms(target, X[rows], missing, window), np.zeros(0))
+        widths = window[1] - window[0] + 1
         lost = np.stack([_beyond(found.along(j)) for j in range(len(widths))], axis=2) * (window != support)
         growth = (widths / (start[1] - start[0] + 1)).max()
         sides = lost * growth**power > NEGLIGIBLE
@@ -123,17 +118,10 @@ def sum_out(target: Target, window: Array, X: Array, missing: Mask) -> Array:
 
 
 @dataclass(frozen=True)
-class SummedDistributions:
-    """Distributions from a window. Those that are `heavy` have no mean that it can show."""
+class SummedDistributions(LatticeLaws):
+    """Distributions from a window. Those that are `heavy` have too much beyond it for their mean to be known."""
 
-    distributions: LatticeLaws
     heavy: Mask
 
-    def cdf(self, x: Array) -> Array:
-        return self.distributions.cdf(x)
-
-    def ppf(self, q: Array | float) -> Array:
-        return self.distributions.ppf(q)
-
     def mean(self) -> Array:
-        return np.where(self.heavy, np.nan, self.distributions.mean())
+        return np.where(self.heavy, np.nan, super().mean())

@@ -10,7 +10,6 @@ import numpy as np
 from mixframe.common.types import Array, Labels
 from mixframe.integration.axes import Axes
 
-HALVINGS = 52  # the bits of a float
 TIE = 1e-14  # a cdf this close to a level has reached it, but for rounding
 
 _T = np.linspace(-3, 3, 31)  # the tanh-sinh rule over quantiles, which copes with any tail that has a mean
@@ -21,7 +20,7 @@ QUANTILE_WEIGHTS /= QUANTILE_WEIGHTS.sum()
 
 def _bisect(cdf: Callable[[Array], Array], q: Array | float, low: Array, high: Array) -> Array:
     step = high - low
-    for _ in range(HALVINGS if step.any() else 0):
+    for _ in range(np.finfo(float).nmant if step.any() else 0):
         step = step / 2
         low = low + step * (cdf(low + step) < q)
     return low
@@ -68,9 +67,10 @@ class GridDistributions:
 
 @dataclass(frozen=True)
 class MixedDistributions:
-    """The distributions of `size` cells. Each part has some components', each one's cell, and its weight there.
+    """The distributions of `size` cells. Each is a mixture.
 
-    `whole` says that those cells take whole numbers only.
+    A part holds some components' distributions, the cell that each belongs to, and its weight in that cell's mixture.
+    `whole` says that the cells take whole numbers only.
     """
 
     size: int
@@ -78,10 +78,7 @@ class MixedDistributions:
     whole: bool = False
 
     def _mixed(self, answer: Callable[[Any, Labels], Array]) -> Array:
-        sums = (
-            np.bincount(cells, shares * answer(distributions, cells), self.size)
-            for distributions, cells, shares in self.parts
-        )
+        sums = (np.bincount(cells, weights * answer(part, cells), self.size) for part, cells, weights in self.parts)
         return np.zeros(self.size) + sum(sums)
 
     def cdf(self, x: Array) -> Array:

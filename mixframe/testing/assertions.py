@@ -20,10 +20,14 @@ def require(condition: object, message: str) -> None:
         raise AssertionError(message)
 
 
+def require_shape(what: str, actual: ArrayLike, shape: tuple[int, ...]) -> None:
+    require(np.shape(actual) == shape, f"{what} must have shape {shape}; got {np.shape(actual)}.")
+
+
 def require_close(what: str, actual: ArrayLike, source: str, expected: ArrayLike, tolerance: ArrayLike = 1e-7) -> None:
     """Equal shapes, and values that are equal or within the tolerance. The message quotes the worst pair."""
     got, wanted = np.asarray(actual, dtype=float), np.asarray(expected, dtype=float)
-    require(got.shape == wanted.shape, f"{what} must have shape {wanted.shape}; got {got.shape}.")
+    require_shape(what, got, wanted.shape)
     with np.errstate(all="ignore"):
         excess = np.where(got == wanted, 0, np.nan_to_num(abs(got - wanted) - np.asarray(tolerance), nan=np.inf))
     if (excess > 0).any():
@@ -32,9 +36,15 @@ def require_close(what: str, actual: ArrayLike, source: str, expected: ArrayLike
         raise AssertionError(f"{what} is {got[at]:.7g}{place}, but {source} gives {wanted[at]:.7g}.")
 
 
-def relative(values: ArrayLike, share: float = 1e-7) -> Array:
-    """A tolerance for each value: this share of its size, or of one if it is smaller."""
-    return np.asarray(share * (1 + abs(np.nan_to_num(np.asarray(values, dtype=float), posinf=0, neginf=0))))
+def require_equal(what: str, actual: ArrayLike, source: str, expected: ArrayLike, error: float = 1e-7) -> None:
+    """Equal but for rounding. The error is relative for large values, and absolute for those near zero."""
+    sizes = abs(np.nan_to_num(np.asarray(expected, dtype=float), posinf=0, neginf=0))
+    require_close(what, actual, source, expected, error * (1 + sizes))
+
+
+def require_repeated(what: str, first: ArrayLike, second: ArrayLike) -> None:
+    """That two calls with equal generators gave the same bits."""
+    require_close(what, first, "a second call with an equal rng", second, 0)
 
 
 @contextmanager

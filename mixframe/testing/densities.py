@@ -6,7 +6,7 @@ from mixframe.common.types import Array
 from mixframe.distributions.block import Block
 from mixframe.family.components import frozen
 from mixframe.family.contract import Family
-from mixframe.testing.assertions import relative, require, require_close
+from mixframe.testing.assertions import require, require_close, require_equal, require_repeated, require_shape
 from mixframe.testing.specimen import Checks, Cloud, Specimen, quantiles
 from mixframe.testing.tables import seeded
 
@@ -18,22 +18,21 @@ def check_log_density(s: Specimen) -> None:
     block, X = s.block, s.X
     values = block.raw_log_density(X)
     block.raw_log_density(X[:0])
+    far = X[0] + np.outer([-1e6, -1e3, 1e3, 1e6], np.where(s.whole, 1, X.std(axis=0)))
     with np.errstate(all="ignore"):
-        block.raw_log_density(
-            frozen([X[0] + far * np.where(s.whole, 1, X.std(axis=0)) for far in (-1e6, -1e3, 1e3, 1e6)])
-        )
+        block.raw_log_density(frozen(far))
     some = block.raw_log_density(np.asfortranarray(X[:7]))
-    require_close("log_density of a few rows", some, "a call on all the rows", values[:7], relative(some))
+    require_equal("log_density of a few rows", some, "a call on all the rows", values[:7])
     one = block.take([1]).raw_log_density(X)
-    require_close("log_density of component 1 alone", one, "a call on all of them", values[:, 1:2], relative(one))
+    require_equal("log_density of component 1 alone", one, "a call on all of them", values[:, 1:2])
 
 
 def check_support(s: Specimen) -> None:
-    boxes, shape = s.family.support(s.params), (s.block.count, 2, s.block.d)
+    boxes = s.family.support(s.params)
     require(s.family.bounded == (boxes is not None), "`support` must give a box if `bounded` is True, and only then.")
     if boxes is None:
         return
-    require(boxes.shape == shape, f"support must have shape {shape}; got {boxes.shape}.")
+    require_shape("support", boxes, (s.block.count, 2, s.block.d))
     for k, side, j in np.argwhere(np.isfinite(boxes)):
         beyond = s.X[s.typical(k)]
         beyond[:, j] = boxes[k, side, j] + (2 * side - 1) * (1 if s.whole[j] else 1e-3 * s.X[:, j].std())
@@ -54,56 +53,60 @@ def check_sample(s: Specimen) -> None:
     count, d = s.block.count, s.block.d
     labels = seeded().permutation(count * DRAWS) % count
     draws = s.family.sample(s.params, labels, seeded())
-    require(draws.shape == (len(labels), d), f"sample must have shape {(len(labels), d)}; got {draws.shape}.")
-    require_close("a draw", draws, "a second call with an equal rng", s.family.sample(s.params, labels, seeded()), 0)
+    require_shape("sample", draws, (len(labels), d))
+    require_repeated("a draw", draws, s.family.sample(s.params, labels, seeded()))
     require(s.family.sample(s.params, labels[:0], seeded()).shape == (0, d), "no labels must give no rows.")
     for k, (cloud, target) in enumerate(zip(s.clouds, s.targets, strict=True)):
         whitener = np.linalg.inv(target.scale).T
-        drawn, known = (_views(X, (X - target.centre) @ whitener) for X in (draws[labels == k], cloud.points))
+        drawn, known = (_projections(X, (X - target.centre) @ whitener) for X in (draws[labels == k], cloud.points))
         for name, values in drawn.items():
-            marks = quantiles(known[name], cloud.shares, LEVELS)
-            marks += 1e-9 * (marks[-1] - marks[0])  # so that rounding does not part equal values
-            below, levels = (values[:, None] <= marks).mean(axis=0), cloud.shares @ (known[name][:, None] <= marks)
+            cuts = quantiles(known[name], cloud.weights, LEVELS)
+            cuts += 1e-9 * (cuts[-1] - cuts[0])  # so that rounding does not separate equal values
+            below, levels = (values[:, None] <= cuts).mean(axis=0), cloud.weights @ (known[name][:, None] <= cuts)
             what = f"the distribution function of component {k}'s draws, in {name},"
             noise = np.sqrt(abs(levels * (1 - levels)) / DRAWS)
             require_close(what, below, "log_density", levels, cloud.error + 4 * noise)
 
 
-def _views(X: Array, Z: Array) -> dict[str, Array]:
+def _projections(X: Array, Z: Array) -> dict[str, Array]:
+    """The statistics of rows X that are compared. Z is the same rows, whitened."""
     joint = {"the sum of the columns": Z.sum(axis=1), "a contrast": 2 * Z[:, 0] - Z.sum(axis=1)}
     return {f"column {j}": x for j, x in enumerate(X.T)} | joint | {"the distance from its centre": (Z * Z).sum(axis=1)}
 
 
-def _require_mean(what: str, stated: float, values: Array, shares: Array, unit: float) -> None:
-    """Heavy tails widen the tolerance, and a moment that is said not to exist is taken on trust."""
-    mean = shares @ values
-    error = np.linalg.norm(shares * (values - mean))
+def _require_mean(what: str, stated: float, values: Array, weights: Array, unit: float) -> None:
+    """Heavy tails widen the tolerance, and a moment that is said not to exist is not checked."""
+    mean = weights @ values
+    error = np.linalg.norm(weights * (values - mean))
     if np.isfinite(stated):
         require_close(what, stated, "integrating log_density", mean, 0.005 * unit + 5 * error)
 
 
-def check_moments(s: Specimen) -> None:
-    means, covariances = s.family.moments(s.params)
+def _vectors_and_matrices(s: Specimen, method: str) -> tuple[Array, Array]:
+    """What `moments` or `frame` gives, once its shapes are known to be right."""
+    vectors, matrices = getattr(s.family, method)(s.params)
     count, d = s.block.count, s.block.d
-    got, shapes = (means.shape, covariances.shape), ((count, d), (count, d, d))
-    require(got == shapes, f"moments must have the shapes {shapes}; got {got}.")
-    for k, (_, points, shares, _) in enumerate(s.clouds):
-        offsets, spread = points - shares @ points, np.linalg.norm(s.targets[k].scale, axis=1)
+    got, shapes = (vectors.shape, matrices.shape), ((count, d), (count, d, d))
+    require(got == shapes, f"{method} must have the shapes {shapes}; got {got}.")
+    return vectors, matrices
+
+
+def check_moments(s: Specimen) -> None:
+    (means, covariances), d = _vectors_and_matrices(s, "moments"), s.block.d
+    for k, (_, points, weights, _) in enumerate(s.clouds):
+        offsets, spread = points - weights @ points, np.linalg.norm(s.targets[k].scale, axis=1)
         for i in range(d):
-            _require_mean(f"component {k}'s mean in column {i}", means[k, i], points[:, i], shares, spread[i])
+            _require_mean(f"component {k}'s mean in column {i}", means[k, i], points[:, i], weights, spread[i])
         for i, j in np.ndindex(d, d):
             what, products = f"component {k}'s covariance at [{i}, {j}]", offsets[:, i] * offsets[:, j]
-            _require_mean(what, covariances[k, i, j], products, shares, spread[i] * spread[j])
+            _require_mean(what, covariances[k, i, j], products, weights, spread[i] * spread[j])
 
 
 def check_frame(s: Specimen) -> None:
-    centres, scales = s.family.frame(s.params)
-    count, d = s.block.count, s.block.d
-    got, shapes = (centres.shape, scales.shape), ((count, d), (count, d, d))
-    require(got == shapes, f"frame must have the shapes {shapes}; got {got}.")
-    for k, (_, points, shares, _) in enumerate(s.clouds):
-        lengths = np.linalg.norm(np.linalg.solve(scales[k], (points - centres[k]).T), axis=0) / np.sqrt(d)
-        (median,) = quantiles(lengths, shares, np.array([0.5]))
+    centres, scales = _vectors_and_matrices(s, "frame")
+    for k, (_, points, weights, _) in enumerate(s.clouds):
+        lengths = np.linalg.norm(np.linalg.solve(scales[k], (points - centres[k]).T), axis=0) / np.sqrt(s.block.d)
+        median = quantiles(lengths, weights, 0.5)
         require(0.1 < median < 5, f"component {k}'s mass lies {median:.3g} scales from its centre, not about one.")
 
 
@@ -116,7 +119,7 @@ def check_marginal(s: Specimen) -> None:
     d = s.block.d
     order = [*range(1, d), 0]
     moved, values = _marginal(s, order).raw_log_density(s.X[:, order]), s.block.raw_log_density(s.X)
-    require_close(f"the log-density over columns {order}", moved, "log_density", values, relative(values))
+    require_equal(f"the log-density over columns {order}", moved, "log_density", values)
     for j, k in np.ndindex(d * (d > 1), s.block.count):
         kept, rows = [i for i in order if i != j], s.X[s.typical(k)]
         stated = _marginal(s, kept).component(k)(rows[:, kept])
@@ -143,22 +146,19 @@ def check_conditional(s: Specimen) -> None:
     require_close("log_density of a row with NaN", stated, "integrating out its missing cells", known, errors)
 
     distributions = s.family.conditional(s.params, X, owners, np.isnan(X))
-    known = np.array([quantiles(cloud.points[:, j], cloud.shares, LEVELS) for cloud, j in cells]).T
+    cdf, ppf = distributions.cdf, distributions.ppf
+    known = np.array([quantiles(cloud.points[:, j], cloud.weights, LEVELS) for cloud, j in cells]).T
     steps = s.whole[[j for _, j in cells]].astype(float)
     for level, x in zip(LEVELS, known, strict=True):
         each = np.full(len(cells), level)
         ties = np.where(s.whole, 1, 0.5)  # a point that stands for an interval has half of it below
-        below = [c.shares @ np.heaviside(at - c.points[:, j], ties[j]) for (c, j), at in zip(cells, x, strict=True)]
-        require_close(
-            "a cell's cdf", distributions.cdf(x), "integrating log_density", below, [c.error for c, _ in cells]
-        )
+        below = [c.weights @ np.heaviside(at - c.points[:, j], ties[j]) for (c, j), at in zip(cells, x, strict=True)]
+        require_close("a cell's cdf", cdf(x), "integrating log_density", below, [c.error for c, _ in cells])
         for q in (each, float(level)):
-            nearest = np.clip(
-                each, distributions.cdf(distributions.ppf(q) - steps), distributions.cdf(distributions.ppf(q))
-            )  # a step spans q
+            nearest = np.clip(each, cdf(ppf(q) - steps), cdf(ppf(q)))  # a discrete cdf jumps over q
             require_close("cdf(ppf(q))", nearest, "q", each, 1e-5)
     for mean, (cloud, j), spread in zip(distributions.mean(), cells, known[-2] - known[1] + steps, strict=True):
-        _require_mean("a cell's mean", mean, cloud.points[:, j], cloud.shares, spread)
+        _require_mean("a cell's mean", mean, cloud.points[:, j], cloud.weights, spread)
 
 
 CHECKS: Checks = [

@@ -13,8 +13,8 @@ from mixframe.fit.problem import Part
 from mixframe.fit.recipe import Recipe
 from mixframe.model.archive import shapes_follow_the_table
 from mixframe.plugin.base import Option
-from mixframe.testing import densities, learning, shortcuts
-from mixframe.testing.assertions import checking, declared, relative, require, require_close
+from mixframe.testing import densities, fast_paths, learning
+from mixframe.testing.assertions import checking, declared, require, require_equal
 from mixframe.testing.specimen import Specimen
 from mixframe.testing.tables import GROUPS, rows_of, seeded, table_for, widths_for
 
@@ -40,7 +40,7 @@ def check_family(family: str | Family, X: ArrayLike | None = None) -> None:
             densities.check_support(specimen)
         with checking(plugin, f"its mass {where}"):
             densities.check_mass(specimen)
-        for method, check in [*densities.CHECKS, *learning.CHECKS, *shortcuts.CHECKS]:
+        for method, check in [*densities.CHECKS, *learning.CHECKS, *fast_paths.CHECKS]:
             if specimen.family.offers(method):
                 with checking(plugin, f"{method.__name__} {where}"):
                     check(specimen)
@@ -84,7 +84,7 @@ def _check_saving(s: Specimen) -> None:
     loaded = s.block if shapes_follow_the_table(s.block) else replace(s.block, family=family).checked()
     known = s.block.raw_log_density(s.X)
     what = "without what `prepare` added, which no file keeps, log_density"
-    require_close(what, loaded.raw_log_density(s.X), "the prepared family", known, relative(known))
+    require_equal(what, loaded.raw_log_density(s.X), "the prepared family", known)
 
 
 def _check_fit(family: Family, X: Array) -> None:

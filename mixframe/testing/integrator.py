@@ -12,13 +12,13 @@ from mixframe.family.components import frozen
 from mixframe.fit.problem import Problem
 from mixframe.integration.contract import Integrator, Nodes, Target
 from mixframe.integration.estimate import integrate, log_terms
-from mixframe.testing.assertions import checking, declared, require, require_close
+from mixframe.testing.assertions import checking, declared, require, require_close, require_repeated
 from mixframe.testing.tables import seeded, table
 
 REPEATS = 16
 
 
-class Known(NamedTuple):
+class KnownIntegral(NamedTuple):
     """A target whose frame is only roughly right, with its mass and the mean of its first column."""
 
     name: str
@@ -27,7 +27,7 @@ class Known(NamedTuple):
     mean: float
 
 
-def _known(d: int) -> Iterator[Known]:
+def _known(d: int) -> Iterator[KnownIntegral]:
     centre, scale = frozen(3 - 5 * np.arange(d)), frozen(0.3 * np.eye(d) + 0.2 * np.eye(d, k=-1))
     whitener, volume = np.linalg.inv(scale).T, 0.3**d
 
@@ -35,7 +35,9 @@ def _known(d: int) -> Iterator[Known]:
         Z = np.maximum((X - centre) @ whitener, -500)
         return np.asarray(-(Z + np.exp(-Z)).sum(axis=1))
 
-    yield Known("a skewed target", Target(gumbel, centre, frozen(1.2 * scale)), volume, 3 + 0.3 * np.euler_gamma)
+    yield KnownIntegral(
+        "a skewed target", Target(gumbel, centre, frozen(1.2 * scale)), volume, 3 + 0.3 * np.euler_gamma
+    )
     for name, width in [("a target in a box", 4.0), ("a target with a lower bound", math.inf)]:
         box = frozen([centre, centre + width])
 
@@ -44,7 +46,7 @@ def _known(d: int) -> Iterator[Known]:
 
         target = Target(exponential, frozen(centre + 1.7), frozen(1.5 * np.eye(d)), box)
         cut = 0 if math.isinf(width) else width / math.expm1(width / 2)
-        yield Known(name, target, (-2 * math.expm1(-width / 2)) ** d, 5 - cut)
+        yield KnownIntegral(name, target, (-2 * math.expm1(-width / 2)) ** d, 5 - cut)
 
 
 def check_integrator(integrator: str | Integrator) -> None:
@@ -80,12 +82,12 @@ def _checked(nodes: Nodes, d: int) -> Nodes:
 
 def _check_nodes(integrator: Integrator, target: Target) -> None:
     few, some, again, many = (_checked(integrator.nodes(target, seeded(), e), target.d) for e in (0.1, 1, 1, 4))
-    require_close("a point", some.points, "a second call with an equal rng", again.points, 0)
+    require_repeated("a point", some.points, again.points)
     counts = [len(nodes.points) for nodes in (few, some, many)]
     require(counts[0] <= counts[1] < counts[2], f"more effort must give more nodes; 0.1, 1 and 4 give {counts}.")
 
 
-def _check_weights(integrator: Integrator, known: Known, progress: float | None) -> None:
+def _check_weights(integrator: Integrator, known: KnownIntegral, progress: float | None) -> None:
     """The mean of many estimates must be right to within their scatter, and 1%."""
     rng, target, estimates = seeded(), known.target, []
     for _ in range(REPEATS):
@@ -99,7 +101,7 @@ def _check_weights(integrator: Integrator, known: Known, progress: float | None)
     require(errors[0] < 0.1 * known.mass, "its estimates scatter too widely to be of use.")
 
 
-def _check_error(integrator: Integrator, known: Known) -> None:
+def _check_error(integrator: Integrator, known: KnownIntegral) -> None:
     integral = integrate(known.target, integrator, seeded(), goal=0.004)
     miss = abs(integral.log_value - math.log(known.mass))
     require(integral.error <= 0.005, f"at full effort its standard error is {integral.error:.2%}; a fit needs 0.5%.")

@@ -8,15 +8,16 @@ import numpy as np
 from mixframe.common.types import Array, Params
 from mixframe.distributions.block import Block
 from mixframe.distributions.gradients import Gradients
+from mixframe.errors import BREAKDOWNS
 from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.learning import MStep
 from mixframe.family.queries import Queries
-from mixframe.testing.assertions import derivative, relative, require, require_close
+from mixframe.testing.assertions import derivative, require, require_close, require_equal
 from mixframe.testing.specimen import Checks, Specimen
 from mixframe.testing.tables import seeded
 
-SLACK = 1e-3  # the nats per row that an M-step may lose to floors and ridges
+SLACK = 1e-3  # the nats per row that an M-step may lose to variance floors and ridges
 
 
 def require_shapes(s: Specimen, method: str, values: Params) -> None:
@@ -38,9 +39,9 @@ def require_gradient(s: Specimen, method: str, gradient: Params, function: Calla
 
 def check_pullback(s: Specimen) -> None:
     signed = frozen(s.R * seeded().choice([-1, 1], s.R.shape))
-    require_gradient(s, "pullback", s.family.pullback(s.params, s.X, s.R), s.owned)
+    require_gradient(s, "pullback", s.family.pullback(s.params, s.X, s.R), s.expected_log_density)
     gradient = s.family.pullback(s.params, s.X, signed)
-    require_gradient(s, "with negative R, pullback", gradient, lambda block: s.owned(block, signed))
+    require_gradient(s, "with negative R, pullback", gradient, lambda block: s.expected_log_density(block, signed))
 
 
 def check_log_prior(s: Specimen) -> None:
@@ -55,35 +56,32 @@ def check_curvature(s: Specimen) -> None:
 
 
 def _objective(s: Specimen, block: Block) -> float:
-    """What an M-step climbs, per row."""
+    """What an M-step maximises, per row."""
     prior = s.family.log_prior(block.params)[0] if s.family.offers(Family.log_prior) else 0
-    return float((s.owned(block) + prior) / s.w.sum())
+    return float((s.expected_log_density(block) + prior) / s.w.sum())
 
 
-def _summit(s: Specimen) -> Block:
-    """Near the maximum, by L-BFGS. Any step from there that is not an M-step loses."""
+def _maximum(s: Specimen) -> Block:
+    """The block near its maximum, by L-BFGS. A step from there lowers the objective, unless it is a true M-step."""
     from scipy import optimize
 
-    gradients, point, best = (
-        Gradients(s.block, s.X, s.R),
-        s.block.coordinates.point,
-        [(_objective(s, s.block), s.block)],
-    )
+    gradients, point = Gradients(s.block, s.X, s.R), s.block.coordinates.point
+    visited = [(_objective(s, s.block), s.block)]
 
     def loss(move: Array) -> tuple[float, Array]:
         block = s.block.moved_to(point + s.scales * move)
         try:
             value = _objective(s, block.checked())
-        except ValueError:
+        except BREAKDOWNS:
             value = -np.inf
         if value == -np.inf:
-            return 10 - best[0][0], 0 * move
-        best.append((value, block))
+            return 10 - visited[0][0], 0 * move
+        visited.append((value, block))
         return -value, -s.scales * (gradients.pullback(block, s.X, s.R) + gradients.prior(block)[1]) / s.w.sum()
 
     with np.errstate(all="ignore"):
         optimize.minimize(loss, 0 * point, jac=True, method="L-BFGS-B", options={"maxiter": 25})
-    return max(best, key=lambda pair: pair[0])[1]
+    return max(visited, key=lambda pair: pair[0])[1]
 
 
 def _require_gain(s: Specimen, method: str, before: Block, params: Params) -> Block:
@@ -98,14 +96,14 @@ def _require_gain(s: Specimen, method: str, before: Block, params: Params) -> Bl
 
 def _require_m_step(s: Specimen, method: str, step: Callable[[Specimen], Params]) -> None:
     """From the specimen it must gain, and from the maximum it must not lose."""
-    summit = _summit(s)
+    maximum = _maximum(s)
     gain = _objective(s, _require_gain(s, method, s.block, step(s))) - _objective(s, s.block)
-    room = _objective(s, summit) - _objective(s, s.block)
+    room = _objective(s, maximum) - _objective(s, s.block)
     require(gain > 0.05 * room - SLACK, f"{method} gains {gain:.3g} per row, where {room:.3g} is to be had.")
-    _require_gain(s, method, summit, step(replace(s, block=summit)))
+    _require_gain(s, method, maximum, step(replace(s, block=maximum)))
     if Queries(s.family).takes_holes and s.block.d > 1:
-        incomplete = replace(s, X=s.with_missingness(), block=summit)
-        _require_gain(incomplete, f"with missing cells, {method}", summit, step(incomplete))
+        incomplete = replace(s, X=s.with_missingness(), block=maximum)
+        _require_gain(incomplete, f"with missing cells, {method}", maximum, step(incomplete))
 
 
 def check_refit(s: Specimen) -> None:
@@ -120,7 +118,7 @@ def check_statistics(s: Specimen) -> None:
     family, (counts, whole) = s.family, _sums(s)
     require(whole.ndim == 2 and len(whole) == len(counts), f"there must be a row for each component: {whole.shape}.")
     parts = [family.statistics(s.params, s.X[part], s.R[part]) for part in (slice(0), slice(41), slice(41, None))]
-    require_close("a statistic summed over chunks", np.sum(parts, axis=0), "one call", whole, relative(whole))
+    require_equal("a statistic summed over chunks", np.sum(parts, axis=0), "one call", whole)
     require(MStep(family).is_additive, "EM uses `statistics` only in a normalised family that has `update` too.")
     _require_m_step(s, "update", lambda s: family.update(s.params, *_sums(s)))
     new = s.block.with_params(family.update(s.params, counts, whole))
@@ -137,7 +135,7 @@ def check_update_holding(s: Specimen) -> None:
 
 
 def check_blurred(s: Specimen) -> None:
-    """On noisy rows, its M-step must win most of what the plain one wins by seeing them."""
+    """An M-step that is told the noise's variance must gain most of what one gains that sees the noisy rows."""
     if not s.family.offers(Family.statistics):
         return
     spread, copies = 0.6 * s.X.std(axis=0) / s.block.count * ~s.whole, 40

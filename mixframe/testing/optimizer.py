@@ -25,7 +25,7 @@ SLACK = 0.04  # nats per row
 
 
 @dataclass(frozen=True)
-class _Evening(Regularizer):
+class _EqualWeights(Regularizer):
     """Favours equal weights, so strongly that no optimizer can overlook it unnoticed."""
 
     def penalty(self, model: Model, situation: Situation) -> float:
@@ -46,7 +46,8 @@ def check_optimizer(optimizer: str | Optimizer, family: str | Family = "gaussian
     """
     plugin: Optimizer = declared("optimizer", optimizer)
     problems = _problems(resolve("family", family), plugin.searches)
-    problems = {name: problem for name, problem in problems.items() if not (held_out and problem.penalties)}
+    if held_out:
+        del problems["with a penalty"]
     with checking(plugin, "its objections"):
         reasons = {name: list(objections(problem, plugin)) for name, problem in problems.items()}
         require(not all(reasons.values()), f"it objects to every problem, so nothing can be checked: {reasons}")
@@ -66,9 +67,11 @@ def _problems(family: Family, searches: bool) -> dict[str, Problem]:
     rows, parts = rows_of(family, X, np.array([0.6, 0.8, 1.6])[np.arange(len(X)) % GROUPS]), (Part(family, GROUPS),)
     recipes = {
         "on weighted rows": Recipe(parts),
-        "with a penalty": Recipe(parts, regularizers=(_Evening(),)),
+        "with a penalty": Recipe(parts, regularizers=(_EqualWeights(),)),
         "with fixed weights": Recipe(parts, fixed={"weights": [0.3, 0.3, 0.4]}),
-    } | ({"with the number of components open": Recipe((Part(family, 1, 2 * GROUPS),))} if searches else {})
+    }
+    if searches:
+        recipes["with the number of components open"] = Recipe((Part(family, 1, 2 * GROUPS),))
     return {name: replace(recipe, tol=1e-5).problem(rows) for name, recipe in recipes.items()}
 
 

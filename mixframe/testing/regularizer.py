@@ -14,7 +14,15 @@ from mixframe.fit.problem import Part, Problem, Regularizer, Situation
 from mixframe.fit.recipe import Recipe
 from mixframe.model.model import Model
 from mixframe.plugin.registry import choose, resolve
-from mixframe.testing.assertions import checking, declared, derivative, require, require_close
+from mixframe.testing.assertions import (
+    checking,
+    declared,
+    derivative,
+    require,
+    require_close,
+    require_repeated,
+    require_shape,
+)
 from mixframe.testing.specimen import Specimen
 from mixframe.testing.tables import GROUPS, rows_of, seeded, table_for
 
@@ -83,7 +91,7 @@ def _check_slope(regularizer: Regularizer, model: Model, scales: Array, situatio
     require(math.isfinite(value), "while an optimizer climbs, `situation.likelihood` is NaN, and so is the penalty.")
     require_close("the slope's value", slope.value, "`penalty`", value, 1e-8 * abs(value))
     gradient = 0 * point if slope.gradient is None else slope.gradient
-    require(gradient.shape == point.shape, f"its gradient must have shape {point.shape}; got {gradient.shape}.")
+    require_shape("its gradient", gradient, point.shape)
     require((slope.points is None) == (slope.R is None), "it must give both of `points` and `R`, or neither.")
 
     def at(free: Array) -> Model:
@@ -95,7 +103,7 @@ def _check_slope(regularizer: Regularizer, model: Model, scales: Array, situatio
         if slope.points is None or slope.R is None:
             return float(gradient @ (free - point))
         joint = np.empty((len(slope.points), model.n_components))
-        require(slope.R.shape == joint.shape, f"its R must have shape {joint.shape}; got {slope.R.shape}.")
+        require_shape("its R", slope.R, joint.shape)
         at(free).encoded.kernel.log_joint(slope.points, joint)
         return float(gradient @ (free - point) + np.vdot(slope.R, np.where(slope.R != 0, joint, 0)))
 
@@ -110,7 +118,7 @@ def _check_slope(regularizer: Regularizer, model: Model, scales: Array, situatio
 def _check_perturb(regularizer: Regularizer, X: Array) -> None:
     moved = regularizer.perturb(X, seeded())
     require(moved.shape == X.shape and np.isfinite(moved).all(), f"it must give finite rows of shape {X.shape}.")
-    require_close("a cell", moved, "a second call with an equal rng", regularizer.perturb(X, seeded()), 0)
+    require_repeated("a cell", moved, regularizer.perturb(X, seeded()))
     if (blur := regularizer.blur(X.shape[1])) is not None:
         rng = seeded()
         noise = np.concatenate([regularizer.perturb(X, rng) - X for _ in range(100)])

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mixframe.common.logs import log_sum_exp
 from mixframe.common.types import Array, Labels, Mask, Params
 from mixframe.distributions.block import Block
 from mixframe.distributions.gradients import Differences
-from mixframe.distributions.integrals import Frame, Integrals
+from mixframe.errors import BREAKDOWNS
 from mixframe.family.components import frozen
 from mixframe.family.contract import Family
 from mixframe.family.learning import Priors
@@ -20,22 +21,25 @@ from mixframe.fit.starts.shares import block_from_shares
 from mixframe.integration import estimate
 from mixframe.integration.contract import Target
 from mixframe.integration.modes import Modes
-from mixframe.testing.assertions import require, require_close
+from mixframe.testing.assertions import require, require_repeated
 from mixframe.testing.tables import GROUPS, prepared_for, row_weights, rows_of, seeded, types_of
 
 
 class Cloud(NamedTuple):
-    """A component as weighted points: its mass, the points, and their shares of it. `error` bounds that of a share."""
+    """A component as weighted points: its mass, the points and their weights, which sum to one.
+
+    `error` bounds the error of a probability that is computed from them.
+    """
 
     mass: float
     points: Array
-    shares: Array
+    weights: Array
     error: float
 
 
 @dataclass(frozen=True, eq=False)
 class Specimen:
-    """A block, the rows X with weights w that it was started on, and the shares R of them that its components own."""
+    """A block, the rows X with weights w that it was started on, and its components' weighted responsibilities R."""
 
     block: Block
     X: Array
@@ -44,31 +48,27 @@ class Specimen:
 
     @classmethod
     def started(cls, family: Family, X: Array) -> Self:
-        """Each component has a stretch of the first column, and a little of the other rows."""
+        """Each component is responsible for an interval of the first column, and slightly for the other rows."""
         n, d = X.shape
-        count = GROUPS + (d == GROUPS)  # so that no shape can pass for another
+        count = GROUPS + (d == GROUPS)  # so that an array with swapped axes has the wrong shape
         w, labels = row_weights(n), X[:, 0].argsort().argsort() * count // n
         R = frozen(w[:, None] * (np.eye(count)[labels] + 1e-3) / (1 + count * 1e-3))
         family = prepared_for(family, rows_of(family, X, w))
         block = block_from_shares(family, X, R, seeded()).checked()
         for name, again in family.init(X, R, seeded()).items():
-            require_close(f"init's {name}", block.params[name], "a second call with an equal rng", again, 0)
+            require_repeated(f"init's {name}", block.params[name], again)
         return cls(replace(block, family=Priors(family).anchored(block.params, R.sum(axis=0) / R.sum())), X, w, R)
 
     def nudged(self) -> Self:
         """Away from the start, where gradients may vanish and an M-step has nothing to do."""
-        block = self.block
-        move = (
-            self.scales
-            * seeded().standard_normal(block.coordinates.size)
-            * np.sqrt(0.25 * block.count / (block.coordinates.size + 1))
-        )
-        for share in (1, 0.1, 0):
-            moved = block.moved_to(block.coordinates.point + share * move)
+        block, size = self.block, self.block.coordinates.size
+        move = self.scales * seeded().standard_normal(size) * np.sqrt(0.25 * block.count / (size + 1))
+        for length in (1, 0.1, 0):
+            moved = block.moved_to(block.coordinates.point + length * move)
             try:
                 if (self.R[moved.checked().raw_log_density(self.X) == -np.inf] < 0.1).all():
                     break
-            except ValueError:  # the family's own `check` rules the move out
+            except BREAKDOWNS:  # the family's own `check` rules the move out
                 continue
         values = moved.raw_log_density(self.X)
         require((values > -np.inf).any(axis=0).all(), "a component has no density at any row. Give X that suits it.")
@@ -82,7 +82,7 @@ class Specimen:
 
     @functools.cached_property
     def whole(self) -> Mask:
-        """The columns whose cells have probabilities."""
+        """Which columns are discrete."""
         return np.array([kind != "real" for kind in types_of(self.family, self.block.d)])
 
     def rounded(self, X: Array) -> Array:
@@ -106,17 +106,15 @@ class Specimen:
 
     def directions(self) -> Iterator[tuple[str, Array]]:
         """Two random steps in the free coordinates of each parameter that can be learned."""
-        rng = seeded()
+        rng, concatenate = seeded(), self.block.coordinates.concatenate
         for name in [name for name, kind in self.block.kinds.items() if kind.size] * 2:
-            own = self.block.coordinates.concatenate(
-                {key: np.full(v.shape, key == name) for key, v in self.params.items()}
-            )
+            own = concatenate({key: np.full(value.shape, key == name) for key, value in self.params.items()})
             yield name, own * self.scales * rng.standard_normal(len(own))
 
-    def owned(self, block: Block, R: Array | None = None) -> float:
-        """sum(R * log_density)."""
-        shares = self.R if R is None else R
-        return float(np.vdot(shares, np.where(shares != 0, block.raw_log_density(self.X), 0)))
+    def expected_log_density(self, block: Block, R: Array | None = None) -> float:
+        """sum(R * log_density), which an M-step maximises."""
+        R = self.R if R is None else R
+        return float(np.vdot(R, np.where(R != 0, block.raw_log_density(self.X), 0)))
 
     def with_missingness(self) -> Array:
         """The rows, with one cell missing in every fifth, but not in a factor that takes no missing cells."""
@@ -127,25 +125,21 @@ class Specimen:
                 X[:, columns] = self.X[:, columns]
         return frozen(X)
 
-    def _whole_target(self, k: int, centre: Array, scale: Array) -> Target:
-        """A component in all its columns, as a density that is flat across each whole number's cell."""
+    def _rough_target(self, k: int) -> Target:
+        """Component k, as a density that is flat across each whole number's cell.
+
+        Its frame comes from the rows, since the family's own frame and moments are under test.
+        """
         component, boxes = self.block.component(k), self.family.support(self.params)
         box = None if boxes is None else boxes[k] + self.whole * np.array([[-0.5], [0.5]])
-        scale = scale + np.diag(self.whole) / 4
+        centre, covariance = estimate.moments(self.X, self.R[:, k] / self.R[:, k].sum())
+        scale = np.linalg.cholesky(covariance) + np.diag(self.whole) / 4
         return Target(lambda X: component(self.rounded(X)), centre, scale, box, discrete=bool(self.whole.all()))
 
     @functools.cached_property
     def modes(self) -> list[Modes]:
-        """Found from the rows, since the family's own frame and moments are under test."""
-        centres, covariances = map(
-            np.array, zip(*(estimate.moments(self.X, r / r.sum()) for r in self.R.T), strict=True)
-        )
-        scales = np.linalg.cholesky(covariances)
-        if self.block.factors or 0 < self.whole.sum() < self.block.d:
-            rough = list(map(self._whole_target, range(self.block.count), centres, scales))
-        else:
-            rough = Integrals(self.block, None, Frame(centres, scales, 0 * centres)).targets
-        return [Modes((estimate.focus(target, seeded()),)).completed(None) for target in rough]
+        targets = map(self._rough_target, range(self.block.count))
+        return [Modes((estimate.focus(target, seeded()),)).completed(None) for target in targets]
 
     @functools.cached_property
     def targets(self) -> list[Target]:
@@ -165,21 +159,21 @@ class Specimen:
     def clouds(self) -> list[Cloud]:
         clouds = []
         for k, modes in enumerate(self.modes):
-            points, terms = modes.weighed(2**15, seeded())
+            points, terms = modes.weighted_points(2**15, seeded())
             summed = modes.summed
             require(
-                terms.max() > -np.inf and (summed or estimate.effective_size(estimate.shares(terms)) > 300),
+                terms.max() > -np.inf and (summed or estimate.effective_size(estimate.normalised(terms)) > 300),
                 f"the mass of component {k} cannot be found near the rows that it owns. Is it finite? "
                 "If its tails are very heavy, give X on which they are lighter.",
             )
-            shares = estimate.shares(terms)
+            weights = estimate.normalised(terms)
             errors = 1 if self.family.smooth else 3  # Sobol points beat random ones only on a smooth density
-            error = 0.003 + (summed.lost if summed else errors * float(np.linalg.norm(shares)))
-            clouds.append(Cloud(float(np.exp(log_sum_exp(terms))), self.rounded(points), shares, error))
+            error = 0.003 + (summed.lost if summed else errors * float(np.linalg.norm(weights)))
+            clouds.append(Cloud(float(np.exp(log_sum_exp(terms))), self.rounded(points), weights, error))
         return clouds
 
     def typical(self, k: int) -> Labels:
-        """Three of the rows that component k owns."""
+        """Three of the rows for which component k is responsible."""
         own = np.flatnonzero(self.R[:, k] > 0.1)
         return own[[0, len(own) // 2, -1]]
 
@@ -188,7 +182,7 @@ class Specimen:
         target = self.targets[k]
         centre, spread, ends = target.centre[j], np.linalg.norm(target.scale[j]), np.array([-14, 14])
         if not self.whole[j]:  # a heavy tail makes the moments, and so the frame, far too wide
-            low, high = quantiles(self.clouds[k].points[:, j], self.clouds[k].shares, np.array([0.1, 0.9]))
+            low, high = quantiles(self.clouds[k].points[:, j], self.clouds[k].weights, [0.1, 0.9])
             centre, spread = ((low + high) / 2, high - low) if high - low < spread else (centre, spread)
         if target.box is not None:
             ends = np.clip(np.arcsinh((target.box[:, j] - centre) / spread), *ends)
@@ -198,12 +192,11 @@ class Specimen:
         points = np.tile(row, (len(edges) - 1, 1))
         points[:, j] = (edges[1:] + edges[:-1]) / 2
         terms = target.log_density(points) + np.log(np.diff(edges))
-        return Cloud(float(np.exp(log_sum_exp(terms))), self.rounded(points), estimate.shares(terms), 0.002)
+        return Cloud(float(np.exp(log_sum_exp(terms))), self.rounded(points), estimate.normalised(terms), 0.002)
 
 
 Checks: TypeAlias = list[tuple[Callable[..., Any], Callable[[Specimen], None]]]  # optional methods, and their checks
 
 
-def quantiles(values: Array, shares: Array, levels: Array) -> Array:
-    order = np.argsort(values)
-    return values[order][np.searchsorted(np.cumsum(shares[order]), levels)]
+def quantiles(values: Array, weights: Array, levels: ArrayLike) -> Array:
+    return np.asarray(np.quantile(values, np.asarray(levels, float), weights=weights, method="inverted_cdf"))

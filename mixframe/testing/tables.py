@@ -40,7 +40,8 @@ def widths_for(family: Family) -> tuple[int, ...]:
         return 1, 2
     if len(family.types) == 1:
         return 1, 3
-    return (listed,) if (listed := len(types_of(family, 8))) < 8 else (3,)
+    listed = len(types_of(family, 8))
+    return (listed,) if listed < 8 else (3,)
 
 
 def rows_of(family: Family, X: Array, w: Array | None = None) -> Rows:
@@ -53,12 +54,12 @@ def rows_of(family: Family, X: Array, w: Array | None = None) -> Rows:
 
 
 def prepared_for(family: Family, rows: Rows) -> Family:
-    """As a fit has it."""
+    """The family as a fit to these rows would have it."""
     return Structure(family.prepare(rows.columns)).shaped(rows)
 
 
 def table_for(family: Family, d: int, n: int = 300) -> Array:
-    """The same, in whole numbers or levels where those are due, and inside a support that does not follow the rows."""
+    """`table`, in the family's types of column, and moved inside its support if that is fixed."""
     X, types = table(d, n), np.array(types_of(family, d))
     blurred = X + X.std(axis=0) * seeded(2).standard_normal(X.shape) / 2  # so that no column determines another
     levels = blurred.argsort(axis=0).argsort(axis=0) * (LEVELS - np.arange(d) % (LEVELS - 1)) // n

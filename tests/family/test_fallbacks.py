@@ -117,6 +117,17 @@ def test_a_pole_on_an_edge_does_no_harm(family, a, law, d):
     assert_allclose(law.cdf(np.quantile(model.sample(4000, rng=0)[:, 0], q)), q, atol=0.025)
 
 
+def test_a_jump_on_an_edge_does_no_harm():
+    assert_allclose(built(Gamma, 1).entropy(), 1, atol=1e-6)
+
+
+def test_an_edge_far_beyond_the_mass_costs_no_digits():
+    members = {"bounded": True, "edges": (-1e18, 1e18), "logs": staticmethod(stats.norm.logpdf)}
+    model = built(type("Vast", (OneParameter,), members), 3, 5)
+    assert_allclose(model.mean(), [3, 5], atol=0.005)
+    assert_allclose(model.marginal(0).cdf(4), stats.norm.cdf(1), atol=1e-4)
+
+
 @pytest.mark.parametrize("gap", [20, 50])
 def test_each_mode_has_a_grid(gap):
     model = built(Two, gap, gap)
@@ -125,6 +136,11 @@ def test_each_mode_has_a_grid(gap):
     assert_allclose(first.ppf([0.35, 0.85]), [-gap, gap], atol=1e-3)
     assert_allclose(first.pdf([-gap, gap]) / stats.norm.pdf(0), [0.7, 0.3], rtol=1e-4)
     assert_allclose(model.entropy(), 2 * stats.norm.entropy() + stats.entropy([0.7, 0.3]), atol=0.005)
+
+
+@pytest.mark.parametrize("gap", [45, 49, 53])
+def test_a_later_modes_frame_does_not_span_two(gap):
+    assert_allclose(built(Two, gap, gap).marginal(0).cdf([-gap, gap]), [0.35, 0.85], atol=1e-4)
 
 
 def test_narrow_modes_on_the_edges_have_right_marginals():

@@ -16,7 +16,7 @@ from mixframe.fit.objective import Objective, draw_nodes
 from mixframe.fit.problem import Part, Problem
 from mixframe.model.model import Model
 from mixframe.plugin.registry import choose
-from mixframe.testing.assertions import derivative, relative, require_close
+from mixframe.testing.assertions import derivative, require_close, require_equal
 from mixframe.testing.learning import require_gradient
 from mixframe.testing.specimen import Checks, Specimen
 from mixframe.testing.tables import rows_of, seeded
@@ -36,7 +36,7 @@ def check_kernel(s: Specimen) -> None:
             got, known = (np.zeros(shape, np.intp if method == "labels" else float) for _ in range(2))
             getattr(fast, method)(X, got)
             getattr(plain, method)(X, known)
-            require_close(f"the kernel's {method}", got, "log_density", known, relative(known))
+            require_equal(f"the kernel's {method}", got, "log_density", known)
 
 
 def check_sweep(s: Specimen) -> None:
@@ -45,7 +45,8 @@ def check_sweep(s: Specimen) -> None:
         joint = s.block.raw_log_density(X) + np.log(s.weights)
         alone = log_sum_exp(joint)
         for w, others in [(None, None), (s.w, None), (s.w, frozen(alone + seeded().standard_normal(len(X))))]:
-            total, each = alone if others is None else np.logaddexp(alone, others), np.ones(len(X)) if w is None else w
+            total = alone if others is None else np.logaddexp(alone, others)
+            each = np.ones(len(X)) if w is None else w
             R, flat = np.exp(joint - total[:, None]) * each[:, None], sweep(X, w, others)
             require_close("the sweep's log-likelihood", flat[0], "log_density", each @ total, ROUNDING * len(X))
             require_close("the sweep's count", flat[1 : 1 + count], "log_density", R.sum(axis=0), ROUNDING * len(X))
@@ -67,7 +68,7 @@ def check_compiled_em(s: Specimen) -> None:
     require_close("its score", scores[0], "a plain EM step", score, 1e-6)
     require_close("a weight after its step", weights, "a plain EM step", known.weights, 1e-6)
     for name, value in known.blocks[0].params.items():
-        require_close(f"{name} after its step", params[name], "a plain EM step", value, relative(value, 1e-6))
+        require_equal(f"{name} after its step", params[name], "a plain EM step", value, 1e-6)
 
 
 def check_compiled_density(s: Specimen) -> None:
@@ -75,7 +76,7 @@ def check_compiled_density(s: Specimen) -> None:
         density, scale = s.family.compiled_density(s.params, k), np.ascontiguousarray(target.scale)
         points, values, *_ = kernels.metropolis(density, s.X[s.typical(k)], scale, 1.0, False, 0, 16, 1, seeded())
         known = target.log_density(points.reshape(-1, s.block.d))
-        require_close(f"component {k}'s value", values.ravel(), "log_density", known, relative(known))
+        require_equal(f"component {k}'s value", values.ravel(), "log_density", known)
 
 
 def check_compiled_objective(s: Specimen) -> None:
@@ -86,10 +87,9 @@ def check_compiled_objective(s: Specimen) -> None:
     for logistic in (False, True):
         fast, plain = (Objective(problem, model, rows.total, logistic) for _ in range(2))
         plain.compiled, point = None, plain.point_of(model)
-        for what, got, known in zip(
-            ("value", "gradient"), *(f(point, rows, nodes) for f in (fast, plain)), strict=True
-        ):
-            require_close(f"its {what}", got, "the plain objective", known, relative(known, 1e-6))
+        got, known = fast(point, rows, nodes), plain(point, rows, nodes)
+        require_equal("its value", got[0], "the plain objective", known[0], 1e-6)
+        require_equal("its gradient", got[1], "the plain objective", known[1], 1e-6)
         rates = 1e-3 * np.r_[s.weights, s.scales] ** 2
         moves = [objective.ascend(point, rates, s.X[:2], nodes) - point for objective in (fast, plain)]
         require_close("ascend's move", moves[0], "the plain objective", moves[1], 1e-4 * abs(moves[1]).max())
@@ -99,11 +99,11 @@ def _integrated_roughness(s: Specimen, units: Array) -> float:
     """The squared Laplacian has the same integral as the squared Hessian."""
     model, total = Model((s.block,), s.weights), 0.0
     steps = 1e-3 * np.min([np.linalg.norm(target.scale, axis=1) for target in s.targets], axis=0)
-    for weight, (_, points, shares, _) in zip(s.weights, s.clouds, strict=True):
-        X, shares = points[shares > 1e-12], shares[shares > 1e-12]
+    for weight, (_, points, weights, _) in zip(s.weights, s.clouds, strict=True):
+        X, weights = points[weights > 1e-12], weights[weights > 1e-12]
         density = model.pdf(X)
         seconds = [model.pdf(X + step) + model.pdf(X - step) - 2 * density for step in np.diag(steps)]
-        total += weight * shares @ (((units / steps) ** 2 @ seconds) ** 2 / density)
+        total += weight * weights @ (((units / steps) ** 2 @ seconds) ** 2 / density)
     return float(total * units.prod())
 
 
