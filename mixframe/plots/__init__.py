@@ -5,6 +5,7 @@ only those that are drawn, and may have others. Missing cells are passed over. C
 """
 
 from mixframe.plots.classes import profile, selection
-from mixframe.plots.figures import comparison, contours, corner, density, history, oddest, pyplot
+from mixframe.plots.figures import comparison, contours, corner, density, history, oddest
+from mixframe.plots.style import pyplot
 
 __all__ = ["comparison", "contours", "corner", "density", "history", "oddest", "profile", "pyplot", "selection"]

@@ -8,9 +8,18 @@ from mixframe.common.arguments import check_choice, check_count
 from mixframe.common.types import Array
 from mixframe.io.text import percent, spread_text
 from mixframe.model.profile import SHOWN_LEVELS, Profile, Statistic
-from mixframe.plots.figures import LEGEND, _label, pyplot
-from mixframe.plots.rulers import PLAIN_TEXT
-from mixframe.plots.style import BARS, COMPONENTS, INK, POINTS
+from mixframe.plots.style import (
+    BARS,
+    COMPONENTS,
+    INK,
+    LEGEND,
+    PLAIN_TEXT,
+    POINTS,
+    label_axes,
+    label_series,
+    new_axes,
+    pyplot,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +38,7 @@ def selection(table: "Selection", criterion: str | None = None, *, ax: "Axes | N
     criterion = criterion or table.criterion
     check_choice("criterion", criterion, ("bic", "icl", "aic"))
     records = sorted(table.records(), key=lambda record: round(record[criterion], 4))
-    axes: Axes = ax or pyplot().subplots(layout="constrained")[1]
+    axes: Axes = ax or new_axes()
     shown: list[float] = []
     for place, family in enumerate(dict.fromkeys(record["family"] for record in records)):
         own = {record["n_components"]: record[criterion] for record in records if record["family"] == family}
@@ -41,21 +50,20 @@ def selection(table: "Selection", criterion: str | None = None, *, ax: "Axes | N
     axes.plot(records[0]["n_components"], records[0][criterion], "o", markersize=13, fillstyle="none", color=INK)
     margin = 0.05 * np.ptp(shown) + 1
     axes.set_ylim(min(shown) - margin, max(shown) + margin)  # the grey curves may lie far above
-    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
-    axes.ticklabel_format(axis="y", useOffset=False)
-    _label(axes, "components", f"{criterion.upper()} (lower is better)")
-    for text in axes.legend(**LEGEND).get_texts():
-        text.set(**PLAIN_TEXT)
+    label_series(axes, "components", f"{criterion.upper()} (lower is better)", legend=True)
     return axes
 
 
 def profile(model: Any, n: int = 12) -> "Axes":
-    """The components in the n most telling columns: means in the whole table's deviations, and probabilities.
+    """The components in the n most informative columns: means in the table's standard deviations, and probabilities.
 
     From a `Bootstrap`, each point has its 95% interval. Returns the axes of the upper panel.
     """
-    errors = model if hasattr(model, "stability") else None
-    found = errors.profile if errors else model.profile() if hasattr(model, "profile") else model
+    errors, found = None, model
+    if hasattr(model, "stability"):
+        errors, found = model, model.profile
+    elif hasattr(model, "profile"):
+        found = model.profile()
     if not isinstance(found, Profile):
         raise ValueError(f"model must be a fitted mixture, a Model, a Profile or a Bootstrap; got {model!r:.80}.")
     lines = [line for j in found.order[: check_count("n", n)] for line in found.lines(j, SHOWN_LEVELS)]
@@ -84,7 +92,7 @@ def _draw_panel(ax: "Axes", found: Profile, lines: list[Statistic], errors: "Boo
             f"{found.name(line.j)}: {found.label(line).removesuffix('mean')}{spread_text(found.schema[line.j], *pair)}"
             for line, *pair in pairs
         ]
-        # Tails too heavy for a deviation leave the range of the means to measure by.
+        # Where tails are too heavy for a standard deviation, the unit is the range of the means.
         ranges = np.array([[np.ptp(line.of(found.traits)) or 1] for line in lines])
         units = np.where(np.isfinite(units) & (units > 0), units, ranges)
 
@@ -103,6 +111,8 @@ def _draw_panel(ax: "Axes", found: Profile, lines: list[Statistic], errors: "Boo
     for place in places[::2]:
         ax.axhspan(place - 0.5, place + 0.5, color="0.96", linewidth=0, zorder=0)
     ax.set_yticks(places, names, **PLAIN_TEXT)
-    ax.set(ylim=(len(lines) - 0.5, -0.5), **({} if are_means else {"xlim": (-0.02, 1.02)}))
+    ax.set_ylim(len(lines) - 0.5, -0.5)
+    if not are_means:
+        ax.set_xlim(-0.02, 1.02)
     ax.tick_params(axis="y", length=0)
-    _label(ax, "mean, in standard deviations from that of all" if are_means else "probability", "")
+    label_axes(ax, "mean, in standard deviations from that of all" if are_means else "probability", "")

@@ -7,16 +7,16 @@ import numpy as np
 from mixframe.common.types import Array, Mask
 from mixframe.io.text import percent, value_text
 from mixframe.plots.geometry import MOST_SINGLES, Scene, Side, bin_edges, grouped, highest_mean
-from mixframe.plots.rulers import PLAIN_TEXT, Ruler
-from mixframe.plots.style import BARS, COMPONENTS, INK, rows_label
+from mixframe.plots.rulers import Ruler
+from mixframe.plots.style import BARS, COMPONENTS, INK, PLAIN_TEXT, rows_label
 from mixframe.schema.dates import UNITS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-HEADROOM = 1.25
-TALLEST_SPIKE = 2.5  # in the heights of a coarse histogram; a narrow spike runs off the top from there
-TALLEST_ATOM = 2  # a whole number's atom that is more than so many times as likely as the rest gets its own scale
+HEADROOM = 1.25  # the height of the axes, as a multiple of the tallest thing in them
+TALLEST_SPIKE = 2.5  # a spike is cut off at this multiple of the tallest bin of a coarse histogram
+TALLEST_ATOM = 2  # an atom among whole numbers gets its own scale if it is this many times as likely as any other
 
 
 def height_label(ruler: Ruler) -> str:
@@ -31,8 +31,8 @@ def height_label(ruler: Ruler) -> str:
 def draw_column(
     ax: "Axes", scene: Scene, ruler: Ruler, values: Array, components: bool, bins: Any, scaled: bool = True
 ) -> list[Any]:
-    """Returns the legend's entries. Unless it is `scaled`, no axis gives the heights."""
-    values, key, top = values[~np.isnan(values)], dict[str, Any](), 0.0
+    """Returns the legend's entries. The heights get an axis only if `scaled`."""
+    values, top = values[~np.isnan(values)], 0.0
     label = rows_label(len(values), int(ruler.shows(values).sum()))
     if ruler.has_rest:
         top = max(_draw_histogram(ax, scene, ruler, values, bins, label), _draw_curves(ax, scene, ruler, components))
@@ -41,13 +41,14 @@ def draw_column(
     ax.set_ylim(0, HEADROOM * top or 1)
     if not scaled:
         ax.set_yticks([])
+    key: dict[str, Any] = {}
     for handle, text in zip(*ax.get_legend_handles_labels(), strict=True):
         key.setdefault(text, handle)
     return sorted(key.values(), key=lambda handle: handle.get_label() != label)
 
 
 def _draw_histogram(ax: "Axes", scene: Scene, ruler: Ruler, values: Array, bins: Any, label: str) -> float:
-    """As a share of all the rows, so that the curve can match it. Returns its height."""
+    """A histogram, scaled by the number of all the rows so that the curve can match it. Returns its height."""
     if not len(inside := values[ruler.in_rest(values) & ruler.shows(values)]):
         return 0.0
     edges = bin_edges(inside, ruler, scene.bounds(ruler)) if bins is None else bins
@@ -61,7 +62,7 @@ def _draw_histogram(ax: "Axes", scene: Scene, ruler: Ruler, values: Array, bins:
 
 
 def _draw_curves(ax: "Axes", scene: Scene, ruler: Ruler, components: bool) -> float:
-    """Returns the height that shows them."""
+    """The density and its weighted components. Returns the height that shows them."""
     [cells], curves = scene.heights([Side(ruler, False)], by_component=True)
     x, total, weights = ruler.along(cells), curves.sum(axis=1), scene.model.weights
     is_dotted = ruler.value_count <= MOST_SINGLES and scene.is_exact([ruler.j])
@@ -69,8 +70,8 @@ def _draw_curves(ax: "Axes", scene: Scene, ruler: Ruler, components: bool) -> fl
     ax.plot(x, total, color=INK, label="model", zorder=3, **style)
     labels = _component_labels(weights)
     if len(weights) > len(COMPONENTS) and len(x):
-        curves, hills = grouped(curves)
-        sizes, shares = np.bincount(hills).tolist(), np.bincount(hills, weights)
+        curves, modes = grouped(curves)
+        sizes, shares = np.bincount(modes).tolist(), np.bincount(modes, weights)
         labels = [f"{n} component{'s' * (n != 1)} ({share:.0%})" for n, share in zip(sizes, shares, strict=True)]
     for k, label in enumerate(labels if components and 1 < len(labels) <= len(COMPONENTS) else ()):
         ax.plot(x, curves[:, k], color=COMPONENTS[k], linewidth=1.1, linestyle="--", label=label, zorder=2)
@@ -98,7 +99,7 @@ def _draw_marks(
     scale = top / max(tallest, 0.25) if is_apart else 1.0
     width = (0.25 if ruler.has_rest and ruler.value_count > MOST_SINGLES else 0.4) * ruler.slot
     style: dict[str, Any] = {"width": width, "transform": Affine2D().scale(1, scale) + ax.transData, "zorder": 5}
-    x = ruler.seats + width / 2 * bool(len(values))
+    x = ruler.positions + width / 2 * bool(len(values))
     if len(values):
         ax.bar(x - width, shares, color="0.65" if ruler.has_rest else BARS, label=label, **style)
     if components and 1 < parts.shape[1] <= len(COMPONENTS):
@@ -118,11 +119,11 @@ def _name_atoms(ax: "Axes", ruler: Ruler, named: Mask, probabilities: Array, hei
     """The likeliest first, and none so near another that they would overlap."""
     (low, high), taken = ruler.limits, list[float]()
     for i in np.argsort(-probabilities):
-        place = (ruler.seats[i] - low) / (high - low)
+        place = (ruler.positions[i] - low) / (high - low)
         if named[i] and all(abs(place - other) > 0.25 for other in taken):
             taken.append(place)
             text = f"{percent(probabilities[i])} at {value_text(ruler.column, ruler.marks[i])}"
             side = "left" if place < 0.15 else "right" if place > 0.85 else "center"
             style: dict[str, Any] = {"ha": side, "fontsize": "small", "color": INK, "zorder": 6, **PLAIN_TEXT}
             style["bbox"] = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.5}
-            ax.annotate(text, (ruler.seats[i], heights[i]), (0, 3), textcoords="offset points", **style)
+            ax.annotate(text, (ruler.positions[i], heights[i]), (0, 3), textcoords="offset points", **style)

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mixframe.plots.rulers import PLAIN_TEXT
-from mixframe.plots.style import BARS, INK, POINTS
+from mixframe.plots.style import BARS, INK, PLAIN_TEXT, POINTS, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,7 +31,8 @@ def _histograms(ax: "Axes", samples: tuple[Any, Any], title: str, label: str) ->
     ax.set(title=title, xlabel=label, yticks=[])
 
 
-def draw_comparison(axes: Any, found: "Comparison") -> None:
+def draw_comparison(found: "Comparison") -> NDArray[Any]:
+    axes: NDArray[Any] = new_axes(nrows=2, ncols=2, figsize=(11, 7))
     _bars(axes[0, 0], found.columns, "Columns, worst first")
     _bars(axes[0, 1], found.pairs, "Pairs, worst first")
     _histograms(axes[1, 0], found.suspicions, f"Detector: AUC {found.auc:.2f}", "chance of being synthetic")
@@ -40,3 +41,4 @@ def draw_comparison(axes: Any, found: "Comparison") -> None:
         ax.spines[["top", "right"]].set_visible(False)
     for ax in axes[:, 0]:  # below the panel, where it hides no bar
         ax.legend(fontsize="small", edgecolor="none", loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2)
+    return axes

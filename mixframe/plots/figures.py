@@ -14,10 +14,10 @@ from mixframe.model.model import Model
 from mixframe.plots.columns import draw_column, height_label
 from mixframe.plots.copies import draw_comparison
 from mixframe.plots.geometry import Scene
-from mixframe.plots.oddities import draw_report, size_of
+from mixframe.plots.oddities import draw_report
 from mixframe.plots.pairs import draw_pair
-from mixframe.plots.rulers import PLAIN_TEXT, Ruler, Window
-from mixframe.plots.style import COMPONENTS
+from mixframe.plots.rulers import Ruler, Window
+from mixframe.plots.style import COMPONENTS, LEGEND, label_axes, label_series, new_axes, pyplot
 from mixframe.transforms.encoding import listed
 
 if TYPE_CHECKING:
@@ -27,16 +27,6 @@ if TYPE_CHECKING:
 MASSES = (0.5, 0.8, 0.95)
 MOST_COLUMNS = 10  # of a corner plot, unless they are asked for
 CORNER_LEVELS = 12  # as many as a small panel can label
-LEGEND: dict[str, Any] = {"fontsize": "small", "edgecolor": "none", "framealpha": 0.8}
-
-
-def pyplot() -> Any:
-    """Matplotlib's pyplot, or an error that says how to get it."""
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError("Plots need Matplotlib, which the `plot` extra brings: pip install matplotlib") from error
-    return pyplot
 
 
 def density(
@@ -51,17 +41,17 @@ def density(
 ) -> "Axes":
     """One column over its rows, with its weighted components: a curve for numbers, and bars for levels and atoms.
 
-    More than ten components are summed by the hill on which they peak. Without `limits`, long tails are cut off,
+    More than ten components are summed by the mode at which they peak. Without `limits`, long tails are cut off,
     and the legend counts the rows that lie beyond.
     """
     scene = _scene(model)
     [j] = _chosen(scene.model, None if column is None else [column], 1)
     values = _cells(scene.model, X, [j])[:, 0]
     ruler = scene.ruler(j, values, limits=None if limits is None else _limits(scene.model, j, limits))
-    ax = ax or _new_axes()
+    ax = ax or new_axes()
     key = draw_column(ax, scene, ruler, values, components, bins)
-    _graduate(ax, ruler)
-    _label(ax, ruler.title, height_label(ruler))
+    _set_ticks(ax, ruler)
+    label_axes(ax, ruler.title, height_label(ruler))
     ax.legend(handles=key, **LEGEND)
     return ax
 
@@ -87,10 +77,10 @@ def contours(
     ends = (None, None) if limits is None else limits
     windows = [None if each is None else _limits(scene.model, j, each) for j, each in zip(pair, ends, strict=True)]
     rulers = [scene.ruler(j, x, shares.max(), window) for j, x, window in zip(pair, cells.T, windows, strict=True)]
-    ax = ax or _new_axes()
+    ax = ax or new_axes()
     key = draw_pair(ax, scene, rulers, cells, shares)
-    _graduate(ax, *rulers)
-    _label(ax, *(ruler.title for ruler in rulers))
+    _set_ticks(ax, *rulers)
+    label_axes(ax, *(ruler.title for ruler in rulers))
     ax.legend(handles=key, **LEGEND)
     return ax
 
@@ -111,15 +101,12 @@ def corner(
     scene, shares = _scene(model), _shares(masses)
     chosen = _varying(scene.model) if columns is None else _chosen(scene.model, columns)
     cells, size = _cells(scene.model, X, chosen), len(chosen)
-    rulers = [
-        scene.ruler(j, values, shares.max(), most=CORNER_LEVELS) for j, values in zip(chosen, cells.T, strict=True)
-    ]
+    rulers = [scene.ruler(j, x, shares.max(), most=CORNER_LEVELS) for j, x in zip(chosen, cells.T, strict=True)]
     figure = figure or pyplot().figure(figsize=(1.9 * size + 1.2, 1.8 * size + 1), layout="constrained")
     axes = figure.subplots(size, size, sharex="col", squeeze=False)
     key: dict[str, Any] = {}
-    components &= scene.model.n_components <= len(
-        COMPONENTS
-    )  # Groups differ by column, so one legend cannot name them.
+    # More components than colours are grouped differently in each column, so one legend could not name them.
+    components &= scene.model.n_components <= len(COMPONENTS)
     for (row, col), ax in np.ndenumerate(axes):
         if col > row:
             ax.set_visible(False)
@@ -127,13 +114,13 @@ def corner(
         if col == row:
             entries = draw_column(ax, scene, rulers[col], cells[:, col], components, None, scaled=False)
             key |= {each.get_label(): each for each in entries if each.get_label().startswith("component")}
-            _graduate(ax, rulers[col], share=1.2)
+            _set_ticks(ax, rulers[col], stretch=1.2)
         else:
             entries = draw_pair(ax, scene, [rulers[col], rulers[row]], cells[:, [col, row]], shares, brief=True)
             key |= {each.get_label(): each for each in entries}
-            _graduate(ax, rulers[col], rulers[row], share=1.2)
+            _set_ticks(ax, rulers[col], rulers[row], stretch=1.2)
             ax.tick_params(labelleft=col == 0)
-        _label(ax, rulers[col].title if row == size - 1 else "", rulers[row].title if col == 0 < row else "")
+        label_axes(ax, rulers[col].title if row == size - 1 else "", rulers[row].title if col == 0 < row else "")
     figure.align_labels()
     if size > 1:
         handles = [key[label] for label in sorted(key)]
@@ -146,15 +133,9 @@ def history(fit: Any, *, label: str | None = None, ax: "Axes | None" = None) -> 
     numbers = getattr(fit, "history_", getattr(fit, "history", fit))
     if np.ndim(numbers) != 1:
         raise ValueError(f"history takes a fitted Mixture or GaussianMixture; this {type(fit).__name__} has none.")
-    ax = ax or _new_axes()
-    [line] = ax.plot(np.arange(len(numbers)) + 1, numbers, marker="." if len(numbers) <= 60 else "")
-    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    ax.ticklabel_format(axis="y", useOffset=False)
-    _label(ax, "iteration", "objective per row")
-    if label is not None:
-        line.set_label(label)
-        for text in ax.legend(**LEGEND).get_texts():
-            text.set(**PLAIN_TEXT)
+    ax = ax or new_axes()
+    ax.plot(np.arange(len(numbers)) + 1, numbers, marker="." if len(numbers) <= 60 else "", label=label)
+    label_series(ax, "iteration", "objective per row", legend=label is not None)
     return ax
 
 
@@ -162,38 +143,22 @@ def oddest(model: Any, X: Any, n: int = 10, *, ax: "Axes | None" = None) -> "Axe
     """The n oddest rows of X, with the value and the usual range of each cell to blame. Darker is odder."""
     if not (report := _scene(model).model.explain(X, n)):
         raise ValueError("X has no row with a value in it.")
-    ax = ax or pyplot().subplots(layout="constrained", figsize=size_of(report))[1]
-    draw_report(ax, report)
-    return ax
+    return draw_report(ax, report)
 
 
 def comparison(found: Any) -> NDArray[Any]:
     """What `mixframe.compare` found: the worst columns and pairs, the detector's scores and the rows' nearness."""
     if not hasattr(found, "suspicions"):
         raise ValueError(f"comparison takes the result of mixframe.compare; got {type(found).__name__}.")
-    axes: NDArray[Any] = pyplot().subplots(2, 2, layout="constrained", figsize=(11, 7))[1]
-    draw_comparison(axes, found)
-    return axes
+    return draw_comparison(found)
 
 
-def _graduate(ax: "Axes", *rulers: Ruler, share: float = 1.0) -> None:
-    """Set the limits and ticks, across and then up. The axes will keep about that `share` of their size."""
-    sizes = share * np.array(ax.bbox.size) / ax.figure.dpi
+def _set_ticks(ax: "Axes", *rulers: Ruler, stretch: float = 1.0) -> None:
+    """Set the limits and ticks, across and then up. The layout will multiply the axes' size by about `stretch`."""
+    sizes = stretch * np.array(ax.bbox.size) / ax.figure.dpi
     for ruler, axis, name, inches in zip(rulers, (ax.xaxis, ax.yaxis), ("xlim", "ylim"), sizes, strict=False):
-        ruler.graduate(axis, inches)
+        ruler.set_ticks(axis, inches)
         ax.set(**{name: ruler.limits})
-
-
-def _new_axes() -> "Axes":
-    ax: Axes = pyplot().subplots(layout="constrained")[1]
-    return ax
-
-
-def _label(ax: "Axes", across: str, up: str) -> None:
-    """Names are text, even with a $ in them."""
-    ax.set_xlabel(across, **PLAIN_TEXT)
-    ax.set_ylabel(up, **PLAIN_TEXT)
-    ax.spines[["top", "right"]].set_visible(False)
 
 
 def _scene(model: Any) -> Scene:

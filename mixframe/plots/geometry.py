@@ -16,11 +16,11 @@ from mixframe.model.profile import PROMINENT
 from mixframe.plots.rulers import Ruler, Window
 from mixframe.transforms.encoding import listed
 
-DRAWS = 2**15
-MOST_LEVELS = 36  # of a category, the commonest so many are shown
-MOST_SINGLES = 60  # whole numbers with up to so many values have a bin for each
+DRAWS = 2**15  # from which windows, contour levels and smoothed densities are found
+MOST_LEVELS = 36  # of a category, only this many of the commonest levels are shown
+MOST_SINGLES = 60  # whole numbers with at most this many values have a bin for each
 PLATEAU = 1e-9  # log-densities this close are equal
-SMOOTHED_BINS = 160
+SMOOTHED_BINS = 160  # along each side of a smoothed histogram
 
 
 class Side(NamedTuple):
@@ -50,7 +50,7 @@ class Scene:
         return all(_is_quick(block, np.array(block.kept or range(block.d))[places]) for block in self.model.blocks)
 
     def _is_smoothed(self, sides: Sequence[Side]) -> bool:
-        """Whether heights come from blurred draws. Binned numbers would make a comb of a curve, or of contours."""
+        """Whether heights come from a smoothed histogram of draws. A binned density's own steps would look jagged."""
         lines = [side.ruler for side in sides if not side.at_marks]
         is_stepped = not all(block.family.smooth for block in self.model.blocks)
         is_jagged = is_stepped and (len(lines) > 1 or any(ruler.value_count > MOST_SINGLES for ruler in lines))
@@ -59,7 +59,7 @@ class Scene:
     def ruler(
         self, j: int, values: Array, mass: float = 0.0, limits: Window | None = None, most: int = MOST_LEVELS
     ) -> Ruler:
-        """Column j's, for the draws, these values, and a contour of `mass`. It has at `most` so many levels."""
+        """A ruler for column j that spans the draws, these values and a contour of `mass`, or the `most` top levels."""
         column, atoms = self.model.schema[j], np.array(self.model.schema[j].atoms)
         if len(marks := listed(column)) > most:
             shares = self.model.weights @ self.model.level_probabilities(j)
@@ -100,17 +100,19 @@ class Scene:
         """Points that are even across the window, denser where the mass is, and on both sides of each bound."""
         (low, high), bounds, draws = ruler.span, self.bounds(ruler), self.draws[:, ruler.j]
         quantiles = np.quantile(np.r_[low, draws[ruler.in_rest(draws)]], np.linspace(0, 1, size // 2))
-        points, hair = ruler.snapped(np.r_[np.linspace(low, high, size), quantiles]), 1e-4 * (high - low)
+        points, gap = ruler.snapped(np.r_[np.linspace(low, high, size), quantiles]), 1e-4 * (high - low)
         if edges or not ruler.step:
-            hair = min(hair, ruler.step / 4 or hair)
-            points = np.r_[points, low, high, bounds - hair, bounds + hair]
+            gap = min(gap, ruler.step / 4 or gap)
+            points = np.r_[points, low, high, bounds - gap, bounds + gap]
         else:
             points = points[(bounds[0] < points) & (points < bounds[1])]
         points = np.unique(points[(low <= points) & (points <= high)])
-        return points[~np.isin(ruler.snapped(points), ruler.marks)] if not (edges and ruler.step) else points
+        if edges and ruler.step:
+            return points
+        return points[~np.isin(ruler.snapped(points), ruler.marks)]
 
     def _off_atoms(self, ruler: Ruler, points: Array) -> Array:
-        """The cells at which to score points of the rest. The steps skip an atom, so it takes a neighbour's score."""
+        """The cells at which to score points of the rest. A point on an atom takes the score of its neighbour."""
         cells = ruler.snapped(points)
         inwards = ruler.step * np.where(cells < np.median(cells), 1, -1)
         for _ in ruler.marks:
@@ -121,9 +123,10 @@ class Scene:
         """Each side's cells, and the marginal on their grid; `by_component`, its weighted parts along one more axis."""
         columns = [side.ruler.j for side in sides]
         if self._is_smoothed(sides):
-            groups = [self._labelled[1] == k for k in range(self.model.n_components)] if by_component else [slice(None)]
-            found = [_smoothed(self.draws[group], sides) for group in groups]
-            return found[0][0], np.stack([heights for _, heights in found], axis=-1) if by_component else found[0][1]
+            if not by_component:
+                return _smoothed(self.draws, sides)
+            found = [_smoothed(self.draws[self._labelled[1] == k], sides) for k in range(self.model.n_components)]
+            return found[0][0], np.stack([heights for _, heights in found], axis=-1)
         size, marginal = 400 if len(sides) == 1 else 90, self.model.marginal(columns)
         axes = [ruler.marks if at_marks else self._grid(ruler, size, len(sides) > 1) for ruler, at_marks in sides]
         cells = [x if side.at_marks else self._off_atoms(side.ruler, x) for side, x in zip(sides, axes, strict=True)]
@@ -165,7 +168,7 @@ def _is_quick(block: Block, shown: Labels) -> bool:
 
 
 def _smoothed(draws: Array, sides: Sequence[Side]) -> tuple[list[Array], Array]:
-    """The axes and heights of a histogram that is blurred along the rest, as a share of all the draws."""
+    """The axes and heights of a histogram that is smoothed along the rest, as a share of all the draws."""
     from scipy.ndimage import gaussian_filter
 
     kept = [np.isin(draws[:, r.j], r.marks) if at_marks else r.in_rest(draws[:, r.j]) for r, at_marks in sides]
@@ -190,12 +193,12 @@ def highest_mean(x: Array, y: Array, count: int = 40) -> float:
 
 
 def grouped(curves: Array) -> tuple[Array, Labels]:
-    """The sums of the components that peak on the same hill of their total, (n, hills), and each one's hill."""
+    """The sums of the components that peak on the same mode of their total, (n, modes), and each one's mode."""
     from scipy.signal import find_peaks
 
     valleys = find_peaks(-np.log(curves.sum(axis=1) + 1e-300), prominence=0.05)[0]
-    hills = np.unique(np.searchsorted(valleys, curves.argmax(axis=0)), return_inverse=True)[1]
-    return curves @ np.eye(hills.max() + 1)[hills], hills
+    modes = np.unique(np.searchsorted(valleys, curves.argmax(axis=0)), return_inverse=True)[1]
+    return curves @ np.eye(modes.max() + 1)[modes], modes
 
 
 def bin_edges(values: Array, ruler: Ruler, bounds: Array) -> Array:

@@ -5,7 +5,7 @@ import textwrap
 from typing import TYPE_CHECKING
 
 from mixframe.anomalies.report import Report, in_words
-from mixframe.plots.rulers import PLAIN_TEXT
+from mixframe.plots.style import PLAIN_TEXT, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,18 +15,10 @@ WIDTH = 24  # characters of a cell's text
 CELL_INCHES = 1.7, 0.5
 
 
-def blamed_columns(report: Report) -> list[str]:
-    """In the order in which they first appear."""
-    return list(dict.fromkeys(cell.name for row in report for cell in row.cells))
-
-
-def size_of(report: Report) -> tuple[float, float]:
-    """In inches, with room for the labels."""
-    return 2.5 + CELL_INCHES[0] * len(blamed_columns(report)), 1 + CELL_INCHES[1] * len(report)
-
-
-def draw_report(ax: "Axes", report: Report) -> None:
-    names = blamed_columns(report)
+def draw_report(given: "Axes | None", report: Report) -> "Axes":
+    """The columns are those with a cell to blame, in the order in which they first appear."""
+    names = list(dict.fromkeys(cell.name for row in report for cell in row.cells))
+    ax: Axes = given or new_axes(figsize=(2.5 + CELL_INCHES[0] * len(names), 1 + CELL_INCHES[1] * len(report)))
     for i, row in enumerate(report):
         for cell in row.cells:
             j, depth = names.index(cell.name), min(-math.log10(cell.p_value + 1e-300) / DARKEST, 1)
@@ -39,3 +31,4 @@ def draw_report(ax: "Axes", report: Report) -> None:
     ax.set(xlim=(-0.5, len(names) - 0.5), ylim=(len(report) - 0.5, -0.5))
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
+    return ax

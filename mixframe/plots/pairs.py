@@ -15,7 +15,7 @@ from mixframe.plots.style import INK, POINTS, WASH, rows_label
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_POINTS = 5000
+MOST_POINTS = 5000  # in a scatter; more rows are sampled
 MOST_FIGURES = 5  # tiles carry their probabilities if neither column has more marks than this
 FULL = 0.92  # the share of its slot that the widest strip or tile takes
 FAINT = 0.01  # a strip ends where it is this much thinner than the widest
@@ -32,20 +32,20 @@ def draw_pair(
     cells, key = cells[~np.isnan(cells).any(axis=1)], list[Any]()
     shown = cells[across.shows(cells[:, 0]) & up.shows(cells[:, 1])]
     label = "rows" if brief else rows_label(len(cells), len(shown))
-    seated = [ruler.marks[scene.prominent(ruler)] for ruler in rulers]
+    prominent_marks = [ruler.marks[scene.prominent(ruler)] for ruler in rulers]
     if across.has_rest and up.has_rest:
         key += _draw_contours(ax, scene, rulers, masses, brief)
     for marked, other, fill in ((across, up, ax.fill_betweenx), (up, across, ax.fill_between)):
         if scene.prominent(marked).any() and other.has_rest:
             _draw_strips(fill, scene, marked, other, STRIPS if marked.has_rest else WASH)
-    if all(map(len, seated)):
+    if all(map(len, prominent_marks)):
         _draw_tiles(ax, scene, rulers, cells, STRIPS if across.has_rest or up.has_rest else WASH)
     if not (across.has_rest and up.has_rest):
         key.append(Patch(facecolor=WASH, edgecolor=INK, linewidth=0.5, label="model (area is probability)"))
-    if any(ruler.has_rest and len(marks) for ruler, marks in zip(rulers, seated, strict=True)):
+    if any(ruler.has_rest and len(marks) for ruler, marks in zip(rulers, prominent_marks, strict=True)):
         key.append(Patch(facecolor=STRIPS, edgecolor=INK, linewidth=0.5, label="model, at an atom"))
     if len(cells) and (across.has_rest or up.has_rest):
-        key.append(_draw_rows(ax, rulers, seated, shown, label, brief))
+        key.append(_draw_rows(ax, rulers, prominent_marks, shown, label, brief))
     elif len(cells):
         key.append(Patch(fill=False, edgecolor=POINTS, label="rows' share" if brief else label))
     return key
@@ -75,17 +75,17 @@ def _draw_strips(fill: Any, scene: Scene, marked: Ruler, other: Ruler, colour: s
     """At each mark, the other column's density as a width. All have one scale, so that areas are probabilities."""
     (_, cells), heights = scene.heights([Side(marked, True), Side(other, False)])
     prominent = scene.prominent(marked)
-    seats, heights = marked.seats[prominent], heights[prominent]
+    positions, heights = marked.positions[prominent], heights[prominent]
     if len(cells) < 2:
         return
-    # The scale ignores a spike, which would leave all else as thin as a hair.
+    # The scale ignores a spike, which would leave all else too thin to see.
     widest = max(highest_mean(cells, own, 100) for own in heights) or 1.0
     halves = FULL * marked.slot / 2 * np.minimum(heights / widest, 1)
-    if marked.has_rest:  # An atom's strip that holds little must not look like much.
+    if marked.has_rest:  # The strip of an improbable atom stays narrow.
         halves *= min(1, np.trapezoid(heights.sum(axis=0), cells) / (other.step or 1) / PROMINENT)
     style = {"facecolor": colour, "edgecolor": INK, "linewidth": 0.4, "zorder": 4.5 if marked.has_rest else 2}
-    for seat, half in zip(seats, halves, strict=True):
-        fill(other.along(cells), seat - half, seat + half, where=half > FAINT * FULL * marked.slot / 2, **style)
+    for position, half in zip(positions, halves, strict=True):
+        fill(other.along(cells), position - half, position + half, where=half > FAINT * FULL * marked.slot / 2, **style)
 
 
 def _draw_tiles(ax: "Axes", scene: Scene, rulers: Sequence[Ruler], cells: Array, colour: str) -> None:
@@ -94,7 +94,7 @@ def _draw_tiles(ax: "Axes", scene: Scene, rulers: Sequence[Ruler], cells: Array,
 
     (across, up), probabilities = rulers, scene.heights([Side(ruler, True) for ruler in rulers])[1]
     shares = (cells[:, :1] == across.marks).T @ (cells[:, 1:] == up.marks).astype(float) / max(len(cells), 1)
-    centres = np.stack(np.meshgrid(across.seats, up.seats, indexing="ij"), axis=-1).reshape(-1, 1, 2)
+    centres = np.stack(np.meshgrid(across.positions, up.positions, indexing="ij"), axis=-1).reshape(-1, 1, 2)
     corners = FULL / 2 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * [across.slot, up.slot]
     has_rest = across.has_rest or up.has_rest
     prominent = np.outer(scene.prominent(across), scene.prominent(up)).ravel()
@@ -108,17 +108,19 @@ def _draw_tiles(ax: "Axes", scene: Scene, rulers: Sequence[Ruler], cells: Array,
                 ax.text(x, y, percent(float(probability)), ha="center", va="center", color=INK, fontsize=7, zorder=7)
 
 
-def _draw_rows(ax: "Axes", rulers: Sequence[Ruler], seated: list[Array], cells: Array, label: str, brief: bool) -> Any:
-    """Those that no tile stands for."""
+def _draw_rows(
+    ax: "Axes", rulers: Sequence[Ruler], prominent_marks: list[Array], cells: Array, label: str, brief: bool
+) -> Any:
+    """A scatter of the rows that no tile stands for."""
     from matplotlib.lines import Line2D
 
     rng = np.random.default_rng(0)
-    cells = cells[~(np.isin(cells[:, 0], seated[0]) & np.isin(cells[:, 1], seated[1]))]
+    cells = cells[~(np.isin(cells[:, 0], prominent_marks[0]) & np.isin(cells[:, 1], prominent_marks[1]))]
     if len(cells) > MOST_POINTS:
         cells = rng.choice(cells, MOST_POINTS, replace=False)
         label = label if brief else f"{MOST_POINTS:,} of {label}"
     size = float(np.clip((1200 if brief else 2500) / (len(cells) + 1), 1, 8))
-    x, y = (rulers[i].scattered(cells[:, i], seated[i], rng) for i in (0, 1))
+    x, y = (rulers[i].jittered(cells[:, i], prominent_marks[i], rng) for i in (0, 1))
     alpha = 0.6 if len(cells) < 1000 else 0.4
     ax.scatter(x, y, s=size, color=POINTS, alpha=alpha, linewidths=0, zorder=3)
     return Line2D([], [], linestyle="", marker=".", color=POINTS, label=label)

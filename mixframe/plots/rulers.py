@@ -1,6 +1,7 @@
 """How a column of any type lies along an axis.
 
-Its `marks` are cells with a probability of their own: levels or atoms. The `rest` of a number lies along a line.
+Its `marks` are its point masses: a category's levels, or a number's atoms. The `rest` is a number's other values,
+which are drawn as a density along a line.
 """
 
 import functools
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from mixframe.common.types import Array, Mask
 from mixframe.io.text import value_text
+from mixframe.plots.style import PLAIN_TEXT
 from mixframe.schema.dates import as_zone, days_in, time_unit
 from mixframe.schema.schema import Column
 
@@ -22,7 +24,6 @@ Window = tuple[float, float]
 
 ATOM_WIDTH = 0.07  # of the window, for an atom's bars or strip
 MOST_STRIPS = 12  # whole numbers with more values than this get contours
-PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,7 @@ class Ruler:
         return ~np.isin(cells, self.marks) & ~np.isnan(cells) & self.has_rest
 
     def is_far(self, cells: Array) -> Mask:
+        """Whether each number lies outside the window."""
         return ~self._in_window(cells) & (self.window is not None)
 
     def shows(self, cells: Array) -> Mask:
@@ -84,14 +86,14 @@ class Ruler:
         return self.step if self.is_listed else max(ATOM_WIDTH * (self.window[1] - self.window[0]), self.step)
 
     @functools.cached_property
-    def _seats(self) -> Array:
+    def _positions(self) -> Array:
         """Where the marks are drawn, in cells. An atom beyond the window, such as -999, sits just outside it."""
         if self.window is None:
             return np.arange(len(self.marks), dtype=float)
         (low, high), room = self.window, 1.5 * self._slot
         below, above = self.marks < low, self.marks > high
-        seats = np.where(above, high + room * above.cumsum(), self.marks)
-        return np.where(below, low - room * below[::-1].cumsum()[::-1], seats)
+        positions = np.where(above, high + room * above.cumsum(), self.marks)
+        return np.where(below, low - room * below[::-1].cumsum()[::-1], positions)
 
     @property
     def is_calendar(self) -> bool:
@@ -113,25 +115,24 @@ class Ruler:
         return np.asarray(self._affine[0] + self._affine[1] * np.asarray(cells, dtype=float))
 
     @property
-    def seats(self) -> Array:
+    def positions(self) -> Array:
         """The positions on the axis of the marks."""
-        return self.along(self._seats)
+        return self.along(self._positions)
 
     @property
     def slot(self) -> float:
         return self._slot * self._affine[1]
 
-    def scattered(self, cells: Array, seated: Array, rng: np.random.Generator) -> Array:
-        """The positions of cells that are shown, shaken to tell ties apart: widely at the `seated` marks."""
-        is_mark, cells = np.isin(cells, seated), cells.copy()
-        cells[is_mark] = self._seats[np.searchsorted(self.marks, cells[is_mark])]
-        return self.along(
-            cells + np.where(is_mark, 0.4 * self._slot, 0.7 * self.step) * rng.uniform(-0.5, 0.5, len(cells))
-        )
+    def jittered(self, cells: Array, prominent: Array, rng: np.random.Generator) -> Array:
+        """The positions of cells that are shown, jittered to tell ties apart, and most at the `prominent` marks."""
+        is_mark, cells = np.isin(cells, prominent), cells.copy()
+        cells[is_mark] = self._positions[np.searchsorted(self.marks, cells[is_mark])]
+        widths = np.where(is_mark, 0.4 * self._slot, 0.7 * self.step)
+        return self.along(cells + widths * rng.uniform(-0.5, 0.5, len(cells)))
 
     @property
     def limits(self) -> Window:
-        ends = self.along(np.r_[self.span, self._seats - 0.55 * self._slot, self._seats + 0.55 * self._slot])
+        ends = self.along(np.r_[self.span, self._positions - 0.55 * self._slot, self._positions + 0.55 * self._slot])
         return float(ends.min()), float(ends.max())
 
     @property
@@ -143,17 +144,14 @@ class Ruler:
             return f"{name} ({time_unit(self.column.unit, max(map(abs, self.window)))[0]})"
         return name
 
-    @property
-    def labels(self) -> list[str]:
-        return [value_text(self.column, mark) for mark in self.marks]
-
-    def graduate(self, axis: "Axis", inches: float) -> None:
-        """Set the ticks of an axis that is about so long."""
+    def set_ticks(self, axis: "Axis", inches: float) -> None:
+        """Set the ticks of an axis of about this length."""
         from matplotlib import dates, ticker
 
         count = int(np.clip(1.3 * inches + 1.5, 4, 8))
+        names = [value_text(self.column, mark) for mark in self.marks]
         if self.window is None:
-            self._name_ticks(axis, self.seats, self.labels, inches)
+            self._name_ticks(axis, self.positions, names, inches)
         elif self.is_calendar:
             zone = as_zone(self.column.zone) if self.column.zone and self._affine[1] < 1 else None
             calendar = dates.AutoDateLocator(zone, minticks=2, maxticks=count)  # type: ignore[no-untyped-call]
@@ -165,18 +163,14 @@ class Ruler:
             if (far := self.is_far(self.marks)).any():
                 low, high = self.along(self.window)
                 ticks = [tick for tick in locator.tick_values(low, high) if low <= tick <= high]
-                labels = [*(f"{tick:z.10g}" for tick in ticks), *np.compress(far, self.labels)]
-                self._name_ticks(axis, np.r_[ticks, self.seats[far]], labels, np.inf)
+                labels = [*(f"{tick:z.10g}" for tick in ticks), *np.compress(far, names)]
+                self._name_ticks(axis, np.r_[ticks, self.positions[far]], labels, np.inf)
 
     @staticmethod
     def _name_ticks(axis: "Axis", places: Array, labels: list[str], inches: float) -> None:
         points = 72 * inches / len(labels)  # the room for each label
         style: dict[str, Any] = {"fontsize": float(np.clip(0.9 * points, 4, 9))}
         if axis.axis_name == "x" and 5.5 * max(map(len, labels)) > points:  # type: ignore[attr-defined]
-            style |= {
-                "rotation": 90 if points < 14 else 35,
-                "ha": "right",
-                "va": "center_baseline" if points < 14 else "top",
-                "rotation_mode": "anchor",
-            }
+            rotation, alignment = (90, "center_baseline") if points < 14 else (35, "top")
+            style |= {"rotation": rotation, "ha": "right", "va": alignment, "rotation_mode": "anchor"}
         axis.set_ticks(places, labels, **style, **PLAIN_TEXT)
