@@ -1,4 +1,4 @@
-"""The weights with which a neural component starts, and how far training may move each."""
+"""The weights with which a neural component starts, and the reach of each: its prior standard deviation."""
 
 import functools
 import itertools
@@ -7,8 +7,8 @@ import numpy as np
 
 from mixframe.api import Array, Rng
 
-CENTRES = np.array([-6, -4, -2.5, -1.2, 0, 1.2, 2.5, 4, 6])
-SLOPE = 1.3
+CENTRES = np.array([-6, -4, -2.5, -1.2, 0, 1.2, 2.5, 4, 6])  # of the sigmoid units along each axis
+SLOPE = 1.3  # of those units
 PEAK = -3.0  # the net's output at the centre: far enough down the sigmoid for it to act as an exponential
 
 
@@ -34,7 +34,7 @@ def _bell_part(d: int) -> tuple[Array, Array]:
 
 
 def _perceptron_part(d: int, hidden: tuple[int, ...], beside_bell: bool, rng: Rng) -> tuple[Array, Array]:
-    """Random hidden layers, and their reach. Beside a bell they start silent, and can bend its axes."""
+    """Random hidden layers, and their reach. Beside a bell they start with no effect, and can warp its axes."""
     origin, reach = [], []
     for level, (inputs, units) in enumerate(itertools.pairwise((d, *hidden))):
         spread = (4 if level else 1.5) / np.sqrt(inputs)
@@ -58,20 +58,19 @@ def starting_weights(d: int, hidden: tuple[int, ...], with_bell: bool, shared: b
         own = np.r_[6, 0, 8 * layers_reach]
         return np.r_[PEAK, 0, layers], np.array([0 * own, own])
     bell, reach = _bell_part(d)
-    common, own_share = (2, 0.3) if d == 1 else (1.5, 0.5)
+    common, own_scale = (2, 0.3) if d == 1 else (1.5, 0.5)
     if not shared:
-        common, own_share = 0, np.hypot(common, own_share)
-    return np.r_[bell, layers], np.array(
-        [np.r_[common * reach, 0 * layers_reach], np.r_[own_share * reach, layers_reach]]
-    )
+        common, own_scale = 0, np.hypot(common, own_scale)
+    reaches = [np.r_[common * reach, 0 * layers_reach], np.r_[own_scale * reach, layers_reach]]
+    return np.r_[bell, layers], np.array(reaches)
 
 
-def skew_axes(Z: Array, shares: Array) -> Array:
+def skew_axes(Z: Array, weights: Array) -> Array:
     """The rotation of whitened rows that makes each axis as skewed as it can be, to the right: a fixed-point ICA."""
-    rotation = np.linalg.eigh(Z.T * (shares * (Z**2).sum(axis=1)) @ Z)[1].T
+    rotation = np.linalg.eigh(Z.T * (weights * (Z**2).sum(axis=1)) @ Z)[1].T
     for _ in range(30):
         Y = Z @ rotation.T
-        skew = shares @ (Y * Y * Y)
-        left, _, right = np.linalg.svd((Y * Y).T * shares @ Z + 0.05 * np.where(skew < 0, -1, 1)[:, None] * rotation)
+        skew = weights @ (Y * Y * Y)
+        left, _, right = np.linalg.svd((Y * Y).T * weights @ Z + 0.05 * np.where(skew < 0, -1, 1)[:, None] * rotation)
         rotation = left @ right
-    return np.asarray(rotation[np.argsort(-shares @ (Z @ rotation.T) ** 3)])
+    return np.asarray(rotation[np.argsort(-weights @ (Z @ rotation.T) ** 3)])

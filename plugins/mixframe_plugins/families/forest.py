@@ -150,8 +150,8 @@ class Tables(Real):
         return np.log(np.maximum(value, LEAST))
 
     def constrain(self, free: Array) -> Array:
-        shares = np.exp(free - self.forest.over_rows(free, np.maximum))
-        return shares / self.forest.over_rows(shares)
+        odds = np.exp(free - self.forest.over_rows(free, np.maximum))
+        return odds / self.forest.over_rows(odds)
 
     def pull(self, value: Array, gradient: Array) -> Array:
         return value * (gradient - self.forest.over_rows(gradient * value))

@@ -31,7 +31,7 @@ from mixframe_plugins.families.gaussian import Gaussian
 from mixframe_plugins.families.uniform import Uniform
 
 MAX_COLUMNS = 64
-HOLE_STEPS = 20  # of EM, for the Gaussians that components start from
+START_STEPS = 20  # of EM, for the Gaussians that components start from when cells are missing
 THREADED = 3e5  # weights times nodes: less work does not repay waking a thread
 # The prior's precision for each learned parameter, in the order of the compiled network's point. All start at zero.
 PRECISIONS = {"log_amplitude": 0.0, "shift": 1.0, "mix": 4.0, "shape": 1.0, "common": 1.0}
@@ -83,12 +83,16 @@ class Neural(Family):
     def _layers(self, d: int) -> tuple[int, ...]:
         if self.hidden is not None:
             return tuple(self.hidden)
-        return (32,) if d > 1 else () if self._per_axis else (9,)
+        if d > 1:
+            return (32,)
+        return () if self._per_axis else (len(bell.CENTRES),)
 
     def parameters(self, d: int) -> dict[str, Real]:
         sizes = (d, *self._layers(d))
-        weights = sum((inputs + 1) * units + 1 for inputs, units in itertools.pairwise(sizes))
-        size = 2 + 3 * d * self._per_axis + weights + (sizes[-1] * (1 + d * bool(self._per_axis)) if sizes[1:] else 0)
+        size = 2 + 3 * d * self._per_axis  # the output's bias and amplitude, and the bell's units
+        size += sum((inputs + 1) * units + 1 for inputs, units in itertools.pairwise(sizes))
+        if len(sizes) > 1:  # the last hidden layer feeds the output, and each axis of a bell
+            size += sizes[-1] * (1 + d * bool(self._per_axis))
         return {
             "log_amplitude": Real(),
             "shift": Real((d,)),
@@ -152,14 +156,11 @@ class Neural(Family):
         return params | {"log_amplitude": -self._rough_log_mass(params, rng)}
 
     def _rough_log_mass(self, params: Params, rng: Rng) -> Array:
-        block = Block(self, params, *params["centre"].shape)
-        nodes = [proposal_nodes(target, 512, rng) for target in block.integrals.targets]
-        return np.array(
-            [
-                log_sum_exp(t.log_density(n.points) + n.log_weights)
-                for t, n in zip(block.integrals.targets, nodes, strict=True)
-            ]
-        )
+        logs = []
+        for target in Block(self, params, *params["centre"].shape).integrals.targets:
+            nodes = proposal_nodes(target, 512, rng)
+            logs.append(log_sum_exp(target.log_density(nodes.points) + nodes.log_weights))
+        return np.array(logs)
 
     def _network(self, params: Params) -> kernels.Network:
         d = params["centre"].shape[1]
@@ -213,9 +214,9 @@ class Neural(Family):
 
 
 def _gaussians(X: Array, R: Array, family: Gaussian, rng: Rng) -> Params:
-    """One for each column of shares. With missing cells, one step of EM would leave their correlations too weak."""
+    """One for each component. With missing cells, one step of EM would leave their correlations too weak."""
     params = family.init(X, R, rng)
-    for _ in range(HOLE_STEPS * bool(np.isnan(X).any())):
+    for _ in range(START_STEPS * bool(np.isnan(X).any())):
         params = family.anchored(params, R.sum(axis=0) / R.sum()).refit(params, X, R)
     return params
 

@@ -35,18 +35,20 @@ class Entropy(Regularizer):
         return True
 
     def _terms(self, model: Model, situation: Situation) -> tuple[Array, Array, Array]:
-        """The nodes, their shares of the mass, and their log-densities."""
+        """The nodes, their normalised weights, and their log-densities."""
         assert situation.nodes is not None
         values = np.maximum(model.logpdf(situation.nodes.points), -1e300)
-        shares = np.exp(situation.nodes.log_weights + values)
-        return situation.nodes.points, shares / shares.sum(), values
+        weights = np.exp(situation.nodes.log_weights + values)
+        return situation.nodes.points, weights / weights.sum(), values
 
     def penalty(self, model: Model, situation: Situation) -> float:
-        _, shares, values = self._terms(model, situation)
-        reward = -self.strength * situation.total * float(shares @ values)
+        _, weights, values = self._terms(model, situation)
+        reward = -self.strength * situation.total * float(weights @ values)
         return situation.likelihood + abs(situation.likelihood + reward) if self.absolute else -reward
 
     def slope(self, model: Model, situation: Situation) -> Slope:
-        points, shares, values = self._terms(model, situation)
-        mean, size = float(shares @ values), self.strength * situation.total
-        return Slope(size * mean, points=points, R=responsibilities(model, points, size * shares * (values - mean + 1)))
+        points, weights, values = self._terms(model, situation)
+        mean, size = float(weights @ values), self.strength * situation.total
+        return Slope(
+            size * mean, points=points, R=responsibilities(model, points, size * weights * (values - mean + 1))
+        )

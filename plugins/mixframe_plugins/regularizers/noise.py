@@ -43,10 +43,9 @@ class Noise(Regularizer):
         return self.scale is not None
 
     def ladder(self, problem: Problem, pilot: Model) -> list[Self]:
-        # Each column's spread with the others held, pooled so that narrow components count most.
-        precisions = (np.linalg.inv(np.concatenate([block.integrals.frame.scales for block in pilot.blocks])) ** 2).sum(
-            axis=1
-        )
+        # Each column's conditional standard deviation, pooled so that narrow components count most.
+        scales = np.concatenate([block.integrals.frame.scales for block in pilot.blocks])
+        precisions = (np.linalg.inv(scales) ** 2).sum(axis=1)
         spread = (pilot.weights @ precisions) ** -0.5
         return [replace(self, scale=(share * spread).tolist()) for share in LADDER]
 

@@ -15,7 +15,7 @@ STENCIL = 0.02  # the step of the second differences, as a share of the narrowes
 
 @dataclass(frozen=True)
 class Roughness(Regularizer):
-    """SupportedTypes strength * the integral of the squared Hessian from the summed log-likelihood.
+    """Subtracts strength * the integral of the squared Hessian from the summed log-likelihood.
 
     strength: None cross-validates it, with each column measured in its own standard deviation.
     units: the length that counts as one in each column; None for the data's units.
@@ -29,9 +29,8 @@ class Roughness(Regularizer):
         if self.strength is not None:
             check_number("strength", self.strength)
         if self.units is not None:
-            object.__setattr__(
-                self, "units", tuple(check_number("units", u, 1e-300) for u in np.ravel(self.units).tolist())
-            )
+            units = tuple(check_number("units", unit, 1e-300) for unit in np.ravel(self.units).tolist())
+            object.__setattr__(self, "units", units)
 
     def objections(self, problem: Problem) -> Iterator[str]:
         for family in problem.families:
@@ -51,7 +50,7 @@ class Roughness(Regularizer):
 
     def ladder(self, problem: Problem, pilot: Model) -> list[Self]:
         unit = replace(self, strength=1.0, units=self.units or problem.rows.columns.spread.tolist())
-        # A component on d rows or fewer is a spike, whose roughness would dwarf the rest and leave every rung idle.
+        # A component on d rows or fewer is a spike, whose roughness would dwarf the rest and make each rung too weak.
         weights = pilot.weights * (np.rint(pilot.weights * problem.rows.total) > pilot.d)
         if weights.any():
             pilot = replace(pilot, weights=weights / weights.sum())
@@ -71,18 +70,17 @@ class Roughness(Regularizer):
         if self.wants_nodes(model) or not formula:
             return _on_nodes(model, situation, units, strength)
         value, by_weights, by_params = formula(block.params, model.weights, units)
-        return Slope(
-            strength * value, strength * np.r_[Simplex().pull(model.weights, by_weights), block.pull(by_params)]
-        )
+        gradient = np.r_[Simplex().pull(model.weights, by_weights), block.pull(by_params)]
+        return Slope(strength * value, strength * gradient)
 
 
 def _on_nodes(model: Model, situation: Situation, units: Array, strength: float) -> Slope:
     """The squared Laplacian, which has the same integral as the squared Hessian, by second differences."""
     assert situation.nodes is not None
     points, d = situation.nodes.points, model.d
-    # A power of two, so that the step stays put while the parameters move a little.
     whiteners = np.concatenate([np.linalg.inv(block.integrals.frame.scales) for block in model.blocks])
     narrowest = 1 / np.linalg.norm(whiteners, axis=1).max(axis=0)
+    # A power of two, so that the step stays the same while the parameters move a little.
     steps = 2.0 ** np.round(np.log2(STENCIL * narrowest))
     offsets = np.concatenate([np.zeros((1, d)), np.diag(steps), -np.diag(steps)])
     each = (units / steps) ** 2
@@ -92,6 +90,5 @@ def _on_nodes(model: Model, situation: Situation, units: Array, strength: float)
     terms = np.r_[-2 * each.sum(), each, each][:, None] * densities
     laplacian = terms.sum(axis=0)
     weighted = strength * np.exp(situation.nodes.log_weights - log_volume) * laplacian
-    return Slope(
-        float(weighted @ laplacian), points=stencil, R=responsibilities(model, stencil, (2 * weighted * terms).ravel())
-    )
+    R = responsibilities(model, stencil, (2 * weighted * terms).ravel())
+    return Slope(float(weighted @ laplacian), points=stencil, R=R)
