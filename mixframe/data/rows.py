@@ -242,17 +242,6 @@ class Rows:
         """These distinct rows, taking their columns' description from the table that they came from."""
         return self.knowing(schema=whole.schema, columns=whole.columns, sample=self, summary=self)
 
-    def folds(self, count: int, rng: Rng) -> list[tuple["Rows", "Rows"]]:
-        """Pairs of training and held-out rows. Call it on a sample, so that equal rows share a fold."""
-        (X, w), fold = self.weighted(), fold_labels(self.n, count, rng)
-        return [
-            (
-                Rows(X[fold != i], w[fold != i], self.schema).described_as(self),
-                Rows(X[fold == i], w[fold == i], self.schema),
-            )
-            for i in range(count)
-        ]
-
     @functools.cached_property
     def separate(self) -> "Rows":
         """The summary with one row for each observation. A relative weight is one, however heavy."""
@@ -286,8 +275,3 @@ def inspect(X: NDArray[Any], schema: Schema) -> tuple[bool, Labels]:
 
     missing, blanks = zip(*parallel_map(work, chunks(len(X), 1, X.shape[1])), strict=True)
     return any(missing), np.concatenate(blanks)
-
-
-def fold_labels(n: int, count: int, rng: Rng) -> Labels:
-    """At random. Dealing out sorted rows would make held-out ones look more like the others than fresh rows do."""
-    return rng.permutation(n) % count

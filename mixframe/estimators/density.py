@@ -118,7 +118,7 @@ class Density(DensityEstimator, OddRows):
                 result = stack(rows, transform, recipes, rng, deadline, progress)
             require_support(result.model, cells)
             model = with_scorer(with_missingness(result.model, cells), cells)
-        # That a default candidate does not suit the table is no news, but that one broke down is.
+        # A default candidate that does not suit the table is left out silently, but one that broke down is not.
         for failure in result.broken + (result.refused if own else []):
             warnings.warn(failure, FitFailedWarning, stacklevel=2)
         self._adopt(model, rng)

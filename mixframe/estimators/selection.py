@@ -71,10 +71,10 @@ def select(
             pool = {code: pool[code] for code in codes()[:2]} if real else {"auto": pool[codes()[-1]]}
         grid = Grid(rows, list(pool.values()), criterion, transform)
         grid.fill(counts, rng, progress)
-        if not grid.entries:
-            raise ValueError(f"No mixture could be fitted. {grid.faults[min(grid.faults)]}")
+        if not grid.fits:
+            raise ValueError(f"No mixture could be fitted. {grid.failures[min(grid.failures)]}")
         (i, best), p_values = grid.ranking()[0], {}
-        for count in (k for k in counts if test and (i, k) in grid.entries and (i, k - 1) in grid.entries):
+        for count in (k for k in counts if test and (i, k) in grid.fits and (i, k - 1) in grid.fits):
             p_values[i, count] = grid.p_value(i, count, test, rng)
             if count > best and p_values[i, count] > LEVEL:
                 break
@@ -141,10 +141,10 @@ class Selection:
         check_choice("family", family, (*self.families, None))
         grid = self._grid
         key = (grid.ranking()[0][0] if family is None else self.families.index(family), n_components)
-        if not isinstance(n_components, Integral) or key not in grid.entries:
-            reason = grid.faults.get(key, f"It has the counts {self.counts}.")
+        if not isinstance(n_components, Integral) or key not in grid.fits:
+            reason = grid.failures.get(key, f"It has the counts {self.counts}.")
             raise ValueError(f"The table has no fit with n_components={n_components!r}. {reason}")
-        mixture, fit = Mixture(grid.families[key[0]], n_components, **self._settings), grid.entries[key].fit
+        mixture, fit = Mixture(grid.families[key[0]], n_components, **self._settings), grid.fits[key].fit
         model = mixture._finished(in_table_columns(fit.model, grid.transform), grid.rows)
         mixture._adopt_fit(model, replace(fit, transform=grid.transform), mixture._recipe(), mixture._new_rng())
         mixture.n_samples_seen_, mixture._unit = grid.rows.total, grid.rows.unit
@@ -152,7 +152,7 @@ class Selection:
 
     def _record(self, key: tuple[int, int]) -> dict[str, Any]:
         named = {"family": self.families[key[0]], "n_components": key[1]}
-        return named | self._grid.entries[key].figures._asdict() | {"p_value": self._p_values.get(key, math.nan)}
+        return named | self._grid.fits[key].figures._asdict() | {"p_value": self._p_values.get(key, math.nan)}
 
     def records(self) -> list[dict[str, Any]]:
         """A dict for each fit, best first, to make a data frame from."""
@@ -161,8 +161,8 @@ class Selection:
     @property
     def failures(self) -> dict[tuple[str, int], str]:
         """Why the table lacks a family at a count."""
-        lacking = sorted(self._grid.faults.keys() - self._grid.entries.keys())
-        return {(self.families[i], count): self._grid.faults[i, count] for i, count in lacking}
+        lacking = sorted(self._grid.failures.keys() - self._grid.fits.keys())
+        return {(self.families[i], count): self._grid.failures[i, count] for i, count in lacking}
 
     def summary(self, everything: bool = False) -> str:
         """As text: the best family at every count, and then each other family's best, or `everything`."""

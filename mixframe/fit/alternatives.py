@@ -8,23 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.common.types import Array, Rng
-from mixframe.data.rows import Rows
 from mixframe.errors import BREAKDOWNS
 from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
+from mixframe.fit.cross_validation import DECISIVE, Folds, first_of_the_best
 from mixframe.fit.loop import Fit, Start
 from mixframe.fit.merging import coarsened, refitted, shares_under
 from mixframe.fit.problem import Problem
 from mixframe.fit.training_rows import has_exact_steps
 from mixframe.model.model import Model
 
-FOLDS = 5
-DECISIVE = 5.0  # held-out nats by which an alternative must beat those listed before it: a likelihood ratio of 150
-OUTCLASSED = 0.9  # an entry that trails the leader on this share of the held-out rows is spared its other folds,
-ENOUGH_ROWS = 30  # once there are this many of them
+FEWEST_ROWS = 10  # with fewer, held-out scores are too noisy to choose by
+OUTCLASSED = 0.9  # an alternative that trails the leader on this share of the held-out rows is spared its other folds
 
 
-class Entry(NamedTuple):
+class Alternative(NamedTuple):
     """A family as a user would name it, its problem, and its components. `fit` is None while those are only rough."""
 
     family: Family
@@ -50,46 +48,40 @@ def best_alternative(
     if not rivals or problem.holds or problem.perturbations or not has_exact_steps(problem) or own.is_interrupted:
         return own
     rows = problem.rows.summary
-    groups = rivals(rows, own.model.n_components) if rows.n >= 2 * FOLDS else ()
-    entries: list[Entry] = []
+    groups = rivals(rows, own.model.n_components) if rows.n >= FEWEST_ROWS else ()
+    tried: list[Alternative] = []
     for first, *others in groups:
-        posed = pose(first) if entries else problem
-        source = solve(posed, None) if entries else own
+        posed, source = problem, own
+        if tried:
+            source = solve(posed := pose(first), None)
         if source.is_interrupted:
             return own
-        entries.append(Entry(first, posed, source.model, source))
+        tried.append(Alternative(first, posed, source.model, source))
         for other in others:
             with contextlib.suppress(*BREAKDOWNS):  # one that breaks down is no alternative
                 posed = pose(other)
-                entries.append(Entry(other, posed, coarsened(posed, source.model, rng)))
+                tried.append(Alternative(other, posed, coarsened(posed, source.model, rng)))
     # A lone alternative that fits even the rows that it saw worse is not worth the folds.
-    if len(entries) < 2 or (len(entries) == 2 and entries[1].model.mean_logpdf(rows) < own.model.mean_logpdf(rows)):
+    if len(tried) < 2 or (len(tried) == 2 and tried[1].model.mean_logpdf(rows) < own.model.mean_logpdf(rows)):
         return own
-    totals = _held_out_totals(entries, rows, rng)
-    winner = entries[int(np.argmax(totals >= totals.max() - DECISIVE))]
-    if winner is entries[0]:
+    winner = tried[first_of_the_best(_held_out_totals(tried, Folds.of(rows, rng), rng))]
+    if winner is tried[0]:
         return own
     closed = replace(winner.problem.closed(winner.model), is_trial=True)  # so its prior stays as it was when judged
     finished = winner.fit or solve(closed, lambda *_: winner.model)
     return replace(finished, choice=winner.family)
 
 
-def _held_out_totals(entries: Sequence[Entry], rows: Rows, rng: Rng) -> Array:
-    """Each entry's log-likelihood of the rows that it did not see; minus infinity if it broke down or dropped out."""
-    scores, w, running = np.empty((len(entries), 0)), np.empty(0), np.ones(len(entries), dtype=bool)
-    for training, held in rows.folds(FOLDS, rng):
-        X, weights = held.weighted()
-        fold = np.full((len(entries), len(X)), -np.inf)
-        for i in np.flatnonzero(running).tolist():
-            fold[i] = _scores(entries[i], training, X, rng)
-        scores, w = np.hstack([scores, fold]), np.r_[w, weights]
-        if len(w) >= ENOUGH_ROWS:
-            running &= (scores < scores[(scores @ w).argmax()] - DECISIVE / w.sum()) @ w < OUTCLASSED * w.sum()
-    return scores @ w
-
-
-def _scores(entry: Entry, training: Rows, X: Array, rng: Rng) -> Array:
-    try:
-        return refitted(entry.problem.families[0], shares_under(entry.model, training), training, rng).logpdf(X)
-    except BREAKDOWNS:
-        return np.full(len(X), -np.inf)
+def _held_out_totals(tried: Sequence[Alternative], folds: Folds, rng: Rng) -> Array:
+    """Each one's log-likelihood of the rows that it did not see; minus infinity if it broke down or dropped out."""
+    scores, running = np.full((len(tried), folds.rows.n), -np.inf), np.ones(len(tried), dtype=bool)
+    for i, training in enumerate(folds.training):
+        for k in np.flatnonzero(running).tolist():
+            family, source = tried[k].problem.families[0], tried[k].model
+            with contextlib.suppress(*BREAKDOWNS):
+                model = refitted(family, shares_under(source, training), training, rng)
+                scores[k, folds.labels == i] = folds.scored(i, model).scores
+        known, w = scores[:, folds.labels <= i], folds.weights[folds.labels <= i]
+        trails = known < known[(known @ w).argmax()] - DECISIVE / w.sum()
+        running &= trails @ w < OUTCLASSED * w.sum()
+    return np.asarray(scores @ folds.weights)

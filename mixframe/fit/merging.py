@@ -14,16 +14,16 @@ from mixframe.fit.starts.shares import model_from_shares
 from mixframe.model.model import Model
 
 STEPS, TOL = 10, 1e-2  # of EM, from components that are already in place
-TRACE = 1e-9  # of every row goes to every component, so that one with no rows can still start
+TRACE = 1e-9  # added to every responsibility, so that a component with no rows can still start
 
 
 def shares_under(model: Model, rows: Rows) -> Array:
-    """Each component's share of each row, (n, K)."""
+    """The components' responsibilities for the rows, (n, K), none of them zero."""
     return responsibilities(model, rows.X) + TRACE
 
 
 def refitted(family: Family, shares: Array, rows: Rows, rng: Rng) -> Model:
-    """The family's components, after a few EM steps from these shares of the rows."""
+    """The family's components, after a few EM steps from these responsibilities."""
     start = model_from_shares([Part(family, shares.shape[1])], rows, shares, rng)
     return run_em(start, rows, STEPS, TOL)[1]
 
@@ -51,7 +51,7 @@ def coarsened(problem: Problem, source: Model, rng: Rng) -> Model:
 def _closest_pairs(model: Model, shares: Array, rows: Rows, cost: float) -> list[tuple[int, int]]:
     """Disjoint pairs: the closest, and any others whose merger should lose fewer nats than `cost`.
 
-    The loss is Ward's, with what each one's rows lose under the other component for half the squared distance.
+    The loss is Ward's. In place of half the squared distance, it takes what each one's rows lose under the other.
     """
     X, w = rows.weighted()
     joint = np.empty(shares.shape)

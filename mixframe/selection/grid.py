@@ -26,12 +26,11 @@ from mixframe.plugin.registry import choose
 from mixframe.transforms.table import TableTransform
 
 ROUGH = 0.1  # nats: the least that an iteration must gain in a fit that is not among the finalists
-FINALISTS = 3
+FINALISTS = 3  # the best fits, which get further starts and are run to convergence
 DIVISIONS = 8  # the most components that a finalist tries to divide
-TOL = 1e-7  # a row, in their fits
-CLASS_ROWS = 5  # on average. With fewer, every criterion is best with a spike on each row
-AMPLE = 5  # rows a parameter. With fewer, every fit gets a start of its own,
-RESTARTS = 4  # and each finalist this many more
+TOL = 1e-7  # nats a row, in the finalists' fits
+CLASS_ROWS = 5  # the fewest rows for each component. With fewer, every criterion is best with a spike on each row
+AMPLE = 5  # rows a parameter. With fewer, local optima abound, so every fit gets a start of its own
 
 Key = tuple[int, int]  # a family's place, and a number of components
 
@@ -67,7 +66,7 @@ class Figures(NamedTuple):
         )
 
 
-class Entry(NamedTuple):
+class GridFit(NamedTuple):
     """A fit in its family's coordinates, and the figures of the model that users get from it."""
 
     fit: Fit
@@ -76,7 +75,7 @@ class Entry(NamedTuple):
 
 @dataclass(eq=False)
 class Grid:
-    """The best fit so far of each family at each count; `faults` says why one has none."""
+    """The best fit so far of each family at each count; `failures` says why one has none."""
 
     rows: Rows
     families: Sequence[Family]
@@ -86,18 +85,18 @@ class Grid:
     def __post_init__(self) -> None:
         encoded = self.transform.encode(self.rows)
         self.problems = [Recipe((Part(family, 1),)).problem(encoded) for family in self.families]
-        self.entries: dict[Key, Entry] = {}
-        self.faults: dict[Key, str] = {}
+        self.fits: dict[Key, GridFit] = {}
+        self.failures: dict[Key, str] = {}
 
     def ranking(self, count: int | None = None) -> list[Key]:
-        """The entries, or those of one count, best first. The earlier family wins among those that are one model."""
-        keys = sorted(key for key in self.entries.copy() if count in (None, key[1]))
-        return sorted(keys, key=lambda key: round(getattr(self.entries[key].figures, self.criterion), 4))
+        """The fits, or those of one count, best first. The earlier family wins among those that are one model."""
+        keys = sorted(key for key in self.fits.copy() if count in (None, key[1]))
+        return sorted(keys, key=lambda key: round(getattr(self.fits[key].figures, self.criterion), 4))
 
     def attempt(self, key: Key, start: Start, tol: float, rng: Rng) -> None:
         """Fit from this start, and keep the result if it is the best so far."""
         if key[1] > max(self.rows.total / CLASS_ROWS, 1):
-            self.faults[key] = f"{key[1]} components need at least {key[1] * CLASS_ROWS} rows."
+            self.failures[key] = f"{key[1]} components need at least {key[1] * CLASS_ROWS} rows."
             return
         problem = self.problems[key[0]]
         problem = replace(problem, parts=(problem.parts[0]._replace(count=key[1]),), tol=tol, is_trial=tol > TOL)
@@ -105,31 +104,31 @@ class Grid:
             result = fit(problem, choose("optimizer", "auto", problem), rng, start=start, show_progress=False)
             _check_spread(result.model, problem.rows)
         except (Refusal, *BREAKDOWNS) as error:
-            self.faults[key] = str(error)
+            self.failures[key] = str(error)
             return
-        new = Entry(result, Figures.of(in_table_columns(result.model, self.transform), self.rows))
-        if key not in self.entries or new.figures.bic < self.entries[key].figures.bic:
-            self.entries[key] = new
+        new = GridFit(result, Figures.of(in_table_columns(result.model, self.transform), self.rows))
+        if key not in self.fits or new.figures.bic < self.fits[key].figures.bic:
+            self.fits[key] = new
 
     def _like(self, key: Key) -> Start:
-        """A start on the rows that an entry's components own."""
-        model = self.entries[key].fit.model
+        """A start on the rows that a fit's components own."""
+        model = self.fits[key].fit.model
         return lambda problem, rng: start_from_pilot(problem, model, rng)
 
     def _divisions(self, key: Key) -> list[Start]:
         """Starts that each divide one component of the same family's fit with one fewer, the heaviest first."""
-        if not (smaller := self.entries.get((key[0], key[1] - 1))):
+        if not (smaller := self.fits.get((key[0], key[1] - 1))):
             return []
         model = smaller.fit.model
         return [functools.partial(divided_start, model, k) for k in np.argsort(-model.weights)[:DIVISIONS].tolist()]
 
-    def _is_thin(self, key: Key) -> bool:
-        """Whether it has no fit, or so few rows for its parameters that optima abound."""
-        return key not in self.entries or self.rows.total < AMPLE * self.entries[key].figures.parameters
+    def _needs_own_start(self, key: Key) -> bool:
+        """Whether it has no fit, or few rows for its parameters."""
+        return key not in self.fits or self.rows.total < AMPLE * self.fits[key].figures.parameters
 
     def gain(self, key: Key) -> float:
         """In log-likelihood, over the same family with one component fewer; NaN if either has no fit."""
-        larger, smaller = self.entries.get(key), self.entries.get((key[0], key[1] - 1))
+        larger, smaller = self.fits.get(key), self.fits.get((key[0], key[1] - 1))
         return larger.figures.log_likelihood - smaller.figures.log_likelihood if larger and smaller else math.nan
 
     def fill(self, counts: Sequence[int], rng: Rng, progress: Progress) -> None:
@@ -143,11 +142,12 @@ class Grid:
             for i in range(last, -1, -1):
                 for source in self.ranking(count)[:1] if 0 < i < last else ():
                     self.attempt((i, count), self._like(source), rough, rng)
-                if self._is_thin((i, count)):
+                if self._needs_own_start((i, count)):
                     self.attempt((i, count), best_start, rough, rng)
             progress.advance(1)
 
-        def mend(i: int, rng: Rng) -> None:
+        def repair(i: int, rng: Rng) -> None:
+            # A fit that is less likely than one with fewer components is a poor local optimum.
             for count in counts:
                 if self.gain((i, count)) < 0:
                     self.attempt((i, count), self._divisions((i, count))[0], rough, rng)
@@ -155,35 +155,29 @@ class Grid:
         def finish(task: tuple[Key, list[Start]], rng: Rng) -> None:
             for start in task[1]:
                 self.attempt(task[0], start, rough, rng)
-            self.attempt(task[0], lambda *_: self.entries[task[0]].fit.model, TOL, rng)
+            self.attempt(task[0], lambda *_: self.fits[task[0]].fit.model, TOL, rng)
 
         seeded_map(at, counts[::-1], rng)
         finished: list[Key] = []
         while True:
-            seeded_map(mend, range(last + 1), rng)
+            seeded_map(repair, range(last + 1), rng)
             if not (due := [key for key in self._finalists() if key not in finished]):
                 return
-            seeded_map(finish, [(key, self._further_starts(key)) for key in due], rng)
+            seeded_map(finish, [(key, self._divisions(key)) for key in due], rng)
             finished += due
 
     def _finalists(self) -> list[Key]:
         """The best few, and the very best's family with one component more and one fewer."""
         ranking = self.ranking()
         neighbours = [(i, count + step) for i, count in ranking[:1] for step in (-1, 1)]
-        return [key for key in dict.fromkeys(ranking[:FINALISTS] + neighbours) if key in self.entries]
-
-    def _further_starts(self, key: Key) -> list[Start]:
-        if key[1] == 1:
-            return []
-        rivals = [self._like(leader) for leader in self.ranking(key[1])[:1] if leader != key]
-        return [*[best_start] * (RESTARTS if self._is_thin(key) else 0), *rivals, *self._divisions(key)]
+        return [key for key in dict.fromkeys(ranking[:FINALISTS] + neighbours) if key in self.fits]
 
     def p_value(self, i: int, count: int, n: int, rng: Rng) -> float:
         """McLachlan's bootstrap test of `count` components against one fewer, on n tables drawn from the smaller fit.
 
         The tables have the rows' missing cells, and get a finalist's starts. NaN if none of them could be fitted.
         """
-        null, schema = in_table_columns(self.entries[i, count - 1].fit.model, self.transform), self.rows.schema
+        null, schema = in_table_columns(self.fits[i, count - 1].fit.model, self.transform), self.rows.schema
         missing, key = np.isnan(self.rows.pick(round(self.rows.total))), (0, count)
 
         def gain(_: int, rng: Rng) -> float:
@@ -192,7 +186,7 @@ class Grid:
             tol = max(ROUGH / 10 / len(missing), TOL)
             grid.attempt((0, count - 1), self._like((i, count - 1)), tol, rng)
             grid.attempt(key, best_start, tol, rng)
-            for start in grid._further_starts(key):
+            for start in grid._divisions(key):
                 grid.attempt(key, start, tol, rng)
             return grid.gain(key)
 

@@ -1,9 +1,8 @@
 """The best density for a table: many mixtures, each scored on rows that it did not see, averaged by those scores."""
 
 import functools
-import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,18 +14,22 @@ from mixframe.common.workers import seeded_map
 from mixframe.data.rows import SAMPLE_SIZE, Rows
 from mixframe.distributions.block import Block
 from mixframe.errors import BREAKDOWNS
+from mixframe.fit.cross_validation import LOWEST_SCORE
 from mixframe.fit.finishing import with_edges
 from mixframe.fit.loop import Refusal
 from mixframe.fit.normalise import normalised
 from mixframe.fit.recipe import Recipe
 from mixframe.model.model import Model
 from mixframe.plugin.base import identity
-from mixframe.selection.candidate_search import LIGHT, CandidateSearch, soft_choice
-from mixframe.selection.candidates import CandidateSeries, TransformedFolds, Trial
+from mixframe.selection.candidate_search import LIGHT, CandidateSearch, stacking_weights
+from mixframe.selection.candidates import Candidate, CandidateSeries, TransformedFolds, soft_choice
+from mixframe.selection.support import well_supported
 from mixframe.transforms.table import TableTransform, takes_every_type
 
+SAME_OPTIMUM = 0.02  # nats: models whose log-likelihoods are this close are taken for one
 
-class Member(NamedTuple):
+
+class StackMember(NamedTuple):
     """A candidate in the result: its share of the mass, and its mean log-density on held-out rows."""
 
     description: str
@@ -35,11 +38,11 @@ class Member(NamedTuple):
     score: float
 
 
-class Stack(NamedTuple):
+class Stacking(NamedTuple):
     """`refused` names each candidate that objected to the table, and `broken` each that broke down at every size."""
 
     model: Model
-    members: list[Member]
+    members: list[StackMember]
     tried: int
     score: float
     refused: list[str]
@@ -47,107 +50,97 @@ class Stack(NamedTuple):
 
 
 def stack(
-    rows: Rows,
-    transform: TableTransform,
-    recipes: Sequence[Recipe],
-    rng: Rng,
-    deadline: float,
-    progress: Progress,
-) -> Stack:
-    """Of encoded rows. Half of the time until the `deadline`, on the monotonic clock, goes to trials."""
+    rows: Rows, transform: TableTransform, recipes: Sequence[Recipe], rng: Rng, deadline: float, progress: Progress
+) -> Stacking:
+    """Of encoded rows. Half of the time until the `deadline`, on the monotonic clock, goes to the search."""
     search = CandidateSearch(rows, transform, rng, deadline, progress)
     pool = search.run(recipes)
-    failed = [series for series in pool if not series.trials]
+    failed = [series for series in pool if not series.candidates]
     refused = [_failure(series, series.objections) for series in failed if series.objections]
     broken = [_failure(series, series.breakdowns) for series in failed if series.breakdowns]
-    if not search.trials:
+    if not search.candidates:
         raise Refusal(*refused, *broken)
-    trials = search.winners()
-    weights, score = search.weights(trials)
+    winners = search.winners()
+    weights, score = stacking_weights(winners)
     members = [
-        Member(
-            t.series.description, t.n_components, share, float(np.average(t.scores, weights=search.w[: len(t.scores)]))
-        )
-        for t, share in zip(trials, weights.tolist(), strict=True)
+        StackMember(c.series.description, c.n_components, weight, float(np.average(c.scores, weights=c.weights)))
+        for c, weight in zip(winners, weights.tolist(), strict=True)
     ]
     members.sort(key=lambda member: -member.weight)
-    model = _average(search, trials, weights)
+    model = _average(search, dict(zip(winners, weights.tolist(), strict=True)))
     model = replace(model, blocks=transform.decoded(model.blocks), schema=transform.schema)
-    return Stack(model, members, sum(len(series.trials) for series in pool), score, refused, broken)
+    return Stacking(model, members, len(search.candidates), score, refused, broken)
 
 
 def _failure(series: CandidateSeries, reasons: list[str]) -> str:
     return f"The candidate {series.description} could not be fitted. {' '.join(sorted(set(reasons))[:3])}"
 
 
-def _average(search: CandidateSearch, trials: list[Trial], weights: Array) -> Model:
-    """Of the finished trials. Smooth ones get sharp edges together, and binned ones have their own."""
-    whole = _whole(search, trials) if search.rows.n > SAMPLE_SIZE and time.monotonic() < search.deadline else []
-    if len(with_fallback := search.with_fallback(trials)) > len(trials):  # by half a row, and at most 1%
-        trials, weights = [*trials, with_fallback[0]], np.r_[weights, 0.5 / (search.w.sum() + 50)]
-        weights /= weights.sum()
-    parts = [_finished(search, trial, rows) for trial, rows in itertools.zip_longest(trials, whole)]
-    groups, shares = [], []
-    for is_smooth in dict.fromkeys(trial.series.takes_warps for trial in trials):
-        own = [i for i, trial in enumerate(trials) if trial.series.takes_warps == is_smooth]
-        shares.append(weights[own].sum())
-        group = _merged(Model.combine([parts[i] for i in own], weights[own] / shares[-1]))
-        group = replace(group, schema=search.rows.schema)
-        groups.append(
-            with_edges(group, search.rows) if is_smooth and takes_every_type(search.transform.families) else group
-        )
-    return Model.combine(groups, shares)
-
-
-def _whole(search: CandidateSearch, trials: Sequence[Trial]) -> list[Rows]:
-    """All the rows of a large table, in each trial's space."""
+def _average(search: CandidateSearch, weights: dict[Candidate, float]) -> Model:
+    """Of the finished candidates. Sharp edges are a warp, so the members that take warps get theirs together."""
 
     @functools.cache
-    def rows_in(space: TransformedFolds) -> Rows:
-        if (rows := space.transform.coordinates(search.rows, search.rng)) is search.rows:
+    def all_rows(folds: TransformedFolds) -> Rows:
+        """In the folds' coordinates. Those of a large table are more than the folds hold."""
+        if search.rows.n <= SAMPLE_SIZE:
+            return folds.rows
+        if (rows := folds.transform.coordinates(search.rows, search.rng)) is search.rows:
             return rows
-        columns = replace(space.rows.columns, total=search.rows.total)
-        return rows.knowing(
-            total=search.rows.total, has_missing=search.rows.has_missing, summary=space.rows, columns=columns
-        )
+        total, columns = search.rows.total, replace(folds.rows.columns, total=search.rows.total)
+        return rows.knowing(total=total, has_missing=search.rows.has_missing, summary=folds.rows, columns=columns)
 
-    return [rows_in(trial.series.space) for trial in trials]
+    groups, shares, first = [], [], search.candidates[0]
+    for takes_warps in dict.fromkeys(candidate.series.takes_warps for candidate in weights):
+        own = {each: weight for each, weight in weights.items() if each.series.takes_warps == takes_warps}
+        # The first candidate is the broadest. It joins its own group, with half a row's weight, to cover unseen tails.
+        if first.series.takes_warps == takes_warps and not any(each.extends(first) for each in own):
+            own[replace(first, fits=first.fits[:1])] = 0.5 / (search.folds.rows.total + 50)  # at most 1%
+        parts = [_finished(search, candidate, all_rows) for candidate in own]
+        shares.append(sum(own.values()))
+        group = _merged(Model.combine(parts, np.array([*own.values()]) / shares[-1]))
+        group = replace(group, schema=search.rows.schema)
+        if takes_warps and takes_every_type(search.transform.families):
+            group = with_edges(group, search.rows)
+        groups.append(group)
+    return Model.combine(groups, np.array(shares) / sum(shares))
 
 
-def _finished(search: CandidateSearch, trial: Trial, whole: Rows | None) -> Model:
-    """The average of a trial's models, once each has seen all the rows. Those of a large table are `whole`."""
-    series, rows = trial.series, trial.series.space.rows
-    models = [model for fold in trial.fits for model, _ in fold]
+def _finished(search: CandidateSearch, candidate: Candidate, all_rows: Callable[[TransformedFolds], Rows]) -> Model:
+    """The average of a candidate's models, once each has seen all the rows, if there is time for that."""
+    series, sample = candidate.series, candidate.series.folds.rows
+    models = [fit.model for fold in candidate.fits for fit in fold]
+    if time.monotonic() < search.deadline:
+        rows = all_rows(series.folds) if series.is_quick else sample
 
-    def finish(model: Model, rng: Rng) -> Model:
-        if time.monotonic() >= search.deadline:
-            return model
-        return series.finished(model, whole if whole and series.is_quick else rows, rng)
+        def finish(model: Model, rng: Rng) -> Model:
+            return series.finished(model, rows, rng) if time.monotonic() < search.deadline else model
 
-    models = seeded_map(finish, models, search.rng)
+        models = seeded_map(finish, models, search.rng)
     search.progress.advance(1)
-    shares = _final_shares(models, rows, series.is_quick)
-    kept, done = np.flatnonzero(shares >= LIGHT * shares.max()), {}
+    # A large table's sample draws a heavy row many times, and so cannot tell that it is one observation.
+    observations = sample if search.rows.unit == 1 else all_rows(series.folds)
+    shares = _model_shares(models, sample, series.is_quick)
+    kept, done = np.flatnonzero(shares >= LIGHT * shares.max()), []
     for k in kept:
         try:
-            model = normalised(models[k], series.problem, search.rng)
-            done[k] = replace(model, blocks=series.space.transform.unwarped(model.blocks))
+            model = well_supported(normalised(models[k], series.problem, search.rng), observations, search.rng)
+            done.append(replace(model, blocks=series.folds.transform.unwarped(model.blocks)))
         except BREAKDOWNS:  # its mass cannot be found, so the broadest candidate stands in
-            if trial is search.trials[0]:
+            if candidate.extends(search.candidates[0]):
                 raise
-            done[k] = _finished(search, search.trials[0], None)
-    return Model.combine(list(done.values()), shares[kept] / shares[kept].sum())
+            done.append(_finished(search, search.candidates[0], all_rows))
+    return Model.combine(done, shares[kept] / shares[kept].sum())
 
 
-def _final_shares(models: Sequence[Model], rows: Rows, are_quick: bool) -> Array:
-    """Of a trial's finished models, in any unit."""
-    likelihoods = np.array([model.mean_logpdf(rows) * rows.total for model in models])
+def _model_shares(models: Sequence[Model], rows: Rows, are_quick: bool) -> Array:
+    """Of a candidate's finished models, in any unit."""
+    likelihoods = np.array([max(model.mean_logpdf(rows), LOWEST_SCORE) * rows.total for model in models])
     if are_quick:  # folds that reached the same optimum need one model between them
-        firsts = (abs(likelihoods[:, None] - likelihoods) < 0.02).argmax(axis=1)
+        firsts = (abs(likelihoods[:, None] - likelihoods) < SAME_OPTIMUM).argmax(axis=1)
         return np.bincount(firsts, minlength=len(models)).astype(float)
+    # Slow ones differ in size. Each pays a nat for every parameter of a Gaussian, since a prior holds the rest.
     sizes = np.array([model.n_components for model in models])
-    # A nat for each parameter of a Gaussian, since a prior holds the rest.
-    return soft_choice(likelihoods - sizes * (rows.d + 1) * (rows.d + 2) / 2)
+    return soft_choice(likelihoods - sizes * (rows.d + 1) * (rows.d + 2) / 2, rows.d)
 
 
 def _merged(model: Model) -> Model:

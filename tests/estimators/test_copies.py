@@ -12,7 +12,9 @@ from numpy.testing import assert_allclose
 
 import mixframe as mf
 from mixframe.data.remote import as_rows
+from mixframe.fit import loop
 from mixframe.schema.schema import TYPES
+from mixframe.selection import candidates
 
 SECRETS = {"salary": 987_653, "weight": 173.4567, "grade": 77.0}
 
@@ -262,6 +264,72 @@ def test_a_heavy_survey_weight_gives_its_row_no_component():
     X, w = np.r_[rng.normal(size=(398, 2)), [[25.1, 60.4], [-25.1, 30.4]]], np.r_[rng.uniform(500, 3000, 398), 9e3, 9e3]
     drawn = mf.Density(random_state=0).fit(X, sample_weight=w).sample(20_000)
     assert (abs(drawn - X[398]).max(axis=1) < 2).sum() < 10  # and not 250
+
+
+def is_centred_on(model, column, value, within):
+    pairs = [(block.transform, block.integrals.frame.centres) for block in model.blocks]
+    centres = np.vstack([transform.inverse(own) if transform else own for transform, own in pairs])
+    return (abs(centres[:, column] - value) < within).any()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_lone_row_is_no_components_mean_whatever_the_seed(table, seed):
+    model = mf.Density(random_state=seed).fit(table[["job", "salary", "weight", "grade"]][:400]).model_
+    assert not is_centred_on(model, 2, SECRETS["weight"], 10)
+
+
+@pytest.mark.parametrize("budget", [None, 0])
+@pytest.mark.parametrize("family", ["gaussian", "student"])
+@pytest.mark.parametrize("far", [1, 2])
+def test_a_row_or_two_get_no_component_of_a_fixed_number(family, far, budget):
+    for seed in range(10):
+        X = np.random.default_rng(seed).normal(size=(60, 2))
+        X[:far] += 50
+        density = mf.Density(candidates=[mf.Mixture(family, 2)], time_budget=budget, random_state=seed).fit(X)
+        assert not is_centred_on(density.model_, 0, 50, 10)
+
+
+def test_a_fit_that_breaks_down_on_all_the_rows_keeps_no_component_on_one(monkeypatch):
+    def improve(problem, optimizer, model, rng, steps):
+        if problem.rows.n == len(X):
+            raise mf.api.Breakdown("It collapsed.")
+        return loop.improve(problem, optimizer, model, rng, steps)
+
+    monkeypatch.setattr(candidates, "improve", improve)
+    X = np.r_[np.random.default_rng(0).normal(size=(60, 2)), [[50, 50]]]
+    assert not is_centred_on(mf.Density(candidates=[mf.Mixture("gaussian", 2)], random_state=0).fit(X).model_, 0, 50, 9)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_if_every_component_rests_on_two_rows_one_takes_them_all(seed):
+    X = np.random.default_rng(seed).normal(size=(6, 2)) + 50 * np.eye(3, 2).repeat(2, axis=0)
+    model = mf.Density(candidates=[mf.Mixture("gaussian", 3)], random_state=seed).fit(X).model_
+    assert not is_centred_on(model, 0, 50, 5)
+
+
+@pytest.mark.parametrize(("n", "seeds"), [(400, 10), (40_000, 1)])
+def test_a_heavy_row_among_a_few_light_ones_is_no_components_mean(n, seeds):
+    for seed in range(seeds):
+        rng = np.random.default_rng(seed)
+        X, w = rng.normal(size=(n, 2)), rng.uniform(1, 2, n)
+        X[:6] += 30
+        w[:6] = 20.5, *[0.1] * 5
+        density = mf.Density(candidates=[mf.Mixture("gaussian", 2)], random_state=seed).fit(X, sample_weight=w)
+        assert not is_centred_on(density.model_, 0, X[0, 0], 1)
+
+
+@pytest.mark.parametrize("rest", [np.nan, 0])
+@pytest.mark.parametrize("cells", [1, 2])
+def test_a_group_is_not_centred_on_the_only_cells_that_it_has_in_a_column(cells, rest):
+    for seed in range(10):
+        X = np.random.default_rng(seed).normal(size=(200, 2)) + np.array([0, 5])
+        X[:30, 0] += 30
+        X[cells:30, 1] = X[150:, 1] = rest
+        X[:cells, 1] += 4
+        pool = [mf.Mixture(mf.Auto(mf.Gaussian("diag")), 2)]
+        model = mf.Density(candidates=pool, random_state=seed).fit(X).model_
+        assert not is_centred_on(model, 1, X[:cells, 1].mean(), 1e-3)
+        assert is_centred_on(model, 0, 30, 1)
 
 
 def test_each_measure_finds_its_own_kind_of_fault():

@@ -106,6 +106,16 @@ def test_a_redundant_column_does_not_spoil_the_others(extra):
     assert model.marginal([0, 1]).logpdf(FRESH).mean() > default().score(FRESH) - 0.15
 
 
+@pytest.mark.parametrize("value", [40, 300, 9.97e36])
+def test_a_stray_cell_costs_even_gaussians_nothing(value):
+    def score(table, seed):
+        return fitted(table, candidates=[mf.Mixture("gaussian")], random_state=seed).score(fresh)
+
+    for seed in range(6):
+        table, fresh = np.split(normal(2300, 2, seed) + 8 * (np.arange(2300) % 2)[:, None], [300])
+        assert score(np.r_[table, [[value, 0]]], seed) > score(table, seed) - 0.05
+
+
 def test_more_columns_than_rows_give_no_flat_density():
     fresh = normal(500, 40, seed=1)
     assert fitted(normal(15, 40)).score(fresh) > stats.norm.logpdf(fresh).sum(axis=1).mean() - 15

@@ -210,7 +210,7 @@ def test_types_must_be_a_tuple():
 
 
 def test_a_row_outside_the_support_is_named():
-    with pytest.raises(ValueError, match="Row 2 of X has 2.0 in column 0, which has no density"):
+    with pytest.raises(ValueError, match=r"Row 2 of X has 2\.0 in column 0, which has no density"):
         mf.Mixture(Coin(), 1).fit(np.arange(3.0)[:, None])
 
 
