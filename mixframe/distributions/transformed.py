@@ -39,6 +39,30 @@ class Transformed:
 
 
 @dataclass(frozen=True)
+class Chained(Transform):
+    """One transform, and then another of its coordinates."""
+
+    first: Transform
+    second: Transform
+
+    @classmethod
+    def of(cls, first: Transform, second: Transform | None) -> Transform:
+        return cls(first, second) if second else first
+
+    @property
+    def d(self) -> int:
+        return self.first.d
+
+    def forward(self, X: Array) -> tuple[Array, Array]:
+        Y, log_jacobians = self.first.forward(X)
+        Z, further = self.second.forward(Y)
+        return Z, log_jacobians + further
+
+    def inverse(self, Z: Array) -> Array:
+        return self.first.inverse(self.second.inverse(Z))
+
+
+@dataclass(frozen=True)
 class Hidden(Columnwise):
     """Shows only the `kept` ones of `width` coordinates. The others are missing, and so are integrated out."""
 
@@ -92,7 +116,7 @@ class TransformedMixture(FiniteMixture, Transformed):
     def blocks(self) -> tuple[Block, ...]:
         if isinstance(self.transform, Hidden):
             return tuple(replace(block, kept=self.transform.kept) for block in self.base.blocks)
-        return tuple(replace(block, transform=self.transform) for block in self.base.blocks)
+        return tuple(replace(b, transform=Chained.of(self.transform, b.transform)) for b in self.base.blocks)
 
     def kernel_with(self, weights: Array) -> Kernel:
         return TransformedKernel(self.base.kernel_with(weights), self.transform)

@@ -9,8 +9,8 @@ from scipy import stats
 
 import mixframe as mf
 from mixframe.distributions.protocol import Transform
-from mixframe.distributions.stack import Stack
-from mixframe.distributions.transformed import Transformed
+from mixframe.distributions.stack import Stack, mixture_of
+from mixframe.distributions.transformed import Transformed, TransformedMixture
 from support import gaussians
 
 
@@ -50,6 +50,14 @@ def test_a_transform_of_two_columns_scores_and_draws_exactly(stays):
     gaps = X[:, 1] - X[:, 0]
     assert stats.kstest(gaps, stats.lognorm(1).cdf).pvalue > 0.01
     assert_allclose(stays.logpdf(X), stats.norm.logpdf(X[:, 0]) + stats.lognorm(1).logpdf(gaps))
+
+
+def test_blocks_keep_a_transform_that_lies_under_another():
+    twice = TransformedMixture(STAYS.encoded, LogGap())
+    again = mixture_of(twice.blocks, twice.weights)
+    X = again.draw(50, np.random.default_rng(0))
+    assert_allclose(X, twice.draw(50, np.random.default_rng(0)))
+    assert_allclose(again.logpdf(X), twice.logpdf(X))
 
 
 def test_what_cannot_pass_through_such_a_transform_is_refused(tmp_path):
