@@ -6,6 +6,7 @@ import numpy as np
 
 from mixframe.common.types import Array, Mask, Rng
 from mixframe.data.rows import Rows
+from mixframe.distributions.weights import weight_prior
 from mixframe.fit.problem import Part
 from mixframe.fit.starts.shares import block_from_shares, model_from_shares
 from mixframe.model.model import Model
@@ -44,14 +45,19 @@ def well_supported(model: Model, rows: Rows, rng: Rng) -> Model:
 
 
 def _are_light(model: Model, rows: Rows) -> Mask:
-    """Which components own too few rows, counted as an effective sample size so that a heavy row is still one."""
+    """Which components own too few rows, counted as an effective sample size so that a heavy row is still one.
+
+    A far stray falls to whichever is nearest, though it may never have trained it. So none owns more than its weight.
+    """
 
     def work(X: Array, w: Array | None) -> Array:
         w = np.ones(len(X)) if w is None else w
         return np.asarray(np.array([w, w**2]) @ model.distribution.responsibilities(X))
 
     mass, squares = rows.sum(work, model.n_components)
-    return np.asarray(mass**2 <= FEWEST_ROWS * squares)
+    pseudo_rows = weight_prior(model.blocks).log_prior(model.weights)[1]
+    fitted = model.weights * (rows.total + pseudo_rows.sum()) - pseudo_rows
+    return np.asarray(fitted.clip(0, mass) ** 2 <= FEWEST_ROWS * squares)
 
 
 def _pinned_columns(model: Model, rows: Rows) -> Mask:

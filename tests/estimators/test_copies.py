@@ -259,6 +259,15 @@ def test_no_component_rests_on_two_rows():
     assert (mf.Density(random_state=0).fit(X).model_.sample(20_000, 0).min(axis=1) > 35).sum() < 10  # and not 130
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_strays_that_did_not_train_a_component_do_not_count_for_it(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(150, 2))
+    X[:5] = [60, 80] + 15 * rng.normal(size=(5, 2))
+    means = mf.Density(random_state=seed).fit(X).model_.component_moments()[0]
+    assert np.linalg.norm(means[:, None] - X[:5], axis=2).min() > 0.05
+
+
 def test_a_heavy_survey_weight_gives_its_row_no_component():
     rng = np.random.default_rng(0)
     X, w = np.r_[rng.normal(size=(398, 2)), [[25.1, 60.4], [-25.1, 30.4]]], np.r_[rng.uniform(500, 3000, 398), 9e3, 9e3]
