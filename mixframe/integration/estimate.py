@@ -50,10 +50,10 @@ def effective_size(weights: Array) -> float:
     return float(1 / (weights @ weights))
 
 
-def moments(points: Array, weights: Array) -> tuple[Array, Array]:
+def moments(points: Array, shares: Array) -> tuple[Array, Array]:
     """The weighted mean and covariance."""
-    mean = points[0] + weights @ (points - points[0])
-    return mean, (points - mean).T * weights @ (points - mean)
+    mean = points[0] + shares @ (points - points[0])
+    return mean, (points - mean).T * shares @ (points - mean)
 
 
 def focus(target: Target, rng: Rng) -> Target:
