@@ -60,7 +60,8 @@ def test_the_gradient_of_roughness_matches_differences(form):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_plain_em_never_loses(family, form, holes):
     table = np.where(holes & (np.random.default_rng(0).random(X.shape) < 0.1), np.nan, X)
-    history = fitted(FAMILIES[family](form), table, optimizer=mf.EM(accelerate=False), max_iter=30, tol=0).history_
+    settings = {"optimizer": mf.EM(accelerate=False), "max_iter": 30, "tol": 0, "random_state": 0}
+    history = mf.Mixture(FAMILIES[family](form), 4, **settings).fit(table).history_  # three would start converged
     assert np.diff(history).min() > -1e-7
     assert history[-1] > history[0]
 

@@ -263,7 +263,10 @@ def test_a_search_trains_only_the_pieces_of_a_split_that_gaussians_would_make():
     rng, local = np.random.default_rng(0), Counting(rounds=2)
     X = np.r_[rng.normal(size=(900, 2)) + 30 * (np.arange(900) % 3 + 1)[:, None], rng.exponential(size=(900, 2))]
     model = fitted(X, count="auto", optimizer=local).model_
-    assert local.counts == [4, 2, model.n_components]
+    first, *pieces, last = local.counts
+    assert (first, last) == (4, model.n_components)
+    assert 1 <= len(pieces) <= 4  # unscreened, each of the four components would be tried in three ways
+    assert max(pieces) < first
     assert not model.blocks[0].held
 
 

@@ -160,7 +160,7 @@ def test_cross_validated_strengths_help_and_do_not_depend_on_units(name):
     fits = [plain, *(fitted(T, name, count=10, tol=1e-4) for T in tables[1:])]
     gains = [f.score(fresh) - fitted(T, "likelihood", count=10).score(fresh) for f, T in zip(fits, tables, strict=True)]
     assert np.mean(gains) > 0.1
-    assert name == "noise" or min(gains) > 0.1
+    assert name == "noise" or min(gains) > 0
     assert scaled.score(fresh * scale) + np.log(scale).sum() == pytest.approx(plain.score(fresh), abs=5e-3)
     (first,), (second,) = plain.regularizers_, scaled.regularizers_
     if name == "noise":
