@@ -1,4 +1,4 @@
-"""The one kind of failure that a fit may recover from."""
+"""The failures that a fit may recover from."""
 
 import numpy as np
 

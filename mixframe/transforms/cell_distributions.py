@@ -10,7 +10,7 @@ from mixframe.family.factors import JoinedDistributions
 from mixframe.integration.lattice import level_probabilities
 from mixframe.integration.univariate import TIE
 from mixframe.io.writing import nearest_places
-from mixframe.transforms.encoding import Encoding, gaps, listed
+from mixframe.transforms.encoding import Encoding, listed, skipped_steps
 
 LEAST = 1e-16  # the nearest that a quantile's level comes to 0 or 1
 
@@ -18,7 +18,7 @@ LEAST = 1e-16  # the nearest that a quantile's level comes to 0 or 1
 class NumberDistributions:
     """Of the wanted numbers of encoded rows, which are of one kind, given that they are at no atom.
 
-    R has the rows' responsibilities, and `skipped` the `gaps` of the numbers' column, if they are all in one.
+    R has the rows' responsibilities, and `skipped` the `skipped_steps` of the numbers' column, if they are all in one.
     """
 
     def __init__(
@@ -87,7 +87,9 @@ class TabledDistributions:
         self.probabilities, self.share = table[:, has_rest:], table[:, 0] * has_rest
         if has_rest:
             U = np.where(own, 0, U)
-            self.rest = NumberDistributions(base, encoding, U, _only(j, U), base.responsibilities(U), gaps(column))
+            self.rest = NumberDistributions(
+                base, encoding, U, _only(j, U), base.responsibilities(U), skipped_steps(column)
+            )
 
     def cdf(self, x: Array) -> Array:
         own = (self.probabilities * (self.values <= x[:, None])).sum(axis=1)

@@ -25,7 +25,7 @@ def listed(column: Column) -> Array:
     return np.array(column.atoms) if column.is_constant else column.cells
 
 
-def gaps(column: Column) -> Array:
+def skipped_steps(column: Column) -> Array:
     """Where the steps skip an atom: each is the first encoded value that lies above one."""
     if not column.step or column.is_constant:
         return np.empty(0)
@@ -38,7 +38,7 @@ def _places(column: Column) -> tuple[float, ...]:
     """Where each atom lies among the encoded numbers."""
     if not column.step:
         return column.atoms
-    steps, skipped = (np.array(column.atoms) - column.origin) / column.step, gaps(column)
+    steps, skipped = (np.array(column.atoms) - column.origin) / column.step, skipped_steps(column)
     return tuple((steps - np.searchsorted(skipped + np.arange(len(skipped)), steps) - 0.5).tolist())
 
 
@@ -145,7 +145,7 @@ class Encoding(Columnwise):
             steps[:, j] = np.where(np.isnan(X[:, j]), np.nan, nearest)
             unseen[:, j] = abs(X[:, j] - cells[nearest]) > slack[nearest]
         for i, j in enumerate(self.with_atoms, X.shape[1]):
-            atoms, skipped = np.array(self.schema[j].atoms), gaps(self.schema[j])
+            atoms, skipped = np.array(self.schema[j].atoms), skipped_steps(self.schema[j])
             nearest = np.searchsorted(atoms, X[:, j]).clip(max=len(atoms) - 1)
             is_atom = atoms[nearest] == X[:, j]
             unseen[:, j] &= ~is_atom
@@ -164,7 +164,7 @@ class Encoding(Columnwise):
         origin, step, _, _, whole = self._grid
         steps = np.where(whole, np.rint(U[:, : len(whole)]), U[:, : len(whole)])
         for j in self.with_atoms:
-            steps[:, j] += np.searchsorted(gaps(self.schema[j]), steps[:, j], side="right")
+            steps[:, j] += np.searchsorted(skipped_steps(self.schema[j]), steps[:, j], side="right")
         for j, cells in self._uneven:
             steps[:, j] = np.append(cells, np.nan)[np.nan_to_num(steps[:, j], nan=-1).astype(np.intp)]
         return origin + step * steps

@@ -18,7 +18,7 @@ from mixframe.family.contract import Family
 from mixframe.schema.schema import OPEN, TYPES, Column, Schema
 from mixframe.transforms.bounds import as_box, with_bounds
 from mixframe.transforms.dequantisation import Dequantisation
-from mixframe.transforms.encoding import Encoding, gaps
+from mixframe.transforms.encoding import Encoding, skipped_steps
 from mixframe.transforms.monotone import Monotone
 from mixframe.transforms.warp import Warp
 from mixframe.transforms.warping import choose_warp
@@ -81,7 +81,7 @@ class TableTransform:
         for j, column in enumerate(self.schema):
             if self.inner[j].type == "real" and column.step:
                 low, high = (box[:, j] - column.origin) / column.step
-                inner[:, j] = np.ceil(low) - 0.5, np.floor(high) - len(gaps(column)) + 0.5
+                inner[:, j] = np.ceil(low) - 0.5, np.floor(high) - len(skipped_steps(column)) + 0.5
             elif self.inner[j].type == "real":
                 inner[:, j] = box[:, j]
         return inner if np.isfinite(inner).any() else None

@@ -17,7 +17,7 @@ from mixframe.family.queries import Queries
 from mixframe.integration.lattice import level_probabilities
 from mixframe.schema.schema import Schema
 from mixframe.transforms.cell_distributions import CellDistributions, TabledDistributions
-from mixframe.transforms.encoding import Encoding, gaps, listed
+from mixframe.transforms.encoding import Encoding, listed, skipped_steps
 
 EXTENT_DRAWS = 4096
 QUANTILES = 128  # of a discrete number, over which the steps that its atoms displace are averaged
@@ -109,7 +109,7 @@ class TypedMixture(TransformedMixture):
         encoding, (origin, step) = self.transform, self.transform.affine
         means, variances = (each[:, : self.d] for each in self.base.spreads())
         means, variances = origin + step * means, step**2 * variances
-        if skipping := [j for j in encoding.with_atoms if len(gaps(self.schema[j]))]:
+        if skipping := [j for j in encoding.with_atoms if len(skipped_steps(self.schema[j]))]:
             steps = self.base.by_component(np.isin(np.arange(self.base.d), skipping))
             U = np.zeros((QUANTILES * self.n_components, self.d))  # Only what the skipped steps add comes from these.
             U[:, skipping] = np.reshape([steps.ppf((i + 0.5) / QUANTILES) for i in range(QUANTILES)], (len(U), -1))
