@@ -30,7 +30,7 @@ from mixframe_plugins.optimizers.search import Polish, Search, open_blocks, prun
 STAGES = {"split": ("principal", "flat", "core"), "merge": ("flat",), "reshape": ("random",)}
 MARGIN = 0.5  # nats that a move must gain, so that no move undoes another for ever
 LONGEST_LEAP = 64  # components, past which a fresh start may only double their number, to save time
-PATIENCE = 4  # rounds without a better model, after which the search ends: the refit keeps undoing its moves
+PATIENCE = 2  # rounds without a better model, after which a stage is passed over: the refit keeps undoing its moves
 
 
 class Move(NamedTuple):
@@ -109,7 +109,7 @@ class SplitMerge(Search):
         score = criterion(problem, posterior.model, plain.rows)
         progress = progress.scored(posterior.model, score, MARGIN / plain.rows.total)
         has_time, refused = progress.rounds <= self.rounds, set(progress.refused)
-        stages = STAGES if has_time and progress.idle < PATIENCE else ()
+        stages = list(STAGES)[progress.idle // PATIENCE :] if has_time else []
         for stage, b in itertools.product(stages, open_blocks(problem)):
             trials = _Trials(problem, plain, local, self.trial_steps, posterior, b, rng)
             if moves := trials.run(stage, progress.tags, refused, score):
