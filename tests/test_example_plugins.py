@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -138,3 +139,10 @@ def test_the_integrator_and_the_regularizer_work_on_the_command_line(examples, t
     files = [str(ROOT / "examples/data/penguins.csv"), "-o", str(tmp_path / "model.npz")]
     assert main(["fit", *files, "-k", "2", "--columns", "body_mass_g", *shlex.split(options)]) == 0
     assert mf.load(tmp_path / "model.npz").weights == pytest.approx([0.5, 0.5], abs=0.01)
+
+
+@pytest.mark.parametrize("example", ["plugins", "compiled_plugin"])
+def test_no_example_sends_pip_to_look_for_mixframe(example):
+    project = tomllib.loads((Path(__file__).parents[1] / "examples" / example / "pyproject.toml").read_text())
+    wanted = project["build-system"]["requires"] + project["project"]["dependencies"]
+    assert not [each for each in wanted if each.startswith("mixframe")]
