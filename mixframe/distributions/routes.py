@@ -124,6 +124,9 @@ def marginal(block: Block, columns: Labels) -> Block | None:
     """Over some of the coordinates. None if there is no formula, but the others can be integrated out row by row."""
     if has_exact_marginals(block):
         return _exact_marginal(block, columns)
+    for factor, own in block.factors:  # the other factors have a mass of one, and need no formula
+        if has_exact_marginals(factor) and np.isin(columns, own).all():
+            return _exact_marginal(factor, (columns[:, None] == own).argmax(axis=1))
     if not Queries(block.family).takes_holes:
         _check_hidden(block, block.d - len(columns))
     return None

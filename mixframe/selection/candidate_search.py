@@ -41,7 +41,10 @@ class CandidateSearch:
     def run(self, recipes: Sequence[Recipe]) -> list[CandidateSeries]:
         """Fit the candidates, and return all the series, with their failures."""
         pool = self._series(recipes)
-        admitted = [series for series in pool if series.admitted()]
+        admitted: list[CandidateSeries] = []
+        for series in pool:  # on a wide table, even preparing one takes time
+            if (not admitted or time.monotonic() < self.halfway) and series.admitted():
+                admitted.append(series)
         quick = [series for series in admitted if series.is_quick] or admitted
         if len(quick) == len(admitted) and self.rows.d > 2 and self.folds.rows.n >= SCOUTED_ROWS:
             self.used = range(1)

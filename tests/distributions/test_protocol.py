@@ -81,3 +81,13 @@ def test_a_stack_answers_as_the_mixture_of_its_members():
     assert_allclose(np.exp(stack.logpdf(X)), mixed(lambda model: model.pdf(X)))
     assert_allclose(np.exp(stack.marginal(np.array([0])).logpdf(X[:, :1])), given)
     assert_allclose(stack.conditionals(np.where(wanted, np.nan, X), wanted).cdf(X[:, 1]), below / given)
+
+
+def test_a_marginal_within_one_factor_leaves_the_other_factors_behind():
+    rng = np.random.default_rng(0)
+    kind = rng.integers(0, 3, 300)
+    table = {"a": kind.astype(str), "x": rng.normal(kind), "b": (kind > 0).astype(str), "y": rng.normal(size=300)}
+    model = mf.Mixture(mf.Auto("gaussian"), 2, random_state=0).fit(table).model_
+    marginal, cells = model.marginal(["y", "x"]), {name: table[name] for name in "xy"}
+    assert [(block.d, block.kept) for block in marginal.blocks] == [(2, None)]
+    assert_allclose(marginal.logpdf(cells), model.logpdf(cells | {"a": [None] * 300, "b": [None] * 300}))
