@@ -34,6 +34,7 @@ from mixframe.imputation.means import centred, robustly_centred
 from mixframe.integration.contract import Integrator
 from mixframe.io.fields import as_array
 from mixframe.io.filling import filled_copy
+from mixframe.io.levels import check_levels
 from mixframe.io.reading import read_cells, read_lazily
 from mixframe.io.tables import as_table
 from mixframe.io.writing import write_table
@@ -244,7 +245,7 @@ class Model:
         indices = self.schema.places("columns", columns)
         if not 0 < len(indices) < self.d:
             raise ValueError(f"columns must name some of the model's {self.d} columns, but not all; got {columns!r}.")
-        known = read_cells(self.schema.take(indices), values, "values")
+        check_levels(own := self.schema.take(indices), values, known := read_cells(own, values, "values"))
         given = np.full((len(known), self.d), np.nan)
         given[:, indices] = known
         return Conditional(self.distribution, given, np.array(sorted({*range(self.d)} - {*indices})))
