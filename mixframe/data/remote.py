@@ -17,11 +17,12 @@ from mixframe.common.checks import are_whole, check_size
 from mixframe.common.types import Array
 from mixframe.data.lone import without_lone_values
 from mixframe.data.rows import Change, Rows, Total, inspect, weight_of
+from mixframe.data.weighting import settled, stated
 from mixframe.data.weights import check_weights, weight_scale
 from mixframe.io.reading import read_cells
 from mixframe.io.tables import as_table
 from mixframe.schema.schema import Schema
-from mixframe.type_inference.inference import Local, finish_schema, first_cells
+from mixframe.type_inference.inference import Local, finish_schema, first_cells, without_left_out_warning
 from mixframe.type_inference.numbers import Extent
 from mixframe.type_inference.requests import SupportedTypes, TypeRequest, Types, as_requests, check_whole, requests_of
 from mixframe.type_inference.summaries import ColumnSummary, drafted, joined, summarised
@@ -38,9 +39,17 @@ def check_in_memory(table: Any, taker: str, remedy: str = "Compute the Dask tabl
         raise ValueError(f"{taker} takes a table that is in memory. {remedy}")
 
 
-def as_rows(table: Any, sample_weight: Any = None, supported: SupportedTypes = None, types: Types = None) -> Rows:
-    """Checked rows from a user's table, wherever it is."""
-    rows = (RemoteRows.spread if is_remote(table) else Rows.checked)(table, sample_weight, supported, types)
+def as_rows(
+    table: Any, sample_weight: Any = None, supported: SupportedTypes = None, types: Types = None, weighting: Any = None
+) -> Rows:
+    """Checked rows from a user's table, wherever it is. With no `weighting`, whole weights are always counts."""
+    read = RemoteRows.spread if is_remote(table) else Rows.checked
+    rows = read(table, stated(sample_weight, weighting or "auto"), supported, types)
+    if weighting and sample_weight is not None:
+        if (found := settled(rows, weighting)) == "survey" != weighting:
+            with without_left_out_warning():  # which has been given
+                rows = read(table, stated(sample_weight, found), supported, types)
+        rows.knowing(weighting=found)
     return without_lone_values(rows, supported)
 
 

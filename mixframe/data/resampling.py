@@ -15,9 +15,9 @@ def are_frequencies(rows: Rows) -> bool:
     Those are often whole too.
     """
     w = rows.weights
-    if w is None or not are_whole(w):
+    if w is None or not are_whole(w) or rows.weighting == "survey":
         return False
-    return has_rare_rows(w[w > 0]) or copies(*rows.sample.weighted(), rows.columns) == 1
+    return rows.weighting == "counts" or has_rare_rows(w[w > 0]) or copies(*rows.sample.weighted(), rows.columns) == 1
 
 
 def redrawn(w: Array, as_frequencies: bool, rng: Rng) -> Array:

@@ -59,6 +59,7 @@ class Rows:
     schema: Schema = None  # type: ignore[assignment]  # left out, every column is real
     changes: tuple[tuple[Change, int], ...] = ()  # with their seeds; made to each chunk as it is read
     unit: float = field(default=1.0, kw_only=True)  # the user's weight that became a weight of one
+    weighting: str = field(default="auto", kw_only=True)  # what the weights are, if that is known
     blank: float = field(default=0.0, kw_only=True)  # the user's weight of the rows with nothing observed
     exact: "Rows | None" = field(default=None, kw_only=True)  # as the user gave them, if lone values were since hidden
 
@@ -174,7 +175,8 @@ class Rows:
     def through(self, change: Change, rng: Rng, schema: Schema | None = None) -> "Rows":
         """The rows after a change, which may be random. A large table is changed a chunk at a time, at each reading."""
         if self.is_small:
-            return Rows(*_counted(*change(*self.chunk(), rng)), schema or self.schema, unit=self.unit)
+            X, w = _counted(*change(*self.chunk(), rng))
+            return Rows(X, w, schema or self.schema, unit=self.unit, weighting=self.weighting)
         return replace(self, schema=schema or self.schema, changes=(*self.changes, (change, int(rng.integers(2**63)))))
 
     @functools.cached_property
@@ -229,7 +231,8 @@ class Rows:
         X, w = self.sample.weighted()
         thinned = self.n > SAMPLE_SIZE and len(X) >= SAMPLE_SIZE // 32
         w = w * min(1, SAMPLE_SIZE / self.total) if thinned else w
-        return Rows(X, w / copies(X, w, self.columns), self.schema).described_as(self)
+        w = w if self.weighting == "counts" else w / copies(X, w, self.columns)
+        return Rows(X, w, self.schema).described_as(self)
 
     def under(self, schema: Schema) -> Self:
         """The same cells with another schema, and with what has been found of them."""

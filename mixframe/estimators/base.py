@@ -15,6 +15,7 @@ from mixframe.common.checks import check_matrix
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.common.workers import threads
 from mixframe.data.remote import aligned_with_weights, empty_like, is_remote, lazily
+from mixframe.data.weighting import stated
 from mixframe.data.weights import as_weights
 from mixframe.fit.loop import Fit
 from mixframe.io.reading import read_cells
@@ -107,6 +108,8 @@ class DensityEstimator(DensityMixin, ModelEstimator):  # type: ignore[misc]
     """Scores and draws."""
 
     types: Types = None
+    weighting: str | None = None  # without one, as in scikit-learn, whole weights are always counts
+    _weighting = "auto"  # as the fit settled it
     _log_mass = 0.0  # of what `score_samples` gives, and so the score of a row with nothing observed
 
     @property
@@ -120,7 +123,7 @@ class DensityEstimator(DensityMixin, ModelEstimator):  # type: ignore[misc]
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """The summed log-density, and the number of rows with something observed."""
-        X, sample_weight = aligned_with_weights(X, sample_weight)
+        X, sample_weight = aligned_with_weights(X, stated(sample_weight, self._weighting))
         scores = np.asarray(self.score_samples(X))
         if not len(scores):
             raise ValueError("X has no rows to score.")

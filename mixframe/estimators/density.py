@@ -77,6 +77,8 @@ class Density(DensityEstimator, OddRows):
         One that cannot be fitted is left out, with a `FitFailedWarning`.
     time_budget : float or None
         Roughly the most seconds to take. A fit that it cuts short is not reproducible.
+    weighting : {"auto", "counts", "survey"}
+        Whether `sample_weight` counts observations, or each row is one. "auto" warns where the table cannot tell.
     random_state : int, Generator, RandomState or None
     n_jobs : int or None
         Threads; None for every core. The result does not depend on it.
@@ -101,14 +103,15 @@ class Density(DensityEstimator, OddRows):
     random_state: Seed = None
     n_jobs: int | None = None
     verbose: bool | None = None
+    weighting: str = "auto"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the rows of X. Whole-number weights are counts; others are relative."""
+        """Fit the rows of X. `weighting` says what whole-number weights are; others are relative."""
         budget = math.inf if self.time_budget is None else check_number("time_budget", self.time_budget)
         deadline, rng = time.monotonic() + budget, as_rng(self.random_state, "random_state")
         with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
             own = [candidate._recipe() for candidate in self._candidates()]
-            rows = cells = as_rows(X, sample_weight, self._supported, self.types)
+            rows = cells = as_rows(X, sample_weight, self._supported, self.types, self.weighting)
             transform = TableTransform.fit(rows, self._families(), self.bounds)
             rows = transform.encode(rows)
             real = [column for column in rows.schema if column.type == "real"]
@@ -122,6 +125,7 @@ class Density(DensityEstimator, OddRows):
         for failure in result.broken + (result.refused if own else []):
             warnings.warn(failure, FitFailedWarning, stacklevel=2)
         self._adopt(model, rng)
+        self._weighting = cells.weighting
         self.members_, self.n_candidates_, self.held_out_score_ = result.members, result.tried, result.score
         return self
 

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from mixframe.common.arguments import as_rng, check_choice, check_count, split
 from mixframe.common.progress import Progress
 from mixframe.common.types import Seed
-from mixframe.data.remote import check_in_memory
+from mixframe.data.remote import as_rows, check_in_memory
 from mixframe.data.resampling import are_frequencies, redrawn
 from mixframe.data.rows import Rows
 from mixframe.data.weights import check_weights
@@ -84,11 +84,14 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         m, rng = check_count("m", m), as_rng(self.random_state, "random_state")
         check_in_memory(X, "multiple")
         estimator, tables = self._unfitted(), []
-        rows = Rows.checked(X, sample_weight, estimator._supported, estimator.types)
+        rows = as_rows(X, sample_weight, estimator._supported, estimator.types, estimator.weighting)
         if "types" in estimator.get_params():  # a refit must not lose the levels of rows that it gives no weight
-            estimator.set_params(types=rows.schema)
+            estimator.set_params(types=rows.schema, weighting="auto")
         w = check_weights(1 if sample_weight is None else sample_weight, rows.n)
-        as_frequencies, missing = are_frequencies(Rows(rows.X, w, rows.schema)), np.isnan(rows.X)
+        as_frequencies, missing = (
+            are_frequencies(Rows(rows.X, w, rows.schema, weighting=rows.weighting)),
+            np.isnan(rows.X),
+        )
         if not missing.any():
             return [filled_copy(rows.schema, X, rows.X, missing) for _ in range(m)]
         with Progress("tables", total=m) as progress:

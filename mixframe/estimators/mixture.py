@@ -58,6 +58,8 @@ class Mixture(MixtureEstimator, OddRows):
     tol : float or "auto"
         The fit has converged once an iteration gains less than this, per row. "auto" is 1e-6, and up to 1e-4 past
         32 columns.
+    weighting : {"auto", "counts", "survey"}
+        Whether `sample_weight` counts observations, or each row is one. "auto" warns where the table cannot tell.
     random_state : int, Generator, RandomState or None
     n_jobs : int or None
         Threads; None for every core. The result does not depend on it.
@@ -99,6 +101,7 @@ class Mixture(MixtureEstimator, OddRows):
     n_jobs: int | None = None
     verbose: bool | None = None
     callback: Callable[[Step], object] | None = None
+    weighting: str = "auto"
 
     def _fit(self, recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
         n_init = check_count("n_init", self.n_init)

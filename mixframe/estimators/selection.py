@@ -39,12 +39,13 @@ def select(
     sample_weight: Any = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
+    weighting: str = "auto",
 ) -> "Selection":
     """Fit each family with each number of components, and give the figures by which to choose among them.
 
     Parameters
     ----------
-    X, sample_weight, types
+    X, sample_weight, weighting, types
         As for `Mixture`. Every family reads the columns in the same way, so that their likelihoods compare.
     n_components : int, or several
     families : family, list of families, or None
@@ -65,7 +66,7 @@ def select(
         raise ValueError("test compares K components with K - 1, so n_components must have both, as in range(1, 5).")
     pool = pool_of(families, maximum_likelihood)
     with threads(n_jobs), serial_blas, Progress("sizes", total=len(counts)) as progress:
-        rows = as_rows(X, sample_weight, shared_types(list(pool.values())), types)
+        rows = as_rows(X, sample_weight, shared_types(list(pool.values())), types, weighting)
         transform = TableTransform.fit(rows, list(pool.values()))
         if families is None and (real := transform.inner.real.sum()) < 2:  # only volumes can differ, if those
             pool = {code: pool[code] for code in codes()[:2]} if real else {"auto": pool[codes()[-1]]}
@@ -78,7 +79,7 @@ def select(
             p_values[i, count] = grid.p_value(i, count, test, rng)
             if count > best and p_values[i, count] > LEVEL:
                 break
-    settings = {"types": types, "random_state": random_state, "n_jobs": n_jobs}
+    settings = {"types": types, "weighting": weighting, "random_state": random_state, "n_jobs": n_jobs}
     return Selection(list(pool), counts, grid, p_values, settings)
 
 
@@ -148,6 +149,7 @@ class Selection:
         model = mixture._finished(in_table_columns(fit.model, grid.transform), grid.rows)
         mixture._adopt_fit(model, replace(fit, transform=grid.transform), mixture._recipe(), mixture._new_rng())
         mixture.n_samples_seen_, mixture._unit = grid.rows.total, grid.rows.unit
+        mixture._weighting = grid.rows.weighting
         return mixture
 
     def _record(self, key: tuple[int, int]) -> dict[str, Any]:

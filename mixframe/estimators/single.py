@@ -15,6 +15,7 @@ from mixframe.common.types import Array, Labels, Rng, Seed
 from mixframe.common.workers import serial_blas, threads
 from mixframe.data.remote import as_rows, check_in_memory
 from mixframe.data.rows import Rows, inspect
+from mixframe.data.weighting import settled, stated
 from mixframe.data.weights import as_weights, check_weights
 from mixframe.estimators.base import DensityEstimator, warn_if_unconverged
 from mixframe.family.contract import Family
@@ -96,17 +97,17 @@ class MixtureEstimator(DensityEstimator):
         return as_rng(self.random_state, "random_state")
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the rows of X. Whole-number weights are counts; others are relative."""
+        """Fit the rows of X. Whole-number weights are counts, unless they are a survey's; others are relative."""
         check_number("forgetting", self.forgetting, 0, 1)
         recipe, rng = self._recipe(), self._new_rng()
         with threads(self.n_jobs), serial_blas:
-            rows = as_rows(X, sample_weight, recipe.supported, self.types)
+            rows = as_rows(X, sample_weight, recipe.supported, self.types, self.weighting)
             fit = self._fit(recipe, rows, rng)
             self._review(fit.model, rows)
             model = self._finished(fit.model, rows)
         warn_if_unconverged(fit, self.max_iter)
         self._adopt_fit(model, fit, recipe, rng)
-        self.n_samples_seen_, self._unit = rows.total, rows.unit
+        self.n_samples_seen_, self._unit, self._weighting = rows.total, rows.unit, rows.weighting
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -146,6 +147,9 @@ class MixtureEstimator(DensityEstimator):
             schema, cells = infer_schema(table, w, recipe.supported, self.types, keeps_empty=True)
         w[inspect(cells, schema)[1]] = 0
         rows = Rows(cells, w, schema)
+        if self.weighting and sample_weight is not None and w.any():
+            weighting = self._weighting if self.weighting == "auto" and self._weighting == "survey" else self.weighting
+            rows = Rows(cells, stated(w, settled(rows, weighting)), schema)
         as_box(recipe.bounds, rows)
         held = self._waiting
         parts = [Rows(in_new_time_units(held.X, held.schema, schema), held.weights, schema).weighted()] if held else []

@@ -62,7 +62,9 @@ def bootstrap(
 
     with threads(n_jobs), serial_blas, Progress("bootstrap", total=n) as progress:
         recipe = fit._recipe()
-        resampler = Resampler(recipe, fit._last_fit(), as_rows(X, sample_weight, recipe.supported, model.schema), rng)
+        weighting = fit.weighting if fit._weighting == "auto" else fit._weighting
+        rows = as_rows(X, sample_weight, recipe.supported, model.schema, weighting)
+        resampler = Resampler(recipe, fit._last_fit(), rows, rng)
         in_order(work, split(rng, n), take)
     if len(results) < n:
         message = f"{n - len(results)} of {n} refits broke down. Use fewer components, or a family with a prior."

@@ -104,6 +104,7 @@ def test_heavy_tailed_rows_get_moments_and_draws_of_their_own_size(rng):
     assert (abs(model.sample(1000, rng=0)).max(axis=0) < 10 * np.ptp(X, axis=0)).all()
 
 
+@pytest.mark.filterwarnings("ignore:sample_weight has large whole numbers")
 def test_survey_weights_on_rounded_columns_make_no_clusters(rng):
     X = rng.normal([40, 170], [12, 9], (500, 2)).round()
     assert fitted("Mixture", X, rng.integers(300, 5000, 500)).n_components == 1

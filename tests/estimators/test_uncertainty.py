@@ -53,6 +53,7 @@ def test_slices_of_one_group_are_unstable_beside_a_real_one():
     assert stability[fit.means_[:, 0].argmax()] > 0.8
 
 
+@pytest.mark.filterwarnings("ignore:sample_weight has large whole numbers")
 def test_small_whole_weights_are_counts_and_survey_weights_are_not():
     rng = np.random.default_rng(0)
     rows, counts, survey = rng.normal(size=(200, 1)), rng.integers(1, 8, 200), rng.uniform(500, 3000, 200)
