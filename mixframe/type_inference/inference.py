@@ -32,11 +32,11 @@ from mixframe.type_inference.summaries import (
     summarised,
     too_many_levels,
 )
-from mixframe.type_inference.ties import row_keys, tally
+from mixframe.type_inference.ties import SHARED, row_keys, tally
 
 GLANCE = 2048  # rows, in which even the rarest atom would show as a tie
 SAMPLE = 32768  # rows, on which atoms and the shape of counts are judged
-LEFT_OUT = "Left out of the model"
+LEFT_OUT, KEY = "Left out of the model", "an identifier"
 IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|row_?(name|number)?s?|unnamed: 0)|.*[a-z\d](Id|ID)")
 
 
@@ -204,11 +204,12 @@ def refined(draft: Schema, requests: Sequence[TypeRequest], source: Source) -> t
         return columns, reasons
     tallies = {j: tally(X[:, i], w) for i, j in enumerate(open_)}
     extents = _extents(draft, requests, source, tallies)
-    firsts = functools.cache(lambda: _distinct_rows(X))
+    firsts, scale = functools.cache(lambda: _distinct_rows(X)), source.n / len(X)
     for i, j in enumerate(open_):
         column, request, extent = columns[j], requests[j], extents[j]
         values, mass = tallies[j] if len(tallies[j][0]) else (extent.values, np.ones(len(extent.values)))
-        if len(request.allowed) > 1 and (reason := _reason_to_leave_out(column, values, mass, extent, firsts, i)):
+        reason = len(request.allowed) > 1 and _reason_to_leave_out(column, values, mass, extent, firsts, i, scale)
+        if reason:
             reasons[j] = reason
         elif column.type != "category" and len(values) and np.isfinite(extent.values).all():
             if len(extent.values) > MAX_LEVELS:
@@ -263,19 +264,29 @@ def _rows_by_value(firsts: Callable[[], Array], i: int) -> Array:
 
 
 def _reason_to_leave_out(
-    column: Column, values: Array, mass: Array, extent: Extent, firsts: Callable[[], Array], i: int
+    column: Column, values: Array, mass: Array, extent: Extent, firsts: Callable[[], Array], i: int, scale: float
 ) -> str | None:
+    """From the tally of a sample, of which each row stands for `scale` of the table's."""
     if not len(values):
         return EMPTY
     is_text = column.type == "category" and not column.is_number and not column.ordered
     is_named = column.type != "date" and extent.is_whole and bool(IDENTIFIER.fullmatch(column.name or ""))
     if not (is_named and len(values) > 2) and not (is_text and len(values) > FEW):
         return None
-    share, reason = (1, "an identifier") if is_named and not is_text else (NEARLY_ALL, DISTINCT)
-    if len(values) >= share * mass.sum():
-        return reason
+
+    def reason(counts: Array) -> str | None:
+        if not (is_text and len(values) > FEW):
+            return KEY if is_named and counts.max() <= 1 else None
+        n, distinct = counts.sum() * scale, len(column.levels) if scale > 1 else len(values)
+        if is_named and distinct**2 > n:  # it has more values than each has rows
+            return KEY
+        # In a sample every level looks rarer, so there must also be levels enough for half of the table's rows.
+        is_free = 2 * counts[counts < SHARED].sum() > counts.sum() and 2 * (SHARED - 1) * distinct > n
+        return DISTINCT if is_free else None
+
+    if (found := reason(mass)) or len(values) <= FEW or firsts().shape[1] == 1:
+        return found
     # Weights and copies repeat whole rows. The column still names them, if they differ without it too.
     rows = firsts()[~np.isnan(firsts()[:, i])]
-    if len(values) > FEW and len(values) >= share * len(rows) and rows.shape[1] > 1:
-        return reason if len(_distinct_rows(np.delete(rows, i, axis=1))) >= NEARLY_ALL * len(rows) else None
-    return None
+    found = reason(tally(rows[:, i], None)[1])
+    return found if found and len(_distinct_rows(np.delete(rows, i, axis=1))) >= NEARLY_ALL * len(rows) else None

@@ -21,7 +21,7 @@ from mixframe.type_inference.requests import TypeRequest
 NEARLY_ALL = 0.9  # text with this many different values for each row names the rows
 STRAY = 50  # a word among this many different numbers does not make them text
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
-DISTINCT, IGNORED, EMPTY = "nearly every row has its own value", "types says so", "nothing is observed"
+DISTINCT, IGNORED, EMPTY = "most rows have a value that is nearly their own", "types says so", "nothing is observed"
 
 
 class ColumnSummary(NamedTuple):

@@ -45,7 +45,7 @@ RARE = pd.DataFrame(
         "era": pd.cut(DAYS.tz_localize("Europe/Paris"), 3),
         "dated": pd.Categorical(DAYS[K % 3]),
         "interval": pd.arrays.IntervalArray.from_arrays(K % 3, K % 3 + 0.5, "left"),
-        "month": DAYS.to_period("M"),
+        "month": DAYS[:10].repeat(len(DAYS) // 10).to_period("M"),
         "bytes": np.array([b"a", b"\xff", b"\\xff"], dtype=object)[K % 3],
         "sparse": pd.arrays.SparseArray(K / 4, fill_value=0),
         "sparse flag": pd.arrays.SparseArray(K > 5),

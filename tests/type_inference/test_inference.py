@@ -108,7 +108,7 @@ def test_names_identifiers_and_empty_columns_are_left_out_in_one_warning():
         with pytest.warns(UserWarning, match="customerId.*email.*none") as caught:
             schema = schema_of(table, w)
         assert (len(caught), schema.names) == (1, ("paid", "x"))
-    assert "email       left out  nearly every" in str(schema)
+    assert "email       left out  most rows have" in str(schema)
     assert repr(schema) == "<Schema: 1 real, 1 integer, 3 left out>"
     assert np.array_equal(read_cells(schema, table), read_cells(schema, table[["x", "paid"]]))
     assert schema_of(table[["email", "x"]][:5]).names == ("email", "x")
