@@ -112,7 +112,7 @@ class Density(DensityEstimator, OddRows):
         with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
             own = [candidate._recipe() for candidate in self._candidates()]
             rows = cells = as_rows(X, sample_weight, self._supported, self.types, self.weighting)
-            transform = TableTransform.fit(rows, self._families(), self.bounds)
+            transform = TableTransform.fit(rows, self._families(), self.bounds, pools=True)
             rows = transform.encode(rows)
             real = [column for column in rows.schema if column.type == "real"]
             sizes = len(real), rows.d - len(real), sum(column.step > 0 for column in real)

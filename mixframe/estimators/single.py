@@ -31,6 +31,7 @@ from mixframe.schema.schema import Schema
 from mixframe.streaming.memory import Memory
 from mixframe.streaming.stream import Stream, must_wait
 from mixframe.transforms.bounds import as_box
+from mixframe.transforms.pooling import without_pools
 from mixframe.transforms.table import TableTransform
 from mixframe.type_inference.inference import infer_schema
 from mixframe.type_inference.requests import SupportedTypes, check_whole, requests_of
@@ -113,6 +114,7 @@ class MixtureEstimator(DensityEstimator):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch, of any size. A refused batch changes nothing. To checkpoint, pickle this."""
         forgetting, recipe = check_number("forgetting", self.forgetting, 0, 1), self._recipe()
+        recipe = dataclasses.replace(recipe, pools_levels=False)  # a level that is rare so far may become common
         if self._settings not in (None, _comparable(recipe)):
             raise ValueError("The settings have changed since the last batch. Call `fit`, or begin a new estimator.")
         rng = copy.deepcopy(self._stream_rng) or self._new_rng()
@@ -134,7 +136,7 @@ class MixtureEstimator(DensityEstimator):
         check_matrix(table.shape)
         w = check_weights(1 if sample_weight is None else sample_weight, table.shape[0]).copy()
         if earlier := vars(self).get("model_") or self._waiting:
-            schema = earlier.schema
+            schema = without_pools(earlier.schema)
             if self._waiting:
                 schema = with_empty_columns_typed(
                     schema, np.isnan(self._waiting.X).all(axis=0), table, recipe.supported, self.types

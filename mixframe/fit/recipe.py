@@ -41,6 +41,7 @@ class Recipe:
     max_iter: int = field(default=1000, repr=False)
     types: Types = None
     finds_edges: bool = True
+    pools_levels: bool = field(default=True, repr=False)
 
     @property
     def families(self) -> list[Family]:
@@ -76,7 +77,7 @@ class Recipe:
 
     def fit(self, rows: Rows, rng: Rng, callback: Callable[[Step], object] | None = None, **options: Any) -> Fit:
         """Encode and warp the rows, and run the fit loop with these options. Scores are in the user's units."""
-        cells, transform = rows, TableTransform.fit(rows, self.families, self.bounds)
+        cells, transform = rows, TableTransform.fit(rows, self.families, self.bounds, self.pools_levels)
         encoded = transform.encode(rows)
         transform = transform.with_warp(encoded, self.families, self.asinh, rng)
         offset, rows = transform.mean_log_jacobian(encoded, rng), transform.coordinates(encoded, rng)

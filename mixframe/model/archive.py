@@ -79,7 +79,9 @@ def write(
     is_plain = replace(schema, is_encoded=False) == Schema.plain(len(schema), schema.names)
     has_edges = any(Monotone.of(block).edges for block in model.blocks)
     if not is_plain or scorer or missingness or has_edges or re.search('"(prepared|kind)":', json.dumps(entries)):
-        header |= {"version": 3 if scorer and scorer.places is not None else 2, "schema": _encode_schema(schema)}
+        header |= {"version": 2, "schema": _encode_schema(schema)}
+    if (scorer and scorer.places is not None) or any(column.pools for column in schema):
+        header["version"] = 3
     arrays: dict[str, Any] = _arrays(model) | {"held": held, "calibration": calibration}
     if scorer:
         header["judge"] = [list(map(store.entries, ensemble.members)) for ensemble in scorer.ensembles]

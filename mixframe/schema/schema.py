@@ -38,6 +38,7 @@ class Column:
     zone: a date's time zone. Days, months and years are those of its calendar, and finer units count from UTC.
     scalar, dtype: how the table held the values, in words that all libraries share and in its own library's.
     bounds: those that were declared for a discrete column. A real column's are in its model's warp.
+    pools, shares: if a fit pooled rare levels: the level that families see for each, and its share of that.
     codes: the atoms that stand apart from the quantities, as -999 does. They take no part in an imputed mean.
     is_amount: whether it comes near zero and is never negative, so that no imputed value should be.
     ties, grain: a real column's repeated values, if its decimals do not explain them. Draws within half a grain
@@ -59,6 +60,8 @@ class Column:
     scalar: str = "float64"
     dtype: str | None = None
     bounds: tuple[float, ...] = ()
+    pools: tuple[int, ...] = field(default=(), repr=False)
+    shares: tuple[float, ...] = field(default=(), repr=False)
     codes: tuple[float, ...] = field(default=(), compare=False)
     is_amount: bool = field(default=False, compare=False)
     ties: tuple[float, ...] = field(default=(), compare=False)
@@ -73,12 +76,17 @@ class Column:
             raise ValueError(f"Only a category has levels, and this column is {self.type}.")
         if self.atoms and self.type == "category":
             raise ValueError("A category has no atoms: each of its levels has a probability already.")
+        if (self.pools or self.shares) and not (
+            len(self.pools) == len(self.shares) == len(self.levels)
+            and np.allclose(np.bincount(self.pools, self.shares), 1)
+        ):
+            raise ValueError("Each level of a column needs a pool and a share, and a pool's shares must sum to one.")
 
     def __repr__(self) -> str:
         given = {
             each.name: value
             for each in fields(self)[1:]
-            if each.compare and (value := getattr(self, each.name)) != each.default
+            if each.compare and each.repr and (value := getattr(self, each.name)) != each.default
         }
         shown = {
             k: f"({_listed(map(repr, v))})" if len(repr(v)) > 80 and k == "levels" else repr(v)
@@ -154,6 +162,10 @@ def _checked(name: str, value: Any) -> Any:
     if name == "bounds":
         low, high = (check_number(label, bound, -math.inf) for bound in value or (0, 0))
         return (low, high) if value else ()
+    if name == "pools":
+        return tuple(check_count(label, pool, 0, MAX_LEVELS) for pool in value)
+    if name == "shares":
+        return tuple(check_number(label, share, 1 / EXACT) for share in value)
     if name == "decimals":
         return check_count(label, value, 0, 22)
     if name == "levels":

@@ -85,7 +85,7 @@ class Stream:
         memory = replace(memory, X=earlier, schema=batch.schema).added(X, w).completed(self.fit.model, rng)
         if has_new_units or self.seen + len(X) >= self.restart:
             return self.begun(self.recipe, memory, self.seen + len(X), start, rng)
-        if self._has_unencodable_cells(batch):
+        if self._has_unencodable_cells(batch) or any(column.pools for column in self.fit.model.schema):
             return self._begun_from_here(memory, self.seen + len(X), start, rng)
         contest = self.contest.each(lambda learner: learner.faded(kept))
         fit = _written_as(self.fit, batch.schema)

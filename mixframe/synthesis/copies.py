@@ -12,6 +12,7 @@ from mixframe.io.reading import read_cells
 from mixframe.io.tables import as_table
 from mixframe.schema.schema import Column, Schema
 from mixframe.synthesis.missingness import Missingness
+from mixframe.transforms.encoding import LOG_UNSEEN
 from mixframe.transforms.typed import TypedMixture
 from mixframe.type_inference.numbers import decimals
 
@@ -57,7 +58,7 @@ def _check_given(model: TypedMixture, given: Array) -> None:
     low, high = np.where(model.schema.real, model.support(), [[-np.inf], [np.inf]])
     for j in np.flatnonzero(~np.isnan(given).all(axis=0)).tolist():
         alone, column = np.where(np.arange(model.d) == j, given, np.nan), model.schema[j]
-        is_unseen = model.transform.forward(alone)[1] < 0
+        is_unseen = model.transform.forward(alone)[1] <= LOG_UNSEEN
         for row in np.flatnonzero(is_unseen | (given[:, j] < low[j]) | (given[:, j] > high[j]))[:1]:
             details = column.details() if column.type != "real" else f"from {low[j]:g} to {high[j]:g}"
             raise ValueError(

@@ -11,6 +11,7 @@ from mixframe.integration.lattice import level_probabilities
 from mixframe.integration.univariate import TIE
 from mixframe.io.writing import nearest_places
 from mixframe.transforms.encoding import Encoding, listed, skipped_steps
+from mixframe.transforms.pooling import by_level
 
 LEAST = 1e-16  # the nearest that a quantile's level comes to 0 or 1
 
@@ -83,8 +84,9 @@ class TabledDistributions:
         column, has_rest, self.rest = encoding.schema[j], j in encoding.with_atoms, None
         self.column, own = column, _only(encoding.indicator(j) if has_rest else j, U)
         self.values: Array = np.array(column.atoms) if has_rest else listed(column)
-        table = level_probabilities(base.mixed_conditionals(U, own, R, True), len(self.values) + has_rest)
-        self.probabilities, self.share = table[:, has_rest:], table[:, 0] * has_rest
+        count = len(set(column.pools)) or len(self.values) + has_rest
+        table = level_probabilities(base.mixed_conditionals(U, own, R, True), count)
+        self.probabilities, self.share = by_level(column, table[:, has_rest:]), table[:, 0] * has_rest
         if has_rest:
             U = np.where(own, 0, U)
             self.rest = NumberDistributions(

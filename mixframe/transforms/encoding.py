@@ -1,8 +1,8 @@
 """How the cells of typed columns become the plain ones that families model. It follows from the schema alone.
 
-A level becomes its place among the levels, and a discrete number its count of steps from the origin. An atom becomes a
-NaN, and a level of one more column that says which atom a row has, if any. The steps skip the atoms, so that no value
-has two probabilities.
+A level becomes its place among the levels, or its pool's, and a discrete number its count of steps from the origin. An
+atom becomes a NaN, and a level of one more column that says which atom a row has, if any. The steps skip the atoms, so
+that no value has two probabilities.
 """
 
 import functools
@@ -87,7 +87,7 @@ class Encoding(Columnwise):
             return self.schema
         columns = []
         for column in self.schema:
-            if count := len(listed(column)):
+            if count := len(set(column.pools)) or len(listed(column)):
                 columns.append(Column("category", column.name, tuple(range(count)), ordered=column.ordered))
             else:
                 columns.append(Column("integer" if column.counts else "real", column.name, step=float(column.step > 0)))
@@ -120,13 +120,22 @@ class Encoding(Columnwise):
         each = enumerate(map(listed, self.schema))
         return [(j, cells) for j, cells in each if len(cells) and not self._is_even(cells)]
 
+    @functools.cached_property
+    def _pooled(self) -> dict[int, tuple[Array, Array, Array]]:
+        """For each column with pools: each level's pool and the log of its share, and each pool's first level."""
+        return {
+            j: (np.array(c.pools, float), np.log(c.shares), np.unique(c.pools, return_index=True)[1].astype(float))
+            for j, c in enumerate(self.schema)
+            if c.pools
+        }
+
     @property
     def affine(self) -> tuple[Array, Array]:
         """Apart from atoms and uneven levels, a cell is the first of these plus the second times its encoded value."""
         return self._grid[:2]
 
     def forward(self, X: Array) -> tuple[Array, Array]:
-        """The encoded rows, and what each row's score loses by its unseen values, which become missing cells."""
+        """The encoded rows, and what each row's score loses by pooled levels and by unseen values, which go missing."""
         if self.is_identity:
             return X, np.zeros(len(X))
         origin, step, low, high, whole = self._grid
@@ -155,18 +164,23 @@ class Encoding(Columnwise):
         scores = np.zeros(len(X))
         if unseen.any():
             steps[unseen], scores = np.nan, LOG_UNSEEN * unseen.sum(axis=1)
+        for j, (pools, log_shares, _) in self._pooled.items():
+            rows = np.flatnonzero(~np.isnan(steps[:, j]))
+            places = steps[rows, j].astype(np.intp)
+            steps[rows, j] = pools[places]
+            scores[rows] += log_shares[places]
         for j, (lowest, highest) in ((j, column.bounds) for j, column in enumerate(self.schema) if column.bounds):
             scores[(X[:, j] < lowest) | (X[:, j] > highest)] = -np.inf
         return np.ascontiguousarray(U), scores
 
     def numbers(self, U: Array) -> Array:
-        """The cells of encoded rows, as if none had an atom. A discrete number is the nearest that it can be."""
+        """The cells of encoded rows, as if none had an atom. A pool gives its first level."""
         origin, step, _, _, whole = self._grid
         steps = np.where(whole, np.rint(U[:, : len(whole)]), U[:, : len(whole)])
         for j in self.with_atoms:
             steps[:, j] += np.searchsorted(skipped_steps(self.schema[j]), steps[:, j], side="right")
-        for j, cells in self._uneven:
-            steps[:, j] = np.append(cells, np.nan)[np.nan_to_num(steps[:, j], nan=-1).astype(np.intp)]
+        for j, values in [*((j, firsts) for j, (*_, firsts) in self._pooled.items()), *self._uneven]:
+            steps[:, j] = np.append(values, np.nan)[np.nan_to_num(steps[:, j], nan=-1).astype(np.intp)]
         return origin + step * steps
 
     def inverse(self, U: Array) -> Array:
@@ -189,7 +203,7 @@ class Encoding(Columnwise):
             return box
         d, (_, _, low, high, whole) = len(self.schema), self._grid
         inside = np.clip(box[:, :d] + whole * np.array([[1e-6], [-1e-6]]), low, high)  # a bound lies between two steps
-        inside[:, [j for j, _ in self._uneven]] = 0
+        inside[:, [*dict(self._uneven), *self._pooled]] = 0
         corners = self.numbers(inside)
         for j, column in enumerate(self.schema):
             cells = listed(column) if len(listed(column)) else np.r_[corners[:, j], column.atoms]

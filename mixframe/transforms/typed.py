@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.common.types import Array, Labels, Mask
+from mixframe.common.types import Array, Labels, Mask, Rng
 from mixframe.common.workers import parallel_map
 from mixframe.data.sampling import differ
 from mixframe.distributions.block import Block
@@ -18,6 +18,7 @@ from mixframe.integration.lattice import level_probabilities
 from mixframe.schema.schema import Schema
 from mixframe.transforms.cell_distributions import CellDistributions, TabledDistributions
 from mixframe.transforms.encoding import Encoding, listed, skipped_steps
+from mixframe.transforms.pooling import by_level, unpooled
 
 EXTENT_DRAWS = 4096
 QUANTILES = 128  # of a discrete number, over which the steps that its atoms displace are averaged
@@ -39,6 +40,13 @@ class TypedMixture(TransformedMixture):
 
     def kernel_with(self, weights: Array) -> Kernel:
         return self.base.kernel_with(weights) if self.transform.is_identity else super().kernel_with(weights)
+
+    def sample(self, labels: Labels, rng: Rng) -> Array:
+        return unpooled(self.schema, super().sample(labels, rng), rng)
+
+    def fill(self, X: Array, wanted: Mask, labels: Labels, rng: Rng) -> Array:
+        filled = super().fill(X, wanted, labels, rng)
+        return np.where(wanted, unpooled(self.schema, np.where(wanted, filled, np.nan), rng), X)
 
     def marginal(self, columns: Labels) -> "TypedMixture":
         return TypedMixture(self.base.marginal(self.transform.places(columns)), self.transform.take(columns))
@@ -102,7 +110,9 @@ class TypedMixture(TransformedMixture):
         """Each component's probability of each of column j's levels, or of its atoms, (K, marks)."""
         encoding, has_rest = self.transform, j in self.transform.with_atoms
         own = np.arange(self.base.d) == (encoding.indicator(j) if has_rest else j)
-        return level_probabilities(self.base.by_component(own), len(self.schema[j].marks) + has_rest)[:, has_rest:]
+        count = len(set(self.schema[j].pools)) or len(self.schema[j].marks) + has_rest
+        table = level_probabilities(self.base.by_component(own), count)
+        return by_level(self.schema[j], table[:, has_rest:])
 
     def rest_spreads(self) -> tuple[Array, Array]:
         """Each component's means and variances of the values that are at no atom, both (K, d)."""
