@@ -8,6 +8,8 @@ import io
 import re
 import shutil
 import sys
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -20,7 +22,8 @@ from mixframe.cli.options import Dialect
 
 # Left to itself, DuckDB would pass over lines that it takes for titles or comments, and make a column of a folder
 # named like run=3.
-_AS_WRITTEN = """header = false, skip = $skip, comment = '', quote = '"', escape = '"', hive_partitioning = false"""
+_AS_WRITTEN = """header = false, skip = $skip, new_line = $new_line, comment = '', hive_partitioning = false"""
+_SEPARATORS = "\t|;,"  # from the one that cells are least likely to hold
 _PARQUET = b"PAR1\x15"  # the signature, which text may begin with too, and the first byte of a page's header
 GUARD = re.compile(r"^'(?=\s*[-+=@])")  # the apostrophe with which `output` keeps text from being a formula
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
@@ -28,7 +31,7 @@ _RAGGED = re.compile(r"Line: (?P<line>\d+)\s+Original Line:(?P<text>.*?)Expected
 
 
 class Loaded(NamedTuple):
-    """A database with the rows in `cells`; the header, where names may be empty; and a text file's separator.
+    """A database with the rows in `cells`; the header, where names may be empty; and a text file's separator and quote.
 
     Of a Parquet file there are also the time zones, by column, and the bytes.
     """
@@ -36,6 +39,7 @@ class Loaded(NamedTuple):
     database: duckdb.DuckDBPyConnection
     header: list[str]
     separator: str | None
+    quote: str
     zones: dict[int, str]
     parquet: bytes
 
@@ -55,7 +59,7 @@ def connect() -> duckdb.DuckDBPyConnection:
 def load(source: str, dialect: Dialect) -> Loaded:
     """Read a file, or ``-``."""
     database, separator, piped = connect(), None, source == "-"
-    zones, parquet = dict[int, str](), b""
+    zones, parquet, quote = dict[int, str](), b"", '"'
     with open(sys.stdin.fileno() if piped else source, "rb", closefd=not piped) as file, TemporaryDirectory() as folder:
         copy = Path(folder, "table")
         try:
@@ -63,7 +67,7 @@ def load(source: str, dialect: Dialect) -> Loaded:
                 copy.write_bytes(parquet := file.read())
                 zones = _load_parquet(database, copy, dialect.skip_last or 0)
             else:
-                separator = _load_text(database, file, copy, dialect)
+                separator, quote = _load_text(database, file, copy, dialect)
         except UnicodeError:
             raise ValueError(
                 "cannot decode the table; give its --encoding (such as cp1252 or utf-16), or save it as UTF-8 CSV"
@@ -72,7 +76,7 @@ def load(source: str, dialect: Dialect) -> Loaded:
             raise ValueError(_explain(str(error).replace(str(copy), source))) from None
     has_header = separator and dialect.header is not False
     header = _take_header(database, dialect) if has_header else database.table("cells").columns
-    return Loaded(database, header, separator, zones, parquet)
+    return Loaded(database, header, separator, quote, zones, parquet)
 
 
 def _load_parquet(database: duckdb.DuckDBPyConnection, copy: Path, skip_last: int) -> dict[int, str]:
@@ -83,34 +87,79 @@ def _load_parquet(database: duckdb.DuckDBPyConnection, copy: Path, skip_last: in
     return arrow.apply_notes(database, copy)
 
 
-def _load_text(database: duckdb.DuckDBPyConnection, file: io.BufferedReader, copy: Path, dialect: Dialect) -> str:
-    """Returns the separator."""
-    with io.TextIOWrapper(file, dialect.encoding) as text, copy.open("w", encoding="utf-8", newline="") as target:
-        # DuckDB takes only UTF-8, with one kind of line end.
-        if dialect.skip_last:
-            target.writelines(f"{line}\n" for line in text.read().rstrip("\n").split("\n")[: -dialect.skip_last])
-        else:
-            shutil.copyfileobj(text, target)
-
-    given: dict[str, object] = {"path": str(copy), "skip": dialect.skip}
-    if dialect.separator:
-        given["separator"] = dialect.separator
-    [(separator, width)] = database.execute(
-        f"""select Delimiter, len(Columns) from sniff_csv($path, {_AS_WRITTEN}, all_varchar = true,
-        ignore_errors = true, sample_size = 2048 {", delim = $separator" if dialect.separator else ""})""",
-        given,
-    ).fetchall()
+def _load_text(
+    database: duckdb.DuckDBPyConnection, file: io.BufferedReader, copy: Path, dialect: Dialect
+) -> tuple[str, str]:
+    """Returns the separator and the quote."""
+    new_line = _transcode(file, copy, dialect).encode("unicode_escape").decode()
+    given: dict[str, object] = {"path": str(copy), "skip": dialect.skip, "new_line": new_line}
+    separator, width = _sniff(database, given, dialect.separator or _rarest_separator(database, given, copy, dialect))
     if separator == dialect.mark and not dialect.separator:
         raise ValueError("commas may separate cells or decimals here; give --separator (';' for a single column)")
-    columns = {f"column{i + 1}": "varchar" for i in range(width)}
-    _split(database, given | {"separator": separator, "columns": columns}, width)
-    return str(separator)
+    given |= {"separator": separator, "columns": {f"column{i + 1}": "varchar" for i in range(width)}}
+    if separator != "\t":
+        _split(database, given | {"quote": '"', "escape": '"'}, width)
+        return separator, '"'
+    # TSV has no one rule. Spreadsheets double a quote within quotes, R escapes it, and databases quote nothing.
+    for escape in '"\\':
+        with suppress(duckdb.InvalidInputException):
+            _split(database, given | {"quote": '"', "escape": escape}, width)
+            return separator, '"'
+    _split(database, given | {"quote": "", "escape": ""}, width)
+    return separator, ""
+
+
+def _transcode(file: io.BufferedReader, copy: Path, dialect: Dialect) -> str:
+    """DuckDB takes only UTF-8 with one kind of line end, which this returns. Those within a quoted cell stay."""
+    with io.TextIOWrapper(file, dialect.encoding, newline="") as text:
+        with copy.open("w", encoding="utf-8", newline="") as target:
+            if dialect.skip_last:
+                target.writelines(io.StringIO(text.read().rstrip("\r\n"), newline="").readlines()[: -dialect.skip_last])
+            else:
+                shutil.copyfileobj(text, target)
+        if not isinstance(text.newlines, tuple):
+            return text.newlines or "\n"
+    inside = f"[^{re.escape(dialect.separator or _SEPARATORS)}\\r\\n ]"  # a quote beside this does not bound a cell
+    quoted_or_end = rf'((?<!{inside})(?:"[^"]*")+(?!{inside}))|\r\n?'
+    copy.write_bytes(re.sub(quoted_or_end.encode(), lambda found: found[1] or b"\n", copy.read_bytes()))
+    return "\n"
+
+
+def _sniff(
+    database: duckdb.DuckDBPyConnection, given: dict[str, object], separator: str | None, lenient: bool = True
+) -> tuple[str, int]:
+    """The separator, which DuckDB detects if it is None, and the number of columns."""
+    known = f", delim = {literal(separator)}" if separator else ""
+    if separator != "\t":  # whose quoting varies
+        known += ", quote = '\"', escape = '\"'"
+    [(found, width)] = database.execute(
+        f"""select Delimiter, len(Columns) from sniff_csv($path, {_AS_WRITTEN}, all_varchar = true,
+        ignore_errors = {lenient}, sample_size = 2048 {known})""",
+        given,
+    ).fetchall()
+    return found, width
+
+
+def _rarest_separator(
+    database: duckdb.DuckDBPyConnection, given: dict[str, object], copy: Path, dialect: Dialect
+) -> str | None:
+    """Of several in the header, the rarest that splits the rows alike. DuckDB would take whichever makes most cells."""
+    with copy.open(encoding="utf-8") as lines:
+        header = next(filter(str.strip, islice(lines, dialect.skip, None)), "")
+    header = re.sub(r'"[^"]*"|(?<=[|;,])\s+', "", header.strip())  # without quoted names, and padding
+    if (present := [each for each in _SEPARATORS if each in header]) == ["\t"]:
+        return "\t"
+    for separator in present[:-1]:
+        with suppress(duckdb.InvalidInputException):
+            if _sniff(database, given, separator, lenient=False)[1] > 1:
+                return separator
+    return None
 
 
 def _split(database: duckdb.DuckDBPyConnection, given: dict[str, object], width: int) -> None:
     """Make the table `cells`. Of the lines that do not fit it, only those of spaces may be passed over."""
-    read = f"""create table cells as from read_csv($path, {_AS_WRITTEN}, auto_detect = false, delim = $separator,
-        columns = $columns, store_rejects = $lenient)"""
+    read = f"""create or replace table cells as from read_csv($path, {_AS_WRITTEN}, auto_detect = false, delim = $separator,
+        quote = $quote, escape = $escape, columns = $columns, store_rejects = $lenient)"""
     try:
         database.execute(read, given | {"lenient": False})  # Listing every bad line of a large file is slow.
     except duckdb.InvalidInputException as error:

@@ -199,10 +199,13 @@ class Sheet:
         """Write CSV or TSV, and return its header, in which DuckDB would change empty and repeated names."""
         names, columns = (self._names, self._columns) if self._destination.verbatim else self._disarmed(rows)
         separator = self._separator()
+        is_bare = self._table and not self._table.file.quote and separator == self._table.file.separator
         self._database.execute(
             f"""copy (select {", ".join(columns)} {rows}) to {literal(str(draft))}
-            (format csv, header false, delimiter {literal(separator)})"""
+            (format csv, header false, delimiter {literal(separator)} {", quote ''" if is_bare else ""})"""
         )
+        if is_bare:  # a file in which quotes are text like any other
+            return f"{separator.join(names)}\n".encode()
         header = io.StringIO()
         csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
         return header.getvalue().encode()

@@ -118,6 +118,13 @@ def test_the_separator_and_decimal_comma_of_the_input_are_kept(printed):
     assert (header, x, y[:3]) == (["x", "y"], "-9,0", "-4,")
 
 
+@pytest.mark.parametrize("content", [b'x,y,note\n1,2,"a\r\nb"\n3,4,"c\rd"\n', b'x\ty\tnote\n1\t2\t"big" cat\n'])
+def test_impute_changes_no_line_end_or_quote_within_a_cell(printed, content):
+    Path("t.txt").write_bytes(content)
+    printed("impute", "model.npz", "t.txt", "-o", "u.txt")
+    assert Path("u.txt").read_bytes() == content
+
+
 def test_parquet_keeps_its_types(printed):
     rows = "from (values (-9, null::float, date '2020-01-02', [1]), (1, 0.1, null, [])) as t(x, y, day, list)"
     duckdb.sql(rows).write_parquet("t.parquet")

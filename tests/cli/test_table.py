@@ -76,6 +76,31 @@ def test_the_option_that_a_refusal_names_settles_the_file(table, content, option
     assert_equal(table(content, **dialect).numbers(), CLEAN)
 
 
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("x\tcity, state\n1\tUlm, BW\n", [("x", "city, state"), ("1", "Ulm, BW")]),
+        ("x\ta, b, c\n1\td, e, f\n", [("x", "a, b, c"), ("1", "d, e, f")]),
+        ("x;last, first\n1;Li, Na\n", [("x", "last, first"), ("1", "Li, Na")]),
+        ("x,a;b\n1,c\n2,d\n", [("x", "a;b"), ("1", "c"), ("2", "d")]),
+        ('x,"a;b"\n1,"c;d"\n', [("x", "a;b"), ("1", "c;d")]),
+        ("x,\ty\n1,\t2\n", [("x", "y"), ("1", "\t2")]),
+        ('x\ty\n1\t"big" cat\n2\t5" nail\n', [("x", "y"), ("1", '"big" cat'), ("2", '5" nail')]),
+        ('x\ty\n1\t"a" or "b"\n2\tc\n', [("x", "y"), ("1", '"a" or "b"'), ("2", "c")]),
+        ('x\ty\n"big" cat\t1\n"old" dog\t2\n', [("x", "y"), ('"big" cat', "1"), ('"old" dog', "2")]),
+        ('x\ty\n1\t"a\t""b"""\n', [("x", "y"), ("1", 'a\t"b"')]),
+        ('"x"\t"y"\n1\t"a \\"b\\" c"\n', [("x", "y"), ("1", 'a "b" c')]),
+        ("x,y\n'a,b'\n'c,d'\n", [("x", "y"), ("'a", "b'"), ("'c", "d'")]),
+        ('x,y\r\n1,"a\r\nb"\r\n', [("x", "y"), ("1", "a\r\nb")]),
+        ('x,"y\nz"\r\n5",a\r\n1,"b\r\nc"\n', [("x", "y\nz"), ('5"', "a"), ("1", "b\r\nc")]),
+        ('x,"y\r\nz"\n1,a\n2,b\n', [("x", "y\r\nz"), ("1", "a"), ("2", "b")]),
+    ],
+)
+def test_cells_may_hold_separators_quotes_and_line_ends(table, content, rows):
+    file = table(content).file
+    assert [tuple(file.header), *file.database.table("cells").fetchall()] == rows
+
+
 def test_a_first_line_of_numbers_is_data_or_header_as_the_user_says(table):
     content = "1,2\n3,4\n"
     with pytest.raises(ValueError, match=r"--no-header.*--header"):
@@ -108,7 +133,7 @@ def test_declared_words_and_codes_are_missing(table):
         ("x,y\n1,2\n3,inf\n", {}, "row 2, column 'y': 'inf' is not a finite number"),
         ('x,y\n1,"1,234.5"\n2,"2,345.6"\n', {}, "row 1, column 'y': '1,234.5'"),
         ("x;y\n1,5;1.234\n", {"decimal": ","}, "row 1, column 'y': '1.234'"),
-        ("1,5;2,5\n3,5;4,5\n", {"header": False}, "--separator ';'"),
+        ("1,5;2,5\n3,5;4,5\n", {"header": False}, "'1,5' is not a finite number; give --decimal ','"),
         ("x,y\n1,2\n3,4,5\n6,7\n", {}, "line 3 has more than the 2 cells"),
         ("x,y\n1,2\n\n3\n6,7\n", {}, "line 4 has fewer than the 2 cells"),
         ('x,y\n1,"2\n3,4\n', {"separator": ","}, "unclosed quote"),
