@@ -54,6 +54,10 @@ class Cells:
         distinct, places = np.unique(cells, return_inverse=True)  # with one NaN, which comes last
         return cls.of([*_objects(column, distinct[~np.isnan(distinct)]), None], places)
 
+    def new(self, column: Column, cells: Array) -> "Cells":
+        """A model's cells, to be written as these are."""
+        return replace(Cells.from_model(column, cells), spell=self.spell)
+
     @property
     def are_floats(self) -> bool:
         return self.places is None
@@ -66,6 +70,10 @@ class Cells:
     @property
     def missing(self) -> Mask:
         return self._spread(np.isnan(self.values) if self.are_floats else np.array([x is None for x in self.values]))
+
+    def for_library(self, rows: Mask | Labels | slice) -> Any:
+        """Some rows, as a column in which the library need not find the distinct values again."""
+        return self.values[rows] if self.places is None else as_field(self.values).take(self.places[rows])
 
     def for_model(self, column: Column, name: str) -> Array:
         if self.are_floats and column.is_quantity and not len(column.fractions):

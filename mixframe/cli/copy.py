@@ -17,10 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dataclasses import replace
 
-    from mixframe.cli.cells import Cells
-    from mixframe.cli.output import Sheet
+    from mixframe.cli.output import sheet_for
     from mixframe.cli.training import fitted
 
     destination = options.Destination.from_arguments(args, args.table)
@@ -29,9 +27,9 @@ def run(args: argparse.Namespace) -> None:
     columns = training.columns
     rows = args.rows or len(next(iter(columns.values())).missing)
     schema, X, _ = sample.drawn(density.model_, rows, args)
-    sheet = Sheet(destination, like=training.table)
+    sheet = sheet_for(destination, like=training.table)
     for (name, old), column, cells in zip(columns.items(), schema, X.T, strict=True):
-        sheet.add(name, replace(Cells.from_model(column, cells), spell=old.spell))
+        sheet.add(name, old.new(column, cells))
     sheet.write()
     training.remark_on_columns()
     say(f"Drew {count(rows, 'row')} of {count(len(columns), 'column')}. `mixframe compare` judges them.")

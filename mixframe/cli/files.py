@@ -1,4 +1,4 @@
-"""Load a CSV, TSV or Parquet file into DuckDB, every cell as it was written.
+"""Load a file, every cell as it was written: CSV and TSV into DuckDB, and Parquet into Arrow.
 
 DuckDB sees only a temporary copy, and its columns by position. So it never takes a file's name for a pattern or a URL,
 nor a column's name for SQL, and a pipe can be read twice.
@@ -12,11 +12,10 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 
-from mixframe.cli import arrow
 from mixframe.cli.messages import count
 from mixframe.cli.options import Dialect
 
@@ -31,17 +30,16 @@ _RAGGED = re.compile(r"Line: (?P<line>\d+)\s+Original Line:(?P<text>.*?)Expected
 
 
 class Loaded(NamedTuple):
-    """A database with the rows in `cells`; the header, where names may be empty; and a text file's separator and quote.
+    """The header, where names may be empty, and the rows.
 
-    Of a Parquet file there are also the time zones, by column, and the bytes.
+    Those of a text file are the database's table `cells`, and it has a separator. Those of Parquet are in `arrow`.
     """
 
     database: duckdb.DuckDBPyConnection
     header: list[str]
-    separator: str | None
-    quote: str
-    zones: dict[int, str]
-    parquet: bytes
+    separator: str | None = None
+    quote: str = '"'
+    arrow: Any = None
 
 
 def literal(text: str) -> str:
@@ -58,33 +56,24 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 def load(source: str, dialect: Dialect) -> Loaded:
     """Read a file, or ``-``."""
-    database, separator, piped = connect(), None, source == "-"
-    zones, parquet, quote = dict[int, str](), b"", '"'
+    database, piped = connect(), source == "-"
     with open(sys.stdin.fileno() if piped else source, "rb", closefd=not piped) as file, TemporaryDirectory() as folder:
+        if file.peek().startswith(_PARQUET):
+            from mixframe.cli import parquet  # and with it PyArrow, which text does without
+
+            table = parquet.load(file.read(), dialect.skip_last or 0)
+            return Loaded(database, table.column_names, arrow=table)
         copy = Path(folder, "table")
         try:
-            if file.peek().startswith(_PARQUET):
-                copy.write_bytes(parquet := file.read())
-                zones = _load_parquet(database, copy, dialect.skip_last or 0)
-            else:
-                separator, quote = _load_text(database, file, copy, dialect)
+            separator, quote = _load_text(database, file, copy, dialect)
         except UnicodeError:
             raise ValueError(
                 "cannot decode the table; give its --encoding (such as cp1252 or utf-16), or save it as UTF-8 CSV"
             ) from None
         except duckdb.Error as error:
             raise ValueError(_explain(str(error).replace(str(copy), source))) from None
-    has_header = separator and dialect.header is not False
-    header = _take_header(database, dialect) if has_header else database.table("cells").columns
-    return Loaded(database, header, separator, quote, zones, parquet)
-
-
-def _load_parquet(database: duckdb.DuckDBPyConnection, copy: Path, skip_last: int) -> dict[int, str]:
-    """Returns the time zones."""
-    database.execute("set TimeZone = 'UTC'")  # and not the machine's
-    database.execute("create table cells as from read_parquet(?, hive_partitioning = false)", [str(copy)])
-    database.execute("delete from cells where rowid >= (select count(*) from cells) - ?", [skip_last])
-    return arrow.apply_notes(database, copy)
+    header = database.table("cells").columns if dialect.header is False else _take_header(database, dialect)
+    return Loaded(database, header, separator, quote)
 
 
 def _load_text(
@@ -158,8 +147,8 @@ def _rarest_separator(
 
 def _split(database: duckdb.DuckDBPyConnection, given: dict[str, object], width: int) -> None:
     """Make the table `cells`. Of the lines that do not fit it, only those of spaces may be passed over."""
-    read = f"""create or replace table cells as from read_csv($path, {_AS_WRITTEN}, auto_detect = false, delim = $separator,
-        quote = $quote, escape = $escape, columns = $columns, store_rejects = $lenient)"""
+    read = f"""create or replace table cells as from read_csv($path, {_AS_WRITTEN}, auto_detect = false,
+        delim = $separator, quote = $quote, escape = $escape, columns = $columns, store_rejects = $lenient)"""
     try:
         database.execute(read, given | {"lenient": False})  # Listing every bad line of a large file is slow.
     except duckdb.InvalidInputException as error:

@@ -1,7 +1,6 @@
 """Fill a table's missing cells from the rest of their rows."""
 
 import argparse
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import mixframe as mf
@@ -55,13 +54,11 @@ def write(
     """The table, with the missing cells of its cells X taken from `filled`."""
     import numpy as np
 
-    from mixframe.cli.cells import Cells
-    from mixframe.cli.output import Sheet
+    from mixframe.cli.output import sheet_for
 
-    sheet = Sheet(destination, table)
+    sheet = sheet_for(destination, table)
     sheet.set_values(columns)
     for name, column, missing, cells in zip(columns, schema, np.isnan(X).T, filled.T, strict=True):
         if missing.any():
-            new = Cells.from_model(column, np.where(missing, cells, np.nan))
-            sheet.fill(name, replace(new, spell=columns[name].spell))
+            sheet.fill(name, columns[name].new(column, np.where(missing, cells, np.nan)))
     sheet.write()

@@ -11,7 +11,6 @@ from mixframe.cli.messages import say
 from mixframe.cli.options import Dialect
 
 MISSING = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none", r"\n", "?", "-", ".")
-_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
 
 class NotNumbers(ValueError):
@@ -25,15 +24,8 @@ class Stray(ValueError):
         super().__init__(f"row {row}, column {name!r}: {text[:40]!r} is not {noun}; {remedy}")
 
 
-def is_numeric(kind: object) -> bool:
-    """Whether a DuckDB type is one of numbers."""
-    return bool(_NUMERIC.fullmatch(str(kind)))
-
-
-def as_number(cell: str, kind: object, dialect: Dialect) -> str:
-    """SQL for the number in a cell of this DuckDB type, which is null if there is none."""
-    if kind != "VARCHAR":
-        return f"try_cast({cell} as double)" if is_numeric(kind) else "null::double"
+def as_number(cell: str, dialect: Dialect) -> str:
+    """SQL for the number in a cell, which is null if there is none."""
     # Trimming is slow, so only cells that need it get it.
     number = f"coalesce({_parsed(cell, dialect)}, {_parsed(f'trim({cell})', dialect)})"
     return f"if(contains({cell}, '_'), null, {number})"  # DuckDB would read 2019_1 as 20191
@@ -51,18 +43,17 @@ def _parsed(text: str, dialect: Dialect) -> str:
 
 def read_numbers(file: Loaded, index: int, name: str, dialect: Dialect) -> NDArray[np.floating]:
     """A column, with NaN where it is missing. Any other cell that is no number is an error."""
-    database, cell, kind = file.database, f"#{index + 1}", file.database.table("cells").types[index]
-    number = as_number(cell, kind, dialect)
+    database, cell = file.database, f"#{index + 1}"
+    number = as_number(cell, dialect)
     found = database.execute(f"select coalesce({number}, 'nan') as number from cells").fetchnumpy()
-    values: NDArray[np.floating] = np.asarray(found["number"], dtype=np.float32 if kind == "FLOAT" else np.float64)
+    values = np.asarray(found["number"], dtype=float)
     unread = not np.isfinite(values).all()
 
-    # Codes are compared as numbers in the column's own precision, so that --missing -999 covers -999.0.
+    # Codes are compared as numbers, so that --missing -999 covers -999.0.
     for text in dialect.missing:
-        [(code,)] = database.execute(f"select {as_number(literal(text), 'VARCHAR', dialect)}").fetchall()
+        [(code,)] = database.execute(f"select {as_number(literal(text), dialect)}").fetchall()
         if code is not None:
-            with np.errstate(over="ignore"):
-                values[values == values.dtype.type(code)] = np.nan
+            values[values == code] = np.nan
     if unread:
         _check_strays(database, cell, number, np.isfinite(values), name, dialect)
     if file.separator not in (None, ",") and not (dialect.decimal or dialect.thousands):
@@ -72,8 +63,6 @@ def read_numbers(file: Loaded, index: int, name: str, dialect: Dialect) -> NDArr
 
 def first_code(file: Loaded, index: int) -> str | None:
     """A cell such as 007, whose leading zero a number would lose."""
-    if file.database.table("cells").types[index] != "VARCHAR":
-        return None
     cell = f"#{index + 1}"
     query = rf"select trim({cell}) from cells where {cell} < '1' and regexp_full_match({cell}, '\s*0\d+\s*') limit 1"
     return next((str(code) for (code,) in file.database.execute(query).fetchall()), None)
@@ -94,7 +83,7 @@ def _check_strays(
     [(strays, near_numbers, row, first)] = database.execute(
         f"""select count(*), count_if(regexp_full_match(text, {near}) and not regexp_full_match(text, {dotted_date})),
         min(row), arg_min(text, row)
-        from (select row_number() over () as row, coalesce(trim({cell}::varchar), '') as text, {number} as number
+        from (select row_number() over () as row, coalesce(trim({cell}), '') as text, {number} as number
         from cells) where not coalesce(isfinite(number), false) and lower(text) not in ({missing})"""
     ).fetchall()
     if not strays:

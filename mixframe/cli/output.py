@@ -11,24 +11,26 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.cli import arrow, files
+from mixframe.cli import files
 from mixframe.cli.cells import Cells, spell
 from mixframe.cli.files import literal
 from mixframe.cli.messages import count, say
-from mixframe.cli.numbers import is_numeric
 from mixframe.cli.options import Destination
 from mixframe.cli.table import Table
 from mixframe.model.archive import replacing
 
-_COPY_OPTIONS = {"parquet": "format parquet", "json": "format json, array true", "jsonl": "format json"}
+if TYPE_CHECKING:
+    from mixframe.cli.parquet_output import ParquetSheet
+
+_COPY_OPTIONS = {"json": "format json, array true", "jsonl": "format json"}
 _TYPES = {bool: "BOOLEAN", dt.date: "DATE", dt.datetime: "TIMESTAMP", dt.time: "TIME", dt.timedelta: "INTERVAL"}
-_MOMENT = re.compile("DATE|TIMESTAMP(_[MN]?S)?")  # the types of date that have no time zone
+_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _FORMULA = r"^\s*[-+=@]\s*\S"  # what a spreadsheet would run, unless it is a number
 
 
@@ -42,16 +44,34 @@ def opened(output: str) -> Iterator[BinaryIO]:
             yield file
 
 
+def sheet_for(
+    destination: Destination, table: Table | None = None, like: Table | None = None
+) -> "Sheet | ParquetSheet":
+    if destination.format != "parquet":
+        return Sheet(destination, table, like)
+    from mixframe.cli.parquet_output import ParquetSheet
+
+    return ParquetSheet(destination, table, like)
+
+
 class Sheet:
-    """Columns on their way out: those of the table that was read, if any, and new ones.
+    """Columns on their way out as text or JSON: those of the table that was read, if any, and new ones.
 
     Each is an SQL expression that names the table's columns by position, so no text of the user's is ever run.
-    A sheet that is `like` a table has none of its cells, but its separator, its decimal mark and its types.
+    A sheet that is `like` a table has none of its cells, but its separator and its decimal mark.
     """
 
     def __init__(self, destination: Destination, table: Table | None = None, like: Table | None = None) -> None:
         self._destination, self._table, self._like = destination, table, like or table
         self._database = table.file.database if table else files.connect()
+        self._is_typed = table is not None and table.file.arrow is not None
+        if table and self._is_typed:
+            from mixframe.cli import parquet
+
+            try:
+                parquet.to_database(table.file.arrow, self._database)
+            except duckdb.Error as error:
+                raise ValueError(f"cannot write the table: {str(error).splitlines()[0]}") from None
         self._is_text = destination.format not in _COPY_OPTIONS
         self._decimal = self._like.dialect.mark if self._like and self._like.file.separator else "."
         self._arrays: dict[str, NDArray[Any]] = {}
@@ -59,9 +79,6 @@ class Sheet:
         self._columns = [f"#{index + 1}" for index in range(len(self._names))]
         self._types = [str(kind) for kind in self._database.table("cells").types] if table else []
         self._texts = {index for index, kind in enumerate(self._types) if kind == "VARCHAR"}
-        self._zones: dict[int, str | None] = {}
-        self._filled: set[int] = set()
-        self._kept: NDArray[np.intp] | None = None
         self._ending = ""
 
     def add(self, name: str, cells: Cells) -> None:
@@ -70,66 +87,48 @@ class Sheet:
         self._columns.append("")
         self._types.append("")
         self._set(len(self._names) - 1, cells)
-        if self._like and not (self._table or self._is_text):
-            kind = str(self._like.file.database.table("cells").types[self._like.names.index(name)])
-            are_alike = any(test(kind) and test(self._types[-1]) for test in (is_numeric, _MOMENT.fullmatch))
-            if are_alike and not self._loses(self._columns[-1], kind):
-                self._columns[-1], self._types[-1] = f"({self._columns[-1]})::{kind}", kind
-
-    def _loses(self, column: str, kind: str) -> bool:
-        """Whether a type cannot hold some of a column's cells."""
-        query = f"select count({column}) - count(try_cast({column} as {kind})) {self._rows()}"
-        return self._database.execute(query).fetchall() != [(0,)]
 
     def set_values(self, columns: Mapping[str, Cells]) -> None:
-        """Say what the table's columns were read as. A format with types gets these in place of their text."""
-        for name, cells in columns.items():
-            index = self._index(name)
-            if not self._is_text and index in self._texts and not (self._source and _type_of(cells) == "VARCHAR"):
-                self._set(index, cells)
-            elif _type_of(cells) != "VARCHAR":
-                self._texts.discard(index)
+        """Say what the table's text was read as. JSON gets these values in its place."""
+        for name, cells in columns.items() if not self._is_typed else ():
+            if not self._is_text:
+                self._set(self._index(name), cells)
+            elif type_of(cells) != "VARCHAR":
+                self._texts.discard(self._index(name))
 
     def fill(self, name: str, cells: Cells) -> None:
-        """Put these into a column, except where they are missing cells. It keeps its type if that can hold them."""
+        """Put these into a column, except where they are missing cells."""
         index = self._index(name)
         old, kind = self._columns[index], "VARCHAR" if self._is_text else self._types[index]
         self._set(index, cells)
         new, new_kind = self._columns[index], self._types[index]
         if kind != new_kind and not self._is_text:
-            lost = self._loses(new, kind)
-            if is_numeric(kind) and is_numeric(new_kind):
-                is_rounded = "INT" in kind and cells.are_floats and (cells.values % 1 > 0).any()
-                kind = "DOUBLE" if lost or is_rounded else kind
+            if _NUMERIC.fullmatch(kind) and _NUMERIC.fullmatch(new_kind):
+                kind = "FLOAT" if kind == "FLOAT" else "HUGEINT" if "INT" in kind and "INT" in new_kind else "DOUBLE"
             elif self._database.execute(f"select count({old}) {self._rows()}").fetchall() == [(0,)]:
                 kind = new_kind  # since its own was a guess
-            elif lost:
+            else:
                 kind = "VARCHAR"
         self._columns[index], self._types[index] = f"coalesce(({new})::{kind}, ({old})::{kind})", kind
-        self._filled.add(index)
 
     def keep(self, rows: NDArray[np.intp], length: int) -> None:
         """Keep only these of the table's rows, in this order."""
         ranks = np.full(length, np.nan)
         ranks[rows] = np.arange(len(rows))
         array = self._array(ranks)
-        self._kept, self._ending = rows, f"where {array} is not null order by {array}"
+        self._ending = f"where {array} is not null order by {array}"
 
     def write(self) -> None:
         rows = self._rows()
         with TemporaryDirectory() as folder:
             draft = Path(folder, "table")
             try:
-                header = self._copy_text(rows, draft) if self._is_text else self._copy_typed(rows, draft)
+                header = self._copy_text(rows, draft) if self._is_text else self._copy_json(rows, draft)
             except duckdb.Error as error:
                 raise ValueError(f"cannot write the table: {str(error).splitlines()[0]}") from None
             with draft.open("rb") as body, opened(self._destination.path) as target:
                 target.write(header)
                 shutil.copyfileobj(body, target)
-
-    @property
-    def _source(self) -> bytes:
-        return self._table.file.parquet if self._table else b""
 
     def _rows(self) -> str:
         if self._arrays:
@@ -148,7 +147,7 @@ class Sheet:
         return f"arrays.{name}"
 
     def _set(self, index: int, cells: Cells) -> None:
-        kind = _type_of(cells)
+        kind = type_of(cells)
         if kind == "VARCHAR":
             self._texts.add(index)
         if cells.places is None:
@@ -157,12 +156,9 @@ class Sheet:
             write = cells.spell if self._is_text else spell
             texts = json.dumps([None if value is None else write(value) for value in cells.values], ensure_ascii=False)
             column = f"""from_json({literal(texts)}, '["varchar"]')[{self._array(cells.places + 1)}]"""
-            has_type = self._destination.format == "parquet" or kind == "BOOLEAN" or is_numeric(kind)
+            has_type = kind == "BOOLEAN" or _NUMERIC.fullmatch(kind)
             kind = kind if has_type and not self._is_text else "VARCHAR"
             column = f"{column}::{kind}"
-            if kind in ("INTERVAL", "TIMESTAMP WITH TIME ZONE"):
-                zone = getattr(next(x for x in cells.values if x is not None), "tzinfo", None)
-                self._zones[index] = zone and re.sub(r"^UTC(?=[-+])", "", str(zone))
         self._columns[index], self._types[index] = column, kind
 
     def _numbers(self, array: str, kind: str, decimals: int | None) -> str:
@@ -171,28 +167,22 @@ class Sheet:
             column = f"if({array} is null, null, printf('%.{decimals}f', {array}))"
         return f"replace({column}::varchar, '.', ',')" if self._is_text and self._decimal == "," else column
 
-    def _copy_typed(self, rows: str, draft: Path) -> bytes:
-        """Write Parquet or JSON, which need no separate header."""
+    def _copy_json(self, rows: str, draft: Path) -> bytes:
+        """Write JSON, which needs no separate header."""
         folded = [name.lower() for name in self._names]
         if twin := next((name for name in self._names if folded.count(name.lower()) > 1), None):
-            raise ValueError(f"several columns are named {twin!r}, apart from case; rename them, or write CSV or TSV")
-        columns, is_parquet = self._columns, self._destination.format == "parquet"
-        restores = is_parquet and bool(self._source or self._zones) and arrow.is_installed()
-        zones = {index: zone for index, zone in self._zones.items() if self._types[index] != "VARCHAR"}
-        if restores:
-            columns = [f"epoch_us({x})" if zones.get(index, "") is None else x for index, x in enumerate(columns)]
-        if not is_parquet:  # JSON has no infinity and no NaN.
-            types = self._database.sql(f"select {', '.join(columns)} {rows}").types
-            columns = [
-                f"if(isfinite({column}), {column}, null)" if kind in ("FLOAT", "DOUBLE") else column
-                for column, kind in zip(columns, types, strict=True)
-            ]
+            raise ValueError(
+                f"several columns are named {twin!r}, apart from case; rename them, or write another format"
+            )
+        types = self._database.sql(f"select {', '.join(self._columns)} {rows}").types
+        columns = [  # JSON has no infinity and no NaN.
+            f"if(isfinite({column}), {column}, null)" if kind in ("FLOAT", "DOUBLE") else column
+            for column, kind in zip(self._columns, types, strict=True)
+        ]
         names = (name.replace('"', '""') for name in self._names)
         listed = ", ".join(f'{column} as "{name}"' for column, name in zip(columns, names, strict=True))
         options = _COPY_OPTIONS[self._destination.format]
         self._database.execute(f"copy (select {listed} {rows}) to {literal(str(draft))} ({options})")
-        if restores:
-            arrow.restore(draft, self._source, self._kept, self._filled, zones)
         return b""
 
     def _copy_text(self, rows: str, draft: Path) -> bytes:
@@ -240,7 +230,7 @@ class Sheet:
         return names, columns
 
 
-def _type_of(cells: Cells) -> str:
+def type_of(cells: Cells) -> str:
     """The DuckDB type that holds them all."""
     if cells.are_floats:
         if cells.decimals == 0 and not np.fmax.reduce(abs(cells.values)) >= 2.0**63:

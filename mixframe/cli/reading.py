@@ -1,6 +1,5 @@
 """Turn one column of a file into values. Which type of column those make is for the library to infer."""
 
-import datetime as dt
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -17,7 +16,6 @@ from mixframe.cli.numbers import MISSING, NotNumbers, Stray, first_code, read_nu
 from mixframe.cli.options import Dialect
 from mixframe.common.checks import EXACT
 from mixframe.common.types import Labels
-from mixframe.schema.dates import as_zone
 from mixframe.schema.schema import Column
 
 # What programs write for a missing cell. Among text, the other spellings may well be levels: None, Na, or a dash.
@@ -169,8 +167,7 @@ class Reader:
         if len(aware) > 1:
             noun = f"in a time zone, as {words[aware[True]]!r} is"
             raise Stray(self._row(aware[False]), self.name, words[aware[False]], noun, "give all of them one, or none")
-        zone = self.file.zones.get(self.index)
-        return [x.astimezone(as_zone(zone) or dt.UTC) if x else x for x in values] if zone else values
+        return values
 
     def _remark(self, before: str, after: str) -> None:
         self.remarks.add(before, self.name, after)

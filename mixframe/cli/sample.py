@@ -31,9 +31,9 @@ def add_draw_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mixframe.cli.cells import Cells
-    from mixframe.cli.output import Sheet
+    from mixframe.cli.output import sheet_for
 
-    sheet, model = Sheet(options.Destination.from_arguments(args, args.model)), mf.load(args.model)
+    sheet, model = sheet_for(options.Destination.from_arguments(args, args.model)), mf.load(args.model)
     names = model.schema.titles
     if args.labels and "component" in names:
         raise ValueError("the model has a column named 'component', which --labels would repeat")

@@ -27,8 +27,8 @@ def run(args: argparse.Namespace) -> None:
 
     from mixframe.anomalies import calibration
     from mixframe.cli.cells import Cells
-    from mixframe.cli.output import Sheet
-    from mixframe.cli.table import Table, as_matrix, has_cells, in_pieces, list_rows
+    from mixframe.cli.output import sheet_for
+    from mixframe.cli.table import Table, as_matrix, for_library, has_cells, in_pieces, list_rows
 
     destination = options.Destination.from_arguments(args, args.model, args.table)
     model, table = mf.load(args.model), Table.from_arguments(args)
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
     p_value = np.where(empty, np.nan, model.anomalies.scorer.p_values(oddness))
     component[log_density == -np.inf] = np.nan  # No component could have made the row.
 
-    sheet = Sheet(destination, table)
+    sheet = sheet_for(destination, table)
     sheet.set_values(columns)
     sheet.add(names[0], Cells(log_density))
     sheet.add(names[1], Cells(p_value))
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
         rows = calibration.oddest(X, oddness, args.oddest)
         named = replace(model, schema=model.schema.named(columns))
         reasons: list[str | None] = [None] * (len(rows) + 1)  # the last is that of the rows that are not kept
-        for odd in named.explain({name: cells.rows[rows] for name, cells in columns.items()}, args.oddest):
+        for odd in named.explain(for_library(columns, rows), args.oddest):
             reasons[odd.row] = odd.reason
         places = np.full(len(X), len(rows))
         places[rows] = np.arange(len(rows))

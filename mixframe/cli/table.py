@@ -4,20 +4,21 @@ import argparse
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mixframe.cli import files
-from mixframe.cli.cells import Cells
+from mixframe.cli.cells import Cells, holds_times
 from mixframe.cli.messages import Remarks, count, say
 from mixframe.cli.numbers import NotNumbers, first_code
 from mixframe.cli.options import Dialect
 from mixframe.cli.reading import Reader
 from mixframe.cli.totals import find_totals
 from mixframe.common.progress import Progress
-from mixframe.common.types import Mask
+from mixframe.common.types import Labels, Mask
 from mixframe.io.fields import as_field
 from mixframe.schema.schema import Schema
 from mixframe.type_inference.requests import SupportedTypes
@@ -25,7 +26,7 @@ from mixframe.type_inference.requests import SupportedTypes
 FileColumns = dict[str, Cells]
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-_NESTED = ("list", "array", "struct", "map", "union")
+_NOT_NUMBERS = "not numbers, which this family needs"
 _ROWS_LISTED = 10
 _PIECE = 2**17  # rows
 
@@ -41,7 +42,7 @@ class Table:
         self.file, self.dialect = files.load(source, dialect), dialect
         self._remarks = Remarks()
         self.names = [name or f"column{index + 1}" for index, name in enumerate(self.file.header)]
-        if not len(self.file.database.table("cells")):
+        if not len(self.file.database.table("cells") if self.file.arrow is None else self.file.arrow):
             raise ValueError("the table has no rows")
 
     @classmethod
@@ -88,20 +89,23 @@ class Table:
         return columns, reasons
 
     def _fitted(self, name: str, supported: Sequence[str], type: str | None) -> Cells:
-        reader = self._reader(name)
-        if type or "category" in supported:
-            cells = reader.as_type(type) if type else reader.as_found()
-        elif first_code(self.file, reader.index):
-            raise Unusable("codes with leading zeros, which this family does not take")
-        else:
+        takes_any = bool(type) or "category" in supported
+
+        def read(reader: Reader) -> Cells:
+            if takes_any:
+                return reader.as_type(type) if type else reader.as_found()
+            if first_code(reader.file, reader.index):
+                raise Unusable("codes with leading zeros, which this family does not take")
             try:
-                cells = reader.numbers()
+                return reader.numbers()
             except NotNumbers:
-                raise Unusable("not numbers, which this family needs") from None
+                raise Unusable(_NOT_NUMBERS) from None
+
+        cells = self._cells(name, read, is_date=type == "date")
         if cells.missing.all():
             raise Unusable("empty")
-        if not cells.are_floats and self.file.database.table("cells").types[reader.index].id in _NESTED:
-            raise Unusable("its cells are not single values")
+        if not (takes_any or cells.are_floats or as_field(cells.for_library(slice(None))).scalar.endswith("int64")):
+            raise Unusable(_NOT_NUMBERS)
         return cells
 
     def columns_for(self, schema: Schema, names: Sequence[str] | None = None) -> FileColumns:
@@ -116,8 +120,8 @@ class Table:
         columns = {}
         for name, column in zip(names, schema, strict=True):
             try:
-                columns[name] = self._reader(name).like(column)
-            except NotNumbers as reason:
+                columns[name] = self._cells(name, partial(Reader.like, column=column), is_date=holds_times(column))
+            except (Unusable, NotNumbers) as reason:
                 raise ValueError(f"cannot use column {name!r}: {reason}") from None
         self._remarks.say()
         return columns
@@ -161,8 +165,22 @@ class Table:
                     "or give --no-header or --skip N if the first line is not the header"
                 )
 
-    def _reader(self, name: str) -> Reader:
-        return Reader(self.file, self.names.index(name), name, self.dialect, self._remarks)
+    def _cells(self, name: str, read: Callable[[Reader], Cells], is_date: bool) -> Cells:
+        """Text is `read`. A typed column is not, unless the user says how it spells its dates or numbers."""
+        index, dialect = self.names.index(name), self.dialect
+        if (table := self.file.arrow) is None:
+            return read(Reader(self.file, index, name, dialect, self._remarks))
+        from mixframe.cli import parquet
+
+        if parquet.is_nested(table.field(index)):
+            raise Unusable("its cells are not single values")
+        typed = parquet.Typed.read(table, index, dialect)
+        is_text, is_spelled = parquet.is_text(typed.array.type), dialect.decimal or dialect.thousands
+        if (dialect.date_format and (is_text or (is_date and typed.are_floats))) or (is_spelled and is_text):
+            cells = read(Reader(parquet.as_text(table, index), 0, name, dialect, Remarks()))
+            if cells.are_floats or not any(isinstance(value, str) for value in cells.values):
+                return cells
+        return typed
 
 
 def as_matrix(columns: FileColumns, schema: Schema) -> NDArray[np.float64]:
@@ -171,18 +189,14 @@ def as_matrix(columns: FileColumns, schema: Schema) -> NDArray[np.float64]:
     for (name, cells), column, x in zip(columns.items(), schema, X, strict=True):
         x[:] = cells.for_model(column, name)
         if column.levels and (unseen := ~np.isin(x, column.cells) & ~np.isnan(x)).any():
-            [first] = cells.rows[unseen][:1].tolist()
-            shown = f"{first:.12g}" if isinstance(first, float) else repr(cells.spell(first)[:40])
+            first = cells.rows[int(unseen.argmax())]
+            shown = f"{first:.12g}" if cells.are_floats else repr(cells.spell(first)[:40])
             say(f"Levels of {name!r} that the model never saw, such as {shown}, are in {list_rows(unseen)}.")
     return X.T
 
 
-def for_library(columns: FileColumns, rows: Mask | slice = slice(None)) -> dict[str, Any]:
-    """Some rows, as a table in which the library need not find the distinct texts again."""
-    return {
-        name: cells.values[rows] if cells.places is None else as_field(cells.values).take(cells.places[rows])
-        for name, cells in columns.items()
-    }
+def for_library(columns: FileColumns, rows: Mask | Labels | slice = slice(None)) -> dict[str, Any]:
+    return {name: cells.for_library(rows) for name, cells in columns.items()}
 
 
 def list_reasons(reasons: Mapping[str, str]) -> str:

@@ -13,9 +13,10 @@ _FEW = 5  # rows, among which one column may add up by chance
 
 def find_totals(file: Loaded, dialect: Dialect, by_sums: bool) -> tuple[int, str] | None:
     """The rowid of the last filled row, and the evidence, if it holds totals. Sums cost a pass over the table."""
-    database, kinds = file.database, file.database.table("cells").types
-    places = range(1, len(kinds) + 1)
-    texts = ", ".join(f"trim(#{j}::varchar)" for j in places)
+    if file.arrow is not None:  # which no spreadsheet wrote
+        return None
+    database, places = file.database, range(1, len(file.header) + 1)
+    texts = ", ".join(f"trim(#{j})" for j in places)
     last = database.execute(
         f"""select rowid, {texts} from cells where rowid > (select max(rowid) - 100 from cells)
         and concat({texts}) != '' order by rowid desc limit 1"""
@@ -23,12 +24,12 @@ def find_totals(file: Loaded, dialect: Dialect, by_sums: bool) -> tuple[int, str
     if last is None:
         return None
     for j in (j for j in places if _LABEL.fullmatch(last[j] or "")):
-        query = f"select count(*) from cells where trim(#{j}::varchar) = ?"
+        query = f"select count(*) from cells where trim(#{j}) = ?"
         if database.execute(query, [last[j]]).fetchall() == [(1,)]:
             return last[0], f"it says {last[j]!r}"
     if not by_sums:
         return None
-    numbers = ", ".join(f"{as_number(f'#{j}', kinds[j - 1], dialect)} as x{j}" for j in places)
+    numbers = ", ".join(f"{as_number(f'#{j}', dialect)} as x{j}" for j in places)
     [own] = database.execute(f"select {numbers} from cells where rowid = {last[0]}").fetchall()
     [above] = database.execute(
         f"""select [sum(columns(*)), max(columns(*)), count(columns(*))]
