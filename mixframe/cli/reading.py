@@ -108,14 +108,16 @@ class Reader:
         (texts, places), words = self._distinct, self._words()
         if levels is None:
             missing = {word for word in words if word in MISSING_TEXT and word not in self.dialect.not_missing}
+            first: dict[str, str] = {}
+            words = [first.setdefault(_spaced(word), word) for word in words]
             self._remark_on_text(words, missing)
             return Cells.of([word if word and word not in missing else None for word in words], places)
-        exact, known = set(levels), {spell(level).strip(): level for level in levels}
+        exact, known = set(levels), {_spaced(spell(level)): level for level in levels}
 
         def level(text: str, word: str) -> Any:
             if word and text in exact:
                 return text
-            if word and (unguarded := GUARD.sub("", word)) in known:
+            if word and (unguarded := _spaced(GUARD.sub("", word))) in known:
                 return known[unguarded]
             return None if word.lower() in MISSING and word not in self.dialect.not_missing else word
 
@@ -174,6 +176,11 @@ class Reader:
 
     def _row(self, place: int) -> int:
         return int(np.argmax(self._distinct[1] == place)) + 1
+
+
+def _spaced(text: str) -> str:
+    """With plain spaces for the no-break ones of spreadsheets and web pages, which look the same."""
+    return text.strip().replace("\xa0", " ").replace("\u202f", " ")
 
 
 def _quoted(words: set[str]) -> str:

@@ -23,6 +23,7 @@ def read(*cells, type=None, **dialect):
     ("cells", "values"),
     [
         (["a", " b ", ""], ["a", "b", None]),
+        (["a\xa0b", "a b"], ["a\xa0b", "a\xa0b"]),
         (["TRUE", "false", "NA"], [True, False, None]),
         (["007", "12", "NA"], ["007", "12", None]),
         (["2019_1", "2019_2"], ["2019_1", "2019_2"]),
@@ -54,6 +55,14 @@ def test_spellings_of_one_level_get_remarks(printed):
     printed("fit", "t.csv", "-k", "1")
     assert "'male' and ' male'" in printed.remarks
     assert "['Male', 'male']" in printed.remarks
+
+
+def test_a_no_break_space_matches_a_models_plain_one(printed):
+    read("a b", "a b", "c")
+    printed("fit", "t.csv", "-k", "1", "--columns", "x", "-o", "m.npz")
+    read("a\xa0b")
+    printed("score", "m.npz", "t.csv")
+    assert not printed.remarks
 
 
 @pytest.mark.parametrize(
