@@ -80,7 +80,8 @@ class ParquetSheet:
         with TemporaryDirectory() as folder:
             draft = Path(folder, "table")
             if any(map(pa.types.is_interval, table.schema.types)):  # which only DuckDB writes
-                files.connect().from_arrow(table).write_parquet(str(draft))
+                with files.connect() as database:
+                    database.from_arrow(table).write_parquet(str(draft))
             else:
                 pq.write_table(table, draft)
             with draft.open("rb") as body, opened(self._destination.path) as target:
