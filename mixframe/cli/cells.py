@@ -17,6 +17,8 @@ from mixframe.io.writing import as_objects, column_values
 from mixframe.schema.scalars import NUMBERS, STAMPS
 from mixframe.schema.schema import Column
 
+_TYPES = {bool: "BOOLEAN", dt.date: "DATE", dt.datetime: "TIMESTAMP", dt.time: "TIME", dt.timedelta: "INTERVAL"}
+
 
 def spell(value: Any) -> str:
     """A value as text, if no file has shown another way."""
@@ -82,6 +84,22 @@ class Cells:
 
     def _spread(self, values: NDArray[Any]) -> NDArray[Any]:
         return values if self.places is None else values[self.places]
+
+
+def type_of(cells: Cells) -> str:
+    """The DuckDB type that holds them all."""
+    if cells.are_floats:
+        if cells.decimals == 0 and not np.fmax.reduce(abs(cells.values)) >= 2.0**63:
+            return "BIGINT"
+        return "FLOAT" if cells.values.dtype == np.float32 else "DOUBLE"
+    values = [value for value in cells.values if value is not None]
+    kinds = set(map(type, values))
+    if kinds == {int}:
+        limits = {"BIGINT": np.iinfo(np.int64), "UBIGINT": np.iinfo(np.uint64)}
+        return next((kind for kind, i in limits.items() if i.min <= min(values) and max(values) <= i.max), "VARCHAR")
+    if dt.datetime in kinds:
+        return "TIMESTAMP WITH TIME ZONE" if getattr(values[0], "tzinfo", None) else "TIMESTAMP"
+    return _TYPES.get(kinds.pop(), "VARCHAR") if len(kinds) == 1 else "VARCHAR"
 
 
 def holds_times(column: Column) -> bool:

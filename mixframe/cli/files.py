@@ -8,21 +8,25 @@ import io
 import re
 import shutil
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import duckdb
+import numpy as np
 
 from mixframe.cli.messages import count
 from mixframe.cli.options import Dialect
+from mixframe.model.archive import replacing
 
 # Left to itself, DuckDB would pass over lines that it takes for titles or comments, and make a column of a folder
 # named like run=3.
 _AS_WRITTEN = """header = false, skip = $skip, new_line = $new_line, comment = '', hive_partitioning = false"""
 _SEPARATORS = "\t|;,"  # from the one that cells are least likely to hold
+_SAMPLE = 2048  # lines, from which the separator is detected
 _PARQUET = b"PAR1\x15"  # the signature, which text may begin with too, and the first byte of a page's header
 GUARD = re.compile(r"^'(?=\s*[-+=@])")  # the apostrophe with which `output` keeps text from being a formula
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
@@ -54,14 +58,22 @@ def connect() -> duckdb.DuckDBPyConnection:
     return database
 
 
+@contextmanager
+def opened(output: str) -> Iterator[BinaryIO]:
+    """Standard output for ``-``, and otherwise a file that takes the place of `output` once it is complete."""
+    if output == "-":
+        yield sys.stdout.buffer
+    else:
+        with replacing(output) as file:
+            yield file
+
+
 def load(source: str, dialect: Dialect) -> Loaded:
     """Read a file, or ``-``."""
     database, piped = connect(), source == "-"
     with open(sys.stdin.fileno() if piped else source, "rb", closefd=not piped) as file, TemporaryDirectory() as folder:
         if file.peek().startswith(_PARQUET):
-            from mixframe.cli import parquet  # and with it PyArrow, which text does without
-
-            table = parquet.load(file.read(), dialect.skip_last or 0)
+            table = _load_parquet(file.read(), dialect.skip_last or 0)
             return Loaded(database, table.column_names, arrow=table)
         copy = Path(folder, "table")
         try:
@@ -74,6 +86,25 @@ def load(source: str, dialect: Dialect) -> Loaded:
             raise ValueError(_explain(str(error).replace(str(copy), source))) from None
     header = database.table("cells").columns if dialect.header is False else _take_header(database, dialect)
     return Loaded(database, header, separator, quote)
+
+
+def _load_parquet(data: bytes, skip_last: int) -> Any:
+    import pyarrow as pa  # which text does without
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        table = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"cannot read the table: {error}") from None
+    # PyArrow takes Parquet's INTERVAL for twelve bytes, which are months, days and milliseconds.
+    intervals = {leaf.path for leaf in file.schema if str(leaf.logical_type) == "Interval"}
+    for index, field in enumerate(table.schema):
+        if field.name in intervals:
+            parts = (cell and np.frombuffer(cell, "<i4") * [1, 1, 10**6] for cell in table[index].to_pylist())
+            spans = pa.array([x if x is None else tuple(x.tolist()) for x in parts], pa.month_day_nano_interval())
+            table = table.set_column(index, field.name, spans)
+    return table[: max(len(table) - skip_last, 0)]
 
 
 def _load_text(
@@ -123,7 +154,7 @@ def _sniff(
         known += ", quote = '\"', escape = '\"'"
     [(found, width)] = database.execute(
         f"""select Delimiter, len(Columns) from sniff_csv($path, {_AS_WRITTEN}, all_varchar = true,
-        ignore_errors = {lenient}, sample_size = 2048 {known})""",
+        ignore_errors = {lenient}, sample_size = {_SAMPLE} {known})""",
         given,
     ).fetchall()
     return found, width
@@ -133,9 +164,10 @@ def _rarest_separator(
     database: duckdb.DuckDBPyConnection, given: dict[str, object], copy: Path, dialect: Dialect
 ) -> str | None:
     """Of several in the header, the rarest that splits the rows alike. DuckDB would take whichever makes most cells."""
-    with copy.open(encoding="utf-8") as lines:
-        header = next(filter(str.strip, islice(lines, dialect.skip, None)), "")
-    header = re.sub(r'"[^"]*"|(?<=[|;,])\s+', "", header.strip())  # without quoted names, and padding
+    with copy.open(encoding="utf-8") as file:
+        lines = islice(file, dialect.skip, dialect.skip + _SAMPLE)
+        bare = (re.sub(r'"[^"]*"|(?<=[|;,])\s+', "", line.strip()) for line in lines)  # without quoted cells or padding
+        header = next((line for line in bare if set(line) & set(_SEPARATORS)), "")  # A title may have none.
     if (present := [each for each in _SEPARATORS if each in header]) == ["\t"]:
         return "\t"
     for separator in present[:-1]:

@@ -1,47 +1,32 @@
 """Write results: tables in any format, and files that appear only when they are complete."""
 
 import csv
-import datetime as dt
 import io
 import json
 import re
 import shutil
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
 from mixframe.cli import files
-from mixframe.cli.cells import Cells, spell
-from mixframe.cli.files import literal
+from mixframe.cli.cells import Cells, spell, type_of
+from mixframe.cli.files import literal, opened
 from mixframe.cli.messages import count, say
 from mixframe.cli.options import Destination
 from mixframe.cli.table import Table
-from mixframe.model.archive import replacing
 
 if TYPE_CHECKING:
     from mixframe.cli.parquet_output import ParquetSheet
 
 _COPY_OPTIONS = {"json": "format json, array true", "jsonl": "format json"}
-_TYPES = {bool: "BOOLEAN", dt.date: "DATE", dt.datetime: "TIMESTAMP", dt.time: "TIME", dt.timedelta: "INTERVAL"}
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _FORMULA = r"^\s*[-+=@]\s*\S"  # what a spreadsheet would run, unless it is a number
-
-
-@contextmanager
-def opened(output: str) -> Iterator[BinaryIO]:
-    """Standard output for ``-``, and otherwise a file that takes the place of `output` once it is complete."""
-    if output == "-":
-        yield sys.stdout.buffer
-    else:
-        with replacing(output) as file:
-            yield file
 
 
 def sheet_for(
@@ -228,19 +213,3 @@ class Sheet:
                 f"Put ' before {count(changed, 'cell')} that a spreadsheet would run as a formula; --verbatim does not."
             )
         return names, columns
-
-
-def type_of(cells: Cells) -> str:
-    """The DuckDB type that holds them all."""
-    if cells.are_floats:
-        if cells.decimals == 0 and not np.fmax.reduce(abs(cells.values)) >= 2.0**63:
-            return "BIGINT"
-        return "FLOAT" if cells.values.dtype == np.float32 else "DOUBLE"
-    values = [value for value in cells.values if value is not None]
-    kinds = set(map(type, values))
-    if kinds == {int}:
-        limits = {"BIGINT": np.iinfo(np.int64), "UBIGINT": np.iinfo(np.uint64)}
-        return next((kind for kind, i in limits.items() if i.min <= min(values) and max(values) <= i.max), "VARCHAR")
-    if dt.datetime in kinds:
-        return "TIMESTAMP WITH TIME ZONE" if getattr(values[0], "tzinfo", None) else "TIMESTAMP"
-    return _TYPES.get(kinds.pop(), "VARCHAR") if len(kinds) == 1 else "VARCHAR"

@@ -10,7 +10,6 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from mixframe.cli import files
 from mixframe.cli.cells import Cells
@@ -23,22 +22,6 @@ from mixframe.io.writing import column_values
 from mixframe.schema.schema import Column
 
 _MONTH = 30  # days, as DuckDB counts them
-
-
-def load(data: bytes, skip_last: int) -> pa.Table:
-    try:
-        file = pq.ParquetFile(pa.BufferReader(data))
-        table = file.read()
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"cannot read the table: {error}") from None
-    # PyArrow takes Parquet's INTERVAL for twelve bytes, which are months, days and milliseconds.
-    intervals = {leaf.path for leaf in file.schema if str(leaf.logical_type) == "Interval"}
-    for index, field in enumerate(table.schema):
-        if field.name in intervals:
-            parts = (cell and np.frombuffer(cell, "<i4") * [1, 1, 10**6] for cell in table[index].to_pylist())
-            spans = pa.array([x if x is None else tuple(x.tolist()) for x in parts], pa.month_day_nano_interval())
-            table = table.set_column(index, field.name, spans)
-    return table[: max(len(table) - skip_last, 0)]
 
 
 def extension(field: pa.Field) -> str:

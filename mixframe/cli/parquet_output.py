@@ -14,9 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mixframe.cli import files
-from mixframe.cli.cells import Cells
+from mixframe.cli.cells import Cells, type_of
 from mixframe.cli.options import Destination
-from mixframe.cli.output import opened, type_of
 from mixframe.cli.parquet import Typed, extension, in_pandas, is_number, is_text, plain
 from mixframe.cli.table import Table
 from mixframe.common.types import Labels
@@ -84,7 +83,7 @@ class ParquetSheet:
                     database.from_arrow(table).write_parquet(str(draft))
             else:
                 pq.write_table(table, draft)
-            with draft.open("rb") as body, opened(self._destination.path) as target:
+            with draft.open("rb") as body, files.opened(self._destination.path) as target:
                 copyfileobj(body, target)
 
     def _index(self, name: str) -> int:

@@ -32,7 +32,7 @@ def check_picture(output: str, *inputs: str | None) -> None:
 
 
 def save(axes: Any, output: str) -> None:
-    from mixframe.cli.output import opened
+    from mixframe.cli.files import opened
 
     try:
         with opened(output) as file:

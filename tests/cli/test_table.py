@@ -65,6 +65,7 @@ def test_common_forms_need_no_option(table, content):
         ("Posterior\n\nx,y\n1.5,2\n-3,4e3\n5.25,6\n", "--skip", {"skip": 2}),
         ("  \nx,y\n1.5,2\n-3,4e3\n5.25,6\n", "--skip", {"skip": 1}),
         ("Posterior\n\nx;y\n1.5;2\n-3;4e3\n5.25;6\n", "--skip", {"skip": 2}),
+        ("Posterior\nx\ty\n1.5\t2\n-3\t4e3\n5.25\t6\n", "--skip", {"skip": 1}),
         ("Posterior,\n,\nx,y\n1.5,2\n-3,4e3\n5.25,6\n", "--skip", {"skip": 2}),
         ("x,y\n1.5,2\n-3,4e3\n5.25,6\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
         ("x,y,é\n1.5,2,\n-3,4e3,\n5.25,6,\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
