@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mixframe.common.checks import EXACT
 from mixframe.common.types import Labels, Mask
-from mixframe.io.libraries import factorised
+from mixframe.io.libraries import as_arrow, factorised
 from mixframe.schema.dates import as_zone, in_ticks
 from mixframe.schema.scalars import SCALARS, plain_level
 
@@ -156,8 +156,7 @@ def _from_series(series: Any) -> Field:
         if (inner := str(native.cat.categories.dtype)).startswith(("interval", "period", "datetime", "timedelta")):
             dtype = f"category[{inner}]"  # such levels are kept as text, and this says how to read them back
     else:
-        coded = series.to_arrow()
-        declared, ordered = coded.dictionary.to_pylist(), coded.type.ordered
+        declared, ordered = used, as_arrow(native).type.ordered
     field = _from_labels(objects, _are_missing(objects), [x for x in declared or () if x is not None and x == x])
     scalar = "text" if declared is None else "categorical"
     return replace(field.take(places), scalar=scalar, ordered=ordered, dtype=dtype)

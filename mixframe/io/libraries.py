@@ -12,17 +12,37 @@ from numpy.typing import NDArray
 FRAMES = ("pandas", "polars", "pyarrow")
 
 
+def as_arrow(series: Any) -> Any:
+    """The chunked array that a series is, or that a pandas series of an `ArrowDtype` wraps; otherwise None."""
+    if hasattr(series, "iloc"):
+        return series.array.__arrow_array__() if hasattr(series.dtype, "pyarrow_dtype") else None
+    if not hasattr(series, "type"):
+        return None
+    return series if hasattr(series, "chunks") else importlib.import_module("pyarrow").chunked_array([series])
+
+
+def _without_views(array: Any) -> Any:
+    """Arrow cannot take from views of text or bytes, and counts their nulls as empty values."""
+    kind = str(array.type)
+    return array.cast(f"large_{kind.removesuffix('_view')}") if kind in ("string_view", "binary_view") else array
+
+
+def _arrow_taken(series: Any, places: Any) -> Any:
+    array = as_arrow(series)
+    array = _without_views(array).take(places).cast(array.type)
+    return type(series)(type(series.array)(array)) if hasattr(series, "iloc") else array
+
+
 def factorised(library: str, series: Any) -> tuple[NDArray[np.intp], list[Any]]:
-    """The place of each cell of text or of a categorical among the labels, or -1; and those labels, as they come."""
+    """The place of each cell of text or of a categorical among the labels, or -1; and those labels."""
     if library == "polars":
         labels = series.drop_nulls().unique(maintain_order=True)
         places = series.replace_strict(labels, range(len(labels)), default=-1, return_dtype=int)
         return places.to_numpy(), labels.to_list()
-    if library == "pyarrow":
-        compute = importlib.import_module("pyarrow.compute")
-        series = series.cast(getattr(series.type, "value_type", series.type))
-        labels = series.unique().drop_null()
-        return compute.index_in(series, labels).fill_null(-1).to_numpy().astype(np.intp), labels.to_pylist()
+    if (array := as_arrow(series)) is not None:
+        coded = array if hasattr(array.type, "index_type") else _without_views(array).dictionary_encode()
+        coded = coded.combine_chunks()  # which gives all chunks one dictionary
+        return coded.indices.cast("int64").fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
     places, labels = series.factorize()
     return places, labels.tolist()
 
@@ -56,22 +76,24 @@ def native_frame(library: str, series: dict[Any, Any]) -> Any:
 
 def taken(library: str, series: Any, places: NDArray[np.intp]) -> Any:
     """The cells at some places."""
-    if library == "pandas":
-        return type(series)(series.array.take(places), dtype=series.dtype, copy=False)
-    return series.gather(places) if library == "polars" else series.take(places)
+    if as_arrow(series) is not None:
+        return _arrow_taken(series, places)
+    if library == "polars":
+        return series.gather(places)
+    return type(series)(series.array.take(places), dtype=series.dtype, copy=False)
 
 
 def blanked(library: str | None, series: Any, missing: NDArray[np.bool_]) -> Any:
     """A library's series, or else an array, with its own kind of missing value in some cells."""
     if not missing.any():
         return series
+    if as_arrow(series) is not None:
+        return _arrow_taken(series, importlib.import_module("pyarrow").array(np.arange(len(missing)), mask=missing))
     if library == "pandas":
         return series.astype("boolean").mask(missing) if series.dtype == bool else series.mask(missing)
     if library == "polars":
         places = importlib.import_module(library).Series(np.arange(len(missing)))
         return series.gather(places.scatter(np.flatnonzero(missing), None))
-    if library == "pyarrow":
-        return series.take(importlib.import_module(library).array(np.arange(len(missing)), mask=missing))
     out = series.copy() if series.dtype.kind in "fmM" else series.astype(object)
     out[missing] = None
     return out

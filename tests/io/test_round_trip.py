@@ -267,3 +267,28 @@ def test_records_and_a_narrower_table_for_the_imputer_are_refused_with_a_remedy(
     assert imputer.transform(frame).equals(frame)
     with pytest.raises(ValueError, match="leaves out: 'text'"):
         imputer.transform(frame[["real"]])
+
+
+WORDS = pl.Series(["b", "", None, "a"] * 15)
+ARROW = {
+    "text views": pa.chunked_array(WORDS),
+    "byte views": pa.chunked_array(WORDS.cast(pl.Binary)),
+    "a dictionary of views": pa.chunked_array(WORDS.cast(pl.Categorical)),
+    "a dictionary for each chunk": pa.chunked_array(
+        [pa.array(part.to_list()).dictionary_encode() for part in (WORDS[:3], WORDS[3:])]
+    ),
+}
+
+
+@pytest.mark.parametrize("in_pandas", [False, True])
+@pytest.mark.parametrize("name", ARROW)
+def test_arrows_views_and_chunked_dictionaries_are_text(name, in_pandas):
+    table = pa.table({"x": K / 7, "word": ARROW[name]})
+    table = table.to_pandas(types_mapper=pd.ArrowDtype) if in_pandas else table
+    model = model_of(table)
+    cells = read_cells(model.schema, table)
+    assert sorted(model.schema["word"].levels) == ["", "a", "b"]
+    assert_array_equal(cells, read_cells(model.schema, {"x": K / 7, "word": WORDS.to_list()}))
+    written = write_table(model.schema, cells, has_missing=True)
+    assert pa.table(written)["word"].to_pylist() == ARROW[name].to_pylist()
+    assert dtypes(written) == dtypes(model.sample(9)) == dtypes(model.impute(table)) == dtypes(table)
