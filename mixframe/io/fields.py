@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from mixframe.common.checks import EXACT
 from mixframe.common.types import Labels, Mask
 from mixframe.io.libraries import as_arrow, factorised
-from mixframe.schema.dates import as_zone, in_ticks
+from mixframe.schema.dates import in_ticks, zone_name
 from mixframe.schema.scalars import SCALARS, plain_level
 
 MISSING = ("NoneType", "NAType", "NaTType", "MaskedConstant")  # by name, so that pandas need not be imported
@@ -84,6 +84,8 @@ def as_field(column: Any) -> Field:
         return column
     if hasattr(column, "iloc") and isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return replace(as_field(column.to_numpy()), dtype=column.dtype.name)  # in a tenth of Narwhals' time
+    if hasattr(column, "iloc") and (zone := getattr(column.dtype, "tz", None)):  # Narwhals knows only some libraries'
+        return replace(as_field(column.dt.tz_convert(None).to_numpy()), zone=zone_name(zone), dtype=str(column.dtype))
     if hasattr(column, "to_numpy") and (series := _as_series(column)) is not None:
         return _from_series(series)
     if isinstance(column, np.ma.MaskedArray):
@@ -141,7 +143,7 @@ def _from_series(series: Any) -> Field:
         seen = ~np.asarray(series.is_null().to_numpy(), bool) if series.null_count() else np.ones(len(series), bool)
         cells = series if seen.all() else series.drop_nulls()  # with nulls, whole numbers would come as floats
         cells = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if zone else cells
-        return replace(_among(as_field(cells.to_numpy()), seen), zone=_zone_name(zone), dtype=dtype)
+        return replace(_among(as_field(cells.to_numpy()), seen), zone=zone_name(zone), dtype=dtype)
     if dtype == "object" or kind not in (nw.String, nw.Categorical, nw.Enum):
         return replace(_from_objects(np.fromiter(series.to_list(), object, len(series))), dtype=dtype)
     places, used = factorised(str(series.implementation), native)
@@ -162,11 +164,6 @@ def _from_series(series: Any) -> Field:
     return replace(field.take(places), scalar=scalar, ordered=ordered, dtype=dtype)
 
 
-def _zone_name(zone: object) -> str | None:
-    """A zone with no portable name becomes UTC, in which the instants are the same."""
-    return None if zone is None else str(zone) if as_zone(str(zone)) else "UTC"
-
-
 def _are_missing(objects: NDArray[Any]) -> Mask:
     unequal = (float, np.floating, np.datetime64, np.timedelta64, Decimal)  # whose missing value differs from itself
     kinds = {kind for kind in set(map(type, objects)) if kind.__name__ in MISSING or issubclass(kind, unequal)}
@@ -183,6 +180,14 @@ def _from_labels(objects: NDArray[Any], missing: Mask, declared: Sequence[Any] =
     return Field(np.fromiter(map(places.__getitem__, seen), np.intp, len(seen)), missing, "text", list(places), objects)
 
 
+def _instant(date: Any) -> Any:
+    if hasattr(date, "asm8"):  # which keeps pandas' nanoseconds
+        return date.asm8
+    if getattr(date, "tzinfo", None):  # Python's own conversion fails in the years 1 and 9999
+        return np.datetime64(date.replace(tzinfo=None)) - np.timedelta64(date.utcoffset())
+    return np.datetime64(date)
+
+
 def _from_objects(objects: NDArray[Any]) -> Field:
     missing = _are_missing(objects)
     seen = objects[~missing]
@@ -191,9 +196,9 @@ def _from_objects(objects: NDArray[Any]) -> Field:
     def are(*classes: type) -> bool:
         return all(issubclass(kind, classes) for kind in kinds)
 
-    def field(values: Any, dtype: Any, scalar: str | None = None, zone: object = None) -> Field:
+    def field(values: Any, dtype: Any, scalar: str | None = None, zone: dt.tzinfo | None = None) -> Field:
         array = np.array(values, dtype=dtype)
-        return Field(array, missing, scalar or array.dtype.name, objects=objects, zone=_zone_name(zone))
+        return Field(array, missing, scalar or array.dtype.name, objects=objects, zone=zone_name(zone))
 
     if not kinds:
         return field(seen, float)
@@ -209,10 +214,8 @@ def _from_objects(objects: NDArray[Any]) -> Field:
     if are(dt.time):
         return field([dt.datetime.combine(dt.date.min, x, None) - dt.datetime.min for x in seen], "m8[us]", "time")
     if are(dt.date, np.datetime64) and len({getattr(x, "tzinfo", None) is None for x in seen}) == 1:
-        zone = getattr(seen[0], "tzinfo", None)
-        naive = [x.astimezone(dt.UTC).replace(tzinfo=None) for x in seen] if zone else seen
-        stamps = [np.datetime64(getattr(x, "asm8", x)) for x in naive]  # `asm8` keeps pandas' nanoseconds
-        return field(stamps, None, "date" if kinds == {dt.date} else None, zone)
+        scalar = "date" if kinds == {dt.date} else None
+        return field(list(map(_instant, seen)), None, scalar, getattr(seen[0], "tzinfo", None))
     if any(kind.__hash__ is None for kind in kinds):
         odd = next(x for x in seen if type(x).__hash__ is None)
         raise NotACell(odd, next(i for i, x in enumerate(objects) if x is odd))

@@ -157,4 +157,4 @@ def _date_cells(column: Column, field: Field, where: str) -> Array:
             else "no time zone, as the fitted ones had none"
         )
         raise ValueError(f"The dates in {where} must have {wanted}.")
-    return to_cells(field.values, unit, column.zone)
+    return to_cells(field.values, unit, column.clock)

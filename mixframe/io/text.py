@@ -27,7 +27,7 @@ def value_text(column: Column, cell: float) -> str:
         name, size = time_unit(column.unit, cell)
         return f"{cell / size:z.4g} {name}"
     if column.zone and days_in(column.unit) < 1:
-        [moment] = as_objects(to_dates(np.array([cell]), column.unit, column.zone), column.zone)
+        [moment] = as_objects(to_dates(np.array([cell]), column.unit, column.clock, "datetime64[us]"), column.zone)
         return str(moment.isoformat(" ", "seconds"))
     [date] = to_dates(np.array([cell]), column.unit, None)
     return str(date.astype("M8[m]") if column.unit.endswith("[h]") else date).replace("T", " ")

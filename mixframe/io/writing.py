@@ -15,7 +15,7 @@ from mixframe.common.chunks import chunks
 from mixframe.common.types import Array, Labels
 from mixframe.common.workers import parallel_map, threads_for
 from mixframe.io.libraries import FRAMES, blanked, native_frame, native_series, taken
-from mixframe.schema.dates import CALENDAR, as_zone, cell_range, in_ticks, to_dates
+from mixframe.schema.dates import CALENDAR, FIRST, LAST, are_repeats, as_zone, cell_range, in_ticks, on_clock, to_dates
 from mixframe.schema.scalars import NUMBERS, STAMPS, level_bytes
 from mixframe.schema.schema import Column, Schema
 
@@ -122,8 +122,8 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
     scalar, cells = column.scalar, _rounded(column, cells)
     if column.type == "date":
         unit = column.unit or "datetime64[D]"
-        cells = _clipped(column, cells, *cell_range(unit, scalar))
-        dates = to_dates(cells, unit, column.zone, scalar if scalar in STAMPS else in_ticks(unit, "us"))
+        cells = _clipped(column, cells, *map(float, cell_range(unit, scalar, column.clock)))
+        dates = to_dates(cells, unit, column.clock, scalar if scalar in STAMPS else in_ticks(unit, "us"))
         if scalar == "text":  # as pandas writes them
             are_days = unit in CALENDAR and not column.zone
             return np.array(
@@ -170,6 +170,7 @@ def _as_dates(dates: NDArray[Any], scalar: str) -> NDArray[Any]:
 def as_objects(values: NDArray[Any], zone: str | None) -> NDArray[Any]:
     """Python's own objects, but for nanoseconds, which it cannot hold."""
     if values.dtype.kind == "M" and zone:
-        moments = values.astype("M8[us]").tolist()
-        return np.array([t.replace(tzinfo=dt.UTC).astimezone(as_zone(zone)) for t in moments], dtype=object)
+        local, info = on_clock(values := values.astype("M8[us]"), zone), as_zone(zone)
+        pairs = zip(local.clip(FIRST, LAST).tolist(), are_repeats(values, local, zone).tolist(), strict=True)
+        return np.array([t.replace(tzinfo=info, fold=fold) for t, fold in pairs], dtype=object)
     return np.fromiter(values, object, len(values)) if values.dtype.name.endswith("[ns]") else values.astype(object)

@@ -153,7 +153,7 @@ class Ruler:
         if self.window is None:
             self._name_ticks(axis, self.positions, names, inches)
         elif self.is_calendar:
-            zone = as_zone(self.column.zone) if self.column.zone and self._affine[1] < 1 else None
+            zone = as_zone(self.column.zone) if self.column.zone and not self.column.clock else None
             calendar = dates.AutoDateLocator(zone, minticks=2, maxticks=count)  # type: ignore[no-untyped-call]
             axis.set_major_locator(calendar)
             axis.set_major_formatter(dates.ConciseDateFormatter(calendar, zone))  # type: ignore[no-untyped-call]

@@ -12,7 +12,7 @@ import numpy as np
 from mixframe.common.arguments import check_choice, check_count, check_number
 from mixframe.common.checks import EXACT, MAX_LEVELS, column_indices, column_label
 from mixframe.common.types import Array, Mask, Names
-from mixframe.schema.dates import UNITS, as_zone, to_dates
+from mixframe.schema.dates import CALENDAR, UNITS, as_zone, to_dates
 from mixframe.schema.scalars import SCALARS, plain_level
 
 TYPES = ("real", "integer", "category", "date")
@@ -35,7 +35,8 @@ class Column:
     ordered: whether a category's levels have an order of their own.
     decimals: how many a real number's draws keep; None for all.
     unit: what a date's cells count, such as "datetime64[D]" or "timedelta64[s]".
-    zone: a date's time zone. Days, months and years are those of its calendar, and finer units count from UTC.
+    zone: a date's time zone. Days, months and years are those of its calendar.
+    is_local: whether finer units count on that zone's clocks too. Otherwise they count on UTC's.
     scalar, dtype: how the table held the values, in words that all libraries share and in its own library's.
     bounds: those that were declared for a discrete column. A real column's are in its model's warp.
     pools, shares: if a fit pooled rare levels: the level that families see for each, and its share of that.
@@ -66,6 +67,7 @@ class Column:
     is_amount: bool = field(default=False, compare=False)
     ties: tuple[float, ...] = field(default=(), compare=False)
     grain: float = field(default=0.0, compare=False)
+    is_local: bool = False
 
     def __post_init__(self) -> None:
         check_choice("A column's type", self.type, TYPES)
@@ -113,7 +115,12 @@ class Column:
     @property
     def storage(self) -> dict[str, Any]:
         """The fields that say how its values are held, and not what they are like."""
-        return {name: getattr(self, name) for name in ("name", "scalar", "dtype", "unit", "zone")}
+        return {name: getattr(self, name) for name in ("name", "scalar", "dtype", "unit", "zone", "is_local")}
+
+    @property
+    def clock(self) -> str | None:
+        """The zone whose local time a date's cells count, or None for UTC."""
+        return self.zone if self.is_local or self.unit in CALENDAR else None
 
     @property
     def is_quantity(self) -> bool:
@@ -174,7 +181,7 @@ def _checked(name: str, value: Any) -> Any:
         if isinstance(value, str) or not are_finite or not len(set(levels)) == len(levels) <= MAX_LEVELS:
             raise ValueError(f"{label} must be at most {MAX_LEVELS:,} different, finite values; got {value!r:.80}.")
         return levels
-    if name in ("counts", "is_constant", "ordered", "is_amount"):
+    if name in ("counts", "is_constant", "ordered", "is_amount", "is_local"):
         check_choice(label, value, (True, False))
         return bool(value)
     if not isinstance(value, str):

@@ -57,7 +57,7 @@ def with_wider_storage(schema: Schema, table: Any, w: Array, supported: Supporte
 def _finer(column: Column, field: Field, cells: Array, where: str) -> Column:
     """With the unit or the decimals that a batch's cells need."""
     if column.unit:
-        unit = finest_unit([column.unit, coarsest_unit(as_dates(field, where).values, column.zone)])
+        unit = finest_unit([column.unit, coarsest_unit(as_dates(field, where).values, column.zone, column.is_local)])
         return column if unit == column.unit else replace(_undecided(column), unit=unit)
     if column.decimals is None or ((needed := decimals(cells)) is not None and needed <= column.decimals):
         return column
@@ -97,7 +97,7 @@ def in_new_time_units(cells: Array, old: Schema, new: Schema) -> Array:
         if before.unit and after.unit and before.unit != after.unit:
             out, seen = out.copy(), ~np.isnan(cells[:, j])
             exact = finest_unit([after.unit, in_ticks(after.unit, "s")])  # zones are seconds apart
-            out[seen, j] = to_cells(to_dates(cells[seen, j], before.unit, before.zone, exact), after.unit, after.zone)
+            out[seen, j] = to_cells(to_dates(cells[seen, j], before.unit, before.clock, exact), after.unit, after.clock)
     return out
 
 

@@ -13,7 +13,7 @@ from mixframe.common.types import Array, Names
 from mixframe.io.fields import Field, is_code, is_inexact, spelled
 from mixframe.io.reading import REMEDY, STRAY_REMEDY, as_dates, field_cells
 from mixframe.io.tables import Table
-from mixframe.schema.dates import coarsest_unit, finest_unit
+from mixframe.schema.dates import coarsest_unit, finest_unit, keeps_local_time
 from mixframe.schema.scalars import plain_level
 from mixframe.schema.schema import Column, LeftOut, Schema
 from mixframe.type_inference.requests import TypeRequest
@@ -40,6 +40,7 @@ class ColumnSummary(NamedTuple):
     ordered: bool = False
     unit: str | None = None
     zone: str | None = None
+    is_local: bool = False
 
 
 def summarised(table: Table, w: Array | None, requests: Sequence[TypeRequest]) -> list[ColumnSummary]:
@@ -65,10 +66,16 @@ def summarised(table: Table, w: Array | None, requests: Sequence[TypeRequest]) -
                 _summary(field.labelled() if field.is_date and request.allowed == ("category",) else field)
             )
             if "date" in request.allowed and (dates := _iso_dates(field)):
-                summaries[-1] = summaries[-1]._replace(unit=coarsest_unit(dates.values, dates.zone), zone=dates.zone)
+                summaries[-1] = _dated(summaries[-1], dates)
             if len(request.allowed) > 1 and _has_strays(summaries[-1]):
                 field_cells(Column(), table.field(j), where)
     return summaries
+
+
+def _dated(summary: ColumnSummary, dates: Field) -> ColumnSummary:
+    is_local = keeps_local_time(dates.values, dates.zone)
+    unit = coarsest_unit(dates.values, dates.zone, is_local)
+    return summary._replace(unit=unit, zone=dates.zone, is_local=is_local, spells_numbers=False)
 
 
 def _iso_dates(field: Field) -> Field | None:
@@ -101,7 +108,7 @@ def may_be_inexact(table: Table) -> bool:
 def _summary(field: Field) -> ColumnSummary:
     summary = ColumnSummary(field.scalar, field.dtype, len(field.values), ordered=field.ordered, zone=field.zone)
     if field.is_date:
-        return summary._replace(unit=coarsest_unit(field.values, field.zone), spells_numbers=False)
+        return _dated(summary, field)
     if field.labels is None:
         return summary
     if field.scalar == "categorical":  # which keeps its unused levels
@@ -127,13 +134,17 @@ def joined(parts: Sequence[ColumnSummary]) -> ColumnSummary:
     labels = tuple(dict.fromkeys(label for part in labelled for label in part.labels or ()))
     if len({part.labels for part in labelled}) > 1 and not parts[0].ordered:
         labels = _sorted(labels)
+    is_dated, is_local = len(units) == len(parts), all(part.is_local for part in parts)
+    if not is_local and any(part.is_local for part in parts):
+        units.append("datetime64[m]")  # a zone's whole hours need not be UTC's
     return (labelled or floats or parts)[0]._replace(
         seen=sum(part.seen for part in parts),
         labels=labels[: MAX_LEVELS + 1] if labelled else None,
         distinct=sum(part.distinct for part in parts),
         spells_numbers=all(part.spells_numbers for part in parts),
         has_codes=any(part.has_codes for part in parts),
-        unit=finest_unit(units) if len(units) == len(parts) else None,
+        unit=finest_unit(units) if is_dated else None,
+        is_local=is_local,
     )
 
 
@@ -188,8 +199,8 @@ def _draft(summary: ColumnSummary, request: TypeRequest, name: str | None, where
     if isinstance(given := request.forced, Column) and given.levels:
         return replace(given, **stored)
     if summary.unit and "date" in allowed:
-        unit = given.unit if isinstance(given, Column) and given.unit else summary.unit
-        return Column("date", unit=unit, zone=summary.zone, **stored)
+        counted = given if isinstance(given, Column) and given.unit else summary
+        return Column("date", unit=counted.unit, zone=summary.zone, is_local=counted.is_local, **stored)
     if "category" in allowed and summary.scalar == "bool":
         return Column("category", levels=(False, True), **stored)
     is_huge = bool(labels) and summary.scalar in ("int64", "uint64")

@@ -1,0 +1,79 @@
+"""Dates keep their codes, their hour and their zone."""
+
+import datetime as dt
+import zoneinfo
+
+import numpy as np
+import pandas as pd
+import pytest
+from dateutil import tz
+from numpy.testing import assert_array_equal
+
+import mixframe as mf
+from mixframe.io.reading import read_cells
+from mixframe.io.writing import write_table
+
+PARIS = zoneinfo.ZoneInfo("Europe/Paris")
+DAYS = pd.date_range("2024-01-01", periods=330, unit="us")
+
+
+def fitted(column):
+    table = pd.DataFrame({"x": np.random.default_rng(0).normal(size=len(column)), "at": column})
+    return table, mf.Mixture(n_components=1, random_state=0).fit(table).model_
+
+
+@pytest.mark.parametrize(
+    ("dates", "code"),
+    [
+        (DAYS, pd.Timestamp("9999-12-31")),
+        (DAYS, pd.Timestamp("0001-01-01")),
+        (DAYS, pd.Timestamp(dt.datetime.max)),
+        (DAYS.as_unit("ns"), pd.Timestamp("2262-04-11")),
+        (DAYS.as_unit("ns"), pd.Timestamp.max),
+        (DAYS.as_unit("ns"), pd.Timestamp.min),
+        (DAYS.tz_localize("UTC"), pd.Timestamp("9999-12-31 23:59:59", tz="UTC")),
+        (DAYS.date, dt.date.max),
+        (DAYS.strftime("%Y-%m-%d"), "9999-12-31"),
+        (DAYS.strftime("%Y-%m-%d"), "0001-01-01"),
+    ],
+)
+def test_a_code_at_the_end_of_time_is_drawn_and_imputed_as_itself(dates, code):
+    table, model = fitted(pd.Series(dates).mask(np.arange(330) % 3 > 0, code))
+    assert (model.sample(1000, rng=0)["at"] == code).mean() == pytest.approx(2 / 3, abs=0.05)
+    filled = model.impute(table.assign(at=None), draw=True, rng=0)
+    assert (filled["at"] == code).mean() == pytest.approx(2 / 3, abs=0.1)
+
+
+@pytest.mark.parametrize("zone", [PARIS, tz.gettz("Europe/Paris")])
+def test_nine_o_clock_survives_daylight_saving(zone):
+    nines = (DAYS + pd.Timedelta(hours=9)).tz_localize(zone)
+    _, model = fitted(nines.repeat(2))
+    drawn = model.sample(500, rng=0)["at"]
+    assert drawn.dt.tz == PARIS
+    assert set(drawn.dt.hour) == {9}
+    _, winter = fitted(nines[:80].repeat(2))
+    assert (np.diff(winter.marginal("at").logpdf(nines[85:95])) > -1).all()
+
+
+@pytest.mark.parametrize(
+    ("start", "step"), [("2024-10-26", "h"), ("2024-03-30", "h"), ("2024-01-01 09:00", "D"), ("2024-10-27", "7min")]
+)
+def test_stamps_that_follow_utc_keep_their_instants_and_their_step(start, step):
+    table, model = fitted(pd.date_range(start, periods=120, freq=step, tz="UTC").tz_convert(PARIS).repeat(2))
+    assert write_table(model.schema, read_cells(model.schema, table)).equals(table)
+    drawn = model.sample(300, rng=0)["at"]
+    assert not ((drawn - table["at"][0]) % (table["at"][2] - table["at"][0])).any()
+    objects = model.marginal("at").ppf(model.marginal("at").cdf(table["at"]) - 1e-9).ravel()
+    assert_array_equal([t.timestamp() for t in objects], [t.timestamp() for t in table["at"]])
+
+
+@pytest.mark.parametrize(
+    ("zone", "name"),
+    [
+        (tz.tzutc(), "UTC"),
+        (tz.tzoffset(None, 5400), "UTC+01:30"),
+        (dt.timezone(dt.timedelta(hours=1), "CET"), "UTC+01:00"),
+    ],
+)
+def test_a_fixed_offset_of_any_library_comes_back(zone, name):
+    assert str(fitted(DAYS.tz_localize(zone))[1].sample(2)["at"].dt.tz) == name
