@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.cli import times
 from mixframe.common.checks import EXACT
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.io.fields import as_field
 from mixframe.io.reading import field_cells
+from mixframe.io.times import is_time_of_day, spell_duration
 from mixframe.io.writing import as_objects, column_values
 from mixframe.schema.scalars import NUMBERS, STAMPS
 from mixframe.schema.schema import Column
@@ -24,7 +24,7 @@ def spell(value: Any) -> str:
     """A value as text, if no file has shown another way."""
     if isinstance(value, bool):
         return str(value).lower()
-    return times.spell_duration(value) if isinstance(value, dt.timedelta) else str(value)
+    return spell_duration(value) if isinstance(value, dt.timedelta) else str(value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +120,7 @@ def _objects(column: Column, cells: Array) -> list[Any]:
     if not holds_times(column):
         return list(column_values(replace(column, scalar="categorical") if column.levels else column, cells).tolist())
     if column.scalar == "text":
-        column = replace(column, scalar=str(column.unit))
+        column = replace(column, scalar="time" if is_time_of_day(column.form) else str(column.unit))
     values = column_values(column, cells)
     if values.dtype.kind in "mM":
         are_days = not column.zone and column.unit in ("datetime64[Y]", "datetime64[M]", "datetime64[D]")

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from mixframe.cli import times
 from mixframe.cli.cells import Cells, holds_numbers, holds_times, is_whole, spell
 from mixframe.cli.files import GUARD, Loaded
 from mixframe.cli.messages import Remarks
@@ -16,6 +15,7 @@ from mixframe.cli.numbers import MISSING, NotNumbers, Stray, first_code, read_nu
 from mixframe.cli.options import Dialect
 from mixframe.common.checks import EXACT
 from mixframe.common.types import Labels
+from mixframe.io.times import MINUTES, read_times, spell_time
 from mixframe.schema.schema import Column
 
 # What programs write for a missing cell. Among text, the other spellings may well be levels: None, Na, or a dash.
@@ -60,7 +60,7 @@ class Reader:
     def like(self, column: Column) -> Cells:
         """As the values of a model's column."""
         if holds_times(column):
-            return self._times(insist=True) or self._text()
+            return self._times(insist=True, fitted=column.form or "") or self._text()
         if column.scalar == "bool" or any(isinstance(level, bool) for level in column.levels):
             return self._booleans() or self._text(column.levels)
         if not holds_numbers(column):
@@ -139,37 +139,27 @@ class Reader:
                 "Read", f"as text, for cells such as {amounts[0]!r}; remove the signs or units to fit numbers."
             )
 
-    def _times(self, insist: bool = False) -> Cells | None:
+    def _times(self, insist: bool = False, fitted: str = "") -> Cells | None:
         """Dates, times or durations, if at least half of the filled cells are in one form."""
         words, places = self._words(MISSING), self._distinct[1]
         filled = np.bincount(places) * np.array(list(map(bool, words)))
-        forms = times.likely_forms(list(filter(None, words)), self.dialect.date_format)
-        readings = [[form.read(word) for word in words] for form in forms]
-        counts = [int(filled @ np.array([value is not None for value in values])) for values in readings]
-        if not filled.any() or (2 * max(counts, default=0) < filled.sum() and not insist):
+        if not (found := read_times(words, filled, self.dialect.date_format, fitted, insist)):
             return None
-        best = [(f, values) for f, values, n in zip(forms, readings, counts, strict=True) if n == max(counts)]
-        form, values = best[0] if best else (None, [None] * len(words))
-        for i in (i for i, word in enumerate(words) if word and values[i] is None):
+        if found.stray:
+            i, noun = found.stray
             remedy = "correct it, declare it with --missing, or give the column's form with --date-format"
-            raise Stray(self._row(i), self.name, words[i], form.noun if form else "a date", remedy)
-        assert form
-        for alternative, others in (each for each in best[1:] if each[0].remark and form.pattern and each[1] != values):
-            i = next(i for i, other in enumerate(others) if other != values[i])
+            raise Stray(self._row(i), self.name, words[i], noun, remedy)
+        if found.doubt:
+            i, way, other = found.doubt
             raise ValueError(
-                f"row {self._row(i)}, column {self.name!r}: {words[i]!r} may be {values[i]} or {others[i]}; "
-                f"give --date-format {form.pattern!r} or --date-format {alternative.pattern!r}"
+                f"row {self._row(i)}, column {self.name!r}: {words[i]!r} may be {found.values[i]} or {other}; "
+                f"give --date-format {found.way!r} or --date-format {way!r}"
             )
-        if form.remark:
-            self._remark("Read", f"as {form.remark}.")
-        return Cells.of(self._in_one_zone(values, words), places, form.spell)
-
-    def _in_one_zone(self, values: list[Any], words: list[str]) -> list[Any]:
-        aware = {bool(getattr(value, "tzinfo", None)): i for i, value in enumerate(values) if value is not None}
-        if len(aware) > 1:
-            noun = f"in a time zone, as {words[aware[True]]!r} is"
-            raise Stray(self._row(aware[False]), self.name, words[aware[False]], noun, "give all of them one, or none")
-        return values
+        if found.way == MINUTES:
+            self._remark("Read", "as hours and minutes; write minutes and seconds as 0:MM:SS.")
+        elif "%" in found.way and found.way not in self.dialect.date_format:
+            self._remark("Read", f"as dates in the form {found.way!r}; --date-format gives another.")
+        return Cells.of(found.values, places, lambda value: spell_time(value, found.form))
 
     def _remark(self, before: str, after: str) -> None:
         self.remarks.add(before, self.name, after)

@@ -35,6 +35,7 @@ class Field:
     ordered: bool = False
     zone: str | None = None
     dtype: str | None = None
+    form: str | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -46,6 +47,10 @@ class Field:
 
     def where(self, rows: Mask) -> "Field":
         return replace(self, values=self.values[rows[~self.missing]], missing=self.missing[rows], objects=None)
+
+    def only(self, rows: Mask) -> "Field":
+        """With the other rows' cells missing."""
+        return replace(self.where(rows), missing=self.missing | ~rows)
 
     def take(self, places: Labels) -> "Field":
         """The cells at some places, which may repeat."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mixframe.common.types import Array, Mask
 from mixframe.io.fields import Field
 from mixframe.io.libraries import FRAMES, native_series
-from mixframe.io.reading import locate_columns
+from mixframe.io.reading import as_dates, locate_columns
 from mixframe.io.tables import Table, as_frame, as_table, is_row
 from mixframe.io.writing import as_objects, column_values, rounded_cells
 from mixframe.schema.scalars import NUMBERS, plain_level
@@ -53,6 +53,8 @@ def filled_copy(schema: Schema, table: Any, X: Array, missing: Mask) -> Any:
 def _filled(column: Column, field: Field, cells: Array, missing: Mask) -> Field:
     """A field whose `values` are the whole column."""
     given, field = field, _roomy(column, field, bool(missing.all()))
+    if column.unit and field.scalar == "text" and not missing.all():  # new cells are written as their neighbours are
+        column = replace(column, form=as_dates(given, "", column).form)
     new = column_values(replace(column, scalar=field.scalar, dtype=field.dtype), cells[missing])
     if field.scalar == "categorical":
         known = {plain_level(label): label for label in field.labels or ()}

@@ -1,9 +1,10 @@
 """From a user's table to cells, by a schema."""
 
 import datetime as dt
+import itertools
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from mixframe.common.checks import NotANumber, check_cells, check_matrix, column
 from mixframe.common.types import Array, Label
 from mixframe.io.fields import Field, as_field, spelled
 from mixframe.io.tables import Table, as_matrix
+from mixframe.io.times import ISO, Times, read_times
 from mixframe.schema.dates import to_cells
 from mixframe.schema.scalars import plain_level
 from mixframe.schema.schema import Column, Schema
@@ -83,7 +85,7 @@ def field_cells(column: Column, field: Field, where: str, remedy: str = STRAY_RE
     if not len(field.values):
         return cells
     if column.type == "date":
-        cells[~field.missing] = _date_cells(column, as_dates(field, where), where)
+        cells[~field.missing] = _date_cells(column, as_dates(field, where, column), where)
     elif column.type == "category" and not column.is_number:
         field = field.labelled()
         cells[~field.missing] = level_cells(column, field.labels or ())[field.values]
@@ -130,20 +132,61 @@ def _numbers(column: Column, field: Field, where: str, remedy: str) -> NDArray[A
     return np.array(numbers, dtype=float).take(field.values)
 
 
-def as_dates(field: Field, where: str) -> Field:
-    """A field of dates, from one of those or of their ISO forms."""
+def as_dates(field: Field, where: str, column: Column) -> Field:
+    """A field of dates for a column, from one of those, of text or of a categorical's levels."""
     if field.is_date or not len(field.values):
         return field
-    used, places = np.unique((field := field.labelled()).values, return_inverse=True)
-    dates = []
-    for label in (field.labels[i] for i in used if field.labels):
-        try:
-            dates.append(label if isinstance(label, dt.date) else dt.datetime.fromisoformat(label))
-        except (ValueError, TypeError):
-            raise ValueError(f"X has {label!r:.40} in {where}, which is not a date such as '2024-01-31'.") from None
-    if not (parsed := as_field(dates)).is_date:
-        raise ValueError(f"X has dates with a time zone and dates without one in {where}. Give them all one.")
-    return replace(field, values=parsed.values[places], labels=None, zone=parsed.zone)
+    fitted = column.form or ("%o:%M:%S" if column.scalar.startswith("timedelta") else "")
+    texts = Texts.of(field.labelled(), fitted, insist=True)
+    texts.check_strays(where)
+    if doubt := texts.doubt(where):
+        raise ValueError(doubt)
+    return texts.dates()
+
+
+class Texts(NamedTuple):
+    """A field whose labels are all in use, and the `times` that they spell, if they do."""
+
+    field: Field
+    labels: list[str]
+    times: Times | None
+
+    @classmethod
+    def of(cls, field: Field, fitted: str = "", insist: bool = False) -> "Texts":
+        is_used = np.bincount(field.values, minlength=len(field.labels or ())) > 0
+        given = list(itertools.compress(field.labels or (), is_used))
+        field = field if is_used.all() else replace(field, values=(np.cumsum(is_used) - 1)[field.values], labels=given)
+        labels = [str(label).strip() for label in given]
+        if (
+            insist
+            and all(isinstance(label, dt.date | dt.time | dt.timedelta) for label in given)
+            and as_field(given).is_date
+        ):
+            return cls(field, labels, Times(given, {ISO: ""}))
+        return cls(field, labels, read_times(labels, fitted=fitted, insist=insist))
+
+    def dates(self) -> Field:
+        assert self.times
+        parsed = as_field(np.fromiter(self.times.values, object))
+        values = parsed.values[self.field.values]
+        return replace(self.field, values=values, labels=None, zone=parsed.zone, form=self.times.form or None)
+
+    def check_strays(self, where: str) -> None:
+        if self.times and self.times.stray:
+            i, noun = self.times.stray
+            row = np.flatnonzero(~self.field.missing)[np.argmax(self.field.values == i)]
+            raise ValueError(f"X has {self.labels[i]!r:.40} at row {row}, {where}, which is not {noun}. {STRAY_REMEDY}")
+
+    def doubt(self, where: str) -> str:
+        """The refusal to make, unless something else shows whether the day or the month comes first."""
+        if not (self.times and self.times.doubt):
+            return ""
+        i, way, other = self.times.doubt
+        return (
+            f"X has {self.labels[i]!r} in {where}, which may be {self.times.values[i]} or {other}, and no cell shows "
+            f"which. Parse the column first, as with pandas.to_datetime and format={self.times.way!r} or {way!r}; or "
+            'make it a "category" in `types`.'
+        )
 
 
 def _date_cells(column: Column, field: Field, where: str) -> Array:

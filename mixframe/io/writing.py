@@ -15,6 +15,7 @@ from mixframe.common.chunks import chunks
 from mixframe.common.types import Array, Labels
 from mixframe.common.workers import parallel_map, threads_for
 from mixframe.io.libraries import FRAMES, blanked, native_frame, native_series, taken
+from mixframe.io.times import is_time_of_day, spell_time
 from mixframe.schema.dates import CALENDAR, FIRST, LAST, are_repeats, as_zone, cell_range, in_ticks, on_clock, to_dates
 from mixframe.schema.scalars import NUMBERS, STAMPS, level_bytes
 from mixframe.schema.schema import Column, Schema
@@ -121,15 +122,13 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
         return np.array([level_bytes(str(text)) for text in texts], dtype=object)
     scalar, cells = column.scalar, _rounded(column, cells)
     if column.type == "date":
-        unit = column.unit or "datetime64[D]"
-        cells = _clipped(column, cells, *map(float, cell_range(unit, scalar, column.clock)))
+        unit, holder = (
+            column.unit or "datetime64[D]",
+            "time" if scalar == "text" and is_time_of_day(column.form) else scalar,
+        )
+        cells = _clipped(column, cells, *map(float, cell_range(unit, holder, column.clock)))
         dates = to_dates(cells, unit, column.clock, scalar if scalar in STAMPS else in_ticks(unit, "us"))
-        if scalar == "text":  # as pandas writes them
-            are_days = unit in CALENDAR and not column.zone
-            return np.array(
-                list(map(str, as_objects(dates.astype("M8[D]") if are_days else dates, column.zone))), object
-            )
-        return _as_dates(dates, scalar)
+        return _as_text(column, dates) if scalar == "text" else _as_dates(dates, scalar)
     if column.levels:
         levels: NDArray[Any] = np.fromiter(column.levels, object)[nearest_places(column.cells, cells)]
         if scalar in (*STAMPS, "date", "time"):
@@ -154,6 +153,15 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
         return np.array([Decimal(f"{x:.{scale}f}") for x in _clipped(column, cells, -top, top).tolist()], dtype=object)
     numerals = [np.format_float_positional(x, trim="-") for x in cells]
     return np.array(list(map(Decimal, numerals)) if scalar == "decimal" else numerals, dtype=object)
+
+
+def _as_text(column: Column, dates: NDArray[Any]) -> NDArray[Any]:
+    """In the column's form, or else as pandas writes them."""
+    distinct, places = np.unique(dates, return_inverse=True)
+    values = as_objects(
+        distinct.astype("M8[D]") if column.unit in CALENDAR and not column.zone else distinct, column.zone
+    )
+    return np.array([spell_time(x, column.form) if column.form else str(x) for x in values], object)[places]
 
 
 def _as_dates(dates: NDArray[Any], scalar: str) -> NDArray[Any]:

@@ -37,6 +37,7 @@ class Column:
     unit: what a date's cells count, such as "datetime64[D]" or "timedelta64[s]".
     zone: a date's time zone. Days, months and years are those of its calendar.
     is_local: whether finer units count on that zone's clocks too. Otherwise they count on UTC's.
+    form: how the table wrote dates that it held as text, such as "%d/%m/%Y".
     scalar, dtype: how the table held the values, in words that all libraries share and in its own library's.
     bounds: those that were declared for a discrete column. A real column's are in its model's warp.
     pools, shares: if a fit pooled rare levels: the level that families see for each, and its share of that.
@@ -68,6 +69,7 @@ class Column:
     ties: tuple[float, ...] = field(default=(), compare=False)
     grain: float = field(default=0.0, compare=False)
     is_local: bool = False
+    form: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("A column's type", self.type, TYPES)
@@ -115,7 +117,7 @@ class Column:
     @property
     def storage(self) -> dict[str, Any]:
         """The fields that say how its values are held, and not what they are like."""
-        return {name: getattr(self, name) for name in ("name", "scalar", "dtype", "unit", "zone", "is_local")}
+        return {name: getattr(self, name) for name in ("name", "scalar", "dtype", "unit", "zone", "is_local", "form")}
 
     @property
     def clock(self) -> str | None:
@@ -312,7 +314,7 @@ class Schema:
 
     def bare(self) -> "Schema":
         """Without what only shapes draws. Models whose bare schemas are equal have comparable scores."""
-        columns = (replace(column, decimals=None, scalar="float64", dtype=None) for column in self)
+        columns = (replace(column, decimals=None, scalar="float64", dtype=None, form=None) for column in self)
         return Schema(tuple(columns), self.is_encoded)
 
     def __repr__(self) -> str:

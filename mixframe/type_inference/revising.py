@@ -57,8 +57,9 @@ def with_wider_storage(schema: Schema, table: Any, w: Array, supported: Supporte
 def _finer(column: Column, field: Field, cells: Array, where: str) -> Column:
     """With the unit or the decimals that a batch's cells need."""
     if column.unit:
-        unit = finest_unit([column.unit, coarsest_unit(as_dates(field, where).values, column.zone, column.is_local)])
-        return column if unit == column.unit else replace(_undecided(column), unit=unit)
+        dates = as_dates(field, where, column)
+        unit = finest_unit([column.unit, coarsest_unit(dates.values, column.zone, column.is_local)])
+        return column if unit == column.unit else replace(_undecided(column), unit=unit, form=dates.form or column.form)
     if column.decimals is None or ((needed := decimals(cells)) is not None and needed <= column.decimals):
         return column
     return replace(column, decimals=needed)

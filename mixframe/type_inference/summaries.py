@@ -1,8 +1,7 @@
 """The first stage of inference: from what kind of values a column holds, how its cells are to be made."""
 
 import itertools
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import numpy as np
 from mixframe.common.checks import EXACT, MAX_LEVELS, column_label
 from mixframe.common.types import Array, Names
 from mixframe.io.fields import Field, is_code, is_inexact, spelled
-from mixframe.io.reading import REMEDY, STRAY_REMEDY, as_dates, field_cells
+from mixframe.io.reading import REMEDY, STRAY_REMEDY, Texts, field_cells
 from mixframe.io.tables import Table
 from mixframe.schema.dates import coarsest_unit, finest_unit, keeps_local_time
 from mixframe.schema.scalars import plain_level
@@ -20,14 +19,14 @@ from mixframe.type_inference.requests import TypeRequest
 
 NEARLY_ALL = 0.9  # text with this many different values for each row names the rows
 STRAY = 50  # a word among this many different numbers does not make them text
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 DISTINCT, IGNORED, EMPTY = "most rows have a value that is nearly their own", "types says so", "nothing is observed"
 
 
 class ColumnSummary(NamedTuple):
     """A small summary of a column, or of its part in one partition.
 
-    `labels` stop just past the limit on levels. `distinct` counts all of them, and `seen` the cells.
+    `labels` stop just past the limit on levels. `distinct` counts all of them, and `seen` the cells. Of dates in
+    text, `forms` has the ways to read them, and `doubt` the refusal to make if several ways remain.
     """
 
     scalar: str = "float64"
@@ -41,6 +40,8 @@ class ColumnSummary(NamedTuple):
     unit: str | None = None
     zone: str | None = None
     is_local: bool = False
+    forms: Mapping[str, str] = {}
+    doubt: str = ""
 
 
 def summarised(table: Table, w: Array | None, requests: Sequence[TypeRequest]) -> list[ColumnSummary]:
@@ -60,15 +61,7 @@ def summarised(table: Table, w: Array | None, requests: Sequence[TypeRequest]) -
             if request.allowed == ("real",) and (field.is_date or field.labels is not None):
                 remedy = STRAY_REMEDY if "category" in request.supported else REMEDY
                 field_cells(Column(), field, where, remedy)  # which refuses by row
-            field = field if w is None else field.where(w > 0)
-            field = as_dates(field, where) if request.allowed == ("date",) else field
-            summaries.append(
-                _summary(field.labelled() if field.is_date and request.allowed == ("category",) else field)
-            )
-            if "date" in request.allowed and (dates := _iso_dates(field)):
-                summaries[-1] = _dated(summaries[-1], dates)
-            if len(request.allowed) > 1 and _has_strays(summaries[-1]):
-                field_cells(Column(), table.field(j), where)
+            summaries.append(_field_summary(field, w, request, where))
     return summaries
 
 
@@ -78,15 +71,21 @@ def _dated(summary: ColumnSummary, dates: Field) -> ColumnSummary:
     return summary._replace(unit=unit, zone=dates.zone, is_local=is_local, spells_numbers=False)
 
 
-def _iso_dates(field: Field) -> Field | None:
-    """The dates that plain text spells, if all of it does, as a file's dates do when pandas has read them."""
-    is_text = field.scalar == "text" and field.labels and field.dtype != "Categorical" and len(field.values)
-    if not (is_text and all(isinstance(x, str) and ISO_DATE.fullmatch(x) for x in field.labels or ())):
-        return None
-    try:
-        return as_dates(field, "")
-    except ValueError:  # such as the 30th of February, or a time zone in only some cells
-        return None
+def _field_summary(whole: Field, w: Array | None, request: TypeRequest, where: str) -> ColumnSummary:
+    field = whole if w is None else whole.only(w > 0)
+    summary = _summary(field.labelled() if field.is_date and request.allowed == ("category",) else field)
+    insist, is_text = request.allowed == ("date",), field.scalar == "text" and field.dtype != "Categorical"
+    if "date" in request.allowed and not field.is_date and len(field.values) and (insist or is_text):
+        fitted = request.forced.form if isinstance(request.forced, Column) else None
+        texts = Texts.of(field.labelled(), fitted or "", insist)
+        if insist or len(texts.labels) > STRAY:
+            texts.check_strays(where)
+        if texts.times and not texts.times.stray:
+            forms = texts.times.forms if is_text else {}
+            return _dated(summary, texts.dates())._replace(forms=forms, doubt=texts.doubt(where))
+    if len(request.allowed) > 1 and _has_strays(summary):
+        field_cells(Column(), whole, where)
+    return summary
 
 
 def _has_strays(summary: ColumnSummary) -> bool:
@@ -134,7 +133,12 @@ def joined(parts: Sequence[ColumnSummary]) -> ColumnSummary:
     labels = tuple(dict.fromkeys(label for part in labelled for label in part.labels or ()))
     if len({part.labels for part in labelled}) > 1 and not parts[0].ordered:
         labels = _sorted(labels)
-    is_dated, is_local = len(units) == len(parts), all(part.is_local for part in parts)
+    ways = [way for way in parts[0].forms if all(way in part.forms for part in parts)]
+    forms = {way: max((part.forms[way] for part in parts), key=len) for way in ways}
+    is_dated = len(units) == len(parts) and (bool(forms) or not all(part.forms for part in parts))
+    if len({next(iter(part.forms), None) for part in parts}) > 1 and any(part.doubt for part in parts):
+        units.append("datetime64[D]")  # 01/02 was the first of a month, and may now be its second day
+    is_local = all(part.is_local for part in parts)
     if not is_local and any(part.is_local for part in parts):
         units.append("datetime64[m]")  # a zone's whole hours need not be UTC's
     return (labelled or floats or parts)[0]._replace(
@@ -145,6 +149,8 @@ def joined(parts: Sequence[ColumnSummary]) -> ColumnSummary:
         has_codes=any(part.has_codes for part in parts),
         unit=finest_unit(units) if is_dated else None,
         is_local=is_local,
+        forms=forms,
+        doubt=max(part.doubt for part in parts) if len(forms) > 1 else "",
     )
 
 
@@ -199,6 +205,9 @@ def _draft(summary: ColumnSummary, request: TypeRequest, name: str | None, where
     if isinstance(given := request.forced, Column) and given.levels:
         return replace(given, **stored)
     if summary.unit and "date" in allowed:
+        if summary.doubt:
+            raise ValueError(summary.doubt)
+        stored["form"] = next(iter(summary.forms.values()), None)
         counted = given if isinstance(given, Column) and given.unit else summary
         return Column("date", unit=counted.unit, zone=summary.zone, is_local=counted.is_local, **stored)
     if "category" in allowed and summary.scalar == "bool":
