@@ -15,12 +15,12 @@ from mixframe.cli.numbers import MISSING, NotNumbers, Stray, first_code, read_nu
 from mixframe.cli.options import Dialect
 from mixframe.common.checks import EXACT
 from mixframe.common.types import Labels
+from mixframe.io.reading import BOOLEANS
 from mixframe.io.times import MINUTES, read_times, spell_time
 from mixframe.schema.schema import Column
 
 # What programs write for a missing cell. Among text, the other spellings may well be levels: None, Na, or a dash.
 MISSING_TEXT = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", r"\N", "?")
-_BOOLEANS = {"true": True, "false": False}
 _AMOUNT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]+(\s?[%$€£¥]|\s[A-Za-zµ°/]{1,4})")
 
 
@@ -97,11 +97,11 @@ class Reader:
 
     def _booleans(self) -> Cells | None:
         words = self._words(MISSING)
-        if not any(words) or not all(word.lower() in _BOOLEANS for word in words if word):
+        if not any(words) or not all(word.lower() in BOOLEANS for word in words if word):
             return None
         case = next(filter(None, words))
         style = str.upper if case.isupper() else str.lower if case.islower() else str.title
-        return Cells.of([_BOOLEANS.get(word.lower()) for word in words], self._distinct[1], lambda x: style(spell(x)))
+        return Cells.of([BOOLEANS.get(word.lower()) for word in words], self._distinct[1], lambda x: style(spell(x)))
 
     def _text(self, levels: Collection[Any] | None = None) -> Cells:
         """Given a model's levels, those settle which words are missing."""

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from mixframe.common.checks import EXACT
 from mixframe.common.types import Labels, Mask
 from mixframe.io.libraries import as_arrow, factorised
+from mixframe.io.times import instant
 from mixframe.schema.dates import in_ticks, zone_name
 from mixframe.schema.scalars import SCALARS, plain_level
 
@@ -185,14 +186,6 @@ def _from_labels(objects: NDArray[Any], missing: Mask, declared: Sequence[Any] =
     return Field(np.fromiter(map(places.__getitem__, seen), np.intp, len(seen)), missing, "text", list(places), objects)
 
 
-def _instant(date: Any) -> Any:
-    if hasattr(date, "asm8"):  # which keeps pandas' nanoseconds
-        return date.asm8
-    if getattr(date, "tzinfo", None):  # Python's own conversion fails in the years 1 and 9999
-        return np.datetime64(date.replace(tzinfo=None)) - np.timedelta64(date.utcoffset())
-    return np.datetime64(date)
-
-
 def _from_objects(objects: NDArray[Any]) -> Field:
     missing = _are_missing(objects)
     seen = objects[~missing]
@@ -220,7 +213,7 @@ def _from_objects(objects: NDArray[Any]) -> Field:
         return field([dt.datetime.combine(dt.date.min, x, None) - dt.datetime.min for x in seen], "m8[us]", "time")
     if are(dt.date, np.datetime64) and len({getattr(x, "tzinfo", None) is None for x in seen}) == 1:
         scalar = "date" if kinds == {dt.date} else None
-        return field(list(map(_instant, seen)), None, scalar, getattr(seen[0], "tzinfo", None))
+        return field(list(map(instant, seen)), None, scalar, getattr(seen[0], "tzinfo", None))
     if any(kind.__hash__ is None for kind in kinds):
         odd = next(x for x in seen if type(x).__hash__ is None)
         raise NotACell(odd, next(i for i, x in enumerate(objects) if x is odd))

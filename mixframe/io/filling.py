@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from mixframe.common.types import Array, Mask
 from mixframe.io.fields import Field
 from mixframe.io.libraries import FRAMES, native_series
-from mixframe.io.reading import as_dates, locate_columns
+from mixframe.io.reading import as_dates, level_cells, locate_columns
 from mixframe.io.tables import Table, as_frame, as_table, is_row
-from mixframe.io.writing import as_objects, column_values, rounded_cells
-from mixframe.schema.scalars import NUMBERS, plain_level
+from mixframe.io.writing import as_objects, column_values, nearest_places, rounded_cells
+from mixframe.schema.scalars import NUMBERS
 from mixframe.schema.schema import Column, Schema
 
 GUESSES = (None, "object", "float64", "null", "Null")  # the dtypes that libraries give a column of nothing
@@ -56,10 +56,13 @@ def _filled(column: Column, field: Field, cells: Array, missing: Mask) -> Field:
     if column.unit and field.scalar == "text" and not missing.all():  # new cells are written as their neighbours are
         column = replace(column, form=as_dates(given, "", column).form)
     new = column_values(replace(column, scalar=field.scalar, dtype=field.dtype), cells[missing])
+    if column.levels and (field.scalar == "categorical" or (new.dtype == object and not field.is_date)):
+        labels = (False, True) if field.scalar == "bool" else field.labelled().labels or ()
+        own = dict(zip(level_cells(column, labels, np.nan).tolist(), labels, strict=True))  # as the table spells them
+        cells = np.where(missing, column.cells[nearest_places(column.cells, cells)], cells)
+        new = np.fromiter(map(own.get, cells[missing].tolist(), new), object, len(new))
     if field.scalar == "categorical":
-        known = {plain_level(label): label for label in field.labels or ()}
-        new = np.fromiter((known.setdefault(level, level) for level in new), object, len(new))
-        field = replace(field, labels=list(known.values()))
+        field = replace(field, labels=list(dict.fromkeys([*(field.labels or ()), *new])))
     if field.objects is not None and (new.dtype == object or field.dtype == "object"):
         old, new = field.objects[~missing], as_objects(new, field.zone)
     elif given.labels is None:
@@ -96,6 +99,8 @@ def _roomy(column: Column, field: Field, is_empty: bool) -> Field:
         return replace(field, labels=column.levels if column.scalar == "categorical" else None, **stored)
     if fits:
         return field
+    if column.unit:  # a categorical of dates, which gives way to the dates
+        return replace(field, scalar=column.scalar, dtype="object", zone=column.zone)
     is_nullable = (field.dtype or "").startswith(("Int", "UInt", "boolean"))
     return replace(
         field, scalar="float64", dtype="object" if field.dtype == "object" else "Float64" if is_nullable else None

@@ -3,6 +3,7 @@
 import datetime as dt
 import itertools
 import re
+import unicodedata
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,12 +14,13 @@ from mixframe.common.checks import NotANumber, check_cells, check_matrix, column
 from mixframe.common.types import Array, Label
 from mixframe.io.fields import Field, as_field, spelled
 from mixframe.io.tables import Table, as_matrix
-from mixframe.io.times import ISO, Times, read_times
+from mixframe.io.times import ISO, Times, plain_time, read_times
 from mixframe.schema.dates import to_cells
 from mixframe.schema.scalars import plain_level
 from mixframe.schema.schema import Column, Schema
 
 UNKNOWN = -1.0  # the cell of a level that the schema does not have
+BOOLEANS = {"true": True, "false": False}
 REMEDY = 'Leave the column out, or fit it with family="auto", which takes text and dates.'
 STRAY_REMEDY = 'Mend the cell, with NaN if it is missing; or leave the column out; or make it a "category" in `types`.'
 
@@ -98,20 +100,27 @@ def field_cells(column: Column, field: Field, where: str, remedy: str = STRAY_RE
     return cells
 
 
-def level_cells(column: Column, labels: Any) -> Array:
-    """The cell of each label. A number and the text that spells it are one level, unless the column has both."""
+def level_cells(column: Column, labels: Any, unknown: float = UNKNOWN) -> Array:
+    """The cell of each label. One that is not a level as it stands is that which has the same meaning."""
     known: dict[Any, float] = dict(zip(column.levels, column.cells.tolist(), strict=True))
     plain = list(map(plain_level, labels))
     if strange := [label for label in plain if label not in known]:
-        twins = {
-            (isinstance(level, str), spelled(level)): cell
-            for level, cell in known.items()
-            if not isinstance(level, int) or abs(level) < 2**53
-        }
-        known |= {
-            x: twins.get((not isinstance(x, str), spelled(x)), UNKNOWN) for x in strange if spelled(x) is not None
-        }
-    return np.array([known.get(label, UNKNOWN) for label in plain])
+        twins = {key: cell for level, cell in known.items() for key in _meanings(level, isinstance(level, str))}
+        for label in strange:
+            keys = _meanings(label, not isinstance(label, str))
+            known[label] = next((twins[key] for key in keys if key in twins), unknown)
+    return np.array([known[label] for label in plain])
+
+
+def _meanings(level: Any, side: bool) -> list[Any]:
+    """What a level is, in any container. A number has a `side`, so that 1 matches "1" and "01" does not."""
+    if not isinstance(level, str):
+        return [(side, level)]
+    if (number := spelled(level)) is not None or (number := BOOLEANS.get(level.lower())) is not None:
+        return [(side, int(level) if level.removeprefix("-").isdecimal() else number)]  # floats would merge long ones
+    if (time := plain_time(level)) is None:
+        return [unicodedata.normalize("NFC", level)]
+    return [time, (side, time.total_seconds())] if isinstance(time, dt.timedelta) else [time]
 
 
 def _numbers(column: Column, field: Field, where: str, remedy: str) -> NDArray[Any]:
@@ -121,11 +130,8 @@ def _numbers(column: Column, field: Field, where: str, remedy: str) -> NDArray[A
         return field.values
     numbers = list(map(spelled, field.labels))
     if column.levels:  # text that is no number is a level that was never seen
-        words = {str(level).lower(): float(level) for level in column.levels}
-        unseen = min(UNKNOWN, column.cells[0] - 1)
-        numbers = [
-            words.get(str(x).lower(), unseen) if n is None else n for x, n in zip(field.labels, numbers, strict=True)
-        ]
+        cells = level_cells(column, field.labels, min(UNKNOWN, column.cells[0] - 1))
+        numbers = [cell if number is None else number for cell, number in zip(cells, numbers, strict=True)]
     for i in np.flatnonzero(np.array([number is None for number in numbers])[field.values])[:1]:
         cell, row = field.labels[field.values[i]], np.flatnonzero(~field.missing)[i]
         raise NotANumber(f"X has {cell!r:.40} at row {row}, {where}, which is not a number. {remedy}")

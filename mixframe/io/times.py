@@ -92,6 +92,22 @@ def read_times(
     return Times(values, forms, next(strays, None) or _without_zone(values, texts), next(doubts, None))
 
 
+def plain_time(text: str) -> Any:
+    """What one text spells with no guess: NumPy's instant, or a duration, which a time of day is too. Or else None."""
+    if (date := _read(_iso, text)) is not None:
+        return instant(date).astype("M8[us]")
+    return _read(functools.partial(_duration, is_short=False), text)
+
+
+def instant(date: Any) -> Any:
+    """NumPy's, in UTC if it has a zone."""
+    if hasattr(date, "asm8"):  # which keeps pandas' nanoseconds
+        return date.asm8
+    if getattr(date, "tzinfo", None):  # Python's own conversion fails in the years 1 and 9999
+        return np.datetime64(date.replace(tzinfo=None)) - np.timedelta64(date.utcoffset())
+    return np.datetime64(date)
+
+
 def _likely(
     probes: list[str], patterns: Sequence[str], fitted: str, insist: bool, least: int
 ) -> dict[str, Callable[[str], Any]]:

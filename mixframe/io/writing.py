@@ -15,7 +15,7 @@ from mixframe.common.chunks import chunks
 from mixframe.common.types import Array, Labels
 from mixframe.common.workers import parallel_map, threads_for
 from mixframe.io.libraries import FRAMES, blanked, native_frame, native_series, taken
-from mixframe.io.times import is_time_of_day, spell_time
+from mixframe.io.times import is_time_of_day, plain_time, spell_time
 from mixframe.schema.dates import CALENDAR, FIRST, LAST, are_repeats, as_zone, cell_range, in_ticks, on_clock, to_dates
 from mixframe.schema.scalars import NUMBERS, STAMPS, level_bytes
 from mixframe.schema.schema import Column, Schema
@@ -132,10 +132,7 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
     if column.levels:
         levels: NDArray[Any] = np.fromiter(column.levels, object)[nearest_places(column.cells, cells)]
         if scalar in (*STAMPS, "date", "time"):
-            are_spans = scalar.startswith("time")
-            return _as_dates(
-                np.rint(levels.astype(float) * 1e9).astype("m8[ns]") if are_spans else levels.astype("M8"), scalar
-            )
+            return _as_dates(_level_times(column.levels)[nearest_places(column.cells, cells)], scalar)
         if scalar == "categorical" or not column.is_number:
             fits = scalar in ("int64", "uint64") and all(
                 isinstance(x, int) and np.iinfo(scalar).min <= x <= np.iinfo(scalar).max for x in column.levels
@@ -153,6 +150,14 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
         return np.array([Decimal(f"{x:.{scale}f}") for x in _clipped(column, cells, -top, top).tolist()], dtype=object)
     numerals = [np.format_float_positional(x, trim="-") for x in cells]
     return np.array(list(map(Decimal, numerals)) if scalar == "decimal" else numerals, dtype=object)
+
+
+def _level_times(levels: tuple[Any, ...]) -> NDArray[Any]:
+    """The dates or durations that levels stand for: seconds, NumPy's text, or else that of a categorical's objects."""
+    if not isinstance(levels[0], str):
+        return np.rint(np.array(levels, float) * 1e9).astype("m8[ns]")
+    times = [np.datetime64(x) if re.fullmatch(r"[-\d]+(T[\d:.]+)?", x) else plain_time(x) for x in levels]
+    return np.array(times, "m8[us]" if isinstance(times[0], dt.timedelta) else "M8")
 
 
 def _as_text(column: Column, dates: NDArray[Any]) -> NDArray[Any]:

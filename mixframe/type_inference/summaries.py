@@ -1,6 +1,7 @@
 """The first stage of inference: from what kind of values a column holds, how its cells are to be made."""
 
 import itertools
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -158,6 +159,11 @@ def _sorted(labels: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
 
 
+def _composed(labels: tuple[Any, ...]) -> tuple[Any, ...]:
+    """With one of each text's spellings in Unicode, which no reader could tell apart."""
+    return tuple({unicodedata.normalize("NFC", x) if isinstance(x, str) else x: x for x in labels}.values())
+
+
 def too_many_levels(where: str) -> ValueError:
     return ValueError(
         f"X has more than {MAX_LEVELS:,} levels in {where}, which is the limit. Group the rare ones, or leave the "
@@ -219,7 +225,7 @@ def _draft(summary: ColumnSummary, request: TypeRequest, name: str | None, where
         repeats = is_huge and (merges or summary.distinct < (1 - NEARLY_ALL) * summary.seen)
         if is_declared or repeats or not is_number or len(allowed) == 1:
             if len(labels) <= MAX_LEVELS:
-                levels = labels if summary.scalar == "categorical" else _sorted(labels)
+                levels = labels if summary.scalar == "categorical" else _composed(_sorted(labels))
                 return Column("category", levels=levels, ordered=summary.ordered, zone=summary.zone, **stored)
             if len(allowed) > 1 and summary.distinct >= NEARLY_ALL * summary.seen:
                 return DISTINCT

@@ -292,3 +292,42 @@ def test_arrows_views_and_chunked_dictionaries_are_text(name, in_pandas):
     written = write_table(model.schema, cells, has_missing=True)
     assert pa.table(written)["word"].to_pylist() == ARROW[name].to_pylist()
     assert dtypes(written) == dtypes(model.sample(9)) == dtypes(model.impute(table)) == dtypes(table)
+
+
+THREE = DAYS[K % 3]
+SPANS = pd.to_timedelta(K % 3 * 30, "h")
+COMPOSED, DECOMPOSED = ["caf\u00e9", "tea"] * 30, ["cafe\u0301", "tea"] * 30
+
+
+@pytest.mark.parametrize(
+    "containers",
+    [
+        [pd.Categorical(THREE), THREE, THREE.date, pd.Categorical(THREE.date), THREE.strftime("%Y-%m-%d")],
+        [pd.Categorical(THREE.tz_localize("Asia/Tokyo")), THREE.tz_localize("Asia/Tokyo").tz_convert("UTC")],
+        [pd.Categorical(SPANS), SPANS],
+        [K > 5, pd.array(K > 5, "boolean"), (K > 5).astype(str), pd.Categorical(K > 5)],  # Dask makes text of objects
+        [COMPOSED, DECOMPOSED, pd.Categorical(DECOMPOSED)],
+    ],
+    ids=["dates", "instants", "durations", "booleans", "accents"],
+)
+def test_a_level_is_known_and_imputed_in_any_container(containers):
+    tables = [pd.DataFrame({"x": K / 7, "a": each}) for each in containers]
+    for fitted in tables:
+        model = model_of(fitted, {"a": "category"})
+        for table in tables:
+            assert_array_equal(read_cells(model.schema, table), read_cells(model.schema, fitted))
+            filled = model.impute(table.assign(a=table.a.mask(HOLES)), draw=True, rng=0)
+            assert set(filled.a) == set(table.a)
+
+
+def test_two_spellings_in_unicode_are_one_level():
+    assert len(model_of({"a": COMPOSED + DECOMPOSED}).schema["a"].levels) == 2
+
+
+def test_a_categorical_of_dates_is_read_and_imputed_for_a_column_of_dates():
+    model = model_of(table := FRAME[["day", "span", "midnight", "date", "time"]])
+    coded = table.astype("category")
+    assert_array_equal(model.logpdf(coded), model.logpdf(table))
+    filled = model.impute(coded.apply(lambda column: column.mask(HOLES)))
+    assert np.isfinite(model.logpdf(filled)).all()
+    assert_array_equal(model.logpdf(filled)[~HOLES], model.logpdf(table)[~HOLES])
