@@ -23,6 +23,7 @@ class Table:
     names: Names = None
     library: str = "objects"
     dtypes: Sequence[np.dtype[Any]] = ()  # of the columns of `numbers`, if they had their own
+    labels: tuple[Any, ...] = ()  # of the columns, if they are neither names nor places
 
     def field(self, j: int) -> Field:
         try:
@@ -106,6 +107,11 @@ def _names(labels: Sequence[Any]) -> Names:
     return names
 
 
+def _labels(labels: Sequence[Any]) -> tuple[Any, ...]:
+    are_implied = _names(labels) or labels == list(range(len(labels)))
+    return () if are_implied or len(set(labels)) < len(labels) else tuple(labels)
+
+
 def _of_array(X: NDArray[Any]) -> Table:
     X = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
     numbers = X if X.dtype.kind in "biuf" else None
@@ -121,7 +127,7 @@ def _of_columns(table: Mapping[Any, Any], library: str) -> Table:
         raise ValueError(f"X's columns must be flat and equally long; got shapes {shapes}.")
     shape, names = (math.prod(shapes[0]) if shapes else 0, len(columns)), _names(list(table))
     if not all(type(each) is np.ndarray and each.dtype.kind in "biuf" for each in columns):
-        return Table(shape, columns.__getitem__, None, names, library)
+        return Table(shape, columns.__getitem__, None, names, library, labels=_labels(list(table)))
     numbers = np.array(columns, dtype=float).T.reshape(shape)
     return Table(shape, columns.__getitem__, numbers, names, library, [each.dtype for each in columns])
 
@@ -131,7 +137,10 @@ def _of_frame(table: Any) -> Table:
         dtypes = list(table.dtypes)
         is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
         numbers = table.to_numpy(None if len(set(dtypes)) == 1 else float) if is_plain else None
-        return Table(table.shape, lambda j: table.iloc[:, j], numbers, _names(table.columns.tolist()), "pandas", dtypes)
+        names = _names(given := table.columns.tolist())
+        return Table(
+            table.shape, lambda j: table.iloc[:, j], numbers, names, "pandas", dtypes, () if names else _labels(given)
+        )
     names, frame = _names(getattr(table, "column_names", ())), as_frame(table)
     names = names or _names(frame.columns)
     return Table(frame.shape, lambda j: frame[:, j].to_native(), None, names, str(frame.implementation))

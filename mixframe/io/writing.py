@@ -30,7 +30,7 @@ def write_table(schema: Schema, cells: Array, has_missing: bool = False) -> Any:
         cells = np.where(missing, [column.cells[0] if column.levels else column.origin for column in schema], cells)
     if schema.library in (None, "objects"):
         return np.where(missing, None, write_objects(schema, cells)) if has_missing else write_objects(schema, cells)  # type: ignore[call-overload]
-    labels = schema.names or range(len(schema))
+    labels = schema.names or [j if c.label is None else c.label for j, c in zip(schema.kept, schema, strict=True)]
     if schema.library not in FRAMES:
         values = [column_values(column, cells[:, j]) for j, column in enumerate(schema)]
         arrays = [
@@ -155,7 +155,7 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
 def _level_times(levels: tuple[Any, ...]) -> NDArray[Any]:
     """The dates or durations that levels stand for: seconds, NumPy's text, or else that of a categorical's objects."""
     if not isinstance(levels[0], str):
-        return np.rint(np.array(levels, float) * 1e9).astype("m8[ns]")
+        return np.array([round(seconds * 1e9) for seconds in levels], "m8[ns]")
     times = [np.datetime64(x) if re.fullmatch(r"[-\d]+(T[\d:.]+)?", x) else plain_time(x) for x in levels]
     return np.array(times, "m8[us]" if isinstance(times[0], dt.timedelta) else "M8")
 

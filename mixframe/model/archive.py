@@ -80,7 +80,9 @@ def write(
     has_edges = any(Monotone.of(block).edges for block in model.blocks)
     if not is_plain or scorer or missingness or has_edges or re.search('"(prepared|kind)":', json.dumps(entries)):
         header |= {"version": 2, "schema": _encode_schema(schema)}
-    if (scorer and scorer.places is not None) or any(c.pools or c.is_local or c.form for c in schema):
+    if (scorer and scorer.places is not None) or any(
+        c.pools or c.is_local or c.form or c.label is not None for c in schema
+    ):
         header["version"] = 3
     arrays: dict[str, Any] = _arrays(model) | {"held": held, "calibration": calibration}
     if scorer:

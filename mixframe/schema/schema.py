@@ -37,6 +37,7 @@ class Column:
     unit: what a date's cells count, such as "datetime64[D]" or "timedelta64[s]".
     zone: a date's time zone. Days, months and years are those of its calendar.
     is_local: whether finer units count on that zone's clocks too. Otherwise they count on UTC's.
+    label: what the table called it, if that is neither a name nor its place. Only draws use it.
     form: how the table wrote dates that it held as text, such as "%d/%m/%Y".
     scalar, dtype: how the table held the values, in words that all libraries share and in its own library's.
     bounds: those that were declared for a discrete column. A real column's are in its model's warp.
@@ -70,6 +71,7 @@ class Column:
     grain: float = field(default=0.0, compare=False)
     is_local: bool = False
     form: str | None = None
+    label: Any = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         check_choice("A column's type", self.type, TYPES)
@@ -117,7 +119,10 @@ class Column:
     @property
     def storage(self) -> dict[str, Any]:
         """The fields that say how its values are held, and not what they are like."""
-        return {name: getattr(self, name) for name in ("name", "scalar", "dtype", "unit", "zone", "is_local", "form")}
+        return {
+            name: getattr(self, name)
+            for name in ("name", "scalar", "dtype", "unit", "zone", "is_local", "form", "label")
+        }
 
     @property
     def clock(self) -> str | None:
@@ -175,6 +180,8 @@ def _checked(name: str, value: Any) -> Any:
         return tuple(check_count(label, pool, 0, MAX_LEVELS) for pool in value)
     if name == "shares":
         return tuple(check_number(label, share, 1 / EXACT) for share in value)
+    if name == "label":
+        return tuple(map(plain_level, value)) if isinstance(value, list | tuple) else plain_level(value)
     if name == "decimals":
         return check_count(label, value, 0, 22)
     if name == "levels":

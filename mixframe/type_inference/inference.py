@@ -104,7 +104,7 @@ def infer_schema(
     if supported is None and types is None and table.numbers is not None and not may_be_inexact(table):
         if table.library != "pandas":
             return Schema.plain(table.shape[1], table.names), table.numbers
-        return _real_frame(table.names, tuple(table.dtypes)), table.numbers
+        return _real_frame(table.names, tuple(table.dtypes), table.labels), table.numbers
     requests = as_requests(supported, types, table.shape[1], table.names)
     draft = drafted(summarised(table, w, requests), requests, table.names, table.library)
     X, requests = first_cells(draft, table), requests_of(draft, supported, types)
@@ -114,11 +114,13 @@ def infer_schema(
 
 
 @functools.lru_cache(64)
-def _real_frame(names: Names, dtypes: tuple[np.dtype[Any], ...]) -> Schema:
+def _real_frame(names: Names, dtypes: tuple[np.dtype[Any], ...], labels: tuple[Any, ...]) -> Schema:
     """The schema of a pandas frame of plain numbers that are all taken as real."""
     floats = {dtype: dtype.name if dtype.char in "ef" else "float64" for dtype in set(dtypes)}
-    pairs = zip(names or [None] * len(dtypes), map(floats.__getitem__, dtypes), strict=True)
-    return Schema(tuple(Column(name=name, scalar=kind, dtype=kind) for name, kind in pairs), library="pandas")
+    blank = [None] * len(dtypes)
+    each = zip(names or blank, labels or blank, map(floats.__getitem__, dtypes), strict=True)
+    columns = (Column(name=name, label=label, scalar=kind, dtype=kind) for name, label, kind in each)
+    return Schema(tuple(columns), library="pandas")
 
 
 def first_cells(draft: Schema, table: Table) -> NDArray[Any]:

@@ -43,6 +43,7 @@ class ColumnSummary(NamedTuple):
     is_local: bool = False
     forms: Mapping[str, str] = {}
     doubt: str = ""
+    label: Any = None
 
 
 def summarised(table: Table, w: Array | None, requests: Sequence[TypeRequest]) -> list[ColumnSummary]:
@@ -63,7 +64,9 @@ def summarised(table: Table, w: Array | None, requests: Sequence[TypeRequest]) -
                 remedy = STRAY_REMEDY if "category" in request.supported else REMEDY
                 field_cells(Column(), field, where, remedy)  # which refuses by row
             summaries.append(_field_summary(field, w, request, where))
-    return summaries
+    return (
+        [each._replace(label=x) for each, x in zip(summaries, table.labels, strict=True)] if table.labels else summaries
+    )
 
 
 def _dated(summary: ColumnSummary, dates: Field) -> ColumnSummary:
@@ -207,7 +210,7 @@ def _draft(summary: ColumnSummary, request: TypeRequest, name: str | None, where
         return IGNORED
     labels, is_number = summary.labels, summary.spells_numbers and not summary.has_codes
     allowed = (request.of_number() if is_number else request).allowed
-    stored: dict[str, Any] = {"name": name, "scalar": summary.scalar, "dtype": summary.dtype}
+    stored: dict[str, Any] = {"name": name, "scalar": summary.scalar, "dtype": summary.dtype, "label": summary.label}
     if isinstance(given := request.forced, Column) and given.levels:
         return replace(given, **stored)
     if summary.unit and "date" in allowed:

@@ -331,3 +331,11 @@ def test_a_categorical_of_dates_is_read_and_imputed_for_a_column_of_dates():
     filled = model.impute(coded.apply(lambda column: column.mask(HOLES)))
     assert np.isfinite(model.logpdf(filled)).all()
     assert_array_equal(model.logpdf(filled)[~HOLES], model.logpdf(table)[~HOLES])
+
+
+@pytest.mark.parametrize("labels", [[2020, 0, 7], [0, 1, 2], ["a", 1, 2.5], [("a", 1), ("a", 2), ("b", 1)]])
+def test_labels_that_are_not_names_come_back_in_draws(labels, tmp_path):
+    frame = pd.DataFrame(dict(zip(labels, [K / 7, K % 3, K**0.5], strict=True)))
+    assert list(mf.Mixture("gaussian", 1).fit(frame).sample(2)[0]) == labels
+    model_of(frame, {1: None}).save(tmp_path / "model")
+    assert list(mf.load(tmp_path / "model").sample(2)) == labels[::2]
