@@ -21,7 +21,6 @@ from mixframe.schema.schema import Column
 
 # What programs write for a missing cell. Among text, the other spellings may well be levels: None, Na, or a dash.
 MISSING_TEXT = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", r"\N", "?")
-_AMOUNT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]+(\s?[%$€£¥]|\s[A-Za-zµ°/]{1,4})")
 
 
 @dataclass(frozen=True)
@@ -134,10 +133,6 @@ class Reader:
             if word and spellings.setdefault(word, text) != text:
                 self._remark(f"Read {spellings[word]!r} and {text!r} in", "as one level, since only spaces differ.")
                 break
-        if 2 * len(amounts := list(filter(_AMOUNT.fullmatch, levels))) > len(levels):
-            self._remark(
-                "Read", f"as text, for cells such as {amounts[0]!r}; remove the signs or units to fit numbers."
-            )
 
     def _times(self, insist: bool = False, fitted: str = "") -> Cells | None:
         """Dates, times or durations, if at least half of the filled cells are in one form."""

@@ -1,7 +1,9 @@
 """The first stage of inference: from what kind of values a column holds, how its cells are to be made."""
 
 import itertools
+import re
 import unicodedata
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,6 +22,7 @@ from mixframe.type_inference.requests import TypeRequest
 
 NEARLY_ALL = 0.9  # text with this many different values for each row names the rows
 STRAY = 50  # a word among this many different numbers does not make them text
+AMOUNT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]+(\s?[%$€£¥]|\s[A-Za-zµ°/]{1,4})|[-+]?[\d.,]*\d,\d[\d.]*")
 DISTINCT, IGNORED, EMPTY = "most rows have a value that is nearly their own", "types says so", "nothing is observed"
 
 
@@ -162,6 +165,17 @@ def _sorted(labels: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
 
 
+def _warn_of_amounts(labels: Sequence[Any], where: str) -> None:
+    """Which sign or unit means what, and whether a comma is a decimal mark, is for the user to say."""
+    probes = labels[:: len(labels) // STRAY + 1]
+    if 2 * len(amounts := [x for x in probes if isinstance(x, str) and AMOUNT.fullmatch(x.strip())]) > len(probes):
+        warnings.warn(
+            f"Read {where} as text, for cells such as {amounts[0]!r}. Remove the signs, units or separators to fit "
+            'numbers, or give it the type "category".',
+            stacklevel=7,
+        )
+
+
 def _composed(labels: tuple[Any, ...]) -> tuple[Any, ...]:
     """With one of each text's spellings in Unicode, which no reader could tell apart."""
     return tuple({unicodedata.normalize("NFC", x) if isinstance(x, str) else x: x for x in labels}.values())
@@ -227,6 +241,8 @@ def _draft(summary: ColumnSummary, request: TypeRequest, name: str | None, where
         is_declared = summary.scalar == "categorical" or summary.dtype == "Categorical"
         repeats = is_huge and (merges or summary.distinct < (1 - NEARLY_ALL) * summary.seen)
         if is_declared or repeats or not is_number or len(allowed) == 1:
+            if len(allowed) > 1 and not is_declared:
+                _warn_of_amounts(labels, where)
             if len(labels) <= MAX_LEVELS:
                 levels = labels if summary.scalar == "categorical" else _composed(_sorted(labels))
                 return Column("category", levels=levels, ordered=summary.ordered, zone=summary.zone, **stored)
