@@ -21,24 +21,46 @@ POWERS = 10.0 ** np.arange(16)
 
 
 class Extent(NamedTuple):
-    """What only all the rows can show. `values` are the lowest distinct ones, and `gap` divides every difference."""
+    """What only all the rows can show. `values` are the lowest distinct ones, and `gap` divides every difference.
+
+    `outline` is four values at most that are as whole as all, and have their gap, with or without either extreme.
+    """
 
     values: Array
     is_whole: bool
     gap: int
+    outline: Array
 
     @classmethod
     def of(cls, values: Array, most: int) -> "Extent":
         """From distinct values in rising order, of which one more than `most` are kept."""
-        is_whole = bool(((values == np.rint(values)) & (abs(values) < EXACT)).all())
-        return cls(
-            values[: most + 1].copy(), is_whole, int(np.gcd.reduce(np.diff(values.astype(np.int64)))) if is_whole else 0
-        )
+        inner = values[1:-1]
+        odd = inner[~_are_whole(inner)][:1]
+        stand_ins = odd if len(odd) else np.r_[inner[:1], inner[:1] + _gap(inner)]
+        return cls._outlined(values[: most + 1].copy(), np.unique(np.r_[values[:1], stand_ins, values[-1:]]))
+
+    @classmethod
+    def _outlined(cls, values: Array, outline: Array) -> "Extent":
+        is_whole = bool(_are_whole(outline).all())
+        return cls(values, is_whole, _gap(outline) if is_whole else 0, outline)
 
     @classmethod
     def joined(cls, parts: Sequence["Extent"], most: int) -> "Extent":
-        own = cls.of(np.unique(np.concatenate([part.values for part in parts])), most)
-        return cls(own.values, all(part.is_whole for part in parts), math.gcd(own.gap, *(part.gap for part in parts)))
+        own = cls.of(np.unique(np.concatenate([part.outline for part in parts])), most)
+        return own._replace(values=np.unique(np.concatenate([part.values for part in parts]))[: most + 1])
+
+    def without(self, codes: Sequence[float]) -> "Extent":
+        """Less either extreme, if it is a code."""
+        ends = np.intersect1d(self.outline[[0, -1]], codes)
+        return self._outlined(np.setdiff1d(self.values, ends), np.setdiff1d(self.outline, ends))
+
+
+def _are_whole(values: Array) -> Mask:
+    return np.asarray((values == np.rint(values)) & (abs(values) < EXACT))
+
+
+def _gap(values: Array) -> int:
+    return int(np.gcd.reduce(np.diff(values.astype(np.int64))))
 
 
 def decimals(values: Array) -> int | None:
@@ -80,6 +102,9 @@ def infer_number_column(
     rest = ~np.isin(values, atoms)
     if request.has_atoms and rest.sum() >= FEW:
         column = _with_codes(column, values[rest], bool(np.setdiff1d(extent.values, atoms).min(initial=0) >= 0))
+    if is_date and column.codes:  # 9999-12-31 23:59:59 says nothing of the others' step
+        extent = extent.without(column.codes)
+        is_whole = extent.is_whole
     # A value or two beside the atoms show no step, and one that was found from them would give them away.
     is_lone = len(atoms) > 0 and not is_constant and mass[rest].sum() < SHARED
     has_ties = mass.max() >= 2 and not is_lone

@@ -77,3 +77,11 @@ def test_stamps_that_follow_utc_keep_their_instants_and_their_step(start, step):
 )
 def test_a_fixed_offset_of_any_library_comes_back(zone, name):
     assert str(fitted(DAYS.tz_localize(zone))[1].sample(2)["at"].dt.tz) == name
+
+
+@pytest.mark.parametrize("code", ["9999-12-31 23:59:59", "9999-12-31 23:59:59.999999", "1900-01-01"])
+def test_a_code_leaves_the_other_dates_their_hour(code):
+    _, model = fitted(pd.Series(DAYS.repeat(2) + pd.Timedelta(hours=9)).mask(np.arange(660) > 400, pd.Timestamp(code)))
+    drawn = model.sample(500, rng=0)["at"]
+    assert set(drawn[drawn != code].dt.time) == {dt.time(9)}
+    assert (drawn == code).mean() == pytest.approx(0.4, abs=0.07)
