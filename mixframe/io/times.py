@@ -25,6 +25,17 @@ _DAYS = (
 )
 _HOURS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _OWN_CODE = re.compile(r"%(?=[YHoP]|-[dmHIo]|\d?f|:z)([-:\d]?)(\w)")
+_ISO_FORMS = {  # which `isoformat` writes several times as fast
+    f"%Y-%m-%d{between}%H:%M{rest}{zone}": (between, precision)
+    for between in "T "
+    for rest, precision in {
+        "": "minutes",
+        ":%S": "seconds",
+        ":%S.%3f": "milliseconds",
+        ":%S.%6f": "microseconds",
+    }.items()
+    for zone in ("", "%:z")
+}
 _PROBED = 24  # the texts on which each way of reading is tried first
 
 
@@ -219,6 +230,8 @@ def is_duration(form: str) -> bool:
 
 def spell_time(value: Any, form: str) -> str:
     """A date, a time or a duration as text."""
+    if isinstance(value, dt.datetime) and form in _ISO_FORMS:
+        return value.isoformat(*_ISO_FORMS[form])
     if isinstance(value, dt.timedelta) and form == "%D":
         rest = value - dt.timedelta(value.days)
         return f"{value.days} days {'+' * (value.days < 0)}{spell_duration(rest)}" if rest else f"{value.days} days"
