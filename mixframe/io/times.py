@@ -18,10 +18,11 @@ ISO, CLOCK, DURATION, MINUTES = "a date", "a time of day", "a duration", "hours 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d+))?)?(?: ?([AP])M)?", re.I)
 _DURATION = re.compile(r"(?:(-?\d+) days?,? ?)?(?:([-+]?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?")
-_DATE_LIKE = re.compile(r"\w+[-/. ]\w+[-/., ]+\d+\b.*")
+_DATE_LIKE = re.compile(r"\w+[-/. ]\w+[-/., ]+\d+\b.*|\d{4} \w{3}|\w{3} \d{4}")
 _DAYS = (
     *("%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d/%m/%y", "%m/%d/%y", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
+    *("%Y %b", "%b %Y"),
 )
 _HOURS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _OWN_CODE = re.compile(r"%(?=[YHoP]|-[dmHIo]|\d?f|:z)([-:\d]?)(\w)")

@@ -22,7 +22,7 @@ from mixframe.type_inference.requests import TypeRequest
 
 NEARLY_ALL = 0.9  # text with this many different values for each row names the rows
 STRAY = 50  # a word among this many different numbers does not make them text
-AMOUNT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]+(\s?[%$€£¥]|\s[A-Za-zµ°/]{1,4})|[-+]?[\d.,]*\d,\d[\d.]*")
+AMOUNT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]*\d(\s?[%$€£¥]|\s[A-Za-zµ°/]{1,4})|[-+]?[\d.,]*\d,\d[\d.]*")
 DISTINCT, IGNORED, EMPTY = "most rows have a value that is nearly their own", "types says so", "nothing is observed"
 
 

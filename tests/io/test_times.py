@@ -27,7 +27,7 @@ def rows_of(table, types=None):
             STAMPS.dt.strftime(form)
             for form in (
                 *("%H:%M:%S", "%H:%M", "%I:%M %p", "%H:%M:%S.250", "%d/%m/%Y", "%m/%d/%y %H:%M", "%d.%m.%Y"),
-                *("%b %d, %Y", "%Y-%m-%d 00:00:00", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M+05:30"),
+                *("%b %d, %Y", "%Y %b", "%Y-%m-%d 00:00:00", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M+05:30"),
             )
         ),
         [f"{t.month}/{t.day}/{t.year}" for t in STAMPS],
