@@ -1,7 +1,9 @@
 """Dates keep their codes, their hour and their zone."""
 
 import datetime as dt
+import json
 import zoneinfo
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -85,3 +87,13 @@ def test_a_code_leaves_the_other_dates_their_hour(code):
     drawn = model.sample(500, rng=0)["at"]
     assert set(drawn[drawn != code].dt.time) == {dt.time(9)}
     assert (drawn == code).mean() == pytest.approx(0.4, abs=0.07)
+
+
+def test_a_file_of_format_2_counts_hours_from_utc(tmp_path):
+    schema = mf.Schema((mf.Column("date", "at", step=1, unit="datetime64[h]", zone="Europe/Paris"),), library="dict")
+    replace(mf.Model.build("gaussian", [1], means=[[5]], covariances=[[[0.001]]]), schema=schema).save(tmp_path / "m")
+    with np.load(tmp_path / "m") as file:
+        assert json.loads(file["header"].tobytes())["version"] == 2
+    model, five = mf.load(tmp_path / "m"), pd.Timestamp("1970-01-01 05:00Z")
+    assert model.sample(1, rng=0)["at"][0] == five
+    assert model.logpdf({"at": [five]}) > 0
