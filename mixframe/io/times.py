@@ -136,7 +136,8 @@ def _likely(
     if is_duration(fitted):
         del ways[CLOCK]
     if like := [text for text in probes if _DATE_LIKE.fullmatch(text) and not _ISO.fullmatch(text)]:
-        swapped = fitted.replace("%-", "%").translate(str.maketrans("dm", "md"))[:5]
+        order = fitted.replace("%-", "%")[:5]
+        swapped = order[3:] + order[2:3] + order[:2] if order.startswith(("%d", "%m")) else ""
         guesses = (day + hour for day in _DAYS if day[:5] != swapped for hour in _HOURS)
         ways |= {guess: _patterned(guess) for guess in guesses if any(map(_shape(guess).fullmatch, like))}
     return best(ways)

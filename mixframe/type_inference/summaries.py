@@ -242,7 +242,7 @@ def _draft(summary: ColumnSummary, request: TypeRequest, name: str | None, where
         repeats = is_huge and (merges or summary.distinct < (1 - NEARLY_ALL) * summary.seen)
         if is_declared or repeats or not is_number or len(allowed) == 1:
             if len(allowed) > 1 and not is_declared:
-                _warn_of_amounts(labels, where)
+                _warn_of_amounts(labels, repr(name) if name else where)
             if len(labels) <= MAX_LEVELS:
                 levels = labels if summary.scalar == "categorical" else _composed(_sorted(labels))
                 return Column("category", levels=levels, ordered=summary.ordered, zone=summary.zone, **stored)

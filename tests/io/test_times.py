@@ -84,5 +84,5 @@ def test_an_ambiguity_or_a_typo_is_refused_unless_the_column_is_a_category(texts
 
 @pytest.mark.parametrize("form", ["${}", "{}%", "{} kg", "1,{}"])
 def test_amounts_do_not_become_levels_in_silence(form):
-    with pytest.warns(UserWarning, match=r"column 0 \('at'\) as text, .* Remove the signs"):
+    with pytest.warns(UserWarning, match=r"'at' as text, .* Remove the signs"):
         rows_of([form.format(100 + i % 80) for i in range(400)])
