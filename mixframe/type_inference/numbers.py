@@ -108,13 +108,13 @@ def infer_number_column(
     # A value or two beside the atoms show no step, and one that was found from them would give them away.
     is_lone = len(atoms) > 0 and not is_constant and mass[rest].sum() < SHARED
     has_ties = mass.max() >= 2 and not is_lone
-    if not (is_whole and (has_ties or not (is_date or "real" in allowed))):
+    # Each further value would fall on the grid by a chance of one in `gap`. The first two only define it.
+    has_step = extent.gap > 1 and not is_lone and (len(values) - 2) * math.log(extent.gap) > -math.log(CHANCE)
+    if not (is_whole and (has_ties or (has_step if is_date else "real" not in allowed))):
         if is_date:
             return column
         column = replace(column, decimals=decimals(np.union1d(values, extent.values)))
         return _with_ties(column, values, mass, rest, distinct_rows) if request.has_atoms else column
-    # Each further value would fall on the grid by a chance of one in `gap`. The first two only define it.
-    has_step = extent.gap > 1 and not is_lone and (len(values) - 2) * math.log(extent.gap) > -math.log(CHANCE)
     step = extent.gap if has_step else 1
     column = replace(column, type="date" if is_date else "integer", step=step, origin=extent.values[0] % step)
     lowest = np.setdiff1d(extent.values, atoms)[:1]

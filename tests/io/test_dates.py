@@ -49,6 +49,7 @@ def test_a_code_at_the_end_of_time_is_drawn_and_imputed_as_itself(dates, code):
 @pytest.mark.parametrize("zone", [PARIS, tz.gettz("Europe/Paris")])
 def test_nine_o_clock_survives_daylight_saving(zone):
     nines = (DAYS + pd.Timedelta(hours=9)).tz_localize(zone)
+    assert set(fitted(nines[::5])[1].sample(100, rng=0)["at"].dt.hour) == {9}  # with no ties
     _, model = fitted(nines.repeat(2))
     drawn = model.sample(500, rng=0)["at"]
     assert drawn.dt.tz == PARIS
