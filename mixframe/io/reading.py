@@ -144,7 +144,8 @@ def as_dates(field: Field, where: str, column: Column) -> Field:
         return field
     fitted = column.form or ("%o:%M:%S" if column.scalar.startswith("timedelta") else "")
     texts = Texts.of(field.labelled(), fitted, insist=True)
-    texts.check_strays(where)
+    if stray := texts.stray(where):
+        raise ValueError(f"{stray} {STRAY_REMEDY}")
     if doubt := texts.doubt(where):
         raise ValueError(doubt)
     return texts.dates()
@@ -177,11 +178,13 @@ class Texts(NamedTuple):
         values = parsed.values[self.field.values]
         return replace(self.field, values=values, labels=None, zone=parsed.zone, form=self.times.form or None)
 
-    def check_strays(self, where: str) -> None:
-        if self.times and self.times.stray:
-            i, noun = self.times.stray
-            row = np.flatnonzero(~self.field.missing)[np.argmax(self.field.values == i)]
-            raise ValueError(f"X has {self.labels[i]!r:.40} at row {row}, {where}, which is not {noun}. {STRAY_REMEDY}")
+    def stray(self, where: str) -> str:
+        """A sentence on the first text that is not in the others' form, if there is one."""
+        if not (self.times and self.times.stray):
+            return ""
+        i, noun = self.times.stray
+        row = np.flatnonzero(~self.field.missing)[np.argmax(self.field.values == i)]
+        return f"X has {self.labels[i]!r:.40} at row {row}, {where}, which is not {noun}."
 
     def doubt(self, where: str) -> str:
         """The refusal to make, unless something else shows whether the day or the month comes first."""

@@ -85,8 +85,10 @@ def _field_summary(whole: Field, w: Array | None, request: TypeRequest, where: s
     if "date" in request.allowed and not field.is_date and len(field.values) and (insist or is_text):
         fitted = request.forced.form if isinstance(request.forced, Column) else None
         texts = Texts.of(field.labelled(), fitted or "", insist)
-        if insist or len(texts.labels) > STRAY:
-            texts.check_strays(where)
+        if (stray := texts.stray(where)) and insist:
+            raise ValueError(f"{stray} {STRAY_REMEDY}")
+        if stray and len(texts.labels) > STRAY:
+            warnings.warn(f"{stray} So the column is read as text. Mend such cells to fit dates.", stacklevel=7)
         if texts.times and not texts.times.stray:
             forms = texts.times.forms if is_text else {}
             return _dated(summary, texts.dates())._replace(forms=forms, doubt=texts.doubt(where))

@@ -68,18 +68,25 @@ def test_one_partition_settles_it_for_the_others():
         rows_of(dd.from_pandas(table[:12], 2))
 
 
+def test_an_ambiguity_is_refused_unless_the_column_is_a_category():
+    texts = ["01/02/2024", "03/02/2024"]
+    with pytest.raises(ValueError, match=r"'01/02/2024' in column 0 .* may be 2024-02-01 or 2024-01-02.*to_datetime"):
+        rows_of(texts)
+    assert rows_of(texts, {"at": "category"}).schema["at"].levels
+
+
 @pytest.mark.parametrize(
     ("texts", "message"),
     [
-        (["01/02/2024", "03/02/2024"], "'01/02/2024' in column 0 .* may be 2024-02-01 or 2024-01-02.*to_datetime"),
         ([*STAMPS.dt.strftime("%d/%m/%Y"), "soon"], "'soon' at row 120, .* not a date"),
         ([*(f"{i % 60}:{i // 2:02}" for i in range(119)), "1:02:03"], "'1:02:03' at row 119"),
     ],
 )
-def test_an_ambiguity_or_a_typo_is_refused_unless_the_column_is_a_category(texts, message):
+def test_a_typo_is_named_and_is_refused_if_dates_were_asked_for(texts, message):
+    with pytest.warns(UserWarning, match=message):
+        assert rows_of(texts * 3).schema["at"].levels
     with pytest.raises(ValueError, match=message):
-        rows_of(texts)
-    assert rows_of(texts, {"at": "category"}).schema["at"].levels
+        rows_of(texts, {"at": "date"})
 
 
 @pytest.mark.parametrize("form", ["${}", "{}%", "{} kg", "1,{}"])
