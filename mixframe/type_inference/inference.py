@@ -28,6 +28,7 @@ from mixframe.type_inference.summaries import (
     check_some_kept,
     describe_left_out,
     drafted,
+    may_be_free_text,
     may_be_inexact,
     summarised,
     too_many_levels,
@@ -282,8 +283,8 @@ def _reason_to_leave_out(
         n, distinct = counts.sum() * scale, len(column.levels) if scale > 1 else len(values)
         if is_named and distinct**2 > n:  # it has more values than each has rows
             return KEY
-        # In a sample every level looks rarer, so there must also be levels enough for half of the table's rows.
-        is_free = 2 * counts[counts < SHARED].sum() > counts.sum() and 2 * (SHARED - 1) * distinct > n
+        # In a sample every level looks rarer, so the whole table's number of levels has a say too.
+        is_free = 2 * counts[counts < SHARED].sum() > counts.sum() and may_be_free_text(distinct, n)
         return DISTINCT if is_free else None
 
     if (found := reason(mass)) or len(values) <= FEW or firsts().shape[1] == 1:

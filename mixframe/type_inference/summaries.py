@@ -19,6 +19,7 @@ from mixframe.schema.dates import coarsest_unit, finest_unit, keeps_local_time
 from mixframe.schema.scalars import plain_level
 from mixframe.schema.schema import Column, LeftOut, Schema
 from mixframe.type_inference.requests import TypeRequest
+from mixframe.type_inference.ties import SHARED
 
 NEARLY_ALL = 0.9  # text with this many different values for each row names the rows
 STRAY = 50  # a word among this many different numbers does not make them text
@@ -183,6 +184,11 @@ def _composed(labels: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple({unicodedata.normalize("NFC", x) if isinstance(x, str) else x: x for x in labels}.values())
 
 
+def may_be_free_text(distinct: int, rows: float) -> bool:
+    """Whether there are values enough for half of the rows to have rare ones."""
+    return 2 * (SHARED - 1) * distinct > rows
+
+
 def too_many_levels(where: str) -> ValueError:
     return ValueError(
         f"X has more than {MAX_LEVELS:,} levels in {where}, which is the limit. Group the rare ones, or leave the "
@@ -248,7 +254,7 @@ def _draft(summary: ColumnSummary, request: TypeRequest, name: str | None, where
             if len(labels) <= MAX_LEVELS:
                 levels = labels if summary.scalar == "categorical" else _composed(_sorted(labels))
                 return Column("category", levels=levels, ordered=summary.ordered, zone=summary.zone, **stored)
-            if len(allowed) > 1 and summary.distinct >= NEARLY_ALL * summary.seen:
+            if len(allowed) > 1 and may_be_free_text(summary.distinct, summary.seen):
                 return DISTINCT
             raise too_many_levels(where)
     if merges:

@@ -65,6 +65,7 @@ def test_a_rare_level_can_be_given_and_a_stream_goes_on_from_a_fit_that_pooled_i
         ("order_id", 100, 1000, False),
         ("shop_id", 20, 1000, True),
         ("town", 12_000, 100_000, True),  # whose levels are mostly rare in a sample
+        ("email", 150_000, 100_000, False),  # past the limit on levels
     ],
 )
 @pytest.mark.filterwarnings("ignore:Left out")
