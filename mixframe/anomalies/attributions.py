@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.anomalies.ensemble import is_label
 from mixframe.anomalies.scorer import AnomalyScorer
+from mixframe.anomalies.units import is_label
 from mixframe.common.types import Array, Mask
 from mixframe.transforms.typed import TypedMixture
 
@@ -29,7 +29,8 @@ class Anomalies:
         """Of every cell, (n, d), as if the hidden ones were missing."""
         out, impossible = np.ones(X.shape), self.model.are_impossible(X)
         for model, rows, Z, overshoot, _ in self.scorer.references(X, impossible | hidden):
-            out[rows] = np.column_stack([_p_values(model, Z, j) for j in range(model.d)]) * np.exp(-overshoot)
+            p_values = np.column_stack([_p_values(model, Z, j) for j in range(model.d)])
+            out[rows] = self.scorer.tempered(p_values, overshoot)
         return np.where(impossible, 0, out)
 
     def blamed(self, X: Array) -> tuple[Mask, Array]:

@@ -12,62 +12,19 @@ import numpy as np
 
 from mixframe.anomalies import calibration
 from mixframe.anomalies.scorer import AnomalyScorer, Reference
+from mixframe.anomalies.units import Units
 from mixframe.common.chunks import chunks
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.common.workers import parallel_map
 from mixframe.data.sampling import GOLDEN
 from mixframe.distributions.mixture import FiniteMixture
 from mixframe.distributions.stack import Stack
-from mixframe.schema.schema import Column, Schema
+from mixframe.schema.schema import Schema
 from mixframe.transforms.encoding import Encoding
 from mixframe.transforms.typed import TypedMixture
 
-FARTHEST = 1e9  # deviations; keeps every score finite
 LEAST_UNIT = 2.0  # nats, added to the unit of oddness, which is zero if most rows are the same
 FOLD_WIDTH = 1e-3  # deviations: a change this small moves a row to the next fold, and rounding error does not
-
-
-def is_label(column: Column) -> bool:
-    """Whether its cells are only names. In any other column, a value is odder the farther out it lies."""
-    return bool(column.levels) and not column.is_number
-
-
-@dataclass(frozen=True, eq=False)
-class Units:
-    """Standard units for numbers, whatever their steps and atoms.
-
-    `common` has, for each label, the cells of the levels that are not rare, and for a number nothing. Those levels
-    become their places there. All the others, seen or not, become one more level.
-    """
-
-    centre: Array
-    spread: Array
-    common: tuple[Array, ...]
-
-    @functools.cached_property
-    def labels(self) -> Mask:
-        return np.array([len(cells) > 0 for cells in self.common])
-
-    @functools.cached_property
-    def schema(self) -> Schema:
-        """The columns in these units."""
-        counts = map(len, self.common)
-        return Schema(tuple(Column("category", levels=tuple(range(n + 1))) if n else Column() for n in counts))
-
-    def forward(self, X: Array) -> Array:
-        with np.errstate(over="ignore"):
-            Z = ((X - self.centre) / self.spread).clip(-FARTHEST, FARTHEST)
-        for j in np.flatnonzero(self.labels).tolist():
-            cells = self.common[j]
-            places = np.where(np.isin(X[:, j], cells), np.searchsorted(cells, X[:, j]), len(cells))
-            Z[:, j] = np.where(np.isnan(X[:, j]), np.nan, places)
-        return Z
-
-    def backward(self, values: Array, j: int) -> Array:
-        """The cells of column j. The level that stands for the rare ones has none, and is dropped."""
-        if cells := self.common[j].tolist():
-            return np.array([cells[int(place)] for place in values if place < len(cells)])
-        return np.asarray(self.centre[j] + self.spread[j] * values)
 
 
 def folds_of(Z: Array, count: int, places: Array | None = None) -> Labels:
@@ -92,9 +49,9 @@ class FoldEnsemble:
         low, high, below, above = self.ends
         return np.asarray(np.fmax(np.maximum((low - Z) / below, (Z - high) / above), 0))
 
-    def surprise(self, Z: Array) -> Array:
+    def surprise(self, Z: Array, coded: Array) -> Array:
         """In nats. Mixtures blur a column's ends, so a cell that lies past them is charged apart."""
-        fit = sum(member.logpdf(Z) for member in self.members) / len(self.members)
+        fit = sum(member.logpdf(coded) for member in self.members) / len(self.members)
         return np.asarray((self.overshoot(Z) ** 2).sum(axis=1) / 2 - fit)
 
     def average(self, schema: Schema) -> TypedMixture:
@@ -108,6 +65,7 @@ class EnsembleScorer(AnomalyScorer):
     """`missing_costs` has the surprise of a typical cell of each column, which a missing one is charged.
 
     `calibration` holds the training rows' oddness, negated, and their p-values.
+    `cell_dof` is that of the Student's t by which a cell's deviate is read. A scorer of format 2 has none.
     `places` says where each column was in the fitted table, if they have been reordered since.
     """
 
@@ -115,6 +73,7 @@ class EnsembleScorer(AnomalyScorer):
     ensembles: tuple[FoldEnsemble, ...]
     missing_costs: Array
     calibration: Array
+    cell_dof: float | None
     places: Array | None = None
 
     def __post_init__(self) -> None:
@@ -122,50 +81,61 @@ class EnsembleScorer(AnomalyScorer):
         calibration.checked(self.calibration)
         places = np.arange(d) if self.places is None else self.places
         table = np.vstack(
-            [units.centre, units.spread, self.missing_costs, places, *(ensemble.ends for ensemble in self.ensembles)]
+            [units.centre, units.spread, units.widths, self.missing_costs, places, *(e.ends for e in self.ensembles)]
         )
         lengths = np.vstack([units.spread, *(ensemble.ends[2:] for ensemble in self.ensembles)])
+        is_positive = (lengths > 0).all() and (units.widths >= 0).all() and (self.cell_dof is None or self.cell_dof > 0)
         widths = {member.d for ensemble in self.ensembles for member in ensemble.members}
-        is_whole = table.shape == (4 + 4 * len(self.ensembles), d) and all(
+        is_whole = table.shape == (5 + 4 * len(self.ensembles), d) and all(
             ensemble.members for ensemble in self.ensembles
         )
-        if not (is_whole and widths == {d} and np.isfinite(table).all() and (lengths > 0).all()):
+        if not (is_whole and widths == {d} and np.isfinite(table).all() and is_positive):
             raise ValueError(f"An anomaly scorer needs mixtures, finite ends and positive scales for {d} columns.")
 
     def reordered(self, columns: Labels) -> "EnsembleScorer":
         """For all the columns, in another order. It gives each row the same answers."""
-        units = Units(
-            self.units.centre[columns], self.units.spread[columns], tuple(self.units.common[j] for j in columns)
-        )
+        units = self.units.take(columns)
         ensembles = tuple(
             FoldEnsemble(tuple(member.marginal(columns) for member in each.members), each.ends[:, columns])
             for each in self.ensembles
         )
         places = columns.astype(float) if self.places is None else self.places[columns]
-        return EnsembleScorer(units, ensembles, self.missing_costs[columns], self.calibration, places)
+        return EnsembleScorer(units, ensembles, self.missing_costs[columns], self.calibration, self.cell_dof, places)
 
     def references(self, X: Array, hidden: Mask) -> Iterator[Reference]:
-        for ensemble, rows, Z in self._by_fold(X):
-            Z[hidden[rows]] = np.nan
-            yield Reference(ensemble.average(self.units.schema), rows, Z, ensemble.overshoot(Z), ensemble.ends[:2])
+        scales = self.units.categories & ~self.units.labels
+        last = np.array([len(cells) - 1 for cells in self.units.common])
+        for ensemble, rows, Z, coded in self._by_fold(X):
+            Z[hidden[rows]] = coded[hidden[rows]] = np.nan
+            ends = np.where(scales, [0 * last, last], ensemble.ends[:2])
+            yield Reference(ensemble.average(self.units.schema), rows, coded, ensemble.overshoot(Z), ends)
+
+    def tempered(self, p_values: Array, overshoot: Array) -> Array:
+        """A component's spread and shares rest on few rows, so a cell's normal deviate is read as Student's t."""
+        if self.cell_dof is None:
+            return super().tempered(p_values, overshoot)
+        from scipy import special
+
+        return np.asarray(2 * special.stdtr(self.cell_dof, special.ndtri_exp(np.log(p_values / 2) - overshoot)))
 
     def cells(self, values: Array, j: int) -> Array:
         return self.units.backward(values, j)
 
-    def _by_fold(self, X: Array) -> Iterator[tuple[FoldEnsemble, Labels, Array]]:
-        """Each ensemble, the places of the rows that it judges, and those rows in standard units."""
-        Z = self.units.forward(X)
+    def _by_fold(self, X: Array) -> Iterator[tuple[FoldEnsemble, Labels, Array, Array]]:
+        """Each ensemble, the places of the rows that it judges, and those rows as `Units.forward` gives them."""
+        Z, coded = self.units.forward(X)
         folds = folds_of(Z, len(self.ensembles), self.places)
         for i, ensemble in enumerate(self.ensembles):
             if len(rows := np.flatnonzero(folds == i)):
-                yield ensemble, rows, Z[rows]
+                own = Z[rows]
+                yield ensemble, rows, own, own if coded is Z else coded[rows]
 
     def oddness(self, X: Array) -> Array:
         out = np.empty(len(X))
 
         def work(part: slice) -> None:
-            for ensemble, rows, Z in self._by_fold(X[part]):
-                surprise, missing = ensemble.surprise(Z), np.isnan(Z)
+            for ensemble, rows, Z, coded in self._by_fold(X[part]):
+                surprise, missing = ensemble.surprise(Z, coded), np.isnan(Z)
                 if missing.any():
                     surprise += (missing * self.missing_costs).sum(axis=1)
                     surprise[missing.all(axis=1)] = -self.calibration[0, -1] - 1

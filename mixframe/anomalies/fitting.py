@@ -8,13 +8,14 @@ import numpy as np
 
 from mixframe._ext import kernels
 from mixframe.anomalies.calibration import calibration
-from mixframe.anomalies.ensemble import FARTHEST, EnsembleScorer, FoldEnsemble, Units, folds_of, is_label
+from mixframe.anomalies.ensemble import EnsembleScorer, FoldEnsemble, folds_of
+from mixframe.anomalies.units import FARTHEST, Units, is_label, rescaled
 from mixframe.common.deferred import Deferred
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.common.workers import seeded_map, serial_blas, threads_for
 from mixframe.data.rows import Rows
 from mixframe.data.sampling import differ, embedded, spread_indices
-from mixframe.data.wild import tame_range
+from mixframe.data.wild import WILD_SHARE, tame_range
 from mixframe.distributions.mixture import FiniteMixture, RoughFit
 from mixframe.plugin.registry import lookup
 from mixframe.schema.schema import Schema
@@ -27,6 +28,7 @@ PRIOR = 10.0  # pseudo-rows that pull each component towards the pooled one, so 
 LEVEL_PRIOR = 0.1  # and those for its levels: few, or a small component could not tie a level to its numbers
 FLOOR = 1e-3  # of a column's variance, added to every component's: an atom cannot become a spike
 CLUSTER_ROWS, FEWEST_ROWS = 10, 3  # in a component: on average, and at the least
+CELL_DOF = float(CLUSTER_ROWS)  # a cell is judged by a spread that may rest on about so many rows
 MOST_ENTRIES = 2**18  # in a mixture's covariances; past that they are diagonal
 TRAINING_ROWS = 4096  # more would sharpen the ranking very little
 KEPT_ROWS, KEPT_CELLS = 16384, 2**21  # the most that calibrate the p-values, and that wait in memory to do so
@@ -35,6 +37,7 @@ STRAYS = 5e-4  # nor is this share of the rest, at each end of a column
 TAIL = 0.05  # the share of them from which the length of a tail is found
 RARE = 2  # a level with no more rows than this could be unknown to its own ensemble, so all such levels count as one
 LABEL_TAIL = 1 / 6  # a rare level, in a column that hardly has any, is as odd as a number six tails past the end
+SKEWED = 0.3  # nats a cell that a logarithmic scale must gain, as it does for a lognormal whose sigma is over 0.7
 PROBES = 64  # the rows in which a cell is hidden, to find what a missing cell in its column should cost
 
 
@@ -47,26 +50,28 @@ def deferred_scorer(rows: Rows, fit: RoughFit) -> Deferred[EnsembleScorer]:
 def fitted_scorer(rows: Rows, fit: RoughFit) -> EnsembleScorer:
     with serial_blas, threads_for(rows.n * rows.d):
         X, w = rows.summary.unstacked().weighted()
-        tame = _tame(X, rows.schema)
-        units = _units(tame, w, rows.schema)
-        Z, tame = units.forward(X), units.forward(tame)
-        whole, folds = Rows(Z, w, replace(units.schema, is_encoded=True)), folds_of(Z, FOLDS)
+        widths = np.array([0.0 if column.levels else _width(X[:, j]) for j, column in enumerate(rows.schema)])
+        scaled = _tame(rescaled(X, widths), rows.schema)
+        units, steps = _units(scaled, w, widths, rows.schema)
+        Z, coded = units.forward(X)
+        tame = np.where(np.isnan(scaled), np.nan, Z)
+        whole, folds = Rows(coded, w, replace(units.schema, is_encoded=True)), folds_of(Z, FOLDS)
         columns = whole.columns
         # A fold holds out one copy of each of its rows, since a fresh copy of a common row would meet all the others.
         is_copy = np.r_[False, ~differ(X[1:], X[:-1])]
 
         def ensemble(i: int, rng: Rng) -> FoldEnsemble:
             kept = np.flatnonzero((folds != i) | is_copy | (folds == i).all())
-            ends, some = _ends(tame[kept], units, columns.step), kept[:: math.ceil(len(kept) / TRAINING_ROWS)]
+            ends, some = _ends(tame[kept], units, steps), kept[:: math.ceil(len(kept) / TRAINING_ROWS)]
             # Wild cells are pulled in, so that they cannot vouch for each other.
-            clipped = np.where(units.labels, Z[some], Z[some].clip(*ends[:2]))
+            clipped = np.where(units.categories, coded[some], Z[some].clip(*ends[:2]))
             training = Rows(clipped, w[some] / w[some].mean()).described_as(whole)
             points = embedded(*training.weighted(), columns)
             members = tuple(_member(training, points, *scale, fit, rng) for scale in SCALES)
             return FoldEnsemble(members, ends)
 
         ensembles = tuple(seeded_map(ensemble, range(FOLDS), np.random.default_rng(0)))
-        scorer = EnsembleScorer(units, ensembles, _missing_costs(ensembles[0], Z), np.ones((2, 1)))
+        scorer = EnsembleScorer(units, ensembles, _missing_costs(ensembles[0], Z, coded), np.ones((2, 1)), CELL_DOF)
         return replace(scorer, calibration=calibration(-scorer.oddness(X), w))
 
 
@@ -83,10 +88,31 @@ def _tame_ends(ordered: Array) -> tuple[float, float]:
     return max(low, below[0]), min(high, above[1])
 
 
-def _units(X: Array, w: Array, schema: Schema) -> Units:
+def _width(cells: Array) -> float:
+    """That of the asinh scale on which an amount is most nearly normal, or 0 if its own units do about as well."""
+    positive = np.sort(cells[cells > 0])
+    if len(positive) < CLUSTER_ROWS or (cells < 0).sum() > WILD_SHARE * len(positive):
+        return 0.0
+    # Percentiles without the outermost, so that a few wild cells cannot make a column look skewed.
+    values = positive[np.rint(np.linspace(WILD_SHARE, 1 - WILD_SHARE, 97) * (len(positive) - 1)).astype(np.intp)]
+    if values[0] == values[-1]:
+        return 0.0
+    typical = np.exp(np.log(values).mean())
+    values, widths = values / typical, 4.0 ** -np.arange(4)[:, None]
+    spreads, log_slopes = np.arcsinh(values / widths).std(axis=1), -np.log(np.hypot(values, widths)).mean(axis=1)
+    gains = np.log(values.std() / spreads) + log_slopes
+    return float(typical * widths[gains.argmax(), 0]) if gains.max() > SKEWED else 0.0
+
+
+def _units(X: Array, w: Array, widths: Array, schema: Schema) -> tuple[Units, Array]:
+    """From tame cells on their own scales. Also the step at each column's two ends, in those units, (2, d)."""
     columns = Rows(X, w, schema).columns
-    common = (_common(X[:, j]) if is_label(column) else np.empty(0) for j, column in enumerate(schema))
-    return Units(columns.centre, columns.spread, tuple(common))
+    common = tuple(_common(X[:, j]) if column.levels else np.empty(0) for j, column in enumerate(schema))
+    steps = np.tile(columns.step, (2, 1))
+    for j in np.flatnonzero(widths).tolist():  # on a logarithmic scale, small counts lie farther apart than large ones
+        steps[:, j] += schema[j].step / widths[j] / np.cosh([columns.low[j], columns.high[j]])
+    labels = np.array([is_label(column) for column in schema])
+    return Units(columns.centre, columns.spread, widths, common, labels), steps / columns.spread
 
 
 def _common(cells: Array) -> Array:
@@ -119,21 +145,20 @@ def _ends(Z: Array, units: Units, steps: Array) -> Array:
             continue
         inner = max(int(TAIL * len(values)), CLUSTER_ROWS // 2)
         ends[:2, j] = (values[[outer, -1 - outer]] + values[[outer + 1, -2 - outer]]) / 2  # and so no row's own
-        ends[2:, j] = abs(ends[:2, j] - values[[inner, -1 - inner]]) / math.log(inner / outer) + steps[j]
+        ends[2:, j] = abs(ends[:2, j] - values[[inner, -1 - inner]]) / math.log(inner / outer) + steps[:, j]
     return ends
 
 
-def _missing_costs(ensemble: FoldEnsemble, Z: Array) -> Array:
+def _missing_costs(ensemble: FoldEnsemble, Z: Array, coded: Array) -> Array:
     """For each column, the median of what hiding its cell takes from a row's surprise."""
     d = Z.shape[1]
 
     def costs(columns: Labels) -> Array:
         seen = (np.flatnonzero(~np.isnan(Z[:, j])) for j in columns)
-        probes = Z[np.concatenate([rows[spread_indices(len(rows), None, PROBES)] for rows in seen])]
-        hidden = np.where(columns.repeat(PROBES)[:, None] == np.arange(d), np.nan, probes)
-        return np.asarray(
-            np.median((ensemble.surprise(probes) - ensemble.surprise(hidden)).reshape(-1, PROBES), axis=1)
-        )
+        probes = np.concatenate([rows[spread_indices(len(rows), None, PROBES)] for rows in seen])
+        whole, is_hidden = (Z[probes], coded[probes]), columns.repeat(PROBES)[:, None] == np.arange(d)
+        drops = ensemble.surprise(*whole) - ensemble.surprise(*(np.where(is_hidden, np.nan, each) for each in whole))
+        return np.asarray(np.median(drops.reshape(-1, PROBES), axis=1))
 
     return np.concatenate(
         [costs(columns) for columns in np.array_split(np.arange(d), min(d, d * d * PROBES // KEPT_CELLS + 1))]

@@ -7,7 +7,7 @@ import numpy as np
 
 from mixframe.anomalies.attributions import BLAMED, Anomalies
 from mixframe.anomalies.calibration import oddest
-from mixframe.anomalies.ensemble import is_label
+from mixframe.anomalies.units import is_label
 from mixframe.common.types import Array
 from mixframe.io.reading import locate_columns, read_cells
 from mixframe.io.writing import column_objects

@@ -40,6 +40,10 @@ class AnomalyScorer(ABC):
     def references(self, X: Array, hidden: Mask) -> Iterator[Reference]:
         """One for each group of the rows, in which the hidden cells are missing."""
 
+    def tempered(self, p_values: Array, overshoot: Array) -> Array:
+        """The p-values of cells, from those under a reference's mixture and from its overshoot."""
+        return np.asarray(p_values * np.exp(-overshoot))
+
     def cells(self, values: Array, j: int) -> Array:
         """Those of column j, from values in the references' units."""
         return values

@@ -14,7 +14,8 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
-from mixframe.anomalies.ensemble import EnsembleScorer, FoldEnsemble, Units, is_label
+from mixframe.anomalies.ensemble import EnsembleScorer, FoldEnsemble
+from mixframe.anomalies.units import Units, is_label
 from mixframe.common.arguments import check_count
 from mixframe.common.checks import MAX_COLUMNS
 from mixframe.common.deferred import Deferred
@@ -80,7 +81,7 @@ def write(
     has_edges = any(Monotone.of(block).edges for block in model.blocks)
     if not is_plain or scorer or missingness or has_edges or re.search('"(prepared|kind)":', json.dumps(entries)):
         header |= {"version": 2, "schema": _encode_schema(schema)}
-    if (scorer and scorer.places is not None) or any(
+    if (scorer and _needs_version_3(scorer)) or any(
         c.pools or c.is_local or c.form or c.label is not None for c in schema
     ):
         header["version"] = 3
@@ -116,11 +117,18 @@ def _arrays(model: FiniteMixture) -> dict[str, Any]:
     return arrays
 
 
+def _needs_version_3(scorer: EnsembleScorer) -> bool:
+    """Every scorer does, but one that came from an older file and still has its columns in their order."""
+    return scorer.places is not None or scorer.cell_dof is not None
+
+
 def _scorer_arrays(scorer: EnsembleScorer) -> dict[str, Any]:
     arrays = {
         "columns": [scorer.units.centre, scorer.units.spread, scorer.missing_costs],
         "calibration": scorer.calibration,
         "places": scorer.places,
+        "widths": scorer.units.widths if scorer.units.widths.any() else None,
+        "cell_dof": scorer.cell_dof,
     }
     arrays |= {f"common.{j}": cells for j, cells in enumerate(scorer.units.common) if len(cells)}
     for i, ensemble in enumerate(scorer.ensembles):
@@ -264,10 +272,13 @@ def _scorer(folder: _Folder, entries: list[Any], schema: Schema) -> EnsembleScor
 
     centre, spread, missing_costs = folder.array("columns")
     ensembles = tuple(ensemble(folder.within(i), each) for i, each in enumerate(entries))
-    common = tuple(folder.array(f"common.{j}") if is_label(c) else np.empty(0) for j, c in enumerate(schema))
-    return EnsembleScorer(
-        Units(centre, spread, common), ensembles, missing_costs, folder.array("calibration"), folder.optional("places")
-    )
+    labels, widths = np.array([is_label(column) for column in schema]), folder.optional("widths")
+    names = (f"common.{j}" if labels[j] or folder.has(f"common.{j}") else None for j in range(len(schema)))
+    common = tuple(folder.array(name) if name else np.empty(0) for name in names)
+    units = Units(centre, spread, np.zeros(len(schema)) if widths is None else widths, common, labels)
+    cell_dof = folder.array("cell_dof").item() if folder.has("cell_dof") else None
+    calibration, places = folder.array("calibration"), folder.optional("places")
+    return EnsembleScorer(units, ensembles, missing_costs, calibration, cell_dof, places)
 
 
 def _blocks(folder: _Folder, entries: list[Any]) -> tuple[Block, ...]:
