@@ -6,6 +6,7 @@ from mixframe.common.types import Array, Labels
 
 LEVELS = 2048  # the most scores that a calibration keeps
 TIE = 1e-9  # scores this close are equal but for rounding, and share the p-value of the highest
+LEAST_UNIT = 2.0  # nats, added to the unit of oddness, which is zero if most rows are the same
 
 
 def calibration(scores: Array, w: Array) -> Array:
@@ -28,6 +29,13 @@ def checked(table: Array) -> Array:
 
 def p_values(table: Array, scores: Array) -> Array:
     return np.where(scores == -np.inf, 0, table[1][np.searchsorted(table[0], scores, side="right").clip(1) - 1])
+
+
+def yardstick(table: Array) -> tuple[float, float]:
+    """From a calibration of oddness, negated: its median, and the way from there to the ninth decile."""
+    scores, shares = table
+    decile, median = -scores[np.searchsorted(shares, [0.1, 0.5]).clip(1, len(scores) - 1)]
+    return median, decile - median + LEAST_UNIT
 
 
 def oddest(X: Array, oddness: Array, n: int) -> Labels:

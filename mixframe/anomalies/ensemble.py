@@ -23,7 +23,7 @@ from mixframe.schema.schema import Schema
 from mixframe.transforms.encoding import Encoding
 from mixframe.transforms.typed import TypedMixture
 
-LEAST_UNIT = 2.0  # nats, added to the unit of oddness, which is zero if most rows are the same
+BINS = 10  # in the histogram of each column
 FOLD_WIDTH = 1e-3  # deviations: a change this small moves a row to the next fold, and rounding error does not
 
 
@@ -34,15 +34,42 @@ def folds_of(Z: Array, count: int, places: Array | None = None) -> Labels:
     return np.asarray(np.rint(key / FOLD_WIDTH) % count, dtype=np.intp)
 
 
+def bins_of(Z: Array, ends: Array) -> Labels:
+    """Each cell's place in a flat table of (d, BINS + 1). The bins span the ends, and the last is for missing cells."""
+    low, high = ends[:2]
+    places = (Z - low) * (BINS / np.maximum(high - low, FOLD_WIDTH))
+    places += calibration.TIE  # rounding error must not decide for a value that lies on an edge
+    np.fmin(places.clip(0, BINS - 1, out=places), BINS, out=places)
+    return places.astype(np.intp) + (BINS + 1) * np.arange(Z.shape[1])
+
+
 @dataclass(frozen=True, eq=False)
 class FoldEnsemble:
     """The mixtures that judge one fold, from coarse to fine, in standard units.
 
     `ends`, (4, d), has each column's lowest and highest ordinary value, and the length of the tail at each of those.
+    `histograms`, (d, BINS + 1), has what a cell in each bin adds to a row's rarity. A scorer of format 2 has none.
     """
 
     members: tuple[FiniteMixture, ...]
     ends: Array
+    histograms: Array | None = None
+
+    def __post_init__(self) -> None:
+        table = self.histograms
+        if table is not None and not (table.shape == (self.ends.shape[1], BINS + 1) and np.isfinite(table).all()):
+            raise ValueError(f"An anomaly scorer needs a histogram of {BINS} bins for each column.")
+
+    def take(self, columns: Labels) -> "FoldEnsemble":
+        members = tuple(member.marginal(columns) for member in self.members)
+        histograms = None if self.histograms is None else self.histograms[columns]
+        return FoldEnsemble(members, self.ends[:, columns], histograms)
+
+    def rarity(self, Z: Array) -> Array:
+        """The surprise of cells taken one by one. Outliers that are many and alike bend mixtures more than this."""
+        if self.histograms is None:
+            return np.full(len(Z), -np.inf)
+        return np.asarray(np.einsum("ij->i", self.histograms.take(bins_of(Z, self.ends))))
 
     def overshoot(self, Z: Array) -> Array:
         """How far each cell lies past its column's ends, in lengths of the tail there."""
@@ -94,11 +121,7 @@ class EnsembleScorer(AnomalyScorer):
 
     def reordered(self, columns: Labels) -> "EnsembleScorer":
         """For all the columns, in another order. It gives each row the same answers."""
-        units = self.units.take(columns)
-        ensembles = tuple(
-            FoldEnsemble(tuple(member.marginal(columns) for member in each.members), each.ends[:, columns])
-            for each in self.ensembles
-        )
+        units, ensembles = self.units.take(columns), tuple(each.take(columns) for each in self.ensembles)
         places = columns.astype(float) if self.places is None else self.places[columns]
         return EnsembleScorer(units, ensembles, self.missing_costs[columns], self.calibration, self.cell_dof, places)
 
@@ -130,26 +153,28 @@ class EnsembleScorer(AnomalyScorer):
                 own = Z[rows]
                 yield ensemble, rows, own, own if coded is Z else coded[rows]
 
-    def oddness(self, X: Array) -> Array:
-        out = np.empty(len(X))
+    def scores(self, X: Array) -> Array:
+        """Each row's surprise under the mixtures, and its rarity under the histograms, (2, n)."""
+        out = np.empty((2, len(X)))
 
         def work(part: slice) -> None:
             for ensemble, rows, Z, coded in self._by_fold(X[part]):
-                surprise, missing = ensemble.surprise(Z, coded), np.isnan(Z)
+                surprise, rarity, missing = ensemble.surprise(Z, coded), ensemble.rarity(Z), np.isnan(Z)
                 if missing.any():
                     surprise += (missing * self.missing_costs).sum(axis=1)
-                    surprise[missing.all(axis=1)] = -self.calibration[0, -1] - 1
-                out[part][rows] = surprise
+                    is_blank = missing.all(axis=1)
+                    surprise[is_blank] = rarity[is_blank] = -self.calibration[0, -1] - 1
+                out[0, part][rows], out[1, part][rows] = surprise, rarity
 
         parallel_map(work, chunks(len(X), sum(member.workload for member in self.ensembles[0].members), X.shape[1]))
         return out
 
+    def oddness(self, X: Array) -> Array:
+        return np.asarray(self.scores(X).max(axis=0))
+
     @functools.cached_property
     def _yardstick(self) -> tuple[float, float]:
-        """The median oddness, and the way from there to the ninth decile."""
-        scores, shares = self.calibration
-        decile, median = -scores[np.searchsorted(shares, [0.1, 0.5]).clip(1, len(scores) - 1)]
-        return median, decile - median + LEAST_UNIT
+        return calibration.yardstick(self.calibration)
 
     def p_values(self, oddness: Array) -> Array:
         """The share of the training rows that are as odd, or less for a row that is far odder than the bulk of them.

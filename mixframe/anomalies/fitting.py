@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from mixframe._ext import kernels
-from mixframe.anomalies.calibration import calibration
-from mixframe.anomalies.ensemble import EnsembleScorer, FoldEnsemble, folds_of
+from mixframe.anomalies.calibration import calibration, yardstick
+from mixframe.anomalies.ensemble import BINS, EnsembleScorer, FoldEnsemble, bins_of, folds_of
 from mixframe.anomalies.units import FARTHEST, Units, is_label, rescaled
 from mixframe.common.deferred import Deferred
 from mixframe.common.types import Array, Labels, Rng
@@ -38,6 +38,7 @@ TAIL = 0.05  # the share of them from which the length of a tail is found
 RARE = 2  # a level with no more rows than this could be unknown to its own ensemble, so all such levels count as one
 LABEL_TAIL = 1 / 6  # a rare level, in a column that hardly has any, is as odd as a number six tails past the end
 SKEWED = 0.3  # nats a cell that a logarithmic scale must gain, as it does for a lognormal whose sigma is over 0.7
+HANDICAP = 0.5  # yardsticks by which the histograms must lead the mixtures, since they see no contradiction
 PROBES = 64  # the rows in which a cell is hidden, to find what a missing cell in its column should cost
 
 
@@ -68,11 +69,24 @@ def fitted_scorer(rows: Rows, fit: RoughFit) -> EnsembleScorer:
             training = Rows(clipped, w[some] / w[some].mean()).described_as(whole)
             points = embedded(*training.weighted(), columns)
             members = tuple(_member(training, points, *scale, fit, rng) for scale in SCALES)
-            return FoldEnsemble(members, ends)
+            return FoldEnsemble(members, ends, _histograms(Z[some], training.weights, ends))
 
         ensembles = tuple(seeded_map(ensemble, range(FOLDS), np.random.default_rng(0)))
         scorer = EnsembleScorer(units, ensembles, _missing_costs(ensembles[0], Z, coded), np.ones((2, 1)), CELL_DOF)
-        return replace(scorer, calibration=calibration(-scorer.oddness(X), w))
+        return _calibrated(scorer, X, w)
+
+
+def _calibrated(scorer: EnsembleScorer, X: Array, w: Array) -> EnsembleScorer:
+    """With its histograms on the scale of its mixtures, so that the larger score can speak, and with its p-values."""
+    surprise, rarity = scorer.scores(X)
+    (median, unit), (own_median, own_unit) = (yardstick(calibration(-each, w)) for each in (surprise, rarity))
+    slope = unit / own_unit
+    shift = median - slope * own_median - HANDICAP * unit
+    ensembles = tuple(
+        replace(each, histograms=slope * np.asarray(each.histograms) + shift / X.shape[1]) for each in scorer.ensembles
+    )
+    oddness = np.maximum(surprise, slope * rarity + shift)
+    return replace(scorer, ensembles=ensembles, calibration=calibration(-oddness, w))
 
 
 def _tame(X: Array, schema: Schema) -> Array:
@@ -147,6 +161,14 @@ def _ends(Z: Array, units: Units, steps: Array) -> Array:
         ends[:2, j] = (values[[outer, -1 - outer]] + values[[outer + 1, -2 - outer]]) / 2  # and so no row's own
         ends[2:, j] = abs(ends[:2, j] - values[[inner, -1 - inner]]) / math.log(inner / outer) + steps[:, j]
     return ends
+
+
+def _histograms(Z: Array, w: Array, ends: Array) -> Array:
+    """Minus the log of each bin's share, less its mean over the column, so that a missing cell costs nothing."""
+    d = Z.shape[1]
+    counts = np.bincount(bins_of(Z, ends).ravel(), w.repeat(d), d * (BINS + 1)).reshape(d, -1)[:, :BINS]
+    costs = -np.log(np.maximum(counts, FEWEST_ROWS))  # a bin with one or two rows looks like an empty one
+    return np.c_[costs - np.average(costs, axis=1, weights=counts + 1e-9, keepdims=True), np.zeros(d)]
 
 
 def _missing_costs(ensemble: FoldEnsemble, Z: Array, coded: Array) -> Array:

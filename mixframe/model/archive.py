@@ -132,7 +132,7 @@ def _scorer_arrays(scorer: EnsembleScorer) -> dict[str, Any]:
     }
     arrays |= {f"common.{j}": cells for j, cells in enumerate(scorer.units.common) if len(cells)}
     for i, ensemble in enumerate(scorer.ensembles):
-        arrays[f"{i}/ends"] = ensemble.ends
+        arrays |= {f"{i}/ends": ensemble.ends, f"{i}/histograms": ensemble.histograms}
         for j, member in enumerate(ensemble.members):
             arrays |= {f"{i}/{j}/{name}": array for name, array in _arrays(member).items()}
     return {f"judge/{name}": array for name, array in arrays.items()}
@@ -268,7 +268,8 @@ def _missingness(folder: _Folder, entry: dict[str, Any], schema: Schema) -> Miss
 
 def _scorer(folder: _Folder, entries: list[Any], schema: Schema) -> EnsembleScorer:
     def ensemble(own: _Folder, members: list[Any]) -> FoldEnsemble:
-        return FoldEnsemble(tuple(_mixture(own.within(j), each) for j, each in enumerate(members)), own.array("ends"))
+        mixtures = tuple(_mixture(own.within(j), each) for j, each in enumerate(members))
+        return FoldEnsemble(mixtures, own.array("ends"), own.optional("histograms"))
 
     centre, spread, missing_costs = folder.array("columns")
     ensembles = tuple(ensemble(folder.within(i), each) for i, each in enumerate(entries))
