@@ -23,18 +23,16 @@ from mixframe.schema.schema import Schema
 FOLDS = 4
 # Components, degrees of freedom and EM steps. One heavy-tailed component is not drawn to a group of outliers, however
 # tight; the finer mixtures follow the table's shape.
-SCALES = ((1, 1.0, 5), (16, 100.0, 2), (32, 100.0, 2), (64, 100.0, 2))
+SCALES = ((1, 1.0, 5), (16, 100.0, 2), (64, 100.0, 2))
 PRIOR = 10.0  # pseudo-rows that pull each component towards the pooled one, so that a few rows cannot make it tight
 LEVEL_PRIOR = 0.1  # and those for its levels: few, or a small component could not tie a level to its numbers
-FLOOR = 1e-3  # of a column's variance, added to every component's: an atom cannot become a spike
 CLUSTER_ROWS, FEWEST_ROWS = 10, 3  # in a component: on average, and at the least
 CELL_DOF = float(CLUSTER_ROWS)  # a cell is judged by a spread that may rest on about so many rows
 MOST_ENTRIES = 2**18  # in a mixture's covariances; past that they are diagonal
 TRAINING_ROWS = 4096  # more would sharpen the ranking very little
 KEPT_ROWS, KEPT_CELLS = 16384, 2**21  # the most that calibrate the p-values, and that wait in memory to do so
 GAP = 2  # a few values that are this many times as far from the median as any other are not ordinary
-STRAYS = 5e-4  # nor is this share of the rest, at each end of a column
-TAIL = 0.05  # the share of them from which the length of a tail is found
+TAIL = 0.05  # the share of the others from which the length of a tail is found
 RARE = 2  # a level with no more rows than this could be unknown to its own ensemble, so all such levels count as one
 LABEL_TAIL = 1 / 6  # a rare level, in a column that hardly has any, is as odd as a number six tails past the end
 SKEWED = 0.3  # nats a cell that a logarithmic scale must gain, as it does for a lognormal whose sigma is over 0.7
@@ -142,7 +140,7 @@ def _member(rows: Rows, points: Array, count: int, dof: float, steps: int, fit: 
     sizes = shares.sum(axis=0)
     shares = shares[:, sizes >= min(FEWEST_ROWS, sizes.max())]
     form = "full" if count * rows.schema.real.sum() ** 2 <= MOST_ENTRIES else "diag"
-    numbers = lookup("family", "student")(form, prior=PRIOR, dof=dof, floor=FLOOR, rounding=False)
+    numbers = lookup("family", "student")(form, prior=PRIOR, dof=dof, rounding=False)
     family = lookup("family", "auto")(numbers, categories=lookup("family", "categorical")(LEVEL_PRIOR, tree=True))
     return fit(family, rows, shares, steps, rng)
 
@@ -153,13 +151,12 @@ def _ends(Z: Array, units: Units, steps: Array) -> Array:
     for j, column in enumerate(Z.T):
         if len(values := np.sort(column[~np.isnan(column)])) < CLUSTER_ROWS:
             continue
-        outer = math.ceil(STRAYS * len(values))
         if units.labels[j]:
-            ends[:, j] = 0, max(values[-1 - outer], len(units.common[j]) - 1), LABEL_TAIL, LABEL_TAIL
+            ends[:, j] = 0, max(values[-2], len(units.common[j]) - 1), LABEL_TAIL, LABEL_TAIL
             continue
         inner = max(int(TAIL * len(values)), CLUSTER_ROWS // 2)
-        ends[:2, j] = (values[[outer, -1 - outer]] + values[[outer + 1, -2 - outer]]) / 2  # and so no row's own
-        ends[2:, j] = abs(ends[:2, j] - values[[inner, -1 - inner]]) / math.log(inner / outer) + steps[:, j]
+        ends[:2, j] = (values[[1, -2]] + values[[2, -3]]) / 2  # and so no row's own
+        ends[2:, j] = abs(ends[:2, j] - values[[inner, -1 - inner]]) / math.log(inner) + steps[:, j]
     return ends
 
 
