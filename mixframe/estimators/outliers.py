@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from mixframe.common.arguments import as_rng, check_choice, check_number
-from mixframe.common.types import Array, Labels, Seed
+from mixframe.common.types import Array, Labels, Mask, Seed
 from mixframe.common.workers import serial_blas, threads
 from mixframe.data.remote import as_rows
 from mixframe.estimators.base import OddRows
@@ -27,10 +27,10 @@ class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
     Parameters
     ----------
     rate : float
-        The share of mistakes to allow.
+        The share of the ordinary rows that `predict` may flag.
     control : "false_alarms" or "false_discoveries"
-        Whether that is a share of the ordinary rows, or of the flagged ones. The second is Benjamini and Hochberg's
-        rule over the rows of one call, so a row's label then depends on the others.
+        The second makes `predict` flag the `discoveries` at `rate`. Prefer that method: a label that depends on the
+        other rows of the call is outside scikit-learn's interface.
     types : dict, str, Schema or None
         Overrides what is inferred, as for `Density`.
     bounds : dict, (low, high) or None
@@ -86,6 +86,14 @@ class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
     def predict(self, X: Any) -> Labels:
         """-1 for an outlier and 1 for an ordinary row, (n,)."""
         return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def discoveries(self, X: Any, rate: float = 0.1) -> Mask:
+        """Which rows to look into, (n,), so that about `rate` of those are ordinary. A clean table usually has none.
+
+        This is Benjamini and Hochberg's rule over the rows of X, so a row's answer depends on the others.
+        """
+        rate, p_values = check_number("rate", rate, 0, 1), np.asarray(self.p_values(X))
+        return p_values <= _discovery_level(p_values, rate)
 
 
 def _offset(model: Model, level: float) -> float:
