@@ -1,5 +1,6 @@
 """Odd rows are found, their p-values mean what they say, and the cells to blame are named."""
 
+import json
 import pickle
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import mixframe as mf
@@ -63,10 +65,12 @@ def test_an_atom_does_not_make_a_row_look_safe():
 
 
 def test_false_discoveries_are_few_whether_or_not_there_are_errors():
-    X, detector = normal(1000, 5), mf.OutlierDetector(0.1, control="false_discoveries")
-    assert (detector.fit_predict(X) == 1).all()
+    X, by_control = normal(1000, 5), mf.OutlierDetector(0.1, control="false_discoveries")
+    assert (by_control.fit_predict(X) == 1).all()
+    assert not mf.OutlierDetector().fit(X).discoveries(X).any()
     X[:3, 1] = 50, -80, 100
-    assert np.flatnonzero(detector.fit_predict(X) == -1).tolist() == [0, 1, 2]
+    assert np.flatnonzero(by_control.fit_predict(X) == -1).tolist() == [0, 1, 2]
+    assert np.flatnonzero(mf.OutlierDetector().fit(X).discoveries(X)).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("rate", [0, 1e-4, 0.01, 0.3, 1])
@@ -181,3 +185,61 @@ def test_a_long_tail_on_one_side_does_not_hide_a_gap_on_the_other():
     X = np.c_[18 + rng.gamma(2.5, 6, 1300), rng.lognormal(size=(1300, 5))]
     X[:7, 0] = rng.uniform(0, 1, 7)  # infants among adults
     assert mf.OutlierDetector().fit(X).p_values(X)[:7].max() < 0.01
+
+
+@pytest.mark.parametrize("words", [["no", "yes"], ["a", "b", "c", "d"]])
+def test_a_short_scale_has_honest_cell_p_values_as_its_words_do(words):
+    codes = pd.DataFrame(np.random.default_rng(0).binomial(len(words) - 1, 0.12, (1300, 12)))
+    for table in (codes, codes.map(words.__getitem__)):
+        p_values = mf.OutlierDetector().fit(table[:1000]).cell_p_values(table[1000:])
+        assert p_values.min() > 1e-5
+        assert (p_values < 0.01).mean() < 0.01
+
+
+def test_a_value_off_a_short_scale_is_odder_the_farther_it_lies():
+    rng = np.random.default_rng(0)
+    detector = mf.OutlierDetector().fit({"rating": rng.integers(1, 6, 500), "x": rng.normal(size=500)})
+    rows = {"rating": [5, 6, 55], "x": [0, 0, 0]}
+    last, past, far = detector.p_values(rows)
+    assert last > 0.1
+    assert far < past / 10
+    assert past < 0.01
+    assert str(detector.explain(rows, 1)[0].cells[0]) == "rating is 55 (expected 3, usually 1 to 5)"
+
+
+def test_a_skewed_amount_is_judged_on_its_own_scale():
+    rng = np.random.default_rng(0)
+    town = rng.integers(6, size=1500)
+    table = pd.DataFrame({"town": np.array(list("abcdef"))[town], "volume": 4.0**town * rng.lognormal(0, 0.2, 1500)})
+    detector, fresh = mf.OutlierDetector().fit(table[:1000]), table[1000:]
+    assert (detector.predict(fresh) < 0).mean() < 0.025
+    assert (detector.predict(fresh.assign(volume=fresh.volume / 10)) < 0).mean() > 0.9
+    assert (detector.predict(fresh.assign(volume=-fresh.volume)) < 0).all()
+    [cell] = detector.explain({"town": ["c"], "volume": [1e6]})[0].cells
+    assert cell.usual[0] > 8
+    assert cell.expected == pytest.approx(16, rel=0.1)
+    assert cell.usual[1] < 32
+
+
+def test_tiny_cell_p_values_are_rare_in_columns_that_are_far_from_normal():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.laplace(size=(2400, 2)), rng.gamma(0.5, size=(2400, 3)) * (rng.random((2400, 3)) < 0.2)]
+    p_values = mf.OutlierDetector().fit(X[:400]).cell_p_values(X[400:])
+    assert p_values.min() > 1e-6
+    assert (p_values < 1e-3).mean() < 3e-3
+
+
+def test_the_histograms_help_where_outliers_are_many_and_alike():
+    X = normal(2000, 12)
+    X[:150] += 2.5
+    scorer = mf.OutlierDetector().fit(X).model_.scorer()
+    assert roc_auc_score(np.arange(2000) < 150, scorer.oddness(X)) > 0.95
+    assert roc_auc_score(np.arange(2000) < 150, scorer.scores(X)[0]) < 0.9
+
+
+def test_a_scorer_of_format_2_is_saved_again_in_that_format(tmp_path):
+    path = Path(__file__).parents[1] / "model/saved/v2/auto.npz"
+    mf.load(path).save(tmp_path / "m.npz")
+    with np.load(path) as old, np.load(tmp_path / "m.npz") as new:
+        assert {name for name in new if "judge" in name} == {name for name in old if "judge" in name}
+        assert json.loads(new["header"].tobytes())["version"] == 2
