@@ -40,7 +40,7 @@ def bins_of(Z: Array, ends: Array) -> Labels:
     places = (Z - low) * (BINS / np.maximum(high - low, FOLD_WIDTH))
     places += calibration.TIE  # rounding error must not decide for a value that lies on an edge
     np.fmin(places.clip(0, BINS - 1, out=places), BINS, out=places)
-    return places.astype(np.intp) + (BINS + 1) * np.arange(Z.shape[1])
+    return np.asarray(places.astype(np.intp) + (BINS + 1) * np.arange(Z.shape[1]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -64,10 +64,11 @@ def fitted_scorer(rows: Rows, fit: RoughFit) -> EnsembleScorer:
             ends, some = _ends(tame[kept], units, steps), kept[:: math.ceil(len(kept) / TRAINING_ROWS)]
             # Wild cells are pulled in, so that they cannot vouch for each other.
             clipped = np.where(units.categories, coded[some], Z[some].clip(*ends[:2]))
-            training = Rows(clipped, w[some] / w[some].mean()).described_as(whole)
+            weights = w[some] / w[some].mean()
+            training = Rows(clipped, weights).described_as(whole)
             points = embedded(*training.weighted(), columns)
             members = tuple(_member(training, points, *scale, fit, rng) for scale in SCALES)
-            return FoldEnsemble(members, ends, _histograms(Z[some], training.weights, ends))
+            return FoldEnsemble(members, ends, _histograms(Z[some], weights, ends))
 
         ensembles = tuple(seeded_map(ensemble, range(FOLDS), np.random.default_rng(0)))
         scorer = EnsembleScorer(units, ensembles, _missing_costs(ensembles[0], Z, coded), np.ones((2, 1)), CELL_DOF)
@@ -165,7 +166,7 @@ def _histograms(Z: Array, w: Array, ends: Array) -> Array:
     d = Z.shape[1]
     counts = np.bincount(bins_of(Z, ends).ravel(), w.repeat(d), d * (BINS + 1)).reshape(d, -1)[:, :BINS]
     costs = -np.log(np.maximum(counts, FEWEST_ROWS))  # a bin with one or two rows looks like an empty one
-    return np.c_[costs - np.average(costs, axis=1, weights=counts + 1e-9, keepdims=True), np.zeros(d)]
+    return np.pad(costs - np.average(costs, axis=1, weights=counts + 1e-9, keepdims=True), ((0, 0), (0, 1)))
 
 
 def _missing_costs(ensemble: FoldEnsemble, Z: Array, coded: Array) -> Array:
