@@ -23,7 +23,7 @@ from mixframe.schema.schema import Schema
 FOLDS = 4
 # Components, degrees of freedom and EM steps. One heavy-tailed component is not drawn to a group of outliers, however
 # tight; the finer mixtures follow the table's shape.
-SCALES = ((1, 1.0, 5), (16, 100.0, 2), (64, 100.0, 2))
+SCALES = ((1, 1.0, 5), (16, 100.0, 2), (32, 100.0, 2), (64, 100.0, 2))
 PRIOR = 10.0  # pseudo-rows that pull each component towards the pooled one, so that a few rows cannot make it tight
 LEVEL_PRIOR = 0.1  # and those for its levels: few, or a small component could not tie a level to its numbers
 CLUSTER_ROWS, FEWEST_ROWS = 10, 3  # in a component: on average, and at the least
