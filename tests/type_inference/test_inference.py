@@ -147,7 +147,7 @@ def test_types_override_what_is_inferred():
 
 def test_too_many_levels_are_refused():
     with pytest.raises(ValueError, match="65,536 levels"):
-        schema_of({"code": [f"c{i % 70_000}" for i in range(140_000)]})
+        schema_of({"code": [f"c{i % 70_000}" for i in range(280_000)]})
 
 
 def test_a_stream_keeps_the_meaning_of_its_cells():
