@@ -11,6 +11,7 @@ from mixframe.fit.em_step import run_em
 from mixframe.fit.problem import Part, prepared
 from mixframe.fit.starts.shares import model_from_shares
 from mixframe.model.model import Model
+from mixframe.schema.schema import Schema
 from mixframe.synthesis.missingness import deferred_missingness
 from mixframe.transforms.edge_fitting import find_edges
 from mixframe.transforms.monotone import under_edges
@@ -28,9 +29,9 @@ def in_family_columns(model: Model, transform: TableTransform) -> Model:
     return Model(blocks, model.weights, transform.inner, held=model.held)
 
 
-def with_edges(model: Model, encoded: Rows) -> Model:
-    """A model of encoded rows, with its mass beyond their sharp edges folded back."""
-    return replace(model, blocks=under_edges(model.blocks, find_edges(model.encoded, encoded)))
+def with_edges(model: Model, encoded: Rows, schema: Schema) -> Model:
+    """A model of the encoded rows of a table of this schema, with its mass beyond their sharp edges folded back."""
+    return replace(model, blocks=under_edges(model.blocks, find_edges(model.encoded, encoded, schema)))
 
 
 def rough_fit(family: Family, rows: Rows, shares: Array, steps: int, rng: Rng) -> FiniteMixture:

@@ -103,7 +103,7 @@ class Recipe:
             )
         model = replace(result.model, blocks=transform.unwarped(result.model.blocks))
         if self.finds_edges and takes_every_type(self.families) and all_take_warps(self.families) and not self.fixed:
-            model = with_edges(model, encoded)
+            model = with_edges(model, encoded, transform.schema)
         state = replace(
             result.state, model=replace(model, blocks=transform.decoded(model.blocks), schema=transform.schema)
         )

@@ -100,7 +100,7 @@ def _average(search: CandidateSearch, weights: dict[Candidate, float]) -> Model:
         group = _merged(Model.combine(parts, np.array([*own.values()]) / shares[-1]))
         group = replace(group, schema=search.rows.schema)
         if takes_warps and takes_every_type(search.transform.families):
-            group = with_edges(group, search.rows)
+            group = with_edges(group, search.rows, search.transform.schema)
         groups.append(group)
     return Model.combine(groups, np.array(shares) / sum(shares))
 

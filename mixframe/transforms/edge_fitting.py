@@ -1,13 +1,13 @@
 """Finds the columns that end more sharply than a fitted mixture does, and folds its stray mass back inside them.
 
-An amount that is never negative is the usual case. The change of variable touches only a layer beside the edge, where
-the mass is made to rise as a power of the distance. The components stay as they were fitted.
+An amount that is never negative is the usual case, and its zero is always an edge. The change of variable touches only
+a layer beside the edge, where the mass is made to rise as a power of the distance. The components stay as fitted.
 """
 
 import functools
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,14 +17,19 @@ from mixframe.distributions.mixture import FiniteMixture
 from mixframe.distributions.routes import has_exact_marginals
 from mixframe.distributions.stack import mixture_of
 from mixframe.family.queries import Queries
+from mixframe.schema.schema import Column, Schema
 from mixframe.transforms.edges import Edge, Edges
 
-FEWEST_ROWS, FEWEST_POSITIVE = 30, 10  # fewer cannot show an edge, or that a column is never negative
-# Mass is counted in rows. A fit that is right puts more than x beyond the last row with a chance of exp(-x).
-STRAY, CERTAIN = 2, 6  # with more than the first a fold is tried, and with more than the second it is made
-LEFT_OUTSIDE, LEFT_NEGATIVE = 0.5, 0.05  # the mass that a fold leaves beyond an edge, and below the zero of an amount
-LAYERS = (4, 1, 0)  # the layers that are tried hold this many times the stray mass,
+FEWEST_ROWS, FEWEST_POSITIVE = 10, 5  # fewer cannot show an edge, or that a column is never negative
+NEGATIVE = 1e-5  # the most probability of a negative value in a column that has none. A fold leaves a tenth of it
+# Mass is counted in rows. A fit that is right puts about one row's mass beyond the last row.
+STRAY, LEFT_OUTSIDE = 2, 0.5  # with more than the first beyond an edge a fold is tried, which leaves the second
+# A fold moves rows, and so can spoil a tight relation with another column. The likeliest fold, or none, is kept, with a
+# penalty of this many nats for each stray row beyond `STRAY` and beyond this share of the table.
+PENALTY, TOLERATED = 30, 0.02
+LAYERS = (4, 1, 0)  # the layers that are tried hold this many times the stray mass, but at least one value,
 DEEPEST = 0.3  # and at most this share of the rows
+THIN = 1 / 8  # of the distance from zero to the first row: the depth of a layer that is to move no row
 SMOOTH_ROWS = 30  # the strength, in rows, of the prior that the density has no jump where a layer ends
 KNOTS = 12  # for each factor of e in the mass. The density jumps by about one part in this many at each
 FAR = 1e-4  # of a component's mass. Its tail is followed eight times as far as this quantile
@@ -33,8 +38,8 @@ STAIRS = 8  # and as many beside a declared bound
 TREAD = 0.05  # the half-width of the piece around each whole number that does so
 
 
-def find_edges(model: FiniteMixture, rows: Rows) -> Edges:
-    """The maps under which a mixture of these rows puts no more than about one row's mass beyond any sharp edge."""
+def find_edges(model: FiniteMixture, rows: Rows, schema: Schema) -> Edges:
+    """The maps that keep a mixture of these encoded rows inside their sharp edges. The schema is the table's."""
     is_tractable = all(b.d == 1 or has_exact_marginals(b) or Queries(b.family).takes_holes for b in model.blocks)
     if not (is_tractable and (real := rows.schema.real).any()):
         return Edges()
@@ -48,8 +53,13 @@ def find_edges(model: FiniteMixture, rows: Rows) -> Edges:
     distributions, counts, low = _Marginals(model, real), owned.sum(axis=0), rows.columns.low
     strays = np.array([distributions.cdf(low), 1 - distributions.cdf(rows.columns.high)])
     strays = (owned * strays).sum(axis=1) * (counts > FEWEST_ROWS - 0.5)
-    if (is_positive := real & (low >= 0) & (counts > FEWEST_POSITIVE - 0.5)).any():
-        strays[0, is_positive & ((owned * distributions.cdf(0 * low)).sum(axis=0) > 2 * LEFT_NEGATIVE)] = np.inf
+    zeros = np.full(rows.d, -np.inf)
+    for j in np.flatnonzero(real & (low >= 0)).tolist():
+        if counts[j] > FEWEST_POSITIVE - 0.5 or schema[j].atoms:
+            zeros[j] = _lowest_zero(schema[j])
+    negative = (owned * distributions.cdf(np.where(np.isinf(zeros), low, zeros))).sum(axis=0)
+    zeros[negative <= NEGATIVE * counts] = -np.inf
+    strays[0, np.isfinite(zeros)] = np.inf
     is_bounded = np.isfinite(box) & [column.step > 0 for column in rows.schema]
     suspect = ((strays > STRAY) & np.isinf(box) | is_bounded) & real
 
@@ -63,10 +73,20 @@ def find_edges(model: FiniteMixture, rows: Rows) -> Edges:
             if is_bounded[end, j]:
                 knots = _joined(knots, _stairs(marginal(j), box[:, j], end))
             else:
-                side = _Side.of(rows, j, 1 - 2 * end, X[own], w[own])
+                side = _Side.of(rows, j, 1 - 2 * end, X[own], w[own], -np.inf if end else zeros[j])
                 knots = _joined(knots, side.best_knots(model, marginal(j), distributions.reach[end, j]))
         edges = Edges([*edges, Edge(np.array([j]), *knots)]) if knots.size else edges
     return edges
+
+
+def _lowest_zero(column: Column) -> float:
+    """The encoded value below which a draw is negative, once it has been rounded."""
+    if column.step:
+        return -0.5
+    if 0 in column.atoms:  # it has a probability of its own, and needs no interval
+        return 0.0
+    unit = 0.0 if column.decimals is None else 10.0**-column.decimals
+    return -max(unit, column.grain * (0 in column.ties)) / 2
 
 
 class _Marginals:
@@ -114,6 +134,17 @@ def _excess(cdf: Callable[[Array], Array], x: float) -> float:
     return float(np.diff(cdf(x + np.array([-0.5, 0, 0.5])), 2)[0]) / 6
 
 
+def _shift(knots: Array, x: float) -> float:
+    """How far the knots move x."""
+    return float(np.interp(x, knots[0], knots[1] - knots[0])) if knots.size else 0.0
+
+
+def _rising(knots: Array) -> Array:
+    """Without the knots that rounding has brought level with a later one."""
+    later = np.minimum.accumulate(knots[:, ::-1], axis=1)[:, ::-1]
+    return np.hstack([knots[:, :-1][:, (knots[:, :-1] < later[:, 1:]).all(axis=0)], knots[:, -1:]])
+
+
 def _joined(lower: Array, upper: Array) -> Array:
     """The knots of both sides, unless their layers overlap."""
     knots = np.hstack([lower, upper])
@@ -132,10 +163,10 @@ class _Side:
     values: Array
     edge: float
     is_discrete: bool
-    is_zero: bool = False  # whether the edge is the zero of a column that is never negative
+    zero: float  # of a column that is never negative, or else minus infinity
 
     @classmethod
-    def of(cls, rows: Rows, j: int, sign: int, X: Array, w: Array) -> "_Side":
+    def of(cls, rows: Rows, j: int, sign: int, X: Array, w: Array, zero: float) -> "_Side":
         order = np.argsort(sign * X[:, j])
         w, is_discrete = w[order], rows.schema[j].step > 0
         values, outer = sign * X[order, j], max(10, math.sqrt(w.sum()))
@@ -144,47 +175,56 @@ class _Side:
         if not rows.columns.rounded[j]:  # the gaps at this end may be far smaller than most
             step = np.min(values - values[0], where=values > values[0], initial=step)
         edge = values[0] - (0.5 if is_discrete else max(step, (inner - values[0]) / outer) / 2)
-        return cls(j, sign, X, order, w, values, edge, is_discrete)
-
-    @property
-    def tolerated(self) -> float:
-        """The mass beyond the edge, in rows, that needs no fold."""
-        if self.is_zero:
-            return 2 * LEFT_NEGATIVE
-        return STRAY if self.w.sum() >= FEWEST_ROWS else np.inf
+        return cls(j, sign, X, order, w, values, zero if edge < 0 and zero > -np.inf else edge, is_discrete, zero)
 
     def best_knots(self, model: FiniteMixture, marginal: FiniteMixture, farthest: float) -> Array:
-        """Rows of x and z, for the layer under which the rows are likeliest; none if there is no need of one."""
+        """Rows of x and z, for the best of the layers from the edge or from zero; none if there is no need of one."""
         n, shares = self.w.sum(), np.cumsum(self.w) / self.w.sum()
-        grid, cdf = self._tail(
-            marginal, self.sign * farthest, self.values[np.searchsorted(shares, DEEPEST)] + self.is_discrete
-        )
-        stray = float(np.interp(self.edge, grid, cdf))
-        if self.sign > 0 and self.values[0] >= 0 and not self.is_zero:
-            zero = self.edge if self.values[0] == 0 else -0.5 * self.is_discrete
-            # Zero is the edge, unless the rows end sharply so far above it that a fold there leaves little below it.
-            if stray * n < self.tolerated or LEFT_OUTSIDE * np.interp(zero, grid, cdf) > LEFT_NEGATIVE * stray:
-                own = replace(self, edge=zero, is_zero=True)
-                return own.best_knots(model, marginal, farthest)
-        if stray * n < self.tolerated:
-            return np.empty((2, 0))
-        ends = self.values[np.searchsorted(shares, np.minimum(np.array(LAYERS) * stray, DEEPEST))]
-        before = np.r_[self.edge, self.values][np.searchsorted(self.values, ends)]
-        ends = np.unique(ends + 0.5 if self.is_discrete else (before + ends) / 2)  # a file must hold no row's value
-        left = (LEFT_NEGATIVE if self.is_zero else LEFT_OUTSIDE) / n
-        trials = [knots for end in ends for knots in self._knots(end, grid, cdf, left)]
-        if not (trials and (self.is_zero or stray * n > CERTAIN + math.log(model.d))):
-            trials.insert(0, np.empty((2, 0)))  # a doubtful edge must raise the likelihood
-        # Fresh rows will fall just outside, where a tight relation with another column is lost: let two stand for them.
-        near, outside = self.values <= ends.max(), self.X[self.order[:1]]
-        outside[0, self.j] = self.sign * (2 * self.edge - self.values[0])
-        X, w = np.r_[self.X[self.order[near]], outside], np.r_[self.w[near], 2 * (not self.is_zero)]
+        deepest = self._ends(1, shares).max(initial=self.values[np.searchsorted(shares, DEEPEST)])
+        grid, cdf = self._tail(marginal, self.sign * farthest, deepest)
+        stray, negative = np.interp([self.edge, self.zero], grid, cdf)
+        starts = {self.edge: (stray, LEFT_OUTSIDE / n)} if stray * n > STRAY and n > FEWEST_ROWS - 0.5 else {}
+        starts |= {self.zero: (negative, NEGATIVE / 10)} if negative > NEGATIVE else {}
+        layers: list[Array] = [np.empty((2, 0))]
+        for start, (mass, left) in starts.items():
+            layers += [self._knots(start, end, grid, cdf, left) for end in self._ends(mass, shares)]
+        layers = [self._above_zero(knots, grid, cdf) for knots in layers]
+        trials = [knots if self.sign > 0 else -knots[:, ::-1] for knots in layers]
+        if len(trials) == 1:
+            return trials[0]
+        first = self.values[0] - self.is_discrete / 2
+        beyond = n * np.interp([first + _shift(knots, first) for knots in layers], grid, cdf)
+        penalties = PENALTY * np.maximum(beyond - max(STRAY, TOLERATED * n), 0)
+        return trials[int(np.argmax(self._likelihoods(model, trials) - penalties))]
 
-        def likelihood(knots: Array) -> float:
-            Z, log_jacobians = Edges([Edge(np.array([self.j]), *knots)] if knots.size else []).forward(X)
-            return float(w @ (model.logpdf(Z) + log_jacobians))
+    def _ends(self, stray: float, shares: Array) -> Array:
+        """Where the layers for this much stray mass end: between two values, since a file must hold no row's."""
+        lasts: Array = np.unique(self.values[np.searchsorted(shares, np.minimum(np.array(LAYERS) * stray, DEEPEST))])
+        if self.is_discrete:
+            return lasts + 0.5
+        lasts = lasts[lasts < self.values[-1]]
+        return np.asarray((lasts + self.values[np.searchsorted(self.values, lasts, "right")]) / 2)
 
-        return max(trials, key=likelihood)
+    def _likelihoods(self, model: FiniteMixture, trials: list[Array]) -> Array:
+        """Under each trial's knots, of the rows that any of them moves."""
+        near = self.values <= max((self.sign * knots[0]).max(initial=-np.inf) for knots in trials)
+        # About one fresh row will fall just outside, where a tight relation with another column is lost.
+        outside, value = self.X[self.order[:1]], 2 * self.edge - self.values[0]
+        outside[0, self.j] = self.sign * value
+        X, w = np.r_[self.X[self.order[near]], outside], np.r_[self.w[near], value > self.zero]
+        maps = [Edges([Edge(np.array([self.j]), *knots)] if knots.size else []) for knots in trials]
+        Z, log_jacobians = map(np.concatenate, zip(*(each.forward(X) for each in maps), strict=True))
+        return np.asarray((model.logpdf(Z) + log_jacobians).reshape(len(trials), -1) @ w)
+
+    def _above_zero(self, knots: Array, grid: Array, cdf: Array) -> Array:
+        """With a thin layer at zero for the mass that these knots leave below it."""
+        shift = _shift(knots, self.zero)
+        if np.interp(self.zero + shift, grid, cdf) <= NEGATIVE:
+            return knots
+        distance = next(iter(self.values[self.values > self.zero]), 1) - self.zero
+        depth = 1 if self.is_discrete else THIN * 2 ** np.floor(np.log2(distance))  # which tells little of that row
+        layer = self._knots(self.zero, self.zero + depth, grid - shift, cdf, NEGATIVE / 10)
+        return _rising(np.hstack([layer + np.array([[0], [shift]]), knots]))
 
     def _tail(self, marginal: FiniteMixture, farthest: float, deepest: float) -> tuple[Array, Array]:
         """Points from far outside to the deepest layer's end, and the model's mass below each."""
@@ -194,26 +234,26 @@ class _Side:
         middles = self.sign * (grid[1:] + grid[:-1]) / 2
         return grid, np.r_[0, np.cumsum(np.exp(marginal.logpdf(middles[:, None])) * np.diff(grid))]
 
-    def _knots(self, end: float, grid: Array, cdf: Array, outside: float) -> Iterator[Array]:
-        """Those of the layer from the edge to `end`, unless rounding makes them no bijection."""
-        depth, inside, total = end - self.edge, self.values < end, float(np.interp(end, grid, cdf))
-        logs = self.w[inside] @ np.log((self.values[inside] - self.edge) / depth)
+    def _knots(self, start: float, end: float, grid: Array, cdf: Array, outside: float) -> Array:
+        """Those of a layer that takes all the mass below `end`, but for the share that stays `outside` its start."""
+        depth, inside, total = end - start, self.values < end, float(np.interp(end, grid, cdf))
+        if total <= outside:
+            return np.empty((2, 0))
+        logs = self.w[inside] @ np.log(np.maximum((self.values[inside] - start) / depth, NEGATIVE))
         last = np.searchsorted(grid, end).clip(1, len(grid) - 1)
         seamless = (cdf[last] - cdf[last - 1]) / (grid[last] - grid[last - 1]) * depth / total
         # By maximum likelihood, with some rows' worth of the power at which the density has no jump.
         power = float(np.clip((self.w[inside].sum() + SMOOTH_ROWS) / (SMOOTH_ROWS / max(seamless, 0.1) - logs), 0.5, 4))
         levels = np.geomspace(outside, total, math.ceil(KNOTS * math.log(total / outside)) + 1)
         places = np.linspace(0, 1, 2) if len(levels) < 3 else ((levels - outside) / (total - outside)).clip(0, 1)
-        x = self.edge + depth * places ** (1 / power)
+        x = start + depth * places ** (1 / power)
         if self.is_discrete:
-            x = np.unique(np.r_[self.edge + np.arange(min(depth, EXACT_STEPS)), np.floor(x) + 0.5]).clip(self.edge, end)
-        masses = outside + (total - outside) * ((x - self.edge) / depth) ** power
+            x = np.unique(np.r_[start + np.arange(min(depth, EXACT_STEPS)), np.floor(x) + 0.5].clip(start, end))
+        masses = outside + (total - outside) * ((x - start) / depth) ** power
         if self.is_discrete:  # a short piece around each whole number makes the density there its step's mass
             centres = x[:-1][np.diff(x) == 1] + 0.5
             finer = np.unique(np.r_[x, centres - TREAD, centres + TREAD])
             x, masses = finer, np.interp(finer, x, masses)
             if depth <= EXACT_STEPS:
                 masses[-3:-1] += TREAD * _excess(lambda x: np.interp(x, grid, cdf), end) * np.array([1, -1])
-        knots = np.array([x, np.r_[np.interp(masses[:-1], cdf, grid), x[-1]]])
-        if (np.diff(knots) > 0).all():
-            yield knots if self.sign > 0 else -knots[:, ::-1]
+        return _rising(np.array([x, np.r_[np.interp(masses[:-1], cdf, grid), x[-1]]]))

@@ -235,6 +235,7 @@ def _plainly_real(
         return {}
     X = np.sort(X.T, axis=1)
     plain = np.isfinite(X).all(axis=1) & (X[:, 1:] != X[:, :-1]).all(axis=1) & (np.rint(X) != X).any(axis=1)
+    plain &= X[:, 0] != 0  # a lowest value of zero is a tie, even in one row
     facts: dict[int, dict[str, Any]] = {}
     for j, values in zip(np.compress(plain, places).tolist(), X[plain], strict=True):
         facts[j] = {} if (count := decimals(values)) is None else {"decimals": count}

@@ -114,10 +114,15 @@ def infer_number_column(
         if is_date:
             return column
         column = replace(column, decimals=decimals(np.union1d(values, extent.values)))
-        return _with_ties(column, values, mass, rest, distinct_rows) if request.has_atoms else column
+        if not request.has_atoms:
+            return column
+        return _with_zero(_with_ties(column, values, mass, rest, distinct_rows), values[rest])
     step = extent.gap if has_step else 1
-    column = replace(column, type="date" if is_date else "integer", step=step, origin=extent.values[0] % step)
     lowest = np.setdiff1d(extent.values, atoms)[:1]
+    # The encoded steps skip each atom. Starting as many steps lower keeps zero at zero, beside negative codes.
+    codes = np.count_nonzero(atoms < 0) if (lowest >= 0).any() and not is_date else 0
+    origin = extent.values[0] % step - step * codes
+    column = replace(column, type="date" if is_date else "integer", step=step, origin=origin)
     if is_date or rest.sum() < 2:
         return column
     origin = _origin_of_counts(values[rest], mass[rest], float(min([*lowest, values[rest][0]])), step, 0 in atoms)
@@ -134,6 +139,16 @@ def _with_ties(column: Column, values: Array, mass: Array, rest: Mask, distinct_
     if is_spelled and grain < 1.5 * 10.0 ** -(places or 0):  # which numbers that came through float32 are not
         return column
     return replace(column, ties=tuple(values[rest & (distinct_rows() >= SHARED)].tolist()), grain=grain)
+
+
+def _with_zero(column: Column, values: Array) -> Column:
+    """If the lowest of these values is zero, it stands for an interval, so the draws in that must round to it."""
+    if len(values) < 2 or values[0] != 0 or 0 in column.ties:
+        return column
+    grain = column.grain or 2 ** math.floor(math.log2(min(values[1], grid(values).step)))  # it gives no value away
+    if not column.ties and column.decimals is not None and grain < 1.5 * 10.0**-column.decimals:
+        return column
+    return replace(column, ties=(0.0, *column.ties), grain=grain)
 
 
 def is_amount(values: Array) -> bool:

@@ -205,7 +205,51 @@ def test_partitions_may_hold_different_levels(kind):
 @pytest.mark.parametrize("n", [15, 200])
 def test_amounts_of_every_size_are_drawn_positive(kind, n):
     amounts = np.random.default_rng(0).lognormal([10, 0], [3, 0.8], (n, 2))
-    assert (fitted(kind, amounts).sample(4000, rng=0) < 0).mean(axis=0).max() < 0.3 / n + 1e-3
+    assert fitted(kind, amounts).sample(4000, rng=0).min() >= 0
+
+
+def bills(n):
+    """Gas that is billed in proportion to its use, which is nil in two months."""
+    rng = np.random.default_rng(0)
+    used = np.r_[0, 0, rng.gamma(0.8, 100, n - 2)]
+    return pd.DataFrame({"used": used, "therms": (used * rng.normal(1, 0.002, n)).round(1), "bill": 3 + used.round()})
+
+
+@each_kind
+@pytest.mark.parametrize("n", [8, 100])
+def test_tightly_related_amounts_that_reach_zero_are_never_drawn_negative(kind, n):
+    model = fitted(kind, table := bills(n))
+    draws = model.sample(10_000, rng=0)
+    assert (draws < 0).sum().max() <= 1
+    assert np.isfinite(model.logpdf(table - 10)).all()
+    for name in ("used", "therms"):
+        law, levels = model.marginal(name), table[name].quantile([0.3, 0.5, 0.9]).round(1).to_numpy() + 0.05
+        assert_allclose(law.cdf(levels).ravel(), [(draws[name] < x).mean() for x in levels], atol=0.02)
+        cuts = np.unique(law.ppf(np.linspace(1e-3, 1 - 1e-3, 301)))
+        assert law.pdf((cuts[1:] + cuts[:-1]) / 2) @ np.diff(cuts) == pytest.approx(1, abs=0.01)
+
+
+@each_kind
+def test_a_negative_code_lets_no_other_whole_number_be_negative(kind):
+    hours = np.r_[np.random.default_rng(0).exponential(40, 150).astype(int), [-9] * 40]
+    model = fitted(kind, hours[:, None])
+    assert model.pdf(np.setdiff1d(np.arange(-500, 0), -9)).sum() < 2e-5
+    assert model.pdf(np.arange(-500, 3000)).sum() == pytest.approx(1, abs=3e-3)
+
+
+@each_kind
+def test_a_small_table_has_few_more_draws_outside_its_range_than_fresh_rows_would(kind):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.lognormal(3, 1, 25) + 500, -(rng.exponential(size=25) ** 2) - 9]
+    draws = fitted(kind, X).sample(8000, rng=0)
+    assert max((draws < X.min(axis=0)).mean(axis=0).max(), (draws > X.max(axis=0)).mean(axis=0).max()) < 2.5 / len(X)
+
+
+@each_kind
+def test_a_fresh_row_beyond_the_range_keeps_an_exact_relation(kind):
+    age = np.random.default_rng(0).uniform(20, 60, 400)
+    X = np.c_[age, 2000 - 1.01 * age]
+    assert fitted(kind, X).logpdf([[19.5, 2000 - 1.01 * 19.5]]) > -10
 
 
 @each_kind
