@@ -89,6 +89,8 @@ def infer_number_column(
     if is_few and (mass >= SHARED).sum() < len(extent.values):
         step = extent.gap if (mass >= SHARED).sum() > 1 else 1  # a rare value cannot set its own scale
         is_few = extent.is_whole and np.ptp(extent.values) <= 2 * FEW * step
+    # A flag is one however seldom it is raised.
+    is_few |= len(extent.values) == 2 and extent.is_whole and extent.gap == 1 and mass.max() >= SHARED
     is_whole = extent.is_whole and (is_date or "integer" in allowed)
     if not is_date and "category" in allowed and (is_few or len(allowed) == 1):
         levels = extent.values.astype(np.int64) if extent.is_whole else extent.values

@@ -238,6 +238,13 @@ def test_a_negative_code_lets_no_other_whole_number_be_negative(kind):
 
 
 @each_kind
+@pytest.mark.parametrize(("n", "ones"), [(12, 1), (60, 1), (60, 2), (60, 59)])
+def test_a_lopsided_flag_is_drawn_as_zero_or_one(kind, n, ones):
+    table = pd.DataFrame({"x": np.random.default_rng(0).normal(size=n), "flag": 1 * (np.arange(n) < ones)})
+    assert set(fitted(kind, table).sample(3000, rng=0)["flag"]) == {0, 1}
+
+
+@each_kind
 def test_a_small_table_has_few_more_draws_outside_its_range_than_fresh_rows_would(kind):
     rng = np.random.default_rng(0)
     X = np.c_[rng.lognormal(3, 1, 25) + 500, -(rng.exponential(size=25) ** 2) - 9]
