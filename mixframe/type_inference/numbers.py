@@ -173,6 +173,8 @@ def _origin_of_counts(values: Array, mass: Array, lowest: float, step: int, has_
     variance, skew = shares @ (values - mean) ** 2, shares @ (values - mean) ** 3
     zero = [0.0] * (lowest >= 0 and lowest % step == 0)
     edge = [lowest] * bool(values[0] == lowest and shares[0] >= EDGE and mass[0] > 2 * mass.min())
+    if shares[-1] >= EDGE and mass[-1] > SHARED:  # they end abruptly, as months do, and counts have a tail
+        return None
     for origin in zero + edge if has_zero else edge + zero:
         if skew > 0 and median - origin <= FEW * step and variance >= (mean - origin) * step / 2:
             return origin

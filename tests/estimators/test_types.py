@@ -253,6 +253,12 @@ def test_a_small_table_has_few_more_draws_outside_its_range_than_fresh_rows_woul
 
 
 @each_kind
+def test_months_are_not_taken_for_counts(kind):
+    months = np.r_[np.tile(np.arange(1, 13), 20), 1:7][:, None]
+    assert np.isin(fitted(kind, months).sample(4000, rng=0), months).mean() > 0.95
+
+
+@each_kind
 def test_a_fresh_row_beyond_the_range_keeps_an_exact_relation(kind):
     age = np.random.default_rng(0).uniform(20, 60, 400)
     X = np.c_[age, 2000 - 1.01 * age]
