@@ -90,6 +90,20 @@ def test_a_density_that_soars_at_a_bound_does_not_flatten_the_rest():
     assert not ax.lines[0].get_ydata()[ax.lines[0].get_xdata() < 0].any()
 
 
+@pytest.mark.parametrize("family", ["binned", "auto"])
+def test_nothing_is_drawn_below_the_zero_of_an_amount(family):
+    X = np.random.default_rng(0).lognormal(0, 1.2, (400, 2))
+    model = mf.Mixture(family, 1).fit(X).model_
+    ax = mf.plots.density(model.marginal(0), X[:, :1])
+    x, y = ax.lines[0].get_data()
+    assert y[x < 0].max(initial=0) < 1e-3 * y.max()
+    assert np.trapezoid(y, x) == pytest.approx(model.marginal(0).cdf(x[-1]), abs=0.02)
+    assert ax.patches[0].get_data().edges[0] >= 0
+    pyplot.figure()
+    for contours in mf.plots.contours(model).findobj(ContourSet):
+        assert min(path.vertices.min(initial=0) for path in contours.get_paths()) > -1e-2
+
+
 def test_a_gaussians_contours_are_its_chi_squared_circles():
     model = mf.Model.build("gaussian", [1], means=[[0, 0]], covariances=[np.eye(2)])
     ax = mf.plots.contours(model, masses=[0.999, 0.5])

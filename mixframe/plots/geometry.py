@@ -11,6 +11,7 @@ from mixframe.common.types import Array, Labels, Mask
 from mixframe.distributions.block import Block
 from mixframe.distributions.routes import has_exact_marginals
 from mixframe.family.queries import Queries
+from mixframe.io.writing import rounded_cells
 from mixframe.model.model import Model
 from mixframe.model.profile import PROMINENT
 from mixframe.plots.rulers import Ruler, Window
@@ -20,6 +21,7 @@ DRAWS = 2**15  # from which windows, contour levels and smoothed densities are f
 MOST_LEVELS = 36  # of a category, only this many of the commonest levels are shown
 MOST_SINGLES = 60  # whole numbers with at most this many values have a bin for each
 PLATEAU = 1e-9  # log-densities this close are equal
+STRAYS = 2e-4  # the share of the draws that may lie beyond the end of a column's mass
 SMOOTHED_BINS = 160  # along each side of a smoothed histogram
 
 
@@ -93,8 +95,19 @@ class Scene:
         return np.asarray((shares >= PROMINENT) | ruler.is_far(ruler.marks) | (not ruler.has_rest))
 
     def bounds(self, ruler: Ruler) -> Array:
-        """Where the column ends. A whole number reaches half a step to each side."""
-        return np.asarray(self.model.support()[:, ruler.j] + np.array([-0.5, 0.5]) * ruler.step)
+        """Where the column ends, which for an amount is at zero. A whole number reaches half a step to each side."""
+        low, high = self.model.support()[:, ruler.j]
+        lowest = self._ends(ruler)[:1] + ruler.step / 2
+        if low < 0 <= rounded_cells(self.model.schema.take([ruler.j]), lowest)[0]:
+            low = 0
+        return np.array([low - ruler.step / 2, high + ruler.step / 2])
+
+    def _ends(self, ruler: Ruler) -> Array:
+        """Where the draws that are at no mark end, but for a few strays."""
+        draws = self.draws[:, ruler.j]
+        draws = draws[rest] if (rest := ruler.in_rest(draws)).any() else draws
+        low, high = np.quantile(draws, [STRAYS, 1 - STRAYS], method="nearest")
+        return np.array([low - ruler.step / 2, high + ruler.step / 2])
 
     def _grid(self, ruler: Ruler, size: int, edges: bool) -> Array:
         """Points that are even across the window, denser where the mass is, and on both sides of each bound."""
@@ -123,9 +136,10 @@ class Scene:
         """Each side's cells, and the marginal on their grid; `by_component`, its weighted parts along one more axis."""
         columns = [side.ruler.j for side in sides]
         if self._is_smoothed(sides):
+            ends = [self._ends(side.ruler) for side in sides]
             if not by_component:
-                return _smoothed(self.draws, sides)
-            found = [_smoothed(self.draws[self._labelled[1] == k], sides) for k in range(self.model.n_components)]
+                return _smoothed(self.draws, sides, ends)
+            found = [_smoothed(self.draws[self._labelled[1] == k], sides, ends) for k in range(self.model.n_components)]
             return found[0][0], np.stack([heights for _, heights in found], axis=-1)
         size, marginal = 400 if len(sides) == 1 else 90, self.model.marginal(columns)
         axes = [ruler.marks if at_marks else self._grid(ruler, size, len(sides) > 1) for ruler, at_marks in sides]
@@ -167,22 +181,33 @@ def _is_quick(block: Block, shown: Labels) -> bool:
     return has_exact_marginals(block) or Queries(block.family).takes_holes or block.d <= 2 or not len(shown)
 
 
-def _smoothed(draws: Array, sides: Sequence[Side]) -> tuple[list[Array], Array]:
-    """The axes and heights of a histogram that is smoothed along the rest, as a share of all the draws."""
+def _smoothed(draws: Array, sides: Sequence[Side], ends: Sequence[Array]) -> tuple[list[Array], Array]:
+    """The axes and heights of a histogram that is smoothed along the rest, as a share of all the draws.
+
+    The smoothing is reflected at each side's `ends`, so it moves no mass past them.
+    """
     from scipy.ndimage import gaussian_filter
 
     kept = [np.isin(draws[:, r.j], r.marks) if at_marks else r.in_rest(draws[:, r.j]) for r, at_marks in sides]
     draws, rng = draws[np.all(kept, axis=0)][:, [side.ruler.j for side in sides]], np.random.default_rng(0)
     axes, edges, blurs, cell = [], [], [], 1.0
-    for values, (ruler, at_marks) in zip(draws.T, sides, strict=True):
-        edge = np.r_[ruler.marks, np.inf] if at_marks else np.linspace(*ruler.span, SMOOTHED_BINS + 1)
+    for values, (ruler, at_marks), own in zip(draws.T, sides, ends, strict=True):
+        low, high = inside if np.ptp(inside := own.clip(*ruler.span)) else ruler.span
+        edge = np.r_[ruler.marks, np.inf] if at_marks else np.linspace(low, high, SMOOTHED_BINS + 1)
         axes.append(ruler.marks if at_marks else (edge[1:] + edge[:-1]) / 2)
         edges.append(edge)
         blurs.append(0 if at_marks else 2.0 * len(sides))
         if not at_marks:
             values += ruler.step * rng.uniform(-0.5, 0.5, len(values))
             cell *= (edge[1] - edge[0]) / (ruler.step or 1)
-    return axes, gaussian_filter(np.histogramdd(draws, edges)[0], blurs) / (DRAWS * cell)
+    heights = gaussian_filter(np.histogramdd(draws, edges)[0], blurs) / (DRAWS * cell)
+    for i, (ruler, _) in ((i, side) for i, side in enumerate(sides) if not side.at_marks):
+        # The outer bins' heights hold up to the ends, and drop to zero at one that lies inside the window.
+        (low, high), gap = edges[i][[0, -1]], (edges[i][1] - edges[i][0]) / 100
+        axes[i] = np.r_[low, low + gap, axes[i], high - gap, high]
+        heights = heights.take(np.arange(-2, SMOOTHED_BINS + 2), axis=i, mode="clip")
+        np.moveaxis(heights, i, 0)[np.array([0, -1])[[low > ruler.span[0], high < ruler.span[1]]]] = 0
+    return axes, heights
 
 
 def highest_mean(x: Array, y: Array, count: int = 40) -> float:
