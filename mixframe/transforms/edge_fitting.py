@@ -44,12 +44,15 @@ def find_edges(model: FiniteMixture, rows: Rows, schema: Schema) -> Edges:
     if not (is_tractable and (real := rows.schema.real).any()):
         return Edges()
     (X, w), box, edges = rows.summary.weighted(), model.support(), Edges()
-    seen = ~np.isnan(X)
-    # Beside an atom, only the components that own its other rows say anything of a column.
+    seen, is_drawn = ~np.isnan(X), np.ones(X.shape, dtype=bool)
+    for j, indicator, _ in rows.schema.indicators:
+        is_drawn[:, j] = ~(X[:, indicator] > 0)
+    # Only the components that own a column's observed cells say where it ends, but its missing cells are drawn too.
     if rows.summary.has_missing:
-        owned = model.responsibilities(X).T * w @ seen
+        shares = model.responsibilities(X).T * w
+        owned, drawn = shares @ seen, shares @ is_drawn
     else:
-        owned = np.outer(model.weights, np.full(rows.d, w.sum()))
+        owned = drawn = np.outer(model.weights, np.full(rows.d, w.sum()))
     distributions, counts, low = _Marginals(model, real), owned.sum(axis=0), rows.columns.low
     strays = np.array([distributions.cdf(low), 1 - distributions.cdf(rows.columns.high)])
     strays = (owned * strays).sum(axis=1) * (counts > FEWEST_ROWS - 0.5)
@@ -57,14 +60,14 @@ def find_edges(model: FiniteMixture, rows: Rows, schema: Schema) -> Edges:
     for j in np.flatnonzero(real & (low >= 0)).tolist():
         if counts[j] > FEWEST_POSITIVE - 0.5 or schema[j].atoms:
             zeros[j] = _lowest_zero(schema[j])
-    negative = (owned * distributions.cdf(np.where(np.isinf(zeros), low, zeros))).sum(axis=0)
-    zeros[negative <= NEGATIVE * counts] = -np.inf
+    negative = (drawn * distributions.cdf(np.where(np.isinf(zeros), low, zeros))).sum(axis=0)
+    zeros[negative <= NEGATIVE * drawn.sum(axis=0)] = -np.inf
     strays[0, np.isfinite(zeros)] = np.inf
     is_bounded = np.isfinite(box) & [column.step > 0 for column in rows.schema]
     suspect = ((strays > STRAY) & np.isinf(box) | is_bounded) & real
 
-    def marginal(j: int) -> FiniteMixture:
-        return mixture_of(model.marginal(np.array([j])).blocks, owned[:, j] / counts[j])
+    def marginal(j: int, masses: Array = owned) -> FiniteMixture:
+        return mixture_of(model.marginal(np.array([j])).blocks, masses[:, j] / masses[:, j].sum())
 
     for j in np.flatnonzero(suspect.any(axis=0)).tolist():
         own = seen[:, j] if rows.summary.has_missing else slice(None)
@@ -74,7 +77,8 @@ def find_edges(model: FiniteMixture, rows: Rows, schema: Schema) -> Edges:
                 knots = _joined(knots, _stairs(marginal(j), box[:, j], end))
             else:
                 side = _Side.of(rows, j, 1 - 2 * end, X[own], w[own], -np.inf if end else zeros[j])
-                knots = _joined(knots, side.best_knots(model, marginal(j), distributions.reach[end, j]))
+                whole = marginal(j, drawn) if side.zero > -np.inf and (is_drawn[:, j] > seen[:, j]).any() else None
+                knots = _joined(knots, side.best_knots(model, marginal(j), whole, distributions.reach[end, j]))
         edges = Edges([*edges, Edge(np.array([j]), *knots)]) if knots.size else edges
     return edges
 
@@ -134,9 +138,8 @@ def _excess(cdf: Callable[[Array], Array], x: float) -> float:
     return float(np.diff(cdf(x + np.array([-0.5, 0, 0.5])), 2)[0]) / 6
 
 
-def _shift(knots: Array, x: float) -> float:
-    """How far the knots move x."""
-    return float(np.interp(x, knots[0], knots[1] - knots[0])) if knots.size else 0.0
+def _mapped(knots: Array, x: Array | float) -> Array:
+    return np.asarray(x + np.interp(x, knots[0], knots[1] - knots[0]) if knots.size else x)
 
 
 def _rising(knots: Array) -> Array:
@@ -177,8 +180,13 @@ class _Side:
         edge = values[0] - (0.5 if is_discrete else max(step, (inner - values[0]) / outer) / 2)
         return cls(j, sign, X, order, w, values, zero if edge < 0 and zero > -np.inf else edge, is_discrete, zero)
 
-    def best_knots(self, model: FiniteMixture, marginal: FiniteMixture, farthest: float) -> Array:
-        """Rows of x and z, for the best of the layers from the edge or from zero; none if there is no need of one."""
+    def best_knots(
+        self, model: FiniteMixture, marginal: FiniteMixture, whole: FiniteMixture | None, farthest: float
+    ) -> Array:
+        """Rows of x and z, for the best of the layers from the edge or from zero; none if there is no need of one.
+
+        `marginal` is the distribution of the observed cells, and `whole` that of the missing ones too, if it matters.
+        """
         n, shares = self.w.sum(), np.cumsum(self.w) / self.w.sum()
         deepest = self._ends(1, shares).max(initial=self.values[np.searchsorted(shares, DEEPEST)])
         grid, cdf = self._tail(marginal, self.sign * farthest, deepest)
@@ -188,12 +196,13 @@ class _Side:
         layers: list[Array] = [np.empty((2, 0))]
         for start, (mass, left) in starts.items():
             layers += [self._knots(start, end, grid, cdf, left) for end in self._ends(mass, shares)]
-        layers = [self._above_zero(knots, grid, cdf) for knots in layers]
+        whole_cdf = self._tail(whole, self.sign * farthest, deepest)[1] if whole else cdf
+        layers = [self._above_zero(knots, grid, whole_cdf) for knots in layers]
         trials = [knots if self.sign > 0 else -knots[:, ::-1] for knots in layers]
         if len(trials) == 1:
             return trials[0]
         first = self.values[0] - self.is_discrete / 2
-        beyond = n * np.interp([first + _shift(knots, first) for knots in layers], grid, cdf)
+        beyond = n * np.interp([_mapped(knots, first) for knots in layers], grid, cdf)
         penalties = PENALTY * np.maximum(beyond - max(STRAY, TOLERATED * n), 0)
         return trials[int(np.argmax(self._likelihoods(model, trials) - penalties))]
 
@@ -218,13 +227,12 @@ class _Side:
 
     def _above_zero(self, knots: Array, grid: Array, cdf: Array) -> Array:
         """With a thin layer at zero for the mass that these knots leave below it."""
-        shift = _shift(knots, self.zero)
-        if np.interp(self.zero + shift, grid, cdf) <= NEGATIVE:
+        if np.interp(_mapped(knots, self.zero), grid, cdf) <= NEGATIVE:
             return knots
         distance = next(iter(self.values[self.values > self.zero]), 1) - self.zero
         depth = 1 if self.is_discrete else THIN * 2 ** np.floor(np.log2(distance))  # which tells little of that row
-        layer = self._knots(self.zero, self.zero + depth, grid - shift, cdf, NEGATIVE / 10)
-        return _rising(np.hstack([layer + np.array([[0], [shift]]), knots]))
+        layer = self._knots(self.zero, self.zero + depth, _mapped(knots[::-1], grid), cdf, NEGATIVE / 10)
+        return _rising(np.hstack([[layer[0], _mapped(knots, layer[1])], knots[:, knots[0] > self.zero + depth]]))
 
     def _tail(self, marginal: FiniteMixture, farthest: float, deepest: float) -> tuple[Array, Array]:
         """Points from far outside to the deepest layer's end, and the model's mass below each."""

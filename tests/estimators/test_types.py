@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import mixframe as mf
+from mixframe.data.rows import Rows
+from mixframe.fit.finishing import with_edges
 
 KINDS = ["Mixture", "Density"]
 GRID = np.linspace(-9, 13, 1100)  # which misses the atom at zero
@@ -227,6 +229,13 @@ def test_tightly_related_amounts_that_reach_zero_are_never_drawn_negative(kind, 
         assert_allclose(law.cdf(levels).ravel(), [(draws[name] < x).mean() for x in levels], atol=0.02)
         cuts = np.unique(law.ppf(np.linspace(1e-3, 1 - 1e-3, 301)))
         assert law.pdf((cuts[1:] + cuts[:-1]) / 2) @ np.diff(cuts) == pytest.approx(1, abs=0.01)
+
+
+def test_an_amount_is_not_drawn_negative_in_the_rows_that_lack_it():
+    model = mf.Model.build("gaussian", [0.5, 0.5], means=[[0, 1], [12, 16]], covariances=[np.eye(2)] * 2)
+    X = model.sample(200, rng=0)
+    X[X[:, 0] < 6, 1] = np.nan
+    assert with_edges(model, Rows(X), model.schema).marginal(1).cdf(0.0) < 1e-5
 
 
 @each_kind
