@@ -22,6 +22,7 @@ from mixframe.fit.finishing import with_missingness, with_scorer
 from mixframe.fit.recipe import Warped, shared_types
 from mixframe.fit.support import require_support
 from mixframe.plugin.registry import lookup
+from mixframe.schema.schema import Schema
 from mixframe.selection.stack import stack
 from mixframe.transforms.table import TableTransform
 from mixframe.type_inference.requests import SupportedTypes, Types
@@ -112,7 +113,7 @@ class Density(DensityEstimator, OddRows):
         with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
             own = [candidate._recipe() for candidate in self._candidates()]
             rows = cells = as_rows(X, sample_weight, self._supported, self.types, self.weighting)
-            transform = TableTransform.fit(rows, self._families(), self.bounds, pools=True)
+            transform = TableTransform.fit(rows, self._families(), self.bounds, not isinstance(self.types, Schema))
             rows = transform.encode(rows)
             real = [column for column in rows.schema if column.type == "real"]
             sizes = len(real), rows.d - len(real), sum(column.step > 0 for column in real)

@@ -136,7 +136,7 @@ class MixtureEstimator(DensityEstimator):
         check_matrix(table.shape)
         w = check_weights(1 if sample_weight is None else sample_weight, table.shape[0]).copy()
         if earlier := vars(self).get("model_") or self._waiting:
-            schema = without_pools(earlier.schema)
+            schema = earlier.schema if isinstance(self.types, Schema) else without_pools(earlier.schema)
             if self._waiting:
                 schema = with_empty_columns_typed(
                     schema, np.isnan(self._waiting.X).all(axis=0), table, recipe.supported, self.types

@@ -19,7 +19,7 @@ from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import PARAMETER_COST, Part, Problem, Regularizer, integrated_columns, prepared
 from mixframe.fit.support import require_start_support, require_support
 from mixframe.plugin.registry import choose
-from mixframe.schema.schema import TYPES
+from mixframe.schema.schema import TYPES, Schema
 from mixframe.transforms.table import TableTransform, takes_every_type
 from mixframe.transforms.warping import all_take_warps
 from mixframe.type_inference.requests import SupportedTypes, Types
@@ -77,7 +77,8 @@ class Recipe:
 
     def fit(self, rows: Rows, rng: Rng, callback: Callable[[Step], object] | None = None, **options: Any) -> Fit:
         """Encode and warp the rows, and run the fit loop with these options. Scores are in the user's units."""
-        cells, transform = rows, TableTransform.fit(rows, self.families, self.bounds, self.pools_levels)
+        pools = self.pools_levels and not isinstance(self.types, Schema)
+        cells, transform = rows, TableTransform.fit(rows, self.families, self.bounds, pools)
         encoded = transform.encode(rows)
         transform = transform.with_warp(encoded, self.families, self.asinh, rng)
         offset, rows = transform.mean_log_jacobian(encoded, rng), transform.coordinates(encoded, rng)

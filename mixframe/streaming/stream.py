@@ -85,7 +85,7 @@ class Stream:
         memory = replace(memory, X=earlier, schema=batch.schema).added(X, w).completed(self.fit.model, rng)
         if has_new_units or self.seen + len(X) >= self.restart:
             return self.begun(self.recipe, memory, self.seen + len(X), start, rng)
-        if self._has_unencodable_cells(batch) or any(column.pools for column in self.fit.model.schema):
+        if self._has_unencodable_cells(batch):
             return self._begun_from_here(memory, self.seen + len(X), start, rng)
         contest = self.contest.each(lambda learner: learner.faded(kept))
         fit = _written_as(self.fit, batch.schema)
@@ -106,7 +106,8 @@ class Stream:
         """Whether it holds a level, or a number, that the model's columns cannot."""
         if isinstance(self.recipe.types, Schema):
             return False
-        return bool(_transform(self.fit).encoding.forward(batch.weighted()[0])[1].any())
+        own = _transform(self.fit)  # `fit` pools rare levels, and a stream does not
+        return any(c.pools for c in own.schema) or bool(own.encoding.forward(batch.weighted()[0])[1].any())
 
     def _begun_from_here(self, memory: Memory, seen: int, start: FreshFit, rng: Rng) -> "Stream":
         """Under a new schema. The components keep their rows and their order, unless only a fresh fit will do."""

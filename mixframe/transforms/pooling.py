@@ -3,15 +3,19 @@
 A family sees one level for a whole pool. Within it, each level has a fixed share, whatever the rest of its row holds.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mixframe.common.types import Array, Labels, Rng
-from mixframe.data.rows import Rows
+from mixframe.data.rows import SAMPLE_SIZE, Rows
 from mixframe.io.writing import nearest_places
 from mixframe.schema.schema import Column, Schema
 from mixframe.type_inference.ties import SHARED
+
+LEAST = 1e-8  # share of a pool, so that a level never scores as low as one that was not seen
 
 
 def without_pools(schema: Schema) -> Schema:
@@ -20,28 +24,36 @@ def without_pools(schema: Schema) -> Schema:
     return replace(schema, columns=tuple(replace(column, pools=(), shares=()) for column in schema))
 
 
-def with_pools(schema: Schema, rows: Rows) -> Schema:
-    """For these rows, of which each is one observation unless its weight is a count."""
-    cells = {j: column.cells for j, column in enumerate(schema) if len(column.levels) > 1}
-    if not cells or schema.is_encoded:
+def with_pools(schema: Schema, rows: Rows, places: Sequence[int]) -> Schema:
+    """With those of the categories at some places. Copies of one row, and a survey's weight, are one observation."""
+    if not places:
         return schema
-    are_counts, columns = rows.unit == 1, list(schema)
+    columns, summary = list(schema), rows.summary
+    masses = _tallies(rows, places, True)
+    if rows.n <= SAMPLE_SIZE and rows.unit == 1 and not math.isclose(summary.total, rows.total):
+        observations = _tallies(rows.separate, places, False)
+    else:
+        observations = masses if rows.unit == 1 else _tallies(rows, places, False)
+    for j, mass, counts in zip(places, masses, observations, strict=True):
+        if (pools := _pools(counts, columns[j].ordered)).max() + 1 < len(pools):
+            shares = np.divide(mass, np.bincount(pools, mass)[pools], out=np.ones(len(mass)), where=mass > 0)
+            columns[j] = replace(columns[j], pools=tuple(pools.tolist()), shares=tuple(shares.clip(LEAST).tolist()))
+    return replace(schema, columns=tuple(columns))
 
-    def tallies(X: Array, w: Array | None) -> Array:
+
+def _tallies(rows: Rows, places: Sequence[int], are_weighted: bool) -> list[Array]:
+    """For each of the columns, the rows at each level, or their weight."""
+    cells = [rows.schema[j].cells for j in places]
+
+    def work(X: Array, w: Array | None) -> Array:
         counts = []
-        for j, own in cells.items():
+        for j, own in zip(places, cells, strict=True):
             seen = np.flatnonzero(X[:, j] >= own[0])
-            places = np.searchsorted(own, X[seen, j]).clip(max=len(own) - 1)
-            counts.append(np.bincount(places, w[seen] if w is not None and are_counts else None, len(own)))
+            levels = np.searchsorted(own, X[seen, j]).clip(max=len(own) - 1)
+            counts.append(np.bincount(levels, w[seen] if are_weighted and w is not None else None, len(own)))
         return np.concatenate(counts, dtype=float)
 
-    ends = np.cumsum([len(own) for own in cells.values()])
-    for j, counts in zip(cells, np.split(rows.sum(tallies), ends[:-1]), strict=True):
-        pools = _pools(counts, columns[j].ordered)
-        if pools.max() + 1 < len(pools):
-            shares = np.where(counts > 0, counts / np.bincount(pools, counts).clip(1)[pools], 1)
-            columns[j] = replace(columns[j], pools=tuple(pools.tolist()), shares=tuple(shares.tolist()))
-    return replace(schema, columns=tuple(columns))
+    return np.split(rows.sum(work), np.cumsum([len(own) for own in cells])[:-1])
 
 
 def _pools(counts: Array, is_ordered: bool) -> Labels:

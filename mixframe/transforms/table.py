@@ -20,7 +20,7 @@ from mixframe.transforms.bounds import as_box, with_bounds
 from mixframe.transforms.dequantisation import Dequantisation
 from mixframe.transforms.encoding import Encoding, skipped_steps
 from mixframe.transforms.monotone import Monotone
-from mixframe.transforms.pooling import with_pools, without_pools
+from mixframe.transforms.pooling import with_pools
 from mixframe.transforms.warp import Warp
 from mixframe.transforms.warping import choose_warp
 
@@ -54,9 +54,11 @@ class TableTransform:
     def fit(cls, rows: Rows, families: Sequence[Family], bounds: Any = None, pools: bool = False) -> Self:
         """To a table's rows, with the bounds as a user gives them. With `pools`, rare levels are pooled."""
         box, is_free = as_box(bounds, rows), takes_every_type(families)
-        schema = without_pools(_bounded(rows.schema, box))
-        schema = with_pools(schema, rows) if pools and is_free else schema
-        own = cls(schema, families, _dummies(rows, schema) if is_free else ())
+        schema, dummies = _bounded(rows.schema, box), _dummies(rows) if is_free else ()
+        if pools and is_free and not schema.is_encoded:  # A pooled dummy would no longer exclude the others.
+            categories = {j for j, column in enumerate(schema) if len(column.levels) > 1}
+            schema = with_pools(schema, rows, sorted(categories.difference(*dummies)))
+        own = cls(schema, families, dummies)
         return replace(own, box=own._encoded_box(box))
 
     def with_warp(self, encoded: Rows, families: Sequence[Family], asinh: bool, rng: Rng) -> Self:
@@ -163,9 +165,9 @@ def _bounded(schema: Schema, box: Array | None) -> Schema:
     return replace(schema, columns=tuple(columns))
 
 
-def _dummies(rows: Rows, schema: Schema) -> tuple[tuple[int, ...], ...]:
+def _dummies(rows: Rows) -> tuple[tuple[int, ...], ...]:
     """Groups of columns of two levels, of which no row has more than one at its second level."""
-    binary = [j for j, column in enumerate(schema) if len(column.levels) == 2 and not column.pools]
+    binary = [j for j, column in enumerate(rows.schema) if len(column.levels) == 2 and not column.pools]
     if len(binary) < 2:
         return ()
     X, w = rows.summary.weighted()

@@ -50,6 +50,26 @@ def test_pooled_levels_keep_their_probabilities_in_scores_answers_and_draws(fitt
             assert_allclose(each[name].value_counts(normalize=True)[shares.index], chances, rtol=0.05, atol=0.0015)
 
 
+@pytest.mark.parametrize("copies", [3, np.random.default_rng(0).integers(1, 8, 400)], ids=["stacked", "weighted"])
+def test_copies_of_a_row_do_not_make_its_level_common(copies):
+    table, w = (pd.concat([staff(20)] * 3), None) if np.isscalar(copies) else (staff(20), copies)
+    pools = mf.Mixture(n_components=1).fit(table, sample_weight=w).model_.schema["job"].pools
+    assert len(set(pools)) == len(COMMON) + 1
+
+
+def test_a_one_hot_group_with_rare_members_still_has_one_hot_column():
+    model = mf.Mixture(n_components=2, random_state=0).fit(pd.get_dummies(staff(20), columns=["job"])).model_
+    assert (model.sample(2000, rng=0).filter(like="job").sum(axis=1) != 1).mean() < 0.005
+
+
+def test_a_given_schema_keeps_its_pools_so_that_models_combine():
+    first = mf.Mixture(n_components=2, random_state=0).fit(table := staff(20)).model_
+    second = mf.Mixture(n_components=1, types=first.schema).fit(table[5:]).partial_fit(table[:50]).model_
+    assert_allclose(
+        mf.Model.combine([first, second], [0.5, 0.5]).pdf(table), (first.pdf(table) + second.pdf(table)) / 2
+    )
+
+
 def test_a_rare_level_can_be_given_and_a_stream_goes_on_from_a_fit_that_pooled_it():
     mixture = mf.Mixture(n_components=2, random_state=0).fit(staff(20))
     assert (mixture.model_.sample(5, rng=0, given={"job": "keeper 3"})["job"] == "keeper 3").all()
