@@ -45,7 +45,7 @@ def as_rows(
     """Checked rows from a user's table, wherever it is. With no `weighting`, whole weights are always counts."""
     read = RemoteRows.spread if is_remote(table) else Rows.checked
     rows = read(table, stated(sample_weight, weighting or "auto"), supported, types)
-    if weighting and sample_weight is not None:
+    if weighting and (sample_weight is not None or weighting == "survey"):
         if (found := settled(rows, weighting)) == "survey" != weighting:
             with without_left_out_warning():  # which has been given
                 rows = read(table, stated(sample_weight, found), supported, types)

@@ -149,14 +149,15 @@ class MixtureEstimator(DensityEstimator):
             schema, cells = infer_schema(table, w, recipe.supported, self.types, keeps_empty=True)
         w[inspect(cells, schema)[1]] = 0
         rows = Rows(cells, w, schema)
-        if self.weighting and sample_weight is not None and w.any():
-            weighting = self._weighting if self.weighting == "auto" and self._weighting == "survey" else self.weighting
-            rows = Rows(cells, stated(w, settled(rows, weighting)), schema)
+        weighting = self._weighting if self.weighting == "auto" and self._weighting == "survey" else self.weighting
+        if weighting and sample_weight is not None and w.any():
+            weighting = settled(rows, weighting)
+            rows = Rows(cells, stated(w, weighting), schema)
         as_box(recipe.bounds, rows)
         held = self._waiting
         parts = [Rows(in_new_time_units(held.X, held.schema, schema), held.weights, schema).weighted()] if held else []
         cells, w = map(np.concatenate, zip(*parts, rows.weighted(), strict=True))
-        return Rows(cells, w, schema)
+        return Rows(cells, w, schema, weighting=weighting or "auto")
 
     def _wait(self, batch: Rows, recipe: Recipe) -> None:
         if batch.n:
@@ -195,6 +196,7 @@ class MixtureEstimator(DensityEstimator):
         # Draws have a generator of their own, so that sampling between batches does not change the stream.
         self._adopt_fit(model, stream.fit, stream.recipe, vars(self).get("_rng") or copy.deepcopy(rng))
         self._stream, self._stream_rng, self.n_samples_seen_ = stream, rng, seen
+        self._weighting = batch.weighting
 
     def _model(self) -> Model:
         if self._waiting:

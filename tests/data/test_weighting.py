@@ -30,6 +30,10 @@ def test_select_the_bootstrap_and_streams_follow_the_weighting():
     assert 0.7 < error[0] / np.sqrt(0.4 * 0.6 / KISH) < 2
     stream = mf.Mixture(n_components=2, weighting="survey").partial_fit(ANSWERS, sample_weight=WEIGHTS)
     assert_allclose(stream.n_samples_seen_, KISH)
+    unweighted = mf.Mixture(n_components=2, weighting="survey").fit(ANSWERS)
+    assert_allclose(
+        [each.bic(ANSWERS, WEIGHTS) for each in (stream, unweighted)], best.bic(ANSWERS, WEIGHTS), rtol=0.01
+    )
 
 
 @pytest.mark.parametrize(
