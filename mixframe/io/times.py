@@ -101,7 +101,10 @@ def read_times(
         for i in used
         if readings[way][i] != values[i]
     )
-    return Times(values, forms, next(strays, None) or _without_zone(values, texts), next(doubts, None))
+    stray = next(strays, None) or _without_zone(values, texts)
+    if "%y" in best and not (stray or fitted):
+        stray = _of_another_century(values)
+    return Times(values, forms, stray, next(doubts, None))
 
 
 def plain_time(text: str) -> Any:
@@ -159,6 +162,13 @@ def _read(parse: Callable[[str], Any], text: str) -> Any:
 def _without_zone(values: list[Any], texts: Sequence[str]) -> tuple[int, str] | None:
     aware = {getattr(value, "tzinfo", None) is not None: i for i, value in enumerate(values) if value is not None}
     return (aware[False], f"in a time zone, as {texts[aware[True]]!r} is") if len(aware) > 1 else None
+
+
+def _of_another_century(values: list[Any]) -> tuple[int, str] | None:
+    """Two digits stand for 1969 to 2068. Years that are closest across that break, like 65 and 70, are split by it."""
+    years = {value.year: i for i, value in enumerate(values) if value is not None}
+    is_split = len(years) > 1 and min(years) + 100 - max(years) < np.diff(sorted(years)).max()
+    return (years[max(years)], "a date whose century is clear") if is_split else None
 
 
 def _patterned(pattern: str) -> Callable[[str], Any]:

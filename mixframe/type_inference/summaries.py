@@ -18,9 +18,11 @@ from mixframe.io.tables import Table
 from mixframe.schema.dates import coarsest_unit, finest_unit, keeps_local_time
 from mixframe.schema.scalars import plain_level
 from mixframe.schema.schema import Column, LeftOut, Schema
+from mixframe.type_inference.numbers import FEW
 from mixframe.type_inference.requests import TypeRequest
 from mixframe.type_inference.ties import SHARED
 
+SHORT_FORM = re.compile("%-?[Ho]:%M")
 NEARLY_ALL = 0.9  # text with this many different values for each row names the rows
 STRAY = 50  # a word among this many different numbers does not make them text
 AMOUNT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]*\d(\s?[%$€£¥]|\s[A-Za-zµ°/]{1,4})|[-+]?[\d.,]*\d,\d[\d.]*")
@@ -235,7 +237,11 @@ def _draft(summary: ColumnSummary, request: TypeRequest, name: str | None, where
     stored: dict[str, Any] = {"name": name, "scalar": summary.scalar, "dtype": summary.dtype, "label": summary.label}
     if isinstance(given := request.forced, Column) and given.levels:
         return replace(given, **stored)
-    if summary.unit and "date" in allowed:
+    # A few texts such as 1:10 and 1:40 may be ratios or verses. If they are times, they serve as well as levels.
+    is_code_like = (
+        len(allowed) > 1 and len(labels or ()) <= FEW and any(map(SHORT_FORM.fullmatch, summary.forms.values()))
+    )
+    if summary.unit and "date" in allowed and not is_code_like:
         if summary.doubt:
             raise ValueError(summary.doubt)
         stored["form"] = next(iter(summary.forms.values()), None)

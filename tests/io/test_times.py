@@ -79,6 +79,7 @@ def test_an_ambiguity_is_refused_unless_the_column_is_a_category():
     ("texts", "message"),
     [
         ([*STAMPS.dt.strftime("%d/%m/%Y"), "soon"], "'soon' at row 120, .* not a date"),
+        ([f"{13 + i % 15}/03/{50 + i % 40}" for i in range(120)], "/68' at row .* century is clear"),
         ([*(f"{i % 60}:{i // 2:02}" for i in range(119)), "1:02:03"], "'1:02:03' at row 119"),
     ],
 )
@@ -87,6 +88,10 @@ def test_a_typo_is_named_and_is_refused_if_dates_were_asked_for(texts, message):
         assert rows_of(texts * 3).schema["at"].levels
     with pytest.raises(ValueError, match=message):
         rows_of(texts, {"at": "date"})
+
+
+def test_a_few_short_texts_with_a_colon_stay_levels():
+    assert rows_of(["1:10", "1:20", "1:40"] * 9).schema["at"].levels == ("1:10", "1:20", "1:40")
 
 
 @pytest.mark.parametrize("form", ["${}", "{}%", "{} kg", "1,{}"])
