@@ -217,10 +217,10 @@ class _Side:
     def _likelihoods(self, model: FiniteMixture, trials: list[Array]) -> Array:
         """Under each trial's knots, of the rows that any of them moves."""
         near = self.values <= max((self.sign * knots[0]).max(initial=-np.inf) for knots in trials)
-        # About one fresh row will fall just outside, where a tight relation with another column is lost.
+        # Fresh rows will fall just outside, where a tight relation with another column is lost: let two stand for them.
         outside, value = self.X[self.order[:1]], 2 * self.edge - self.values[0]
         outside[0, self.j] = self.sign * value
-        X, w = np.r_[self.X[self.order[near]], outside], np.r_[self.w[near], value > self.zero]
+        X, w = np.r_[self.X[self.order[near]], outside], np.r_[self.w[near], 2 * (value > self.zero)]
         maps = [Edges([Edge(np.array([self.j]), *knots)] if knots.size else []) for knots in trials]
         Z, log_jacobians = map(np.concatenate, zip(*(each.forward(X) for each in maps), strict=True))
         return np.asarray((model.logpdf(Z) + log_jacobians).reshape(len(trials), -1) @ w)

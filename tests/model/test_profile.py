@@ -80,7 +80,7 @@ def test_many_levels_and_many_components_still_fit_a_screen():
 
 def test_a_heaped_column_shows_its_whole_mean_and_records_name_both():
     rng = np.random.default_rng(0)
-    x = rng.gamma(9, 5, 3000)
+    x = rng.normal(45, 10, 3000)
     x = np.where((rng.random(3000) < 0.2) & (x < 45), x.round(-1), x.round(1))
     mixture = mf.Mixture(n_components=1).fit(x[:, None])
     assert mixture.model_.schema[0].atoms

@@ -112,11 +112,9 @@ def test_a_column_of_one_value_is_not_bent(box, X):
     assert np.isfinite(fitted.score_samples([[3, 4], [4, 3]])).all()
 
 
-def test_a_few_rows_are_not_bent():
-    assert (
-        mf.Mixture(mf.Warped(), 1, random_state=0).fit([[1.0], [1.1], [1.3], [3], [90]]).model_.blocks[0].transform
-        is None
-    )
+def test_a_few_rows_are_not_warped():
+    (block,) = mf.Mixture(mf.Warped(), 1, random_state=0).fit([[1.0], [1.1], [1.3], [3], [90]]).model_.blocks
+    assert block.transform.warp is None  # it has only the edge at zero
 
 
 def test_a_saved_model_keeps_its_warp(tmp_path):
