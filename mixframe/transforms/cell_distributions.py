@@ -82,9 +82,9 @@ class TabledDistributions:
 
     def __init__(self, base: FiniteMixture, encoding: Encoding, U: Array, j: int, R: Array) -> None:
         column, has_rest, self.rest = encoding.schema[j], j in encoding.with_atoms, None
-        self.column, own = column, _only(encoding.indicator(j) if has_rest else j, U)
+        place, count = encoding.marked(j)
+        self.column, own = column, _only(place, U)
         self.values: Array = np.array(column.atoms) if has_rest else listed(column)
-        count = len(set(column.pools)) or len(self.values) + has_rest
         table = level_probabilities(base.mixed_conditionals(U, own, R, True), count)
         self.probabilities, self.share = by_level(column, table[:, has_rest:]), table[:, 0] * has_rest
         if has_rest:

@@ -77,6 +77,11 @@ class Encoding(Columnwise):
         """The encoded column that says which atom column j has: 0 for none, 1 for the lowest, and so on."""
         return len(self.schema) + self.with_atoms.index(j)
 
+    def marked(self, j: int) -> tuple[int, int]:
+        """The encoded category that says which level or atom column j has, and its number of levels."""
+        place = self.indicator(j) if j in self.with_atoms else j
+        return place, len(self.inner.columns[place].levels)
+
     def places(self, columns: Labels) -> Labels:
         return np.array([*columns, *(self.indicator(j) for j in columns if j in self.with_atoms)])
 

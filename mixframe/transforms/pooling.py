@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixframe.common.types import Array, Labels, Rng
+from mixframe.common.types import Array, Labels, Mask, Rng
 from mixframe.data.rows import SAMPLE_SIZE, Rows
 from mixframe.io.writing import nearest_places
 from mixframe.schema.schema import Column, Schema
@@ -28,12 +28,13 @@ def with_pools(schema: Schema, rows: Rows, places: Sequence[int]) -> Schema:
     """With those of the categories at some places. Copies of one row, and a survey's weight, are one observation."""
     if not places:
         return schema
-    columns, summary = list(schema), rows.summary
-    masses = _tallies(rows, places, True)
-    if rows.n <= SAMPLE_SIZE and rows.unit == 1 and not math.isclose(summary.total, rows.total):
+    columns, masses = list(schema), _tallies(rows, places, True)
+    if rows.unit != 1:
+        observations = _tallies(rows, places, False)
+    elif rows.n <= SAMPLE_SIZE and not math.isclose(rows.summary.total, rows.total):  # it has copies
         observations = _tallies(rows.separate, places, False)
     else:
-        observations = masses if rows.unit == 1 else _tallies(rows, places, False)
+        observations = masses
     for j, mass, counts in zip(places, masses, observations, strict=True):
         if (pools := _pools(counts, columns[j].ordered)).max() + 1 < len(pools):
             shares = np.divide(mass, np.bincount(pools, mass)[pools], out=np.ones(len(mass)), where=mass > 0)
@@ -74,10 +75,11 @@ def by_level(column: Column, table: Array) -> Array:
     return table[:, column.pools] * column.shares if column.pools else table
 
 
-def unpooled(schema: Schema, X: Array, rng: Rng) -> Array:
-    """Draws in place, of which each level that stands for a pool becomes one of that pool's."""
+def unpooled(schema: Schema, X: Array, rng: Rng, drawn: Mask | None = None) -> Array:
+    """In place: each `drawn` cell, by default all, that stands for a pool becomes one of that pool's levels."""
     for j, column in ((j, column) for j, column in enumerate(schema) if column.pools):
-        rows, order = np.flatnonzero(~np.isnan(X[:, j])), np.argsort(column.pools, kind="stable")
+        rows = np.arange(len(X)) if drawn is None else np.flatnonzero(drawn[:, j])
+        order = np.argsort(column.pools, kind="stable")
         points = np.take(column.pools, np.searchsorted(column.cells, X[rows, j])) + rng.uniform(1e-9, 1, len(rows))
         X[rows, j] = column.cells[order[np.searchsorted(np.cumsum(np.take(column.shares, order))[:-1], points)]]
     return X

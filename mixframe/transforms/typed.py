@@ -45,8 +45,7 @@ class TypedMixture(TransformedMixture):
         return unpooled(self.schema, super().sample(labels, rng), rng)
 
     def fill(self, X: Array, wanted: Mask, labels: Labels, rng: Rng) -> Array:
-        filled = super().fill(X, wanted, labels, rng)
-        return np.where(wanted, unpooled(self.schema, np.where(wanted, filled, np.nan), rng), X)
+        return unpooled(self.schema, super().fill(X, wanted, labels, rng), rng, wanted)
 
     def marginal(self, columns: Labels) -> "TypedMixture":
         return TypedMixture(self.base.marginal(self.transform.places(columns)), self.transform.take(columns))
@@ -108,10 +107,8 @@ class TypedMixture(TransformedMixture):
 
     def mark_probabilities(self, j: int) -> Array:
         """Each component's probability of each of column j's levels, or of its atoms, (K, marks)."""
-        encoding, has_rest = self.transform, j in self.transform.with_atoms
-        own = np.arange(self.base.d) == (encoding.indicator(j) if has_rest else j)
-        count = len(set(self.schema[j].pools)) or len(self.schema[j].marks) + has_rest
-        table = level_probabilities(self.base.by_component(own), count)
+        (place, count), has_rest = self.transform.marked(j), j in self.transform.with_atoms
+        table = level_probabilities(self.base.by_component(np.arange(self.base.d) == place), count)
         return by_level(self.schema[j], table[:, has_rest:])
 
     def rest_spreads(self) -> tuple[Array, Array]:
