@@ -40,13 +40,18 @@ def check_in_memory(table: Any, taker: str, remedy: str = "Compute the Dask tabl
 
 
 def as_rows(
-    table: Any, sample_weight: Any = None, supported: SupportedTypes = None, types: Types = None, weighting: Any = None
+    table: Any,
+    sample_weight: Any = None,
+    supported: SupportedTypes = None,
+    types: Types = None,
+    weighting: str | None = None,
 ) -> Rows:
     """Checked rows from a user's table, wherever it is. With no `weighting`, whole weights are always counts."""
     read = RemoteRows.spread if is_remote(table) else Rows.checked
     rows = read(table, stated(sample_weight, weighting or "auto"), supported, types)
     if weighting and (sample_weight is not None or weighting == "survey"):
-        if (found := settled(rows, weighting)) == "survey" != weighting:
+        found = settled(rows, weighting)
+        if weighting == "auto" and found == "survey":  # they were read as counts
             with without_left_out_warning():  # which has been given
                 rows = read(table, stated(sample_weight, found), supported, types)
         rows.knowing(weighting=found)

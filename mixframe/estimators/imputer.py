@@ -88,11 +88,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         if "types" in estimator.get_params():  # a refit must not lose the levels of rows that it gives no weight
             estimator.set_params(types=rows.schema, weighting="auto")
         w = check_weights(1 if sample_weight is None else sample_weight, rows.n)
-        as_frequencies, missing = (
-            are_frequencies(Rows(rows.X, w, rows.schema, weighting=rows.weighting)),
-            np.isnan(rows.X),
-        )
-        if not missing.any():
+        as_frequencies = are_frequencies(Rows(rows.X, w, rows.schema, weighting=rows.weighting))
+        if not (missing := np.isnan(rows.X)).any():
             return [filled_copy(rows.schema, X, rows.X, missing) for _ in range(m)]
         with Progress("tables", total=m) as progress:
             for own in split(rng, m):
