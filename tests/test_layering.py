@@ -17,6 +17,7 @@ LAYERS += [
     "anomalies",
     "synthesis",
     "imputation",
+    "comparison",
     "model",
     "fit",
     "selection",

@@ -1,4 +1,4 @@
-"""Judge a synthetic copy beside the table that it was made from."""
+"""Say what differs between a table and a later one, or its synthetic copy."""
 
 import argparse
 
@@ -10,7 +10,7 @@ from mixframe.cli.messages import print_json
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_table_arguments(parser)
     add = parser.add_argument
-    add("copy", metavar="COPY", help="as `mixframe copy` writes it; columns that it lacks are passed over")
+    add("copy", metavar="COPY", help="the second table: a later one, or a synthetic copy")
     add("--held-out", metavar="TABLE", help="real rows that the copy was not made from, for a fairer judgement")
     add("--plot", metavar="PICTURE", help="draw the comparison, to a .png, .svg or .pdf file")
     options.add_seed_argument(parser)
@@ -18,9 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mixframe.cli.table import Table, as_matrix, for_library
+    from mixframe.cli.table import Table, for_library
     from mixframe.common.arguments import as_rng
-    from mixframe.estimators.comparison import compare_cells, schema_of
+    from mixframe.comparison.alignment import align
+    from mixframe.estimators.comparison import compare_aligned, schema_of
     from mixframe.schema.schema import TYPES
 
     paths, dialect = [args.table, args.copy, *filter(None, [args.held_out])], options.Dialect.from_arguments(args)
@@ -35,11 +36,14 @@ def run(args: argparse.Namespace) -> None:
     columns, _ = table.columns_to_fit(lambda *_: TYPES, {}, exclude=lacking)
     schema = schema_of(for_library(columns), None)
     read = [{name: columns[name] for name in schema.names or ()}, *(other.columns_for(schema) for other in others)]
-    found = compare_cells(schema, as_rng(args.seed), *(as_matrix(each, schema) for each in read))
+    # Of the other columns, only the names and the missing cells are compared.
+    whole = (each.blanks(own) | for_library(own) for each, own in zip([table, *others], read, strict=True))
+    found = compare_aligned(align(schema, *whole), as_rng(args.seed))
     if args.plot is not None:
         pictures.save(mf.plots.comparison(found)[0, 0], args.plot)
     if args.json:
         distances = {kind: [each._asdict() for each in getattr(found, kind)] for kind in ("columns", "pairs")}
-        print_json({"auc": found.auc, "nearness": found.nearness, "repeated": found.repeated} | distances)
+        measures = {"auc": found.auc, "nearness": found.nearness, "repeated": found.repeated}
+        print_json({"findings": found.records()} | measures | distances)
     else:
         print(found)

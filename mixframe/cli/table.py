@@ -3,7 +3,8 @@
 import argparse
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
@@ -124,6 +125,16 @@ class Table:
             except (Unusable, NotNumbers) as reason:
                 raise ValueError(f"cannot use column {name!r}: {reason}") from None
         self._remarks.say()
+        return columns
+
+    def blanks(self, exclude: Collection[str]) -> dict[str, NDArray[np.float64]]:
+        """The other named columns, with NaN for a missing cell and zero for any other."""
+        columns, exclude = {}, self.spelled(list(exclude))
+        for name, heading in zip(self.names, self.file.header, strict=True):
+            if heading and name not in exclude and not _PANDAS_INDEX.fullmatch(heading):
+                with suppress(Unusable):
+                    cells = self._cells(name, partial(Reader.as_type, type="category"), is_date=False)
+                    columns[name] = np.where(cells.missing, np.nan, 0)
         return columns
 
     def _in_order(self, schema: Schema) -> list[str]:

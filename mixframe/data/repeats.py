@@ -21,13 +21,18 @@ def has_rare_rows(w: Array, unit: int = 1) -> bool:
     return bool(np.quantile(w, 0.1) <= RARE * unit)
 
 
+def typical_weight(w: Array) -> float:
+    """The weight of the distinct row that a typical row belongs to."""
+    ordinary = np.minimum(w, COMMON * np.median(w))  # one very common row says nothing about the others
+    return max(1, float(ordinary @ ordinary / ordinary.sum()))
+
+
 def copies(X: Array, w: Array, columns: Columns) -> float:
     """By what factor the weights of distinct rows overstate their evidence, as in a stacked table or a survey.
 
     Where every column is discrete or rounded, equal rows may be so by chance, and the weights true frequencies.
     """
-    ordinary = np.minimum(w, COMMON * np.median(w))  # one very common row says nothing about the others
-    typical = max(1, float(ordinary @ ordinary / ordinary.sum()))
+    typical = typical_weight(w)
     if typical == 1 or not columns.rounded.all():
         return typical
     common = int(np.gcd.reduce(w.astype(np.int64))) if len(w) >= MANY and are_whole(w) else 1

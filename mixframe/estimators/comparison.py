@@ -1,4 +1,4 @@
-"""How like a table its synthetic copy is: by columns, by pairs, by a detector and by nearness to its rows."""
+"""How two tables differ: in words, by columns, by pairs, by a detector and by nearness to the first one's rows."""
 
 import math
 from dataclasses import dataclass
@@ -8,9 +8,11 @@ import numpy as np
 
 from mixframe.common.arguments import as_rng
 from mixframe.common.types import Array, Labels, Rng, Seed
+from mixframe.comparison.alignment import Aligned, align
+from mixframe.comparison.differences import differences
+from mixframe.comparison.finding import Finding
 from mixframe.data.remote import check_in_memory
 from mixframe.data.rows import Rows
-from mixframe.io.reading import read_cells
 from mixframe.schema.schema import TYPES, Column, Schema
 from mixframe.type_inference.inference import without_left_out_warning
 from mixframe.type_inference.requests import Types
@@ -22,7 +24,7 @@ FEWEST_ROWS = 10
 MOST_ROWS = 10_000  # of each table, for the detector
 QUERIES, QUERY_WORK = (200, 2000), 2e10  # the rows whose neighbours are sought, and the products that may take
 BLOCK = 2**16  # rows that are expanded at a time
-SHOWN = 5  # lines of each kind in the printed report
+SAID, SHOWN = 10, 5  # the findings in the printed report, and its lines of each kind of distance
 
 
 class Distance(NamedTuple):
@@ -37,6 +39,7 @@ class Distance(NamedTuple):
 class Comparison:
     """Print it, or draw it with `mixframe.plots.comparison`.
 
+    findings: what differs beyond chance, largest first. `records` gives them as dicts.
     columns, pairs: the `Distance` of each, with those furthest beyond chance first.
     auc: how well boosted trees tell the copy from real rows: 0.5 for not at all, and 1 for always.
     nearness: the chance that a row of the copy is nearer to the table than a real row is. At 0.5 it copies nothing.
@@ -51,9 +54,21 @@ class Comparison:
     repeated: tuple[float, float]
     suspicions: tuple[Array, Array]
     gaps: tuple[Array, Array]
+    findings: list[Finding]
+
+    def records(self) -> list[dict[str, Any]]:
+        """A dict for each finding, largest first, to make a data frame from."""
+        return [finding._asdict() for finding in self.findings]
 
     def __repr__(self) -> str:
+        said = [f"  {finding.text}" for finding in self.findings[:SAID]]
+        if len(self.findings) > SAID:
+            said.append(f"  and {len(self.findings) - SAID:,} more, which are in the records")
         lines = [
+            "From the first table to the second, largest difference first:" if said else "No difference beyond chance.",
+            *said,
+            "",
+            "The second table as a copy of the first:",
             f"detector  {self.auc:.2f}  (0.5 if it cannot tell the copy from real rows, and 1 if it always can)",
             f"nearness  {self.nearness:.2f}  (0.5 if the copy is no nearer to the table than real rows are)",
             "repeated  {:.1%} of the copy's rows are in the table, and {:.1%} of real ones".format(*self.repeated),
@@ -70,17 +85,15 @@ class Comparison:
 
 
 def compare(table: Any, copy: Any, held_out: Any = None, *, types: Types = None, random_state: Seed = 0) -> Comparison:
-    """Judge a synthetic `copy`, from any tool, of the `table` that it was made from.
+    """Say what differs between a `table` and a second one: a later period's, or a synthetic `copy` from any tool.
 
-    `held_out` are real rows that the tool did not see. Without them the table's own rows stand in, each left out in
-    turn, and the detector then flatters a tool that copies. `types` is as for `Density`.
+    `held_out` are real rows that the tool did not see, for the detector and for nearness. Without them the table's own
+    rows stand in, each left out in turn, and the detector then flatters a tool that copies. `types` is as in `Density`.
     """
     for each in (table, copy, held_out):
         check_in_memory(each, "compare")
-    schema = schema_of(table, types)
-    cells = read_cells(schema, table, "table"), read_cells(schema, copy, "copy")
-    held = None if held_out is None else read_cells(schema, held_out, "held_out")
-    return compare_cells(schema, as_rng(random_state, "random_state"), *cells, held)
+    rng = as_rng(random_state, "random_state")
+    return compare_aligned(align(schema_of(table, types), table, copy, held_out), rng)
 
 
 def schema_of(table: Any, types: Types) -> Schema:
@@ -88,8 +101,8 @@ def schema_of(table: Any, types: Types) -> Schema:
         return Rows.checked(table, None, lambda *_: TYPES, types).schema
 
 
-def compare_cells(schema: Schema, rng: Rng, X: Array, copy: Array, held: Array | None = None) -> Comparison:
-    """The same for the cells of the table, the copy and perhaps held-out rows."""
+def compare_aligned(tables: Aligned, rng: Rng) -> Comparison:
+    schema, X, copy, held = tables.schema, tables.first, tables.second, tables.held_out
     if min(sizes := [len(each) for each in (X, copy, held) if each is not None]) < FEWEST_ROWS:
         raise ValueError(f"Each table needs at least {FEWEST_ROWS} rows; got {', '.join(map(str, sizes))}.")
     size = min(MOST_ROWS, len(copy), len(real := X if held is None else held))
@@ -97,7 +110,8 @@ def compare_cells(schema: Schema, rng: Rng, X: Array, copy: Array, held: Array |
     gaps = _gaps(schema, X, copy, held, rng)
     repeated = _repeated(X, copy, held)
     columns, pairs = _distances(schema, X, copy)
-    return Comparison(columns, pairs, _auc(*suspicions), _auc(gaps[1], gaps[0]), repeated, suspicions, gaps)
+    auc, nearness = _auc(*suspicions), _auc(gaps[1], gaps[0])
+    return Comparison(columns, pairs, auc, nearness, repeated, suspicions, gaps, differences(tables))
 
 
 def _auc(higher: Array, lower: Array) -> float:
@@ -111,7 +125,7 @@ def _repeated(X: Array, copy: Array, held: Array | None) -> tuple[float, float]:
     table = np.sort(row_keys(X))
 
     def share(rows: Array, own: int) -> float:
-        keys = row_keys(rows)
+        keys = np.sort(row_keys(rows))  # searches in order stay in the cache
         return float(np.mean(np.searchsorted(table, keys, "right") - np.searchsorted(table, keys) > own))
 
     return share(copy, 0), share(X, 1) if held is None else share(held, 0)

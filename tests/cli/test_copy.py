@@ -61,6 +61,19 @@ def test_draws_of_a_saved_model_take_given_values_or_refuse_them(table, printed,
     assert "--balance takes categories" in refusal("sample", "m.npz", "--balance", "price")
 
 
+def test_a_later_file_is_compared_in_words_and_records(table, printed):
+    table.assign(note=None).to_csv("t.csv", index=False)
+    later = table.assign(shop=table["shop"].replace("=Bonn", "Ulm"), note="late", vat=1).drop(columns="items")
+    later.assign(day=later["day"] + pd.Timedelta(days=365)).to_csv("later.csv", index=False)
+    assert "shop: new level Ulm, in 0% to " in printed("compare", "t.csv", "later.csv")
+    assert "never saw" not in printed.remarks
+    found = json.loads(printed("compare", "t.csv", "later.csv", "--json"))["findings"]
+    assert sorted((each["kind"], *each["columns"]) for each in found) == [
+        *[("column", "items"), ("column", "vat"), ("mean", "day")],
+        *[("missing", "note"), ("new", "shop"), ("vanished", "shop")],
+    ]
+
+
 def test_a_copy_must_share_a_column_with_the_table(table, refusal):
     table.to_csv("t.csv", index=False)
     table.add_prefix("other_").to_csv("copy.csv", index=False)

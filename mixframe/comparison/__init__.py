@@ -1,0 +1,1 @@
+"""What differs between two tables beyond chance, in words."""
