@@ -129,6 +129,23 @@ PRIMITIVE vec gather(const double *table, const Py_ssize_t *rows, Py_ssize_t str
 #undef AT
 }
 
+/* Among BYTES labels, those that equal `old` and whose key is above a threshold become `fresh`. */
+#if LANES == 1
+#define BYTES 1
+typedef uint8_t octets;
+#define BYTE_MASK(comparison) (-(octets)(comparison))
+#else
+#define BYTES (8 * LANES)
+typedef uint8_t octets __attribute__((vector_size(BYTES)));
+#define BYTE_MASK(comparison) ((octets)(comparison))
+#endif
+PRIMITIVE void relabel(uint8_t *labels, const uint8_t *keys, uint8_t old, uint8_t threshold, uint8_t fresh) {
+    octets x, y;
+    memcpy(&x, labels, BYTES), memcpy(&y, keys, BYTES);
+    x ^= BYTE_MASK(x == old) & BYTE_MASK(y > threshold) & (uint8_t)(old ^ fresh);
+    memcpy(labels, &x, BYTES);
+}
+
 /* Stands in for a log-density that overflows, so that no score is NaN. */
 #define LOWEST (-1e300)
 /* The exponential of anything lower is nearly denormal, and is taken as zero. */

@@ -10,6 +10,7 @@ __all__ = ["VARIANT", "kernels", "rebuild", "variants"]
 
 FOLDER = os.path.dirname(__file__)
 SUBJECTS = (
+    "boosted",
     "chains",
     "clustering",
     "elliptical",
