@@ -1,16 +1,10 @@
-"""The model file: a versioned .npz of a JSON header and float64 arrays, with no pickle."""
+"""A mixture's part of the model file: its blocks, its anomaly scorer and its missingness."""
 
 import json
 import os
 import re
-import secrets
-import shutil
-import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import fields, replace
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -27,42 +21,16 @@ from mixframe.distributions.mixture import FiniteMixture
 from mixframe.distributions.stack import mixture_of
 from mixframe.family.contract import Family
 from mixframe.family.parameters import Simplex
+from mixframe.model.container import CannotOpen, Folder, decode_schema, encode_schema, write_file
 from mixframe.plugin import registry
 from mixframe.plugin.base import Option
-from mixframe.schema.schema import Column, LeftOut, Schema
+from mixframe.schema.schema import Schema
 from mixframe.synthesis.missingness import Missingness
 from mixframe.transforms.edges import Edges
 from mixframe.transforms.encoding import Encoding
 from mixframe.transforms.monotone import Monotone
 from mixframe.transforms.typed import TypedMixture
 from mixframe.transforms.warp import Warp
-
-VERSION = 3
-MAX_BYTES = 2**31
-Built = TypeVar("Built")
-
-
-class _CannotOpen(ValueError):
-    """A sound file that cannot be opened here."""
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is complete."""
-    target = Path(path).resolve()
-    draft = target.with_name(f".mixframe-{secrets.token_hex(6)}")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror or str(error), os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write(
@@ -76,11 +44,11 @@ def write(
     """In the oldest version of the format that can hold the model."""
     store, schema = _Store(), model.schema
     entries = store.entries(model)
-    header = {"format": "mixframe", "version": 1, "columns": schema.names, "blocks": entries}
+    header: dict[str, Any] = {"version": 1, "columns": schema.names, "blocks": entries}
     is_plain = replace(schema, is_encoded=False) == Schema.plain(len(schema), schema.names)
     has_edges = any(Monotone.of(block).edges for block in model.blocks)
     if not is_plain or scorer or missingness or has_edges or re.search('"(prepared|kind)":', json.dumps(entries)):
-        header |= {"version": 2, "schema": _encode_schema(schema)}
+        header |= {"version": 2, "schema": encode_schema(schema)}
     if (scorer and _needs_version_3(scorer)) or any(
         c.pools or c.is_local or c.form or c.label is not None for c in schema
     ):
@@ -93,12 +61,7 @@ def write(
         header["holes"] = {"columns": missingness.columns.tolist(), "blocks": store.entries(missingness.density)}
         arrays |= {f"holes/{name}": array for name, array in _arrays(missingness.density).items()}
     arrays |= {name: array.astype(float) for name, array in store.arrays.values()}
-    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    arrays = {name: array for name, array in arrays.items() if array is not None}
-    if sum(np.asarray(array).nbytes + 256 for array in arrays.values()) > MAX_BYTES:
-        raise ValueError(f"The model is larger than a file's limit of {MAX_BYTES >> 20} MiB. Use fewer components.")
-    with replacing(path) as file:
-        np.savez(file, **arrays)
+    write_file(path, header, {name: x for name, x in arrays.items() if x is not None}, "Use fewer components.")
 
 
 def _arrays(model: FiniteMixture) -> dict[str, Any]:
@@ -171,7 +134,7 @@ class _Store:
         if isinstance(value, Columns) and arrays == "array":
             return {"facts": {name: self.encode(fact, arrays) for name, fact in vars(value).items()}}
         if isinstance(value, Schema) and arrays == "array":
-            return _encode_schema(value)
+            return encode_schema(value)
         if isinstance(value, Family | Option):
             cls = registry.registered(value.kind).get(value.label)
             if cls is None or (cls.__module__, cls.__qualname__) != (type(value).__module__, type(value).__qualname__):
@@ -190,53 +153,8 @@ class _Store:
         )
 
 
-def read(path: str | os.PathLike[str], build: Callable[..., Built]) -> Built:
-    with open(path, "rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                unpacked = sum(member.file_size for member in archive.infolist())
-                if unpacked > min(MAX_BYTES, 2**24 + 50 * os.fstat(file.fileno()).st_size):
-                    raise _CannotOpen(f"it is too large, at {unpacked >> 20} MiB unpacked")
-                return build(**_contents(_Folder(archive, {})))
-        except _CannotOpen as error:
-            raise ValueError(f"Cannot open {os.fspath(path)}: {error}") from None
-        except Exception as error:  # damage shows as almost any exception, from zipfile, NumPy, json or a family
-            raise ValueError(f"{os.fspath(path)} is damaged, or is not a mixframe model: {error}") from error
-
-
-class _Folder(NamedTuple):
-    """The arrays whose names begin with a prefix."""
-
-    archive: zipfile.ZipFile
-    stored: dict[str, Any]  # the options' arrays that have been read, each of which may be named many times
-    prefix: str = ""
-
-    def within(self, name: object) -> "_Folder":
-        return self._replace(prefix=f"{self.prefix}{name}/")
-
-    def option(self, name: str) -> Any:
-        if name not in self.stored:
-            self.stored[name] = self._replace(prefix="").array(name)
-        return self.stored[name]
-
-    def has(self, name: str) -> bool:
-        return f"{self.prefix}{name}.npy" in self.archive.NameToInfo
-
-    def optional(self, name: str, dtype: type = np.float64) -> Any:
-        return self.array(name, dtype) if self.has(name) else None
-
-    def array(self, name: str, dtype: type = np.float64) -> Any:
-        with self.archive.open(f"{self.prefix}{name}.npy") as member:
-            return np.lib.format.read_array(member, allow_pickle=False).astype(dtype, casting="equiv")
-
-
-def _contents(folder: _Folder) -> dict[str, Any]:
+def contents(folder: Folder, header: dict[str, Any]) -> dict[str, Any]:
     """The fields of the model."""
-    header = json.loads(folder.array("header", np.uint8).tobytes())
-    if header["format"] != "mixframe":
-        raise ValueError(f"its format is {header['format']!r}")
-    if check_count("version", header["version"]) > VERSION:
-        raise _CannotOpen(f"its format version {header['version']} is newer than {VERSION}. Upgrade mixframe.")
     schema = _decode(folder, header.get("schema", header["columns"]))
     return {
         "blocks": _blocks(folder, header["blocks"]),
@@ -251,7 +169,7 @@ def _contents(folder: _Folder) -> dict[str, Any]:
     }
 
 
-def _mixture(folder: _Folder, entries: list[Any]) -> FiniteMixture:
+def _mixture(folder: Folder, entries: list[Any]) -> FiniteMixture:
     blocks, weights = _blocks(folder, entries), folder.array("weights")
     is_whole = weights.shape == (sum(block.count for block in blocks),) and len({b.width for b in blocks}) == 1
     if not is_whole or Simplex().fault(weights):
@@ -259,15 +177,15 @@ def _mixture(folder: _Folder, entries: list[Any]) -> FiniteMixture:
     return mixture_of(blocks, weights)
 
 
-def _missingness(folder: _Folder, entry: dict[str, Any], schema: Schema) -> Missingness:
+def _missingness(folder: Folder, entry: dict[str, Any], schema: Schema) -> Missingness:
     columns, density = np.array(schema.places("holes", entry["columns"]), np.intp), _mixture(folder, entry["blocks"])
     if not len(columns) or density.d != len(Encoding(schema).inner) + len(columns):
         raise ValueError("the distribution of its missing cells has the wrong columns")
     return Missingness(columns, density)
 
 
-def _scorer(folder: _Folder, entries: list[Any], schema: Schema) -> EnsembleScorer:
-    def ensemble(own: _Folder, members: list[Any]) -> FoldEnsemble:
+def _scorer(folder: Folder, entries: list[Any], schema: Schema) -> EnsembleScorer:
+    def ensemble(own: Folder, members: list[Any]) -> FoldEnsemble:
         mixtures = tuple(_mixture(own.within(j), each) for j, each in enumerate(members))
         return FoldEnsemble(mixtures, own.array("ends"), own.optional("histograms"))
 
@@ -282,7 +200,7 @@ def _scorer(folder: _Folder, entries: list[Any], schema: Schema) -> EnsembleScor
     return EnsembleScorer(units, ensembles, missing_costs, calibration, cell_dof, places)
 
 
-def _blocks(folder: _Folder, entries: list[Any]) -> tuple[Block, ...]:
+def _blocks(folder: Folder, entries: list[Any]) -> tuple[Block, ...]:
     array, optional = folder.array, folder.optional
     blocks = []
     for i, entry in enumerate(entries):
@@ -312,31 +230,7 @@ def _tried(block: Block) -> Block:
     return block
 
 
-def _encode_schema(schema: Schema) -> dict[str, Any]:
-    """Of each column, its type and the fields that are not at their defaults."""
-    columns = [
-        {"type": column.type}
-        | {f.name: getattr(column, f.name) for f in fields(column) if getattr(column, f.name) != f.default}
-        for column in schema
-    ]
-    left_out = [each._asdict() for each in schema.left_out]
-    return {"columns": columns, "is_encoded": schema.is_encoded, "library": schema.library, "left_out": left_out}
-
-
-def _decode_schema(value: dict[str, Any]) -> Schema:
-    columns = tuple(Column(**column) for column in value["columns"])
-    is_encoded = value.get("is_encoded", False)
-    for column in () if is_encoded else columns:
-        if (column.type == "date") != bool(column.unit):
-            raise ValueError(f"a date, and nothing else, must have a unit; got {column!r}")
-    left_out = tuple(
-        LeftOut(each["name"], check_count("place", each["place"], 0), str(each["reason"]))
-        for each in value.get("left_out", ())
-    )
-    return Schema(columns, is_encoded is True, value.get("library"), left_out)
-
-
-def _decode(folder: _Folder, value: Any) -> Any:
+def _decode(folder: Folder, value: Any) -> Any:
     if isinstance(value, list):
         return tuple(_decode(folder, item) for item in value)
     if not isinstance(value, dict):
@@ -348,11 +242,11 @@ def _decode(folder: _Folder, value: Any) -> Any:
     if "facts" in value:
         return Columns(**{name: _decode(folder, fact) for name, fact in value["facts"].items() if name != "atoms"})
     if "columns" in value:
-        return _decode_schema(value)
+        return decode_schema(value)
     try:
         cls = registry.lookup(Option.kind if "kind" in value else Family.kind, value["name"])
     except ValueError as error:
-        raise _CannotOpen(f"install or register the plugin that it uses. {error}") from None
+        raise CannotOpen(f"install or register the plugin that it uses. {error}") from None
     return cls(
         **{key: _decode(folder, option) for key, option in (value["options"] | value.get("prepared", {})).items()}
     )
