@@ -32,9 +32,11 @@ if TYPE_CHECKING:
     from mixframe.estimators import Mixture as Mixture
     from mixframe.estimators import OutlierDetector as OutlierDetector
     from mixframe.estimators import Selection as Selection
+    from mixframe.estimators import Synthesizer as Synthesizer
     from mixframe.estimators import bootstrap as bootstrap
     from mixframe.estimators import compare as compare
     from mixframe.estimators import select as select
+    from mixframe.model.chain_model import ChainModel as ChainModel
     from mixframe_plugins import EM as EM
     from mixframe_plugins import Auto as Auto
     from mixframe_plugins import Binned as Binned
@@ -64,7 +66,8 @@ _HOMES = {
     "mixframe.api": "Block Column Conditional Model Profile Schema Warped "
     "hookimpl info load register registered threads",
     "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector "
-    "BayesianGaussianMixture Bootstrap Selection bootstrap compare select",
+    "BayesianGaussianMixture Bootstrap Selection Synthesizer bootstrap compare select",
+    "mixframe.model.chain_model": "ChainModel",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
     "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform "
     "Auto Binned Categorical NegativeBinomial Poisson Product",

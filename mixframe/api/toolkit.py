@@ -24,7 +24,7 @@ from mixframe.integration.estimate import Integral, integrate, moments
 from mixframe.integration.lattice import LatticeLaws
 from mixframe.integration.proposal import log_proposal, proposal_nodes
 from mixframe.model.conditional import Conditional
-from mixframe.model.model import load
+from mixframe.model.loading import load
 from mixframe.model.profile import Profile
 from mixframe.plugin.base import Option, Plugin
 from mixframe.plugin.registry import choose, register, registered, resolve

@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> None:
     from mixframe.common.arguments import as_rng
     from mixframe.comparison.alignment import align
     from mixframe.estimators.comparison import compare_aligned, schema_of
-    from mixframe.schema.schema import TYPES
+    from mixframe.type_inference.requests import every_type
 
     paths, dialect = [args.table, args.copy, *filter(None, [args.held_out])], options.Dialect.from_arguments(args)
     if args.plot is not None:
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     lacking = [name for name in table.names if name not in others[0].names]
     if len(lacking) == len(table.names):
         raise ValueError(f"the copy has none of the table's columns, such as {lacking[0]!r}")
-    columns, _ = table.columns_to_fit(lambda *_: TYPES, {}, exclude=lacking)
+    columns, _ = table.columns_to_fit(every_type, {}, exclude=lacking)
     schema = schema_of(for_library(columns), None)
     read = [{name: columns[name] for name in schema.names or ()}, *(other.columns_for(schema) for other in others)]
     # Of the other columns, only the names and the missing cells are compared.

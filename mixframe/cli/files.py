@@ -20,7 +20,7 @@ import numpy as np
 
 from mixframe.cli.messages import count
 from mixframe.cli.options import Dialect
-from mixframe.model.archive import replacing
+from mixframe.model.container import replacing
 
 # Left to itself, DuckDB would pass over lines that it takes for titles or comments, and make a column of a folder
 # named like run=3.

@@ -15,10 +15,10 @@ from mixframe.io.text import printable, value_text
 from mixframe.schema.dates import days_in, time_unit, to_dates
 from mixframe.schema.scalars import plain_level
 from mixframe.schema.schema import Column, LeftOut, Schema
+from mixframe.synthesis.withholding import OTHER_CODE, POOLS
 from mixframe.type_inference.summaries import IGNORED
 from mixframe.type_inference.ties import SHARED, tally
 
-POOLS = ("(other)", -1)  # what a synthetic copy calls its pool of rare levels, among text and among numeric codes
 RARE = 1e-3  # a level with at most this share of a large table may be rare in the sample that a copy was fitted on
 
 
@@ -136,7 +136,7 @@ def _label_levels(column: Column, field: Field, cells: Array) -> dict[float, Any
 
 def _pool_alike(labels: dict[float, Any], first: Array, second: Array, *others: Array) -> None:
     """If the second table's only new value is a pool, put the rare values that it lacks there in the others too."""
-    pool = next((cell for cell, label in labels.items() if label in POOLS), POOLS[1])
+    pool = next((cell for cell, label in labels.items() if label in POOLS), OTHER_CODE)
     if not (is_pooled := second == pool).any():
         return
     (values, counts), drawn = tally(first, None), tally(second, None)[0]

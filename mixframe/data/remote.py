@@ -126,6 +126,11 @@ def _computed(function: Callable[..., Any], *arguments: Iterable[Any]) -> tuple[
     return tuple(dask.compute(*_tasks(function, *arguments)))
 
 
+def over_partitions(function: Callable[[Any], Any], table: Any) -> tuple[Any, ...]:
+    """Its result for each partition of a user's table. One in memory is its own only partition."""
+    return _computed(function, _partitions(table)) if is_remote(table) else (function(table),)
+
+
 def _kept(report: Callable[[Any], Any], function: Callable[..., Any], *arguments: Iterable[Any]) -> Kept:
     """`map` with the results left on the workers, and a report on each. Those of a lost worker are made again."""
     import dask

@@ -8,6 +8,7 @@ from mixframe.estimators.imputer import Imputer
 from mixframe.estimators.mixture import Mixture
 from mixframe.estimators.outliers import OutlierDetector
 from mixframe.estimators.selection import Selection, select
+from mixframe.estimators.synthesizer import Synthesizer
 from mixframe.estimators.uncertainty import Bootstrap, bootstrap
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Mixture",
     "OutlierDetector",
     "Selection",
+    "Synthesizer",
     "bootstrap",
     "compare",
     "default_candidates",

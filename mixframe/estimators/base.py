@@ -3,7 +3,7 @@
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
@@ -20,6 +20,7 @@ from mixframe.data.weights import as_weights
 from mixframe.fit.loop import Fit
 from mixframe.io.reading import read_cells
 from mixframe.io.tables import as_table
+from mixframe.model.chain_model import ChainModel
 from mixframe.model.model import Model
 from mixframe.plugin.base import Plugin
 from mixframe.plugin.registry import HOOKS, lookup
@@ -27,6 +28,7 @@ from mixframe.schema.schema import Schema
 from mixframe.type_inference.requests import SupportedTypes, Types
 
 Answer = TypeVar("Answer")
+Fitted = TypeVar("Fitted", Model, ChainModel)
 
 
 def check_verbose(verbose: Any) -> int:
@@ -50,19 +52,20 @@ def _are_blank(schema: Schema, X: Any) -> Any:
     return np.isnan(read_cells(schema, X)).all(axis=1)
 
 
-class ModelEstimator(BaseEstimator):  # type: ignore[misc]
+class TableEstimator(BaseEstimator, Generic[Fitted]):  # type: ignore[misc]
     """Holds a model, and puts users' tables to it. A subclass's `fit` changes nothing until it calls `_adopt`."""
 
     n_jobs: int | None
+    model_: Fitted
 
-    def _adopt(self, model: Model, rng: Rng) -> None:
+    def _adopt(self, model: Fitted, rng: Rng) -> None:
         schema = model.schema
         self.model_, self.n_features_in_, self._rng = model, model.d + len(schema.left_out), rng
         self.__dict__.pop("feature_names_in_", None)
         if schema.all_names:
             self.feature_names_in_ = np.array(schema.all_names, dtype=object)
 
-    def _model(self) -> Model:
+    def _model(self) -> Fitted:
         if "model_" not in vars(self):
             raise NotFittedError(  # in scikit-learn's words, which callers match
                 f"This {type(self).__name__} instance is not fitted yet. "
@@ -70,7 +73,7 @@ class ModelEstimator(BaseEstimator):  # type: ignore[misc]
             )
         return self.model_
 
-    def _ask(self, question: Callable[[Model, Any], Answer], X: Any) -> Answer:
+    def _ask(self, question: Callable[[Fitted, Any], Answer], X: Any) -> Answer:
         model = self._model()
         table = as_table(empty_like(X) if is_remote(X) else X)
         check_matrix(table.shape)
@@ -88,7 +91,7 @@ class ModelEstimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-class OddRows(ModelEstimator):
+class OddRows(TableEstimator[Model]):
     """Finds odd rows, and says why they are."""
 
     def p_values(self, X: Any) -> Array:
@@ -104,7 +107,7 @@ class OddRows(ModelEstimator):
         return self._ask(lambda model, table: model.explain(table, n), X)
 
 
-class DensityEstimator(DensityMixin, ModelEstimator):  # type: ignore[misc]
+class DensityEstimator(DensityMixin, TableEstimator[Model]):  # type: ignore[misc]
     """Scores and draws."""
 
     types: Types = None

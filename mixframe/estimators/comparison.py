@@ -13,9 +13,9 @@ from mixframe.comparison.differences import differences
 from mixframe.comparison.finding import Finding
 from mixframe.data.remote import check_in_memory
 from mixframe.data.rows import Rows
-from mixframe.schema.schema import TYPES, Column, Schema
+from mixframe.schema.schema import Column, Schema
 from mixframe.type_inference.inference import without_left_out_warning
-from mixframe.type_inference.requests import Types
+from mixframe.type_inference.requests import Types, every_type
 from mixframe.type_inference.ties import row_keys
 
 GROUPS = 10  # of a column's values, between which rows would have to move. Missing cells are one more
@@ -98,7 +98,7 @@ def compare(table: Any, copy: Any, held_out: Any = None, *, types: Types = None,
 
 def schema_of(table: Any, types: Types) -> Schema:
     with without_left_out_warning():  # of identifiers, which a copy need not have
-        return Rows.checked(table, None, lambda *_: TYPES, types).schema
+        return Rows.checked(table, None, every_type, types).schema
 
 
 def compare_aligned(tables: Aligned, rng: Rng) -> Comparison:

@@ -148,6 +148,8 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
         precision, scale = map(int, digits.groups())
         top = 10.0 ** (precision - scale) * (1 - 10.0 ** -min(precision, 15))
         return np.array([Decimal(f"{x:.{scale}f}") for x in _clipped(column, cells, -top, top).tolist()], dtype=object)
+    if column.form:  # which comes before the number of a fresh key
+        return np.array([f"{column.form}{number}" for number in cells.astype(np.int64).tolist()], dtype=object)
     numerals = [np.format_float_positional(x, trim="-") for x in cells]
     return np.array(list(map(Decimal, numerals)) if scalar == "decimal" else numerals, dtype=object)
 

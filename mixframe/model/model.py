@@ -391,8 +391,3 @@ class Model:
     def mean_logpdf(self, rows: Rows) -> float:
         """The mean log-density of weighted, encoded rows."""
         return self.encoded.mean_logpdf(rows)
-
-
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read a model that `Model.save` wrote."""
-    return archive.read(path, Model)

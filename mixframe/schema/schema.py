@@ -38,7 +38,7 @@ class Column:
     zone: a date's time zone. Days, months and years are those of its calendar.
     is_local: whether finer units count on that zone's clocks too. Otherwise they count on UTC's.
     label: what the table called it, if that is neither a name nor its place. Only draws use it.
-    form: how the table wrote dates that it held as text, such as "%d/%m/%Y".
+    form: how the table wrote dates that it held as text, such as "%d/%m/%Y"; or the prefix of a copy's keys.
     scalar, dtype: how the table held the values, in words that all libraries share and in its own library's.
     bounds: those that were declared for a discrete column. A real column's are in its model's warp.
     pools, shares: if a fit pooled rare levels: the level that families see for each, and its share of that.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mixframe.common.checks import column_label
-from mixframe.common.types import Array, Labels, Rng
+from mixframe.common.types import Array, Labels, Mask, Rng
 from mixframe.data.remote import check_in_memory
 from mixframe.io.reading import read_cells
 from mixframe.io.tables import as_table
@@ -25,7 +25,7 @@ def draw_copy(
         schema, (X, labels) = model.schema, model.draw_labelled(n, rng)
     else:
         _check_given(model, given)
-        schema, given = _keeping(model.schema, given), given[np.arange(n) % len(given)]
+        schema, given = keeping(model.schema, given), given[np.arange(n) % len(given)]
         X, labels = model.complete_labelled(given, rng)
     if missingness:
         X[missingness.drawn(model, X, rng) & (given is None or np.isnan(given))] = np.nan
@@ -57,17 +57,23 @@ def _check_given(model: TypedMixture, given: Array) -> None:
         raise ValueError("given has no rows.")
     low, high = np.where(model.schema.real, model.support(), [[-np.inf], [np.inf]])
     for j in np.flatnonzero(~np.isnan(given).all(axis=0)).tolist():
-        alone, column = np.where(np.arange(model.d) == j, given, np.nan), model.schema[j]
-        is_unseen = model.transform.forward(alone)[1] <= LOG_UNSEEN
-        for row in np.flatnonzero(is_unseen | (given[:, j] < low[j]) | (given[:, j] > high[j]))[:1]:
-            details = column.details() if column.type != "real" else f"from {low[j]:g} to {high[j]:g}"
-            raise ValueError(
-                f"Given row {row} has a value that the model cannot have in {column_label(j, model.schema.names)}, "
-                f"which is {column.type}{f': {details}' * bool(details)}."
-            )
+        is_unseen = model.transform.forward(np.where(np.arange(model.d) == j, given, np.nan))[1] <= LOG_UNSEEN
+        refuse_given(model.schema, j, is_unseen | (given[:, j] < low[j]) | (given[:, j] > high[j]), low[j], high[j])
 
 
-def _keeping(schema: Schema, given: Array) -> Schema:
+def refuse_given(schema: Schema, j: int, is_wrong: Mask, low: float, high: float) -> None:
+    """If any given row is wrong in column j, which has these limits."""
+    if is_wrong.any():
+        column = schema[j]
+        span = f"from {low:g} to {high:g}" * bool(column.type == "real" or (column.bounds and not column.unit))
+        details = "; ".join(filter(None, [column.details() * (column.type != "real"), span]))
+        raise ValueError(
+            f"Given row {is_wrong.argmax()} has a value that the model cannot have in {column_label(j, schema.names)}, "
+            f"which is {column.type}{f': {details}' * bool(details)}."
+        )
+
+
+def keeping(schema: Schema, given: Array) -> Schema:
     """A schema that does not round the given cells."""
 
     def kept(column: Column, cells: Array) -> Column:

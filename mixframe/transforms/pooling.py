@@ -36,7 +36,8 @@ def with_pools(schema: Schema, rows: Rows, places: Sequence[int]) -> Schema:
     else:
         observations = masses
     for j, mass, counts in zip(places, masses, observations, strict=True):
-        if (pools := _pools(counts, columns[j].ordered)).max() + 1 < len(pools):
+        pools = np.unique(leaders_of(counts, columns[j].ordered), return_inverse=True)[1]
+        if pools.max() + 1 < len(pools):
             shares = np.divide(mass, np.bincount(pools, mass)[pools], out=np.ones(len(mass)), where=mass > 0)
             columns[j] = replace(columns[j], pools=tuple(pools.tolist()), shares=tuple(shares.clip(LEAST).tolist()))
     return replace(schema, columns=tuple(columns))
@@ -57,17 +58,20 @@ def _tallies(rows: Rows, places: Sequence[int], are_weighted: bool) -> list[Arra
     return np.split(rows.sum(work), np.cumsum([len(own) for own in cells])[:-1])
 
 
-def _pools(counts: Array, is_ordered: bool) -> Labels:
-    """An ordered level joins its nearest common one. Others join each other, and if still too few the least common."""
+def leaders_of(counts: Array | Labels, is_ordered: bool, may_pool: bool = True) -> Labels:
+    """The level that each joins. A rare one joins its nearest common one if they are ordered.
+
+    Other rare ones join each other if they `may_pool` and are enough together, and otherwise the least common one.
+    """
     leaders = np.arange(len(counts))
     rare, common = np.flatnonzero((counts > 0) & (counts < SHARED)), np.flatnonzero(counts >= SHARED)
     if len(common) and is_ordered:
         leaders[rare] = common[nearest_places(common.astype(float), rare.astype(float))]
-    elif len(common) and counts[rare].sum() < SHARED:
+    elif len(common) and (counts[rare].sum() < SHARED or not may_pool):
         leaders[rare] = common[counts[common].argmin()]
     else:
         leaders[rare] = rare[:1]
-    return np.unique(leaders, return_inverse=True)[1]
+    return leaders
 
 
 def by_level(column: Column, table: Array) -> Array:

@@ -13,6 +13,11 @@ SupportedTypes: TypeAlias = Callable[[int, str | None], tuple[str, ...]] | None
 Types: TypeAlias = Mapping[Any, str | Column | None] | Schema | str | None
 
 
+def every_type(index: int, name: str | None) -> tuple[str, ...]:
+    """The `SupportedTypes` of a model that takes any column."""
+    return TYPES
+
+
 class TypeRequest(NamedTuple):
     """`supported` are the family's types. `forced` is the user's for this column, and `numbers` for any number."""
 
