@@ -17,6 +17,7 @@ from mixframe.schema.schema import Column
 from mixframe.type_inference.ties import SHARED
 
 PEAK_CHANCE = 0.003  # that a value which is no commoner than its neighbours gets a bin of its own
+PEAK_ROWS = 20  # a value with so many has a bin of its own in any case
 MOST_PEAKS = 2048
 TAIL = np.array([0.5, 1, 2, 3.5])  # the edges of an exponential tail, in units of its mean
 TAIL_ROWS = 8  # whose spacing gives that mean
@@ -136,7 +137,7 @@ def _peaks(rising: Array, is_whole: bool) -> Array:
     below, above = (starts - reach).clip(0), (starts + counts - 1 + reach).clip(max=len(rising) - 1)
     expected = is_whole * (above - below + 1 - counts) / (rising[above] - rising[below]).clip(1)
     chances = np.where(counts >= SHARED, special.pdtrc(counts - 2, expected), 1)
-    found = np.flatnonzero((chances < PEAK_CHANCE) | (counts >= max(min(reach, 20), SHARED)))
+    found = np.flatnonzero((chances < PEAK_CHANCE) | (counts >= max(min(reach, PEAK_ROWS), SHARED)))
     return values[np.sort(found[np.argsort(-counts[found], kind="stable")[:MOST_PEAKS]])]
 
 

@@ -19,11 +19,15 @@ from mixframe.common.types import Array, Labels, Rng
 GROUP_ROWS = 15  # a dummy with fewer is left as its model has shrunk it
 LEEWAY = 0.2  # standard errors by which a copy may differ. Any closer fit would be to the table's noise
 DAMPING = 0.01  # of a step, where the rows are nearly sure of their cells and so can hardly be moved
+FARTHEST = 1.5  # standard errors by which a tilt may move the average coefficient
+OWN_NOISE = 0.3  # the variance of a stratified draw's sums, beside that of an independent one's
+SLOPE = 0.4  # of a mean as its quantiles' log-odds shift, for each unit between two draws half a turn apart
+DRAWN_ROWS = 30_000
 
 
 def drawn_rows(n: int) -> int:
     """Enough that their own noise is small beside that of n real ones, or else as many as those."""
-    return min(10 * n, max(n, 30_000))
+    return min(10 * n, max(n, DRAWN_ROWS))
 
 
 class Regression:
@@ -46,13 +50,13 @@ class Regression:
 
     def affordable(self, information: float) -> float:
         """The share of a tilt that the real rows could not refute, from its Fisher information in the drawn rows."""
-        return float(1.5 / np.sqrt(information * self.w.sum() / self.drawn.n / len(self.ridge.used) + 1e-12))
+        return float(FARTHEST / np.sqrt(information * self.w.sum() / self.drawn.n / len(self.ridge.used) + 1e-12))
 
     def needed(self, gaps: Array, variance: float) -> float:
         """The share of these gaps in the drawn rows' sums that is beyond the leeway."""
         gaps = gaps * self.w.sum() / self.drawn.n
         errors = np.sqrt(abs(gaps @ self.ridge.step(gaps)) / variance / len(self.ridge.used))
-        leeway = np.sqrt(LEEWAY**2 + 0.3 * self.w.sum() / self.drawn.n)
+        leeway = np.sqrt(LEEWAY**2 + OWN_NOISE * self.w.sum() / self.drawn.n)
         return float(1 - leeway / max(errors, leeway))
 
 
@@ -106,14 +110,13 @@ def calibrated(model: ColumnModel, real: Known, j: int, w: Array, drawn: Known, 
 
     centre = float(np.interp(0, model.numbers.latent, bins.edges))
     (wanted, variance), tilt, share = regression.fitted(standard(table)), np.zeros(design.terms), 0.0
-    for step in range(1 + (design.n < 20_000)):
+    for step in range(1 + (design.n < DRAWN_ROWS * 2 // 3)):  # a small table's tilt is larger, and cheaper
         pair = np.array([shares[1, rows], (shares[1, rows] + 0.5) % 1])
         draws = np.array([standard(model.lattice.cells(numbers.quantiles(each))) for each in pair])
         errors = wanted - standard(cells)
         errors[rows] = wanted[rows] - draws.mean(axis=0)
         share = share if step else regression.needed(design.sums(errors), variance)
-        gaps = abs(draws[0] - draws[1])
-        slopes = gaps * 0.4 + DAMPING * 3 * abs(errors[rows]) + 1e-12  # of a mean, as the quantiles' log-odds shift
+        slopes = SLOPE * abs(draws[0] - draws[1]) + DAMPING * 3 * abs(errors[rows]) + 1e-12
         slopes = slopes * numbers.widths + 1e-18
         ridge = Ridge(own, slopes, regression.prior * slopes.mean(), only=regression.terms)
         tilt += ridge.step(design.sums(errors), tilt)
