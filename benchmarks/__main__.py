@@ -20,6 +20,7 @@ SUITES = [
     "density",
     "anomalies",
     "copies",
+    "synthesizer",
     "missing",
     "discrete",
     "large",

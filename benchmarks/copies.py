@@ -11,18 +11,19 @@ SMALL, LARGE, GROWTH, MEGABYTES = 25_000, 1_000_000, 10, 1000
 IMPUTED, MISSING, TARGET = 3000, 0.2, 2
 
 
-def customers(n, seed=0):
-    """Twenty columns that follow a few hidden traits: labels, heaped and skewed amounts, counts and exact zeros."""
+def customers(n, seed=0, d=20):
+    """Columns that follow a few hidden traits: labels, heaped and skewed amounts, counts and exact zeros."""
     import pandas as pd
 
     rng, fixed = np.random.default_rng(seed), np.random.default_rng(1)
     traits = (1.5 * fixed.normal(size=(12, 4)))[rng.integers(12, size=n)] + rng.normal(size=(n, 4))
     columns = {}
-    for j in range(20):
+    for j in range(d):
         z = traits @ fixed.normal(size=4) / 4 + rng.normal(size=n) / 2
         if j % 2 == 0:
-            labels = fixed.permutation([f"level {i}" for i in range(2 + j)])
-            columns[f"label{j}"] = pd.Categorical.from_codes(np.searchsorted(np.linspace(-1, 1, j + 1), z), labels)
+            labels = fixed.permutation([f"level {i}" for i in range(2 + j % 20)])
+            codes = np.searchsorted(np.linspace(-1, 1, len(labels) - 1), z)
+            columns[f"label{j}"] = pd.Categorical.from_codes(codes, labels)
         elif j % 8 == 1:
             columns[f"amount{j}"] = np.where(rng.random(n) < 0.6, np.exp(7 + z).round(-2), np.exp(7 + z).round())
         elif j % 8 == 3:
