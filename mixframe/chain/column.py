@@ -121,9 +121,7 @@ class ColumnModel:
         if not column.levels:  # a Cauchy density, so that even these add up to next to nothing
             low, high = lattice.points(self._range)
             width = (high - low) or abs(high) or 1
-            floor -= np.where(
-                np.isnan(cells), 0, np.log(np.pi * width) + 2 * np.log(np.hypot(1, (points - low) / width))
-            )
+            floor -= np.where(np.isnan(cells), 0, np.log(np.pi / width) + 2 * np.log(np.hypot(width, points - low)))
         with np.errstate(divide="ignore"):
             scores = np.maximum(np.log(masses), floor) + np.log(lattice.per_unit) * ~is_atom
         low, high = column.bounds or (-np.inf, np.inf)

@@ -134,7 +134,7 @@ def _lines(column: Column, edges: Array, masses: Array, cells: Array, at: Labels
         curves.append(np.log(edges.clip(edges[edges > 0][0] / 2)))
     lines = np.zeros((len(curves), 2, len(edges)))
     offsets, w = np.nan_to_num(cells.clip(edges[0], edges[-1]) - edges[at]), w * (masses[at] > 0)
-    is_wide = widths > 1e-12 * abs(edges[1:])
+    is_wide = widths > 1e-12 * abs(edges[1:]) + 1e-300
     for (starts, slopes), curve in zip(lines, curves, strict=True):
         starts[:-1] = np.where(is_wide, curve[:-1], (curve[:-1] + curve[1:]) / 2)
         np.divide(np.diff(curve), widths, out=slopes[:-1], where=is_wide)
