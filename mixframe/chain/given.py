@@ -1,124 +1,143 @@
 """Draws from a chain around given cells, wherever those fall in its order.
 
-The columns up to the last given one are proposed from the chain, and weighted by how likely they make the given cells.
-The proposals with the highest weight over a uniform number are kept, which is rejection sampling once there have been
-enough. If a row's given cells are too unlikely for that, Metropolis-Hastings moves mend what was kept.
+A row's free cells are a function of uniform numbers, its `shares`. So this samples shares, weighted by the likelihood
+that they give the given cells. The proposals with the highest weight over one more uniform number are kept, which is
+rejection sampling once there have been enough. If the given cells are too unlikely for that, what was kept is
+resampled by its weight, and then moved by Metropolis steps.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from mixframe.chain.chain import Chain
 from mixframe.chain.inputs import Known
 from mixframe.common.types import Array, Labels, Mask, Rng
-from mixframe.common.workers import seeded_map
+from mixframe.common.workers import parallel_map, seeded_map
 from mixframe.type_inference.ties import row_keys
 
-TRIES, LEAST_TRIES = 100, 200_000  # proposals for each row that is wanted, and for a few rows together
-ROUND_CELLS = 2**22  # of the proposals that are in memory at once
-MOVES = 32  # each of which costs about two proposals
+TRIES, LEAST_TRIES = 64, 200_000  # the proposals allowed for each draw, and for a few draws together
+PILOT = 1000  # proposals before their weights are believed, since fewer may all miss a rare cause of the given cells
+ROUND_CELLS = 2**21  # of the proposals that are in memory at once
+MOVES = 100  # each of which costs as much as a proposal
+SHORTEST = 0.03  # of their steps, where 1 is a fresh draw
 
 
 @dataclass(frozen=True, eq=False)
 class _Prefix:
-    """A chain's first `columns`. Cells are by column, (d, n)."""
+    """A chain's `columns` up to the last given one. Cells are (d, n), and their shares are (columns, 2, n)."""
 
     chain: Chain
     columns: Labels
     holes: bool
 
-    def walk(self, cells: Array, redrawn: Mask, scored: Mask, rng: Rng) -> Array:
-        """Draws some cells in place, and returns the log-probability of some others, given all before them."""
+    def walk(self, given: Array, shares: Array) -> tuple[Array, Array]:
+        """The cells with their free ones drawn, and the log-likelihood of the given ones."""
+        cells = given.copy()
 
-        def work(part: slice, rng: Rng) -> Array:
+        def work(part: slice) -> Array:
             known = Known(cells[:, part], self.chain.codings)
             scores = np.zeros(known.n)
-            for j in self.columns.tolist():
+            for j, uniform in zip(self.columns.tolist(), shares[..., part], strict=True):
                 model, own = self.chain.models[j], known.cells[j]
-                if redrawn[j, part].any():
-                    np.copyto(own, model.draw(known, rng.random((2, known.n)), self.holes), where=redrawn[j, part])
-                if scored[j, part].any():
+                if (is_free := np.isnan(own)).any():
+                    np.copyto(own, model.draw(known, uniform.copy(), self.holes), where=is_free)
+                if not is_free.all():
                     chances = model.probabilities(known, own)
                     if model.may_be_missing and not self.holes:
                         chances /= (1 - model.probabilities(known, np.nan * own)).clip(1e-300)
-                    scores += np.log(chances.clip(1e-300)) * scored[j, part]
+                    scores += np.log(chances.clip(1e-300)) * ~is_free
             return scores
 
-        return np.concatenate(seeded_map(work, self.chain.chunks(cells.shape[1]), rng))
+        return cells, np.concatenate(parallel_map(work, self.chain.chunks(cells.shape[1])))
 
     def kept(self, given: Array, wanted: Labels, rng: Rng) -> tuple[Array, Mask]:
-        """So many draws for each distinct given row, in order, and which of them are not yet from their target."""
-        count, is_free = len(wanted), np.isnan(given)
-        enough, most = wanted + 3 * np.sqrt(wanted) + 4, wanted * max(TRIES, LEAST_TRIES // wanted.sum())
-        cells, groups, scores, keys = given[:, :0], np.empty(0, np.intp), np.empty(0), np.empty(0)
-        tried, (totals, tops) = np.zeros(count, np.intp), np.full((2, count), -np.inf)
-        sizes = np.ceil(enough).astype(np.intp)
-        while sizes.any():
-            sizes = -(-sizes // -(-sizes.sum() * len(given) // ROUND_CELLS))
-            new = np.repeat(np.arange(count), sizes)
-            fresh = self.walk(proposed := given.take(new, axis=1), is_free[:, new], ~is_free[:, new], rng)
+        """The shares of so many draws for each distinct given row, in turn; and which are from too few proposals."""
+        count, enough = len(wanted), wanted + 3 * np.sqrt(wanted) + 4
+        most = wanted * max(TRIES, LEAST_TRIES // wanted.sum())
+        shares, groups, (scores, keys) = np.empty((len(self.columns), 2, 0)), np.empty(0, np.intp), np.empty((2, 0))
+        tried, needed, (totals, tops) = np.zeros(count, np.intp), enough, np.full((2, count), -np.inf)
+        while (sizes := (np.maximum(needed, PILOT).clip(max=most) - tried).clip(0)).any():
+            rounds = np.ceil(sizes.sum() * len(given) / ROUND_CELLS)
+            new = np.repeat(np.arange(count), sizes := np.ceil(sizes / rounds).astype(np.intp))
+            proposed = rng.random((len(self.columns), 2, len(new)))
+            fresh = self.walk(given[:, new], proposed)[1]
             np.logaddexp.at(totals, new, fresh)
             np.maximum.at(tops, new, fresh)
-            groups, scores, keys = (
-                np.r_[groups, new],
-                np.r_[scores, fresh],
-                np.r_[keys, fresh + rng.exponential(size=len(new))],
+            groups, scores = np.r_[groups, new], np.r_[scores, fresh]
+            best = _highest(keys := np.r_[keys, fresh + rng.exponential(size=len(new))], groups, wanted)
+            shares, groups, scores, keys = (
+                np.dstack([shares, proposed])[..., best],
+                groups[best],
+                scores[best],
+                keys[best],
             )
-            order = np.lexsort((-keys, groups))
-            best = order[np.arange(len(order)) - np.searchsorted(groups[order], groups[order]) < wanted[groups[order]]]
-            cells, groups, scores, keys = np.hstack([cells, proposed])[:, best], groups[best], scores[best], keys[best]
             tried, accepted = tried + sizes, np.exp(totals - tops)
-            sizes = np.ceil(1.2 * tried * (enough / accepted - 1)).clip(0, (most - tried).clip(0)).astype(np.intp)
-        # A proposal that outweighs the lowest key stands for more than one row.
-        ends, is_short = np.cumsum(wanted), (accepted < enough)[groups]
-        thresholds = keys[ends - 1][groups]
-        sums = np.r_[0, np.cumsum(np.exp(np.maximum(scores, thresholds) - np.maximum(tops[groups], thresholds)))]
-        picks = np.searchsorted(sums, rng.uniform(sums[(ends - wanted)[groups]], sums[ends[groups]]), "right") - 1
-        picks = picks.clip((ends - wanted)[groups], ends[groups] - 1)
-        return cells[:, np.where(is_short, picks, np.arange(len(groups)))], is_short
+            needed = np.where(accepted < enough, 1.2 * tried * enough / accepted, tried)
+        # A proposal that outweighs its group's lowest key stands for more than one draw.
+        weights = np.maximum(scores, keys[np.cumsum(wanted) - 1][groups])
+        is_short = (accepted < enough)[groups]
+        return shares[..., np.where(is_short, _resampled(weights, wanted, rng), np.arange(len(groups)))], is_short
 
-    def moved(self, cells: Array, is_free: Mask, rng: Rng) -> Array:
-        """Each move redraws one free column, or that and all the later ones, from the chain."""
-        free = self.columns[is_free[self.columns].any(axis=1)]
+    def moved(self, given: Array, shares: Array, rng: Rng) -> Array:
+        """By Crank-Nicolson steps of many lengths in the shares' normal scores: of one free column, or of all."""
+        is_free, n = np.isnan(given[self.columns]), given.shape[1]
+        normal, scores = special.ndtri(shares.clip(1e-15)), self.walk(given, shares)[1]
         for move in range(MOVES):
-            if move % (2 * len(free)) == 0:
-                turns = rng.permutation(len(free))
-            first = int(turns[move // 2 % len(free)])
-            redrawn = is_free & np.isin(np.arange(len(cells)), free[first : None if move % 2 else first + 1])[:, None]
-            later = self.columns[np.argmax(self.columns == free[first]) + 1 :]
-            scored = ~redrawn & np.isin(np.arange(len(cells)), later)[:, None]
-            before = self.walk(cells, np.zeros_like(redrawn), scored, rng)
-            after = self.walk(proposed := cells.copy(), redrawn, scored, rng)
-            cells = np.where(before - after < rng.exponential(size=len(after)), proposed, cells)
-        return cells
+            lots = rng.random(is_free.shape) * is_free
+            is_moved = is_free if move % 3 == 0 else lots == lots.max(axis=0)
+            steps = (SHORTEST ** rng.uniform(-0.3, 1, n).clip(0) * is_moved)[:, None]
+            proposed = np.sqrt(1 - steps**2) * normal + steps * rng.standard_normal(normal.shape)
+            fresh = self.walk(given, _shares(proposed))[1]
+            is_taken = scores - fresh < rng.exponential(size=n)
+            normal, scores = np.where(is_taken, proposed, normal), np.where(is_taken, fresh, scores)
+        return _shares(normal)
 
-    def around(self, given: Array, rng: Rng) -> Array:
-        is_free = np.isnan(given)
-        if not (np.logical_or.accumulate(is_free[self.columns]) & ~is_free[self.columns]).any():
-            self.walk(
-                cells := given.copy(), is_free, np.zeros_like(is_free), rng
-            )  # no free cell comes before a given one
-            return cells
-        _, firsts, groups, wanted = np.unique(row_keys(given.T), True, True, True)
-        drawn, is_short = self.kept(given[:, firsts], wanted, rng)
-        rows = np.lexsort((rng.random(len(groups)), groups))
-        if is_short.any():
-            drawn[:, is_short] = self.moved(drawn[:, is_short], is_free[:, rows[is_short]], rng)
-        return drawn[:, np.argsort(rows)]
+    def around(self, given: Array, groups: Labels, rng: Rng) -> Array:
+        """The cells of rows in rising `groups`, each of which has the same given cells."""
+        is_free, shares = np.isnan(given[self.columns]), rng.random((len(self.columns), 2, len(groups)))
+        # Only a given cell that follows a free one can weigh on it.
+        if len(rows := np.flatnonzero((np.logical_or.accumulate(is_free) & ~is_free).any(axis=0))):
+            _, firsts, wanted = np.unique(groups[rows], return_index=True, return_counts=True)
+            kept, is_short = self.kept(given[:, rows[firsts]], wanted, rng)
+            if is_short.any():
+                kept[..., is_short] = self.moved(given[:, rows[is_short]], kept[..., is_short], rng)
+            shares[..., rows] = kept
+        return self.walk(given, shares)[0][:, np.lexsort((rng.random(len(groups)), groups))]
+
+
+def _shares(normal: Array) -> Array:
+    return np.asarray(special.ndtr(normal.clip(-8, 8)))
+
+
+def _highest(keys: Array, groups: Labels, wanted: Labels) -> Labels:
+    """The places of so many of each group's keys, group by group and from the highest."""
+    order = np.lexsort((-keys, groups))
+    rising = groups[order]
+    return order[np.arange(len(order)) - np.searchsorted(rising, rising) < wanted[rising]]
+
+
+def _resampled(log_weights: Array, sizes: Labels, rng: Rng) -> Labels:
+    """For each place, one from the same stretch, by its weight."""
+    starts = np.cumsum(sizes) - sizes
+    sums = np.r_[0, np.cumsum(np.exp(log_weights - np.maximum.reduceat(log_weights, starts).repeat(sizes)))]
+    low, high = starts.repeat(sizes), (starts + sizes).repeat(sizes)
+    return np.asarray((np.searchsorted(sums, rng.uniform(sums[low], sums[high])) - 1).clip(low, high - 1))
 
 
 def draw_given(chain: Chain, given: Array, rng: Rng, holes: bool = True) -> Array:
     """The rows, (n, d), with each missing cell drawn. A given cell counts as the nearest that its column can have."""
     is_given = ~np.isnan(given.T)
-    cells = np.where(
-        is_given, [model.nearest(own) for model, own in zip(chain.models, np.nan_to_num(given.T), strict=True)], np.nan
-    )
+    nearest = [model.nearest(own) for model, own in zip(chain.models, np.nan_to_num(given.T), strict=True)]
+    cells = np.where(is_given, nearest, np.nan)
     stop = np.flatnonzero(is_given[chain.order].any(axis=1)).max(initial=-1) + 1
-    prefix = _Prefix(chain, chain.order[:stop], holes)
+    prefix, groups = _Prefix(chain, chain.order[:stop], holes), np.unique(row_keys(cells.T), return_inverse=True)[1]
+    order = np.argsort(groups, kind="stable")  # so that equal rows are in one chunk, and share their proposals
 
     def work(part: slice, rng: Rng) -> None:
-        cells[:, part] = prefix.around(cells[:, part], rng)
+        rows = order[part]
+        cells[:, rows] = prefix.around(cells[:, rows], groups[rows], rng)
 
     seeded_map(work, chain.chunks(len(given)), rng)
     return np.where(is_given.T, given, chain.continued(cells, stop, rng, holes))
