@@ -139,7 +139,7 @@ def _arrow_array(values: NDArray[Any], dtype: str | None, zone: str | None, leve
         return pa.DictionaryArray.from_arrays(
             indices, pa.array(levels).cast(_arrow_type(pa, parts[1])), ordered=parts[3] == "1"
         )
-    array = pa.array(values)
+    array = pa.nulls(len(values)) if dtype == "null" else pa.array(values)
     if dtype and not dtype.startswith("extension"):
         return array.cast(_arrow_type(pa, dtype))
     return array.cast(pa.timestamp(array.type.unit, zone)) if values.dtype.kind == "M" and zone else array
