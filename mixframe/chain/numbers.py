@@ -163,7 +163,8 @@ def _shape(residuals: Array, w: Array) -> Array:
 
 def _usual_ratios(points: Array, related: Array) -> Array:
     ratios = [abs(points[known] / other[known]) for other in related for known in [abs(other) > 0]]
-    return np.clip([np.median(each) if len(each) else 1 for each in ratios], 1e-7, 6e4).astype(np.float16).astype(float)
+    medians = np.array([np.median(each) if len(each) else 1 for each in ratios])
+    return medians.clip(1e-7, 6e4).astype(np.float16).astype(float)
 
 
 def fit_numbers(
