@@ -15,14 +15,16 @@ from mixframe.common.types import Array, Seed
 from mixframe.common.workers import serial_blas, threads, threads_for
 from mixframe.data.remote import as_rows
 from mixframe.estimators.base import TableEstimator, shows_progress
-from mixframe.io.tables import as_table
 from mixframe.model.chain_model import ChainModel
+from mixframe.schema.schema import Schema
+from mixframe.synthesis.copies import given_cells
 from mixframe.synthesis.keys import Key, declared_keys, with_keys
 from mixframe.synthesis.training import training_sample
 from mixframe.synthesis.withholding import withheld
 from mixframe.transforms.bounds import as_box, with_bounds
 from mixframe.type_inference.inference import without_left_out_warning
 from mixframe.type_inference.requests import Types, every_type
+from mixframe.type_inference.summaries import DISTINCT
 from mixframe.type_inference.ties import SHARED
 
 
@@ -75,17 +77,17 @@ class Synthesizer(TableEstimator[ChainModel]):
             with without_left_out_warning():
                 rows = as_rows(X, sample_weight, every_type, types, self.weighting)
             rows = with_bounds(rows, as_box(self.bounds, rows))
-            cells, evidence = training_sample(rows, most, rng)
+            cells, evidence, is_whole = training_sample(rows, most, rng)
             if len(cells) < SHARED:
                 raise ValueError(
                     f"A copy of {len(cells)} sample{'s' * (len(cells) > 1)} would give the table away. "
                     f"X must have at least {SHARED} different rows."
                 )
-            schema, pooled = withheld(rows.schema, cells, is_whole=len(cells) >= rows.n)
+            schema, pooled = withheld(rows.schema, cells, is_whole)
             schema, keys = with_keys(schema, X, declared)
             with threads_for(cells.size), Progress("columns", shows_progress(self.verbose), len(schema)) as progress:
                 chain = fit_chain(schema, cells, evidence._replace(deadline=deadline), rng, progress)
-        _remark(pooled, keys)
+        _remark(schema, pooled, keys)
         self._adopt(ChainModel(chain, schema, keys), rng)
         self.n_rows_, self._drawn = rows.n, 0
         return self
@@ -96,12 +98,13 @@ class Synthesizer(TableEstimator[ChainModel]):
         The arguments are those of `ChainModel.sample`. No call repeats the keys of an earlier one.
         """
         model = self._model()
-        count = self.n_rows_ if given is None else None
-        count = count if n_samples is None else check_count("n_samples", n_samples)
+        if n_samples is None:
+            count = self.n_rows_ if given is None else len(given_cells(model.schema, given))
+        else:
+            count = check_count("n_samples", n_samples)
+        first, self._drawn = self._drawn, self._drawn + count  # at once, since another thread may be drawing too
         with threads(self.n_jobs):
-            table = model.sample(count, self._rng, given=given, holes=holes, first_key=self._drawn)
-        self._drawn += as_table(table).shape[0]
-        return table
+            return model.sample(count, self._rng, given=given, holes=holes, first_key=first)
 
     def score_samples(self, X: Any) -> Array:
         """The log-density of each whole row, (n,). A missing cell counts by its chance of being so."""
@@ -112,10 +115,17 @@ class Synthesizer(TableEstimator[ChainModel]):
         return float(np.mean(np.asarray(self.score_samples(X))))
 
 
-def _remark(pooled: list[str], keys: tuple[Key, ...]) -> None:
-    fresh = [repr(key.column.name) if key.column.name else f"column {key.place}" for key in keys if key.missing < 1]
-    remarks = [f"Pooled in the copy: {', '.join(pooled)}."] * bool(pooled)
+def _remark(schema: Schema, pooled: dict[int, str], keys: tuple[Key, ...]) -> None:
+    def title(place: int) -> str:
+        return repr(schema.all_names[place]) if schema.all_names else f"column {place}"
+
+    pools = [f"{title(schema.kept[j])} ({remark})" for j, remark in pooled.items()]
+    fresh = [title(key.place) for key in keys if key.missing < 1]
+    texts = {each.place for each in schema.left_out if each.reason == DISTINCT}
+    remarks = [f"Pooled in the copy: {', '.join(pools)}."] * bool(pools)
     remarks += [f"Replaced by fresh keys: {', '.join(fresh)}."] * bool(fresh)
+    if repeated := [title(key.place) for key in keys if key.place in texts and key.distinct < 1]:
+        remarks.append(f'To keep the common values of {" or ".join(repeated)}, give it the type "category".')
     if remarks:
         closing = "This withholds what only one or two rows have. It is not differential privacy."
         warnings.warn(" ".join([*remarks, closing]), stacklevel=3)

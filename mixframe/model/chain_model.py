@@ -19,7 +19,7 @@ from mixframe.model import chain_archive
 from mixframe.schema.schema import Schema
 from mixframe.synthesis.copies import given_cells, keeping, refuse_given
 from mixframe.synthesis.keys import Key, widened
-from mixframe.synthesis.withholding import pool_cell
+from mixframe.synthesis.withholding import pool_unknown
 
 QUESTIONS = [
     "cdf",
@@ -30,6 +30,7 @@ QUESTIONS = [
     "explain",
     "impute",
     "level",
+    "level_probabilities",
     "marginal",
     "mean",
     "oddness",
@@ -70,8 +71,7 @@ class ChainModel:
             return lazily(self.logpdf, X)  # type: ignore[no-any-return]
         cells = np.array(read_cells(self.schema, X), order="F")
         for own, column in zip(cells.T, self.schema, strict=True):
-            if column.levels and (pool := pool_cell(column)) is not None:
-                own[~np.isin(own, column.cells) & ~np.isnan(own)] = pool
+            pool_unknown(column, own)
         return self.chain.logpdf(cells)
 
     def pdf(self, X: Any) -> Array:

@@ -12,6 +12,7 @@ from mixframe.io.reading import read_cells
 from mixframe.io.tables import as_table
 from mixframe.schema.schema import Column, Schema
 from mixframe.synthesis.missingness import Missingness
+from mixframe.synthesis.withholding import OTHER_TEXT
 from mixframe.transforms.encoding import LOG_UNSEEN
 from mixframe.transforms.typed import TypedMixture
 from mixframe.type_inference.numbers import decimals
@@ -45,6 +46,9 @@ def given_cells(schema: Schema, given: Any) -> Array:
         names = list(as_table(given).names or ())
     if not names:
         raise ValueError('given must name some columns, as {"species": "Adelie"} or a data frame does.')
+    for name, _, reason in schema.left_out:
+        if name in names:
+            raise ValueError(f"given has the column {name!r}, which the model leaves out ({reason}). Drop it.")
     places = schema.places("given", names)
     known = read_cells(schema.take(places).named(map(str, names)), given, "given")
     X = np.full((len(known), len(schema)), np.nan)
@@ -67,9 +71,10 @@ def refuse_given(schema: Schema, j: int, is_wrong: Mask, low: float, high: float
         column = schema[j]
         span = f"from {low:g} to {high:g}" * bool(column.type == "real" or (column.bounds and not column.unit))
         details = "; ".join(filter(None, [column.details() * (column.type != "real"), span]))
+        remedy = f" For a rare level, give {OTHER_TEXT!r}." * (OTHER_TEXT in column.levels)
         raise ValueError(
             f"Given row {is_wrong.argmax()} has a value that the model cannot have in {column_label(j, schema.names)}, "
-            f"which is {column.type}{f': {details}' * bool(details)}."
+            f"which is {column.type}{f': {details}' * bool(details)}.{remedy}"
         )
 
 

@@ -7,33 +7,39 @@ import numpy as np
 
 from mixframe.common.types import Array
 from mixframe.io.writing import nearest_places
+from mixframe.schema.scalars import NUMBERS
 from mixframe.schema.schema import Column, Schema
-from mixframe.transforms.pooling import leaders_of
+from mixframe.transforms.pooling import leaders_of, without_pools
 from mixframe.type_inference.ties import SHARED
 
 OTHER_TEXT, OTHER_CODE = POOLS = "(other)", -1  # what the pool of rare levels is called
 
 
-def withheld(schema: Schema, X: Array, is_whole: bool) -> tuple[Schema, list[str]]:
-    """The schema by which to read the cells, which change in place; and a remark on each column that lost levels.
+def withheld(schema: Schema, X: Array, is_whole: bool) -> tuple[Schema, dict[int, str]]:
+    """The schema by which to read the cells, which change in place; and what became of each column's rare levels.
 
     is_whole: whether the rows are all of the table's, so that a level which they lack is nobody's.
     """
-    columns, remarks = [], []
-    for j, column in enumerate(schema):
-        if not column.levels:
-            columns.append(_without_rare_numbers(column, X[:, j]))
-            continue
-        column, remark = _without_rare_levels(column, X[:, j], is_whole)
+    columns, remarks = [], {}
+    for j, (column, cells) in enumerate(zip(without_pools(schema), X.T, strict=True)):
+        if column.levels:
+            column, remarks[j] = _without_rare_levels(column, cells, is_whole)
+        else:
+            column = _without_rare_numbers(column, cells)
+        if 0 < (count := int(np.count_nonzero(~np.isnan(cells)))) < SHARED:
+            cells[:], remarks[j] = np.nan, f"{_counted(count, 'cell')} left missing"
         columns.append(column)
-        remarks += [f"{schema.titles[j]!r} ({remark})"] * bool(remark)
-    return replace(schema, columns=tuple(columns)), remarks
+    return replace(schema, columns=tuple(columns)), {j: remark for j, remark in remarks.items() if remark}
 
 
-def pool_cell(column: Column) -> float | None:
-    """The cell of a category's pool, if it has one."""
-    name = _pool_name(column)
-    return float(column.cells[column.levels.index(name)]) if name in column.levels else None
+def pool_unknown(column: Column, cells: Array) -> None:
+    """In place: a level that a category does not have becomes its pool, if it has one."""
+    if column.levels and (name := _pool_name(column)) in column.levels:
+        cells[~np.isin(cells, column.cells) & ~np.isnan(cells)] = column.cells[column.levels.index(name)]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _without_rare_numbers(column: Column, cells: Array) -> Column:
@@ -54,28 +60,40 @@ def _pool_name(column: Column) -> Any:
     return OTHER_TEXT if is_plain and column.scalar in ("text", "categorical", "bytes") else None
 
 
+def _without_levels(column: Column, cells: Array) -> Column:
+    """A category that has no common level and no name for a pool. Numbers are modelled as such, and others as text."""
+    if column.is_number and column.scalar in (*NUMBERS, "decimal", "text"):
+        return Column("real" if (column.cells % 1).any() else "integer", bounds=column.bounds, **column.storage)
+    cells[~np.isnan(cells)] = 0
+    return Column("category", column.name, (OTHER_TEXT,), scalar="text", label=column.label)
+
+
 def _without_rare_levels(column: Column, cells: Array, is_whole: bool) -> tuple[Column, str]:
+    """They become the pool. Where there can be none, each joins its nearest common level."""
+    pool_unknown(column, cells)
     seen = ~np.isnan(cells)
     places = nearest_places(column.cells, cells[seen])
     counts = np.bincount(places, minlength=len(column.levels))
-    is_rare, is_common = (counts > 0) & (counts < SHARED), counts >= SHARED
-    name = _pool_name(column)
-    becomes = [column.levels[i] for i in leaders_of(counts, column.ordered, name is not None)]
-    if is_pooled := bool(counts[is_rare].sum() >= SHARED or not is_common.any()):
-        is_pooled = name is not None and bool(is_rare.any())
-        becomes = [name if rare and is_pooled else level for level, rare in zip(becomes, is_rare, strict=True)]
-    is_kept = is_common | ((counts == 0) & column.ordered & is_whole)  # an unused step of a scale stays
+    is_rare, is_kept = (counts > 0) & (counts < SHARED), counts >= SHARED
+    name, rare = _pool_name(column), _counted(int(is_rare.sum()), "rare level")
+    if not is_kept.any() and name is None:
+        column = _without_levels(column, cells)
+        return column, f"{rare} as {OTHER_TEXT!r}" * bool(column.levels and is_rare.any())
+    becomes = [column.levels[i] for i in leaders_of(counts, name is None)]
+    is_pooled = name is not None and (counts[is_rare].sum() >= SHARED or not is_kept.any())
+    # An unused step of a scale stays. A list that is largely unused is left over from other rows.
+    if column.ordered and is_whole and 2 * is_kept.sum() > len(counts):
+        is_kept |= counts == 0
     levels = [level for level, kept in zip(column.levels, is_kept, strict=True) if kept]
+    remark = f"{rare} merged into the {'nearest' if name is None else 'least common one'}"
+    if is_pooled:
+        becomes = [name if rare else level for level, rare in zip(becomes, is_rare, strict=True)]
+        remark = f"{rare} as {name!r}"
     if is_pooled and name not in levels:
         levels = sorted([*levels, name]) if column.is_number else [*levels, name]
         if column.scalar.startswith("uint") and name == OTHER_CODE:
             column = replace(column, scalar="int64", dtype=None)
-    rare = f"{is_rare.sum():,} rare level{'s' * bool(is_rare.sum() > 1)}"
-    if not (is_pooled or is_common.any()):
-        cells[:] = np.nan
-        return Column(name=column.name, label=column.label), f"{rare} left missing"
     column = replace(column, levels=tuple(levels))
     cell_of = dict(zip(column.levels, column.cells.tolist(), strict=True))
     cells[seen] = np.array([cell_of.get(level, np.nan) for level in becomes])[places]
-    joined = "the nearest" if column.ordered else "the least common one"
-    return column, f"{rare} as {repr(name) if is_pooled else joined}" if is_rare.any() else ""
+    return column, remark * bool(is_rare.any())

@@ -58,16 +58,16 @@ def _tallies(rows: Rows, places: Sequence[int], are_weighted: bool) -> list[Arra
     return np.split(rows.sum(work), np.cumsum([len(own) for own in cells])[:-1])
 
 
-def leaders_of(counts: Array | Labels, is_ordered: bool, may_pool: bool = True) -> Labels:
+def leaders_of(counts: Array | Labels, is_ordered: bool) -> Labels:
     """The level that each joins. A rare one joins its nearest common one if they are ordered.
 
-    Other rare ones join each other if they `may_pool` and are enough together, and otherwise the least common one.
+    Other rare ones join each other if they are enough together, and otherwise the least common one.
     """
     leaders = np.arange(len(counts))
     rare, common = np.flatnonzero((counts > 0) & (counts < SHARED)), np.flatnonzero(counts >= SHARED)
     if len(common) and is_ordered:
         leaders[rare] = common[nearest_places(common.astype(float), rare.astype(float))]
-    elif len(common) and (counts[rare].sum() < SHARED or not may_pool):
+    elif len(common) and counts[rare].sum() < SHARED:
         leaders[rare] = common[counts[common].argmin()]
     else:
         leaders[rare] = rare[:1]
