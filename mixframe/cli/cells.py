@@ -33,12 +33,14 @@ class Cells:
 
     decimals: how many the floats are written with, if that is known.
     spell: writes an object as the file does.
+    levels: all that a model could have drawn, if it drew these from a category.
     """
 
     values: NDArray[Any]
     places: Labels | None = None
     decimals: int | None = None
     spell: Callable[[Any], str] = spell
+    levels: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, values: Sequence[Any], places: Labels, spell: Callable[[Any], str] = spell) -> Self:
@@ -58,7 +60,8 @@ class Cells:
 
     def new(self, column: Column, cells: Array) -> "Cells":
         """A model's cells, to be written as these are."""
-        return replace(Cells.from_model(column, cells), spell=self.spell)
+        new = replace(Cells.from_model(column, cells), levels=column.levels)
+        return new if has_prefix(column) else replace(new, spell=self.spell)
 
     @property
     def are_floats(self) -> bool:
@@ -107,8 +110,14 @@ def holds_times(column: Column) -> bool:
     return column.type == "date" or column.scalar in (*STAMPS, "date", "time")
 
 
+def has_prefix(column: Column) -> bool:
+    """Whether it is a copy's key of text."""
+    return column.type == "integer" and bool(column.form)
+
+
 def holds_numbers(column: Column) -> bool:
-    return not holds_times(column) and not any(isinstance(level, str | bool) for level in column.levels)
+    has_words = has_prefix(column) or any(isinstance(level, str | bool) for level in column.levels)
+    return not (holds_times(column) or has_words)
 
 
 def is_whole(column: Column) -> bool:

@@ -1,6 +1,7 @@
 """Make a synthetic copy of a table."""
 
 import argparse
+import os
 
 import mixframe as mf
 from mixframe.cli import options, sample, settings
@@ -8,8 +9,11 @@ from mixframe.cli.messages import count, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-n", "--rows", type=options.at_least(1), metavar="N", help="how many (default: as the table)")
+    add = parser.add_argument
+    add("-n", "--rows", type=options.at_least(1), metavar="N", help="how many (default: as the table)")
     sample.add_draw_arguments(parser)
+    add("--save", metavar="MODEL.npz", help="save the model too, for `mixframe sample`, `score` and `show`")
+    add("--max-rows", type=options.at_least(3), metavar="N", help="fit a sample of so many rows (default: 100000)")
     settings.add_column_arguments(parser)
     settings.add_density_arguments(parser)
     options.add_table_arguments(parser)
@@ -17,19 +21,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-
     from mixframe.cli.output import sheet_for
-    from mixframe.cli.training import fitted
+    from mixframe.cli.table import for_library
+    from mixframe.cli.training import Training
+    from mixframe.type_inference.requests import every_type
 
     destination = options.Destination.from_arguments(args, args.table)
-    density = mf.Density(time_budget=args.time_budget, random_state=args.seed)
-    training = fitted(density, args)
-    columns = training.columns
-    rows = args.rows or len(next(iter(columns.values())).missing)
-    schema, X, _ = sample.drawn(density.model_, rows, args)
+    if args.save is not None:
+        options.check_output(args.save, args.table)
+        if os.path.realpath(args.save) == os.path.realpath(destination.path):
+            raise ValueError(f"cannot write both the copy and the model to {args.save!r}; give another name")
+    training = Training.of(args, every_type, is_copy=True)
+    synthesizer = mf.Synthesizer(
+        types=training.types,
+        bounds=training.bounds,
+        max_rows=args.max_rows or mf.Synthesizer.max_rows,
+        time_budget=args.time_budget,
+        random_state=args.seed,
+    )
+    model = synthesizer.fit(for_library(training.columns)).model_
+    schema, X = sample.drawn_from_chain(model, args.rows or len(training.empty), args)
     sheet = sheet_for(destination, like=training.table)
-    for (name, old), column, cells in zip(columns.items(), schema, X.T, strict=True):
+    for (name, old), column, cells in zip(training.columns.items(), schema, X.T, strict=True):
         sheet.add(name, old.new(column, cells))
     sheet.write()
     training.remark_on_columns()
-    say(f"Drew {count(rows, 'row')} of {count(len(columns), 'column')}. `mixframe compare` judges them.")
+    say(f"Drew {count(len(X), 'row')} of {count(len(schema), 'column')}. `mixframe compare` judges them.")
+    if args.save:
+        model.save(args.save)
+        say(f"Saved {args.save}.")

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 import mixframe as mf
-from mixframe.cli import options
+from mixframe.cli import models, options
 from mixframe.cli.messages import say
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
     from mixframe.imputation.means import centred
 
     destination = options.Destination.from_arguments(args, args.model, args.table)
-    model, table = mf.load(args.model), Table.from_arguments(args)
+    model, table = models.mixture(mf.load(args.model), "`impute`"), Table.from_arguments(args)
     columns = table.columns_for(model.schema, args.columns)
     X, rng = as_matrix(columns, model.schema), np.random.default_rng(args.seed)
     own = model.distribution

@@ -88,7 +88,7 @@ def check_output(output: str, *inputs: str | None) -> None:
 
 
 def add_model_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file that `mixframe fit` or Model.save wrote")
+    parser.add_argument("model", metavar="MODEL", help="a file that `mixframe fit` or `copy --save` wrote")
 
 
 def add_matching_argument(parser: argparse.ArgumentParser) -> None:

@@ -67,7 +67,9 @@ class Sheet:
         self._ending = ""
 
     def add(self, name: str, cells: Cells) -> None:
-        """Append a column."""
+        """Append a column. In a copy, one that had no name has none."""
+        if self._like and not self._table and self._is_text:
+            name = self._like.file.header[self._like.names.index(name)]
         self._names.append(name)
         self._columns.append("")
         self._types.append("")

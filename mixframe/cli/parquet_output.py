@@ -4,10 +4,12 @@ import datetime as dt
 import importlib
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from shutil import copyfileobj
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,6 +24,7 @@ from mixframe.common.types import Labels
 from mixframe.schema.scalars import level_bytes
 
 _NUMBERS = {"BIGINT": pa.int64(), "UBIGINT": pa.uint64(), "FLOAT": pa.float32(), "DOUBLE": pa.float64()}
+_TYPE_NOTES = (b"ARROW:extension:", b"_PL_")  # Any other metadata of a column may tell of the table's rows.
 
 
 class ParquetSheet:
@@ -44,7 +47,9 @@ class ParquetSheet:
         field = pa.field(name, column.type)
         if self._like and self._source is not None:
             own = self._source.select([self._like.names.index(name)])
-            field, column = _stored(_held(column, cells, plain(own, 0)), own)
+            field, column = _stored(_held(column, cells, plain(own, 0)), own, cells.levels)
+            notes = {key: note for key, note in (field.metadata or {}).items() if key.startswith(_TYPE_NOTES)}
+            field = field.with_metadata(notes)
         self._fields.append(field)
         self._columns.append(column)
 
@@ -98,9 +103,13 @@ class ParquetSheet:
         if pandas := self._source.schema.pandas_metadata:
             types = {field.name: field.type for field in self._fields}
             same = [field.name for field in self._source.schema if types.get(field.name) == field.type]
-            if not self._table:  # A copy has none of the table's `attrs`.
-                pandas.pop("attributes", None)
             pandas["columns"] = [each for each in pandas["columns"] if each.get("field_name", each["name"]) in same]
+            if not self._table:  # A copy has none of the table's `attrs`, nor its numbers of levels.
+                pandas.pop("attributes", None)
+                for each in (each for each in pandas["columns"] if "num_categories" in (each["metadata"] or ())):
+                    column = self._columns[list(types).index(each.get("field_name", each["name"]))].combine_chunks()
+                    levels = column.dictionary if pa.types.is_dictionary(column.type) else column.drop_null().unique()
+                    each["metadata"]["num_categories"] = len(levels)
             has_same_rows = self._table is not None and self._kept is None
             indexes = pandas["index_columns"]  # each is a column's name, or describes a range
             pandas["index_columns"] = [x for x in indexes if (x in same if isinstance(x, str) else has_same_rows)]
@@ -132,9 +141,9 @@ def _held(new: pa.ChunkedArray, cells: Cells, old: pa.ChunkedArray) -> pa.Chunke
     kind = old.type.value_type if pa.types.is_dictionary(old.type) else old.type
     if is_text(kind):
         return (new if cells.are_floats else _spelled(cells)).cast(kind)
-    if is_text(new.type) and "binary" in str(kind):
-        return pa.chunked_array([[text and level_bytes(text) for text in new.to_pylist()]], kind)
     try:
+        if is_text(new.type) and "binary" in str(kind):
+            return pa.chunked_array([[text and level_bytes(text) for text in new.to_pylist()]], kind)
         if pa.types.is_decimal(kind):
             return new.cast(pa.float64()).cast(kind)
         # Dates and floats are rounded to the column's precision. Whole numbers are not.
@@ -146,20 +155,37 @@ def _held(new: pa.ChunkedArray, cells: Cells, old: pa.ChunkedArray) -> pa.Chunke
         return new.cast(pa.float64() if is_number(kind) and is_number(new.type) else pa.string())
 
 
-def _stored(values: pa.ChunkedArray, own: pa.Table) -> tuple[pa.Field, pa.ChunkedArray]:
-    """The inverse of `plain`, for the one column of `own`."""
+def _as_dictionary(
+    values: pa.ChunkedArray, field: pa.Field, declared: pa.Array, shared: Collection[Any] | None
+) -> tuple[pa.Field, pa.ChunkedArray]:
+    kept = declared
+    if shared is not None:
+        known = {level_bytes(level) if "binary" in str(declared.type) else level for level in shared}
+        kept = declared.filter(pa.array([level in known for level in declared.to_pylist()], pa.bool_()))
+    levels = pa.concat_arrays([kept, values.unique().drop_null()]).unique()
+    if not levels.equals(declared):  # Polars lists an Enum's levels in the metadata too.
+        index_type = field.type.index_type if len(levels) <= len(declared) else pa.int32()
+        field = pa.field(field.name, pa.dictionary(index_type, levels.type, field.type.ordered))
+    places = pc.index_in(values, levels).cast(field.type.index_type).combine_chunks()
+    return field, pa.chunked_array([pa.DictionaryArray.from_arrays(places, levels, ordered=field.type.ordered)])
+
+
+def _stored(
+    values: pa.ChunkedArray, own: pa.Table, shared: Collection[Any] | None = None
+) -> tuple[pa.Field, pa.ChunkedArray]:
+    """The inverse of `plain`, for the one column of `own`. Values that its type cannot hold keep their own.
+
+    shared: for a copy, the only levels of the column's dictionary that may be listed.
+    """
     field, old = own.field(0).with_nullable(True), plain(own, 0)
     if extension(field) == "pandas.period":
-        stored = pa.array(importlib.import_module("pandas").array(values.to_pylist(), in_pandas(own).dtype))
-        return field, pa.chunked_array([stored.cast(field.type)])
-    if pa.types.is_dictionary(field.type):
-        declared = old.combine_chunks().dictionary
-        levels = pa.concat_arrays([declared, values.unique().drop_null()]).unique()
-        if not levels.equals(declared):  # Polars lists an Enum's levels in the metadata too.
-            field = pa.field(field.name, pa.dictionary(pa.int32(), levels.type, field.type.ordered))
-        places = pc.index_in(values, levels).cast(field.type.index_type).combine_chunks()
-        return field, pa.chunked_array([pa.DictionaryArray.from_arrays(places, levels, ordered=field.type.ordered)])
-    if extension(field) in ("arrow.uuid", "pandas.interval"):  # whose values were read as their text
+        with suppress(ValueError):
+            stored = pa.array(importlib.import_module("pandas").array(values.to_pylist(), in_pandas(own).dtype))
+            return field, pa.chunked_array([stored.cast(field.type)])
+    elif pa.types.is_dictionary(field.type):
+        if values.type == field.type.value_type:
+            return _as_dictionary(values, field, old.combine_chunks().dictionary, shared)
+    elif extension(field) in ("arrow.uuid", "arrow.json", "pandas.interval"):  # which not every text is a value of
         places = pc.index_in(values, old.cast(values.type).combine_chunks(), skip_nulls=True)
         if places.null_count == values.null_count:
             return field, own[0].take(places)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import mixframe as mf
-from mixframe.cli import options, pictures
+from mixframe.cli import models, options, pictures
 from mixframe.cli.messages import say
 
 MOST_COLUMNS = 8  # of a corner plot, unless they are asked for
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
         pictures.check_picture(args.output, args.model, args.table)
     elif sys.stdout.isatty():
         raise ValueError("a picture is not for a terminal; give -o FILE, or a pipe")
-    model = mf.load(args.model)
+    model = models.mixture(mf.load(args.model), "`plot`")
     varying = [model.schema.titles[j] for j in varying_columns(model)]
     names = args.only or varying[:MOST_COLUMNS]
     data = _data(model, names, args) if args.table else None

@@ -49,7 +49,7 @@ class Reader:
         """As the values of a type that the user named."""
         if type == "date":
             return self._times(insist=True) or self._text()
-        if type != "category":
+        if type not in ("category", "key"):
             return self._booleans() or self.numbers()
         try:
             return self._text() if first_code(self.file, self.index) else self.numbers()

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import mixframe as mf
-from mixframe.cli import options
+from mixframe.cli import models, options
 from mixframe.cli.messages import say
 
 if TYPE_CHECKING:
+    from mixframe.cli.table import Table
     from mixframe.common.types import Array
 
 
@@ -23,20 +24,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    destination = options.Destination.from_arguments(args, args.model, args.table)
+    model = mf.load(args.model)
+    if isinstance(model, mf.ChainModel) and not args.oddest:
+        _score_by_chain(model, destination, args)
+    else:
+        _score_by_mixture(models.mixture(model, "--oddest"), destination, args)
+
+
+def _read(args: argparse.Namespace, added: list[str]) -> tuple["Table", list[str]]:
+    """The table, and what the added columns are to be called."""
+    from mixframe.cli.table import Table
+
+    table, names = Table.from_arguments(args), [args.prefix + name for name in added]
+    for name in (name for name in names if name in table.names):
+        raise ValueError(f"the table already has a column {name!r}; give --prefix to name the new ones apart")
+    return table, names
+
+
+def _score_by_chain(model: "mf.ChainModel", destination: options.Destination, args: argparse.Namespace) -> None:
+    import numpy as np
+
+    from mixframe.cli.cells import Cells
+    from mixframe.cli.output import sheet_for
+    from mixframe.cli.table import as_matrix, for_library, in_pieces
+
+    table, [name] = _read(args, ["log_density"])
+    columns = table.columns_for(model.schema, args.columns)
+    rows = np.arange(len(as_matrix(columns, model.schema, "does not have")))  # It saw those that it pooled.
+    named = replace(model, schema=replace(model.schema.named(columns), left_out=()))
+    sheet = sheet_for(destination, table)
+    sheet.set_values(columns)
+    sheet.add(name, Cells(in_pieces("rows", lambda rows: named.logpdf(for_library(columns, rows)), rows)))
+    sheet.write()
+
+
+def _score_by_mixture(model: "mf.Model", destination: options.Destination, args: argparse.Namespace) -> None:
     import numpy as np
 
     from mixframe.anomalies import calibration
     from mixframe.cli.cells import Cells
     from mixframe.cli.output import sheet_for
-    from mixframe.cli.table import Table, as_matrix, for_library, has_cells, in_pieces, list_rows
+    from mixframe.cli.table import as_matrix, for_library, has_cells, in_pieces, list_rows
 
-    destination = options.Destination.from_arguments(args, args.model, args.table)
-    model, table = mf.load(args.model), Table.from_arguments(args)
-    names = [
-        args.prefix + name for name in ["log_density", "p_value", "component"] + ["row", "reason"] * bool(args.oddest)
-    ]
-    for name in (name for name in names if name in table.names):
-        raise ValueError(f"the table already has a column {name!r}; give --prefix to name the new ones apart")
+    table, names = _read(args, ["log_density", "p_value", "component"] + ["row", "reason"] * bool(args.oddest))
     columns = table.columns_for(model.schema, args.columns)
     X = as_matrix(columns, model.schema)
 

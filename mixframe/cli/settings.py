@@ -9,7 +9,7 @@ from typing import Any
 import mixframe as mf
 from mixframe.cli.options import add_seed_argument, at_least
 
-_TYPES = ("real", "integer", "category", "date", "ignore")
+_TYPES = ("real", "integer", "category", "date", "key", "ignore")
 _SETTINGS = ("n_components", "complexity", "max_components", "n_init", "max_iter", "tol")
 _REPORTS = ("history", "profile", "bootstrap")
 _MIXTURE_ONLY = ("family", "optimizer", "regularizer", "integrator", "warp", *_REPORTS, *_SETTINGS)
@@ -26,7 +26,7 @@ def add_column_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_density_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the options of the default fit."""
+    """Add the options of the default fit, which a copy has too."""
     add = parser.add_argument
     text = "there is no mass outside them; leave a side empty if it is open, as in depth=0:"
     add("--bounds", nargs="+", action="extend", type=_bound, default=[], metavar="NAME=LOW:HIGH", help=text)

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 import mixframe as mf
+from mixframe.cli import models
 from mixframe.cli.messages import count, print_json
 from mixframe.cli.options import add_json_argument, add_model_argument
 
@@ -19,11 +20,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    model = mf.load(args.model)
+    if isinstance(model, mf.ChainModel) and not args.profile:
+        _show_chain(model, args)
+    else:
+        _show_mixture(models.mixture(model, "--profile"), args)
+
+
+def _show_chain(model: "mf.ChainModel", args: argparse.Namespace) -> None:
+    from mixframe.io.text import printable
+
+    schema, titles = model.schema, model.schema.titles
+    keys = [key.column.name or f"column {key.place}" for key in model.keys if key.missing < 1]
+    if args.json:
+        columns = [
+            {"name": name, "type": column.type, "trees": own.n_trees}
+            | ({"levels": column.levels} if column.levels else {})
+            for name, column, own in zip(titles, schema, model.chain.models, strict=True)
+        ]
+        print_json({"columns": columns, "order": [titles[j] for j in model.chain.order], "keys": keys})
+        return
+    lines = [f"A synthetic copy's model: a chain of {count(model.d, 'column')}", "", *str(schema).splitlines()]
+    if keys:
+        lines.append(f"Draws get fresh keys in {', '.join(map(repr, keys))}.")
+    for name, column in zip(titles, schema, strict=True):
+        if args.all and column.levels:
+            lines.append(f"Levels of {name!r}: {', '.join(map(repr, column.levels))}.")
+    for line in [*lines, "", *model.summary().splitlines()]:
+        print(line and printable(line))
+
+
+def _show_mixture(model: "mf.Model", args: argparse.Namespace) -> None:
     from mixframe.io.text import printable
     from mixframe.model.summary import headline
     from mixframe.schema.dates import time_unit
 
-    model = mf.load(args.model)
     if args.json:
         print_json(facts(model) | ({"profile": model.profile().records()} if args.profile else {}))
         return

@@ -58,11 +58,17 @@ class Table:
                 raise ValueError("the table has no other rows")
 
     def columns_to_fit(
-        self, supported: SupportedTypes, types: Mapping[str, str], only: Sequence[str] = (), exclude: Sequence[str] = ()
+        self,
+        supported: SupportedTypes,
+        types: Mapping[str, str],
+        only: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        is_copy: bool = False,
     ) -> tuple[FileColumns, dict[str, str]]:
         """The columns that a family takes, and the reason for leaving out each of the others.
 
-        `types` are those that the user gave, under the table's spelling of each name.
+        `types` are those that the user gave, under the table's spelling of each name. A copy has the empty columns
+        too, and those without a name.
         """
         only, exclude = self.spelled(only), [*map(self.spelling, exclude), *(n for n in types if types[n] == "ignore")]
         wanted = [name for name in only or self.names if name not in exclude]
@@ -74,12 +80,10 @@ class Table:
         for name in wanted:
             is_asked = name in only or name in types
             try:
-                heading = self.file.header[self.names.index(name)]
-                if not is_asked and (not heading or _PANDAS_INDEX.fullmatch(heading)):
+                if not (is_asked or is_copy or self.is_named(name)):
                     raise Unusable("it has no name, like the row numbers of pandas and R")
-                columns[name] = self._fitted(
-                    name, supported(len(columns), name) if supported else ("real",), types.get(name)
-                )
+                own = supported(len(columns), name) if supported else ("real",)
+                columns[name] = self._fitted(name, own, types.get(name), keeps_empty=is_copy)
             except (Unusable, NotNumbers) as reason:
                 if is_asked:
                     raise ValueError(f"cannot use column {name!r}: {reason}") from None
@@ -89,7 +93,12 @@ class Table:
         self._remarks.say()
         return columns, reasons
 
-    def _fitted(self, name: str, supported: Sequence[str], type: str | None) -> Cells:
+    def is_named(self, name: str) -> bool:
+        """Whether the file gives the column a name, which pandas and R do not for their row numbers."""
+        heading = self.file.header[self.names.index(name)]
+        return bool(heading) and not _PANDAS_INDEX.fullmatch(heading)
+
+    def _fitted(self, name: str, supported: Sequence[str], type: str | None, keeps_empty: bool) -> Cells:
         takes_any = bool(type) or "category" in supported
 
         def read(reader: Reader) -> Cells:
@@ -103,7 +112,7 @@ class Table:
                 raise Unusable(_NOT_NUMBERS) from None
 
         cells = self._cells(name, read, is_date=type == "date")
-        if cells.missing.all():
+        if cells.missing.all() and not keeps_empty:
             raise Unusable("empty")
         if not (takes_any or cells.are_floats or as_field(cells.for_library(slice(None))).scalar.endswith("int64")):
             raise Unusable(_NOT_NUMBERS)
@@ -130,8 +139,8 @@ class Table:
     def blanks(self, exclude: Collection[str]) -> dict[str, NDArray[np.float64]]:
         """The other named columns, with NaN for a missing cell and zero for any other."""
         columns, exclude = {}, self.spelled(list(exclude))
-        for name, heading in zip(self.names, self.file.header, strict=True):
-            if heading and name not in exclude and not _PANDAS_INDEX.fullmatch(heading):
+        for name in self.names:
+            if name not in exclude and self.is_named(name):
                 with suppress(Unusable):
                     cells = self._cells(name, partial(Reader.as_type, type="category"), is_date=False)
                     columns[name] = np.where(cells.missing, np.nan, 0)
@@ -194,7 +203,7 @@ class Table:
         return typed
 
 
-def as_matrix(columns: FileColumns, schema: Schema) -> NDArray[np.float64]:
+def as_matrix(columns: FileColumns, schema: Schema, lack: str = "never saw") -> NDArray[np.float64]:
     """A model's cells, with a remark on levels that it does not have."""
     X = np.empty((len(schema), len(next(iter(columns.values())).missing)))
     for (name, cells), column, x in zip(columns.items(), schema, X, strict=True):
@@ -202,7 +211,7 @@ def as_matrix(columns: FileColumns, schema: Schema) -> NDArray[np.float64]:
         if column.levels and (unseen := ~np.isin(x, column.cells) & ~np.isnan(x)).any():
             first = cells.rows[int(unseen.argmax())]
             shown = f"{first:.12g}" if cells.are_floats else repr(cells.spell(first)[:40])
-            say(f"Levels of {name!r} that the model never saw, such as {shown}, are in {list_rows(unseen)}.")
+            say(f"Levels of {name!r} that the model {lack}, such as {shown}, are in {list_rows(unseen)}.")
     return X.T
 
 
@@ -235,7 +244,7 @@ def has_cells(X: NDArray[np.float64]) -> NDArray[np.bool_]:
     return np.asarray(~np.isnan(X).all(axis=1))
 
 
-def in_pieces(title: str, work: Callable[[NDArray[np.float64]], NDArray[Any]], X: NDArray[np.float64]) -> NDArray[Any]:
+def in_pieces(title: str, work: Callable[[NDArray[Any]], NDArray[Any]], X: NDArray[Any]) -> NDArray[Any]:
     """work(X), a piece at a time, so that a terminal can show progress."""
     results = []
     with Progress(title, total=len(X)) as progress:

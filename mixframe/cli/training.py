@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import mixframe as mf
+from mixframe.cli.cells import Cells
 from mixframe.cli.messages import say
 from mixframe.cli.table import FileColumns, Table, for_library, list_missing, list_reasons, list_rows
 from mixframe.common.types import Mask
@@ -24,11 +25,17 @@ class Training(NamedTuple):
     left_out: dict[str, str]
 
     @classmethod
-    def of(cls, args: argparse.Namespace, supported: SupportedTypes) -> "Training":
+    def of(cls, args: argparse.Namespace, supported: SupportedTypes, is_copy: bool = False) -> "Training":
+        """A copy has keys, among them the row numbers of pandas and R. Any other fit leaves those out."""
         table = Table.from_arguments(args)
         table.drop_totals()
         types = _named_types(table, args.types)
-        columns, left_out = table.columns_to_fit(supported, types, args.columns, args.exclude)
+        if not is_copy:
+            types = {name: "ignore" if type == "key" else type for name, type in types.items()}
+        columns, left_out = table.columns_to_fit(supported, types, args.columns, args.exclude, is_copy)
+        if is_copy:
+            types = {name: "key" for name in columns if not table.is_named(name) and _are_labels(columns[name])} | types
+            types |= {name: "key" for name, cells in columns.items() if cells.missing.all()}  # which stay empty
         if for_numbers := dict(args.types).get(None):
             types = {name: for_numbers for name, cells in columns.items() if cells.are_floats} | types
         types = {name: type for name, type in types.items() if name in columns}
@@ -77,6 +84,11 @@ def fitted(estimator: "mf.Density | mf.Mixture", args: argparse.Namespace) -> Tr
 def _named_types(table: Table, types: list[tuple[str | None, str]]) -> dict[str, str]:
     named = {name: type for name, type in types if name is not None}
     return dict(zip(table.spelled(list(named)), named.values(), strict=True))
+
+
+def _are_labels(cells: Cells) -> bool:
+    """Whether they are whole numbers, most of them different. The library finds keys of text by itself."""
+    return cells.are_floats and not (cells.values % 1).any() and 2 * len(np.unique(cells.values)) > len(cells.values)
 
 
 def _check_whole(names: list[str], columns: FileColumns) -> None:

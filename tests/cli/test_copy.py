@@ -25,14 +25,15 @@ def table():
     )
 
 
+@pytest.mark.filterwarnings("always:Replaced by fresh keys")
 def test_a_copy_is_written_as_the_file_was_and_is_judged(table, printed):
     table.to_csv("t.csv", sep=";", decimal=",", date_format="%d.%m.%Y", index=False, encoding="cp1252")
     dialect = "--decimal", ",", "--encoding", "cp1252"
     printed("copy", "t.csv", *dialect, "--holes", "--verbatim", "-o", "copy.csv")
-    assert "Left out 'order_id'" in printed.remarks
+    assert "fresh keys: 'order_id'" in printed.remarks
     copy = pd.read_csv("copy.csv", sep=";", decimal=",", parse_dates=["day"], date_format="%d.%m.%Y")
-    assert copy.shape == (200, 4)
-    assert [dtype.kind for dtype in copy.dtypes[1:]] == ["f", "i", "M"]
+    assert copy.shape == (200, 5)
+    assert [dtype.kind for dtype in copy.dtypes[2:]] == ["f", "i", "M"]
     assert set(copy["shop"]) == set(table["shop"])
     assert 0.1 < copy["price"].isna().mean() < 0.3
 
