@@ -20,8 +20,9 @@ from mixframe.type_inference.ties import row_keys
 TRIES, LEAST_TRIES = 64, 200_000  # the proposals allowed for each draw, and for a few draws together
 PILOT = 1000  # proposals before their weights are believed, since fewer may all miss a rare cause of the given cells
 ROUND_CELLS = 2**21  # of the proposals that are in memory at once
-MOVES = 100  # each of which costs as much as a proposal
-SHORTEST = 0.03  # of their steps, where 1 is a fresh draw
+STAGES = (60, 60, 120, 160)  # of Metropolis moves, each of which costs as much as a proposal
+SETTLED = 0.1  # a stage that raises the mean log-likelihood by less, noise aside, is the last
+SHORTEST = 0.05  # of the moves' steps, where 1 is a fresh draw
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,18 +82,18 @@ class _Prefix:
         return shares[..., np.where(is_short, _resampled(weights, wanted, rng), np.arange(len(groups)))], is_short
 
     def moved(self, given: Array, shares: Array, rng: Rng) -> Array:
-        """By Crank-Nicolson steps of many lengths in the shares' normal scores: of one free column, or of all."""
+        """After Metropolis moves, which go on while the given cells still grow likelier."""
         is_free, n = np.isnan(given[self.columns]), given.shape[1]
-        normal, scores = special.ndtri(shares.clip(1e-15)), self.walk(given, shares)[1]
-        for move in range(MOVES):
-            lots = rng.random(is_free.shape) * is_free
-            is_moved = is_free if move % 3 == 0 else lots == lots.max(axis=0)
-            steps = (SHORTEST ** rng.uniform(-0.3, 1, n).clip(0) * is_moved)[:, None]
-            proposed = np.sqrt(1 - steps**2) * normal + steps * rng.standard_normal(normal.shape)
-            fresh = self.walk(given, _shares(proposed))[1]
-            is_taken = scores - fresh < rng.exponential(size=n)
-            normal, scores = np.where(is_taken, proposed, normal), np.where(is_taken, fresh, scores)
-        return _shares(normal)
+        scores = self.walk(given, shares)[1]
+        for moves in STAGES:
+            before = scores.mean()
+            for _ in range(moves):
+                fresh = self.walk(given, proposed := _stepped(shares, is_free, rng))[1]
+                is_taken = scores - fresh < rng.exponential(size=n)
+                shares, scores = np.where(is_taken, proposed, shares), np.where(is_taken, fresh, scores)
+            if scores.mean() - before < SETTLED + 3 / np.sqrt(n):
+                break
+        return shares
 
     def around(self, given: Array, groups: Labels, rng: Rng) -> Array:
         """The cells of rows in rising `groups`, each of which has the same given cells."""
@@ -107,8 +108,16 @@ class _Prefix:
         return self.walk(given, shares)[0][:, np.lexsort((rng.random(len(groups)), groups))]
 
 
-def _shares(normal: Array) -> Array:
-    return np.asarray(special.ndtr(normal.clip(-8, 8)))
+def _stepped(shares: Array, is_free: Mask, rng: Rng) -> Array:
+    """Crank-Nicolson steps of many lengths, which keep shares uniform. A row moves one free column, or at times all."""
+    lots, n = rng.random(is_free.shape) * is_free, is_free.shape[1]
+    columns, rows = np.nonzero(is_free & ((lots == lots.max(axis=0)) | (rng.random(n) < 1 / 3)))
+    steps = SHORTEST ** np.maximum(rng.uniform(-0.3, 1, (n, 1)), 0)[rows]
+    normal = special.ndtri(shares[columns, :, rows].clip(1e-15))
+    normal = np.sqrt(1 - steps**2) * normal + steps * rng.standard_normal(normal.shape)
+    stepped = shares.copy()
+    stepped[columns, :, rows] = special.ndtr(normal.clip(-8, 8))
+    return stepped
 
 
 def _highest(keys: Array, groups: Labels, wanted: Labels) -> Labels:
