@@ -7,28 +7,35 @@ import numpy as np
 
 from mixframe.chain.chain import Chain
 from mixframe.chain.column import ColumnModel
-from mixframe.chain.inputs import MOST_DUMMIES
+from mixframe.chain.inputs import MOST_DUMMIES, Coding
 from mixframe.chain.relatedness import MOST_INPUTS
 from mixframe.common.types import Array, Labels
 from mixframe.schema.schema import Schema
 
+LARGEST = 1e30  # of the terms, which are standardised, and of their coefficients; so that no sum overflows
 
+
+@np.errstate(all="ignore")
 def check_chain(chain: Chain, schema: Schema) -> None:
     _require(_is_permutation(chain.order) and len(chain.order) == len(chain.codings) == chain.d, "order")
     _require([model.column for model in chain.models] == list(schema), "columns")
     _require(_is_finite(chain), "numbers")
     positions = np.argsort(chain.order)
     for j, (coding, model) in enumerate(zip(chain.codings, chain.models, strict=True)):
-        shape = coding.edges.shape
-        _require(_rises(coding.edges) and shape == coding.dummies.shape == coding.codes.shape, "codings")
-        _require(len(coding.lines) <= 3 and coding.lines.shape[1:] == (2, *shape), "codings")
+        _check_coding(coding)
         seen = np.r_[model.inputs.columns, model.twins, model.related]
         _require(
             len(seen) <= 2 * MOST_INPUTS and (seen >= 0).all() and (positions[seen] < positions[j]).all(), "inputs"
         )
         _check_column(model)
-    with np.errstate(all="ignore"):
-        _require(np.isfinite(chain.logpdf(chain.draw(16, np.random.default_rng(0)))).all(), "scores")
+    _require(np.isfinite(chain.logpdf(chain.draw(16, np.random.default_rng(0)))).all(), "scores")
+
+
+def _check_coding(coding: Coding) -> None:
+    edges, lines = coding.edges, coding.lines
+    _require(_rises(edges) and edges.shape == coding.dummies.shape == coding.codes.shape, "codings")
+    _require(len(lines) <= 3 and lines.shape[1:] == (2, len(edges)), "codings")
+    _require(_is_moderate(lines[:, 0]) and _is_moderate(lines[:, 1] * np.r_[np.diff(edges), np.ptp(edges)]), "codings")
 
 
 def _check_column(model: ColumnModel) -> None:
@@ -46,6 +53,7 @@ def _check_column(model: ColumnModel) -> None:
     if numbers:
         _require(all(map(_rises, (numbers.bins.edges, numbers.latent, *numbers.shape))), "bins")
         _require(numbers.centre.shape == numbers.spread.shape == numbers.tilt.shape == (terms,), "terms")
+        _require(_is_moderate(np.r_[numbers.centre, numbers.spread, numbers.tilt]), "terms")
 
 
 def _require(holds: Any, part: str) -> None:
@@ -59,6 +67,10 @@ def _is_permutation(order: Labels) -> bool:
 
 def _rises(values: Array) -> bool:
     return values.ndim == 1 and bool((np.diff(values) >= 0).all())
+
+
+def _is_moderate(values: Array) -> bool:
+    return bool((abs(values) < LARGEST).all())
 
 
 def _is_finite(value: Any) -> bool:

@@ -3,24 +3,18 @@
 import math
 import os
 from dataclasses import fields, is_dataclass
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from mixframe.chain.bins import Bins
 from mixframe.chain.chain import Chain
-from mixframe.chain.column import ColumnModel
-from mixframe.chain.inputs import Coding, Inputs
-from mixframe.chain.levels import LevelModel
-from mixframe.chain.numbers import NumberModel
 from mixframe.chain.soundness import check_chain
-from mixframe.chain.trees import Trees
 from mixframe.common.arguments import check_count
 from mixframe.model.container import Folder, decode_schema, encode_column, encode_schema, write_file
 from mixframe.schema.schema import Column, Schema
 from mixframe.synthesis.keys import Key
 
-RECORDS = {each.__name__: each for each in (Bins, Chain, Coding, ColumnModel, Inputs, LevelModel, NumberModel, Trees)}
 DTYPES = ("float64", "float32", "int64", "uint16", "uint8")
 
 
@@ -34,7 +28,7 @@ def write(path: str | os.PathLike[str], chain: Chain, schema: Schema, keys: tupl
         if isinstance(value, Column):
             return {"column": next(j for j, model in enumerate(chain.models) if model.column is value)}
         if is_dataclass(value):
-            return {"record": type(value).__name__} | {f.name: encoded(getattr(value, f.name)) for f in fields(value)}
+            return {f.name: encoded(getattr(value, f.name)) for f in fields(value)}
         return list(map(encoded, value)) if isinstance(value, tuple) else value
 
     header = {"version": 3, "schema": encode_schema(schema), "chain": encoded(chain)}
@@ -48,19 +42,26 @@ def contents(folder: Folder, header: dict[str, Any]) -> dict[str, Any]:
     schema = decode_schema(header["schema"])
     left = {dtype: folder.array(f"chain/{dtype}", np.dtype(dtype).type) for dtype in DTYPES}
 
-    def decoded(value: Any) -> Any:
-        if not isinstance(value, dict):
-            return tuple(map(decoded, value)) if isinstance(value, list) else value
-        if "record" in value:
-            record = RECORDS[value["record"]]
-            return record(*(decoded(value[each.name]) for each in fields(record)))
-        if "column" in value:
+    def decoded(value: Any, kind: Any) -> Any:
+        """As the field's annotation says, so that the file has no say in what is built."""
+        if get_origin(kind) is UnionType:
+            return None if value is None else decoded(value, get_args(kind)[0])
+        if get_origin(kind) is tuple:
+            return tuple(decoded(each, get_args(kind)[0]) for each in value)
+        if kind is Column:
             return schema[value["column"]]
+        if kind in (bool, int, float):
+            return kind(value)
+        if isinstance(kind, type) and is_dataclass(kind):
+            return kind(**{name: decoded(value[name], each) for name, each in get_type_hints(kind).items()})
         dtype, shape = value["dtype"], [check_count("a shape", size, 0) for size in value["shape"]]
         array, left[dtype] = np.split(left[dtype], [math.prod(shape)])
         return array.reshape(shape)
 
-    check_chain(chain := decoded(header["chain"]), schema)
+    chain = decoded(header["chain"], Chain)
+    if any(map(len, left.values())):
+        raise ValueError("its arrays are longer than its header says")
+    check_chain(chain, schema)
     keys = tuple(Key(**key | {"column": Column(**key["column"])}) for key in header["keys"])
     places = [(key.column.name, key.place) for key in keys]
     if len(set(places)) < len(places) or not set(places) <= {each[:2] for each in schema.left_out}:
