@@ -8,8 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from chain.small import assert_follow, category, chain_of, grid, mixed
-from mixframe.chain import given as module
-from mixframe.chain.given import draw_given
+from mixframe.chain.given import _Prefix, draw_given
 from mixframe.chain.inputs import Known
 from mixframe.common.workers import threads
 from mixframe.schema.schema import Column
@@ -49,11 +48,11 @@ def test_without_holes_each_cell_is_drawn_given_that_it_is_there(given):
     assert_follow(around(chain, given, 4000, holes=False), rows, masses / there * is_possible)
 
 
-def test_moves_leave_the_conditional_as_it_is_and_reach_it_from_too_few_proposals(monkeypatch):
-    chain, rows, masses = mixed()
-    monkeypatch.setattr(module, "TRIES", 1)
-    monkeypatch.setattr(module, "LEAST_TRIES", 1)
-    assert_follow(around(chain, PATTERNS[3], 3000), rows, masses * agree(rows, PATTERNS[3]))
+def test_moves_reach_the_conditional_from_rows_that_ignore_the_given_cells():
+    (chain, rows, masses), rng = mixed(), np.random.default_rng(0)
+    prefix, given = _Prefix(chain, chain.order, holes=True), np.tile(PATTERNS[3], (2000, 1)).T
+    drawn, _ = prefix.walk(given, prefix.moved(given, rng.random((4, 2, 2000)), rng))
+    assert_follow(drawn.T, rows, masses * agree(rows, PATTERNS[3]))
 
 
 @functools.cache
