@@ -47,7 +47,8 @@ class Lattice(NamedTuple):
         """The outer edges of the points from one cell to another."""
         if not self.step:
             return np.array([low, high])
-        low, high = (np.array([low, high]) - self.origin) * self.per_unit / self.step
+        with np.errstate(over="ignore"):  # an open side
+            low, high = (np.array([low, high]) - self.origin) * self.per_unit / self.step
         return np.array([np.ceil(low - 1e-6) - 0.5, np.floor(high + 1e-6) + 0.5])
 
 
