@@ -8,7 +8,7 @@ from mixframe.chain.calibration import calibrated, drawn_rows
 from mixframe.chain.chain import Chain
 from mixframe.chain.column import ColumnModel, fit_column
 from mixframe.chain.inputs import Known
-from mixframe.chain.relatedness import coded_table, nearest, spanning_order
+from mixframe.chain.relatedness import MOST_INPUTS, coded_table, nearest, spanning_order
 from mixframe.chain.trees import LEAF_ROWS, Evidence
 from mixframe.common.progress import Progress
 from mixframe.common.types import Array, Labels, Rng
@@ -34,7 +34,7 @@ def fit_chain(schema: Schema, X: Array, evidence: Evidence, rng: Rng, progress: 
     # People often list causes before effects, and parts before what is computed from them.
     positions, orders = range(len(schema)), [spanning_order(information), np.arange(len(schema))]
     order, fit = orders[0], fitter(orders[0], known, evidence)
-    if evidence.held.sum() >= 2 * LEAF_ROWS and (orders[0] != orders[-1]).any():
+    if evidence.held.sum() >= 2 * LEAF_ROWS and len(schema) <= MOST_INPUTS and (orders[0] != orders[-1]).any():
         rows = np.arange(known.n) if known.n <= 2 * TRIAL_ROWS else _trial_rows(evidence, rng)
         trials = [parallel_map(fitter(each, known.take(rows), evidence.take(rows)), positions) for each in orders]
         first, second = (chain(*each).logpdf(X[evidence.held]) for each in zip(orders, trials, strict=True))

@@ -11,7 +11,7 @@ from mixframe.data.sampling import spread_indices
 from mixframe.schema.schema import Schema
 
 PAIR_ROWS = 8000  # on which it is measured
-MOST_INPUTS = 128  # of a column's linear model
+MOST_INPUTS = 40  # of a column's linear model, whose time grows as their square
 
 
 def information(known: Known, w: Array) -> Array:
