@@ -13,13 +13,14 @@ from mixframe.common.arguments import as_rng, check_count, check_number
 from mixframe.common.progress import Progress
 from mixframe.common.types import Array, Seed
 from mixframe.common.workers import serial_blas, threads, threads_for
+from mixframe.data.observations import sampled_observations
 from mixframe.data.remote import as_rows
 from mixframe.estimators.base import TableEstimator, shows_progress
 from mixframe.model.chain_model import ChainModel
 from mixframe.schema.schema import Schema
 from mixframe.synthesis.copies import given_cells
 from mixframe.synthesis.keys import Key, declared_keys, with_keys
-from mixframe.synthesis.training import training_sample
+from mixframe.synthesis.training import evidence_of
 from mixframe.synthesis.withholding import withheld
 from mixframe.transforms.bounds import as_box, with_bounds
 from mixframe.type_inference.inference import without_left_out_warning
@@ -77,13 +78,14 @@ class Synthesizer(TableEstimator[ChainModel]):
             with without_left_out_warning():
                 rows = as_rows(X, sample_weight, every_type, types, self.weighting)
             rows = with_bounds(rows, as_box(self.bounds, rows))
-            cells, evidence, is_whole = training_sample(rows, most, rng)
+            sample = sampled_observations(rows, most, rng)
+            cells, evidence = sample.X, evidence_of(sample, rng)
             if len(cells) < SHARED:
                 raise ValueError(
                     f"A copy of {len(cells)} sample{'s' * (len(cells) > 1)} would give the table away. "
                     f"X must have at least {SHARED} different rows."
                 )
-            schema, pooled = withheld(rows.schema, cells, is_whole)
+            schema, pooled = withheld(rows.schema, cells, sample.is_whole)
             schema, keys = with_keys(schema, X, declared)
             with threads_for(cells.size), Progress("columns", shows_progress(self.verbose), len(schema)) as progress:
                 chain = fit_chain(schema, cells, evidence._replace(deadline=deadline), rng, progress)
