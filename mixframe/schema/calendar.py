@@ -6,7 +6,7 @@ from mixframe.common.types import Array
 from mixframe.schema.dates import days_in, on_clock, to_dates
 from mixframe.schema.schema import Column
 
-PERIODS = {"weekday": 7, "hour": 1, "month": 365, "day": 30, "year": 365}  # the days in which each part moves on
+PERIODS = {"weekday": 7, "hour": 1, "month": 31, "day": 30, "year": 365}  # the days in which each part moves on
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 FIRST_WEEKDAY = 3  # 1970 began on a Thursday
 
