@@ -50,6 +50,10 @@ class Cells:
     def from_model(cls, column: Column, cells: Array) -> Self:
         """The values for which a model's cells stand."""
         seen = ~np.isnan(cells)
+        if column.is_in_digits:
+            digits = np.full(len(cells), np.nan)
+            digits[seen] = column_values(column, cells[seen])
+            return cls(digits, decimals=0)
         if holds_numbers(column) and column.scalar != "bool" and all(abs(level) < EXACT for level in column.levels):
             scalar = column.scalar if column.scalar in NUMBERS else "categorical" if column.levels else "float64"
             numbers = np.full(len(cells), np.nan, np.float32 if scalar == "float32" else float)
@@ -60,6 +64,8 @@ class Cells:
 
     def new(self, column: Column, cells: Array) -> "Cells":
         """A model's cells, to be written as these are."""
+        if column.is_in_digits and not self.are_floats:
+            column = replace(column, scalar="date")
         new = replace(Cells.from_model(column, cells), levels=column.levels)
         return new if has_prefix(column) else replace(new, spell=self.spell)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -59,7 +60,11 @@ class Reader:
     def like(self, column: Column) -> Cells:
         """As the values of a model's column."""
         if holds_times(column):
-            return self._times(insist=True, fitted=column.form or "") or self._text()
+            times = self._times(insist=True, fitted=column.form or "")  # which refuses a number that is no date
+            if column.is_in_digits:
+                with suppress(NotNumbers, Stray):
+                    return replace(self.numbers(), decimals=0)
+            return times or self._text()
         if column.scalar == "bool" or any(isinstance(level, bool) for level in column.levels):
             return self._booleans() or self._text(column.levels)
         if not holds_numbers(column):

@@ -1,6 +1,7 @@
 """Describe a saved model: its columns and its components."""
 
 import argparse
+from dataclasses import replace
 from typing import Any
 
 import mixframe as mf
@@ -119,7 +120,8 @@ def _columns(model: "mf.Model") -> list[dict[str, Any]]:
             found["levels"] = list(column.levels)
             found["shares"] = model.distribution.probabilities(np.full((1, model.d), np.nan), j)[0].tolist()
         elif column.unit:
-            [mean] = Cells.from_model(column, np.array([found["mean"]])).rows
+            dated = replace(column, scalar="date") if column.is_in_digits else column
+            [mean] = Cells.from_model(dated, np.array([found["mean"]])).rows
             found |= {"mean": None if mean is None else spell(mean), "unit": UNITS[np.datetime_data(column.unit)[0]]}
         if column.is_constant:
             found["sd"] = 0.0  # and not what rounding leaves

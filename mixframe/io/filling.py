@@ -12,7 +12,8 @@ from mixframe.io.fields import Field
 from mixframe.io.libraries import FRAMES, native_series
 from mixframe.io.reading import as_dates, level_cells, locate_columns
 from mixframe.io.tables import Table, as_frame, as_table, is_row
-from mixframe.io.writing import as_objects, column_values, nearest_places, rounded_cells
+from mixframe.io.writing import are_numbers, as_objects, column_values, nearest_places, write_numbers
+from mixframe.schema.dates import DIGITS
 from mixframe.schema.scalars import NUMBERS
 from mixframe.schema.schema import Column, Schema
 
@@ -23,9 +24,10 @@ def filled_copy(schema: Schema, table: Any, X: Array, missing: Mask) -> Any:
     """A table of the given kind, whose missing cells hold the cells of X. Arrays are in the schema's order."""
     found, places = locate_columns(schema, table)
     is_bare = found.library == "objects" and not found.names and not hasattr(table, "to_numpy")
-    if schema.are_quantities and (is_bare and (found.numbers is not None or not (schema.library or schema.left_out))):
+    is_plain = schema.are_quantities and not (schema.library or schema.left_out)
+    if is_bare and (is_plain or (found.numbers is not None and are_numbers(schema))):
         out = np.empty(found.shape) if found.numbers is None else found.numbers.astype(float)
-        out[:, places] = np.where(missing, rounded_cells(schema, X), X)
+        out[:, places] = np.where(missing, write_numbers(schema, X), X if schema.are_quantities else out[:, places])
         return out.reshape(as_table(table).shape)
     filled = {}
     for j in np.flatnonzero(missing.any(axis=0)).tolist():
@@ -34,7 +36,7 @@ def filled_copy(schema: Schema, table: Any, X: Array, missing: Mask) -> Any:
             column = replace(column, dtype=None)  # which names another library's
         filled[places[j]] = _filled(column, found.field(places[j]), X[:, j], missing[:, j])
     if is_row(table, len(schema), schema.names):
-        out = table.copy() if table.dtype.kind == "f" and schema.are_quantities else table.astype(object)
+        out = table.copy() if table.dtype.kind == "f" and are_numbers(schema) else table.astype(object)
         for j, field in filled.items():
             out.iloc[j] = as_objects(field.values, field.zone)[0]
         return out
@@ -53,8 +55,8 @@ def filled_copy(schema: Schema, table: Any, X: Array, missing: Mask) -> Any:
 def _filled(column: Column, field: Field, cells: Array, missing: Mask) -> Field:
     """A field whose `values` are the whole column."""
     given, field = field, _roomy(column, field, bool(missing.all()))
-    if column.unit and field.scalar == "text" and not missing.all():  # new cells are written as their neighbours are
-        column = replace(column, form=as_dates(given, "", column).form)
+    if column.unit and not field.is_date and not missing.all():  # new cells are written as their neighbours are
+        column = replace(column, form=DIGITS if given.labels is None else as_dates(given, "", column).form)
     new = column_values(replace(column, scalar=field.scalar, dtype=field.dtype), cells[missing])
     if column.levels and (field.scalar == "categorical" or (new.dtype == object and not field.is_date)):
         labels = (False, True) if field.scalar == "bool" else field.labelled().labels or ()

@@ -14,8 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixframe.schema.dates import DIGITS
+
 ISO, CLOCK, DURATION, MINUTES = "a date", "a time of day", "a duration", "hours and minutes"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_WHOLE = re.compile(r"(\d+)(\.0+)?")
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d+))?)?(?: ?([AP])M)?", re.I)
 _DURATION = re.compile(r"(?:(-?\d+) days?,? ?)?(?:([-+]?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?")
 _DATE_LIKE = re.compile(r"\w+[-/. ]\w+[-/., ]+\d+\b.*|\d{4} \w{3}|\w{3} \d{4}")
@@ -69,7 +72,7 @@ def read_times(
     """Distinct texts as dates, times or durations, if one way reads half of their cells, or if the caller insists.
 
     `counts` are the cells with each text. The user's `patterns` rule out guesses, if they read any. A model's `fitted`
-    form settles whether the day or the month comes first, and whether 09:30 is a duration.
+    form settles whether the day or the month comes first, whether 09:30 is a duration, and whether 0 is a date.
     """
     counts = np.broadcast_to(counts, len(texts))
     if not (used := np.flatnonzero(counts).tolist()):
@@ -136,6 +139,8 @@ def _likely(
         return given
     ways: dict[str, Callable[[str], Any]] = {ISO: _any_iso if insist else _iso, CLOCK: _clock}
     ways |= {way: functools.partial(_duration, is_short=way == MINUTES) for way in (DURATION, MINUTES)}
+    if fitted == DIGITS:
+        ways[ISO] = _iso_or_zero
     if is_duration(fitted):
         del ways[CLOCK]
     if like := [text for text in probes if _DATE_LIKE.fullmatch(text) and not _ISO.fullmatch(text)]:
@@ -188,7 +193,13 @@ def _iso(text: str) -> dt.date | None:
 
 def _any_iso(text: str) -> dt.date:
     """Also in the forms that may be numbers or codes, such as 20240131."""
+    text = whole[1] if (whole := _WHOLE.fullmatch(text)) else text
     return dt.datetime.fromisoformat(text.replace(" UTC", "Z")) if len(text) > 10 else dt.date.fromisoformat(text)
+
+
+def _iso_or_zero(text: str) -> dt.date:
+    """Among dates such as 20240131, zero is a placeholder. It stands for the first date of all."""
+    return _any_iso(text) if text.strip("-0.") or "0" not in text else dt.date.min
 
 
 def _clock(text: str) -> dt.time | None:
@@ -211,6 +222,8 @@ def _form(way: str, example: str) -> str:
     """That which writes all that an example has."""
     if "%" in way:
         return way
+    if _WHOLE.fullmatch(example):
+        return DIGITS
     if "day" in example:
         return "%D"
     if not (found := re.search(r"([T ]?)\d+:\d\d(:\d\d)?(\.\d+)?(.*)", example)):

@@ -16,15 +16,26 @@ from mixframe.common.types import Array, Labels
 from mixframe.common.workers import parallel_map, threads_for
 from mixframe.io.libraries import FRAMES, blanked, native_frame, native_series, taken
 from mixframe.io.times import is_time_of_day, plain_time, spell_time
-from mixframe.schema.dates import CALENDAR, FIRST, LAST, are_repeats, as_zone, cell_range, in_ticks, on_clock, to_dates
+from mixframe.schema.dates import (
+    CALENDAR,
+    DIGITS,
+    FIRST,
+    LAST,
+    are_repeats,
+    as_zone,
+    cell_range,
+    in_ticks,
+    on_clock,
+    to_dates,
+)
 from mixframe.schema.scalars import NUMBERS, STAMPS, level_bytes
 from mixframe.schema.schema import Column, Schema
 
 
 def write_table(schema: Schema, cells: Array, has_missing: bool = False) -> Any:
     """Rows of cells as a table like the fitted one, without the columns that were left out."""
-    if schema.is_encoded or (schema.library is None and schema.are_quantities):
-        return rounded_cells(schema, cells)
+    if schema.is_encoded or (schema.library is None and are_numbers(schema)):
+        return write_numbers(schema, cells)
     missing = np.isnan(cells) if has_missing else np.zeros((0, len(schema)), dtype=bool)
     if has_missing:  # any value that the column can have will do, until it is blanked
         cells = np.where(missing, [column.cells[0] if column.levels else column.origin for column in schema], cells)
@@ -65,6 +76,21 @@ def write_objects(schema: Schema, cells: Array) -> NDArray[Any]:
     out = np.empty(cells.shape, dtype=object)
     for j, column in enumerate(schema):
         out[..., j] = column_objects(column, cells[..., j].ravel()).reshape(cells.shape[:-1])
+    return out
+
+
+def are_numbers(schema: Schema) -> bool:
+    """Whether an array of floats can hold its values."""
+    return schema.are_quantities or all(column.is_quantity or column.is_in_digits for column in schema)
+
+
+def write_numbers(schema: Schema, cells: Array) -> Array:
+    """Cells of shape (..., d) as an array of floats, for a schema whose values `are_numbers`."""
+    out = rounded_cells(schema, cells)  # which is a copy if there are dates
+    for j in () if schema.are_quantities else schema.rounded_places:
+        if schema.columns[j].is_in_digits:
+            seen = ~np.isnan(cells[..., j])
+            out[seen, j] = column_values(schema.columns[j], cells[seen, j])
     return out
 
 
@@ -128,6 +154,8 @@ def column_values(column: Column, cells: Array) -> NDArray[Any]:
         )
         cells = _clipped(column, cells, *map(float, cell_range(unit, holder, column.clock)))
         dates = to_dates(cells, unit, column.clock, scalar if scalar in STAMPS else in_ticks(unit, "us"))
+        if column.is_in_digits or (column.form == DIGITS and scalar == "text"):
+            return column_values(Column(scalar=scalar, dtype=column.dtype), _as_digits(column, dates))
         return _as_text(column, dates) if scalar == "text" else _as_dates(dates, scalar)
     if column.levels:
         levels: NDArray[Any] = np.fromiter(column.levels, object)[nearest_places(column.cells, cells)]
@@ -169,6 +197,12 @@ def _as_text(column: Column, dates: NDArray[Any]) -> NDArray[Any]:
         distinct.astype("M8[D]") if column.unit in CALENDAR and not column.zone else distinct, column.zone
     )
     return np.array([spell_time(x, column.form) if column.form else str(x) for x in values], object)[places]
+
+
+def _as_digits(column: Column, dates: NDArray[Any]) -> Array:
+    """A date too early to have eight digits is the placeholder, zero."""
+    numbers = _as_text(column, dates).astype(float)
+    return np.where(numbers < 1e7, 0, numbers)
 
 
 def _as_dates(dates: NDArray[Any], scalar: str) -> NDArray[Any]:

@@ -19,6 +19,7 @@ UNITS |= {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 DAYS = {"Y": 365.2425, "M": 30.436875, "D": 1, "h": 1 / 24, "m": 1 / 1440, "s": 1 / 86400}  # in each unit of time
 DAYS |= {"ms": DAYS["s"] / 1e3, "us": DAYS["s"] / 1e6, "ns": DAYS["s"] / 1e9}
 CALENDAR = ("datetime64[Y]", "datetime64[M]", "datetime64[D]")  # units that begin at a zone's own midnight
+DIGITS = "%Y%m%d"  # the form of dates that a table may hold as whole numbers
 FIRST, LAST = np.datetime64("0001-01-01", "us"), np.datetime64("9999-12-31T23:59:59.999999")  # that Python can show
 
 

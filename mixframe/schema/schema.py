@@ -12,8 +12,8 @@ import numpy as np
 from mixframe.common.arguments import check_choice, check_count, check_number
 from mixframe.common.checks import EXACT, MAX_LEVELS, column_indices, column_label
 from mixframe.common.types import Array, Mask, Names
-from mixframe.schema.dates import CALENDAR, UNITS, as_zone, to_dates
-from mixframe.schema.scalars import SCALARS, plain_level
+from mixframe.schema.dates import CALENDAR, DIGITS, UNITS, as_zone, to_dates
+from mixframe.schema.scalars import NUMBERS, SCALARS, plain_level
 
 TYPES = ("real", "integer", "category", "date")
 LIBRARIES = (None, "objects", "dict", "pandas", "polars", "pyarrow")
@@ -38,7 +38,8 @@ class Column:
     zone: a date's time zone. Days, months and years are those of its calendar.
     is_local: whether finer units count on that zone's clocks too. Otherwise they count on UTC's.
     label: what the table called it, if that is neither a name nor its place. Only draws use it.
-    form: how the table wrote dates that it held as text, such as "%d/%m/%Y"; or the prefix of a copy's keys.
+    form: how the table wrote dates that it held as text or numbers, such as "%d/%m/%Y"; or the prefix of a
+        copy's keys.
     scalar, dtype: how the table held the values, in words that all libraries share and in its own library's.
     bounds: those that were declared for a discrete column. A real column's are in its model's warp.
     pools, shares: if a fit pooled rare levels: the level that families see for each, and its share of that.
@@ -134,6 +135,11 @@ class Column:
         """Whether its values, and not only its cells, are numbers."""
         return self.is_number and self.type != "date"
 
+    @property
+    def is_in_digits(self) -> bool:
+        """Whether its values are dates that the table holds as numbers, such as 20240131."""
+        return self.form == DIGITS and self.scalar in (*NUMBERS, "decimal")
+
     @functools.cached_property
     def fractions(self) -> Array:
         """The levels and atoms that float32 and float64 may hold differently, as they do 0.1."""
@@ -152,6 +158,7 @@ class Column:
         facts = {
             f"always {atoms}": self.is_constant,
             f"in {UNITS[np.datetime_data(self.unit)[0]] if self.unit else ''}": self.unit,
+            "written as YYYYMMDD": self.form == DIGITS,
             f"zone {self.zone}": self.zone,
             f"counts from {self.origin:.12g}": self.counts,
             f"steps of {self.step:.12g}": self.step not in (0, 1),

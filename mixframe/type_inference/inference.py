@@ -1,7 +1,6 @@
 """Decides what each column of a table is: first by the kind of its values, and then by its cells."""
 
 import functools
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +22,7 @@ from mixframe.type_inference.requests import SupportedTypes, TypeRequest, Types,
 from mixframe.type_inference.summaries import (
     DISTINCT,
     EMPTY,
+    IDENTIFIER,
     IGNORED,
     NEARLY_ALL,
     check_some_kept,
@@ -38,7 +38,6 @@ from mixframe.type_inference.ties import SHARED, row_keys, tally
 GLANCE = 2048  # rows, in which even the rarest atom would show as a tie
 SAMPLE = 32768  # rows, on which atoms and the shape of counts are judged
 LEFT_OUT, KEY = "Left out of the model", "an identifier"
-IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|row_?(name|number)?s?|unnamed: 0)|.*[a-z\d](Id|ID)")
 
 
 class Source(Protocol):
@@ -143,7 +142,9 @@ def finish_schema(
     columns = [as_written(columns[j]) for j in kept]
     check_some_kept(columns, left_out)
     library = draft.library
-    if library in ("objects", "dict") and all(column.is_quantity and column.scalar in NUMBERS for column in columns):
+    if library in ("objects", "dict") and all(
+        (c.is_quantity or c.is_in_digits) and c.scalar in NUMBERS for c in columns
+    ):
         library = None
         columns = [
             replace(c, scalar="bool" if c.scalar == "bool" and not c.dtype else "float64", dtype=None) for c in columns

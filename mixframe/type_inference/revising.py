@@ -59,7 +59,8 @@ def _finer(column: Column, field: Field, cells: Array, where: str) -> Column:
     if column.unit:
         dates = as_dates(field, where, column)
         unit = finest_unit([column.unit, coarsest_unit(dates.values, column.zone, column.is_local)])
-        return column if unit == column.unit else replace(_undecided(column), unit=unit, form=dates.form or column.form)
+        form = column.form if column.is_in_digits else dates.form or column.form
+        return column if unit == column.unit else replace(_undecided(column), unit=unit, form=form)
     if column.decimals is None or ((needed := decimals(cells)) is not None and needed <= column.decimals):
         return column
     return replace(column, decimals=needed)

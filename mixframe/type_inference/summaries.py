@@ -15,14 +15,16 @@ from mixframe.common.types import Array, Names
 from mixframe.io.fields import Field, is_code, is_inexact, spelled
 from mixframe.io.reading import REMEDY, STRAY_REMEDY, Texts, field_cells
 from mixframe.io.tables import Table
-from mixframe.schema.dates import coarsest_unit, finest_unit, keeps_local_time
+from mixframe.schema.dates import DIGITS, coarsest_unit, finest_unit, keeps_local_time
 from mixframe.schema.scalars import plain_level
 from mixframe.schema.schema import Column, LeftOut, Schema
+from mixframe.type_inference.digits import HOLDERS, are_dates, date_like_columns, telling_days
 from mixframe.type_inference.numbers import FEW
 from mixframe.type_inference.requests import TypeRequest
 from mixframe.type_inference.ties import SHARED
 
 SHORT_FORM = re.compile("%-?[Ho]:%M")
+IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|row_?(name|number)?s?|unnamed: 0)|.*[a-z\d](Id|ID)")
 NEARLY_ALL = 0.9  # text with this many different values for each row names the rows
 STRAY = 50  # a word among this many different numbers does not make them text
 AMOUNT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]*\d(\s?[%$€£¥]|\s[A-Za-zµ°/]{1,4})|[-+]?[\d.,]*\d,\d[\d.]*")
@@ -33,7 +35,8 @@ class ColumnSummary(NamedTuple):
     """A small summary of a column, or of its part in one partition.
 
     `labels` stop just past the limit on levels. `distinct` counts all of them, and `seen` the cells. Of dates in
-    text, `forms` has the ways to read them, and `doubt` the refusal to make if several ways remain.
+    text, `forms` has the ways to read them, and `doubt` the refusal to make if several ways remain. Of dates
+    such as 20240131, `days` has those that tell them from other numbers.
     """
 
     scalar: str = "float64"
@@ -49,6 +52,7 @@ class ColumnSummary(NamedTuple):
     is_local: bool = False
     forms: Mapping[str, str] = {}
     doubt: str = ""
+    days: tuple[float, ...] = ()
     label: Any = None
 
 
@@ -56,10 +60,12 @@ def summarised(table: Table, w: Array | None, requests: Sequence[TypeRequest]) -
     """Of each column, by the rows that have weight."""
     summaries = []
     are_plain = table.numbers is not None and not may_be_inexact(table)
+    takes_dates = any("date" in request.allowed for request in requests)
+    date_like = set(date_like_columns(table.numbers, w).tolist() if takes_dates and table.numbers is not None else ())
     for j, request in enumerate(requests):
         if request.forced == "ignore":
             summaries.append(ColumnSummary())
-        elif are_plain and table.numbers is not None and request.forced != "date":
+        elif are_plain and table.numbers is not None and request.allowed != ("date",) and j not in date_like:
             dtype = table.dtypes[j] if table.dtypes else table.numbers.dtype
             summaries.append(
                 ColumnSummary("float64" if dtype.itemsize > 8 else dtype.name, dtype.name if table.dtypes else None)
@@ -85,9 +91,11 @@ def _field_summary(whole: Field, w: Array | None, request: TypeRequest, where: s
     field = whole if w is None else whole.only(w > 0)
     summary = _summary(field.labelled() if field.is_date and request.allowed == ("category",) else field)
     insist, is_text = request.allowed == ("date",), field.scalar == "text" and field.dtype != "Categorical"
+    if "date" in request.allowed and (digits := _digits_summary(summary, field, insist)):
+        return digits
     if "date" in request.allowed and not field.is_date and len(field.values) and (insist or is_text):
         fitted = request.forced.form if isinstance(request.forced, Column) else None
-        texts = Texts.of(field.labelled(), fitted or "", insist)
+        texts = Texts.of(field.labelled(), fitted or (DIGITS if field.labels is None else ""), insist)
         if (stray := texts.stray(where)) and insist:
             raise ValueError(f"{stray} {STRAY_REMEDY}")
         if stray and len(texts.labels) > STRAY:
@@ -98,6 +106,20 @@ def _field_summary(whole: Field, w: Array | None, request: TypeRequest, where: s
     if len(request.allowed) > 1 and _has_strays(summary):
         field_cells(Column(), whole, where)
     return summary
+
+
+def _digits_summary(summary: ColumnSummary, field: Field, insist: bool) -> ColumnSummary | None:
+    """If all are dates such as 20240131. It still serves as that of numbers, since they may prove too few to tell."""
+    if not (summary.seen and summary.spells_numbers and field.scalar in HOLDERS) or summary.has_codes:
+        return None
+    numbers = field.values if summary.labels is None else np.array(list(map(spelled, summary.labels)))
+    if field.dtype == "Categorical" or not (insist or len(date_like_columns(numbers[:, None]))):
+        return None
+    texts = Texts.of(field.labelled(), DIGITS, insist=True)
+    if not texts.times or texts.times.stray:
+        return None
+    days = telling_days(map(float, texts.labels))
+    return _dated(summary, texts.dates())._replace(forms=texts.times.forms, days=days, spells_numbers=True)
 
 
 def _has_strays(summary: ColumnSummary) -> bool:
@@ -162,6 +184,7 @@ def joined(parts: Sequence[ColumnSummary]) -> ColumnSummary:
         unit=finest_unit(units) if is_dated else None,
         is_local=is_local,
         forms=forms,
+        days=telling_days(day for part in parts for day in part.days),
         doubt=max(part.doubt for part in parts) if len(forms) > 1 else "",
     )
 
@@ -228,6 +251,14 @@ def describe_left_out(left_out: Sequence[LeftOut]) -> str:
     return ", ".join(f"{f'column {j}' if name is None else repr(name)} ({reason})" for name, j, reason in left_out)
 
 
+def _may_be_codes(summary: ColumnSummary, name: str | None) -> bool:
+    """Whether what reads as dates or times may well be something else."""
+    if DIGITS in summary.forms.values():
+        return not are_dates(summary.days, bool(IDENTIFIER.fullmatch(name or "")))
+    # A few texts such as 1:10 and 1:40 may be ratios or verses. If they are times, they serve as well as levels.
+    return len(summary.labels or ()) <= FEW and any(map(SHORT_FORM.fullmatch, summary.forms.values()))
+
+
 def _draft(summary: ColumnSummary, request: TypeRequest, name: str | None, where: str) -> Column | str:
     """A column, or the reason to leave it out."""
     if request.forced == "ignore":
@@ -237,11 +268,7 @@ def _draft(summary: ColumnSummary, request: TypeRequest, name: str | None, where
     stored: dict[str, Any] = {"name": name, "scalar": summary.scalar, "dtype": summary.dtype, "label": summary.label}
     if isinstance(given := request.forced, Column) and given.levels:
         return replace(given, **stored)
-    # A few texts such as 1:10 and 1:40 may be ratios or verses. If they are times, they serve as well as levels.
-    is_code_like = (
-        len(allowed) > 1 and len(labels or ()) <= FEW and any(map(SHORT_FORM.fullmatch, summary.forms.values()))
-    )
-    if summary.unit and "date" in allowed and not is_code_like:
+    if summary.unit and "date" in allowed and (len(allowed) == 1 or not _may_be_codes(summary, name)):
         if summary.doubt:
             raise ValueError(summary.doubt)
         stored["form"] = next(iter(summary.forms.values()), None)
