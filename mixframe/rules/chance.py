@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from mixframe.common.types import Array
 
@@ -20,6 +19,8 @@ def allowed(rows: Any) -> Any:
 
 def is_beyond_chance(exceptions: int, rows: int, chance: float, tries: float) -> bool:
     """Whether so few exceptions make a rule, one of many `tries`, which a row would otherwise break by that chance."""
+    from scipy import special
+
     if not (rows > 0 and exceptions <= allowed(rows) and CONTRAST * exceptions <= chance * rows):
         return False
     return bool(special.bdtr(exceptions, rows, chance) * tries < FALSE_RULES)
