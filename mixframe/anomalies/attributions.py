@@ -1,18 +1,69 @@
 """Which cells make a row odd: each is set against its distribution, given the rest of its row."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from mixframe.anomalies.calendar import WIDTH, Calendar, Part
 from mixframe.anomalies.scorer import AnomalyScorer
+from mixframe.anomalies.table_scorer import TableScorer
 from mixframe.anomalies.units import is_label
-from mixframe.common.types import Array, Mask
+from mixframe.common.types import Array, Labels, Mask
+from mixframe.rules.rule import Rule
 from mixframe.transforms.typed import TypedMixture
 
 USUAL = 0.95  # the share of a cell's distribution that its usual range, or its usual levels, hold
 BLAMED = 0.01  # the p-value below which a cell is to blame
 MOST_BLAMED = 3  # cells in a row
 SAME = 1 + 1e-9  # levels whose probabilities are within this ratio are equally likely
+
+
+class Opinion(NamedTuple):
+    """What a scorer makes of some `columns` of its own rows, X. They speak for the table's columns at `places`.
+
+    calendar: that whose view the rows are, if any. part: that of a date, if the one column is its level.
+    """
+
+    scorer: AnomalyScorer
+    X: Array
+    hidden: Mask
+    columns: Labels
+    places: Labels
+    calendar: Calendar | None = None
+    part: Part | None = None
+
+    def p_values(self) -> Array:
+        out = np.ones((len(self.X), len(self.columns)))
+        for model, rows, Z, overshoot, _ in self.scorer.references(self.X, self.hidden):
+            p_values = np.column_stack([_p_values(model, Z, j) for j in self.columns.tolist()])
+            out[rows] = self.scorer.tempered(p_values, overshoot[:, self.columns])
+        return out
+
+
+class Blame(NamedTuple):
+    """Of each cell, (n, d): its p-value, and the place of the first opinion that blames it, or else of the harshest."""
+
+    p_values: Array
+    sources: Labels
+
+
+class Expectation(NamedTuple):
+    """A number's median and the ends of its usual range; or the usual levels of a label or a part, likeliest first."""
+
+    values: Array
+    calendar: Calendar | None
+    part: Part | None
+
+
+class Breach(NamedTuple):
+    """The `rows` that break a rule. The rule's own column j is the table's `order[j]`."""
+
+    rule: Rule
+    chance: float
+    rows: Mask
+    order: Labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,39 +76,78 @@ class Anomalies:
     def oddness(self, X: Array) -> Array:
         return np.where(self.model.are_impossible(X).any(axis=1), np.inf, self.scorer.oddness(X))
 
-    def cell_p_values(self, X: Array, hidden: Mask | bool = False) -> Array:
-        """Of every cell, (n, d), as if the hidden ones were missing."""
-        out, impossible = np.ones(X.shape), self.model.are_impossible(X)
-        for model, rows, Z, overshoot, _ in self.scorer.references(X, impossible | hidden):
-            p_values = np.column_stack([_p_values(model, Z, j) for j in range(model.d)])
-            out[rows] = self.scorer.tempered(p_values, overshoot)
-        return np.where(impossible, 0, out)
+    def breaches(self, X: Array) -> list[Breach]:
+        """The least likely first. Rules see only rows as they were given, so a hidden cell can break none."""
+        if not isinstance(scorer := self.scorer, TableScorer):
+            return []
+        return [Breach(*each, scorer.mixtures.order) for each in scorer.broken(X) if each[-1].any()]
 
-    def blamed(self, X: Array) -> tuple[Mask, Array]:
-        """The cells to blame, and their p-values. Each row has at least its oddest.
+    def cell_p_values(self, X: Array) -> Array:
+        """Of every cell, (n, d). Those of a broken rule have at most its chance."""
+        out = self._judged(X, np.zeros(X.shape, dtype=bool)).p_values
+        for rule, chance, rows, order in self.breaches(X):
+            for j in order[list(rule.places)].tolist():
+                np.minimum(out[:, j], chance, out=out[:, j], where=rows & ~np.isnan(X[:, j]))
+        return out
+
+    def _opinions(self, X: Array, hidden: Mask) -> Iterator[Opinion]:
+        """That of the whole rows; then that of the columns which follow a calendar, and one for each of its parts."""
+        hidden, every = hidden | self.model.are_impossible(X), np.arange(self.model.d)
+        yield Opinion(self.scorer, X, hidden, every, every)
+        if isinstance(self.scorer, TableScorer) and self.scorer.view:
+            calendar, scorer = self.scorer.view
+            cells, owners = calendar.cells(X), calendar.owners
+            is_date = np.isin(owners, [part.place for part in calendar.parts])
+            if len(followers := np.flatnonzero(~is_date)):
+                yield Opinion(scorer, cells, hidden[:, owners], followers, owners[followers], calendar)
+            for part, j in zip(calendar.parts, range(len(calendar.places), len(owners), WIDTH), strict=True):
+                # The dates, their other calendars and its own point on the circle would give its level away.
+                tells = is_date & ((owners != part.place) | (np.arange(len(owners)) < len(calendar.places)))
+                tells[j + 1 : j + WIDTH] = True
+                yield Opinion(scorer, cells, hidden[:, owners] | tells, np.array([j]), owners[[j]], calendar, part)
+
+    def _judged(self, X: Array, hidden: Mask) -> Blame:
+        """As if the hidden cells were missing. The least of a cell's p-values allows for their number, as Sidak's."""
+        least, sources, counts = np.ones(X.shape), np.zeros(X.shape, np.intp), np.zeros(self.model.d)
+        for k, opinion in enumerate(self._opinions(X, hidden)):
+            own, places = opinion.p_values(), opinion.places
+            sources[:, places] = np.where(
+                (own < least[:, places]) & (least[:, places] >= BLAMED), k, sources[:, places]
+            )
+            least[:, places] = np.minimum(own, least[:, places])
+            counts[places] += 1
+        with np.errstate(divide="ignore"):
+            p_values = np.where(counts > 1, -np.expm1(counts * np.log1p(-least)), least)
+        return Blame(np.where(self.model.are_impossible(X), 0, p_values), sources)
+
+    def blamed(self, X: Array, is_explained: Mask) -> tuple[Mask, Blame]:
+        """The cells to blame. Each row that is not explained already has at least its oddest.
 
         One wrong cell makes those that depend on it look wrong too, so it is hidden before the next is sought.
         """
-        blamed, p_values, rows = np.zeros(X.shape, dtype=bool), np.ones(X.shape), np.arange(len(X))
-        for level in [np.inf] + [BLAMED / self.model.d] * (MOST_BLAMED - 1):
-            p = np.where(blamed[rows] | np.isnan(X[rows]), np.inf, self.cell_p_values(X[rows], blamed[rows]))
-            is_odd = p.min(axis=1) < level
-            rows, p = rows[is_odd], p[is_odd]
-            blamed[rows, p.argmin(axis=1)], p_values[rows, p.argmin(axis=1)] = True, p.min(axis=1)
-        return blamed, p_values
+        blamed, rows = np.zeros(X.shape, dtype=bool), np.arange(len(X))
+        blame = Blame(np.ones(X.shape), np.zeros(X.shape, np.intp))
+        for turn in range(MOST_BLAMED):
+            p, sources = self._judged(X[rows], blamed[rows])
+            p[blamed[rows] | np.isnan(X[rows])] = np.inf
+            is_odd = p.min(axis=1) < np.where(is_explained[rows] | (turn > 0), BLAMED / self.model.d, np.inf)
+            rows, columns = rows[is_odd], p.argmin(axis=1)[is_odd]
+            blamed[rows, columns] = True
+            blame.p_values[rows, columns], blame.sources[rows, columns] = p[is_odd, columns], sources[is_odd, columns]
+        return blamed, blame
 
-    def expectations(self, X: Array, blamed: Mask) -> dict[tuple[int, int], Array]:
-        """For each blamed cell, by its row and column, given the cells of its row that are not blamed.
-
-        A number gets its median and the ends of its usual range, and a label its usual levels, likeliest first.
-        """
+    def expectations(self, X: Array, blamed: Mask, sources: Labels) -> dict[tuple[int, int], Expectation]:
+        """For each blamed cell, by its row and column, given the cells of its row that are not blamed."""
         found = {}
-        for model, rows, Z, _, ends in self.scorer.references(X, self.model.are_impossible(X) | blamed):
-            for j in np.flatnonzero(blamed[rows].any(axis=0)).tolist():
-                own, has_levels = blamed[rows, j], is_label(self.model.schema[j])
-                each = _usual_levels(model, Z[own], j) if has_levels else _quantiles(model, Z[own], j, ends[:, j])
-                for i, values in zip(rows[own].tolist(), each, strict=True):
-                    found[i, j] = self.scorer.cells(values, j)
+        for k, (scorer, cells, hidden, columns, places, calendar, part) in enumerate(self._opinions(X, blamed)):
+            wanted = (blamed & (sources == k))[:, places]
+            for model, rows, Z, _, ends in scorer.references(cells, hidden):
+                for at in np.flatnonzero(wanted[rows].any(axis=0)).tolist():
+                    j, place, own = int(columns[at]), int(places[at]), wanted[rows, at]
+                    has_levels = part or is_label(self.model.schema[place])
+                    each = _usual_levels(model, Z[own], j) if has_levels else _quantiles(model, Z[own], j, ends[:, j])
+                    for i, values in zip(rows[own].tolist(), each, strict=True):
+                        found[i, place] = Expectation(scorer.cells(values, j), calendar, part)
         return found
 
 

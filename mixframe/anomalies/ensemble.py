@@ -4,14 +4,13 @@ A row's own cells decide which fold it belongs to, and each fold has an ensemble
 folds. So a row of the training table is judged just as a fresh one is, and no row needs to be kept.
 """
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from mixframe.anomalies import calibration
-from mixframe.anomalies.scorer import AnomalyScorer, Reference
+from mixframe.anomalies.scorer import CalibratedScorer, Reference
 from mixframe.anomalies.units import Units
 from mixframe.common.chunks import chunks
 from mixframe.common.types import Array, Labels, Mask
@@ -88,7 +87,7 @@ class FoldEnsemble:
 
 
 @dataclass(frozen=True, eq=False)
-class EnsembleScorer(AnomalyScorer):
+class EnsembleScorer(CalibratedScorer):
     """`missing_costs` has the surprise of a typical cell of each column, which a missing one is charged.
 
     `calibration` holds the training rows' oddness, negated, and their p-values.
@@ -118,6 +117,11 @@ class EnsembleScorer(AnomalyScorer):
         )
         if not (is_whole and widths == {d} and np.isfinite(table).all() and is_positive):
             raise ValueError(f"An anomaly scorer needs mixtures, finite ends and positive scales for {d} columns.")
+
+    @property
+    def order(self) -> Labels:
+        """Where each column of the fitted table is now."""
+        return np.arange(len(self.missing_costs)) if self.places is None else np.argsort(self.places)
 
     def reordered(self, columns: Labels) -> "EnsembleScorer":
         """For all the columns, in another order. It gives each row the same answers."""
@@ -171,23 +175,3 @@ class EnsembleScorer(AnomalyScorer):
 
     def oddness(self, X: Array) -> Array:
         return np.asarray(self.scores(X).max(axis=0))
-
-    @functools.cached_property
-    def _yardstick(self) -> tuple[float, float]:
-        return calibration.yardstick(self.calibration)
-
-    def p_values(self, oddness: Array) -> Array:
-        """The share of the training rows that are as odd, or less for a row that is far odder than the bulk of them.
-
-        A share alone could never be below 1 / n, nor below the share of the table that is grossly wrong. So a bound
-        like Chebyshev's caps it: a row that lies k yardsticks out gets at most 1 / k^2.
-        """
-        median, unit = self._yardstick
-        bound = np.maximum((oddness - median) / unit, 1) ** -2
-        return np.asarray(np.minimum(calibration.p_values(self.calibration, -oddness), bound))
-
-    def threshold(self, level: float) -> float:
-        """The oddness past which a row's p-value is at most the level."""
-        (scores, shares), (median, unit) = self.calibration, self._yardstick
-        by_share = -np.append(scores, 1e308)[np.searchsorted(shares, level, side="right")]
-        return float(min(by_share, median + unit / level**0.5) if level else by_share)

@@ -1,14 +1,17 @@
-"""Fits a table's `EnsembleScorer`. It depends on the rows alone, and not on the density that was fitted to them."""
+"""Fits a table's `TableScorer`. It depends on the rows alone, and not on the density that was fitted to them."""
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mixframe._ext import kernels
+from mixframe.anomalies.calendar import find_calendar
 from mixframe.anomalies.calibration import calibration, yardstick
 from mixframe.anomalies.ensemble import BINS, EnsembleScorer, FoldEnsemble, bins_of, folds_of
+from mixframe.anomalies.table_scorer import CalendarView, RuleChances, TableScorer
 from mixframe.anomalies.units import FARTHEST, Units, is_label, rescaled
 from mixframe.common.deferred import Deferred
 from mixframe.common.types import Array, Labels, Rng
@@ -18,6 +21,7 @@ from mixframe.data.sampling import differ, embedded, spread_indices
 from mixframe.data.wild import WILD_SHARE, tame_range
 from mixframe.distributions.mixture import FiniteMixture, RoughFit
 from mixframe.plugin.registry import lookup
+from mixframe.rules.rule import Rule
 from mixframe.schema.schema import Schema
 
 FOLDS = 4
@@ -40,42 +44,56 @@ HANDICAP = 0.5  # yardsticks by which the histograms must lead the mixtures, sin
 PROBES = 64  # the rows in which a cell is hidden, to find what a missing cell in its column should cost
 
 
-def deferred_scorer(rows: Rows, fit: RoughFit) -> Deferred[EnsembleScorer]:
+def deferred_scorer(rows: Rows, fit: RoughFit, declared: Sequence[Rule], find_rules: bool) -> Deferred[TableScorer]:
     """Of these rows of cells. Until it is wanted, it costs only an excerpt of them."""
     size = min(KEPT_ROWS, max(KEPT_CELLS // rows.d, TRAINING_ROWS // 4))
-    return Deferred(functools.partial(fitted_scorer, rows.excerpt(size), fit))
+    return Deferred(functools.partial(fitted_scorer, rows.excerpt(size), fit, declared, find_rules))
 
 
-def fitted_scorer(rows: Rows, fit: RoughFit) -> EnsembleScorer:
+def fitted_scorer(rows: Rows, fit: RoughFit, declared: Sequence[Rule], find_rules: bool) -> TableScorer:
+    from mixframe.rules.search import search  # it needs SciPy, which a model that only answers does not
+
     with serial_blas, threads_for(rows.n * rows.d):
-        X, w = rows.summary.unstacked().weighted()
-        widths = np.array([0.0 if column.levels else _width(X[:, j]) for j, column in enumerate(rows.schema)])
-        scaled = _tame(rescaled(X, widths), rows.schema)
-        units, steps = _units(scaled, w, widths, rows.schema)
-        Z, coded = units.forward(X)
-        tame = np.where(np.isnan(scaled), np.nan, Z)
-        whole, folds = Rows(coded, w, replace(units.schema, is_encoded=True)), folds_of(Z, FOLDS)
-        columns = whole.columns
-        # A fold holds out one copy of each of its rows, since a fresh copy of a common row would meet all the others.
-        is_copy = np.r_[False, ~differ(X[1:], X[:-1])]
-
-        def ensemble(i: int, rng: Rng) -> FoldEnsemble:
-            kept = np.flatnonzero((folds != i) | is_copy | (folds == i).all())
-            ends, some = _ends(tame[kept], units, steps), kept[:: math.ceil(len(kept) / TRAINING_ROWS)]
-            # Wild cells are pulled in, so that they cannot vouch for each other.
-            clipped = np.where(units.categories, coded[some], Z[some].clip(*ends[:2]))
-            weights = w[some] / w[some].mean()
-            training = Rows(clipped, weights).described_as(whole)
-            points = embedded(*training.weighted(), columns)
-            members = tuple(_member(training, points, *scale, fit, rng) for scale in SCALES)
-            return FoldEnsemble(members, ends, _histograms(Z[some], weights, ends))
-
-        ensembles = tuple(seeded_map(ensemble, range(FOLDS), np.random.default_rng(0)))
-        scorer = EnsembleScorer(units, ensembles, _missing_costs(ensembles[0], Z, coded), np.ones((2, 1)), CELL_DOF)
-        return _calibrated(scorer, X, w)
+        schema, (X, w) = rows.schema, rows.summary.unstacked().weighted()
+        rules = search(schema, np.random.default_rng(0).permutation(X), declared) if find_rules else declared
+        view = None
+        if calendar := find_calendar(schema, X):
+            has_cells = ~np.isnan(X[:, calendar.places]).all(axis=1)
+            view = CalendarView(calendar, _mixtures(calendar.cells(X[has_cells]), w[has_cells], calendar.inner, fit)[0])
+        mixtures, oddness = _mixtures(X, w, schema, fit)
+        scorer = TableScorer(mixtures, mixtures.calibration, view, RuleChances.of(rules, X, w))
+        return scorer if scorer.is_plain else replace(scorer, calibration=calibration(-scorer.completed(X, oddness), w))
 
 
-def _calibrated(scorer: EnsembleScorer, X: Array, w: Array) -> EnsembleScorer:
+def _mixtures(X: Array, w: Array, schema: Schema, fit: RoughFit) -> tuple[EnsembleScorer, Array]:
+    """Also the oddness that they give these rows."""
+    widths = np.array([0.0 if column.levels else _width(X[:, j]) for j, column in enumerate(schema)])
+    scaled = _tame(rescaled(X, widths), schema)
+    units, steps = _units(scaled, w, widths, schema)
+    Z, coded = units.forward(X)
+    tame = np.where(np.isnan(scaled), np.nan, Z)
+    whole, folds = Rows(coded, w, replace(units.schema, is_encoded=True)), folds_of(Z, FOLDS)
+    columns = whole.columns
+    # A fold holds out one copy of each of its rows, since a fresh copy of a common row would meet all the others.
+    is_copy = np.r_[False, ~differ(X[1:], X[:-1])]
+
+    def ensemble(i: int, rng: Rng) -> FoldEnsemble:
+        kept = np.flatnonzero((folds != i) | is_copy | (folds == i).all())
+        ends, some = _ends(tame[kept], units, steps), kept[:: math.ceil(len(kept) / TRAINING_ROWS)]
+        # Wild cells are pulled in, so that they cannot vouch for each other.
+        clipped = np.where(units.categories, coded[some], Z[some].clip(*ends[:2]))
+        weights = w[some] / w[some].mean()
+        training = Rows(clipped, weights).described_as(whole)
+        points = embedded(*training.weighted(), columns)
+        members = tuple(_member(training, points, *scale, fit, rng) for scale in SCALES)
+        return FoldEnsemble(members, ends, _histograms(Z[some], weights, ends))
+
+    ensembles = tuple(seeded_map(ensemble, range(FOLDS), np.random.default_rng(0)))
+    scorer = EnsembleScorer(units, ensembles, _missing_costs(ensembles[0], Z, coded), np.ones((2, 1)), CELL_DOF)
+    return _calibrated(scorer, X, w)
+
+
+def _calibrated(scorer: EnsembleScorer, X: Array, w: Array) -> tuple[EnsembleScorer, Array]:
     """With its histograms on the scale of its mixtures, so that the larger score can speak, and with its p-values."""
     surprise, rarity = scorer.scores(X)
     (median, unit), (own_median, own_unit) = (yardstick(calibration(-each, w)) for each in (surprise, rarity))
@@ -85,7 +103,7 @@ def _calibrated(scorer: EnsembleScorer, X: Array, w: Array) -> EnsembleScorer:
         replace(each, histograms=slope * np.asarray(each.histograms) + shift / X.shape[1]) for each in scorer.ensembles
     )
     oddness = np.maximum(surprise, slope * rarity + shift)
-    return replace(scorer, ensembles=ensembles, calibration=calibration(-oddness, w))
+    return replace(scorer, ensembles=ensembles, calibration=calibration(-oddness, w)), oddness
 
 
 def _tame(X: Array, schema: Schema) -> Array:

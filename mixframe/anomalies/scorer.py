@@ -49,6 +49,32 @@ class AnomalyScorer(ABC):
         return values
 
 
+class CalibratedScorer(AnomalyScorer):
+    """Its `calibration` holds the training rows' oddness, negated, and their p-values."""
+
+    calibration: Array
+
+    @functools.cached_property
+    def yardstick(self) -> tuple[float, float]:
+        return calibration.yardstick(self.calibration)
+
+    def p_values(self, oddness: Array) -> Array:
+        """The share of the training rows that are as odd, or less for a row that is far odder than the bulk of them.
+
+        A share alone could never be below 1 / n, nor below the share of the table that is grossly wrong. So a bound
+        like Chebyshev's caps it: a row that lies k yardsticks out gets at most 1 / k^2.
+        """
+        median, unit = self.yardstick
+        bound = np.maximum((oddness - median) / unit, 1) ** -2
+        return np.asarray(np.minimum(calibration.p_values(self.calibration, -oddness), bound))
+
+    def threshold(self, level: float) -> float:
+        """The oddness past which a row's p-value is at most the level."""
+        (scores, shares), (median, unit) = self.calibration, self.yardstick
+        by_share = -np.append(scores, 1e308)[np.searchsorted(shares, level, side="right")]
+        return float(min(by_share, median + unit / level**0.5) if level else by_share)
+
+
 @dataclass(frozen=True, eq=False)
 class DensityScorer(AnomalyScorer):
     """For a model that has not seen a table: a row is as odd as its density is low.

@@ -35,6 +35,8 @@ class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
         Overrides what is inferred, as for `Density`.
     bounds : dict, (low, high) or None
         Limits by column index or name, as in {"depth": (0, None)}. A row outside them is always flagged.
+    find_rules : bool
+        Whether to search the table for rules. A row is the odder for breaking one, the fewer others do.
     random_state : int, Generator, RandomState or None
         For `model_`'s density. The scores and labels do not depend on it.
     n_jobs : int or None
@@ -53,16 +55,19 @@ class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
     control: str = "false_alarms"
     types: Types = None
     bounds: Any = None
+    find_rules: bool = True
     random_state: Seed = None
     n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn what is ordinary from the rows of X, which may hold outliers."""
         rate, rng = self._checked_rate(), as_rng(self.random_state, "random_state")
+        check_choice("find_rules", self.find_rules, (True, False))
         single = Mixture("auto", 1, types=self.types, bounds=self.bounds, tol=TOL)._recipe()
         with threads(self.n_jobs), serial_blas:
             rows = as_rows(X, sample_weight, single.supported, self.types)
-            model = with_scorer(replace(single, finds_edges=False).fit(rows, rng, show_progress=False).model, rows)
+            model = replace(single, finds_edges=False).fit(rows, rng, show_progress=False).model
+            model = with_scorer(model, rows, (), self.find_rules)
             self.offset_ = _offset(model, rate)
         self._adopt(model, rng)
         return self

@@ -1,5 +1,6 @@
 """From a fit in the families' coordinates to the model that users get: of the table's columns, with its companions."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from mixframe.anomalies.fitting import deferred_scorer
@@ -11,6 +12,7 @@ from mixframe.fit.em_step import run_em
 from mixframe.fit.problem import Part, prepared
 from mixframe.fit.starts.shares import model_from_shares
 from mixframe.model.model import Model
+from mixframe.rules.rule import Rule
 from mixframe.schema.schema import Schema
 from mixframe.synthesis.missingness import deferred_missingness
 from mixframe.transforms.edge_fitting import find_edges
@@ -40,8 +42,8 @@ def rough_fit(family: Family, rows: Rows, shares: Array, steps: int, rng: Rng) -
     return run_em(start, rows, steps, 0)[1].encoded
 
 
-def with_scorer(model: Model, rows: Rows) -> Model:
-    return replace(model, scorer=deferred_scorer(rows, rough_fit))
+def with_scorer(model: Model, rows: Rows, declared: Sequence[Rule] = (), find_rules: bool = True) -> Model:
+    return replace(model, scorer=deferred_scorer(rows, rough_fit, declared, find_rules))
 
 
 def with_missingness(model: Model, rows: Rows) -> Model:

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from mixframe.anomalies.calendar import Calendar, Part
 from mixframe.anomalies.ensemble import EnsembleScorer, FoldEnsemble
+from mixframe.anomalies.table_scorer import CalendarView, RuleChances, TableScorer
 from mixframe.anomalies.units import Units, is_label
 from mixframe.common.arguments import check_count
 from mixframe.common.checks import MAX_COLUMNS
@@ -22,6 +24,7 @@ from mixframe.distributions.stack import mixture_of
 from mixframe.family.contract import Family
 from mixframe.family.parameters import Simplex
 from mixframe.model.container import CannotOpen, Folder, decode_schema, encode_schema, write_file
+from mixframe.model.records import decode_records, encode_records
 from mixframe.plugin import registry
 from mixframe.plugin.base import Option
 from mixframe.schema.schema import Schema
@@ -38,7 +41,7 @@ def write(
     model: TypedMixture,
     held: Mask | None,
     calibration: Array | None,
-    scorer: EnsembleScorer | None,
+    scorer: TableScorer | None,
     missingness: Missingness | None,
 ) -> None:
     """In the oldest version of the format that can hold the model."""
@@ -55,8 +58,8 @@ def write(
         header["version"] = 3
     arrays: dict[str, Any] = _arrays(model) | {"held": held, "calibration": calibration}
     if scorer:
-        header["judge"] = [list(map(store.entries, ensemble.members)) for ensemble in scorer.ensembles]
-        arrays |= _scorer_arrays(scorer)
+        own_header, own_arrays = _scorer_contents(scorer, store, schema)
+        header, arrays = header | own_header, arrays | own_arrays
     if missingness:
         header["holes"] = {"columns": missingness.columns.tolist(), "blocks": store.entries(missingness.density)}
         arrays |= {f"holes/{name}": array for name, array in _arrays(missingness.density).items()}
@@ -80,12 +83,33 @@ def _arrays(model: FiniteMixture) -> dict[str, Any]:
     return arrays
 
 
-def _needs_version_3(scorer: EnsembleScorer) -> bool:
+def _needs_version_3(scorer: TableScorer) -> bool:
     """Every scorer does, but one that came from an older file and still has its columns in their order."""
-    return scorer.places is not None or scorer.cell_dof is not None
+    return scorer.mixtures.places is not None or scorer.mixtures.cell_dof is not None
 
 
-def _scorer_arrays(scorer: EnsembleScorer) -> dict[str, Any]:
+def _scorer_contents(scorer: TableScorer, store: "_Store", schema: Schema) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its part of the header, and its arrays."""
+
+    def entries(mixtures: EnsembleScorer) -> list[Any]:
+        return [list(map(store.entries, ensemble.members)) for ensemble in mixtures.ensembles]
+
+    header: dict[str, Any] = {"judge": entries(scorer.mixtures)}
+    arrays = _ensemble_arrays(scorer.mixtures, "judge")
+    if not scorer.is_plain:
+        arrays["judge/overall"] = scorer.calibration
+    if scorer.view:
+        calendar, mixtures = scorer.view
+        parts = list(map(vars, calendar.parts))
+        header["calendar"] = {"places": calendar.places, "parts": parts, "judge": entries(mixtures)}
+        arrays |= _ensemble_arrays(mixtures, "judge/calendar")
+    if scorer.rules.rules:
+        header["rules"], own = encode_records(scorer.rules, schema, "judge/rules")
+        arrays |= own
+    return header, arrays
+
+
+def _ensemble_arrays(scorer: EnsembleScorer, folder: str) -> dict[str, Any]:
     arrays = {
         "columns": [scorer.units.centre, scorer.units.spread, scorer.missing_costs],
         "calibration": scorer.calibration,
@@ -98,7 +122,7 @@ def _scorer_arrays(scorer: EnsembleScorer) -> dict[str, Any]:
         arrays |= {f"{i}/ends": ensemble.ends, f"{i}/histograms": ensemble.histograms}
         for j, member in enumerate(ensemble.members):
             arrays |= {f"{i}/{j}/{name}": array for name, array in _arrays(member).items()}
-    return {f"judge/{name}": array for name, array in arrays.items()}
+    return {f"{folder}/{name}": array for name, array in arrays.items()}
 
 
 def shapes_follow_the_table(block: Block) -> bool:
@@ -162,7 +186,7 @@ def contents(folder: Folder, header: dict[str, Any]) -> dict[str, Any]:
         "schema": schema,
         "held": folder.optional("held", bool),
         "calibration": folder.optional("calibration"),
-        "scorer": Deferred(_scorer(folder.within("judge"), header["judge"], schema)) if "judge" in header else None,
+        "scorer": Deferred(_scorer(folder.within("judge"), header, schema)) if "judge" in header else None,
         "missingness": Deferred(_missingness(folder.within("holes"), header["holes"], schema))
         if "holes" in header
         else None,
@@ -184,7 +208,23 @@ def _missingness(folder: Folder, entry: dict[str, Any], schema: Schema) -> Missi
     return Missingness(columns, density)
 
 
-def _scorer(folder: Folder, entries: list[Any], schema: Schema) -> EnsembleScorer:
+def _scorer(folder: Folder, header: dict[str, Any], schema: Schema) -> TableScorer:
+    mixtures, view, rules = _ensemble_scorer(folder, header["judge"], schema), None, RuleChances()
+    if "calendar" in header:
+        entry = header["calendar"]
+        parts = tuple(Part(check_count("place", part["place"], 0), part["name"]) for part in entry["parts"])
+        calendar = Calendar(schema, tuple(check_count("place", j, 0) for j in entry["places"]), parts)
+        view = CalendarView(calendar, _ensemble_scorer(folder.within("calendar"), entry["judge"], calendar.inner))
+    if "rules" in header:
+        rules = decode_records(header["rules"], RuleChances, schema.take(mixtures.order.tolist()), folder, "rules")
+    is_plain = not (view or rules.rules or folder.has("overall"))
+    scorer = TableScorer(mixtures, mixtures.calibration if is_plain else folder.array("overall"), view, rules)
+    if scorer.is_plain != is_plain:
+        raise ValueError("its anomaly scorer has lost its rules or its calendar")
+    return scorer
+
+
+def _ensemble_scorer(folder: Folder, entries: list[Any], schema: Schema) -> EnsembleScorer:
     def ensemble(own: Folder, members: list[Any]) -> FoldEnsemble:
         mixtures = tuple(_mixture(own.within(j), each) for j, each in enumerate(members))
         return FoldEnsemble(mixtures, own.array("ends"), own.optional("histograms"))

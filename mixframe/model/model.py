@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from mixframe.anomalies.attributions import Anomalies
 from mixframe.anomalies.calibration import checked
-from mixframe.anomalies.ensemble import EnsembleScorer
 from mixframe.anomalies.report import Report, report
 from mixframe.anomalies.scorer import DensityScorer
+from mixframe.anomalies.table_scorer import TableScorer
 from mixframe.common.arguments import as_rng, check_choice, check_count
 from mixframe.common.checks import as_numbers
 from mixframe.common.deferred import Deferred
@@ -69,7 +69,7 @@ class Model:
     _: KW_ONLY
     held: Mask | None = None
     calibration: Array | None = None
-    scorer: Deferred[EnsembleScorer] | None = None
+    scorer: Deferred[TableScorer] | None = None
     missingness: Deferred[Missingness | None] | None = None
 
     def __post_init__(self) -> None:

@@ -24,8 +24,9 @@ def draw_report(given: "Axes | None", report: Report) -> "Axes":
             j, depth = names.index(cell.name), min(-math.log10(cell.p_value + 1e-300) / DARKEST, 1)
             ax.bar(j, 0.92, 0.97, i - 0.46, color="C3", alpha=0.08 + 0.5 * depth, linewidth=0)
             value, usual = (textwrap.shorten(t, WIDTH, placeholder="...") for t in (in_words(cell.value), cell.range))
+            note = "breaks a rule" if cell.is_only_of_a_rule else f"usually {usual}"
             ax.text(j, i, value, ha="center", va="bottom", weight="bold", **PLAIN_TEXT)
-            ax.text(j, i + 0.08, f"usually {usual}", ha="center", va="top", size="x-small", **PLAIN_TEXT)
+            ax.text(j, i + 0.08, note, ha="center", va="top", size="x-small", **PLAIN_TEXT)
     ax.set_xticks(range(len(names)), names, **PLAIN_TEXT)
     ax.set_yticks(range(len(report)), [f"row {row.row}, p = {row.p_value:.2g}" for row in report])
     ax.set(xlim=(-0.5, len(names) - 0.5), ylim=(len(report) - 0.5, -0.5))

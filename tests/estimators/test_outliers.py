@@ -234,7 +234,7 @@ def test_the_histograms_help_where_outliers_are_many_and_alike():
     X[:150] += 2.5
     scorer = mf.OutlierDetector().fit(X).model_.scorer()
     assert roc_auc_score(np.arange(2000) < 150, scorer.oddness(X)) > 0.95
-    assert roc_auc_score(np.arange(2000) < 150, scorer.scores(X)[0]) < 0.9
+    assert roc_auc_score(np.arange(2000) < 150, scorer.mixtures.scores(X)[0]) < 0.9
 
 
 def test_a_scorer_of_format_2_is_saved_again_in_that_format(tmp_path):
