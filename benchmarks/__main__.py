@@ -21,6 +21,7 @@ SUITES = [
     "anomalies",
     "copies",
     "synthesizer",
+    "rules",
     "missing",
     "discrete",
     "large",

@@ -26,8 +26,16 @@ def is_beyond_chance(exceptions: int, rows: int, chance: float, tries: float) ->
     return bool(special.bdtr(exceptions, rows, chance) * tries < FALSE_RULES)
 
 
+def excerpt(cells: Array, places: Sequence[int], rows: Any = slice(None)) -> Array:
+    """Some rows, for a rule that reads only the columns at these places. The others are left unset, at no cost."""
+    own = np.array([cells[j, rows] for j in places])
+    copy = np.empty((len(cells), own.shape[1]))
+    copy[list(places)] = own
+    return copy
+
+
 def shuffled(cells: Array, places: Sequence[int]) -> Array:
-    """With some columns dealt anew."""
-    cells, rng = np.array(cells, order="C"), np.random.default_rng(0)
-    cells[list(places)] = rng.permuted(cells[list(places)], axis=1)
-    return cells
+    """An `excerpt` in which each of those columns is dealt anew."""
+    copy = np.empty(cells.shape)
+    copy[list(places)] = np.random.default_rng(0).permuted(cells[list(places)], axis=1)
+    return copy

@@ -1,13 +1,14 @@
 """Fits a formula to a table: whose rounding excuses a difference, and which columns it can compute."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from mixframe.common.types import Array
-from mixframe.rules.chance import WRONG, shuffled
-from mixframe.rules.formula import LOG, Formula, scale_of, step_of
+from mixframe.rules.chance import WRONG, excerpt, shuffled
+from mixframe.rules.formula import LOG, SINGLE, Formula, scale_of, step_of
 
 PROBE_ROWS = 1000
 
@@ -19,9 +20,12 @@ def roundings(rule: Formula, cells: Array) -> Iterator[Formula]:
     """
     columns = rule.schema.columns
     if rule.relation != "==":  # a day is not before a time on it, so it gets two halves of a step
-        dates = sorted((j for j in rule.places if columns[j].unit), key=lambda j: scale_of(columns[j]))
-        is_mixed = len({columns[j].unit for j in dates}) > 1 and rule.relation == "<="
-        yield replace(rule, rounded=(dates[-1],) * 2 * is_mixed if dates else ())
+        dates = [j for j in rule.places if columns[j].unit]
+        if rule.relation == "<=" and len({columns[j].unit for j in dates}) > 1:
+            coarsest = max(dates, key=lambda j: scale_of(columns[j]))
+            yield replace(rule, rounded=(coarsest, coarsest))
+        else:
+            yield replace(rule, rounded=())
         return
     fractions = tuple(j for j in rule.places if step_of(columns[j]) < 1 and columns[j].type != "date")
     for places in dict.fromkeys([fractions, rule.places]):
@@ -34,17 +38,29 @@ def with_targets(rule: Formula, cells: Array) -> Formula:
     """The best is the one that was rounded, or else the one with the most entropy, which has the least to lose."""
     if rule.relation != "==":
         return rule
-    cells = cells[:, np.flatnonzero(rule.verdicts(cells)[0])[:PROBE_ROWS]]
+    cells = excerpt(cells, rule.places, np.flatnonzero(rule.verdicts(cells)[0])[:PROBE_ROWS])
     dealt, merits = shuffled(cells, rule.places), {}
     for j in rule.places:
         if not (term := rule.term_of(j)) or term.powers[term.places.index(j)] not in (1, -1, LOG):
             continue
         own = rule.computed(j, cells)
-        probe = dealt.copy()
+        probe = excerpt(dealt, rule.places)
         probe[j] = rule.computed(j, dealt)
         if rule.broken(probe).mean() <= WRONG:
-            shares = np.unique(cells[j], return_counts=True)[1] / cells.shape[1]
+            entropy = _entropy(cells[j], step_of(rule.schema.columns[j]))
             is_exact = np.isclose(own, cells[j], rtol=1e-6, atol=0).mean() > 1 - 2 * WRONG
             is_subject = any(j in each.places and each.coefficient > 0 for each in rule.terms)
-            merits[j] = (rule.rounded == (j,), is_exact, round(-shares @ np.log(shares), 1), is_subject)
+            is_sum = (
+                rule.is_linear and len(rule.places) > 2
+            )  # whose total is best computed, however finely it is written
+            merits[j] = (rule.rounded == (j,) and not is_sum, is_exact or is_sum, round(entropy, 1), is_subject)
     return replace(rule, solvable=tuple(sorted(merits, key=merits.__getitem__, reverse=True)))
+
+
+def _entropy(values: Array, step: float) -> float:
+    """Of each value given the others: by its repeats, or else by how densely its neighbours lie on the steps."""
+    rising, n = np.sort(values), len(values)
+    repeats = np.searchsorted(rising, rising, "right") - np.searchsorted(rising, rising) - 1
+    reach, step = math.isqrt(n), step or SINGLE * abs(rising).mean()
+    widths = rising.take(np.arange(n) + reach, mode="clip") - rising.take(np.arange(n) - reach, mode="clip")
+    return float(-np.log(np.where(repeats > 0, repeats, np.minimum(2 * reach * step / (widths + step), 1)) / n).mean())

@@ -133,9 +133,12 @@ class Formula(Rule):
     @np.errstate(all="ignore")
     def verdicts(self, cells: Array) -> tuple[Mask, Mask]:
         total, tolerance = self.residuals(cells), self.tolerances(cells)
+        applies = np.isfinite(total)
+        if self.relation == "==":
+            return applies, applies & (abs(total) > tolerance)
         if self.relation == "<":
-            return (applies := np.isfinite(total)), applies & (total >= -tolerance)
-        return (applies := np.isfinite(total)), applies & ((abs(total) if self.relation == "==" else total) > tolerance)
+            return applies, applies & (total >= -tolerance)
+        return applies, applies & (total > tolerance)
 
     def _solved(self, j: int, values: dict[int, Array]) -> Array:
         own = self.term_of(j)
@@ -184,7 +187,9 @@ class Formula(Rule):
             for j, power in zip(term.places, term.powers, strict=True):
                 factor = f"log({names[j]})" if power == LOG else names[j] + f" ** {abs(power)}" * (abs(power) > 1)
                 (below if power < 0 else above).append(factor)
-            return " / ".join([" * ".join([f"{size:.12g}"] * bool(size != 1 or not above) + above), *below])
+            if size != 1 or not above:
+                above.insert(0, f"{size:.12g}")
+            return " / ".join([" * ".join(above), *below])
 
         def side(terms: list[Term], sign: float) -> str:
             signed = (f"{'+' if sign * term.coefficient > 0 else '-'} {spelled(term)}" for term in terms)
@@ -201,7 +206,9 @@ class Formula(Rule):
     def words(self) -> str:
         left, right = self._sides({j: printable(self.schema.titles[j]) for j in self.places})
         are_dates = all(str(self.schema.columns[j].unit).startswith("datetime") for j in self.places)
-        verbs = {"==": "is", "<=": "is never after" if are_dates else "is at most"}
-        verb = verbs.get(self.relation, "is before" if are_dates else "is less than")
+        verbs = {"==": "is", "<=": "is at most", "<": "is less than"}
+        if are_dates:
+            verbs |= {"<=": "is never after", "<": "is before"}
+        right = right.replace(f"{1 / math.log(10):.12g} * log(", "log10(")
         is_rough = self.relation == "==" and len(self.rounded) > 1
-        return f"{left} {verb} {right}{', within rounding' * is_rough}"
+        return f"{left} {verbs[self.relation]} {right}{', within rounding' * is_rough}"

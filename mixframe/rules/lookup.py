@@ -15,7 +15,7 @@ from mixframe.schema.calendar import PERIODS, calendar_part, has_calendar
 from mixframe.schema.schema import Schema
 from mixframe.type_inference.ties import SHARED
 
-CLOSED = 0.05  # if no more of the rows have keys that are too rare to list, a copy has only the listed ones
+CLOSED = 0.002  # if no more of the rows have keys that are too rare to list, a copy has only the listed ones
 SHOWN_EDGES = 4
 
 
@@ -164,6 +164,8 @@ def roundest(low: float, high: float) -> float:
     """The number with the fewest digits that is above one value and not above another. It gives neither away."""
     if low < 0 <= high:
         return 0.0
+    if low == 0:  # the line is between none and some, wherever the least of those happens to be
+        return min(1.0, 10.0 ** math.floor(math.log10(high)))
     first = -math.ceil(math.log10(max(abs(low), abs(high))))
     rounded = (round(low / 2 + high / 2 + (high - low) * 1e-6, digits) for digits in range(first, first + 17))
     return float(next((each for each in rounded if low < each <= high), high))

@@ -6,7 +6,7 @@ import numpy as np
 
 from mixframe.common.types import Array, Mask
 from mixframe.io.text import printable
-from mixframe.rules.chance import allowed
+from mixframe.rules.chance import CONTRAST, allowed
 from mixframe.rules.rule import Rule
 from mixframe.schema.calendar import WEEKDAYS, calendar_part, has_calendar
 from mixframe.schema.schema import Schema
@@ -47,5 +47,6 @@ class Weekdays(Rule):
 def learn_weekdays(schema: Schema, cells: Array, j: int) -> Weekdays | None:
     days = calendar_part(schema[j], cells[j], "weekday")
     counts = np.bincount(days[~np.isnan(days)].astype(np.intp), minlength=7)
-    never = np.flatnonzero(counts <= allowed(counts.max())).tolist()
+    most = max(counts.mean() / CONTRAST, allowed(counts.max()))
+    never = np.flatnonzero(counts <= most).tolist()
     return Weekdays(schema, j, tuple(never)) if 0 < len(never) < 7 else None

@@ -16,33 +16,39 @@ TRIED = 3  # causes of each kind, for a column
 
 
 def find_absences(inquiry: Inquiry) -> None:
-    """Each column gets the cause of most of its missing cells, if one accounts for half. Values come before gaps."""
+    """Each column gets the cause of most of its missing cells. Another's values come before its missing cells."""
     missing = np.isnan(inquiry.cells[:, : inquiry.few.shape[1]])
     counts = missing.sum(axis=1)
-    if not len(targets := np.flatnonzero((counts >= SHARED) & (counts < missing.shape[1]))):
+    is_target = (counts >= SHARED) & (counts < missing.shape[1])
+    is_target[[rule.target for rule in inquiry.rules if isinstance(rule, Absence)]] = False
+    if not len(targets := np.flatnonzero(is_target)):
         return
-    by_value = np.array([_covered(values, missing[targets].T) for values in inquiry.few])
-    together = missing.astype(np.float32) @ missing[targets].T.astype(np.float32)
+    by_row = np.ascontiguousarray(missing[targets].T)
+    by_value = np.array([_covered(values, by_row) for values in inquiry.few])
+    together = missing.astype(np.float32) @ by_row.astype(np.float32)
     together *= together >= (1 - 3 * WRONG) * counts[:, None]
-    declared = {rule.target for rule in inquiry.rules if isinstance(rule, Absence)}
+    ranks = np.argsort(np.argsort(counts, kind="stable"))
+    together *= ranks[:, None] < ranks[targets]  # so that no two columns explain each other
     for k, j in enumerate(targets.tolist()):
-        is_before = (counts < counts[j]) | ((counts == counts[j]) & (np.arange(inquiry.d) < j))
-        is_missing, best, most = np.isnan(inquiry.cells[j]), None, 0.0
-        for by_missing, scores in ((False, by_value[:, k]), (True, together[:, k] * is_before)):
-            for cause in np.argsort(-scores, kind="stable")[:TRIED].tolist():
-                if j in declared or scores[cause] < counts[j] / 3:
-                    break
-                if rule := learn_absence(inquiry.schema, inquiry.cells, cause, j, by_missing):
-                    lacks = rule.sides(inquiry.cells)[0]
-                    covered, rows = int((lacks & is_missing).sum()), int(lacks.sum())
-                    tries = (
-                        float(inquiry.d) ** 2 * 2.0 ** min(len(rule.levels), 100) * inquiry.n ** len(rule.cause.edges)
-                    )
-                    is_better = covered > (1 + WRONG) * most and 2 * covered >= is_missing.sum()
-                    if is_better and is_beyond_chance(rows - covered, rows, 1 - is_missing.mean(), tries):
-                        best, most = rule, covered
+        best, most = None, 0
+        for by_missing, scores in ((False, by_value[:, k]), (True, together[:, k])):
+            causes = np.argsort(-scores, kind="stable")[:TRIED]
+            for cause in causes[scores[causes] >= counts[j] / 3].tolist():
+                rule = learn_absence(inquiry.schema, inquiry.cells, cause, j, by_missing)
+                if rule and (explained := _explained(inquiry, rule)) > (1 + WRONG) * most:
+                    best, most = rule, explained
         if best:
             inquiry.accept(best)
+
+
+def _explained(inquiry: Inquiry, rule: Absence) -> int:
+    """The missing cells that it accounts for, if that is half of them and more than chance would give. Otherwise 0."""
+    lacks, is_missing = rule.sides(inquiry.cells)[0], np.isnan(inquiry.cells[rule.target])
+    explained, rows = int((lacks & is_missing).sum()), int(lacks.sum())
+    tries = float(inquiry.d) ** 2 * 2.0 ** min(len(rule.levels), 100)
+    if 2 * explained >= is_missing.sum() and is_beyond_chance(rows - explained, rows, 1 - is_missing.mean(), tries):
+        return explained
+    return 0
 
 
 def _covered(values: Array, missing: Array) -> Array:
@@ -51,9 +57,10 @@ def _covered(values: Array, missing: Array) -> Array:
     starts = np.flatnonzero(np.r_[True, np.diff(values[order]) > 0])[: len(order)]
     if len(starts) < 2:
         return np.zeros(missing.shape[1])
-    if len(starts) > RANGES:
-        starts = starts[np.unique(starts * RANGES // len(order), return_index=True)[1]]
-    lacking, sizes = np.add.reduceat(missing[order], starts, dtype=np.int16), np.diff(np.r_[starts, len(order)])
+    if len(starts) > (ranges := min(RANGES, len(order) // (2 * SHARED) + 2)):
+        starts = starts[np.unique(starts * ranges // len(order), return_index=True)[1]]
+    lacking = np.array([each.sum(axis=0, dtype=np.int16) for each in np.split(missing[order], starts[1:])])
+    sizes = np.diff(np.r_[starts, len(order)])
     return np.asarray((lacking * (lacking >= (1 - 3 * WRONG) * sizes[:, None].clip(SHARED))).sum(axis=0))
 
 

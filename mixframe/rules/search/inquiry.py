@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from mixframe.common.types import Array
-from mixframe.rules.chance import CONTRAST, is_beyond_chance, shuffled
+from mixframe.rules.chance import CONTRAST, allowed, excerpt, is_beyond_chance, shuffled
 from mixframe.rules.plan import Plan, natural_ranges
 from mixframe.rules.rule import Rule, plain_values
 from mixframe.schema.schema import Schema
 
-MOST_ROWS = 50_000
-SCREEN_ROWS = 3000
+MOST_ROWS, MOST_CELLS = 50_000, 10_000_000
+SCREEN_ROWS, SCREEN_CELLS = 3000, 2_000_000
 
 
 class Inquiry:
@@ -22,10 +22,11 @@ class Inquiry:
     """
 
     def __init__(self, schema: Schema, X: Array, declared: Sequence[Rule]) -> None:
-        X = X[:MOST_ROWS]
+        X = X[: min(MOST_ROWS, MOST_CELLS // len(schema))]
         self.schema, self.cells = schema, np.ascontiguousarray(X[~np.isnan(X).all(axis=1)].T)
         self.d, self.n = self.cells.shape
-        self.few = np.array([plain_values(*each) for each in zip(schema, self.cells[:, :SCREEN_ROWS], strict=True)])
+        first = self.cells[:, : min(SCREEN_ROWS, SCREEN_CELLS // self.d)]
+        self.few = np.array([plain_values(*each) for each in zip(schema, first, strict=True)])
         self.ranges, self.rules = natural_ranges(schema, self.cells), list(declared)
         self.replan()
 
@@ -52,14 +53,16 @@ class Inquiry:
         near = [j for j, source in self.plan.sources.items() if j in own or len(own & {*source.places}) > 1]
         if not near:
             return False
-        applies, broken = rule.verdicts(self.null[:, ~np.isnan(self.null[near]).any(axis=0)])
+        applies, broken = rule.verdicts(excerpt(self.null, rule.places, ~np.isnan(self.null[near]).any(axis=0)))
         return bool(applies.any() and CONTRAST * broken.sum() <= chance_of_breaking(rule, self.few) * applies.sum())
 
-    def holds(self, rule: Rule, tries: float, least_chance: float = 0) -> bool:
+    def holds(self, rule: Rule, tries: float) -> bool:
         """Whether far fewer rows break it than would if its columns were unrelated."""
         applies, broken = rule.verdicts(self.cells)
-        chance = chance_of_breaking(rule, self.cells[:, np.flatnonzero(applies)[:SCREEN_ROWS]])
-        return chance >= least_chance and is_beyond_chance(int(broken.sum()), int(applies.sum()), chance, tries)
+        if broken.sum() > allowed(applies.sum()):
+            return False
+        chance = chance_of_breaking(rule, excerpt(self.cells, rule.places, np.flatnonzero(applies)[:SCREEN_ROWS]))
+        return is_beyond_chance(int(broken.sum()), int(applies.sum()), chance, tries)
 
 
 def chance_of_breaking(rule: Rule, cells: Array) -> float:

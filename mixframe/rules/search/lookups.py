@@ -1,5 +1,6 @@
 """Finds the columns that one or two others determine. Sorted by a key, neighbouring rows must agree on them."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,16 +19,19 @@ CODE_ROWS = 20  # for each value of a whole number that is a code, though its va
 COLLISIONS = 0.2  # two keys mean something only if this share of their pairs would coincide by chance
 EDGE_ROWS = 10  # on each side of a band's edge, which must crowd up to it
 PAIRS = 1500  # of neighbouring rows, on which two keys are screened
+NEARBY = 200  # how many columns from a key its partner and their target may stand
 TRIES = 10  # the most candidates with two keys, for each column
 
 
 class _Screen(NamedTuple):
-    """Columns and the parts of dates, as `keys`; their `codes`, (n, keys), -1 where missing; and their `counts`.
+    """Columns and the parts of dates, as `keys`, with their columns' `places`.
 
+    codes: of their values, (n, keys), and -1 where missing. counts: of their distinct values.
     differ: the share of the pairs of rows that agree on one key, and not on another.
     """
 
     keys: list[Key]
+    places: Labels
     codes: Labels
     counts: Labels
     can_look_up: Mask
@@ -35,37 +39,58 @@ class _Screen(NamedTuple):
 
 
 def find_lookups(inquiry: Inquiry) -> None:
-    """Coarse keys go first, so that a chain of lookups is reported link by link."""
-    screen, d = _screen(inquiry), inquiry.d
-    singles, bands, doubles = list[tuple[int, int]](), list[tuple[int, int]](), list[tuple[float, int, int, int]]()
-    varied = _neighbours(screen.codes)[1].sum(axis=0) / (_neighbours(screen.codes)[0].sum(axis=0) + 1e-9)
-    for a in range(len(screen.keys)):
-        if screen.counts[a] < 2:
-            continue
-        order = np.argsort(screen.codes[:, a], kind="stable")
-        both, differ = _neighbours(screen.codes[order[screen.codes[order, a] >= 0]])
-        if a < d and is_quantity(inquiry.schema.columns[a]) and screen.counts[a] > FEW:
-            is_banded = differ.sum(axis=0) <= 2 * WRONG * both.sum(axis=0) + screen.counts
-            is_banded &= (screen.counts > 1) & (2 * screen.counts < min(screen.counts[a], 2 * FEW_VALUES + 1))
-            bands += [(a, c) for c in np.flatnonzero(is_banded[:d] & both[:, :d].any(axis=0)).tolist()]
-        both, differ = both[~differ[:, a]], differ[~differ[:, a]]
-        pairs, wrong = both.sum(axis=0), differ.sum(axis=0)
-        screen.differ[a] = wrong / (pairs + 1e-9) + (pairs == 0)
-        if screen.can_look_up[a]:
-            is_single = _may_hold(wrong, pairs, varied) & (np.arange(len(pairs)) != a)
-            singles += [(a, c) for c in np.flatnonzero(is_single[:d]).tolist()]
-            doubles += _doubles(screen, a, both[:PAIRS, :], differ[:PAIRS, :], d)
+    """The parts of dates go first, then bands, and then the coarsest keys, so that a chain is reported link by link."""
+    screen = _screen(inquiry)
+    bands, singles, doubles = _candidates(inquiry, screen)
     known = _Dependencies(inquiry, screen.keys)
-    for a, c in bands:
-        if _consider_band(inquiry, a, c):
-            known.add([a], c)
-    is_label = [not inquiry.schema.columns[key.place].is_number for key in screen.keys]
-    singles.sort(key=lambda x: (screen.counts[x[0]], x[0] < d, not is_label[x[0]], x[0], -screen.counts[x[1]]))
-    doubles = [each for each in doubles if _are_both_needed(screen, *each[1:])]
-    doubles.sort(key=lambda x: (x[0], x[3] in inquiry.plan.sources, -screen.counts[x[3]], x[1:]))
-    for places, c in [([a], c) for a, c in singles] + [(sorted([a, b]), c) for _, a, b, c in doubles[: TRIES * d]]:
+
+    def look_up(places: list[int], c: int) -> None:
         if c not in known.closure(places) and _consider(inquiry, screen, places, c):
             known.add(places, c)
+            if len(places) == 1 and screen.counts[places[0]] == screen.counts[c]:  # two names for one thing
+                known.add([c], places[0])
+
+    for a, c in singles:
+        if screen.keys[a].part:
+            look_up([a], c)
+    for a, c in bands:
+        is_taken = isinstance(inquiry.plan.sources.get(c), Lookup)  # in a time series, any trend has the same bands
+        if not is_taken and c not in known.closure([a]) and _consider_band(inquiry, a, c):
+            known.add([a], c)
+    for a, c in singles:
+        if not screen.keys[a].part:
+            look_up([a], c)
+    doubles.sort(
+        key=lambda x: (screen.counts[x[0]] * screen.counts[x[1]], x[2] in inquiry.plan.sources, -screen.counts[x[2]])
+    )
+    for a, b, c in doubles[: TRIES * inquiry.d]:
+        if not {a, b} <= known.closure([c]):
+            look_up(sorted([a, b]), c)
+
+
+def _candidates(inquiry: Inquiry, screen: _Screen) -> tuple[list[tuple[int, ...]], ...]:
+    """Bands, lookups of one key and those of two, each as its keys and then its target. It fills `screen.differ`."""
+    bands, singles, doubles = (list[tuple[int, ...]]() for _ in range(3))
+    d, columns, counts = inquiry.d, inquiry.schema.columns, screen.counts
+    varied = _share_that_differ(*_neighbours(screen.codes))
+    labels = np.flatnonzero((counts[:d] > 1) & (counts[:d] <= FEW_VALUES))
+    label_codes = screen.codes[:, labels].copy()
+    for a in np.flatnonzero(counts > 1).tolist():
+        own = screen.codes[:, a]
+        order = np.argsort(own, kind="stable")[np.count_nonzero(own < 0) :]
+        if a < d and is_quantity(columns[a]) and counts[a] > FEW:
+            pairs, changes = map(_count, _neighbours(label_codes[order]))
+            is_banded = (changes <= 2 * WRONG * pairs + counts[labels]) & (2 * counts[labels] < counts[a]) & (pairs > 0)
+            bands += [(a, c) for c in labels[is_banded].tolist()]
+        if screen.can_look_up[a]:
+            tied = np.flatnonzero(np.diff(own[order]) == 0)
+            both, differ = _compared(screen.codes[order[tied]], screen.codes[order[tied + 1]])
+            screen.differ[a] = _share_that_differ(both, differ)
+            is_single = _may_hold(_count(differ), _count(both), varied, len(counts))
+            singles += [(a, c) for c in np.flatnonzero(is_single[:d]).tolist() if c != a]
+            doubles += _doubles(screen, a, both[:PAIRS], differ[:PAIRS], d)
+    singles.sort(key=lambda x: (counts[x[0]], columns[screen.keys[x[0]].place].is_number, x[0], -counts[x[1]]))
+    return bands, singles, [each for each in doubles if _are_both_needed(screen, *each)]
 
 
 class _Dependencies:
@@ -101,29 +126,47 @@ def _screen(inquiry: Inquiry) -> _Screen:
             is_code = bool(np.median(np.diff(found)) <= 2 * column.step) or rows >= CODE_ROWS * len(found)
         counts.append(len(found))
         can.append(is_code and 2 <= len(found) <= rows / 2)
-    return _Screen(keys, np.ascontiguousarray(codes.T), np.array(counts), np.array(can), np.ones((len(keys),) * 2))
+    places, differ = np.array([key.place for key in keys]), np.ones((len(keys), len(keys)))
+    return _Screen(keys, places, np.ascontiguousarray(codes.T), np.array(counts), np.array(can), differ)
+
+
+def _compared(first: Labels, second: Labels) -> tuple[Mask, Mask]:
+    """For each pair of rows: the columns that both have, and those in which they differ."""
+    both = (first | second) >= 0
+    return both, both & (first != second)
 
 
 def _neighbours(codes: Labels) -> tuple[Mask, Mask]:
-    """For each pair of neighbouring rows: the columns that both have, and those in which they differ."""
-    both = (codes[1:] >= 0) & (codes[:-1] >= 0)
-    return both, both & (codes[1:] != codes[:-1])
+    return _compared(codes[1:], codes[:-1])
 
 
-def _may_hold(wrong: Array, pairs: Array, chance: Array) -> Mask:
-    """A wrong row spoils two pairs, and a few rows' share of them is uncertain."""
-    return np.asarray((wrong <= 3 * WRONG * pairs + 2) & (CONTRAST / 4 * (wrong + 1) <= chance * pairs))
+def _count(pairs: Mask) -> Array:
+    return np.asarray(pairs.sum(axis=0, dtype=np.int16), float)
 
 
-def _doubles(screen: _Screen, a: int, both: Mask, differ: Mask, d: int) -> Iterator[tuple[float, int, int, int]]:
-    """With each coarser key, among the pairs that agree on key a. The smallest tables sort first."""
-    others = np.flatnonzero(screen.can_look_up & (screen.counts <= screen.counts[a]))
-    agree = (both & ~differ)[:, others].T.astype(np.float32)
-    wrong = agree @ differ[:, :d].astype(np.float32)
-    pairs = agree.sum(axis=1, keepdims=True) if both.all() else agree @ both[:, :d].astype(np.float32)
-    for k, c in zip(*np.nonzero(_may_hold(wrong, pairs, screen.differ[a, :d])), strict=True):
-        if len({screen.keys[a].place, c}) == len({screen.keys[others[k]].place, c}) == 2 and others[k] != a:
-            yield float(screen.counts[a] * screen.counts[others[k]]), a, int(others[k]), int(c)
+def _share_that_differ(both: Mask, differ: Mask) -> Array:
+    pairs = _count(both)
+    return np.where(pairs > 0, _count(differ) / pairs.clip(1), 1)
+
+
+def _may_hold(wrong: Array, pairs: Array, chance: Array, keys: int) -> Mask:
+    """A wrong row spoils two pairs, and a few rows' share of them is uncertain. More keys take more evidence."""
+    is_unlikely = CONTRAST / 4 * wrong + 2 * math.log(keys) <= chance * pairs
+    return np.asarray((wrong <= 3 * WRONG * pairs + 2) & is_unlikely)
+
+
+def _doubles(screen: _Screen, a: int, both: Mask, differ: Mask, d: int) -> Iterator[tuple[int, int, int]]:
+    """With each coarser key, among the pairs that agree on key a."""
+    is_near = abs(screen.places - screen.places[a]) <= NEARBY
+    others = np.flatnonzero(is_near & screen.can_look_up & (screen.counts <= screen.counts[a]))
+    near = slice(max(screen.places[a] - NEARBY, 0), min(screen.places[a] + NEARBY + 1, d))
+    agree = (both[:, others] & ~differ[:, others]).T.astype(np.float32)
+    wrong = agree @ differ[:, near].astype(np.float32)
+    pairs = agree.sum(axis=1, keepdims=True) if both.all() else agree @ both[:, near].astype(np.float32)
+    for k, i in np.argwhere(_may_hold(wrong, pairs, screen.differ[a, near], len(screen.keys))).tolist():
+        b, c = int(others[k]), near.start + i
+        if b != a and c not in screen.places[[a, b]]:
+            yield a, b, c
 
 
 def _are_both_needed(screen: _Screen, a: int, b: int, c: int) -> bool:
@@ -135,19 +178,22 @@ def _consider(inquiry: Inquiry, screen: _Screen, places: list[int], c: int) -> b
     keys, tries = tuple(screen.keys[a] for a in places), float(len(screen.keys)) ** (len(places) + 1)
     if any(key.place == c for key in keys):
         return False
-    first = Groups.of(joined([key(inquiry.schema, inquiry.few) for key in keys]), inquiry.few[c])
+    codes = np.where(screen.codes[:, places] < 0, np.nan, screen.codes[:, places])
+    first = Groups.of(codes @ len(codes) ** np.arange(len(places)), inquiry.few[c])
     is_sparse = 2 * first.repeats * inquiry.n < first.sizes.sum() * inquiry.few.shape[1]
     if first.exceptions > 2 * WRONG * first.repeats + 1 or is_sparse:
         return False
     values, target = [key(inquiry.schema, inquiry.cells) for key in keys], inquiry.values(c)
     if not _is_determined(values, target, tries) or (len(keys) == 2 and not _would_collide(*values)):
         return False
+    if len(keys) == 1 and keys[0].part and _is_of_another_clock(inquiry.values(keys[0].place), values[0], target):
+        return False
     # Rows that share a finer key, such as one person's, are one piece of evidence.
     is_finer = (screen.differ[:, [*places, c]] <= 3 * WRONG).all(axis=1) & (screen.counts > screen.counts[places].max())
-    if len(keys) == 1 and len(finer := np.flatnonzero(is_finer & screen.can_look_up)):
+    if len(finer := np.flatnonzero(is_finer)):
         key = screen.keys[finer[screen.counts[finer].argmin()]]
         rows = np.unique(key(inquiry.schema, inquiry.cells), return_index=True)[1]
-        if not _is_determined([values[0][rows]], target[rows], tries, False):
+        if not _is_determined([each[rows] for each in values], target[rows], tries, False):
             return False
     if (rule := learn_lookup(inquiry.schema, inquiry.cells, keys, c)) and not inquiry.is_implied(rule):
         inquiry.accept(rule)
@@ -162,6 +208,12 @@ def _is_determined(keys: list[Array], target: Array, tries: float, must_repeat: 
     simpler = [Groups.of(each, target) for each in (keys if len(keys) > 1 else [np.zeros(len(target))])]
     chance = min(each.exceptions / max(each.repeats, 1) for each in simpler)
     return is_beyond_chance(groups.exceptions, groups.repeats, chance, tries)
+
+
+def _is_of_another_clock(dates: Array, parts: Array, target: Array) -> bool:
+    """Whether a part's exceptions are no errors, since all the rows of their dates agree on them."""
+    whole, part = Groups.of(dates, target), Groups.of(parts, target)
+    return 2 * whole.repeats >= whole.sizes.sum() and part.exceptions >= CONTRAST * (whole.exceptions + 1)
 
 
 def _would_collide(first: Array, second: Array) -> bool:

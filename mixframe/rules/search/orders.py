@@ -1,85 +1,115 @@
 """Finds the pairs of numbers, or of dates, of which one is never above the other."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from mixframe.common.types import Array
-from mixframe.rules.chance import CONTRAST, WRONG
+from mixframe.rules.chance import CONTRAST, WRONG, allowed
 from mixframe.rules.fitting import roundings
-from mixframe.rules.formula import Formula, linear_term, scale_of, step_of
+from mixframe.rules.formula import LOG, Formula, linear_term, scale_of, step_of
+from mixframe.rules.lookup import Lookup
 from mixframe.rules.rule import is_quantity
 from mixframe.rules.search.inquiry import Inquiry
 from mixframe.schema.calendar import has_calendar
 from mixframe.schema.schema import Column
 
-SCREEN_ROWS = 1000
-EDGE = 0.02  # the share of the gaps that must lie close to zero, unless they are between dates
+FIRST_ROWS = 200  # which rule out most pairs
+EDGE_ROWS, EDGE_SHARE = 20, 0.2  # the fewest rows that show an edge, and the greatest share of them that can
+EDGE_VALUES = 5  # the distinct values along an edge
+UNLIKELY = 0.01  # that gaps which thin out towards zero look like an edge
 
 
 def find_orders(inquiry: Inquiry) -> None:
-    """An order that follows from two others is left out, though those may be too plain to be rules themselves."""
-    schema, d = inquiry.schema, inquiry.d
-    values = inquiry.few[:, :SCREEN_ROWS] * np.array([[scale_of(column)] for column in schema])
-    values[[not is_quantity(column) for column in schema]] = np.nan
-    seen, dealt = ~np.isnan(values), np.roll(values, 1, axis=1)
-    both = seen.astype(np.float32) @ seen.T.astype(np.float32)
-    held = {rule.places: rule for rule in inquiry.rules if isinstance(rule, Formula) and len(rule.terms) == 2}
-    held = {pair: rule for pair, rule in held.items() if rule.kind == "order"}
-    for a in np.flatnonzero(seen.any(axis=1)).tolist():
-        slack = np.array([[_slack(schema.columns[a], column)] for column in schema])
-        above, by_chance = ((values[a] > each + slack).sum(axis=1) for each in (values, dealt))
-        for b in np.flatnonzero((above <= 2 * WRONG * both[a] + 1) & (by_chance > 4 * above + 1)).tolist():
-            if a != b and _sort_of(schema.columns[a]) == _sort_of(schema.columns[b]):
-                rule = next(roundings(Formula(schema, (linear_term(1, a), linear_term(-1, b)), "<="), inquiry.cells))
-                if (a, b) not in held and inquiry.holds(rule, d * d) and _has_an_edge(rule, inquiry.cells):
-                    held[a, b] = rule
+    """An order that follows from two others is left out."""
+    held = {rule.places: rule for rule in inquiry.rules if isinstance(rule, Formula) and rule.kind == "order"}
+    held = {pair: rule for pair, rule in held.items() if len(pair) == len(rule.terms) == 2}
+    for a, b in _candidates(inquiry):
+        rule = next(roundings(Formula(inquiry.schema, (linear_term(1, a), linear_term(-1, b)), "<="), inquiry.cells))
+        if (a, b) not in held and _has_an_edge(rule, inquiry.cells) and inquiry.holds(rule, inquiry.d**2):
+            held[a, b] = rule
+    seen = ~np.isnan(inquiry.few)
     for (a, b), rule in held.items():
-        between = (m for m in range(d) if (a, m) in held and (m, b) in held and not {(m, a), (b, m)} & {*held})
-        is_bridged = any((seen[a] & seen[b] & ~seen[m]).sum() <= WRONG * both[a, b] for m in between)
-        if not (is_bridged or inquiry.is_implied(rule) or _is_of_a_copy(inquiry, a, b)):
+        both = seen[a] & seen[b]
+        above = [m for m in range(inquiry.d) if (a, m) in held and (m, a) not in held]
+        between = [m for m in above if (m, b) in held and (b, m) not in held]
+        is_bridged = any((both & ~seen[m]).sum() <= WRONG * both.sum() for m in between)
+        if not (is_bridged or inquiry.is_implied(rule)):
             inquiry.accept(_strictest(rule, inquiry.cells))
+
+
+def _candidates(inquiry: Inquiry) -> Iterator[tuple[int, int]]:
+    """The pairs of like columns that are in order in nearly all of a few rows, though their ranges overlap."""
+    columns, restated = inquiry.schema.columns, _restated(inquiry)
+    groups: dict[tuple[object, ...], list[int]] = {}
+    for j, column in enumerate(columns):
+        if is_quantity(column) and j not in restated:
+            groups.setdefault(_sort_of(column), []).append(j)
+    for places in groups.values():
+        scales = np.array([[scale_of(columns[j])] for j in places])
+        values = inquiry.few[places] * scales
+        tops = values + scales * (scales > scales.min())  # a day ends after any time on it
+        first = np.ascontiguousarray(tops[:, :FIRST_ROWS])
+        for k, own in enumerate(values):
+            others = np.flatnonzero((own[:FIRST_ROWS] > first).sum(axis=1) <= 5 * WRONG * FIRST_ROWS)
+            above, by_chance = ((each > tops[others]).sum(axis=1) for each in (own, np.roll(own, 1)))
+            is_likely = (above <= 2 * WRONG * len(own) + 1) & (by_chance > CONTRAST / 2 * above + 1)
+            yield from ((places[k], places[i]) for i in others[is_likely & (others != k)])
 
 
 def _sort_of(column: Column) -> tuple[bool, bool, str | None]:
     return column.type == "date", has_calendar(column), column.clock
 
 
-def _slack(first: Column, second: Column) -> float:
-    return max(scale_of(first), scale_of(second)) * (first.unit != second.unit)
-
-
-def _is_of_a_copy(inquiry: Inquiry, a: int, b: int) -> bool:
-    """Whether either column only repeats another, which has the same orders."""
-    rules = [rule for j in (a, b) if isinstance(rule := inquiry.plan.sources.get(j), Formula)]
-    return any(
-        sorted((term.coefficient, term.powers) for term in rule.terms) == [(-1, (1,)), (1, (1,))] for rule in rules
-    )
+def _restated(inquiry: Inquiry) -> set[int]:
+    """The columns that only restate another, whose orders they would repeat: copies, logarithms and dummies."""
+    found = set[int]()
+    for j, rule in inquiry.plan.sources.items():
+        if isinstance(rule, Lookup) and len(np.unique(rule.table[-1])) <= 2:
+            found.add(j)
+        elif isinstance(rule, Formula) and len(rule.terms) == len(rule.places) == 2:
+            first, second = rule.terms
+            if second.powers == (LOG,):
+                found.update(first.places)
+            elif rule.is_linear and first.coefficient == -second.coefficient:
+                found.add(j)
+    return found
 
 
 def _has_an_edge(rule: Formula, cells: Array) -> bool:
     """Whether the gaps come up to zero and stop there, where those of numbers that are merely related thin out.
 
-    Amounts are compared by their ratios, since a zero is below anything, in any units.
+    Were their density to fall to zero in a straight line, or faster, halving a width would leave at most a quarter of
+    the gaps under it. Amounts are compared by their ratios, without the rows in which the lower is below any amount.
     """
-    if rule.schema.columns[rule.places[0]].type == "date":
+    columns = [rule.schema.columns[j] for j in rule.places]
+    if has_calendar(columns[0]):
         return True
-    low, high = (rule.values(j, cells) for j in rule.places)
-    is_seen = ~np.isnan(low + high) & (low != 0)
-    low, high = low[is_seen], high[is_seen]
-    gaps = (high - low) / (abs(high) + abs(low) if (low > 0).all() else 1)
-    if not len(right := np.sort(gaps[gaps >= 0])):
+    low, high = (rule.values(j, cells) * scale_of(column) for j, column in zip(rule.places, columns, strict=True))
+    is_amount = (high < 0).sum() <= WRONG * (high >= 0).sum()
+    is_seen = ~np.isnan(low + high) & ((low > 0) if is_amount else (low != 0))
+    exceptions, is_kept = int((is_seen & (low > high)).sum()), is_seen & (low <= high)
+    low, high = low[is_kept], high[is_kept]
+    if not (most := int(EDGE_SHARE * len(low))) or exceptions > allowed(is_seen.sum()):
         return False
-    near, far = right[int(EDGE * len(right))], right[int(10 * EDGE * len(right))]
-    is_next = abs(high - low) <= 1.5 * max(step_of(rule.schema.columns[j]) for j in rule.places)
-    is_close = (abs(gaps) <= near) | is_next
-    reaches = 2 * near <= far or (is_next.mean() >= 5 * EDGE and near < 1 / 3)
-    return bool(reaches and CONTRAST * (is_close & (gaps < 0)).sum() <= (is_close & (gaps >= 0)).sum())
+    step = min(step_of(column) * scale_of(column) for column in columns)
+    unrounded = high + step * np.random.default_rng(0).random(len(high))
+    gaps = np.log(unrounded) - np.log(low) if is_amount else unrounded - low
+    rising, needed = np.sort(gaps), min(EDGE_VALUES, (len(np.unique(low)) + 1) // 2)
+    for times in (1, 2, 4):
+        width = rising[min(times * max(EDGE_ROWS, CONTRAST * exceptions), most) - 1]
+        nearest, near, far = np.searchsorted(rising, [width / 4, width, 2 * width], "right")
+        is_level = nearest >= near // 8 and far <= 2.5 * near and special.bdtrc(near - 1, far, 0.25) < UNLIKELY
+        if is_level and len(np.unique(high[(gaps <= width) | (high - low <= step)])) >= needed:
+            return True
+    return False
 
 
 def _strictest(rule: Formula, cells: Array) -> Formula:
     """A strict order, if no row is tied though many are a step apart."""
     gaps = -rule.residuals(cells)
-    step = max(step_of(column) * scale_of(column) for column in map(rule.schema.columns.__getitem__, rule.places))
+    step = max(step_of(rule.schema.columns[j]) * scale_of(rule.schema.columns[j]) for j in rule.places)
     is_strict = not (gaps == 0).any() and ((gaps > 0) & (gaps < 1.5 * step)).sum() >= CONTRAST and not rule.rounded
     return replace(rule, relation="<") if is_strict else rule

@@ -13,6 +13,7 @@ TRIMMED = 0.03  # the share of the rows that each pass leaves out
 PASSES = (1, 0.4, 0.2, 0.15)  # the residuals' spread, beside the column's, above which each pass gives up
 NEEDED = 30  # the square of a term's t statistic
 PRECISION = 1e-13  # of a sum of squares
+EXACT = 1e-11  # the share of a sum of squares that is left by numbers written to seven digits
 
 
 class Relation(NamedTuple):
@@ -72,7 +73,7 @@ class Regressions:
     def _fitted(self, places: Labels, rows: Labels) -> Relation | None:
         if len(places) < 2:
             return None
-        Z = self.Z[places][:, rows]
+        Z = self.Z[np.ix_(places, rows)]
         weights, kept = _weights(Z), np.ones(len(rows), bool)
         for most in PASSES:
             gram = _centred_gram(Z, w := weights * kept)
@@ -88,9 +89,8 @@ class Regressions:
         places, Z = places[[0, *inputs]], Z[[0, *inputs]][:, kept]
         Z = Z - Z.mean(axis=1, keepdims=True)
         slopes = np.linalg.lstsq(Z[1:].T, Z[0], rcond=None)[0]
-        return Relation(
-            places, np.r_[1, -slopes] / self.scales[places] * self.scales[places[0]], self.values[places][:, rows[kept]]
-        )
+        coefficients = np.r_[1, -slopes] / self.scales[places] * self.scales[places[0]]
+        return Relation(places, coefficients, self.values[np.ix_(places, rows[kept])])
 
 
 def _weights(Z: Array) -> Array:
@@ -115,8 +115,11 @@ def _needed(gram: Array, n: int) -> list[int]:
         is_open = left.diagonal()[1:] > 100 * PRECISION * gram.diagonal()[1:] + 1e-200
         if not is_open.any():
             break
-        chosen.append(j := 1 + int(np.argmax(is_open * (left[0, 1:] ** 2 / left.diagonal()[1:].clip(1e-200) + 1e-200))))
+        gains = left[0, 1:] ** 2 / left.diagonal()[1:].clip(1e-200)
+        chosen.append(j := 1 + int(np.argmax(np.where(is_open, gains, -1))))
         left -= np.outer(left[j], left[j] / left[j, j])
+    if len(chosen) > 2 and (pair := _best_pair(gram, max(2 * left[0, 0], EXACT * gram[0, 0]))):
+        chosen = pair
     noise = NEEDED * max(left[0, 0], floor) / max(n - len(chosen), 1)
     while chosen:
         inverse = np.linalg.inv(gram[np.ix_(chosen, chosen)])
@@ -125,3 +128,13 @@ def _needed(gram: Array, n: int) -> list[int]:
             break
         del chosen[losses.argmin()]
     return chosen
+
+
+def _best_pair(gram: Array, most: float) -> list[int]:
+    """Two inputs that leave no more of column 0, if there are any. Selection may take a long way round them."""
+    r = _correlations(gram + 1e-200 * np.eye(len(gram)))
+    own, apart = r[0, 1:], 1 - r[1:, 1:] ** 2
+    gains = np.where(apart > 1e-6, (own - own[:, None] * r[1:, 1:]) ** 2 / apart.clip(1e-6), 0)
+    left = 1 - own[:, None] ** 2 - gains
+    i, k = np.unravel_index(left.argmin(), left.shape)
+    return sorted({int(i) + 1, int(k) + 1}) if left[i, k] * gram[0, 0] <= most else []
