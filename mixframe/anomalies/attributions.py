@@ -120,16 +120,23 @@ class Anomalies:
             p_values = np.where(counts > 1, -np.expm1(counts * np.log1p(-least)), least)
         return Blame(np.where(self.model.are_impossible(X), 0, p_values), sources)
 
-    def blamed(self, X: Array, is_explained: Mask) -> tuple[Mask, Blame]:
-        """The cells to blame. Each row that is not explained already has at least its oddest.
+    def blamed(self, X: Array) -> tuple[Mask, Blame]:
+        """The cells to blame. Each row that breaks no rule has at least its oddest.
 
         One wrong cell makes those that depend on it look wrong too, so it is hidden before the next is sought.
+        The cells of a broken rule look equally wrong, so one that another rule bears out is spared.
         """
+        spared = np.zeros(X.shape, dtype=bool)
+        for rule, _, breaks, order in self.breaches(X):
+            spared[:, order[list(rule.places)]] |= breaks[:, None]
+        is_explained = np.asarray(spared.any(axis=1))
+        if isinstance(self.scorer, TableScorer):
+            spared &= self.scorer.vouched(X) & ~self.model.are_impossible(X)
         blamed, rows = np.zeros(X.shape, dtype=bool), np.arange(len(X))
         blame = Blame(np.ones(X.shape), np.zeros(X.shape, np.intp))
         for turn in range(MOST_BLAMED):
             p, sources = self._judged(X[rows], blamed[rows])
-            p[blamed[rows] | np.isnan(X[rows])] = np.inf
+            p[blamed[rows] | spared[rows] | np.isnan(X[rows])] = np.inf
             is_odd = p.min(axis=1) < np.where(is_explained[rows] | (turn > 0), BLAMED / self.model.d, np.inf)
             rows, columns = rows[is_odd], p.argmin(axis=1)[is_odd]
             blamed[rows, columns] = True

@@ -47,16 +47,19 @@ PROBES = 64  # the rows in which a cell is hidden, to find what a missing cell i
 def deferred_scorer(rows: Rows, fit: RoughFit, declared: Sequence[Rule], find_rules: bool) -> Deferred[TableScorer]:
     """Of these rows of cells. Until it is wanted, it costs only an excerpt of them."""
     size = min(KEPT_ROWS, max(KEPT_CELLS // rows.d, TRAINING_ROWS // 4))
-    return Deferred(functools.partial(fitted_scorer, rows.excerpt(size), fit, declared, find_rules))
+    return Deferred(functools.partial(fitted_scorer, rows.excerpt(size), fit, declared, find_rules, rows.unit == 1))
 
 
-def fitted_scorer(rows: Rows, fit: RoughFit, declared: Sequence[Rule], find_rules: bool) -> TableScorer:
+def fitted_scorer(rows: Rows, fit: RoughFit, declared: Sequence[Rule], find_rules: bool, counted: bool) -> TableScorer:
+    """Unless the weights are `counted` rows, a heavy row is one witness to a rule, or a lookup would give it away."""
     from mixframe.rules.search import search  # it needs SciPy, which a model that only answers does not
 
     with serial_blas, threads_for(rows.n * rows.d):
         schema, (X, w) = rows.schema, rows.summary.unstacked().weighted()
-        rules = search(schema, np.random.default_rng(0).permutation(X), declared) if find_rules else declared
-        view = None
+        rules, view = declared, None
+        if find_rules:
+            witnesses = X if counted else X[np.r_[True, differ(X[1:], X[:-1])]]
+            rules = search(schema, np.random.default_rng(0).permutation(witnesses), declared)
         if calendar := find_calendar(schema, X):
             has_cells = ~np.isnan(X[:, calendar.places]).all(axis=1)
             view = CalendarView(calendar, _mixtures(calendar.cells(X[has_cells]), w[has_cells], calendar.inner, fit)[0])

@@ -118,7 +118,7 @@ def report(anomalies: Anomalies, table: Any, n: int) -> Report:
     rows = oddest(X, oddness, n)
     X, p_values = X[rows], anomalies.scorer.p_values(oddness[rows])
     breaches = anomalies.breaches(X)
-    blamed, blame = anomalies.blamed(X, np.any([np.zeros(len(X), bool), *(each.rows for each in breaches)], axis=0))
+    blamed, blame = anomalies.blamed(X)
     expectations = anomalies.expectations(X, blamed, blame.sources)
 
     def bare(i: int, j: int, p_value: float, expected: Any = None) -> OddCell:

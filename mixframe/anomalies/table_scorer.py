@@ -72,6 +72,15 @@ class TableScorer(CalibratedScorer):
         for i in np.argsort(self.rules.chances, kind="stable").tolist():
             yield self.rules.rules[i], float(self.rules.chances[i]), self.rules.rules[i].broken(cells)
 
+    def vouched(self, X: Array) -> Mask:
+        """The cells, (n, d), that a rule which they keep could compute."""
+        order, out = self.mixtures.order, np.zeros(X.shape, dtype=bool)
+        cells = X.T[order]
+        for rule in self.rules.rules:
+            applies, broken = rule.verdicts(cells)
+            out[:, order[list(rule.targets)]] |= (applies & ~broken)[:, None]
+        return out
+
     def oddness(self, X: Array) -> Array:
         return self.completed(X, self.mixtures.oddness(X))
 

@@ -133,6 +133,21 @@ def test_a_lookup_gives_away_no_value_of_one_or_two_rows(tmp_path):
         assert 77.31 not in file["judge/rules/float64"]
 
 
+def test_a_heavy_row_is_one_witness_to_a_lookup():
+    items = np.r_[20, np.random.default_rng(0).integers(0, 20, 600)]
+    table = orders(601).assign(item=[f"p{i}" for i in items], price=np.r_[np.arange(20) ** 2 + 0.99, 77.31][items])
+    model = mf.OutlierDetector(types={"price": "real"}).fit(table, sample_weight=np.r_[150.5, np.ones(600)]).model_
+    tables = np.concatenate([rule.table.ravel() for rule in model.scorer().rules.rules if rule.kind == "lookup"])
+    assert 361.99 in tables
+    assert 77.31 not in tables
+
+
+def test_a_cell_that_another_rule_bears_out_is_spared():
+    table = orders(500).assign(left=lambda t: (5000 - t.net).round(2), tip=lambda t: (t.fee + 1).round(2))
+    odd = mf.OutlierDetector().fit(table).explain(table[:20].assign(total=table.total[:20] + 60), 20)
+    assert not {cell.column for row in odd for cell in row.cells if cell.usual} & {"net", "fee"}
+
+
 @pytest.mark.parametrize(
     "damage",
     [
