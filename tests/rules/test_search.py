@@ -137,3 +137,8 @@ def test_degenerate_columns_make_no_rules(rng):
     a, rare = rng.normal(size=200), np.arange(200) < 2
     assert texts({"a": a}) == []
     assert texts({"a": a, "one": 1.0, "two": 2.0, "none": np.nan, "rare": rare * 1.0, "rarer": rare * a}) == []
+
+
+def test_counts_that_often_tie_and_never_cross_have_an_order(rng):
+    low = 1 + rng.poisson(9, 3000)
+    assert texts({"low": low, "high": low + rng.poisson(3, 3000)}) == ["low <= high"]

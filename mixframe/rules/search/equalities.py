@@ -141,10 +141,10 @@ def _size(residuals: Array) -> Array:
     return np.asarray(np.sqrt((residuals**2).mean(axis=-1)))
 
 
-def _roundest(found: Relation) -> Array:
+def _roundest(found: Relation) -> Iterator[Array]:
     """The coefficients with the fewest digits that do about as well, and need no constant if none is called for.
 
-    One of them is 1, and if it can be the least.
+    One of them is 1, and if it can be the least. Rounder ones that hardly differ from the fitted ones are tried first.
     """
     coefficients, values = found.coefficients, found.values - found.values.mean(axis=1, keepdims=True)
     floor = 1e-11 * abs(values[0]).max()
@@ -156,9 +156,13 @@ def _roundest(found: Relation) -> Array:
     for digits in range(1, 12):
         tried = [_rounded(coefficients / unit, digits) for unit in units]
         errors = _size(np.array(tried) @ values) * np.abs(units)
+        best = int(np.argmax(errors <= 1.001 * errors.min() + floor))
         if errors.min() <= noise:
-            return tried[int(np.argmax(errors <= 1.001 * errors.min() + floor))]
-    return coefficients
+            yield tried[best]
+            return
+        if digits == 1 and np.allclose(tried[best] * units[best], coefficients, rtol=1e-3, atol=0):
+            yield tried[best]
+    yield coefficients
 
 
 def _constant(numbers: Array, size: float) -> float:
@@ -168,8 +172,13 @@ def _constant(numbers: Array, size: float) -> float:
 
 
 def _sums(inquiry: Inquiry, found: Relation, places: Labels, values: Array) -> Iterator[Formula]:
-    """With any rare terms that mend its exceptions."""
-    coefficients = _roundest(found)
+    for coefficients in _roundest(found):
+        yield _completed(inquiry, found._replace(coefficients=coefficients), places, values)
+
+
+def _completed(inquiry: Inquiry, found: Relation, places: Labels, values: Array) -> Formula:
+    """With its constant, and any rare terms that mend its exceptions."""
+    coefficients = found.coefficients
     size = float(abs(coefficients) @ abs(found.values).max(axis=1))
     constant = _constant(totals := coefficients @ found.values, size)
     terms = dict(zip(found.places.tolist(), coefficients.tolist(), strict=True))
@@ -182,7 +191,7 @@ def _sums(inquiry: Inquiry, found: Relation, places: Labels, values: Array) -> I
             break
         terms[int(places[k])] = sign = 1.0 - 2 * int(side)
         rest = rest + sign * values[k]
-    yield _spelled(inquiry, terms, -constant)
+    return _spelled(inquiry, terms, -constant)
 
 
 def _spelled(inquiry: Inquiry, coefficients: dict[int, float], constant: float) -> Formula:

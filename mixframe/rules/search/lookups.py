@@ -190,6 +190,7 @@ def _consider(inquiry: Inquiry, screen: _Screen, places: list[int], c: int) -> b
         return False
     # Rows that share a finer key, such as one person's, are one piece of evidence.
     is_finer = (screen.differ[:, [*places, c]] <= 3 * WRONG).all(axis=1) & (screen.counts > screen.counts[places].max())
+    is_finer[c] &= len(keys) == 1  # a distance may well name its route
     if len(finer := np.flatnonzero(is_finer)):
         key = screen.keys[finer[screen.counts[finer].argmin()]]
         rows = np.unique(key(inquiry.schema, inquiry.cells), return_index=True)[1]

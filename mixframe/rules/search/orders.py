@@ -81,8 +81,7 @@ def _restated(inquiry: Inquiry) -> set[int]:
 def _has_an_edge(rule: Formula, cells: Array) -> bool:
     """Whether the gaps come up to zero and stop there, where those of numbers that are merely related thin out.
 
-    Were their density to fall to zero in a straight line, or faster, halving a width would leave at most a quarter of
-    the gaps under it. Amounts are compared by their ratios, without the rows in which the lower is below any amount.
+    Amounts are compared by their ratios, without the rows in which the lower is below any amount.
     """
     columns = [rule.schema.columns[j] for j in rule.places]
     if has_calendar(columns[0]):
@@ -92,19 +91,36 @@ def _has_an_edge(rule: Formula, cells: Array) -> bool:
     is_seen = ~np.isnan(low + high) & ((low > 0) if is_amount else (low != 0))
     exceptions, is_kept = int((is_seen & (low > high)).sum()), is_seen & (low <= high)
     low, high = low[is_kept], high[is_kept]
-    if not (most := int(EDGE_SHARE * len(low))) or exceptions > allowed(is_seen.sum()):
+    if not len(low) or exceptions > allowed(is_seen.sum()):
         return False
     step = min(step_of(column) * scale_of(column) for column in columns)
     unrounded = high + step * np.random.default_rng(0).random(len(high))
     gaps = np.log(unrounded) - np.log(low) if is_amount else unrounded - low
-    rising, needed = np.sort(gaps), min(EDGE_VALUES, (len(np.unique(low)) + 1) // 2)
+    is_next = high - low <= 1.5 * step
+    width = _level_width(gaps, exceptions)
+    if not (width >= 0 or _ends_in_ties(int((low == high).sum()), int(is_next.sum()), exceptions)):
+        return False
+    return len(np.unique(high[is_next | (gaps <= width)])) >= min(EDGE_VALUES, (len(np.unique(low)) + 1) // 2)
+
+
+def _level_width(gaps: Array, exceptions: int) -> float:
+    """A width over which the least gaps lie about evenly, or -1.
+
+    Were their density to fall to zero in a straight line, or faster, at most a quarter of those under twice the width
+    would be under it.
+    """
+    rising, most = np.sort(gaps), max(int(EDGE_SHARE * len(gaps)), 1)
     for times in (1, 2, 4):
         width = rising[min(times * max(EDGE_ROWS, CONTRAST * exceptions), most) - 1]
         nearest, near, far = np.searchsorted(rising, [width / 4, width, 2 * width], "right")
-        is_level = nearest >= near // 8 and far <= 2.5 * near and special.bdtrc(near - 1, far, 0.25) < UNLIKELY
-        if is_level and len(np.unique(high[(gaps <= width) | (high - low <= step)])) >= needed:
-            return True
-    return False
+        if nearest >= near // 8 and far <= 2.5 * near and special.bdtrc(near - 1, far, 0.25) < UNLIKELY:
+            return float(width)
+    return -1
+
+
+def _ends_in_ties(ties: int, within_a_step: int, exceptions: int) -> bool:
+    """Whether many rows would have crossed over, had the gaps gone on thinning out as in their last step."""
+    return ties**2 / max(within_a_step - ties, ties, 1) >= CONTRAST * max(exceptions, 0.5)
 
 
 def _strictest(rule: Formula, cells: Array) -> Formula:
