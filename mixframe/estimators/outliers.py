@@ -1,5 +1,6 @@
 """Flags odd rows, through scikit-learn's interface for outliers."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -9,11 +10,15 @@ from sklearn.base import OutlierMixin
 from mixframe.common.arguments import as_rng, check_choice, check_number
 from mixframe.common.types import Array, Labels, Mask, Seed
 from mixframe.common.workers import serial_blas, threads
+from mixframe.data.observations import sampled_observations
 from mixframe.data.remote import as_rows
 from mixframe.estimators.base import OddRows
 from mixframe.estimators.mixture import Mixture
 from mixframe.fit.finishing import with_scorer
 from mixframe.model.model import Model
+from mixframe.rules.parsing import declared_rules
+from mixframe.rules.rule import Rule
+from mixframe.rules.search.inquiry import MOST_ROWS
 from mixframe.type_inference.requests import Types
 
 TOL = 1e-3  # nats a row, for a density that no answer here depends on
@@ -35,6 +40,8 @@ class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
         Overrides what is inferred, as for `Density`.
     bounds : dict, (low, high) or None
         Limits by column index or name, as in {"depth": (0, None)}. A row outside them is always flagged.
+    rules : list of str or None
+        Rules that the table keeps, such as "start <= end". One that it often breaks is refused.
     find_rules : bool
         Whether to search the table for rules. A row is the odder for breaking one, the fewer others do.
     random_state : int, Generator, RandomState or None
@@ -55,6 +62,7 @@ class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
     control: str = "false_alarms"
     types: Types = None
     bounds: Any = None
+    rules: Any = None
     find_rules: bool = True
     random_state: Seed = None
     n_jobs: int | None = None
@@ -66,8 +74,12 @@ class OutlierDetector(OutlierMixin, OddRows):  # type: ignore[misc]
         single = Mixture("auto", 1, types=self.types, bounds=self.bounds, tol=TOL)._recipe()
         with threads(self.n_jobs), serial_blas:
             rows = as_rows(X, sample_weight, single.supported, self.types)
+            declared: Sequence[Rule] = ()
+            if self.rules is not None:
+                sample = sampled_observations(rows, MOST_ROWS, np.random.default_rng(0))
+                declared = declared_rules(self.rules, rows.schema, sample.X)
             model = replace(single, finds_edges=False).fit(rows, rng, show_progress=False).model
-            model = with_scorer(model, rows, (), self.find_rules)
+            model = with_scorer(model, rows, declared, self.find_rules)
             self.offset_ = _offset(model, rate)
         self._adopt(model, rng)
         return self

@@ -59,6 +59,13 @@ def test_the_report_names_the_rule_and_blames_its_cells(table, detector):
     assert p.rent[2] == 1
 
 
+def test_a_declared_rule_counts_without_a_search_and_a_false_one_is_refused(table):
+    detector = mf.OutlierDetector(rules=["total == net + fee"], find_rules=False).fit(table)
+    assert detector.predict(table)[:3].tolist() == [-1, -1, 1]
+    with pytest.raises(ValueError, match="fee"):
+        mf.OutlierDetector(rules=["net <= fee"]).fit(table)
+
+
 def test_a_hidden_cell_breaks_no_rule(table, detector):
     [odd] = detector.explain(table[table.rent.notna()][50:51].assign(rent=9000))
     assert [cell.column for cell in odd.cells] == ["rent"]
