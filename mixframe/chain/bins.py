@@ -43,7 +43,7 @@ class Lattice(NamedTuple):
     def cells(self, points: Array) -> Array:
         return self.origin + points * self.step / self.per_unit if self.step else points
 
-    def ends(self, low: float, high: float) -> Array:
+    def ends(self, low: float | Array, high: float | Array) -> Array:
         """The outer edges of the points from one cell to another."""
         if not self.step:
             return np.array([low, high])

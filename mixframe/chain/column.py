@@ -5,19 +5,19 @@ ordinary number, which has a model of its own.
 """
 
 import functools
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from mixframe.chain.bins import Lattice, fit_bins
-from mixframe.chain.inputs import FEW_VALUES, TREE_INPUTS, Coding, Design, Inputs, Known
+from mixframe.chain.inputs import FEW_VALUES, TREE_INPUTS, Design, Inputs, Known
 from mixframe.chain.levels import LevelModel, fit_levels
-from mixframe.chain.numbers import NumberModel, Numbers, fit_numbers
+from mixframe.chain.numbers import NumberModel, Numbers, fit_normal_numbers, fit_numbers
 from mixframe.chain.trees import Evidence
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.io.writing import nearest_places
-from mixframe.schema.schema import Column, Schema
+from mixframe.schema.schema import Column
 from mixframe.transforms.encoding import LOG_UNSEEN
 from mixframe.type_inference.atoms import FAR, RAREST
 from mixframe.type_inference.numbers import UNSEEN
@@ -57,7 +57,7 @@ class ColumnModel:
         others = (numbers.centre_trees, numbers.spread_trees, numbers.trees) if numbers else ()
         return sum(len(trees.sizes) for trees in (self.kinds.trees, *others))
 
-    def _copies(self, known: Known) -> Array:
+    def copies(self, known: Known) -> Array:
         """The twins' points, or NaN where this column cannot have them. An ordinary number then stands in."""
         points = self.lattice.points(known.cells[self.twins])
         return np.where(self.numbers.bins.holds(points), points, np.nan) if self.numbers else points
@@ -65,14 +65,14 @@ class ColumnModel:
     def kinds_of(self, known: Known, cells: Array) -> Labels:
         """The first that can give each cell, or -1."""
         kinds, points = mark_places(self.marks, cells), self.lattice.points(cells)
-        for k, copies in enumerate([*self._copies(known), points] if self.numbers else [], len(self.marks)):
+        for k, copies in enumerate([*self.copies(known), points] if self.numbers else [], len(self.marks)):
             kinds[(kinds < 0) & (copies == points)] = k
         return kinds
 
     def cells_of(self, known: Known, kinds: Labels) -> tuple[Array, Labels]:
         """The cells that kinds give, and the rows that still want an ordinary number."""
         cells = np.r_[self.marks, np.nan][kinds.clip(max=len(self.marks))]
-        for k, points in enumerate(self._copies(known), len(self.marks)):
+        for k, points in enumerate(self.copies(known), len(self.marks)):
             cells = np.where(kinds == k, self.lattice.cells(points), cells)
         return cells, np.flatnonzero((kinds >= len(self.marks)) & np.isnan(cells))
 
@@ -81,14 +81,10 @@ class ColumnModel:
         related = self.lattice.points(known.cells[self.related][:, rows])
         return self.numbers.given(design.take(rows), related)
 
-    def draw(self, known: Known, shares: Array, holes: bool = True) -> Array:
-        """A cell for each row, from two uniform numbers, (2, n). Without `holes`, given that it is not missing."""
-        design, first = self.inputs.design(known), shares[0]
-        if not holes and self.may_be_missing and len(self.kinds.order) > 1:
-            below, missing = self.kinds.masses(design, len(self.marks) - 1)
-            first = first * (1 - missing)
-            first = np.where(first < below, first, first + missing)
-        cells, rows = self.cells_of(known, self.kinds.quantiles(design, first))
+    def draw(self, known: Known, shares: Array) -> Array:
+        """A cell for each row, from two uniform numbers, (2, n)."""
+        design = self.inputs.design(known)
+        cells, rows = self.cells_of(known, self.kinds.quantiles(design, shares[0]))
         if len(rows):
             cells[rows] = self.lattice.cells(self.numbers_given(design, known, rows).quantiles(shares[1, rows]))
         return cells
@@ -100,7 +96,7 @@ class ColumnModel:
         masses = self.kinds.masses(design, marks.clip(0))[1] * (marks >= 0) if count else np.zeros(len(cells))
         if self.numbers and len(rows := np.flatnonzero(~np.isnan(cells))):
             ordinary = self.kinds.masses(design, count + len(self.twins))[1]
-            for k, copies in enumerate(self._copies(known), count):
+            for k, copies in enumerate(self.copies(known), count):
                 chances = self.kinds.masses(design, k)[1]
                 masses += chances * (copies == points)
                 ordinary += chances * np.isnan(copies)
@@ -119,7 +115,7 @@ class ColumnModel:
             masses = self.probabilities(known, cells) * (is_atom | (rounded == cells))
         floor = np.full(len(cells), LOG_UNSEEN)
         if not column.levels:  # a Cauchy density, so that even these add up to next to nothing
-            low, high = lattice.points(self._range)
+            low, high = lattice.points(self.extent)
             width = (high - low) or abs(high) or 1
             floor -= np.where(np.isnan(cells), 0, np.log(np.pi / width) + 2 * np.log(np.hypot(width, points - low)))
         with np.errstate(divide="ignore"):
@@ -132,8 +128,9 @@ class ColumnModel:
         return self.marks[~np.isnan(self.marks)]
 
     @functools.cached_property
-    def _range(self) -> Array:
-        cells = self._values
+    def extent(self) -> Array:
+        """Its lowest and highest cell, but for codes."""
+        cells = np.setdiff1d(self._values, self.column.codes)
         if self.numbers:
             ends = self.numbers.bins.points(np.array([0, len(self.numbers.bins.widths) - 1e-9]))
             cells = np.r_[cells, self.lattice.cells(ends)]
@@ -197,12 +194,14 @@ def _ends(column: Column, lattice: Lattice, cells: Array) -> Array:
 
 
 def fit_column(
-    schema: Schema, j: int, others: Labels, codings: Sequence[Coding], known: Known, evidence: Evidence
+    column: Column, cells: Array, others: Labels, known: Known, evidence: Evidence, is_plain: bool = False
 ) -> ColumnModel:
-    """Column j given some others, of which the most related come first."""
-    column, cells = schema[j], known.cells[j]
+    """A column's cells given some others, most related first. If it `is_plain`, by a normal or logistic regression."""
+    schema = known.schema
     lattice, (marks, is_few) = Lattice.of(column), _marks(column, cells)
-    inputs = Inputs.of(others, codings, len(marks))
+    inputs = Inputs.of(others, known.codings, len(marks))
+    if is_plain:
+        inputs, evidence = inputs.in_units(), evidence._replace(deadline=-math.inf)
     design, points, kinds = inputs.design(known), lattice.points(cells), mark_places(marks, cells)
     is_open = (kinds < 0) & ~np.isnan(cells)
     numbers, twins, related = None, others[:0], others[:0]
@@ -212,12 +211,15 @@ def fit_column(
         )
         theirs = lattice.points(known.cells[peers])
         found, is_left = _twins(points, theirs, is_open)
-        twins, related = peers[found], peers[:MOST_RELATED]
+        twins, related = peers[found], peers[: MOST_RELATED * (not is_plain)]
         kinds[is_open] = len(marks) + np.argmax(np.vstack([theirs[found], points]) == points, axis=0)[is_open]
         rows = np.flatnonzero(is_left if is_left.sum() >= TWIN_ROWS else is_open)
         ends, own = _ends(column, lattice, cells[is_open]), evidence.take(rows)
         bins, masses = fit_bins(points[rows], own.w, ends, bool(lattice.step), lattice.points(marks))
-        numbers = fit_numbers(design.take(rows), theirs[:MOST_RELATED, rows], points[rows], bins, masses, own)
+        if is_plain:
+            numbers = fit_normal_numbers(design.take(rows), points[rows], bins, own.w)
+        else:
+            numbers = fit_numbers(design.take(rows), theirs[:MOST_RELATED, rows], points[rows], bins, masses, own)
     marks = marks if numbers or len(marks) else np.array([np.nan])
     rows, count = np.flatnonzero(kinds >= 0), len(marks) + len(twins) + bool(numbers)
     model = fit_levels(design.take(rows), kinds[rows], count, evidence.take(rows), column.ordered or is_few)

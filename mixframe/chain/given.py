@@ -15,6 +15,7 @@ from mixframe.chain.chain import Chain
 from mixframe.chain.inputs import Known
 from mixframe.common.types import Array, Labels, Mask, Rng
 from mixframe.common.workers import parallel_map, seeded_map
+from mixframe.rules.rule import Limits
 from mixframe.type_inference.ties import row_keys
 
 TRIES, LEAST_TRIES = 64, 200_000  # the proposals allowed for each draw, and for a few draws together
@@ -22,7 +23,10 @@ PILOT = 1000  # proposals before their weights are believed, since fewer may all
 ROUND_CELLS = 2**21  # of the proposals that are in memory at once
 STAGES = (60, 60, 120, 160)  # of Metropolis moves, each of which costs as much as a proposal
 SETTLED = 0.1  # a stage that raises the mean log-likelihood by less, noise aside, is the last
+NOTHING = 1e-300  # the weight of a cell that cannot be
+RETRIES, RETRY_ROWS = 256, 2048  # the most draws at a time for a row that broke a rule, and for all such rows
 SHORTEST = 0.05  # of the moves' steps, where 1 is a fresh draw
+REMEDY = "Give other values, or fit with find_rules=False."
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,20 +42,28 @@ class _Prefix:
         cells = given.copy()
 
         def work(part: slice) -> Array:
-            known = Known(cells[:, part], self.chain.codings)
-            scores = np.zeros(known.n)
-            for j, uniform in zip(self.columns.tolist(), shares[..., part], strict=True):
-                model, own = self.chain.models[j], known.cells[j]
-                if (is_free := np.isnan(own)).any():
-                    np.copyto(own, model.draw(known, uniform.copy(), self.holes), where=is_free)
-                if not is_free.all():
-                    chances = model.probabilities(known, own)
-                    if model.may_be_missing and not self.holes:
-                        chances /= (1 - model.probabilities(known, np.nan * own)).clip(1e-300)
-                    scores += np.log(chances.clip(1e-300)) * ~is_free
-            return scores
+            known, is_given = self.chain.known(cells[:, part]), ~np.isnan(given[:, part])
+            pairs = zip(self.columns.tolist(), shares[..., part], strict=True)
+            return np.asarray(sum(np.log(self._step(j, known, is_given, each).clip(NOTHING)) for j, each in pairs))
 
         return cells, np.concatenate(parallel_map(work, self.chain.chunks(cells.shape[1])))
+
+    def _step(self, j: int, known: Known, is_given: Mask, shares: Array) -> Array:
+        """Draws a column's free cells within what the given ones allow, and returns each row's weight."""
+        chain, own = self.chain, known.cells[j]
+        weights: Array = np.ones(known.n)
+        usual, narrowed = (chain.limits(j, known.cells, self.holes, each) for each in (None, is_given))
+        if not is_given[j].all():
+            np.copyto(own, chain.drawn_column(j, known, shares, narrowed), where=~is_given[j])
+        if not (link := chain.links[j]):
+            return weights
+        is_narrowed = not is_given[j].all() and not np.array_equal(usual or Limits.none(known.n), narrowed or ())
+        if is_narrowed:
+            weights = link.mass(known, narrowed)
+        if is_given[j].any():
+            weights = np.where(is_given[j], link.likelihoods(known, np.nan_to_num(own)), weights)
+            weights *= ~(is_given[j] & ((own < usual.low) | (own > usual.high))) if usual else 1
+        return weights / link.mass(known, usual).clip(NOTHING) if is_narrowed or is_given[j].any() else weights
 
     def kept(self, given: Array, wanted: Labels, rng: Rng) -> tuple[Array, Mask]:
         """The shares of so many draws for each distinct given row, in turn; and which are from too few proposals."""
@@ -74,7 +86,7 @@ class _Prefix:
                 scores[best],
                 keys[best],
             )
-            tried, accepted = tried + sizes, np.exp(totals - tops)
+            tried, accepted = tried + sizes, np.where(tops > np.log(NOTHING), np.exp(totals - tops), 0.1)
             needed = np.where(accepted < enough, 1.2 * tried * enough / accepted, tried)
         # A proposal that outweighs its group's lowest key stands for more than one draw.
         weights = np.maximum(scores, keys[np.cumsum(wanted) - 1][groups])
@@ -135,11 +147,9 @@ def _resampled(log_weights: Array, sizes: Labels, rng: Rng) -> Labels:
     return np.asarray((np.searchsorted(sums, rng.uniform(sums[low], sums[high])) - 1).clip(low, high - 1))
 
 
-def draw_given(chain: Chain, given: Array, rng: Rng, holes: bool = True) -> Array:
-    """The rows, (n, d), with each missing cell drawn. A given cell counts as the nearest that its column can have."""
-    is_given = ~np.isnan(given.T)
-    nearest = [model.nearest(own) for model, own in zip(chain.models, np.nan_to_num(given.T), strict=True)]
-    cells = np.where(is_given, nearest, np.nan)
+def _attempt(chain: Chain, given: Array, rng: Rng, holes: bool) -> tuple[Array, Mask]:
+    """The cells around some given ones, by column, and which rows keep the rules."""
+    cells, is_given = given.copy(), ~np.isnan(given)
     stop = np.flatnonzero(is_given[chain.order].any(axis=1)).max(initial=-1) + 1
     prefix, groups = _Prefix(chain, chain.order[:stop], holes), np.unique(row_keys(cells.T), return_inverse=True)[1]
     order = np.argsort(groups, kind="stable")  # so that equal rows are in one chunk, and share their proposals
@@ -148,5 +158,24 @@ def draw_given(chain: Chain, given: Array, rng: Rng, holes: bool = True) -> Arra
         rows = order[part]
         cells[:, rows] = prefix.around(cells[:, rows], groups[rows], rng)
 
-    seeded_map(work, chain.chunks(len(given)), rng)
-    return np.where(is_given.T, given, chain.continued(cells, stop, rng, holes))
+    seeded_map(work, chain.chunks(cells.shape[1]) if stop else [], rng)
+    return chain.continued(cells, stop, rng, holes, is_given)
+
+
+def draw_given(chain: Chain, given: Array, rng: Rng, holes: bool = True) -> Array:
+    """The rows, (n, d), with each missing cell drawn so as to keep the rules."""
+    cells, rows = chain.extended(given), np.arange(len(given))
+    for rule in chain.rules:
+        if (is_wrong := rule.broken(cells) & ~np.isnan(cells[list(rule.places)]).any(axis=0)).any():
+            raise ValueError(f"Given row {is_wrong.argmax()} breaks a rule of the table: {rule}. {REMEDY}")
+    tries = rows
+    while len(rows):
+        drawn, is_kept = _attempt(chain, cells[:, tries], rng, holes)
+        if tries is not rows and not is_kept.any():
+            faults = chain.faults(drawn, ~np.isnan(cells[:, tries]))[:-1, tries == rows[0]].sum(axis=1)
+            cause = f": {chain.rules[faults.argmax()]}" if faults.any() else ""
+            raise ValueError(f"No draw around given row {rows[0]} keeps the rules of the table{cause}. {REMEDY}")
+        cells[:, tries[is_kept]] = drawn[:, is_kept]
+        rows = np.setdiff1d(rows, tries[is_kept])
+        tries = rows.repeat(np.clip(RETRY_ROWS // max(len(rows), 1), 1, RETRIES))
+    return cells[: chain.d].T

@@ -13,7 +13,7 @@ from mixframe._ext import kernels
 from mixframe.chain.bins import Lattice, knots, tail_means
 from mixframe.chain.trees import Codes
 from mixframe.common.types import Array, Labels, Mask
-from mixframe.schema.schema import Column
+from mixframe.schema.schema import Column, Schema
 from mixframe.type_inference.ties import SHARED
 
 RANGES = 220  # of a number, which with its atoms and its missing cells must fit in a byte
@@ -68,8 +68,8 @@ class Coding:
 class Known:
     """Rows' cells, (d, n). A column is coded when a model first asks for it, and must not change afterwards."""
 
-    def __init__(self, cells: Array, codings: Sequence[Coding]) -> None:
-        self.cells, self.codings, self.n = cells, codings, cells.shape[1]
+    def __init__(self, schema: Schema, cells: Array, codings: Sequence[Coding]) -> None:
+        self.schema, self.cells, self.codings, self.n = schema, cells, codings, cells.shape[1]
         self._coded: dict[int, Coded] = {}
 
     def coded(self, j: int) -> Coded:
@@ -77,8 +77,17 @@ class Known:
             self._coded[j] = self.codings[j](self.cells[j])
         return self._coded[j]
 
+    def repeated(self, count: int) -> "Known":
+        return Known(self.schema, np.tile(self.cells, count), self.codings)
+
+    def extended(self, columns: Sequence[Column], cells: Array, codings: Sequence[Coding]) -> "Known":
+        schema = replace(self.schema, left_out=()).extended(columns)
+        wider = Known(schema, np.vstack([self.cells, cells]), [*self.codings, *codings])
+        wider._coded = dict(self._coded)
+        return wider
+
     def take(self, rows: Labels) -> "Known":
-        return self if len(rows) == self.n else Known(self.cells[:, rows], self.codings)
+        return self if len(rows) == self.n else Known(self.schema, self.cells[:, rows], self.codings)
 
 
 def _bytes(ranks: Labels) -> Codes:
@@ -210,6 +219,10 @@ class Inputs:
         rising, room = np.sort(dummies), min(MOST_DUMMIES, 2**23 // max(levels, 1))
         most = ((room - np.cumsum(rising) + rising) // np.arange(len(rising), 0, -1)).max(initial=0)
         return cls(columns, numbers, np.where((dummies := dummies.clip(max=most)) > 1, dummies, 0))
+
+    def in_units(self) -> "Inputs":
+        """With each number seen in its own units alone."""
+        return replace(self, numbers=self.numbers.clip(max=1))
 
     def design(self, known: Known) -> Design:
         own, n = list(map(known.coded, self.columns.tolist())), known.n

@@ -23,6 +23,7 @@ COARSEST, FINEST = 1 / 40, 1 / 200  # shares of the base that the trees leave wh
 NARROWEST, WIDEST = 1e-5, 1e3  # spreads, on a latent axis where the whole column's is one
 ANCHORS = 2  # of the related columns, from which the trees see a cut's distance as well as its ratio
 TAIL_ODDS = np.array([0.5, 1, 2, 3, 4, 6, 9, 13, 18, 24])  # of the base's knots, in logs, beyond the rows' quantiles
+NORMAL_KNOTS = np.linspace(-7, 7, 113)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +85,10 @@ class Numbers:
     def _odds(self) -> Array:
         return np.asarray(np.exp((self.tilts * self.widths).clip(-3, 3)))
 
-    def descent(self, targets: Array, draws: bool) -> Descent:
+    def descent(self, targets: Array, draws: bool, cuts: bool = False) -> Descent:
         model = self.model
-        base = model.bins.edges, model.latent, model.bins.cells, model.shape, COARSEST, FINEST
+        coarsest, finest = (COARSEST, FINEST) if len(model.trees.sizes) or cuts else (2, 2)  # only trees need cuts
+        base = model.bins.edges, model.latent, model.bins.cells, model.shape, coarsest, finest
         halving = kernels.Halving(*base, self.centres, self.spreads, targets, draws)
         return Descent(halving, self.codes, self.anchors, self.factors)
 
@@ -167,6 +169,19 @@ def _usual_ratios(points: Array, related: Array) -> Array:
     return medians.clip(1e-7, 6e4).astype(np.float16).astype(float)
 
 
+def fit_normal_numbers(design: Design, points: Array, bins: Bins, w: Array) -> NumberModel:
+    """The plainest case: least squares in the column's own units, with normal errors of one spread."""
+    mean = np.average(points := points.clip(*bins.edges[[0, -1]]), weights=w)
+    size = np.sqrt(np.average((points - mean) ** 2, weights=w)) or 1
+    latent, z = (bins.edges - mean) / size + 1e-11 * np.arange(len(bins.edges)), (points - mean) / size
+    ridge = Ridge(design, w, (1 + design.terms**2 / w.sum()) / 10)
+    centre, spread = ridge.step(design.sums(w * z)), np.zeros(design.terms)
+    variance = w @ (z - design.times(centre)) ** 2 / max(w.sum() - 2 * ridge.determined, w.sum() / 4)
+    spread[0] = np.log(variance + NARROWEST**2) / 2
+    shape = np.array([np.r_[-1e12, NORMAL_KNOTS, 1e12], np.r_[0, special.ndtr(NORMAL_KNOTS), 1]])
+    return NumberModel(bins, latent, shape, centre, NO_TREES, spread, NO_TREES, np.empty(0), NO_TREES, 0 * centre)
+
+
 def fit_numbers(
     design: Design, related: Array, points: Array, bins: Bins, masses: Array, evidence: Evidence
 ) -> NumberModel:
@@ -208,5 +223,5 @@ def fit_numbers(
     rows = model.given(design, related)
     spreads = rows.spreads * narrowing
     model = replace(model, shape=_shape(residuals / spreads, w))
-    choices = replace(rows, model=model, spreads=spreads).descent(places, False).choices()
+    choices = replace(rows, model=model, spreads=spreads).descent(places, False, cuts=True).choices()
     return replace(model, trees=choice_trees(choices, places, evidence))

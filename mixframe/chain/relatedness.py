@@ -49,7 +49,7 @@ def nearest(information: Array, j: int, others: Labels) -> Labels:
 def coded_table(schema: Schema, cells: Array, w: Array) -> tuple[Known, Array]:
     """Cells, (d, n), with their codings, and their information. Levels with like rows get like bytes."""
     columns = np.arange(len(schema))
-    known = Known(cells, parallel_map(lambda j: fit_coding(schema[j], cells[j], w), columns.tolist()))
+    known = Known(schema, cells, parallel_map(lambda j: fit_coding(schema[j], cells[j], w), columns.tolist()))
     rough = information(known, w)
 
     def sorted_coding(j: int) -> Coding:
@@ -62,7 +62,7 @@ def coded_table(schema: Schema, cells: Array, w: Array) -> tuple[Known, Array]:
     codings = parallel_map(sorted_coding, columns.tolist())
     if all(new is old for new, old in zip(codings, known.codings, strict=True)):
         return known, rough
-    return (known := Known(cells, codings)), information(known, w)
+    return (known := Known(schema, cells, codings)), information(known, w)
 
 
 def spanning_order(information: Array) -> Labels:

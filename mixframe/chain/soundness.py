@@ -8,27 +8,44 @@ import numpy as np
 from mixframe.chain.chain import Chain
 from mixframe.chain.column import ColumnModel
 from mixframe.chain.inputs import MOST_DUMMIES, Coding
+from mixframe.chain.link import Link, offset_column
 from mixframe.chain.relatedness import MOST_INPUTS
 from mixframe.common.types import Array, Labels
-from mixframe.schema.schema import Schema
+from mixframe.schema.schema import Column
 
+UNCHECKED = ("marks", "ranges", "column", "schema")  # which may not be finite, or check themselves
 LARGEST = 1e30  # of the terms, which are standardised, and of their coefficients; so that no sum overflows
 
 
 @np.errstate(all="ignore")
-def check_chain(chain: Chain, schema: Schema) -> None:
-    _require(_is_permutation(chain.order) and len(chain.order) == len(chain.codings) == chain.d, "order")
-    _require([model.column for model in chain.models] == list(schema), "columns")
+def check_chain(chain: Chain) -> None:
+    d, positions = len(chain.schema), np.argsort(chain.order)
+    _require(_is_permutation(chain.order) and len(chain.order) == len(chain.codings) == len(chain.links) == d, "order")
+    _require(chain.ranges.shape == (d, 2) and 0 < chain.acceptance <= 1, "rules")
+    _require(all(j < chain.d for rule in chain.rules for j in rule.places), "rules")
     _require(_is_finite(chain), "numbers")
-    positions = np.argsort(chain.order)
-    for j, (coding, model) in enumerate(zip(chain.codings, chain.models, strict=True)):
+    for j, (coding, link) in enumerate(zip(chain.codings, chain.links, strict=True)):
         _check_coding(coding)
-        seen = np.r_[model.inputs.columns, model.twins, model.related]
-        _require(
-            len(seen) <= 2 * MOST_INPUTS and (seen >= 0).all() and (positions[seen] < positions[j]).all(), "inputs"
+        _require(link or j >= chain.d, "columns")
+        seen = np.array(
+            _checked_inputs(link, j, chain.schema[j]) if link else chain.hidden[j - chain.d].inputs, np.intp
         )
+        _require((seen >= 0).all() and (positions[seen] < positions[j]).all(), "inputs")
+    cells, _ = chain.continued(np.empty((d, 16)), 0, np.random.default_rng(0))
+    _require(not np.isnan(chain.logpdf(cells[: chain.d].T)).any(), "scores")
+
+
+def _checked_inputs(link: Link, j: int, column: Column) -> list[int]:
+    _require(link.j == j and link.model.column == column and bool(link.source) == bool(link.offsets), "columns")
+    seen, models = [], [link.model]
+    if link.source and link.offsets:
+        _require(j in link.source.targets and link.offsets.column == offset_column(column), "rules")
+        seen, models = [i for i in link.source.places if i != j], [link.model, link.offsets]
+    for model in models:
         _check_column(model)
-    _require(np.isfinite(chain.logpdf(chain.draw(16, np.random.default_rng(0)))).all(), "scores")
+        seen += (own := np.r_[model.inputs.columns, model.twins, model.related]).tolist()
+        _require(len(own) <= 2 * MOST_INPUTS, "inputs")
+    return seen
 
 
 def _check_coding(coding: Coding) -> None:
@@ -77,5 +94,5 @@ def _is_finite(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return bool(np.isfinite(value).all())
     if is_dataclass(value):
-        return all(_is_finite(getattr(value, f.name)) for f in fields(value) if f.name not in ("marks", "column"))
+        return all(_is_finite(getattr(value, f.name)) for f in fields(value) if f.name not in UNCHECKED)
     return not isinstance(value, tuple) or all(map(_is_finite, value))

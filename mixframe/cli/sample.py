@@ -54,7 +54,7 @@ def drawn_from_chain(model: "mf.ChainModel", rows: int, args: argparse.Namespace
 
     for name in {*dict(args.given), *args.balance} & {key.column.name for key in model.keys}:
         raise ValueError(f"cannot fix column {name!r}, which is a key or is empty; --types keeps a key's own values")
-    given = _given_cells(model.schema, [own.marks for own in model.chain.models], rows, args)
+    given = _given_cells(model.schema, list(map(model.drawn_levels, range(model.d))), rows, args)
     return model.drawn(rows, np.random.default_rng(args.seed), given, args.holes is not False, args.first_key)
 
 

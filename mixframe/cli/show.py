@@ -37,9 +37,10 @@ def _show_chain(model: "mf.ChainModel", args: argparse.Namespace) -> None:
         columns = [
             {"name": name, "type": column.type, "trees": own.n_trees}
             | ({"levels": column.levels} if column.levels else {})
-            for name, column, own in zip(titles, schema, model.chain.models, strict=True)
+            for name, column, own in zip(titles, schema, filter(None, model.chain.links), strict=False)
         ]
-        print_json({"columns": columns, "order": [titles[j] for j in model.chain.order], "keys": keys})
+        order = [titles[j] for j in model.chain.order if j < model.d]
+        print_json({"columns": columns, "order": order, "keys": keys, "rules": [rule.text for rule in model.rules]})
         return
     lines = [f"A synthetic copy's model: a chain of {count(model.d, 'column')}", "", *str(schema).splitlines()]
     if keys:

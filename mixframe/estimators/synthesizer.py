@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from mixframe.chain.fitting import fit_chain
-from mixframe.common.arguments import as_rng, check_count, check_number
+from mixframe.common.arguments import as_rng, check_choice, check_count, check_number
 from mixframe.common.progress import Progress
 from mixframe.common.types import Array, Seed
 from mixframe.common.workers import serial_blas, threads, threads_for
@@ -17,6 +17,9 @@ from mixframe.data.observations import sampled_observations
 from mixframe.data.remote import as_rows
 from mixframe.estimators.base import TableEstimator, shows_progress
 from mixframe.model.chain_model import ChainModel
+from mixframe.rules.parsing import declared_rules
+from mixframe.rules.rule import Rule
+from mixframe.rules.search import search
 from mixframe.schema.schema import Schema
 from mixframe.synthesis.copies import given_cells
 from mixframe.synthesis.keys import Key, declared_keys, with_keys
@@ -37,6 +40,10 @@ class Synthesizer(TableEstimator[ChainModel]):
 
     Parameters
     ----------
+    rules : list of str, or None
+        Rules that every row must keep, such as "start <= end" or "total == net + fee".
+    find_rules : bool
+        Whether to search the table for more, as `mixframe.find_rules` does, and keep those too.
     types : dict, str, Schema or None
         Overrides what is inferred, as for `Density`. A column of the type "key" gets fresh keys.
     bounds : dict, (low, high) or None
@@ -60,6 +67,8 @@ class Synthesizer(TableEstimator[ChainModel]):
         How many rows the table had.
     """
 
+    rules: Any = None
+    find_rules: bool = True
     types: Types = None
     bounds: Any = None
     max_rows: int = 100_000
@@ -73,7 +82,8 @@ class Synthesizer(TableEstimator[ChainModel]):
         """Fit the rows of X. `weighting` says what whole-number weights are; others are relative."""
         budget = math.inf if self.time_budget is None else check_number("time_budget", self.time_budget)
         deadline, rng = time.monotonic() + budget, as_rng(self.random_state, "random_state")
-        most, (types, declared) = check_count("max_rows", self.max_rows, SHARED), declared_keys(X, self.types)
+        check_choice("find_rules", self.find_rules, (True, False))
+        most, (types, named_keys) = check_count("max_rows", self.max_rows, SHARED), declared_keys(X, self.types)
         with threads(self.n_jobs), serial_blas:
             with without_left_out_warning():
                 rows = as_rows(X, sample_weight, every_type, types, self.weighting)
@@ -85,10 +95,18 @@ class Synthesizer(TableEstimator[ChainModel]):
                     f"A copy of {len(cells)} sample{'s' * (len(cells) > 1)} would give the table away. "
                     f"X must have at least {SHARED} different rows."
                 )
+            declared = declared_rules(self.rules, rows.schema, cells)
+            rules = search(rows.schema, cells, declared) if self.find_rules else declared
             schema, pooled = withheld(rows.schema, cells, sample.is_whole)
-            schema, keys = with_keys(schema, X, declared)
+            schema, keys = with_keys(schema, X, named_keys)
+            kept = [rule.relearned(schema, cells.T) for rule in rules]
             with threads_for(cells.size), Progress("columns", shows_progress(self.verbose), len(schema)) as progress:
-                chain = fit_chain(schema, cells, evidence._replace(deadline=deadline), rng, progress)
+                chain = fit_chain(
+                    schema, cells, tuple(filter(None, kept)), evidence._replace(deadline=deadline), rng, progress
+                )
+        _remark_on_lost(
+            [rule for rule, own in zip(rules, kept, strict=True) if own and own not in chain.rules], declared
+        )
         _remark(schema, pooled, keys)
         self._adopt(ChainModel(chain, schema, keys), rng)
         self.n_rows_, self._drawn = rows.n, 0
@@ -115,6 +133,14 @@ class Synthesizer(TableEstimator[ChainModel]):
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of those."""
         return float(np.mean(np.asarray(self.score_samples(X))))
+
+
+def _remark_on_lost(lost: list[Rule], declared: tuple[Rule, ...]) -> None:
+    for rule in lost:
+        message = f"Hardly any draw keeps the rule {rule.text!r} together with the others"
+        if rule in declared:
+            raise ValueError(f"{message}. Declare fewer rules, or give find_rules=False.")
+        warnings.warn(f"{message}, so the copy does not keep it.", stacklevel=3)
 
 
 def _remark(schema: Schema, pooled: dict[int, str], keys: tuple[Key, ...]) -> None:

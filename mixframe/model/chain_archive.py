@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from mixframe.chain.calendar import Hidden, with_hidden
 from mixframe.chain.chain import Chain
 from mixframe.chain.soundness import check_chain
 from mixframe.model.container import Folder, decode_schema, encode_column, encode_schema, write_file
@@ -12,7 +13,7 @@ from mixframe.synthesis.keys import Key
 
 
 def write(path: str | os.PathLike[str], chain: Chain, schema: Schema, keys: tuple[Key, ...]) -> None:
-    records, arrays = encode_records(chain, schema, "chain")
+    records, arrays = encode_records(chain, chain.schema, "chain")
     header = {"version": 3, "schema": encode_schema(schema), "chain": records}
     header["keys"] = [vars(key) | {"column": encode_column(key.column)} for key in keys]
     write_file(path, header, arrays, "Fit fewer rows or columns.")
@@ -21,8 +22,9 @@ def write(path: str | os.PathLike[str], chain: Chain, schema: Schema, keys: tupl
 def contents(folder: Folder, header: dict[str, Any]) -> dict[str, Any]:
     """The fields of the model."""
     schema = decode_schema(header["schema"])
-    chain = decode_records(header["chain"], Chain, schema, folder, "chain")
-    check_chain(chain, schema)
+    hidden = tuple(Hidden(**each) for each in header["chain"]["hidden"])
+    chain = decode_records(header["chain"], Chain, with_hidden(schema, hidden), folder, "chain")
+    check_chain(chain)
     keys = tuple(Key(**key | {"column": Column(**key["column"])}) for key in header["keys"])
     places = [(key.column.name, key.place) for key in keys]
     if len(set(places)) < len(places) or not set(places) <= {each[:2] for each in schema.left_out}:

@@ -16,6 +16,7 @@ from mixframe.data.remote import is_remote, lazily
 from mixframe.io.reading import read_cells
 from mixframe.io.writing import rounded_cells, write_table
 from mixframe.model import chain_archive
+from mixframe.rules.rule import Rule
 from mixframe.schema.schema import Schema
 from mixframe.synthesis.copies import given_cells, keeping, refuse_given
 from mixframe.synthesis.keys import Key, widened
@@ -65,6 +66,11 @@ class ChainModel:
         """The number of those."""
         return len(self.schema)
 
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """Those that every draw keeps."""
+        return self.chain.rules
+
     def logpdf(self, X: Any) -> Array:
         """The log-density of each row, (n,). An unknown level counts as its column's pool, if that has one."""
         if is_remote(X):
@@ -99,36 +105,51 @@ class ChainModel:
         schema = self.schema
         with serial_blas:
             if given is None:
-                X = self.chain.continued(np.empty((self.d, n)), 0, rng, holes)
+                X = self.chain.draw(n, rng, holes)
             else:
                 self._check_given(given)
                 schema, X = keeping(schema, given), draw_given(self.chain, given[np.arange(n) % len(given)], rng, holes)
         return widened(schema, X, self.keys, [key.draw(n, first_key, rng, holes) for key in self.keys])
 
+    def drawn_levels(self, j: int) -> Array:
+        """The cells of those levels of a column that some rows had."""
+        link = self.chain.links[j]
+        assert link
+        return self.schema[j].cells if link.source else link.model.marks
+
     def _check_given(self, given: Array) -> None:
         if not len(given):
             raise ValueError("given has no rows.")
         is_off = (rounded_cells(self.schema, given) != given) & ~self.schema.real & ~np.isnan(given)
-        for j, (column, model) in enumerate(zip(self.schema, self.chain.models, strict=True)):
+        for j, column in enumerate(self.schema):
             low, high = column.bounds or (-np.inf, np.inf)
             is_wrong = is_off[:, j] | (given[:, j] < low) | (given[:, j] > high)
             if column.levels:
-                is_wrong |= ~np.isin(given[:, j], model.marks) & ~np.isnan(given[:, j])
+                is_wrong |= ~np.isin(given[:, j], self.drawn_levels(j)) & ~np.isnan(given[:, j])
             refuse_given(self.schema, j, is_wrong, low, high)
 
     def summary(self) -> str:
-        """The columns in the order in which they are drawn, each with those that it is most related to."""
-        titles = self.schema.titles
+        """The columns in the order in which they are drawn, each with what it is drawn from; and then the rules."""
+        chain, titles = self.chain, list(self.schema.titles)
+        for each in chain.hidden:
+            titles.append(f"{titles[each.j].partition(' (')[0] if each.j >= self.d else titles[each.j]} ({each.part})")
         lines = [("column", "trees", "most related of the earlier columns")]
-        for j in self.chain.order.tolist():
-            model = self.chain.models[j]
-            lines.append((titles[j], str(model.n_trees), ", ".join(titles[i] for i in model.inputs.columns[:3])))
+        for link in filter(None, (chain.links[j] for j in chain.order.tolist() if j < self.d)):
+            inputs = [i for i in link.source.places if i != link.j] if link.source else link.model.inputs.columns[:3]
+            lines.append((titles[link.j], str(link.n_trees), ", ".join(titles[i] for i in inputs)))
         width = max(len(line[0]) for line in lines)
-        return "\n".join(f"{name:{width}}  {trees:>5}  {related}".rstrip() for name, trees, related in lines)
+        text = [f"{name:{width}}  {trees:>5}  {related}".rstrip() for name, trees, related in lines]
+        return "\n".join(
+            text + ["", "Every draw keeps these rules:"] * bool(self.rules) + [f"  {x}" for x in self.rules]
+        )
 
     def __repr__(self) -> str:
-        trees = sum(model.n_trees for model in self.chain.models)
-        return f"<ChainModel: {self.d} column{'s' * (self.d != 1)}, {trees:,} tree{'s' * (trees != 1)}>"
+        counts = {
+            "column": self.d,
+            "tree": sum(link.n_trees for link in self.chain.links if link),
+            "rule": len(self.rules),
+        }
+        return f"<ChainModel: {', '.join(f'{count:,} {noun}' + 's' * (count != 1) for noun, count in counts.items())}>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly this path, as a versioned .npz file. An older file survives a failure."""

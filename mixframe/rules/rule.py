@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mixframe.common.types import Array, Mask
+from mixframe.common.types import Array, Labels, Mask
 from mixframe.schema.schema import Column, Schema
 
 
@@ -24,6 +24,9 @@ class Limits(NamedTuple):
     @classmethod
     def none(cls, n: int) -> "Limits":
         return cls(np.full(n, -np.inf), np.full(n, np.inf), np.ones(n, bool))
+
+    def take(self, rows: Labels) -> "Limits":
+        return Limits(self.low[rows], self.high[rows], self.may_miss[rows])
 
     def __and__(self, other: "Limits") -> "Limits":
         return Limits(np.fmax(self.low, other.low), np.fmin(self.high, other.high), self.may_miss & other.may_miss)

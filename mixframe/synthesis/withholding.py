@@ -94,6 +94,8 @@ def _without_rare_levels(column: Column, cells: Array, is_whole: bool) -> tuple[
         if column.scalar.startswith("uint") and name == OTHER_CODE:
             column = replace(column, scalar="int64", dtype=None)
     column = replace(column, levels=tuple(levels))
+    if name in levels:  # which no rule says anything of
+        column = replace(column, codes=(column.cells[levels.index(name)],))
     cell_of = dict(zip(column.levels, column.cells.tolist(), strict=True))
     cells[seen] = np.array([cell_of.get(level, np.nan) for level in becomes])[places]
     return column, remark * bool(is_rare.any())

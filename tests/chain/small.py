@@ -7,9 +7,10 @@ import numpy as np
 from scipy import stats
 
 from mixframe.chain.chain import Chain
-from mixframe.chain.column import fit_column
+from mixframe.chain.link import fit_link
 from mixframe.chain.relatedness import coded_table
 from mixframe.chain.trees import Evidence
+from mixframe.rules.plan import natural_ranges
 from mixframe.schema.schema import Column, Schema
 
 
@@ -23,8 +24,8 @@ def chain_of(columns, cells, w=None, trees=True):
     order, rows = np.arange(len(cells)), np.arange(cells.shape[1])
     evidence = Evidence(np.ones(len(rows)) if w is None else w, (rows % 5 == 0) & trees)
     known, _ = coded_table(schema, cells, evidence.w)
-    models = (fit_column(schema, j, order[:j][::-1], known.codings, known, evidence) for j in order.tolist())
-    return Chain(order, tuple(known.codings), tuple(models))
+    links = (fit_link(j, None, False, order[:j][::-1], known, evidence) for j in order.tolist())
+    return Chain(schema, order, tuple(known.codings), tuple(links), (), (), natural_ranges(schema, cells))
 
 
 def grid(*axes):

@@ -18,9 +18,9 @@ N = 1200
 
 def tilted(chain):
     """As calibration may leave its last column."""
-    last = chain.models[-1]
+    last = chain.links[-1].model
     numbers = replace(last.numbers, tilt=np.linspace(1, -1, len(last.numbers.tilt)))
-    return replace(chain, models=(*chain.models[:-1], replace(last, numbers=numbers)))
+    return replace(chain, links=(*chain.links[:-1], replace(chain.links[-1], model=replace(last, numbers=numbers))))
 
 
 def two_modes(rng):
@@ -40,7 +40,7 @@ def listed(case):
         second = np.where(rng.random(N) < 0.3 + 0.4 * a, first, rng.integers(50, size=N))
         columns = [category(2), *(Column("integer", bounds=(0, top)) for top in (59, 49))]
         chain = tilted(chain_of(columns, [a, blanked(first, 0.1, rng), np.where(second < 50, second, first - 30)]))
-        assert len(chain.models[2].twins)
+        assert len(chain.links[2].model.twins)
         rows = grid(range(2), [*range(60), np.nan], range(50))
         return chain, rows, np.exp(chain.logpdf(rows))
     column, cells, values = {
@@ -65,7 +65,7 @@ each_case = pytest.mark.parametrize(
 @each_case
 def test_the_masses_of_all_rows_sum_to_one(case):
     chain, _, masses = listed(case)
-    assert sum(model.n_trees for model in chain.models)
+    assert sum(model.n_trees for model in chain.links)
     assert_allclose(masses.sum(), 1, atol=1e-6)
 
 
@@ -80,7 +80,7 @@ def test_a_continuous_column_integrates_to_one_and_its_draws_follow_that(atoms):
     a, b, z = two_modes(rng := np.random.default_rng(0))
     z = np.where(rng.random(N) < 0.2 * len(atoms), 1, z)
     chain = tilted(chain_of([category(2), category(2), Column("real", atoms=atoms)], [a, b, z]))
-    assert len(chain.models[2].numbers.trees.sizes)
+    assert len(chain.links[2].model.numbers.trees.sizes)
     edges = np.linspace(-12, 12, 12_001)
     rows = grid(range(2), range(2), [*(edges[1:] + edges[:-1]) / 2, *atoms])
     masses = np.exp(chain.logpdf(rows)).reshape(4, -1) * np.r_[np.diff(edges), np.ones(len(atoms))]

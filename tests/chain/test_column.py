@@ -6,15 +6,14 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from chain.small import blanked, category, chain_of, grid
-from mixframe.chain.inputs import Known
 from mixframe.schema.schema import Column
 
 REAL = Column("real")
 
 
 def last_scores(chain, cells):
-    known = Known(np.array(cells, float), chain.codings)
-    return chain.models[-1].logpdf(known, known.cells[-1])
+    known = chain.known(np.array(cells, float))
+    return chain.links[-1].model.logpdf(known, known.cells[-1])
 
 
 def regression(n, seed=0):
@@ -44,8 +43,8 @@ def test_a_missing_input_says_what_it_said_in_the_table():
     rng, (x, y) = np.random.default_rng(1), regression(1500)
     x = blanked(x, 0.3, rng)
     chain = chain_of([REAL, REAL], [x, np.where(np.isnan(x), rng.normal(6, 0.5, 1500), y)])
-    known = Known(np.repeat([[np.nan, 0], [0, 0]], 2000, axis=1), chain.codings)
-    drawn = chain.models[1].draw(known, rng.random((2, 4000))).reshape(2, -1)
+    known = chain.known(np.repeat([[np.nan, 0], [0, 0]], 2000, axis=1))
+    drawn = chain.links[1].model.draw(known, rng.random((2, 4000))).reshape(2, -1)
     assert_allclose([np.median(drawn, axis=1), stats.iqr(drawn, axis=1) / 1.35], [[6, 0], [0.5, 1]], atol=0.3)
 
 

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from chain.small import assert_follow, category, chain_of, grid, mixed
 from mixframe.chain.given import _Prefix, draw_given
-from mixframe.chain.inputs import Known
 from mixframe.common.workers import threads
 from mixframe.schema.schema import Column
 
@@ -42,8 +41,8 @@ def test_each_row_is_drawn_around_its_own_cells():
 @pytest.mark.parametrize("given", [PATTERNS[i] for i in (0, 1, 2, 5)], ids=str)
 def test_without_holes_each_cell_is_drawn_given_that_it_is_there(given):
     chain, rows, masses = mixed()
-    known = Known(rows.T.copy(), chain.codings)
-    there = np.prod([1 - chain.models[j].probabilities(known, NAN * rows[:, j]) for j in (1, 3)], axis=0)
+    known = chain.known(rows.T.copy())
+    there = np.prod([1 - chain.links[j].model.probabilities(known, NAN * rows[:, j]) for j in (1, 3)], axis=0)
     is_possible = agree(rows, given) & ~np.isnan(rows).any(axis=1)
     assert_follow(around(chain, given, 4000, holes=False), rows, masses / there * is_possible)
 

@@ -91,7 +91,7 @@ class Draft:
 @pytest.mark.parametrize("route", ["file", "pickle"])
 def test_a_round_trip_gives_the_same_bits(model, saved, table, route):
     again = mf.load(saved) if route == "file" else pickle.loads(pickle.dumps(model))
-    assert any(each.n_trees for each in again.chain.models)
+    assert any(each.n_trees for each in again.chain.links)
     assert again.schema == model.schema
     assert_array_equal(again.logpdf(table), model.logpdf(table))
     for options in ({}, {"given": {"group": "v"}, "holes": False}):
@@ -143,7 +143,7 @@ def test_a_model_over_the_limit_is_neither_saved_nor_opened(model, saved, tmp_pa
 @pytest.mark.parametrize("shape", [[10**9], [0, 10**9], [10**9, 10**9], [-1]], ids=str)
 def test_a_huge_shape_is_refused_without_being_allocated(saved, shape):
     draft = Draft(saved)
-    draft.header["chain"]["models"][0]["twins"]["shape"] = shape
+    draft.header["chain"]["links"][0]["model"]["twins"]["shape"] = shape
     tracemalloc.start()
     try:
         with pytest.raises(ValueError, match="damaged"):
