@@ -69,6 +69,7 @@ class Aligned:
 
     missing: each table's missing cells, by column, for keys, free text and empty columns too.
     unshared: the columns that only the first has, and those that only the second has.
+    unpooled: the first table's cells before its rare values were pooled as the second's are.
     """
 
     schema: Schema
@@ -78,6 +79,7 @@ class Aligned:
     variables: list[Variable]
     missing: dict[str, tuple[Mask, Mask]]
     unshared: tuple[list[str], list[str]]
+    unpooled: Array
 
 
 def align(schema: Schema, table: Any, copy: Any, held_out: Any = None) -> Aligned:
@@ -100,7 +102,7 @@ def align(schema: Schema, table: Any, copy: Any, held_out: Any = None) -> Aligne
     arguments = zip(tables, ("table", "copy", "held_out"), strict=False)
     cells = [np.array(read_cells(_sparing(schema, each), each, name), order="F") for each, name in arguments]
     found, places = locate_columns(_sparing(schema, tables[1]), tables[1], "copy")
-    variables = []
+    variables, unpooled = [], cells[0].copy(order="F")
     for j, (name, column) in enumerate(zip(schema.titles, schema, strict=True)):
         first, second, *held = (X[:, j] for X in cells)
         labels = _label_levels(column, found.field(places[j]), second) if column.levels else {}
@@ -108,7 +110,7 @@ def align(schema: Schema, table: Any, copy: Any, held_out: Any = None) -> Aligne
             _pool_alike(labels, first, second, *held)
         variables.append(Variable(name, column, (first, second), labels))
         missing[name] = np.isnan(first), np.isnan(second)
-    return Aligned(schema, cells[0], cells[1], cells[2] if cells[2:] else None, variables, missing, unshared)
+    return Aligned(schema, cells[0], cells[1], cells[2] if cells[2:] else None, variables, missing, unshared, unpooled)
 
 
 def _sparing(schema: Schema, table: Table) -> Schema:

@@ -7,6 +7,7 @@ from mixframe.comparison.chance import Chance
 from mixframe.comparison.columns import missing_shares, shift, shifted_values, unshared_columns, unshared_levels
 from mixframe.comparison.finding import Finding
 from mixframe.comparison.relations import changed_relations
+from mixframe.comparison.rules import broken_rules
 
 # A new kind of finding is one more function here. Each has an equal part of the error rate, to split among its tests.
 FINDERS: tuple[Callable[[Aligned, Chance], Iterable[Finding]], ...] = (
@@ -15,6 +16,7 @@ FINDERS: tuple[Callable[[Aligned, Chance], Iterable[Finding]], ...] = (
     unshared_levels,
     shifted_values,
     changed_relations,
+    broken_rules,
 )
 SHIFTS = ("mean", "spread", "share", "below", "above")
 
