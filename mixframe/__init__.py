@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from mixframe.estimators import compare as compare
     from mixframe.estimators import select as select
     from mixframe.model.chain_model import ChainModel as ChainModel
+    from mixframe.rules.report import Rules as Rules
+    from mixframe.rules.report import find_rules as find_rules
     from mixframe_plugins import EM as EM
     from mixframe_plugins import Auto as Auto
     from mixframe_plugins import Binned as Binned
@@ -68,6 +70,7 @@ _HOMES = {
     "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector "
     "BayesianGaussianMixture Bootstrap Selection Synthesizer bootstrap compare select",
     "mixframe.model.chain_model": "ChainModel",
+    "mixframe.rules.report": "Rules find_rules",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
     "CovarianceForm LowRank Roughness Sobol SplitMerge StudentT Uniform "
     "Auto Binned Categorical NegativeBinomial Poisson Product",
