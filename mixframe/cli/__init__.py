@@ -13,12 +13,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import mixframe as mf
-from mixframe.cli import compare, complete, copy, fit, impute, info, plot, plugins, sample, score, select, show
+from mixframe.cli import compare, complete, copy, fit, impute, info, plot, plugins, rules, sample, score, select, show
 from mixframe.cli.messages import say
 
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (fit, select, score, sample, impute, complete, copy, compare, plot, show, plugins, info)
+    for module in (fit, select, score, sample, impute, complete, copy, compare, rules, plot, show, plugins, info)
 }
 
 
@@ -66,4 +66,4 @@ def _parser() -> argparse.ArgumentParser:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    return str(error).replace("`types`", "--types") or type(error).__name__
+    return str(error).replace("`types`", "--types").replace("find_rules=False", "--no-search") or type(error).__name__

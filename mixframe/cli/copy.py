@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sample.add_draw_arguments(parser)
     add("--save", metavar="MODEL.npz", help="save the model too, for `mixframe sample`, `score` and `show`")
     add("--max-rows", type=options.at_least(3), metavar="N", help="fit a sample of so many rows (default: 100000)")
+    options.add_rule_arguments(parser)
     settings.add_column_arguments(parser)
     settings.add_density_arguments(parser)
     options.add_table_arguments(parser)
@@ -33,6 +34,8 @@ def run(args: argparse.Namespace) -> None:
             raise ValueError(f"cannot write both the copy and the model to {args.save!r}; give another name")
     training = Training.of(args, every_type, is_copy=True)
     synthesizer = mf.Synthesizer(
+        rules=args.rule,
+        find_rules=args.search,
         types=training.types,
         bounds=training.bounds,
         max_rows=args.max_rows or mf.Synthesizer.max_rows,

@@ -104,6 +104,12 @@ def add_json_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
+def add_rule_arguments(parser: argparse.ArgumentParser) -> None:
+    text = "a rule that you know, such as 'start <= end' or 'total == net + fee'; may be repeated"
+    parser.add_argument("--rule", action="append", metavar="TEXT", help=text)
+    parser.add_argument("--no-search", dest="search", action="store_false", help="look for no other rules")
+
+
 def add_destination_arguments(parser: argparse.ArgumentParser) -> None:
     """Add an option for each field of `Destination`."""
     group = parser.add_argument_group("the table to write")

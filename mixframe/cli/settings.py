@@ -15,11 +15,12 @@ _REPORTS = ("history", "profile", "bootstrap")
 _MIXTURE_ONLY = ("family", "optimizer", "regularizer", "integrator", "warp", *_REPORTS, *_SETTINGS)
 
 
-def add_column_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the options that `Training` takes, and the seed."""
+def add_column_arguments(parser: argparse.ArgumentParser, is_random: bool = True) -> None:
+    """Add the options that `Training` takes, and the seed of a command that is random."""
     text = f"override what is inferred, with {', '.join(_TYPES)}; a TYPE alone is for every column of numbers"
     parser.add_argument("--types", nargs="+", action="extend", type=_type, default=[], metavar="NAME=TYPE", help=text)
-    add_seed_argument(parser)
+    if is_random:
+        add_seed_argument(parser)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--columns", nargs="+", action="extend", metavar="NAME", default=[], help="fit these (default: all)")
     add("--exclude", nargs="+", action="extend", metavar="NAME", default=[], help="leave these columns out")
