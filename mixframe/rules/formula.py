@@ -196,6 +196,7 @@ class Formula(Rule):
             return " ".join(signed).removeprefix("+ ") or "0"
 
         left = [term for term in self.terms if term.places and term.coefficient > 0]
+        left = left or [term for term in self.terms if term.coefficient > 0]
         return side(left, 1), side([term for term in self.terms if term not in left], -1)
 
     @property
