@@ -1,6 +1,7 @@
 """Reads the rules that users declare, and fits them to a table. Their text is parsed, and never run."""
 
 import difflib
+import functools
 import itertools
 import re
 from collections.abc import Iterable
@@ -56,6 +57,12 @@ def _checked(rule: Rule, cells: Array) -> Rule:
     return rule
 
 
+def _is_expression(name: str, names: set[str]) -> bool:
+    """Whether a name, such as "a + b" or "2020", must be quoted since a rule's text could mean something else by it."""
+    parts = re.split(" [-+*/<=>]+ |, ", name)
+    return all(re.fullmatch(NUMBER, part) or (part != name and part in names) for part in parts)
+
+
 class _Parser:
     """By recursive descent. Its errors continue the words "The rule"."""
 
@@ -63,7 +70,8 @@ class _Parser:
         if len(text) > LONGEST:
             raise ValueError(f"is longer than {LONGEST:,} characters.")
         self.rest, self.schema, self.cells = text.strip(), schema, cells
-        self.names = sorted({*schema.titles, *(schema.all_names or ())} - {""}, key=len, reverse=True)
+        names = {*schema.titles, *(schema.all_names or ())} - {""}
+        self.names = sorted((name for name in names if not _is_expression(name, names)), key=len, reverse=True)
 
     def take(self, pattern: str) -> str | None:
         if match := re.match(pattern, self.rest):
@@ -86,8 +94,8 @@ class _Parser:
         return found
 
     def bare_name(self) -> str | None:
-        """The longest name of a column with which the rest begins, unless that is a number."""
-        starts = (name for name in self.names if self.rest.startswith(name) and not re.fullmatch(NUMBER, name))
+        """The longest name of a column with which the rest begins."""
+        starts = (name for name in self.names if self.rest.startswith(name))
         return next((name for name in starts if not re.match(r"[\w.(]", self.rest[len(name) :])), None)
 
     def column(self) -> int:
@@ -123,7 +131,7 @@ class _Parser:
     def key(self) -> Key:
         if not (call := self.take(rf"(?:missing|{'|'.join(PERIODS)})\s*\(")):
             return Key(self.column())
-        part = call.rstrip("( \t")
+        part = call[:-1].rstrip()
         return Key(self.argument(is_date=part != "missing"), part)
 
     def dependency(self) -> Rule:
@@ -133,6 +141,8 @@ class _Parser:
         j, first, parts = target.place, keys[0], {key.part for key in keys}
         if any(key.place == j for key in keys):
             raise ValueError("has the same column on both sides.")
+        if len(keys) > max(len(parts), len({key.place for key in keys})):
+            raise ValueError("has the same column twice.")
         if target.part == "missing" and len(keys) == 1 and parts <= {"", "missing"}:
             if absence := learn_absence(schema, cells, first.place, j, bool(first.part)):
                 return absence
@@ -170,18 +180,21 @@ class _Parser:
         pairs = zip(itertools.pairwise(sides), map(RELATIONS.__getitem__, relations), strict=True)
         return [self.formula(_added(_times(a, {(): sign}), b, -sign), relation) for (a, b), (sign, relation) in pairs]
 
+    @np.errstate(all="ignore")  # a declared coefficient may be of any size
     def formula(self, total: Sum, relation: str) -> Rule:
         try:
             terms = [Term(c, *map(tuple, zip(*product, strict=True))) for product, c in total.items() if c]
         except ValueError:
             raise ValueError("has too large a number or power.") from None
+        terms.sort(key=lambda term: not term.places)
         if not (rule := Formula(self.schema, tuple(terms), relation)).places:
             raise ValueError("says nothing of any column.")
         dates = [column for j in rule.places if has_calendar(column := self.schema[j])]
         if len(dates) == 1 or len({column.clock for column in dates}) > 1:
             raise ValueError("needs two dates, in one time zone. A single date takes `bounds`.")
         tried = list(roundings(rule, self.cells))
-        return with_targets(next((x for x in tried if not _is_often_broken(x, self.cells)), tried[0]), self.cells)
+        rule = next((each for each in tried if not _is_often_broken(each, self.cells)), tried[0])
+        return with_targets(rule, self.cells) if rule.verdicts(self.cells)[0].any() else rule
 
     def sum(self, depth: int) -> Sum:
         if depth > DEEPEST:
@@ -196,8 +209,9 @@ class _Parser:
         return total
 
     def factor(self, depth: int) -> Sum:
+        sign = -1 if not self.bare_name() and self.take("-") else 1
         is_name = self.bare_name() is not None
-        if not is_name and (number := self.take(f"-?{NUMBER}")):
+        if not is_name and (number := self.take(NUMBER)):
             base: Sum = {(): float(number)}
         elif not is_name and self.take(r"\("):
             base = self.sum(depth + 1)
@@ -207,10 +221,8 @@ class _Parser:
             if not is_quantity(self.schema[j]):
                 raise ValueError(f"needs numbers or dates, and {self.schema.titles[j]!r} is a category.")
             base = {((j, power),): 1.0}
-        powered = base
-        for _ in range(int(self.need(r"[1-9]\b", "a power from 1 to 9")) - 1 if self.take(r"\*\*|\^") else 0):
-            powered = _times(powered, base)
-        return powered
+        power = int(self.need(r"-?[1-9](?![\w.])", "a power from 1 to 9")) if self.take(r"\*\*|\^") else 1
+        return functools.reduce(_times, [base if power > 0 else _inverse(base)] * abs(power), {(): sign})
 
 
 def _added(first: Sum, second: Sum, sign: float) -> Sum:
