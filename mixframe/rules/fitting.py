@@ -35,7 +35,10 @@ def roundings(rule: Formula, cells: Array) -> Iterator[Formula]:
 
 
 def with_targets(rule: Formula, cells: Array) -> Formula:
-    """The best is the one that was rounded, or else the one with the most entropy, which has the least to lose."""
+    """The best is one that has every digit of the result, or else the one that was rounded.
+
+    Among equals it is the one with the most entropy, which has the least to lose.
+    """
     if rule.relation != "==":
         return rule
     cells = excerpt(cells, rule.places, np.flatnonzero(rule.verdicts(cells)[0])[:PROBE_ROWS])
@@ -53,7 +56,10 @@ def with_targets(rule: Formula, cells: Array) -> Formula:
             is_sum = (
                 rule.is_linear and len(rule.places) > 2
             )  # whose total is best computed, however finely it is written
-            merits[j] = (rule.rounded == (j,) and not is_sum, is_exact or is_sum, round(entropy, 1), is_subject)
+            column = rule.schema.columns[j]
+            has_digits = is_exact and not (is_sum or step_of(column) or column.unit)
+            is_rounded = rule.rounded == (j,) and not (is_sum or has_digits)
+            merits[j] = (has_digits, is_rounded, is_exact or is_sum, round(entropy, 1), is_subject)
     return replace(rule, solvable=tuple(sorted(merits, key=merits.__getitem__, reverse=True)))
 
 

@@ -42,6 +42,10 @@ class Term:
         return product
 
 
+def _root(value: Array, power: int) -> Array:
+    return np.asarray(np.exp(value) if power == LOG else value ** (1 / power))
+
+
 def linear_term(coefficient: float, j: int) -> Term:
     return Term(float(coefficient), (int(j),), (1,))
 
@@ -145,7 +149,7 @@ class Formula(Rule):
         assert own
         power = own.powers[own.places.index(j)]
         value = -sum(term(values) for term in self.terms if term is not own) / own(values, without=j)
-        return np.asarray(np.exp(value) if power == LOG else value ** (1 / power))
+        return _root(value, power)
 
     @np.errstate(all="ignore")
     def computed(self, j: int, cells: Array) -> Array:
@@ -157,7 +161,10 @@ class Formula(Rule):
     def limits(self, j: int, cells: Array, unknown: Unknown) -> Limits:
         """By interval arithmetic, where the column is a factor of one term whose other factors are known."""
         own, column, none = self.term_of(j), self.schema.columns[j], Limits.none(cells.shape[1])
-        if not own or own.powers[own.places.index(j)] != 1:
+        if not own:
+            return none
+        power = own.powers[own.places.index(j)]
+        if power != 1 and (column.unit or unknown.ranges[j, 0] < 0):  # other powers rise or fall only above zero
             return none
         values = {i: np.where(unknown.cells[i], np.nan, each) for i, each in self._values(cells).items()}
         rest = np.zeros((2, cells.shape[1]))
@@ -168,12 +175,15 @@ class Formula(Rule):
                     span = np.sort(term({i: unknown.ranges[i] * scale_of(self.schema.columns[i]) for i in term.places}))
                 rest += np.where(unknown.cells[list(term.places)].any(axis=0), span[:, None], term(values))
         factor = own(values, without=j) * scale_of(column)
-        values[j] = np.nan_to_num(-rest[0] / factor, posinf=0, neginf=0) * scale_of(column)
+        values[j] = np.nan_to_num(_root(-rest[0] / factor, power), posinf=0, neginf=0) * scale_of(column)
         slack = self._tolerance({i: np.nan_to_num(each) for i, each in values.items()})
         if self.relation == "<":
-            slack = -2 * slack - abs(factor) * step_of(column) / 2
+            slack = -2 * slack - abs(factor) * step_of(column) / 2 * (power == 1)
         ends = np.array([-rest[1] - slack if self.relation == "==" else none.low, slack - rest[0]]) / factor
-        low, high = np.where(factor > 0, ends, np.where(factor < 0, ends[::-1], np.nan))
+        ends = np.where(factor > 0, ends, np.where(factor < 0, ends[::-1], np.nan))
+        if power != 1:
+            ends = _root(ends if power == LOG else ends.clip(0), power)
+        low, high = ends[::-1] if power < 0 else ends
         return none & Limits(low, high, none.may_miss)
 
     def relearned(self, schema: Schema, cells: Array) -> Self | None:
