@@ -65,7 +65,7 @@ def fitted_scorer(rows: Rows, fit: RoughFit, declared: Sequence[Rule], find_rule
             view = CalendarView(calendar, _mixtures(calendar.cells(X[has_cells]), w[has_cells], calendar.inner, fit)[0])
         mixtures, oddness = _mixtures(X, w, schema, fit)
         scorer = TableScorer(mixtures, mixtures.calibration, view, RuleChances.of(rules, X, w))
-        return scorer if scorer.is_plain else replace(scorer, calibration=calibration(-scorer.completed(X, oddness), w))
+        return scorer if scorer.is_plain else scorer.calibrated(X, oddness, w)
 
 
 def _mixtures(X: Array, w: Array, schema: Schema, fit: RoughFit) -> tuple[EnsembleScorer, Array]:

@@ -7,11 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mixframe.anomalies.calendar import Calendar
-from mixframe.anomalies.calibration import checked
+from mixframe.anomalies.calibration import calibration, checked
 from mixframe.anomalies.ensemble import EnsembleScorer
 from mixframe.anomalies.scorer import CalibratedScorer, Reference
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.rules.rule import Rule
+
+# Rules are chosen because these rows keep them, so as many fresh rows have more exceptions: about so many for each
+# rule on real tables, as Jeffreys's prior also says.
+UNSEEN = 0.5
+STAND_INS = (0.3, 0.7, 0.9, 0.98)  # the quantiles of oddness that those have, since they tend to be odd in other ways
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +32,15 @@ class RuleChances:
 
     @classmethod
     def of(cls, rules: Sequence[Rule], X: Array, w: Array) -> "RuleChances":
-        """One more row is taken to break each. Every other rule adds its share of the rows, up to the rule's own."""
+        """One more row is taken to break each. Every other rule adds its share of the rows, up to the rule's own.
+
+        That share counts the `UNSEEN` exceptions.
+        """
         cells, w = np.ascontiguousarray(X.T), w * (w.sum() / (w @ w))
         applies, broken = np.reshape([[w @ rows for rows in rule.verdicts(cells)] for rule in rules], (-1, 2)).T
         rates = (broken + 1) / (applies + 1)
-        return cls(tuple(rules), np.minimum(broken / w.sum(), rates[:, None]).sum(axis=1).clip(rates, 1))
+        shares = (broken + UNSEEN) / w.sum()
+        return cls(tuple(rules), np.minimum(shares, rates[:, None]).sum(axis=1).clip(rates, 1))
 
 
 class CalendarView(NamedTuple):
@@ -94,7 +103,17 @@ class TableScorer(CalibratedScorer):
         least = np.ones(len(X))
         for _, chance, rows in self.broken(X):
             np.minimum(least, chance, out=least, where=rows)
-        return np.asarray(oddness + unit * (least**-0.5 - 1))
+        return oddness + self._cost(least)
+
+    def _cost(self, chances: Array) -> Array:
+        return np.asarray(self.mixtures.yardstick[1] * (chances**-0.5 - 1))
+
+    def calibrated(self, X: Array, oddness: Array, w: Array) -> "TableScorer":
+        """On some rows, by their oddness under the mixtures, and on stand-ins for the `UNSEEN` exceptions."""
+        oddness = self.completed(X, oddness)
+        unseen = np.add.outer(np.quantile(oddness, STAND_INS), self._cost(self.rules.chances)).ravel()
+        weights = np.full(len(unseen), UNSEEN / len(STAND_INS) * (w @ w) / w.sum())
+        return replace(self, calibration=calibration(-np.r_[oddness, unseen], np.r_[w, weights]))
 
     def references(self, X: Array, hidden: Mask) -> Iterator[Reference]:
         return self.mixtures.references(X, hidden)

@@ -181,3 +181,12 @@ def test_damaged_rules_and_calendars_are_refused(detector, tmp_path, damage):
 
 def test_an_empty_row_is_still_the_least_odd(table, detector):
     assert_array_equal(detector.p_values(table[:1].reindex([-1])), 1)
+
+
+def test_many_rules_of_a_small_table_raise_no_more_than_the_stated_alarms():
+    rng = np.random.default_rng(0)
+    low = rng.normal(size=(3200, 20))
+    X = np.c_[low, low + rng.exponential(size=low.shape) * np.where(rng.random(low.shape) < 0.003, -0.01, 1)]
+    kept = X[:200][(X[:200, :20] < X[:200, 20:]).all(axis=1)]  # as a search picks the rules that its rows keep
+    detector = mf.OutlierDetector(rules=[f"x{j} <= x{j + 20}" for j in range(20)], find_rules=False).fit(kept)
+    assert 0.02 < (detector.p_values(X[200:]) <= 0.05).mean() < 0.065
