@@ -22,6 +22,7 @@ from mixframe.schema.schema import Column, Schema
 CLOSELY = 0.5  # the spread of the gaps between two dates, beside the later one's own
 PATTERN_CHANCE = 0.01  # of taking noise for a weekly or yearly pattern
 CYCLES = 3  # the fewest days, weeks or years in which one can show
+FINEST_UNITS = ("[us]", "[ns]")  # in which floats cannot count half a step
 STARTS = {
     "year's start": Column("date", unit="datetime64[Y]", step=1),
     "week's start": Column("date", unit="datetime64[D]", step=7, origin=-FIRST_WEEKDAY % 7),
@@ -68,6 +69,15 @@ class Hidden:
         return calendar_part(date, own, self.part)
 
 
+def in_whole_units(schema: Schema, X: Array) -> Schema:
+    """Even sparse dates are drawn in whole units, since rounding them when they are written could break a rule."""
+    columns = list(schema)
+    for j, column in enumerate(schema):
+        if column.unit and not (column.step or column.unit.endswith(FINEST_UNITS) or (X[:, j] % 1 > 0).any()):
+            columns[j] = replace(column, step=1.0)
+    return replace(schema, columns=tuple(columns))
+
+
 def with_hidden(schema: Schema, hidden: tuple[Hidden, ...]) -> Schema:
     for each in hidden:
         schema = replace(schema, left_out=()).extended([each.column(schema)])
@@ -96,9 +106,13 @@ class Calendar:
         """The `plan` gains the dates that have a base."""
         own, before = cls(schema, cells), list[int]()
         dates = [j for j, column in enumerate(schema) if has_calendar(column) and len(own._seen(j)) >= PEAK_ROWS]
-        for j in sorted(
-            dates, key=lambda j: (j in plan.sources, -len(own._seen(j)), np.median(own._seen(j)) * scale_of(schema[j]))
-        ):
+
+        def precedence(j: int) -> tuple[bool, int, float]:
+            """Free dates come before computed ones; then the fuller, and then the earlier."""
+            seen = own._seen(j)
+            return j in plan.sources, -len(seen), float(np.median(seen)) * scale_of(schema[j])
+
+        for j in sorted(dates, key=precedence):
             base = own._closest(j, before)
             if j not in plan.sources and base is not None and plan.add(own.source(j, base)) is not None:
                 own.bases[j] = base

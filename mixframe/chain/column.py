@@ -33,6 +33,7 @@ class ColumnModel:
     """The `kinds` are the rising `marks`, of which the last may be NaN; a copy of each of the `twins`; the `numbers`.
 
     related: columns of numbers, with which the trees compare this one.
+    copy_range: the lowest and highest points that may be copied from a twin.
     """
 
     column: Column
@@ -42,6 +43,7 @@ class ColumnModel:
     related: Labels
     kinds: LevelModel
     numbers: NumberModel | None
+    copy_range: Array
 
     @functools.cached_property
     def lattice(self) -> Lattice:
@@ -59,8 +61,10 @@ class ColumnModel:
 
     def copies(self, known: Known) -> Array:
         """The twins' points, or NaN where this column cannot have them. An ordinary number then stands in."""
-        points = self.lattice.points(known.cells[self.twins])
-        return np.where(self.numbers.bins.holds(points), points, np.nan) if self.numbers else points
+        points, (low, high) = self.lattice.points(known.cells[self.twins]), self.copy_range
+        for own, i in zip(points, self.twins.tolist(), strict=True):
+            own[np.isin(known.cells[i], known.schema.columns[i].codes)] = np.nan
+        return np.where((points >= low) & (points <= high), points, np.nan)
 
     def kinds_of(self, known: Known, cells: Array) -> Labels:
         """The first that can give each cell, or -1."""
@@ -204,7 +208,7 @@ def fit_column(
         inputs, evidence = inputs.in_units(), evidence._replace(deadline=-math.inf)
     design, points, kinds = inputs.design(known), lattice.points(cells), mark_places(marks, cells)
     is_open = (kinds < 0) & ~np.isnan(cells)
-    numbers, twins, related = None, others[:0], others[:0]
+    numbers, twins, related, copy_range = None, others[:0], others[:0], np.zeros(2)
     if not column.levels and is_open.sum() >= SHARED:
         peers = np.array(
             [i for i in others[:TREE_INPUTS] if not schema[i].levels and schema[i].unit == column.unit], np.intp
@@ -216,6 +220,9 @@ def fit_column(
         rows = np.flatnonzero(is_left if is_left.sum() >= TWIN_ROWS else is_open)
         ends, own = _ends(column, lattice, cells[is_open]), evidence.take(rows)
         bins, masses = fit_bins(points[rows], own.w, ends, bool(lattice.step), lattice.points(marks))
+        # The bins rest on the cells that copy no twin. Where the others reach farther, only the bounds stop them.
+        beyond = np.array([(points[is_open] < bins.edges[0]).sum(), (points[is_open] > bins.edges[-1]).sum()])
+        copy_range = np.where(beyond >= SHARED, ends, bins.edges[[0, -1]])
         if is_plain:
             numbers = fit_normal_numbers(design.take(rows), points[rows], bins, own.w)
         else:
@@ -223,4 +230,4 @@ def fit_column(
     marks = marks if numbers or len(marks) else np.array([np.nan])
     rows, count = np.flatnonzero(kinds >= 0), len(marks) + len(twins) + bool(numbers)
     model = fit_levels(design.take(rows), kinds[rows], count, evidence.take(rows), column.ordered or is_few)
-    return ColumnModel(column, inputs, marks, twins, related, model, numbers)
+    return ColumnModel(column, inputs, marks, twins, related, model, numbers, copy_range)

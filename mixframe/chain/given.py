@@ -52,18 +52,22 @@ class _Prefix:
         """Draws a column's free cells within what the given ones allow, and returns each row's weight."""
         chain, own = self.chain, known.cells[j]
         weights: Array = np.ones(known.n)
-        usual, narrowed = (chain.limits(j, known.cells, self.holes, each) for each in (None, is_given))
+        usual, narrowed = chain.limits(j, known.cells, self.holes), None
         if not is_given[j].all():
+            narrowed = chain.limits(j, known.cells, self.holes, is_given)
             np.copyto(own, chain.drawn_column(j, known, shares, narrowed), where=~is_given[j])
         if not (link := chain.links[j]):
             return weights
-        is_narrowed = not is_given[j].all() and not np.array_equal(usual or Limits.none(known.n), narrowed or ())
+        is_narrowed = narrowed is not None and not np.array_equal(usual or Limits.none(known.n), narrowed)
+        if not (is_narrowed or is_given[j].any()):
+            return weights
         if is_narrowed:
             weights = link.mass(known, narrowed)
         if is_given[j].any():
             weights = np.where(is_given[j], link.likelihoods(known, np.nan_to_num(own)), weights)
-            weights *= ~(is_given[j] & ((own < usual.low) | (own > usual.high))) if usual else 1
-        return weights / link.mass(known, usual).clip(NOTHING) if is_narrowed or is_given[j].any() else weights
+            if usual:
+                weights[is_given[j] & ((own < usual.low) | (own > usual.high))] = 0
+        return np.asarray(weights / link.mass(known, usual).clip(NOTHING))
 
     def kept(self, given: Array, wanted: Labels, rng: Rng) -> tuple[Array, Mask]:
         """The shares of so many draws for each distinct given row, in turn; and which are from too few proposals."""
@@ -78,14 +82,10 @@ class _Prefix:
             fresh = self.walk(given[:, new], proposed)[1]
             np.logaddexp.at(totals, new, fresh)
             np.maximum.at(tops, new, fresh)
-            groups, scores = np.r_[groups, new], np.r_[scores, fresh]
-            best = _highest(keys := np.r_[keys, fresh + rng.exponential(size=len(new))], groups, wanted)
-            shares, groups, scores, keys = (
-                np.dstack([shares, proposed])[..., best],
-                groups[best],
-                scores[best],
-                keys[best],
-            )
+            shares, groups, scores = np.dstack([shares, proposed]), np.r_[groups, new], np.r_[scores, fresh]
+            keys = np.r_[keys, fresh + rng.exponential(size=len(new))]
+            best = _highest(keys, groups, wanted)
+            shares, groups, scores, keys = shares[..., best], groups[best], scores[best], keys[best]
             tried, accepted = tried + sizes, np.where(tops > np.log(NOTHING), np.exp(totals - tops), 0.1)
             needed = np.where(accepted < enough, 1.2 * tried * enough / accepted, tried)
         # A proposal that outweighs its group's lowest key stands for more than one draw.

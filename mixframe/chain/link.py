@@ -14,7 +14,7 @@ from mixframe.chain.trees import Evidence
 from mixframe.common.types import Array, Labels
 from mixframe.rules.formula import Formula, on_grid, step_of
 from mixframe.rules.lookup import Lookup
-from mixframe.rules.rule import Limits, Rule
+from mixframe.rules.rule import Limits, Rule, Unknown
 from mixframe.schema.calendar import has_calendar
 from mixframe.schema.schema import Column
 from mixframe.transforms.encoding import LOG_UNSEEN
@@ -43,6 +43,12 @@ class _Part(NamedTuple):
     def restricted(self, limits: Limits, rows: Labels) -> Restricted:
         return Restricted(self.model, self.known.take(rows), limits.take(rows))
 
+    def redraw(self, cells: Array, limits: Limits, shares: Array) -> None:
+        """In place, the cells that are beyond its own limits, wherever those have any mass."""
+        if len(rows := np.flatnonzero(~are_within(self.model, cells, limits))):
+            restricted = self.restricted(limits, rows)
+            cells[rows] = np.where(restricted.mass > 0, restricted.draw(shares[:, rows]), cells[rows])
+
     def mass(self, limits: Limits) -> Array:
         """Of its own limits."""
         low, high, may_miss = limits
@@ -58,12 +64,14 @@ class Link:
     """Column j. The `model` is of the cells that no `source` computes, and `offsets` is of the others.
 
     Limits that leave a row no mass are passed over, so each distribution sums to one. The chain rejects such a row.
+    is_single: whether the table's computed cells came through float32, as those of Stata's files do.
     """
 
     j: int
     model: ColumnModel
     source: Rule | None = None
     offsets: ColumnModel | None = None
+    is_single: bool = False
 
     @property
     def n_trees(self) -> int:
@@ -91,27 +99,32 @@ class Link:
 
     def draw(self, known: Known, shares: Array, limits: Limits | None = None) -> Array:
         """From two uniform numbers for each row. A cell beyond its limits is drawn again, from their later digits."""
-        cells, column = np.empty(known.n), self.model.column
+        cells = np.empty(known.n)
         for part in self._parts(known):
             uniform = shares.take(part.rows, axis=1)
             if part.base is None and _is_open(self.source):
                 uniform = _by_key(self.source, part.known.cells, uniform)
             own = part.model.draw(part.known, uniform)
-            if limits and len(rows := np.flatnonzero(~are_within(part.model, own, inner := part.limits(limits)))):
-                restricted = part.restricted(inner, rows)
-                own[rows] = np.where(restricted.mass > 0, restricted.draw(uniform[:, rows] * 2**20 % 1), own[rows])
-            if part.base is not None:
-                codes = np.r_[0, column.codes][np.where(own >= CODE, own / CODE, 0).astype(np.intp)]
-                own = np.where(own >= CODE, codes, np.where(own == 0, part.base, on_grid(column, part.base + own)))
-            cells[part.rows] = own
+            if limits:
+                part.redraw(own, part.limits(limits), uniform * 2**20 % 1)
+            cells[part.rows] = own if part.base is None else self._from_offsets(own, part.base)
+        return cells
+
+    def _from_offsets(self, offsets: Array, base: Array) -> Array:
+        column = self.model.column
+        cells = np.where(offsets == 0, base, on_grid(column, base + offsets))
+        if self.is_single:
+            cells = _in_single(cells)
+        for k, code in enumerate(column.codes):
+            cells[offsets == CODE * (k + 1)] = code
         return cells
 
     def mass(self, known: Known, limits: Limits | None) -> Array:
         """The probability that the limits hold."""
         masses = np.ones(known.n)
-        for part in self._parts(known) if limits else ():
-            assert limits
-            masses[part.rows] = part.mass(part.limits(limits))
+        if limits:
+            for part in self._parts(known):
+                masses[part.rows] = part.mass(part.limits(limits))
         return masses
 
     def likelihoods(self, known: Known, cells: Array) -> Array:
@@ -119,10 +132,19 @@ class Link:
         chances = np.empty(known.n)
         for part in self._parts(known):
             own = self._own(part, cells)
-            chances[part.rows] = part.model.probabilities(
-                part.known, part.model.nearest(own) if part.base is None else own
-            )
+            if part.base is None:
+                chances[part.rows] = part.model.probabilities(part.known, part.model.nearest(own))
+            else:
+                chances[part.rows] = part.model.probabilities(part.known, own) / self._window(part.known.cells)
         return chances
+
+    def _window(self, cells: Array) -> Array | float:
+        """The width within which an unrounded cell keeps its formula. A wider one is easier to hit, but no likelier."""
+        if not isinstance(self.source, Formula) or step_of(self.model.column) or self.is_gap:
+            return 1.0
+        unknown = Unknown(np.zeros((len(cells), 1), bool), np.zeros((len(cells), 2)))
+        low, high, _ = self.source.limits(self.j, cells, unknown)
+        return np.where(np.isfinite(high - low), high - low, 1).clip(1e-200)
 
     def logpdf(self, known: Known, cells: Array, limits: Limits | None = None) -> Array:
         scores, column = np.empty(known.n), self.model.column
@@ -135,6 +157,11 @@ class Link:
                 scores[part.rows] += change * (mass > 0)
         low, high = column.bounds or (-np.inf, np.inf)
         return np.where((cells < low) | (cells > high), -np.inf, scores)
+
+
+@np.errstate(over="ignore")
+def _in_single(cells: Array) -> Array:
+    return cells.astype(np.float32).astype(float)
 
 
 def _is_open(source: Rule | None) -> TypeGuard[Lookup]:
@@ -186,7 +213,9 @@ def fit_link(j: int, source: Rule | None, is_exact: bool, others: Labels, known:
     base = source.computed(j, known.cells)
     offsets = offsets_of(column, cells, base)
     if is_exact:
-        offsets[source.broken(known.cells) | (not step_of(column) and ~np.isnan(offsets) & (offsets < CODE))] = 0
+        offsets[source.broken(known.cells)] = 0
+        if not step_of(column):
+            offsets[offsets < CODE] = 0
     computed, left = np.flatnonzero(~np.isnan(base)), np.flatnonzero(np.isnan(base))
     blank = np.count_nonzero(np.isnan(cells[left]) | np.isin(cells[left], column.codes))
     inputs = others
@@ -194,7 +223,12 @@ def fit_link(j: int, source: Rule | None, is_exact: bool, others: Labels, known:
         inputs = np.array(source.places[:-1], np.intp)
         left = np.union1d(left, computed[np.unique(row_keys(known.cells[inputs].T[computed]), return_index=True)[1]])
     if len(left) - blank < FEWEST_ROWS and blank < max(SHARED, len(left) / 2):
-        inputs, left = inputs if len(left) else others[:0], np.union1d(left, computed[:LENT_ROWS])
-    is_plain = np.count_nonzero(offsets[computed] != 0) < SHARED
+        if not len(left):
+            inputs = others[:0]
+        left = np.union1d(left, computed[:LENT_ROWS])
     model = fitted(column, cells, left, inputs)
-    return Link(j, model, source, fitted(offset_column(column), offsets, computed, others[:0] if is_plain else others))
+    has_offsets = np.count_nonzero(offsets[computed] != 0) >= SHARED
+    offset_model = fitted(offset_column(column), offsets, computed, others if has_offsets else others[:0])
+    may_round = isinstance(source, Formula) and bool(source.rounded) and not step_of(column)
+    is_single = may_round and np.allclose(_in_single(cells), cells, rtol=1e-14, atol=0, equal_nan=True)
+    return Link(j, model, source, offset_model, is_single)

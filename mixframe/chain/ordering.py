@@ -31,13 +31,9 @@ def ruled_order(
     """Each column waits for what it `needs`, and if it can for what it comes `after`. The `eager` wait no longer."""
     done, waiting = dict[int, None](), sorted(order, key=lambda j: j not in eager)
     while waiting:
-        ready = (j for j in waiting if done.keys() >= {*needs.get(j, ())})
-        first = next(ready)
-        best = (
-            first
-            if done.keys() >= after.get(first, set())
-            else next((j for j in ready if done.keys() >= after.get(j, set())), first)
-        )
+        ready = [j for j in waiting if all(i in done for i in needs.get(j, ()))]
+        preferred = (j for j in ready if all(i in done for i in after.get(j, ())))
+        best = next(preferred, ready[0])
         done[best] = None
         waiting.remove(best)
     return np.array(list(done))

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,21 @@ def are_within(model: ColumnModel, cells: Array, limits: Limits) -> Mask:
     low, high, may_miss = limits
     inside = (cells >= low) & (cells <= high) | np.isin(cells, model.column.codes) & (low <= high)
     return np.where(np.isnan(cells), may_miss, inside)
+
+
+class _Range(NamedTuple):
+    """For each row's ordinary `numbers`: the first and last points allowed, and the probabilities below and between."""
+
+    numbers: Numbers
+    low: Array
+    high: Array
+    below: Array
+    mass: Array
+    is_narrow: Mask
+
+    def points(self, shares: Array) -> Array:
+        points = self.numbers.quantiles((self.below + shares * self.mass).clip(0, 1 - 1e-16))
+        return np.where(self.is_narrow, self.low + shares * (self.high - self.low), points.clip(self.low, self.high))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,20 +60,16 @@ class Restricted:
         return self.model.kinds.masses(self._design, len(self.model.marks) - 1)
 
     @functools.cached_property
-    def _numbers(self) -> tuple[Numbers, Array, Array, Array]:
-        """Their distributions, each range's ends as points, and the probabilities below that range and in it."""
-        lattice, numbers = (
-            self.model.lattice,
-            self.model.numbers_given(self._design, self.known, np.arange(self.known.n)),
-        )
-        edges, half = numbers.model.bins.edges, bool(lattice.step) / 2
-        low, high = ends = (lattice.ends(*self.limits[:2]) + np.array([[half], [-half]])).clip(
-            edges[0] - 1, edges[-1] + 1
-        )
+    def _range(self) -> _Range:
+        numbers = self.model.numbers_given(self._design, self.known, np.arange(self.known.n))
+        edges, ends = numbers.model.bins.edges, self.model.lattice.ends(self.limits.low, self.limits.high)
+        if self.model.lattice.step:  # from the outer edges of the first and last points to those points
+            ends = ends + np.array([[0.5], [-0.5]])
+        low, high = ends.clip(edges[0] - 1, edges[-1] + 1)
         (below, _, _), (upper, own, is_mass) = numbers.masses(low), numbers.masses(high)
         is_narrow = ~is_mass & (high - low < NARROW * np.ptp(edges))
         mass = np.where(is_narrow, own * (high - low), upper + own * is_mass - below)
-        return numbers, ends, below, mass.clip(0) * (low <= high)
+        return _Range(numbers, low, high, below, mass.clip(0) * (low <= high), is_narrow)
 
     @functools.cached_property
     def _kinds(self) -> tuple[Array, Array]:
@@ -69,7 +81,7 @@ class Restricted:
         if model.numbers:
             stand_ins = masses[len(model.marks) : -1] * np.isnan(copies)
             masses[len(model.marks) : -1] -= stand_ins
-            masses[-1] = (masses[-1] + stand_ins.sum(axis=0)) * self._numbers[3]
+            masses[-1] = (masses[-1] + stand_ins.sum(axis=0)) * self._range.mass
         masses[: len(cells)] *= are_within(model, cells, self.limits)
         return cells, masses
 
@@ -90,8 +102,6 @@ class Restricted:
             return np.where(low <= high, self.model.draw(self.known, np.array([first, shares[1]])), np.nan)
         cells, masses = self._kinds
         if self.model.numbers:
-            numbers, ends, below, mass = self._numbers
-            points = numbers.quantiles((below + shares[1] * mass).clip(0, 1 - 1e-16)).clip(*ends)
-            cells = np.vstack([cells, self.model.lattice.cells(points)])
+            cells = np.vstack([cells, self.model.lattice.cells(self._range.points(shares[1]))])
         kinds = (np.cumsum(masses, axis=0) <= shares[0] * self.mass).sum(axis=0).clip(max=len(masses) - 1)
         return np.asarray(cells[kinds, np.arange(self.known.n)])

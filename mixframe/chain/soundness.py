@@ -13,8 +13,9 @@ from mixframe.chain.relatedness import MOST_INPUTS
 from mixframe.common.types import Array, Labels
 from mixframe.schema.schema import Column
 
-UNCHECKED = ("marks", "ranges", "column", "schema")  # which may not be finite, or check themselves
+UNCHECKED = ("marks", "ranges", "copy_range", "column", "schema")  # which may not be finite, or check themselves
 LARGEST = 1e30  # of the terms, which are standardised, and of their coefficients; so that no sum overflows
+KEPT_DRAWS, MOST_DRAWS = 16, 4096  # of a trial: those that should keep the rules, and all
 
 
 @np.errstate(all="ignore")
@@ -27,11 +28,13 @@ def check_chain(chain: Chain) -> None:
     for j, (coding, link) in enumerate(zip(chain.codings, chain.links, strict=True)):
         _check_coding(coding)
         _require(link or j >= chain.d, "columns")
-        seen = np.array(
-            _checked_inputs(link, j, chain.schema[j]) if link else chain.hidden[j - chain.d].inputs, np.intp
-        )
+        inputs = _checked_inputs(link, j, chain.schema[j]) if link else chain.hidden[j - chain.d].inputs
+        seen = np.array(inputs, np.intp)
         _require((seen >= 0).all() and (positions[seen] < positions[j]).all(), "inputs")
-    cells, _ = chain.continued(np.empty((d, 16)), 0, np.random.default_rng(0))
+    _require(all(rule.words for rule in chain.rules), "rules")
+    count = round(min(KEPT_DRAWS / chain.acceptance, MOST_DRAWS))
+    cells, is_kept = chain.continued(np.empty((d, count)), 0, np.random.default_rng(0))
+    _require(is_kept.any(), "rules")
     _require(not np.isnan(chain.logpdf(cells[: chain.d].T)).any(), "scores")
 
 

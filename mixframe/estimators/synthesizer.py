@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from mixframe.chain.calendar import in_whole_units
 from mixframe.chain.fitting import fit_chain
 from mixframe.common.arguments import as_rng, check_choice, check_count, check_number
 from mixframe.common.progress import Progress
@@ -95,9 +96,10 @@ class Synthesizer(TableEstimator[ChainModel]):
                     f"A copy of {len(cells)} sample{'s' * (len(cells) > 1)} would give the table away. "
                     f"X must have at least {SHARED} different rows."
                 )
-            declared = declared_rules(self.rules, rows.schema, cells)
-            rules = search(rows.schema, cells, declared) if self.find_rules else declared
-            schema, pooled = withheld(rows.schema, cells, sample.is_whole)
+            schema = in_whole_units(rows.schema, cells)
+            declared = declared_rules(self.rules, schema, cells)
+            rules = search(schema, cells, declared) if self.find_rules else declared
+            schema, pooled = withheld(schema, cells, sample.is_whole)
             schema, keys = with_keys(schema, X, named_keys)
             kept = [rule.relearned(schema, cells.T) for rule in rules]
             with threads_for(cells.size), Progress("columns", shows_progress(self.verbose), len(schema)) as progress:

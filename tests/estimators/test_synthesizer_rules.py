@@ -139,3 +139,53 @@ def test_a_date_s_code_stays_beside_a_gap(orders):
     copy = fitted(orders[["placed"]].assign(end=orders.shipped.astype("M8[s]").mask(orders.gift, never))).sample(5000)
     assert_allclose((copy.end == never).mean(), orders.gift.mean(), atol=0.03)
     assert (copy.end - copy.placed)[copy.end != never].dt.days.between(0, 5).all()
+
+
+def test_sparse_dates_keep_their_rules_once_they_are_written():
+    rng = np.random.default_rng(0)
+    born, seen = (pd.Series(rng.choice(pd.bdate_range(f"{year}", periods=8000), 150)) for year in (1940, 1980))
+    seen = pd.Timestamp("2020") + pd.to_timedelta(seen.dt.day_of_year, unit="D")
+    copy = fitted(pd.DataFrame({"born": born, "seen": seen, "age": (seen - born).dt.days / 365.25})).sample(2000)
+    assert_allclose(copy.age, (copy.seen - copy.born).dt.days / 365.25)
+    assert (copy.born.dt.day_of_week < 5).all()
+
+
+def test_a_column_equals_another_even_beyond_the_range_of_its_own_values():
+    rng = np.random.default_rng(0)
+    first = rng.uniform(10, 100, 400).round(2)
+    table = pd.DataFrame({"first": first, "high": (first + (first > 40) * rng.gamma(2, 2, 400)).round(2)})
+    copy = (maker := fitted(table)).sample(4000)
+    assert maker.model_.chain.acceptance > 0.99
+    assert_allclose((copy["first"] == copy.high).mean(), (first <= 40).mean(), atol=0.04)
+
+
+def test_results_that_came_through_float32_are_the_computed_ones_and_keep_their_digits():
+    rng = np.random.default_rng(0)
+    before, change = rng.uniform(50, 150, 300).astype("f4"), rng.normal(0, 2, 300).astype("f4")
+    table = pd.DataFrame({"before": before, "change": change, "gain": 100 * change / before}).astype(float)
+    table["income"] = 2.5 * rng.integers(1, 25, 300)
+    table["log_income"] = np.log(table.income).astype("f4").astype(float)
+    copy = fitted(table).sample(2000)
+    assert stats.ks_2samp(copy.before, before).statistic < 0.06
+    assert copy.log_income[copy.income.isin(table.income)].isin(table.log_income).all()
+
+
+@pytest.fixture(scope="module")
+def unrounded():
+    u, v = np.random.default_rng(0).normal(size=(2, 400))
+    table = pd.DataFrame({"u": u, "w": np.exp(v), "log_w": v, "total": u + np.exp(v), "product": u * np.exp(v)})
+    return table, fitted(table)
+
+
+@pytest.mark.parametrize("column", ["u", "w", "log_w", "total", "product"])
+def test_any_column_of_unrounded_formulas_can_be_given(unrounded, column):
+    table, maker = unrounded
+    rows = maker.sample(given=table[[column]][:2])
+    assert rows[column].equals(table[column][:2])
+    assert_allclose(rows[["log_w", "total", "product"]].T, [np.log(rows.w), rows.u + rows.w, rows.u * rows.w])
+
+
+def test_the_parts_of_a_given_unrounded_sum_have_their_conditional_spread():
+    a, b = np.random.default_rng(0).normal(size=(2, 1000))
+    rows = fitted(pd.DataFrame({"a": a, "b": b, "total": a + b})).sample(600, given={"total": 0.01})
+    assert_allclose(rows.a.std(), 0.5**0.5, rtol=0.15)
