@@ -5,7 +5,9 @@ import json
 import math
 import operator
 import pickle
+import shutil
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -43,6 +45,12 @@ def model(table):
 def saved(model, tmp_path_factory):
     model.save(path := tmp_path_factory.mktemp("chain") / "model.npz")
     return path
+
+
+@pytest.fixture(scope="module")
+def ruled(tmp_path_factory):
+    """The file of a model with a key, every kind of rule, and hidden columns."""
+    return Path(shutil.copy(Path(__file__).parent / "saved" / "v3" / "chain.npz", tmp_path_factory.mktemp("ruled")))
 
 
 class Draft:
@@ -84,6 +92,7 @@ class Draft:
             return
         with np.errstate(all="ignore"):
             rows = np.vstack([model.chain.draw(40, np.random.default_rng(1)), rows])
+            assert len(model.sample(3, 0)) == 3
             assert (model.chain.logpdf(rows) < np.inf).all()
         assert model.summary()
 
@@ -182,6 +191,30 @@ def test_a_changed_header_is_refused_or_still_sound(model, saved):
         old, parent[key] = parent[key], values[i % len(values)]
         draft.assert_refused_or_sound(rows)
         parent[key] = old
+
+
+def test_a_changed_rule_or_calendar_is_refused_or_still_sound(ruled):
+    draft, rng = Draft(ruled), np.random.default_rng(0)
+    rows = mf.load(ruled).chain.draw(40, rng)
+    places = [place for place in draft.places() if {"rules", "source", "hidden", "acceptance"} & {*place}]
+    values = [None, -1, 0, 2, 10**12, 1e-300, np.nan, "hour", [], [1]]
+    for i in rng.permutation(len(places))[:20]:
+        parent, key = draft.at(places[i][:-1]), places[i][-1]
+        old, parent[key] = parent[key], values[i % len(values)]
+        draft.assert_refused_or_sound(rows)
+        parent[key] = old
+    for name, view in dict(draft.views()).items():
+        for value in (np.nan, -1e300) if name in ("table", "levels", "ranges", "copy_range") else ():
+            old, view[-1] = view[-1], value
+            draft.assert_refused_or_sound(rows)
+            view[-1] = old
+
+
+def test_a_key_with_a_damaged_dtype_is_refused(ruled):
+    draft = Draft(ruled)
+    draft.header["keys"][0]["column"]["dtype"] = "nonsense"
+    with pytest.raises(ValueError, match="damaged"):
+        draft.load()
 
 
 def test_a_changed_array_is_refused_or_still_sound(model, saved):

@@ -12,14 +12,15 @@ from support import python
 
 FOLDER = Path(__file__).parent / "saved"  # never change these files: add a folder for a new format version
 SAVED = sorted(FOLDER.glob("*/*.npz"))
+MIXTURES = [path for path in SAVED if path.stem != "chain"]
 
 
 def test_every_built_in_family_has_a_saved_model():
-    saved = {block.family.name for path in SAVED for block in mf.load(path).blocks}
+    saved = {block.family.name for path in MIXTURES for block in mf.load(path).blocks}
     assert saved == {family.name for family in mixframe_families()} - {"auto"}  # which becomes one of the others
 
 
-@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize("path", MIXTURES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_saved_model_gives_the_answers_that_it_gave(path):
     model, table = mf.load(path), pd.read_csv(path.with_suffix(".csv"))
     rows = table[list(model.columns)]
@@ -27,6 +28,16 @@ def test_a_saved_model_gives_the_answers_that_it_gave(path):
     assert model.n_parameters == table["n_parameters"][0]
     if "p_value" in table:
         assert_allclose(model.p_values(rows), table["p_value"], atol=1e-3)
+
+
+def test_a_saved_chain_keeps_its_rules_and_gives_the_scores_and_draws_that_it_gave():
+    model = mf.load(FOLDER / "v3" / "chain.npz")
+    table = pd.read_csv(FOLDER / "v3" / "chain.csv", parse_dates=["placed", "shipped"])
+    assert {rule.kind for rule in model.rules} == {"equality", "order", "lookup", "absence", "calendar"}
+    assert {"week's start", "weekday", "gap"} <= {each.part for each in model.chain.hidden}
+    rows = table.drop(columns="logpdf")
+    assert_allclose(model.logpdf(rows), table["logpdf"], atol=1e-6)
+    pd.testing.assert_frame_equal(model.sample(len(rows), 0), rows, check_dtype=False)
 
 
 FUZZ = """
@@ -80,7 +91,7 @@ FUZZ = """
 
 def test_damaged_files_are_refused_or_score_under_a_memory_cap():
     pytest.importorskip("resource")
-    result = python(FUZZ.format(names=[str(path) for path in SAVED], rounds=1000), OMP_NUM_THREADS="1")
+    result = python(FUZZ.format(names=[str(path) for path in MIXTURES], rounds=1000), OMP_NUM_THREADS="1")
     assert result.returncode == 0, result.stderr
     opened, refused = map(int, result.stdout.split())
     assert refused > 2 * opened > 0
