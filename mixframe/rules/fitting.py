@@ -28,7 +28,11 @@ def roundings(rule: Formula, cells: Array) -> Iterator[Formula]:
             yield replace(rule, rounded=())
         return
     fractions = tuple(j for j in rule.places if step_of(columns[j]) < 1 and columns[j].type != "date")
-    for places in dict.fromkeys([fractions, rule.places]):
+    is_copy = (
+        len(rule.terms) == 2 and rule.is_linear and abs(rule.terms[0].coefficient / rule.terms[1].coefficient) == 1
+    )
+    is_copy &= len({step_of(columns[j]) * scale_of(columns[j]) for j in rule.places}) == 1  # which nothing rounded
+    for places in dict.fromkeys([fractions] if is_copy else [fractions, rule.places]):
         alone = [(j,) for j in places] if len(places) <= 4 else []
         tried = [replace(rule, rounded=each) for each in dict.fromkeys([(), *alone, places])]
         yield min(tried, key=lambda each: (each.broken(cells).sum(), np.nansum(each.tolerances(cells[:, :PROBE_ROWS]))))
