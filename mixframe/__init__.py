@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from mixframe.estimators import bootstrap as bootstrap
     from mixframe.estimators import compare as compare
     from mixframe.estimators import select as select
+    from mixframe.inference.pooling import Pooled as Pooled
+    from mixframe.inference.pooling import pool as pool
     from mixframe.model.chain_model import ChainModel as ChainModel
     from mixframe.rules.report import Rules as Rules
     from mixframe.rules.report import find_rules as find_rules
@@ -69,6 +71,7 @@ _HOMES = {
     "hookimpl info load register registered threads",
     "mixframe.estimators": "CollapseWarning Density GaussianMixture Imputer Mixture OutlierDetector "
     "BayesianGaussianMixture Bootstrap Selection Synthesizer bootstrap compare select",
+    "mixframe.inference.pooling": "Pooled pool",
     "mixframe.model.chain_model": "ChainModel",
     "mixframe.rules.report": "Rules find_rules",
     "mixframe_plugins": "EM Entropy Evolution Gaussian Gradient Likelihood Metropolis Neural Noise Quadrature "
