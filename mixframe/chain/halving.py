@@ -56,4 +56,4 @@ def choice_trees(choices: Choices | None, places: Array, evidence: Evidence, shi
     if not choices:
         return NO_TREES
     are_upper = places[choices.rows] >= choices.cuts
-    return boosted("binary", choices.codes, are_upper, choices.odds + shifts, evidence.take(choices.rows))
+    return boosted("choice", choices.codes, are_upper, choices.odds + shifts, evidence.take(choices.rows))

@@ -109,6 +109,6 @@ def fit_levels(design: Design, levels: Labels, count: int, evidence: Evidence, i
     lines, coefficients, odds = model.lines.copy(), [model.coefficients[0]], choices.odds
     for cut, own in by_cut(choices):
         rows, lines[cut] = choices.rows[own], len(coefficients)
-        coefficients.append(logistic(design.take(rows), places[rows] >= cut, w[rows], odds[own[0]]))
+        coefficients.append(logistic(design.take(rows), places[rows] >= cut, w[rows], odds[own[0]], evidence.firmest))
     model = replace(model, lines=lines, coefficients=np.array(coefficients))
     return replace(model, trees=choice_trees(choices, places, evidence, model.linear(design, choices)))

@@ -49,9 +49,9 @@ class Ridge:
         return float((self.determined + 1) / (coefficients[1:] @ coefficients[1:] + 2 * USUAL))
 
 
-def least_squares(design: Design, y: Array, precisions: Array) -> Array:
+def least_squares(design: Design, y: Array, precisions: Array, firmest: float = np.inf) -> Array:
     ridge, sums = Ridge(design, precisions, 10.0), design.sums(precisions * y)
-    ridge.set_prior(ridge.evident_prior(ridge.step(sums)))
+    ridge.set_prior(min(ridge.evident_prior(ridge.step(sums)), firmest))
     return ridge.step(sums)
 
 
@@ -67,7 +67,7 @@ def log_linear(design: Design, sizes: Array, ridge: Ridge, w: Array) -> Array:
     return coefficients
 
 
-def logistic(design: Design, y: Mask, w: Array, offset: float) -> Array:
+def logistic(design: Design, y: Mask, w: Array, offset: float, firmest: float) -> Array:
     """The coefficients that add to a log-odds, by Newton's method."""
     coefficients: Array = np.zeros(design.terms)
     step: Array = np.zeros(design.terms)
@@ -82,7 +82,9 @@ def logistic(design: Design, y: Mask, w: Array, offset: float) -> Array:
         coefficients, last = trial, loss
         ridge = Ridge(design, w * (right * (1 - right) + 1e-9), prior, LOGISTIC_TERMS)
         gradient = design.sums(w * signs * (1 - right))
-        ridge.set_prior(prior := max(ridge.evident_prior(coefficients + ridge.step(gradient, coefficients)), 0.02))
+        ridge.set_prior(
+            prior := min(max(ridge.evident_prior(coefficients + ridge.step(gradient, coefficients)), 0.02), firmest)
+        )
         step = ridge.step(gradient, coefficients)
         if step @ (gradient - prior * np.r_[0, coefficients[1:]]) < 0.3:
             return coefficients + step

@@ -185,7 +185,7 @@ def fit_normal_numbers(design: Design, points: Array, bins: Bins, w: Array) -> N
 def fit_numbers(
     design: Design, related: Array, points: Array, bins: Bins, masses: Array, evidence: Evidence
 ) -> NumberModel:
-    w, held, _ = evidence
+    w, held = evidence.w, evidence.held
     places = bins.places(points)
     # A point that has a probability covers a stretch of the latent axis. Spreads are measured from all over that.
     cells = bins.cells[places.astype(np.intp)]
@@ -199,10 +199,10 @@ def fit_numbers(
     spreads = np.exp(design.times(log_linear(design, sizes, ridge, w)).clip(-30, 30))
     spreads = spreads.clip(np.median(spreads) / 10)
     precisions = w / spreads / np.maximum(spreads, sizes / 2) * 2 / np.pi  # Huber's, for a mean absolute deviation
-    centre = least_squares(design, z, precisions)
+    centre = least_squares(design, z, precisions, evidence.firmest)
     linear = design.times(centre).clip(*ends)
     codes, precisions = np.vstack([design.codes, squashed(linear)]), precisions * w.sum() / precisions.sum()
-    centre_trees = boosted("l2", codes, z, linear, evidence._replace(w=precisions))
+    centre_trees = boosted("centre", codes, z, linear, evidence._replace(w=precisions))
     centres = (linear + centre_trees(codes)).clip(*ends)
     gains = np.log((abs(spread_out - centres) + NARROWEST) / (abs(spread_out - linear) + NARROWEST))
     if w[held] @ gains[held] > 0:  # a better mean can blur a distribution that has several modes
@@ -216,7 +216,7 @@ def fit_numbers(
         narrowing[~held] = np.exp(min(excess, 0))
     sizes = abs(residuals) / narrowing + NARROWEST
     spread = log_linear(design, sizes, ridge, w)
-    spread_trees = boosted("gamma", codes, sizes, design.times(spread).clip(-30, 30), evidence)
+    spread_trees = boosted("spread", codes, sizes, design.times(spread).clip(-30, 30), evidence)
 
     ratios = _usual_ratios(points, related)
     model = NumberModel(bins, latent, latent, centre, centre_trees, spread, spread_trees, ratios, NO_TREES, 0 * centre)

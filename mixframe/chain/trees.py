@@ -18,19 +18,29 @@ LEAF_ROWS = 20  # the fewest in a leaf
 PATIENCE = 8  # trees that may fail to help the held-out rows
 FULL_PACE = 100_000  # fewer rows can afford smaller steps, and more of them
 NEGLIGIBLE = 1e-6  # a fall in the mean loss
-# For each of LightGBM's objectives: the learning rate, the most trees, and their leaves for each root of a row.
-GROWTH = {"l2": (0.15, 300, 0.5), "gamma": (0.25, 30, 0.1), "binary": (0.25, 60, 0.4)}
+# For each job: LightGBM's objective, the learning rate, the most trees, their leaves for each root of a row, and the
+# share of the inputs that a split may choose from.
+GROWTH = {
+    "centre": ("l2", 0.15, 300, 0.5, 1.0),
+    "spread": ("gamma", 0.25, 30, 0.1, 1.0),
+    "choice": ("binary", 0.25, 60, 0.4, 1.0),
+    "mean": ("l2", 0.2, 300, 0.5, 0.4),
+}
 
 
 class Evidence(NamedTuple):
-    """Rows' weights, and which are `held` out of the trees, to say when those should stop. So does the `deadline`."""
+    """Rows' weights, and which are `held` out of the trees, to say when those should stop. So does the `deadline`.
+
+    firmest: the highest precision that a linear model's prior may take.
+    """
 
     w: Array
     held: Mask
     deadline: float = math.inf
+    firmest: float = math.inf
 
     def take(self, rows: Labels) -> "Evidence":
-        return Evidence(self.w[rows], self.held[rows], self.deadline)
+        return self._replace(w=self.w[rows], held=self.held[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +63,18 @@ def squashed(values: Array) -> Codes:
     return (128 + 127 * values / (abs(values) + 2)).astype(np.uint8)
 
 
-def boosted(objective: str, codes: Codes, y: Array | Mask, offsets: Array, evidence: Evidence) -> Trees:
+def boosted(job: str, codes: Codes, y: Array | Mask, offsets: Array, evidence: Evidence) -> Trees:
     """What to add to the offsets. Trees grow for as long as they help the held-out rows."""
-    w, held, deadline = evidence
+    w, held, deadline, _ = evidence
     if min(held.sum(), (~held).sum() / 2) < LEAF_ROWS or not len(codes) or time.monotonic() > deadline:
         return NO_TREES
-    lightgbm, (rate, most, leaves) = _lightgbm(), GROWTH[objective]
+    lightgbm, (objective, rate, most, leaves, share) = _lightgbm(), GROWTH[job]
     pace = min(1, len(y) / FULL_PACE) ** 0.25
     settings = {
         "objective": objective,
         "learning_rate": rate * pace,
         "num_leaves": int(np.clip(leaves * math.sqrt(len(y)), 4, 255)),
+        "feature_fraction_bynode": share,
         "max_delta_step": 3 * (objective != "l2"),
         "min_data_in_leaf": LEAF_ROWS,
         "lambda_l2": 5.0,
