@@ -3,6 +3,7 @@
 import numpy as np
 
 from mixframe.common.types import Array, Mask
+from mixframe.data.wild import tame_range
 from mixframe.transforms.typed import TypedMixture
 
 FORETOLD, CONTRADICTED = 1.0, 3.0  # the nats by which a row must favour a cell's usual value, and count against its own
@@ -20,22 +21,35 @@ def centred(model: TypedMixture, X: Array) -> Array:
 
 
 def robustly_centred(model: TypedMixture, X: Array) -> Array:
-    """As `centred`, but a row that is filled outside the model's range first loses any cell that looks mistyped.
+    """As `centred`, but without the cells that look mistyped."""
+    out = centred(model, X)
+    if (rows := (doubted := mistyped_cells(model, X, out, model.extent)).any(axis=1)).any():
+        out[rows] = np.where(np.isnan(X[rows]), centred(model, np.where(doubted, np.nan, X)[rows]), X[rows])
+    return out
 
-    That is a cell which the rest of its row foretells, and contradicts. One that is merely extreme is believed.
+
+def mistyped_cells(model: TypedMixture, X: Array, filled: Array, extent: Array) -> Mask:
+    """In a row that is filled outside the columns' `extent`, any cell that the rest of it foretells, and contradicts.
+
+    One that is merely extreme is believed.
     """
-    out, (low, high) = centred(model, X), model.extent
-    rows = np.flatnonzero((np.isnan(X) & ((out < low) | (out > high))).any(axis=1))
+    found = np.zeros(X.shape, bool)
+    rows = np.flatnonzero((np.isnan(X) & ((filled < extent[0]) | (filled > extent[1]))).any(axis=1))
     if not len(rows := rows[np.isfinite(model.logpdf(X[rows]))]):
-        return out
+        return found
     given = X[rows]
     supports = np.transpose([_evidence(model, given, np.arange(model.d) == j) for j in range(model.d)])
     suspect = supports.argmin(axis=1)[:, None] == np.arange(model.d)
     mended = centred(model, np.where(suspect, np.nan, given))
     is_foretold = _evidence(model, np.where(suspect, mended, given), suspect) > FORETOLD
-    doubted = is_foretold & (supports.min(axis=1) < -CONTRADICTED)
-    out[rows[doubted]] = np.where(np.isnan(given), mended, given)[doubted]
-    return out
+    found[rows] = suspect & (is_foretold & (supports.min(axis=1) < -CONTRADICTED))[:, None]
+    return found
+
+
+def usual_extent(X: Array) -> Array:
+    """The lowest and highest cell of each column that is not wild, (2, d)."""
+    seen = (np.sort(cells[~np.isnan(cells)]) for cells in X.T)
+    return np.transpose([tame_range(cells) if len(cells) else (-np.inf, np.inf) for cells in seen])
 
 
 def _evidence(model: TypedMixture, X: Array, cell: Mask) -> Array:

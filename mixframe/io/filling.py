@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mixframe.common.types import Array, Mask
 from mixframe.io.fields import Field
-from mixframe.io.libraries import FRAMES, native_series
+from mixframe.io.libraries import FRAMES, blanked, native_series
 from mixframe.io.reading import as_dates, level_cells, locate_columns
 from mixframe.io.tables import Table, as_frame, as_table, is_row
 from mixframe.io.writing import are_numbers, as_objects, column_values, nearest_places, write_numbers
@@ -20,21 +20,23 @@ from mixframe.schema.schema import Column, Schema
 GUESSES = (None, "object", "float64", "null", "Null")  # the dtypes that libraries give a column of nothing
 
 
-def filled_copy(schema: Schema, table: Any, X: Array, missing: Mask) -> Any:
-    """A table of the given kind, whose missing cells hold the cells of X. Arrays are in the schema's order."""
+def filled_copy(schema: Schema, table: Any, X: Array, missing: Mask, kept: Mask | bool = False) -> Any:
+    """A table of the given kind, whose missing cells hold those of X unless `kept`, in the schema's order."""
+    kept = missing & kept
     found, places = locate_columns(schema, table)
     is_bare = found.library == "objects" and not found.names and not hasattr(table, "to_numpy")
     is_plain = schema.are_quantities and not (schema.library or schema.left_out)
     if is_bare and (is_plain or (found.numbers is not None and are_numbers(schema))):
         out = np.empty(found.shape) if found.numbers is None else found.numbers.astype(float)
         out[:, places] = np.where(missing, write_numbers(schema, X), X if schema.are_quantities else out[:, places])
+        out[:, places] = np.where(kept, np.nan, out[:, places])
         return out.reshape(as_table(table).shape)
     filled = {}
-    for j in np.flatnonzero(missing.any(axis=0)).tolist():
+    for j in np.flatnonzero((missing & ~kept).any(axis=0)).tolist():
         column = Column() if schema.is_encoded else schema.columns[j]
         if found.library not in FRAMES or found.library != schema.library:
             column = replace(column, dtype=None)  # which names another library's
-        filled[places[j]] = _filled(column, found.field(places[j]), X[:, j], missing[:, j])
+        filled[places[j]] = replace(_filled(column, found.field(places[j]), X[:, j], missing[:, j]), missing=kept[:, j])
     if is_row(table, len(schema), schema.names):
         out = table.copy() if table.dtype.kind == "f" and are_numbers(schema) else table.astype(object)
         for j, field in filled.items():
@@ -118,8 +120,9 @@ def _like(column: Any, field: Field) -> Any:
     library = _library(column)
     if not library or not hasattr(column, "__len__"):
         values = as_objects(field.values, field.zone) if field.zone and field.is_date else field.values
-        return values if np.ndim(column) else values[0]
+        return blanked(None, values, field.missing) if np.ndim(column) else values[0]
     series = native_series(library, field.values, field.dtype, field.zone, field.labels or (), field.ordered)
+    series = blanked(library, series, field.missing)
     if library == "pandas":
         return series.set_axis(getattr(column, "index", series.index)).rename(getattr(column, "name", None))
     return series.alias(column.name) if library == "polars" else series
@@ -159,7 +162,7 @@ def _array(found: Table, filled: dict[int, Field]) -> NDArray[Any]:
     out = np.empty(found.shape, dtype=object)
     for j in range(found.shape[1]):
         out[:, j] = (
-            as_objects(filled[j].values, filled[j].zone)
+            blanked(None, as_objects(filled[j].values, filled[j].zone), filled[j].missing)
             if j in filled
             else as_objects(np.asarray(found.column(j)), None)
         )

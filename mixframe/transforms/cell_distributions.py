@@ -10,6 +10,7 @@ from mixframe.family.factors import JoinedDistributions
 from mixframe.integration.lattice import level_probabilities
 from mixframe.integration.univariate import TIE
 from mixframe.io.writing import nearest_places
+from mixframe.schema.schema import Column
 from mixframe.transforms.encoding import Encoding, listed, skipped_steps
 from mixframe.transforms.pooling import by_level
 
@@ -112,20 +113,22 @@ class TabledDistributions:
         return np.asarray(self.probabilities @ self.values + (self.share * self.rest.mean() if self.rest else 0))
 
     def centre(self) -> Array:
-        """The likeliest level of a category, and a number's mean without its codes.
-
-        Levels that are quantities give the one nearest to their mean. A level or a code that is likelier than not wins.
-        """
+        """A category's central level, or a number's mean without its codes, unless a code is likelier than not."""
         column, likeliest = self.column, self.values[self.probabilities.argmax(axis=1)]
         if self.rest:
             shares = self.probabilities * ~np.isin(self.values, column.codes)
             sums = shares @ self.values + self.share * self.rest.mean_or_median()
             means = self.rest.on_grid(sums / np.maximum(shares.sum(axis=1) + self.share, 1e-300))
             return np.where((self.probabilities - shares).max(axis=1) > 0.5, likeliest, means)
-        if not (column.is_number and column.ordered) or column.scalar == "categorical":
-            return np.asarray(likeliest)
-        nearest = self.values[nearest_places(self.values, self.mean())]
-        return np.where(self.probabilities.max(axis=1) > 0.5, likeliest, nearest)
+        return central_levels(column, self.values, self.probabilities)
+
+
+def central_levels(column: Column, cells: Array, probabilities: Array) -> Array:
+    """For each row of probabilities, the likeliest cell. Quantities give that nearest their mean, if none has half."""
+    likeliest = cells[probabilities.argmax(axis=1)]
+    if not (column.is_number and column.ordered) or column.scalar == "categorical":
+        return np.asarray(likeliest)
+    return np.where(probabilities.max(axis=1) > 0.5, likeliest, cells[nearest_places(cells, probabilities @ cells)])
 
 
 def _only(j: int, U: Array) -> Mask:
