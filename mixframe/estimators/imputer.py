@@ -1,58 +1,142 @@
 """Fills missing cells, in a pipeline."""
 
+import functools
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from mixframe.common.arguments import as_rng, check_choice, check_count, split
 from mixframe.common.progress import Progress
-from mixframe.common.types import Seed
+from mixframe.common.types import Array, Rng, Seed
+from mixframe.common.workers import serial_blas, threads
+from mixframe.data.observations import sampled_observations
 from mixframe.data.remote import as_rows, check_in_memory
 from mixframe.data.resampling import are_frequencies, redrawn
 from mixframe.data.rows import Rows
 from mixframe.data.weights import check_weights
 from mixframe.estimators.base import DensityEstimator
-from mixframe.estimators.density import Density
+from mixframe.estimators.density import BINNED_STEPS, Density
+from mixframe.estimators.mixture import Mixture
+from mixframe.imputation.equations import completions
+from mixframe.imputation.means import centred, robustly_centred
+from mixframe.imputation.mending import Mender
+from mixframe.imputation.predictions import fit_predictions
 from mixframe.io.filling import filled_copy, in_fitted_order
+from mixframe.io.reading import read_cells
 from mixframe.io.tables import as_table
+from mixframe.rules.parsing import declared_rules
+from mixframe.rules.search import search
+from mixframe.type_inference.inference import without_left_out_warning
+from mixframe.type_inference.requests import Types, every_type
 from mixframe.type_inference.summaries import describe_left_out
+
+MOST_ROWS = 50_000  # on which the columns' models are fitted
+MOST_COMPONENTS = 16
 
 
 @dataclass(eq=False, repr=False)
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """`Model.impute` as a scikit-learn transformer.
+    """Fills each missing cell from the rest of its row, and keeps the table's rules. A scikit-learn transformer.
 
     Parameters
     ----------
     estimator : Density, Mixture, GaussianMixture or None
-        A copy of it is fitted. None is `Density()`.
+        A copy of it is fitted, and gives the fills. With None, a mixture and a model of each column do.
     draw : bool
-        Draw the missing cells, instead of giving their conditional means.
+        Draw the missing cells, as `multiple` does, instead of giving their conditional means.
+    inapplicable : {"warn", "fill", "keep"}
+        For a cell whose absence follows from another column: fill it with a warning or without, or leave it missing.
+    rules, find_rules
+        Rules to keep, and whether to search the table for more, as for `Synthesizer`.
+    types, bounds, weighting
+        As for `Density`. An estimator that is given has its own.
     random_state : int, Generator, RandomState or None
         For the draws, and for the estimator if that has none.
+    n_jobs : int or None
+        Threads; None for every core. The result does not depend on it.
+
+    Attributes
+    ----------
+    estimator_ : the fitted estimator, or else the default's mixture
+    rules_ : tuple of the rules that the fills keep
     """
 
     estimator: DensityEstimator | None = None
     _: KW_ONLY
     draw: bool = False
+    inapplicable: str = "warn"
+    rules: Any = None
+    find_rules: bool = True
+    types: Types = None
+    bounds: Any = None
+    weighting: str = "auto"
     random_state: Seed = None
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        check_choice("draw", self.draw, (True, False))
-        estimator = self._unfitted()
-        if estimator.random_state is None:
-            estimator.set_params(random_state=self.random_state)
-        self.estimator_ = estimator.fit(X, sample_weight=sample_weight)
-        self._rng = as_rng(self.random_state, "random_state")
+        rng = as_rng(self.random_state, "random_state")
+        with threads(self.n_jobs), serial_blas:
+            estimator, rows = self._prepared(X, sample_weight)
+            if estimator.random_state is None:
+                estimator.set_params(random_state=self.random_state)
+            sample = sampled_observations(rows, MOST_ROWS, np.random.default_rng(0))
+            mender = self._mender(self._fitted(estimator, X, sample_weight), sample.X)
+            own, w = mender.mixture, _effective(sample.w)
+            fill: Callable[..., Array]
+            if self.estimator is not None:
+                mean = robustly_centred if isinstance(estimator, Density) else centred
+                fill = own.complete if self.draw else functools.partial(mean, own)
+            elif self.draw:
+                fill = next(completions(sample.X, w, functools.partial(redrawn, w, False), mender, rng))[1].fill
+            else:
+                fill = fit_predictions(own, sample.X, w, is_rough=isinstance(estimator, Mixture))
+        self.estimator_, self.rules_ = estimator, mender.rules
+        self._mend, self._rng = mender, rng if self.draw else None
+        self._fill: Callable[..., Array] = fill
         return self
 
-    def _unfitted(self) -> DensityEstimator:
-        if not isinstance(self.estimator, DensityEstimator | None):
+    def _prepared(self, X: Any, sample_weight: Any) -> tuple[DensityEstimator, Rows]:
+        """An estimator to fit, and the rows as it will read them."""
+        check_choice("draw", self.draw, (True, False))
+        check_choice("find_rules", self.find_rules, (True, False))
+        check_choice("inapplicable", self.inapplicable, ("warn", "fill", "keep"))
+        if self.estimator is None:
+            rows = as_rows(X, sample_weight, every_type, self.types, self.weighting)
+            return _default_mixture(rows, self.bounds), rows
+        if not isinstance(self.estimator, DensityEstimator):
             raise ValueError(f"estimator must be one of mixframe's estimators, or None; got {self.estimator!r}.")
-        return Density() if self.estimator is None else clone(self.estimator)
+        if self.types is not None or self.bounds is not None or self.weighting != "auto":
+            raise ValueError("With an estimator, give types, bounds and weighting to that, and not to the Imputer.")
+        estimator = clone(self.estimator)
+        return estimator, as_rows(X, sample_weight, estimator._supported, estimator.types, estimator.weighting)
+
+    def _fitted(self, estimator: DensityEstimator, X: Any, sample_weight: Any) -> DensityEstimator:
+        """Reading the rows has given the warnings on them. The small mixture is not meant to converge."""
+        with without_left_out_warning():
+            if self.estimator is None:
+                warnings.filterwarnings("ignore", category=ConvergenceWarning)
+            return estimator.fit(X, sample_weight=sample_weight)  # type: ignore[no-any-return]
+
+    def _mender(self, estimator: DensityEstimator, X: Array) -> Mender:
+        """From rows in random order."""
+        schema = estimator.model_.schema
+        rules = declared_rules(self.rules, schema, X)
+        mender = Mender.of(search(schema, X, rules) if self.find_rules else rules, estimator.model_.distribution, X)
+        if mender.reasons and self.inapplicable == "warn":
+            warnings.warn(
+                f"Some missing cells may not apply: {'; '.join(map(str, mender.reasons))}. They are filled like the "
+                'others. Give inapplicable="keep" to leave them missing, or "fill" to silence this.',
+                stacklevel=3,
+            )
+        return mender
 
     @property
     def n_features_in_(self) -> int:
@@ -65,9 +149,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
     def transform(self, X: Any) -> Any:
         """X with its missing cells filled. A data frame comes back as one, with its columns in the fitted order."""
         check_is_fitted(self)
-        robust = isinstance(self.estimator_, Density)
-        filled = self.estimator_._ask(lambda model, _: model.impute(X, self.draw, self._rng, robust=robust), X)
-        schema = self.estimator_.model_.schema
+        check_in_memory(X, "transform", "Map it over a Dask table's partitions.")
+        schema, rng = self.estimator_.model_.schema, self._rng
+        cells = self.estimator_._ask(lambda _, table: read_cells(schema, table), X)
+        with threads(self.n_jobs), serial_blas:
+            whole = self._mend(cells, self._fill(cells, rng) if rng else self._fill(cells), rng)
+        filled = self._written(self._mend, X, cells, whole)
         if as_table(filled).shape[1] != self.n_features_in_:  # the result must match `get_feature_names_out`
             raise ValueError(
                 "X must have all the fitted columns, even those that the model leaves out: "
@@ -75,27 +162,40 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
             )
         return in_fitted_order(schema, filled)
 
+    def _written(self, mender: Mender, table: Any, cells: Array, whole: Array) -> Any:
+        kept = self.inapplicable == "keep" and mender.inapplicable(cells, whole)
+        return filled_copy(mender.schema, table, whole, np.isnan(cells), kept)
+
     def multiple(self, X: Any, m: int = 20, sample_weight: Any = None) -> list[Any]:
-        """m copies of X with its missing cells drawn, to be analysed one by one and pooled by Rubin's rules.
+        """m copies of X with its missing cells drawn, to be analysed one by one and combined by `mixframe.pool`.
 
         Each comes from a fit of its own to reweighted rows of X, so that the copies also differ by what is not known
         of the model. It needs no earlier `fit`, and leaves one as it is.
         """
         m, rng = check_count("m", m), as_rng(self.random_state, "random_state")
         check_in_memory(X, "multiple")
-        estimator, tables = self._unfitted(), []
-        rows = as_rows(X, sample_weight, estimator._supported, estimator.types, estimator.weighting)
-        if "types" in estimator.get_params():  # a refit must not lose the levels of rows that it gives no weight
-            estimator.set_params(types=rows.schema, weighting="auto")
-        w = check_weights(1 if sample_weight is None else sample_weight, rows.n)
-        as_frequencies = are_frequencies(Rows(rows.X, w, rows.schema, weighting=rows.weighting))
-        if not (missing := np.isnan(rows.X)).any():
-            return [filled_copy(rows.schema, X, rows.X, missing) for _ in range(m)]
-        with Progress("tables", total=m) as progress:
-            for own in split(rng, m):
-                refit = clone(estimator).set_params(random_state=own)
-                refit.fit(X, sample_weight=redrawn(w, as_frequencies, own))
-                tables.append(refit.model_.impute(X, True, own))
+        with threads(self.n_jobs), serial_blas, Progress("tables", total=m) as progress:
+            estimator, rows = self._prepared(X, sample_weight)
+            cells, w = read_cells(rows.schema, X), check_weights(1 if sample_weight is None else sample_weight, rows.n)
+            if not np.isnan(cells).any():
+                return [filled_copy(rows.schema, X, cells, np.isnan(cells)) for _ in range(m)]
+            as_frequencies = are_frequencies(Rows(cells, w, rows.schema, weighting=rows.weighting))
+            if "types" in estimator.get_params():  # a refit must not lose the levels of rows that it gives no weight
+                estimator.set_params(types=rows.schema, weighting="auto")
+
+            def refit(rng: Rng) -> DensityEstimator:
+                return self._fitted(clone(estimator).set_params(random_state=rng), X, redrawn(w, as_frequencies, rng))
+
+            first, *others = split(rng, m)
+            mender = self._mender(fitted := refit(first), sampled_observations(rows, MOST_ROWS, rng).X)
+            if self.estimator is None:
+                wholes = _chained(cells, w if as_frequencies else _effective(w), as_frequencies, mender, rng)
+            else:
+                fits = itertools.chain([fitted], map(refit, others))
+                wholes = (mender(cells, each.model_.distribution.complete(cells, rng), rng) for each in fits)
+            tables = []
+            for whole in itertools.islice(wholes, m):
+                tables.append(self._written(mender, X, cells, whole))
                 progress.advance(1)
         return tables
 
@@ -103,3 +203,32 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _default_mixture(rows: Rows, bounds: Any) -> DensityEstimator:
+    """A few binned components, unless the table has only smooth numbers, of which a whole `Density` is quick."""
+    settings = {"types": rows.schema, "bounds": bounds, "weighting": rows.weighting}
+    if all(column.type == "real" and not column.atoms for column in rows.schema):
+        return Density(**settings)
+    count = int(np.clip(math.sqrt(rows.n) / 3, 1, MOST_COMPONENTS))
+    return Mixture("binned", count, n_init=1, max_iter=BINNED_STEPS, tol=0.01, **settings)
+
+
+def _effective(w: Array) -> Array:
+    """Relative weights, which sum to the rows that they are worth."""
+    return np.asarray(w * w.sum() / (w @ w))
+
+
+def _chained(X: Array, w: Array, as_frequencies: bool, mender: Mender, rng: Rng) -> Iterator[Array]:
+    """A large table's models are fitted on a sample, whose weights vary only as much as the whole table's would."""
+    weighty = np.flatnonzero(w)
+    rows, scale = np.sort(rng.permutation(weighty)[:MOST_ROWS]), max(1, len(weighty) / MOST_ROWS)
+    rest, own = np.setdiff1d(np.arange(len(X)), rows), w[rows]
+
+    def weights(rng: Rng) -> Array:
+        return np.mean([redrawn(own, as_frequencies, rng) for _ in range(int(scale))], axis=0)  # type: ignore[no-any-return]
+
+    for filled, equations in completions(X[rows], own, weights, mender, rng):
+        whole = X.copy()
+        whole[rows], whole[rest] = filled, equations.fill(X[rest], rng) if len(rest) else 0
+        yield whole

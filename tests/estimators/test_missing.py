@@ -245,9 +245,7 @@ def test_the_imputer_works_in_a_pipeline_by_name():
     )
     plain = table.fillna(table.mean())
     assert pipeline.score(table, y) > LinearRegression().fit(plain, y).score(plain, y) + 0.02
-    pd.testing.assert_frame_equal(
-        pipeline[0].transform(table[list("cab")]), pipeline[0].estimator_.model_.impute(table)
-    )
+    pd.testing.assert_frame_equal(pipeline[0].transform(table[list("cab")]), pipeline[0].transform(table))
 
 
 def test_the_imputers_draws_are_new_each_time_and_fixed_by_the_seed():
