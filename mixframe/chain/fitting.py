@@ -21,6 +21,7 @@ from mixframe.rules.rule import Rule
 from mixframe.schema.schema import Schema
 
 TRIAL_ROWS = 1500  # on which a larger table's orders are tried
+LARGE = 10_000  # rows, past which trees on so few say little of the table's, and the trial does without
 LEAST_ACCEPTANCE = 0.05  # a rule that fewer draws keep, together with the others, is given up
 
 
@@ -62,7 +63,8 @@ def fit_chain(
     order, fit = orders[0], fitter(orders[0], known, evidence)
     if evidence.held.sum() >= 2 * LEAF_ROWS and d <= MOST_INPUTS and (orders[0] != orders[-1]).any():
         rows = np.arange(known.n) if known.n <= 2 * TRIAL_ROWS else _trial_rows(evidence, rng)
-        trials = [parallel_map(fitter(each, known.take(rows), evidence.take(rows)), positions) for each in orders]
+        own = evidence.take(rows) if known.n <= LARGE else evidence.take(rows)._replace(deadline=-np.inf)
+        trials = [parallel_map(fitter(each, known.take(rows), own), positions) for each in orders]
         first, second = (chain(*each).logpdf(X[evidence.held]) for each in zip(orders, trials, strict=True))
         best = int(_is_clear_gain(second - first, evidence.w[evidence.held]))
         order = orders[best]
