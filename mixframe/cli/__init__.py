@@ -20,6 +20,12 @@ COMMANDS = {
     module.__name__.rpartition(".")[2]: module
     for module in (fit, select, score, sample, impute, complete, copy, compare, rules, plot, show, plugins, info)
 }
+_OPTIONS = {
+    "`types`": "--types",
+    "find_rules=False": "--no-search",
+    'inapplicable="keep"': "--inapplicable keep",
+    'or "fill"': "or --inapplicable fill",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: say(f"mixframe: warning: {message}")
+            warnings.showwarning = lambda message, *_: say(f"mixframe: warning: {_reworded(message)}")
             COMMANDS[args.command].run(args)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -66,4 +72,12 @@ def _parser() -> argparse.ArgumentParser:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    return str(error).replace("`types`", "--types").replace("find_rules=False", "--no-search") or type(error).__name__
+    return _reworded(error) or type(error).__name__
+
+
+def _reworded(message: object) -> str:
+    """With options in place of the library's arguments."""
+    text = str(message)
+    for argument, option in _OPTIONS.items():
+        text = text.replace(argument, option)
+    return text

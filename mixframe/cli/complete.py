@@ -2,10 +2,8 @@
 
 import argparse
 import os
-from dataclasses import replace
 
-import mixframe as mf
-from mixframe.cli import impute, options, settings
+from mixframe.cli import options, settings
 from mixframe.cli.messages import count, say
 
 
@@ -16,34 +14,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=options.FORMATS, help="(default: by the file's ending)")
     options.add_verbatim_argument(add)
     settings.add_column_arguments(parser)
-    settings.add_estimator_arguments(parser)
+    options.add_filling_arguments(parser)
+    settings.add_bounds_argument(parser)
+    add("--time-budget", type=float, help=argparse.SUPPRESS)  # which scripts for earlier versions give
+    settings.add_mixture_arguments(parser, default="a model of each column given the others")
     options.add_table_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from mixframe.cli.table import as_matrix, list_missing
-    from mixframe.cli.training import Training
-    from mixframe.data.rows import Rows
-    from mixframe.io.reading import read_cells
-    from mixframe.type_inference.inference import without_left_out_warning
+    from mixframe.cli import filling
 
     stem, ending = os.path.splitext(args.output)
     if args.output == "-" or not os.path.basename(stem):
         raise ValueError(f"cannot write {args.output!r}: give the name of a file, which each copy's number is added to")
     paths = [f"{stem}-{i + 1:0{len(str(args.copies))}}{ending}" for i in range(args.copies)]
     destinations = [options.Destination.checked(path, args.format, args.verbatim, args.table) for path in paths]
-    estimator = settings.estimator_of(args)
-    training = Training.of(args, estimator._supported)
-    with without_left_out_warning():
-        found = Rows.checked(training.rows, None, estimator._supported, training.types).schema
-    training, schema = training.kept_by(found), replace(found, left_out=())
-    table = {name: cells.rows for name, cells in training.columns.items()}
-    copies = mf.Imputer(estimator.set_params(types=schema, bounds=training.bounds), random_state=args.seed).multiple(
-        table, args.copies
-    )
-    X = as_matrix(training.columns, schema)
-    for destination, copy in zip(destinations, copies, strict=True):
-        impute.write(destination, training.table, training.columns, schema, X, read_cells(schema, copy))
-    training.remark_on_columns()
-    say(f"Filled {list_missing(training.columns)}.")
+    mixture = settings.mixture_of(args)
+    if args.time_budget is not None:
+        say("--time-budget no longer limits `complete`, which fits no Density for each table; -m sets how many.")
+    filling.impute(args, destinations, lambda imputer, X: imputer.multiple(X, args.copies), mixture)
     say(f"Wrote {count(len(paths), 'table')}: {' to '.join(dict.fromkeys([paths[0], paths[-1]]))}.")

@@ -1,64 +1,53 @@
 """Fill a table's missing cells from the rest of their rows."""
 
 import argparse
-from typing import TYPE_CHECKING
 
 import mixframe as mf
-from mixframe.cli import models, options
-from mixframe.cli.messages import say
-
-if TYPE_CHECKING:
-    from mixframe.cli.table import FileColumns, Table
-    from mixframe.common.types import Array
+from mixframe.cli import models, options, settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_model_argument(parser)
-    options.add_table_arguments(parser)
-    options.add_matching_argument(parser)
-    parser.add_argument(
-        "--draw",
-        action="store_true",
-        help="draw the cells at random (default: means and likeliest levels); `mixframe complete` makes several copies",
-    )
-    options.add_seed_argument(parser)
+    add = parser.add_argument
+    text = f"{options.TABLE_HELP}. A model of `mixframe fit` before it gives the fills (default: learn from the table)"
+    add("first", metavar="[MODEL] TABLE", help=text)
+    add("second", help=argparse.SUPPRESS).required = False  # With nargs="?", no option could stand between the two.
+    text = "draw the cells at random (default: means and likeliest levels); `mixframe complete` makes several copies"
+    add("--draw", action="store_true", help=text)
+    text = "fit these (default: all); with a MODEL, the table's names for its columns, in its order"
+    settings.add_column_arguments(parser, columns_help=text)
+    settings.add_bounds_argument(parser)
+    options.add_filling_arguments(parser)
+    options.add_dialect_arguments(parser)
     options.add_destination_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    from mixframe.cli import filling
+
+    if args.second is not None:
+        args.model, args.table = args.first, args.second
+        return _from_model(args)
+    args.table = args.first
+    if args.table.endswith(".npz"):
+        raise ValueError(f"give the table to fill after the model, as in `mixframe impute {args.table} TABLE`")
+    destination = options.Destination.from_arguments(args, args.table)
+    filling.impute(args, [destination], lambda imputer, X: [imputer.set_params(draw=args.draw).fit_transform(X)])
+
+
+def _from_model(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from mixframe.cli.table import Table, as_matrix, has_cells, in_pieces, list_missing, list_rows
+    from mixframe.cli import filling
+    from mixframe.cli.table import Table, as_matrix, in_pieces
     from mixframe.imputation.means import centred
 
+    given = [f"--{name}" for name in ("types", "exclude", "bounds", "rule", "inapplicable") if getattr(args, name)]
+    for option in given + ["--no-search"] * (not args.search):
+        raise ValueError(f"{option} is for `mixframe impute TABLE`, which learns from the table; leave out the model")
     destination = options.Destination.from_arguments(args, args.model, args.table)
     model, table = models.mixture(mf.load(args.model), "`impute`"), Table.from_arguments(args)
     columns = table.columns_for(model.schema, args.columns)
     X, rng = as_matrix(columns, model.schema), np.random.default_rng(args.seed)
     own = model.distribution
-    filled = in_pieces("rows", lambda X: own.complete(X, rng) if args.draw else centred(own, X), X)
-    write(destination, table, columns, model.schema, X, filled)
-    say(f"Filled {list_missing(columns)}.")
-    if (empty := ~has_cells(X)).any():
-        say(f"Filled {list_rows(empty)} from the model alone, since every fitted cell was missing.")
-
-
-def write(
-    destination: options.Destination,
-    table: "Table",
-    columns: "FileColumns",
-    schema: "mf.Schema",
-    X: "Array",
-    filled: "Array",
-) -> None:
-    """The table, with the missing cells of its cells X taken from `filled`."""
-    import numpy as np
-
-    from mixframe.cli.output import sheet_for
-
-    sheet = sheet_for(destination, table)
-    sheet.set_values(columns)
-    for name, column, missing, cells in zip(columns, schema, np.isnan(X).T, filled.T, strict=True):
-        if missing.any():
-            sheet.fill(name, columns[name].new(column, np.where(missing, cells, np.nan)))
-    sheet.write()
+    whole = in_pieces("rows", lambda X: own.complete(X, rng) if args.draw else centred(own, X), X)
+    filling.remark(columns, X, [filling.write(destination, table, columns, model.schema, X, whole)])

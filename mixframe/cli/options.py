@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Self
 
 FORMATS = ("csv", "tsv", "parquet", "json", "jsonl")
+TABLE_HELP = "a CSV, TSV or Parquet file, or - for standard input"
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,12 @@ def add_rule_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-search", dest="search", action="store_false", help="look for no other rules")
 
 
+def add_filling_arguments(parser: argparse.ArgumentParser) -> None:
+    add_rule_arguments(parser)
+    text = "for cells that may not apply, such as the wage of someone with no job (default: fill, with a warning)"
+    parser.add_argument("--inapplicable", choices=["keep", "fill"], help=text)
+
+
 def add_destination_arguments(parser: argparse.ArgumentParser) -> None:
     """Add an option for each field of `Destination`."""
     group = parser.add_argument_group("the table to write")
@@ -125,9 +132,12 @@ def add_verbatim_argument(add: Callable[..., object]) -> None:
 
 
 def add_table_arguments(parser: argparse.ArgumentParser, optional: bool = False) -> None:
-    """Add the table to read, and an option for each field of `Dialect`."""
-    text = "a CSV, TSV or Parquet file, or - for standard input"
-    parser.add_argument("table", nargs="?" if optional else None, metavar="TABLE", help=text)
+    parser.add_argument("table", nargs="?" if optional else None, metavar="TABLE", help=TABLE_HELP)
+    add_dialect_arguments(parser)
+
+
+def add_dialect_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add an option for each field of `Dialect`."""
     add = parser.add_argument_group("how the table was written").add_argument
     add("--separator", metavar="CHAR", help=r"what stands between cells, \t for a tab (default: detected)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or , (default: .)")

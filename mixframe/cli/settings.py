@@ -4,7 +4,6 @@ import argparse
 import math
 import re
 from collections.abc import Callable
-from typing import Any
 
 import mixframe as mf
 from mixframe.cli.options import add_seed_argument, at_least
@@ -15,31 +14,37 @@ _REPORTS = ("history", "profile", "bootstrap")
 _MIXTURE_ONLY = ("family", "optimizer", "regularizer", "integrator", "warp", *_REPORTS, *_SETTINGS)
 
 
-def add_column_arguments(parser: argparse.ArgumentParser, is_random: bool = True) -> None:
+def add_column_arguments(
+    parser: argparse.ArgumentParser, is_random: bool = True, columns_help: str = "fit these (default: all)"
+) -> None:
     """Add the options that `Training` takes, and the seed of a command that is random."""
     text = f"override what is inferred, with {', '.join(_TYPES)}; a TYPE alone is for every column of numbers"
     parser.add_argument("--types", nargs="+", action="extend", type=_type, default=[], metavar="NAME=TYPE", help=text)
     if is_random:
         add_seed_argument(parser)
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--columns", nargs="+", action="extend", metavar="NAME", default=[], help="fit these (default: all)")
+    add("--columns", nargs="+", action="extend", metavar="NAME", default=[], help=columns_help)
     add("--exclude", nargs="+", action="extend", metavar="NAME", default=[], help="leave these columns out")
+
+
+def add_bounds_argument(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    text = "there is no mass outside them; leave a side empty if it is open, as in depth=0:"
+    add("--bounds", nargs="+", action="extend", type=_bound, default=[], metavar="NAME=LOW:HIGH", help=text)
 
 
 def add_density_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options of the default fit, which a copy has too."""
-    add = parser.add_argument
-    text = "there is no mass outside them; leave a side empty if it is open, as in depth=0:"
-    add("--bounds", nargs="+", action="extend", type=_bound, default=[], metavar="NAME=LOW:HIGH", help=text)
-    add("--time-budget", type=float, metavar="SECONDS", help="roughly the longest that the default fit may take")
+    add_bounds_argument(parser)
+    text = "roughly the longest that the default fit may take"
+    parser.add_argument("--time-budget", type=float, metavar="SECONDS", help=text)
 
 
-def add_estimator_arguments(parser: argparse.ArgumentParser) -> Callable[..., object]:
-    """Add the options that `estimator_of` takes. Returns what adds another to those of one mixture."""
-    add_density_arguments(parser)
+def add_mixture_arguments(parser: argparse.ArgumentParser, default: str) -> Callable[..., object]:
+    """Add the options that `mixture_of` takes. Returns what adds another to them."""
     add = parser.add_argument_group(
         "one mixture",
-        "The default is an average of many mixtures. Any of these options fits a single one instead. "
+        f"The default is {default}. Any of these options fits a single mixture instead. "
         "A PLUGIN is NAME or 'NAME(OPTION=VALUE, ...)'; `mixframe plugins` lists them.",
     ).add_argument
     add("-k", "--components", dest="n_components", type=_size, metavar="K", help="a number, or auto (the default)")
@@ -57,17 +62,18 @@ def add_estimator_arguments(parser: argparse.ArgumentParser) -> Callable[..., ob
 
 
 def estimator_of(args: argparse.Namespace) -> "mf.Density | mf.Mixture":
-    single = any(getattr(args, name, None) is not None for name in _MIXTURE_ONLY)
-    settings = {"random_state": args.seed}
-    return _mixture(args, settings) if single else mf.Density(time_budget=args.time_budget, **settings)
+    return mixture_of(args) or mf.Density(time_budget=args.time_budget, random_state=args.seed)
 
 
-def _mixture(args: argparse.Namespace, settings: dict[str, Any]) -> "mf.Mixture":
+def mixture_of(args: argparse.Namespace) -> "mf.Mixture | None":
+    """The one that the options ask for, if they do."""
     from mixframe.cli.specs import plugin
 
+    if all(getattr(args, name, None) is None for name in _MIXTURE_ONLY):
+        return None
     if args.time_budget is not None:
         raise ValueError("--time-budget is for the default fit; limit a single mixture with --max-iter")
-    settings = settings | {name: getattr(args, name) for name in _SETTINGS if getattr(args, name) is not None}
+    settings = {name: getattr(args, name) for name in _SETTINGS if getattr(args, name) is not None}
     for kind in ("optimizer", "integrator"):
         if getattr(args, kind) not in (None, "auto"):
             settings[kind] = plugin(kind, getattr(args, kind))
@@ -77,7 +83,7 @@ def _mixture(args: argparse.Namespace, settings: dict[str, Any]) -> "mf.Mixture"
     family = parts[0][0] if len(parts) == 1 and parts[0][1] == "auto" else parts
     if family is parts and args.n_components is not None:
         raise ValueError("give either -k or a count after each family, as in --family gaussian:3 --family uniform:1")
-    return mf.Mixture(mf.Warped(family) if args.warp else family, **settings)
+    return mf.Mixture(mf.Warped(family) if args.warp else family, random_state=args.seed, **settings)
 
 
 def _size(text: str) -> int | str:

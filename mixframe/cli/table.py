@@ -19,7 +19,7 @@ from mixframe.cli.options import Dialect
 from mixframe.cli.reading import Reader
 from mixframe.cli.totals import find_totals
 from mixframe.common.progress import Progress
-from mixframe.common.types import Labels, Mask
+from mixframe.common.types import Array, Labels, Mask
 from mixframe.io.fields import as_field
 from mixframe.schema.schema import Schema
 from mixframe.type_inference.requests import SupportedTypes
@@ -233,13 +233,17 @@ def list_rows(chosen: NDArray[np.bool_]) -> str:
 
 
 def list_missing(columns: FileColumns) -> str:
+    return list_cells({name: cells.missing for name, cells in columns.items()})
+
+
+def list_cells(chosen: Mapping[str, Mask]) -> str:
     """``3 missing cells: 2 in 'x', 1 in 'y'``."""
-    missing = {name: int(cells.missing.sum()) for name, cells in columns.items()}
+    missing = {name: int(rows.sum()) for name, rows in chosen.items()}
     where = ", ".join(f"{number:,} in {name!r}" for name, number in missing.items() if number)
     return count(sum(missing.values()), "missing cell") + (f": {where}" if where else "")
 
 
-def has_cells(X: NDArray[np.float64]) -> NDArray[np.bool_]:
+def has_cells(X: Array) -> NDArray[np.bool_]:
     """Which rows have a cell that is not missing."""
     return np.asarray(~np.isnan(X).all(axis=1))
 
