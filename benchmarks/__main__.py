@@ -22,6 +22,7 @@ SUITES = [
     "copies",
     "synthesizer",
     "rules",
+    "imputation",
     "missing",
     "discrete",
     "large",

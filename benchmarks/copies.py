@@ -1,4 +1,4 @@
-"""Density on mixed tables: a million rows beside 25,000, and Imputer beside iterated random forests (Linux)."""
+"""Density on mixed tables: a million rows beside 25,000 (Linux)."""
 
 import time
 from pathlib import Path
@@ -8,7 +8,6 @@ import numpy as np
 from benchmarks.memory import megabytes
 
 SMALL, LARGE, GROWTH, MEGABYTES = 25_000, 1_000_000, 10, 1000
-IMPUTED, MISSING, TARGET = 3000, 0.2, 2
 
 
 def customers(n, seed=0, d=20):
@@ -45,50 +44,8 @@ def fit(library, n):
     return time.perf_counter() - began, megabytes("VmHWM") - before
 
 
-def forests(incomplete):
-    """Two rounds of a forest for each column, from the mean or the mode, as missForest does."""
-    import pandas as pd
-    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-
-    filled = plain_fill(incomplete)
-    for name in list(incomplete) * 2:
-        X, missing = pd.get_dummies(filled.drop(columns=name)), incomplete[name].isna()
-        kind = RandomForestClassifier if incomplete[name].dtype == "category" else RandomForestRegressor
-        forest = kind(60, min_samples_leaf=3, max_features=0.33, random_state=0, n_jobs=-1)
-        filled.loc[missing, name] = forest.fit(X[~missing], incomplete[name][~missing]).predict(X[missing])
-    return filled
-
-
-def plain_fill(incomplete):
-    return incomplete.fillna(
-        {name: x.mode()[0] if x.dtype == "category" else x.mean() for name, x in incomplete.items()}
-    )
-
-
-def impute(library):
-    """The seconds, and the mean over the columns of the error beside that of the mean or the mode."""
-    import mixframe as mf
-
-    table = customers(IMPUTED)
-    incomplete = table.mask(np.random.default_rng(0).random(table.shape) < MISSING)
-    fill = mf.Imputer(random_state=0).fit_transform if library == "mixframe" else forests
-    fill(incomplete[:100])
-    began = time.perf_counter()
-    filled, seconds = fill(incomplete), time.perf_counter() - began
-
-    def errors(guess):
-        return [
-            (guess[k] != x).sum() if x.dtype == "category" else ((guess[k] - x) ** 2).sum() for k, x in table.items()
-        ]
-
-    return seconds, np.mean(np.divide(errors(filled), errors(plain_fill(incomplete))))
-
-
 def run(bench):
     (small, _), (large, memory) = (bench.measure("mixframe", fit, n) for n in (SMALL, LARGE))
     text = f"{large:9.1f} s, {large / small:.1f} times {small:.1f} s  target {GROWTH}"
     bench.verdict(f"{LARGE:,} rows beside {SMALL:,}", text, large <= GROWTH * small)
     bench.verdict("memory beyond the table", f"{memory:9.0f} MB  target under {MEGABYTES}", memory < MEGABYTES)
-    ours, theirs = (np.broadcast_to(bench.measure(library, impute), 2) for library in ("mixframe", "forests"))
-    bench.compare(f"imputing {IMPUTED:,} rows", {"mixframe": ours[0], "forests": theirs[0]}, TARGET)
-    bench.verdict("its error", f"{ours[1]:9.3f}  forests {theirs[1]:.3f}", ours[1] < theirs[1])
