@@ -25,9 +25,8 @@ def outcome(command, capsys):
 
 def test_examples_print_what_the_manual_shows(capsys):
     Path("examples").symlink_to(ROOT / "examples")
-    examples = re.findall(
-        r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", (ROOT / "docs/command-line.md").read_text(), re.MULTILINE
-    )
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("command-line.md", "command-line-files.md"))
+    examples = re.findall(r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", manual, re.MULTILINE)
     assert examples
     for command, shown in examples:
         status, text = outcome(command, capsys)
