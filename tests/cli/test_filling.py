@@ -74,10 +74,11 @@ def test_cells_that_apply_in_only_some_tables_are_counted_apart(printed, jobs):
 @each_command
 def test_a_deduced_cell_is_not_rounded_to_a_common_value(printed, command):
     rng = np.random.default_rng(0)
-    net = rng.integers(500, 3000, 400)
-    net = np.where(rng.random(400) < 0.9, net.round(-2), net)
-    net[:20] = np.arange(601, 2601, 100)
-    table = pd.DataFrame({"net": net, "fee": (fee := rng.integers(10, 900, 400)), "total": net + fee})
+    net = np.r_[
+        np.arange(501, 2501, 100) / 100, rng.uniform(5, 30, 20).round(2), rng.integers(5, 30, 360)
+    ]  # mostly whole
+    fee = rng.integers(10, 90, 400)
+    table = pd.DataFrame({"net": net, "fee": fee, "total": (net + fee).round(2)})
     table.assign(net=table.net.mask(table.index < 20)).to_csv("t.csv", index=False)
     printed(*command, "--rule", "total == net + fee", "--no-search")
     assert (pd.read_csv("f-1.csv") == table).all(axis=None)
