@@ -69,6 +69,11 @@ class Cells:
         new = replace(Cells.from_model(column, cells), levels=column.levels)
         return new if has_prefix(column) else replace(new, spell=self.spell)
 
+    def like(self, column: Column) -> Self:
+        """To be written as whole numbers, if both these and a model's column are."""
+        are_whole = (is_whole(column) or column.is_in_digits) and self.are_floats and not (self.values % 1 > 0).any()
+        return replace(self, decimals=0) if are_whole else self
+
     @property
     def are_floats(self) -> bool:
         return self.places is None

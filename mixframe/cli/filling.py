@@ -44,13 +44,14 @@ def impute(
     made = tables(imputer, {name: cells.rows for name, cells in training.columns.items()})
     # The imputer has rounded its fills. A cell that it deduced must not move to a common value nearby.
     exact = replace(schema, columns=tuple(replace(column, ties=()) for column in schema))
-    X = as_matrix(training.columns, schema)
+    columns = {name: cells.like(own) for (name, cells), own in zip(training.columns.items(), schema, strict=True)}
+    X = as_matrix(columns, schema)
     filled = [
-        write(destination, training.table, training.columns, exact, X, read_cells(schema, table))
+        write(destination, training.table, columns, exact, X, read_cells(schema, table))
         for destination, table in zip(destinations, made, strict=True)
     ]
     training.remark_on_columns()
-    remark(training.columns, X, filled)
+    remark(columns, X, filled)
 
 
 def write(destination: Destination, table: Table, columns: FileColumns, schema: Schema, X: Array, whole: Array) -> Mask:

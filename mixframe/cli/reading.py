@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mixframe.cli.cells import Cells, holds_numbers, holds_times, is_whole, spell
+from mixframe.cli.cells import Cells, holds_numbers, holds_times, spell
 from mixframe.cli.files import GUARD, Loaded
 from mixframe.cli.messages import Remarks
 from mixframe.cli.numbers import MISSING, NotNumbers, Stray, first_code, read_numbers
@@ -75,8 +75,7 @@ class Reader:
             if booleans := self._booleans():
                 return booleans
             raise
-        are_whole = is_whole(column) and cells.are_floats and not (cells.values % 1 > 0).any()
-        return replace(cells, decimals=0) if are_whole else cells
+        return cells.like(column)
 
     def numbers(self) -> Cells:
         values = read_numbers(self.file, self.index, self.name, self.dialect)

@@ -84,6 +84,12 @@ def test_a_deduced_cell_is_not_rounded_to_a_common_value(printed, command):
     assert (pd.read_csv("f-1.csv") == table).all(axis=None)
 
 
+@each_command
+def test_whole_numbers_keep_their_type(printed, jobs, command):
+    printed(*command, "--format", "parquet")
+    assert pd.read_parquet("f-1.csv").age.dtype == "int64"
+
+
 def test_impute_takes_columns_types_and_bounds(printed, jobs):
     printed(*COMMANDS[0], "--draw", "--exclude", "job", "--types", "age=real", "--bounds", "wage=0:90")
     assert "Left out 'job' (excluded)" in printed.remarks
