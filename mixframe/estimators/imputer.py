@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from mixframe.common.arguments import as_rng, check_choice, check_count, split
 from mixframe.common.progress import Progress
 from mixframe.common.types import Array, Rng, Seed
 from mixframe.common.workers import serial_blas, threads
-from mixframe.data.observations import sampled_observations
+from mixframe.data.observations import Observations, sampled_observations
 from mixframe.data.remote import as_rows, check_in_memory
 from mixframe.data.resampling import are_frequencies, redrawn
 from mixframe.data.rows import Rows
@@ -25,7 +25,7 @@ from mixframe.data.weights import check_weights
 from mixframe.estimators.base import DensityEstimator
 from mixframe.estimators.density import BINNED_STEPS, Density
 from mixframe.estimators.mixture import Mixture
-from mixframe.imputation.equations import completions
+from mixframe.imputation.equations import MOST_ROWS, completed_tables, effective_weights, fit_equations
 from mixframe.imputation.means import centred, robustly_centred
 from mixframe.imputation.mending import Mender
 from mixframe.imputation.predictions import fit_predictions
@@ -38,7 +38,6 @@ from mixframe.type_inference.inference import without_left_out_warning
 from mixframe.type_inference.requests import Types, every_type
 from mixframe.type_inference.summaries import describe_left_out
 
-MOST_ROWS = 50_000  # on which the columns' models are fitted
 MOST_COMPONENTS = 16
 
 
@@ -89,19 +88,22 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
                 estimator.set_params(random_state=self.random_state)
             sample = sampled_observations(rows, MOST_ROWS, np.random.default_rng(0))
             mender = self._mender(self._fitted(estimator, X, sample_weight), sample.X)
-            own, w = mender.mixture, _effective(sample.w)
-            fill: Callable[..., Array]
-            if self.estimator is not None:
-                mean = robustly_centred if isinstance(estimator, Density) else centred
-                fill = own.complete if self.draw else functools.partial(mean, own)
-            elif self.draw:
-                fill = next(completions(sample.X, w, functools.partial(redrawn, w, False), mender, rng))[1].fill
-            else:
-                fill = fit_predictions(own, sample.X, w, is_rough=isinstance(estimator, Mixture))
+            fill = self._filler(estimator, mender, sample, rng)
         self.estimator_, self.rules_ = estimator, mender.rules
-        self._mend, self._rng = mender, rng if self.draw else None
-        self._fill: Callable[..., Array] = fill
+        self._mend, self._fill, self._rng = mender, fill, rng if self.draw else None
         return self
+
+    def _filler(self, fitted: DensityEstimator, mender: Mender, sample: Observations, rng: Rng) -> Callable[..., Array]:
+        """What proposes the fills, from rows, and with `draw` from a generator too."""
+        mixture = mender.mixture
+        if self.estimator is None:
+            if self.draw:
+                return fit_equations(sample.X, sample.w, mender, rng)
+            is_rough = isinstance(fitted, Mixture)
+            return fit_predictions(mixture, sample.X, effective_weights(sample.w), is_rough)
+        if self.draw:
+            return mixture.complete
+        return functools.partial(robustly_centred if isinstance(fitted, Density) else centred, mixture)
 
     def _prepared(self, X: Any, sample_weight: Any) -> tuple[DensityEstimator, Rows]:
         """An estimator to fit, and the rows as it will read them."""
@@ -153,7 +155,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         schema, rng = self.estimator_.model_.schema, self._rng
         cells = self.estimator_._ask(lambda _, table: read_cells(schema, table), X)
         with threads(self.n_jobs), serial_blas:
-            whole = self._mend(cells, self._fill(cells, rng) if rng else self._fill(cells), rng)
+            proposed = self._fill(cells, rng) if rng else self._fill(cells)
+            whole = self._mend(cells, proposed, rng)
         filled = self._written(self._mend, X, cells, whole)
         if as_table(filled).shape[1] != self.n_features_in_:  # the result must match `get_feature_names_out`
             raise ValueError(
@@ -187,9 +190,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
                 return self._fitted(clone(estimator).set_params(random_state=rng), X, redrawn(w, as_frequencies, rng))
 
             first, *others = split(rng, m)
-            mender = self._mender(fitted := refit(first), sampled_observations(rows, MOST_ROWS, rng).X)
+            fitted = refit(first)
+            mender = self._mender(fitted, sampled_observations(rows, MOST_ROWS, rng).X)
             if self.estimator is None:
-                wholes = _chained(cells, w if as_frequencies else _effective(w), as_frequencies, mender, rng)
+                wholes = completed_tables(cells, w, as_frequencies, mender, rng)
             else:
                 fits = itertools.chain([fitted], map(refit, others))
                 wholes = (mender(cells, each.model_.distribution.complete(cells, rng), rng) for each in fits)
@@ -211,24 +215,6 @@ def _default_mixture(rows: Rows, bounds: Any) -> DensityEstimator:
     if all(column.type == "real" and not column.atoms for column in rows.schema):
         return Density(**settings)
     count = int(np.clip(math.sqrt(rows.n) / 3, 1, MOST_COMPONENTS))
+    while not rows.has_distinct(count) and count > 1:
+        count -= 1
     return Mixture("binned", count, n_init=1, max_iter=BINNED_STEPS, tol=0.01, **settings)
-
-
-def _effective(w: Array) -> Array:
-    """Relative weights, which sum to the rows that they are worth."""
-    return np.asarray(w * w.sum() / (w @ w))
-
-
-def _chained(X: Array, w: Array, as_frequencies: bool, mender: Mender, rng: Rng) -> Iterator[Array]:
-    """A large table's models are fitted on a sample, whose weights vary only as much as the whole table's would."""
-    weighty = np.flatnonzero(w)
-    rows, scale = np.sort(rng.permutation(weighty)[:MOST_ROWS]), max(1, len(weighty) / MOST_ROWS)
-    rest, own = np.setdiff1d(np.arange(len(X)), rows), w[rows]
-
-    def weights(rng: Rng) -> Array:
-        return np.mean([redrawn(own, as_frequencies, rng) for _ in range(int(scale))], axis=0)  # type: ignore[no-any-return]
-
-    for filled, equations in completions(X[rows], own, weights, mender, rng):
-        whole = X.copy()
-        whole[rows], whole[rest] = filled, equations.fill(X[rest], rng) if len(rest) else 0
-        yield whole

@@ -3,7 +3,6 @@
 import numpy as np
 
 from mixframe.common.types import Array, Mask
-from mixframe.data.wild import tame_range
 from mixframe.transforms.typed import TypedMixture
 
 FORETOLD, CONTRADICTED = 1.0, 3.0  # the nats by which a row must favour a cell's usual value, and count against its own
@@ -44,12 +43,6 @@ def mistyped_cells(model: TypedMixture, X: Array, filled: Array, extent: Array) 
     is_foretold = _evidence(model, np.where(suspect, mended, given), suspect) > FORETOLD
     found[rows] = suspect & (is_foretold & (supports.min(axis=1) < -CONTRADICTED))[:, None]
     return found
-
-
-def usual_extent(X: Array) -> Array:
-    """The lowest and highest cell of each column that is not wild, (2, d)."""
-    seen = (np.sort(cells[~np.isnan(cells)]) for cells in X.T)
-    return np.transpose([tame_range(cells) if len(cells) else (-np.inf, np.inf) for cells in seen])
 
 
 def _evidence(model: TypedMixture, X: Array, cell: Mask) -> Array:

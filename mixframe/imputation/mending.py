@@ -1,12 +1,16 @@
-"""Makes filled cells keep a table's rules, and deduces those that the rules determine."""
+"""Makes filled cells keep a table's rules, and deduces those that the rules determine.
+
+`X` has rows with their missing cells, (n, d). `cells` and `missing` come by column, (d, n), as rules take them.
+"""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mixframe.common.types import Array, Labels, Mask, Rng
-from mixframe.imputation.means import usual_extent
+from mixframe.common.types import Array, Mask, Rng
+from mixframe.imputation.extents import bounded_schema, usual_extent
 from mixframe.io.writing import rounded_cells
 from mixframe.rules.absence import Absence
 from mixframe.rules.formula import Formula, on_grid, scale_of, step_of
@@ -16,7 +20,7 @@ from mixframe.schema.calendar import has_calendar
 from mixframe.schema.schema import Schema
 from mixframe.transforms.typed import TypedMixture
 
-RETRIES = 20  # draws from the mixture, for a row whose fills cannot be mended
+RETRIES = 20  # for a row whose fills cannot be mended
 NEAR_DAYS = np.array([1, -1, 2, -2, 3, -3])
 
 
@@ -35,21 +39,23 @@ class Mender:
 
     @classmethod
     def of(cls, rules: tuple[Rule, ...], mixture: TypedMixture, X: Array) -> "Mender":
-        plan, schema = Plan(rules), mixture.schema
-        places = {j for rule in rules for j in rule.places}
-        spreads = {j: 0 if schema[j].levels else np.nanstd(X[:, j]) * scale_of(schema[j]) for j in places}
-        order = plan.ordered(sorted(places, key=lambda j: (j in plan.sources, spreads[j], j)))
+        plan, schema = Plan(rules), bounded_schema(mixture)
+
+        def rank(j: int) -> tuple[bool, float, int]:
+            spread = 0.0 if schema[j].levels else np.nanstd(X[:, j]) * scale_of(schema[j])
+            return j in plan.sources, spread, j
+
+        order = plan.ordered(sorted({j for rule in rules for j in rule.places}, key=rank))
         low, high = usual_extent(X)
-        plausible = np.transpose([2 * low - high, 2 * high - low])
+        plausible = np.transpose([low - (high - low), high + (high - low)])
         return cls(rules, mixture, natural_ranges(schema, X.T), plausible, tuple(order))
 
     @functools.cached_property
     def schema(self) -> Schema:
         """By which to write mended cells. They must not be rounded to a nearby common value."""
         schema = self.mixture.schema
-        return replace(
-            schema, columns=tuple(replace(c, ties=()) if j in self.order else c for j, c in enumerate(schema))
-        )
+        columns = (replace(column, ties=()) if j in self.order else column for j, column in enumerate(schema))
+        return replace(schema, columns=tuple(columns))
 
     @functools.cached_property
     def reasons(self) -> list[Absence]:
@@ -58,19 +64,58 @@ class Mender:
 
     @functools.cached_property
     def _binding(self) -> list[Rule]:
-        """That two cells are missing together says nothing of their values."""
-        return [rule for rule in self.rules if not isinstance(rule, Absence)] + list[Rule](self.reasons)
+        """All but the rules that two cells are missing together, which say nothing of their values."""
+        return [*(rule for rule in self.rules if not isinstance(rule, Absence)), *self.reasons]
 
-    def _broken(self, rules: list[Rule], cells: Array, missing: Mask) -> Mask:
-        """The rows in which a fill breaks a rule. An absence binds its cause, by whether its target was there."""
-        broken = np.zeros(cells.shape[1], bool)
-        for rule in rules:
-            own, places = cells, list(rule.places)
-            if isinstance(rule, Absence):
-                own, places = cells.copy(), [rule.cause.place]
-                own[rule.target, missing[rule.target]] = np.nan
-            broken |= rule.broken(own) & missing[places].any(axis=0)
-        return broken
+    def __call__(self, X: Array, filled: Array, rng: Rng | None = None) -> Array:
+        """The filled rows, mended where the observed cells allow it. With a generator, the fills are draws."""
+        ruled = list(self.order)
+        rows = np.flatnonzero(np.isnan(X[:, ruled]).any(axis=1))
+        if not len(rows):
+            return filled
+        out, retry_rng = filled.copy(), rng or np.random.default_rng(0)
+        out[rows], is_broken = self._mended(X[rows], filled[rows], self.order, rng)
+        for retry in range(RETRIES):
+            rows = rows[is_broken]
+            if not len(rows):
+                break
+            proposed = filled[rows]
+            if retry:
+                proposed[:, ruled] = self.mixture.complete(X[rows], retry_rng)[:, ruled]
+            # A cell that is settled early may leave a later one no value on its grid. The other order may succeed.
+            order = self.order if retry % 2 else self.order[::-1]
+            again, is_broken = self._mended(X[rows], proposed, order, rng)
+            out[rows[~is_broken]] = again[~is_broken]
+        return out
+
+    def deduced(self, X: Array) -> Array:
+        """The rows with the missing cells that follow from their others."""
+        cells = X.T.copy()
+        self._deduce(cells)
+        return cells.T
+
+    def inapplicable(self, X: Array, filled: Array) -> Mask:
+        """The missing cells that do not apply to their filled rows, and any that are missing with those."""
+        found, missing = np.zeros(X.shape, bool), np.isnan(X)
+        for rule in self.reasons:
+            does_not_apply, _ = rule.sides(filled.T)
+            found[:, rule.target] |= does_not_apply & missing[:, rule.target]
+        absences = [rule for rule in self.rules if isinstance(rule, Absence)]
+        for _ in absences:  # each pass follows a chain of absences one step further
+            for rule in absences:
+                found[:, rule.target] |= found[:, rule.cause.place] & missing[:, rule.target]
+        return found
+
+    def _mended(self, X: Array, proposed: Array, order: Sequence[int], rng: Rng | None) -> tuple[Array, Mask]:
+        """The rows with their columns settled one by one, and those of them that still break a rule."""
+        cells, missing = X.T.copy(), np.isnan(X.T)
+        proposed = rounded_cells(self.mixture.schema, proposed).T
+        for j in order:
+            self._deduce(cells)
+            rows = np.flatnonzero(np.isnan(cells[j]))
+            if len(rows):
+                cells[j, rows] = self._settled(j, cells[:, rows], missing[:, rows], proposed[j, rows], rng)
+        return np.where(np.isnan(cells), proposed, cells).T, _broken(self._binding, cells, missing)
 
     def _deduce(self, cells: Array) -> None:
         """In place, for as long as any missing cell follows from the others."""
@@ -78,98 +123,95 @@ class Mender:
         while is_changed:
             is_changed = False
             for rule in self.rules:
-                is_equality = isinstance(rule, Formula) and rule.kind == "equality"
                 is_open = np.isnan(cells[list(rule.places)])
-                for j, own in zip(rule.places, is_open & (is_open.sum(axis=0) == 1), strict=True):
-                    if own.any() and (j in rule.targets or (is_equality and _has_one_solution(rule, j))):
-                        values, column = rule.computed(j, cells[:, own]), self.mixture.schema[j]
-                        is_valid = (values >= self.ranges[j, 0]) & (values <= self.ranges[j, 1])
-                        is_valid &= np.isin(values, column.cells) | (not column.levels)
-                        is_valid &= ~self._is_mistyped(rule, j, values, cells[:, own])
-                        cells[j, own] = np.where(is_valid, values, np.nan)
-                        is_changed |= bool(is_valid.any())
+                is_last_open = is_open & (is_open.sum(axis=0) == 1)
+                for j, rows in zip(rule.places, is_last_open, strict=True):
+                    if rows.any() and _determines(rule, j):
+                        cells[j, rows] = self._computed(rule, j, cells[:, rows])
+                        is_changed |= not np.isnan(cells[j, rows]).all()
 
-    def _is_mistyped(self, rule: Rule, j: int, values: Array, cells: Array) -> Mask:
-        """Whether a deduced value is wild though the cells that give it are not, so that one of those must be wrong."""
-        low, high = self.plausible[list(rule.places)].T[..., None]
-        own = np.where(np.array(rule.places)[:, None] == j, values, cells[list(rule.places)])
-        is_wild = (own < low) | (own > high)
-        return np.asarray(is_wild[rule.places.index(j)] & (is_wild.sum(axis=0) == 1) & (rule.kind == "equality"))
+    def _computed(self, rule: Rule, j: int, cells: Array) -> Array:
+        """What a rule gives for column j, or NaN where the column cannot have that."""
+        values, column, (low, high) = rule.computed(j, cells), self.mixture.schema[j], self.ranges[j]
+        is_valid = (values >= low) & (values <= high)
+        if column.levels:
+            is_valid &= np.isin(values, column.cells)
+        if rule.kind == "equality":  # a wild value that comes of usual ones shows that one of those is mistyped
+            are_others_wild = [self._is_wild(i, cells[i]) for i in rule.places if i != j]
+            is_valid &= ~self._is_wild(j, values) | np.any(are_others_wild, axis=0)
+        return np.where(is_valid, values, np.nan)
 
-    def deduced(self, X: Array) -> Array:
-        self._deduce(cells := X.T.copy())
-        return cells.T
+    def _is_wild(self, j: int, values: Array) -> Mask:
+        low, high = self.plausible[j]
+        return np.asarray((values < low) | (values > high))
 
     def _settled(self, j: int, cells: Array, missing: Mask, proposed: Array, rng: Rng | None) -> Array:
         """Column j of rows that lack it: the proposed cells, or else the nearest or likeliest that the rules allow."""
-        column, rules = self.mixture.schema[j], [rule for rule in self._binding if j in rule.places]
+        rules = [rule for rule in self._binding if j in rule.places]
+        settled = self._within_limits(j, rules, cells, proposed)
+        cells[j] = settled
+        rows = np.flatnonzero(_broken(rules, cells, missing))
+        if not len(rows):
+            return settled
+        cells, missing, is_wrong = cells[:, rows], missing[:, rows], np.ones(len(rows), bool)
+        for candidates in self._alternatives(j, cells, rng):
+            cells[j, is_wrong] = candidates[is_wrong]
+            is_wrong = _broken(rules, cells, missing)
+            if not is_wrong.any():
+                break
+        settled[rows[~is_wrong]] = cells[j, ~is_wrong]
+        return settled
+
+    def _within_limits(self, j: int, rules: list[Rule], cells: Array, proposed: Array) -> Array:
+        """Proposed cells that are outside the rules' limits move to the nearest value of the column inside them."""
+        column = self.mixture.schema[j]
         limits, unknown = Limits.none(len(proposed)), Unknown(np.isnan(cells), self.ranges)
         for rule in rules:
             if not (isinstance(rule, Absence) and rule.target == j):
                 limits &= rule.limits(j, cells, unknown)
         low, high = np.fmax(limits.low, self.ranges[j, 0]), np.fmin(limits.high, self.ranges[j, 1])
-        is_out = ((proposed < limits.low) | (proposed > limits.high)) & (low <= high) & ~np.isin(proposed, column.codes)
-        edges = on_grid(column, np.where(is_out, proposed.clip(low, high), proposed))
-        edges += step_of(column) * (1.0 * (edges < low) - (edges > high))
+        is_outside = (proposed < limits.low) | (proposed > limits.high)
+        is_moved = is_outside & (low <= high) & ~np.isin(proposed, column.codes)
+        nearest = on_grid(column, np.where(is_moved, proposed.clip(low, high), proposed))
+        nearest[nearest < low] += step_of(column)  # where rounding took it back outside
+        nearest[nearest > high] -= step_of(column)
         if any(rule.kind == "equality" for rule in rules):
-            is_out &= (edges >= self.plausible[j, 0]) & (edges <= self.plausible[j, 1])
-        cells[j] = np.where(is_out, on_grid(column, edges), proposed)
-        if not len(rows := np.flatnonzero(self._broken(rules, cells, missing))):
-            return np.asarray(cells[j])
-        own, cells, missing = cells[j], cells[:, rows], missing[:, rows]
-        for candidates in self._alternatives(j, cells, rng):
-            if not (is_wrong := self._broken(rules, cells, missing)).any():
-                break
-            cells[j, is_wrong] = candidates[is_wrong]
-        own[rows] = np.where(self._broken(rules, cells, missing), own[rows], cells[j])
-        return np.asarray(own)
+            is_moved &= ~self._is_wild(j, nearest)
+        return np.where(is_moved, on_grid(column, nearest), proposed)
 
     def _alternatives(self, j: int, cells: Array, rng: Rng | None) -> Array:
-        """Other cells for each row, best first, (alternatives, n)."""
+        """Other cells for each row, best first, (alternatives, n): a category's levels, or the days around a date."""
         column = self.mixture.schema[j]
-        if not column.levels:
-            is_dated = has_calendar(column) and scale_of(column) <= 1
-            return np.asarray(cells[j] + NEAR_DAYS[: None if is_dated else 0, None] / scale_of(column))
-        X = np.where(np.arange(len(cells)) == j, np.nan, cells.T)
-        scores = np.log(self.mixture.probabilities(X, j) + 1e-300)
-        return np.asarray(column.cells[np.argsort(-scores - (rng.gumbel(size=scores.shape) if rng else 0), axis=1)].T)
-
-    def _mended(self, X: Array, proposed: Array, rng: Rng | None) -> tuple[Array, Mask]:
-        cells, missing, proposed = X.T.copy(), np.isnan(X.T), rounded_cells(self.mixture.schema, proposed).T
-        for j in self.order:
-            self._deduce(cells)
-            if len(rows := np.flatnonzero(np.isnan(cells[j]))):
-                cells[j, rows] = self._settled(j, cells[:, rows], missing[:, rows], proposed[j, rows], rng)
-        return np.where(np.isnan(cells), proposed, cells).T, self._broken(self._binding, cells, missing)
-
-    def __call__(self, X: Array, filled: Array, rng: Rng | None = None) -> Array:
-        """The filled rows, mended where the observed cells allow it. With a generator, the fills are draws."""
-        rows: Labels = np.flatnonzero(np.isnan(X[:, list(self.order)]).any(axis=1))
-        if not len(rows):
-            return filled
-        out, retries = filled.copy(), rng or np.random.default_rng(0)
-        out[rows], is_broken = self._mended(X[rows], filled[rows], rng)
-        for _ in range(RETRIES):
-            if not len(rows := rows[is_broken]):
-                break
-            proposed = np.where(
-                np.isin(np.arange(X.shape[1]), self.order), self.mixture.complete(X[rows], retries), filled[rows]
-            )
-            again, is_broken = self._mended(X[rows], proposed, rng)
-            out[rows[~is_broken]] = again[~is_broken]
-        return out
-
-    def inapplicable(self, X: Array, filled: Array) -> Mask:
-        """The missing cells that do not apply to their filled rows, and any that are missing with those."""
-        found = np.zeros(X.shape, bool)
-        for rule in self.reasons:
-            found[:, rule.target] |= rule.sides(filled.T)[0] & np.isnan(X[:, rule.target])
-        absences = [rule for rule in self.rules if isinstance(rule, Absence)]
-        for rule in absences * len(absences):
-            found[:, rule.target] |= found[:, rule.cause.place] & np.isnan(X[:, rule.target])
-        return found
+        if column.levels:
+            X = cells.T.copy()
+            X[:, j] = np.nan
+            scores = np.log(self.mixture.probabilities(X, j) + 1e-300)
+            if rng:  # the first that is allowed is then a draw from those that are
+                scores += rng.gumbel(size=scores.shape)
+            return np.asarray(column.cells[np.argsort(-scores, axis=1)].T)
+        if has_calendar(column) and scale_of(column) <= 1:
+            return np.asarray(cells[j] + NEAR_DAYS[:, None] / scale_of(column))
+        return np.empty((0, cells.shape[1]))
 
 
-def _has_one_solution(rule: Rule, j: int) -> bool:
-    term = isinstance(rule, Formula) and rule.term_of(j)
+def _broken(rules: list[Rule], cells: Array, missing: Mask) -> Mask:
+    """The rows in which a fill breaks a rule. An absence binds its cause, by whether its target was there."""
+    broken = np.zeros(cells.shape[1], bool)
+    for rule in rules:
+        if isinstance(rule, Absence):
+            as_given = cells.copy()
+            as_given[rule.target, missing[rule.target]] = np.nan
+            broken |= rule.broken(as_given) & missing[rule.cause.place]
+        else:
+            broken |= rule.broken(cells) & missing[list(rule.places)].any(axis=0)
+    return broken
+
+
+def _determines(rule: Rule, j: int) -> bool:
+    """Whether the rule's other cells leave column j one value. A square leaves it two."""
+    if j in rule.targets:
+        return True
+    if not (isinstance(rule, Formula) and rule.kind == "equality"):
+        return False
+    term = rule.term_of(j)
     return bool(term and abs(term.powers[term.places.index(j)]) <= 1)

@@ -4,8 +4,8 @@ The first of those models sees a row with its gaps. The second sees it filled by
 """
 
 import functools
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,9 +18,11 @@ from mixframe.common.deferred import Deferred
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.common.workers import parallel_map
 from mixframe.data.wild import tame_range
-from mixframe.imputation.means import centred, mistyped_cells, usual_extent
+from mixframe.imputation.extents import bounded_schema, usual_extent, usual_range
+from mixframe.imputation.means import centred, mistyped_cells
 from mixframe.io.writing import nearest_places
 from mixframe.rules.rule import plain_values
+from mixframe.schema.schema import Column
 from mixframe.transforms.cell_distributions import central_levels
 from mixframe.transforms.typed import TypedMixture
 
@@ -47,22 +49,30 @@ class _Mean:
         return np.asarray((self.centre + self.size * means).clip(*self.ends))
 
 
-def _fit_mean(design: Design, cells: Array, evidence: Evidence) -> _Mean:
-    rising, w = np.sort(cells), evidence.w
-    low, high = np.clip(tame_range(rising), rising[0], rising[-1])
-    cells = cells.clip(low, high)
+def _fit_mean(column: Column, design: Design, cells: Array, evidence: Evidence) -> _Mean:
+    """A robust regression, and trees on its residuals."""
+    ends, w = _ends(column, cells), evidence.w
+    cells = cells.clip(*tame_range(np.sort(cells)))
     centre, size = float(cells.mean()), float(cells.std()) or 1.0
     z = (cells - centre) / size
     residuals = z - design.times(least_squares(design, z, w))
     spread = max(float(np.sqrt(np.average(residuals**2, weights=w))), 1e-6)
-    coefficients = least_squares(design, z, w / spread / np.maximum(spread, abs(residuals) / OUTLYING))
+    huber_weights = w / spread / np.maximum(spread, abs(residuals) / OUTLYING)
+    coefficients = least_squares(design, z, huber_weights)
     linear = design.times(coefficients)
     residuals = ((z - linear) / spread).clip(-2 * OUTLYING, 2 * OUTLYING)
-    trees = boosted("mean", np.vstack([design.codes, squashed(linear)]), residuals, 0 * z, evidence)
-    reach = (high - low) / 4  # a line may go on a little beyond the table
-    return _Mean(
-        centre, size, coefficients, spread, trees, np.array([low - reach * (low < 0 or low > reach), high + reach])
-    )
+    trees = boosted("mean", np.vstack([design.codes, squashed(linear)]), residuals, np.zeros(len(z)), evidence)
+    return _Mean(centre, size, coefficients, spread, trees, ends)
+
+
+def _ends(column: Column, cells: Array) -> Array:
+    """A line may go on a little beyond the table, but not past a bound, nor below zero if the table does not."""
+    low, high = usual_range(cells)
+    reach = (high - low) / 4
+    if cells.min() < 0 or low > reach:
+        low -= reach
+    floor, ceiling = column.bounds or (-np.inf, np.inf)
+    return np.array([low, high + reach]).clip(floor, ceiling)
 
 
 class _Regression(NamedTuple):
@@ -85,9 +95,12 @@ def _fit_regression(known: Known, w: Array, fold: int, j: int, cells: Array, oth
     inputs, evidence = Inputs.of(others, known.codings, len(column.levels)), Evidence(w[rows], rows % FOLDS == fold)
     design = inputs.design(known).take(rows)
     if not column.levels:
-        return _Regression(inputs, _fit_mean(design, cells[rows], evidence))
+        return _Regression(inputs, _fit_mean(column, design, cells[rows], evidence))
     levels = nearest_places(column.cells, cells[rows])
     return _Regression(inputs, fit_levels(design, levels, len(column.levels), evidence, column.ordered))
+
+
+_Stage: TypeAlias = tuple[Deferred[_Regression | None], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,58 +115,66 @@ class Predictions:
     codings: tuple[Coding, ...]
     extent: Array
     had_gaps: Mask
-    stages: tuple[tuple[Deferred[_Regression | None], ...], ...]
+    stages: tuple[_Stage, ...]
 
     def __call__(self, X: Array) -> Array:
         """The rows with each missing cell filled."""
-        out, rows = X.copy(), np.flatnonzero(np.isnan(X).any(axis=1))
-        for start in range(0, len(rows), CHUNK_ROWS):
-            part = rows[start : start + CHUNK_ROWS]
-            filled = self._filled(own := X[part])
-            doubted = mistyped_cells(self.mixture, own, filled, self.extent)
-            if (again := doubted.any(axis=1)).any():
-                filled[again] = self._filled(np.where(doubted, np.nan, own)[again])
-            out[part] = np.where(np.isnan(own), filled, own)
+        out, incomplete = X.copy(), np.flatnonzero(np.isnan(X).any(axis=1))
+        for start in range(0, len(incomplete), CHUNK_ROWS):
+            rows = incomplete[start : start + CHUNK_ROWS]
+            given = X[rows]
+            filled = self._filled(given)
+            doubted = mistyped_cells(self.mixture, given, filled, self.extent)
+            again = doubted.any(axis=1)
+            if again.any():
+                filled[again] = self._filled(np.where(doubted, np.nan, given)[again])
+            out[rows] = np.where(np.isnan(given), filled, given)
         return out
 
     def _filled(self, X: Array) -> Array:
+        """Each stage moves a cell's answer halfway to its own. A category's answer is its levels' probabilities."""
         schema, missing = self.mixture.schema, np.isnan(X)
         filled, columns = centred(self.mixture, X), np.flatnonzero(missing.any(axis=0)).tolist()
-        is_unknown = np.array([bool(c.levels) & ~np.isin(own, c.cells) for c, own in zip(schema, X.T, strict=True)])
-        answers = {j: filled[missing[:, j], j] for j in columns}
-        is_code = {j: np.isin(answers[j], schema[j].codes) for j in columns}
-        cells = np.where(is_unknown & ~missing.T, np.nan, np.where(self.had_gaps, X, filled).T)
+        answers: dict[int, Array] = {}
 
-        def updated(j: int, stage: int) -> None:
-            column, rows = schema[j], np.flatnonzero(missing[:, j])
-            if not (regression := self.stages[stage][j]()):
+        def update(stage: _Stage, known: Known, j: int) -> None:
+            column, rows, regression = schema[j], np.flatnonzero(missing[:, j]), stage[j]()
+            if regression is None:
                 return
-            if column.levels and not stage:
-                answers[j] = self.mixture.probabilities(X[rows], j)
+            if j not in answers:
+                answers[j] = self.mixture.probabilities(X[rows], j) if column.levels else filled[rows, j]
             answers[j] = (answers[j] + regression(known.take(rows))) / 2
             values = central_levels(column, column.cells, answers[j]) if column.levels else answers[j]
-            filled[rows, j] = np.where(is_code[j], filled[rows, j], values)
+            is_code = np.isin(filled[rows, j], column.codes)
+            filled[rows, j] = np.where(is_code, filled[rows, j], values)
 
-        for stage in range(len(self.stages)):
-            known = Known(schema, cells, self.codings)
-            parallel_map(functools.partial(updated, stage=stage), columns)
+        cells = np.where(self.had_gaps, X, filled).T
+        for j, column in enumerate(schema):
+            if column.levels:  # a level that the fit never saw says nothing
+                cells[j, ~missing[:, j] & ~np.isin(X[:, j], column.cells)] = np.nan
+        for stage in self.stages:
+            parallel_map(functools.partial(update, stage, Known(schema, cells, self.codings)), columns)
             cells = np.where(missing.T, filled.T, cells)
         return filled
 
 
 def fit_predictions(mixture: TypedMixture, X: Array, w: Array, is_rough: bool) -> Predictions:
     """From rows in random order. A mixture that is not rough fills well enough to do without the first stage."""
-    schema, columns, missing = mixture.schema, np.arange(X.shape[1]), np.isnan(X)
-    known, information = coded_table(schema, np.ascontiguousarray(X.T), w)
-    had_gaps, stages = is_rough & (missing.sum(axis=0) >= FEWEST_ROWS), list[tuple[Deferred[_Regression | None], ...]]()
+    schema, columns, missing = bounded_schema(mixture), np.arange(X.shape[1]), np.isnan(X)
+    observed, information = coded_table(schema, np.ascontiguousarray(X.T), w)
 
-    def add_stage(cells: Array) -> Predictions:
-        own = Known(schema, np.ascontiguousarray(cells.T), known.codings)
-        fit = functools.partial(_fit_regression, own, w, len(stages))
-        inputs = (nearest(information, j, columns) for j in columns.tolist())
-        stages.append(tuple(Deferred(functools.partial(fit, j, known.cells[j], x)) for j, x in enumerate(inputs)))
-        return Predictions(mixture, tuple(known.codings), usual_extent(X), had_gaps, tuple(stages))
+    def stage(inputs: Array, fold: int) -> _Stage:
+        known = Known(schema, np.ascontiguousarray(inputs.T), observed.codings)
+        fit = functools.partial(_fit_regression, known, w, fold)
+        return tuple(
+            Deferred(functools.partial(fit, j, observed.cells[j], nearest(information, j, columns)))
+            for j in columns.tolist()
+        )
 
-    few_gaps = missing & ~had_gaps
-    first = add_stage(np.where(few_gaps, centred(mixture, X), X) if few_gaps.any() else X)
-    return add_stage(first(X)) if is_rough else first
+    had_gaps = is_rough & (missing.sum(axis=0) >= FEWEST_ROWS)
+    is_prefilled = missing & ~had_gaps
+    inputs = np.where(is_prefilled, centred(mixture, X), X) if is_prefilled.any() else X
+    first = Predictions(mixture, tuple(observed.codings), usual_extent(X), had_gaps, (stage(inputs, 0),))
+    if not is_rough:
+        return first
+    return replace(first, stages=(*first.stages, stage(first(X), 1)))
