@@ -61,8 +61,10 @@ def pool(estimates: Any, variances: Any, df: float = math.inf) -> Pooled:
     `estimates` has a number, an array, a series or a dict for each table. `variances` has their squared standard errors
     in the same form, or their covariance matrices. `df` is the analysis's own on a complete table, such as n - p.
     """
-    df = df if df == math.inf else check_number("df", df, 1)
-    names = _labels(tables[0]) if (tables := _by_table("estimates", estimates)) else None
+    if not (isinstance(df, float) and df == math.inf):
+        df = check_number("df", df, 1)
+    tables = _by_table("estimates", estimates)
+    names = _labels(tables[0]) if tables else None
     Q, U = _aligned("estimates", tables, names), _aligned("variances", _by_table("variances", variances), names)
     if Q.ndim == 2 and U.shape == (*Q.shape, Q.shape[1]):
         U = U.diagonal(axis1=1, axis2=2)
@@ -73,19 +75,36 @@ def pool(estimates: Any, variances: Any, df: float = math.inf) -> Pooled:
         )
     if not (np.isfinite(Q).all() and np.isfinite(U).all() and (U >= 0).all()):
         raise ValueError("The estimates and variances must be finite, and no variance may be negative.")
-    m, between = len(Q), (1 + 1 / len(Q)) * Q.var(axis=0, ddof=1)
-    total = U.mean(axis=0) + between
-    with np.errstate(divide="ignore"):
-        share = between / np.maximum(total, np.finfo(float).tiny)
-        observed = math.inf if df == math.inf else (df + 1) / (df + 3) * df * (1 - share)
-        pooled_df = 1 / (share**2 / (m - 1) + np.divide(1, observed))
+    m = len(Q)
+    with np.errstate(over="ignore"):
+        between = (1 + 1 / m) * Q.var(axis=0, ddof=1)
+        total = U.mean(axis=0) + between
+    if not np.isfinite(total).all():
+        raise ValueError("The estimates are too large for their variance to be computed. Give them in larger units.")
+    share = between / np.maximum(total, np.finfo(float).tiny)
+    pooled_df = _degrees_of_freedom(share, m, df)
     information = share + (1 - share) * 2 / (pooled_df + 3)
     return Pooled(tuple(names or range(Q[0].size)), Q.mean(axis=0), np.sqrt(total), pooled_df, information)
 
 
+def _degrees_of_freedom(share: Array, m: int, complete_df: float) -> Array:
+    """From the share of the variance that is between tables. Where that is all of it, only their number counts."""
+    inverse = share**2 / (m - 1)
+    with np.errstate(divide="ignore"):
+        if complete_df < math.inf:
+            observed_df = (complete_df + 1) / (complete_df + 3) * complete_df * (1 - share)
+            inverse = inverse + np.where(share < 1, 1 / observed_df, 0)
+        return np.asarray(1 / inverse)[()]
+
+
 def _by_table(argument: str, values: Any) -> list[Any]:
+    """A data frame of any library has a row for each table."""
     if hasattr(values, "iterrows"):
         return [row for _, row in values.iterrows()]
+    if hasattr(values, "to_dicts"):
+        return list(values.to_dicts())
+    if hasattr(values, "to_pylist"):
+        return list(values.to_pylist())
     if not np.iterable(values) or isinstance(values, Mapping | str):
         raise ValueError(f"{argument} must have an item for each table; got {values!r:.80}.")
     return list(values)
