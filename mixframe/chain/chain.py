@@ -66,12 +66,13 @@ class Chain:
 
     @functools.cached_property
     def _limiting(self) -> dict[int, list[Rule]]:
-        """For each column, the rules that have it and do not compute it."""
+        """For each column, the rules that have it, but for one that computes it exactly."""
         found: dict[int, list[Rule]] = {}
         for rule in self.rules:
             for j in rule.places:
                 link = self.links[j]
-                if not (link and link.source and link.source.text == rule.text):
+                is_source = link and link.source and link.source.text == rule.text
+                if not is_source or (isinstance(rule, Formula) and j in rule.rounded):
                     found.setdefault(j, []).append(rule)
         return found
 
