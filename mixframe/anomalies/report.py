@@ -12,7 +12,8 @@ from mixframe.anomalies.calendar import LEVELS
 from mixframe.anomalies.calibration import oddest
 from mixframe.anomalies.units import is_label
 from mixframe.common.types import Array
-from mixframe.io.reading import locate_columns, read_cells
+from mixframe.io.fields import as_field
+from mixframe.io.reading import field_cells, locate_columns, read_cells
 from mixframe.io.writing import column_objects
 from mixframe.schema.scalars import plain_level
 from mixframe.schema.schema import Column, Schema
@@ -150,7 +151,7 @@ def report(anomalies: Anomalies, table: Any, n: int) -> Report:
     def row(i: int) -> OddRow:
         own = [each for each in breaches if each.rows[i]][:MOST_BLAMED]
         places = sorted(np.flatnonzero(blamed[i]).tolist(), key=blame.p_values[i].__getitem__)
-        odd = {j: x for j in places if not _is_usual(x := cell(i, j)) or (j == places[0] and not own)}
+        odd = {j: x for j in places if not _is_usual(x := cell(i, j), schema[j]) or (j == places[0] and not own)}
         rules = tuple(broken(i, each, odd) for each in own)
         cells = {x.column: x for x in (*odd.values(), *(x for rule in rules for x in rule.cells))}
         return OddRow(int(rows[i]), float(p_values[i]), tuple(sorted(cells.values(), key=lambda x: x.p_value)), rules)
@@ -169,11 +170,13 @@ def _stretches(levels: tuple[str, ...], chosen: list[str]) -> str:
     return " or ".join(" to ".join(dict.fromkeys([run[0], run[-1]])) for run in runs)
 
 
-def _is_usual(cell: OddCell) -> bool:
+def _is_usual(cell: OddCell, column: Column) -> bool:
     """As it may be once its range is rounded to the column's values, or the row's other odd cells are hidden."""
     if cell.is_label:
         return (cell.level or cell.value) in cell.usual
-    return bool(cell.usual[0] <= cell.value <= cell.usual[1])
+    values = (cell.value, *cell.usual)  # which may be text that spells numbers or dates
+    value, low, high = (field_cells(column, as_field([each]), "")[0] for each in values)
+    return bool(low <= value <= high)
 
 
 def _label(schema: Schema, table: Any, row: int, j: int) -> Any:
