@@ -83,11 +83,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         rng = as_rng(self.random_state, "random_state")
         with threads(self.n_jobs), serial_blas:
-            estimator, rows = self._prepared(X, sample_weight)
-            if estimator.random_state is None:
-                estimator.set_params(random_state=self.random_state)
+            estimator, rows = self._fitted(X, sample_weight)
             sample = sampled_observations(rows, MOST_ROWS, np.random.default_rng(0))
-            mender = self._mender(self._fitted(estimator, X, sample_weight), sample.X)
+            mender = self._mender(estimator, sample.X)
             fill = self._filler(estimator, mender, sample, rng)
         self.estimator_, self.rules_ = estimator, mender.rules
         self._mend, self._fill, self._rng = mender, fill, rng if self.draw else None
@@ -120,7 +118,18 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         estimator = clone(self.estimator)
         return estimator, as_rows(X, sample_weight, estimator._supported, estimator.types, estimator.weighting)
 
-    def _fitted(self, estimator: DensityEstimator, X: Any, sample_weight: Any) -> DensityEstimator:
+    def _fitted(self, X: Any, sample_weight: Any) -> tuple[DensityEstimator, Rows]:
+        """A fitted estimator and its rows. X is read twice, and only one of the readings may warn."""
+        if self.estimator is None:
+            estimator, rows = self._prepared(X, sample_weight)
+            return self._fit_quietly(estimator.set_params(random_state=self.random_state), X, sample_weight), rows
+        with warnings.catch_warnings(action="ignore"):
+            estimator, rows = self._prepared(X, sample_weight)
+        if estimator.random_state is None:
+            estimator.set_params(random_state=self.random_state)
+        return estimator.fit(X, sample_weight=sample_weight), rows
+
+    def _fit_quietly(self, estimator: DensityEstimator, X: Any, sample_weight: Any) -> DensityEstimator:
         """Reading the rows has given the warnings on them. The small mixture is not meant to converge."""
         with without_left_out_warning():
             if self.estimator is None:
@@ -187,7 +196,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
                 estimator.set_params(types=rows.schema, weighting="auto")
 
             def refit(rng: Rng) -> DensityEstimator:
-                return self._fitted(clone(estimator).set_params(random_state=rng), X, redrawn(w, as_frequencies, rng))
+                fresh = clone(estimator).set_params(random_state=rng)
+                return self._fit_quietly(fresh, X, redrawn(w, as_frequencies, rng))
 
             first, *others = split(rng, m)
             fitted = refit(first)

@@ -31,6 +31,13 @@ def usual_range(cells: Array) -> tuple[float, float]:
     return float(tame[:SHARED].mean()), float(tame[-SHARED:].mean())
 
 
+def common_ends(cells: Array) -> tuple[float, float]:
+    """The lowest and the highest cell where several rows share it, as with months or top scores. Otherwise infinite."""
+    seen = cells[~np.isnan(cells)]
+    low, high = seen.min(initial=np.inf), seen.max(initial=-np.inf)
+    return low if (seen == low).sum() >= SHARED else -np.inf, high if (seen == high).sum() >= SHARED else np.inf
+
+
 def usual_extent(X: Array) -> Array:
     """Each column's usual range, (2, d)."""
     return np.transpose([usual_range(cells) for cells in X.T])

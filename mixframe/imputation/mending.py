@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mixframe.common.types import Array, Mask, Rng
-from mixframe.imputation.extents import bounded_schema, usual_extent
+from mixframe.imputation.extents import bounded_schema, common_ends, usual_extent
 from mixframe.io.writing import rounded_cells
 from mixframe.rules.absence import Absence
 from mixframe.rules.formula import Formula, on_grid, scale_of, step_of
 from mixframe.rules.plan import Plan, natural_ranges
-from mixframe.rules.rule import Limits, Rule, Unknown
+from mixframe.rules.rule import Limits, Rule, Unknown, plain_values
 from mixframe.schema.calendar import has_calendar
-from mixframe.schema.schema import Schema
+from mixframe.schema.schema import Column, Schema
 from mixframe.transforms.typed import TypedMixture
 
 RETRIES = 20  # for a row whose fills cannot be mended
@@ -28,6 +28,7 @@ NEAR_DAYS = np.array([1, -1, 2, -2, 3, -3])
 class Mender:
     """ranges, plausible: the cells that each column may have, and those that are near the fitted ones, each (d, 2).
 
+    preferred: the ranges, cut at common ends. Where an equality leaves a choice, its cells stay within these.
     order: of the columns that have rules. In each rule the narrowest is settled first, and the rest follow from it.
     """
 
@@ -35,6 +36,7 @@ class Mender:
     mixture: TypedMixture
     ranges: Array
     plausible: Array
+    preferred: Array
     order: tuple[int, ...]
 
     @classmethod
@@ -48,7 +50,9 @@ class Mender:
         order = plan.ordered(sorted({j for rule in rules for j in rule.places}, key=rank))
         low, high = usual_extent(X)
         plausible = np.transpose([low - (high - low), high + (high - low)])
-        return cls(rules, mixture, natural_ranges(schema, X.T), plausible, tuple(order))
+        ranges = natural_ranges(schema, X.T)
+        ends = np.array([common_ends(plain_values(column, cells)) for column, cells in zip(schema, X.T, strict=True)])
+        return cls(rules, mixture, ranges, plausible, ends.clip(ranges[:, :1], ranges[:, 1:]), tuple(order))
 
     @functools.cached_property
     def schema(self) -> Schema:
@@ -132,7 +136,8 @@ class Mender:
 
     def _computed(self, rule: Rule, j: int, cells: Array) -> Array:
         """What a rule gives for column j, or NaN where the column cannot have that."""
-        values, column, (low, high) = rule.computed(j, cells), self.mixture.schema[j], self.ranges[j]
+        column, (low, high) = self.mixture.schema[j], self.ranges[j]
+        values = _as_written(column, rule.computed(j, cells))
         is_valid = (values >= low) & (values <= high)
         if column.levels:
             is_valid &= np.isin(values, column.cells)
@@ -148,7 +153,9 @@ class Mender:
     def _settled(self, j: int, cells: Array, missing: Mask, proposed: Array, rng: Rng | None) -> Array:
         """Column j of rows that lack it: the proposed cells, or else the nearest or likeliest that the rules allow."""
         rules = [rule for rule in self._binding if j in rule.places]
-        settled = self._within_limits(j, rules, cells, proposed)
+        if equalities := [rule for rule in rules if rule.kind == "equality"]:
+            proposed = self._within_limits(j, equalities, self.preferred, cells, proposed)
+        settled = self._within_limits(j, rules, self.ranges, cells, proposed)
         cells[j] = settled
         rows = np.flatnonzero(_broken(rules, cells, missing))
         if not len(rows):
@@ -162,14 +169,14 @@ class Mender:
         settled[rows[~is_wrong]] = cells[j, ~is_wrong]
         return settled
 
-    def _within_limits(self, j: int, rules: list[Rule], cells: Array, proposed: Array) -> Array:
+    def _within_limits(self, j: int, rules: list[Rule], ranges: Array, cells: Array, proposed: Array) -> Array:
         """Proposed cells that are outside the rules' limits move to the nearest value of the column inside them."""
         column = self.mixture.schema[j]
-        limits, unknown = Limits.none(len(proposed)), Unknown(np.isnan(cells), self.ranges)
+        limits, unknown = Limits.none(len(proposed)), Unknown(np.isnan(cells), ranges)
         for rule in rules:
             if not (isinstance(rule, Absence) and rule.target == j):
                 limits &= rule.limits(j, cells, unknown)
-        low, high = np.fmax(limits.low, self.ranges[j, 0]), np.fmin(limits.high, self.ranges[j, 1])
+        low, high = np.fmax(limits.low, ranges[j, 0]), np.fmin(limits.high, ranges[j, 1])
         is_outside = (proposed < limits.low) | (proposed > limits.high)
         is_moved = is_outside & (low <= high) & ~np.isin(proposed, column.codes)
         nearest = on_grid(column, np.where(is_moved, proposed.clip(low, high), proposed))
@@ -177,7 +184,7 @@ class Mender:
         nearest[nearest > high] -= step_of(column)
         if any(rule.kind == "equality" for rule in rules):
             is_moved &= ~self._is_wild(j, nearest)
-        return np.where(is_moved, on_grid(column, nearest), proposed)
+        return _as_written(column, np.where(is_moved, on_grid(column, nearest), proposed))
 
     def _alternatives(self, j: int, cells: Array, rng: Rng | None) -> Array:
         """Other cells for each row, best first, (alternatives, n): a category's levels, or the days around a date."""
@@ -192,6 +199,11 @@ class Mender:
         if has_calendar(column) and scale_of(column) <= 1:
             return np.asarray(cells[j] + NEAR_DAYS[:, None] / scale_of(column))
         return np.empty((0, cells.shape[1]))
+
+
+def _as_written(column: Column, cells: Array) -> Array:
+    """Dates that are too scattered to have a step are still written in whole units, and must keep the rules then."""
+    return np.rint(cells) if column.type == "date" and not column.step else cells
 
 
 def _broken(rules: list[Rule], cells: Array, missing: Mask) -> Mask:

@@ -18,7 +18,7 @@ from mixframe.common.deferred import Deferred
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.common.workers import parallel_map
 from mixframe.data.wild import tame_range
-from mixframe.imputation.extents import bounded_schema, usual_extent, usual_range
+from mixframe.imputation.extents import bounded_schema, common_ends, usual_extent, usual_range
 from mixframe.imputation.means import centred, mistyped_cells
 from mixframe.io.writing import nearest_places
 from mixframe.rules.rule import plain_values
@@ -66,13 +66,13 @@ def _fit_mean(column: Column, design: Design, cells: Array, evidence: Evidence) 
 
 
 def _ends(column: Column, cells: Array) -> Array:
-    """A line may go on a little beyond the table, but not past a bound, nor below zero if the table does not."""
+    """A line may go on a little beyond the table, but not past a bound or a common end, nor needlessly below zero."""
     low, high = usual_range(cells)
     reach = (high - low) / 4
     if cells.min() < 0 or low > reach:
         low -= reach
     floor, ceiling = column.bounds or (-np.inf, np.inf)
-    return np.array([low, high + reach]).clip(floor, ceiling)
+    return np.array([low, high + reach]).clip(*common_ends(cells)).clip(floor, ceiling)
 
 
 class _Regression(NamedTuple):
