@@ -26,7 +26,7 @@ NEAR_DAYS = np.array([1, -1, 2, -2, 3, -3])
 
 @dataclass(frozen=True, eq=False)
 class Mender:
-    """ranges, plausible: the cells that each column may have, and those that are near the fitted ones, each (d, 2).
+    """ranges, usual: the cells that each column may have, and those that it has in the fitted rows, each (d, 2).
 
     preferred: the ranges, cut at common ends. Where an equality leaves a choice, its cells stay within these.
     order: of the columns that have rules. In each rule the narrowest is settled first, and the rest follow from it.
@@ -35,7 +35,7 @@ class Mender:
     rules: tuple[Rule, ...]
     mixture: TypedMixture
     ranges: Array
-    plausible: Array
+    usual: Array
     preferred: Array
     order: tuple[int, ...]
 
@@ -48,11 +48,9 @@ class Mender:
             return j in plan.sources, spread, j
 
         order = plan.ordered(sorted({j for rule in rules for j in rule.places}, key=rank))
-        low, high = usual_extent(X)
-        plausible = np.transpose([low - (high - low), high + (high - low)])
         ranges = natural_ranges(schema, X.T)
         ends = np.array([common_ends(plain_values(column, cells)) for column, cells in zip(schema, X.T, strict=True)])
-        return cls(rules, mixture, ranges, plausible, ends.clip(ranges[:, :1], ranges[:, 1:]), tuple(order))
+        return cls(rules, mixture, ranges, usual_extent(X).T, ends.clip(ranges[:, :1], ranges[:, 1:]), tuple(order))
 
     @functools.cached_property
     def schema(self) -> Schema:
@@ -142,13 +140,14 @@ class Mender:
         if column.levels:
             is_valid &= np.isin(values, column.cells)
         if rule.kind == "equality":  # a wild value that comes of usual ones shows that one of those is mistyped
-            are_others_wild = [self._is_wild(i, cells[i]) for i in rule.places if i != j]
-            is_valid &= ~self._is_wild(j, values) | np.any(are_others_wild, axis=0)
+            are_usual = [(cells[i] >= self.usual[i, 0]) & (cells[i] <= self.usual[i, 1]) for i in rule.places if i != j]
+            is_valid &= ~(self._is_wild(j, values) & np.all(are_usual, axis=0))
         return np.where(is_valid, values, np.nan)
 
     def _is_wild(self, j: int, values: Array) -> Mask:
-        low, high = self.plausible[j]
-        return np.asarray((values < low) | (values > high))
+        """Whether values are farther from the usual ones than those are from each other."""
+        low, high = self.usual[j]
+        return np.asarray((values < low - (high - low)) | (values > high + (high - low)))
 
     def _settled(self, j: int, cells: Array, missing: Mask, proposed: Array, rng: Rng | None) -> Array:
         """Column j of rows that lack it: the proposed cells, or else the nearest or likeliest that the rules allow."""

@@ -45,6 +45,12 @@ def test_two_whole_numbers_follow_from_the_one_that_they_make():
     np.testing.assert_array_equal(filled, table)
 
 
+def test_an_extreme_cell_explains_an_extreme_value_that_follows_from_it():
+    logs = np.random.default_rng(0).normal(size=N)
+    fitted = imputer().fit(pd.DataFrame({"log": logs, "amount": np.exp(logs)}))
+    assert fitted.transform(pd.DataFrame({"log": [5.0], "amount": [np.nan]})).amount[0] == pytest.approx(np.exp(5))
+
+
 def test_a_rule_holds_for_scattered_dates_as_they_are_written():
     rng = np.random.default_rng(0)
     born, seen = days("1900", rng.permutation(20_000)[:80]), days("1970", rng.integers(0, 900, 80))
