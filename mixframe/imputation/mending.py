@@ -17,6 +17,7 @@ from mixframe.rules.formula import Formula, on_grid, scale_of, step_of
 from mixframe.rules.plan import Plan, natural_ranges
 from mixframe.rules.rule import Limits, Rule, Unknown, plain_values
 from mixframe.schema.calendar import has_calendar
+from mixframe.schema.scalars import NUMBERS
 from mixframe.schema.schema import Column, Schema
 from mixframe.transforms.typed import TypedMixture
 
@@ -29,6 +30,7 @@ class Mender:
     """ranges, usual: the cells that each column may have, and those that it has in the fitted rows, each (d, 2).
 
     preferred: the ranges, cut at common ends. Where an equality leaves a choice, its cells stay within these.
+    number_ranges: the ranges, were the columns of a few numbers free to have others.
     order: of the columns that have rules. In each rule the narrowest is settled first, and the rest follow from it.
     """
 
@@ -37,6 +39,7 @@ class Mender:
     ranges: Array
     usual: Array
     preferred: Array
+    number_ranges: Array
     order: tuple[int, ...]
 
     @classmethod
@@ -50,13 +53,17 @@ class Mender:
         order = plan.ordered(sorted({j for rule in rules for j in rule.places}, key=rank))
         ranges = natural_ranges(schema, X.T)
         ends = np.array([common_ends(plain_values(column, cells)) for column, cells in zip(schema, X.T, strict=True)])
-        return cls(rules, mixture, ranges, usual_extent(X).T, ends.clip(ranges[:, :1], ranges[:, 1:]), tuple(order))
+        preferred = ends.clip(ranges[:, :1], ranges[:, 1:])
+        number_ranges = natural_ranges(replace(schema, columns=tuple(map(_as_number, schema))), X.T)
+        return cls(rules, mixture, ranges, usual_extent(X).T, preferred, number_ranges, tuple(order))
 
     @functools.cached_property
     def schema(self) -> Schema:
-        """By which to write mended cells. They must not be rounded to a nearby common value."""
+        """By which to write mended cells. They must not be rounded to a nearby level or common value."""
         schema = self.mixture.schema
-        columns = (replace(column, ties=()) if j in self.order else column for j, column in enumerate(schema))
+        columns = [replace(column, ties=()) if j in self.order else column for j, column in enumerate(schema)]
+        for j in {j for rule in self.rules if rule.kind == "equality" for j in rule.places}:
+            columns[j] = _as_number(columns[j])
         return replace(schema, columns=tuple(columns))
 
     @functools.cached_property
@@ -93,7 +100,7 @@ class Mender:
     def deduced(self, X: Array) -> Array:
         """The rows with the missing cells that follow from their others."""
         cells = X.T.copy()
-        self._deduce(cells)
+        self._deduce(cells, are_observed=True)
         return cells.T
 
     def inapplicable(self, X: Array, filled: Array) -> Mask:
@@ -110,16 +117,16 @@ class Mender:
 
     def _mended(self, X: Array, proposed: Array, order: Sequence[int], rng: Rng | None) -> tuple[Array, Mask]:
         """The rows with their columns settled one by one, and those of them that still break a rule."""
-        cells, missing = X.T.copy(), np.isnan(X.T)
+        cells, missing = self.deduced(X).T, np.isnan(X.T)
         proposed = rounded_cells(self.mixture.schema, proposed).T
         for j in order:
-            self._deduce(cells)
             rows = np.flatnonzero(np.isnan(cells[j]))
             if len(rows):
                 cells[j, rows] = self._settled(j, cells[:, rows], missing[:, rows], proposed[j, rows], rng)
+                self._deduce(cells, are_observed=False)
         return np.where(np.isnan(cells), proposed, cells).T, _broken(self._binding, cells, missing)
 
-    def _deduce(self, cells: Array) -> None:
+    def _deduce(self, cells: Array, are_observed: bool) -> None:
         """In place, for as long as any missing cell follows from the others."""
         is_changed = True
         while is_changed:
@@ -129,12 +136,16 @@ class Mender:
                 is_last_open = is_open & (is_open.sum(axis=0) == 1)
                 for j, rows in zip(rule.places, is_last_open, strict=True):
                     if rows.any() and _determines(rule, j):
-                        cells[j, rows] = self._computed(rule, j, cells[:, rows])
+                        cells[j, rows] = self._computed(rule, j, cells[:, rows], are_observed)
                         is_changed |= not np.isnan(cells[j, rows]).all()
 
-    def _computed(self, rule: Rule, j: int, cells: Array) -> Array:
-        """What a rule gives for column j, or NaN where the column cannot have that."""
-        column, (low, high) = self.mixture.schema[j], self.ranges[j]
+    def _computed(self, rule: Rule, j: int, cells: Array, are_observed: bool) -> Array:
+        """What a rule gives for column j, or NaN where the column cannot have that.
+
+        Observed cells can show a number that the fitted rows happened to lack. Fills cannot.
+        """
+        column = self.schema[j] if are_observed else self.mixture.schema[j]
+        low, high = self.number_ranges[j] if are_observed and not column.levels else self.ranges[j]
         values = _as_written(column, rule.computed(j, cells))
         is_valid = (values >= low) & (values <= high)
         if column.levels:
@@ -198,6 +209,14 @@ class Mender:
         if has_calendar(column) and scale_of(column) <= 1:
             return np.asarray(cells[j] + NEAR_DAYS[:, None] / scale_of(column))
         return np.empty((0, cells.shape[1]))
+
+
+def _as_number(column: Column) -> Column:
+    """A column of numbers that has levels only because they are few, without those. Any other stays as it is."""
+    if not (column.ordered and len(column.levels) > 2 and column.is_number and column.scalar in NUMBERS):
+        return column
+    kind = "real" if (column.cells % 1).any() else "integer"
+    return Column(kind, bounds=column.bounds, **column.storage)
 
 
 def _as_written(column: Column, cells: Array) -> Array:

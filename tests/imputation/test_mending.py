@@ -45,6 +45,16 @@ def test_two_whole_numbers_follow_from_the_one_that_they_make():
     np.testing.assert_array_equal(filled, table)
 
 
+@pytest.mark.parametrize("draw", [False, True])
+def test_a_count_that_the_fitted_rows_lack_can_follow_from_a_rule(draw):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"units": rng.choice([1, 2, 3, 5], N), "price": rng.uniform(5, 50, N).round(2)})
+    fitted = imputer(draw=draw).fit(table.assign(net=(table.units * table.price).round(2)))
+    assert fitted.estimator_.model_.schema[0].levels
+    fresh = pd.DataFrame({"units": pd.array([None, None, 2], "Int64"), "price": 10.0, "net": [40.0, 6 * 10.0, 20.0]})
+    pd.testing.assert_series_equal(fitted.transform(fresh).units, pd.Series([4, 6, 2], dtype="Int64", name="units"))
+
+
 def test_an_extreme_cell_explains_an_extreme_value_that_follows_from_it():
     logs = np.random.default_rng(0).normal(size=N)
     fitted = imputer().fit(pd.DataFrame({"log": logs, "amount": np.exp(logs)}))
