@@ -97,7 +97,7 @@ class OddRow(NamedTuple):
         told = {cell.column for rule in self.rules for cell in rule.cells}
         text = "; ".join(map(str, [*self.rules, *(cell for cell in self.cells if cell.column not in told)]))
         first = self.cells[0]  # a part's p-value sums over all the hours that are as unlikely, so is seldom tiny
-        stands_out = self.rules or first.p_value < BLAMED or (first.part and not _is_usual(first))
+        stands_out = self.rules or first.p_value < BLAMED or (first.part and first.level not in first.usual)
         return text if stands_out else f"no one cell stands out; the oddest: {text}"
 
     def __str__(self) -> str:
