@@ -13,10 +13,12 @@ import numpy as np
 from mixframe.chain.bins import Lattice, fit_bins
 from mixframe.chain.inputs import FEW_VALUES, TREE_INPUTS, Design, Inputs, Known
 from mixframe.chain.levels import LevelModel, fit_levels
-from mixframe.chain.numbers import NumberModel, Numbers, fit_normal_numbers, fit_numbers
+from mixframe.chain.numbers import NumberModel, Numbers, fit_numbers
+from mixframe.chain.plain import fit_plain_numbers
 from mixframe.chain.trees import Evidence
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.io.writing import nearest_places
+from mixframe.rules.rule import plain_values
 from mixframe.schema.schema import Column
 from mixframe.transforms.encoding import LOG_UNSEEN
 from mixframe.type_inference.atoms import FAR, RAREST
@@ -203,6 +205,8 @@ def fit_column(
     """A column's cells given some others, most related first. If it `is_plain`, by a normal or logistic regression."""
     schema = known.schema
     lattice, (marks, is_few) = Lattice.of(column), _marks(column, cells)
+    if is_plain and not column.levels:
+        marks, is_few = marks[np.isnan(plain_values(column, marks))], False  # common values stay on the axis
     inputs = Inputs.of(others, known.codings, len(marks))
     if is_plain:
         inputs, evidence = inputs.in_units(), evidence._replace(deadline=-math.inf)
@@ -224,7 +228,7 @@ def fit_column(
         beyond = np.array([(points[is_open] < bins.edges[0]).sum(), (points[is_open] > bins.edges[-1]).sum()])
         copy_range = np.where(beyond >= SHARED, ends, bins.edges[[0, -1]])
         if is_plain:
-            numbers = fit_normal_numbers(design.take(rows), points[rows], bins, own.w)
+            numbers = fit_plain_numbers(design.take(rows), points[rows], bins, masses, own.w)
         else:
             numbers = fit_numbers(design.take(rows), theirs[:MOST_RELATED, rows], points[rows], bins, masses, own)
     marks = marks if numbers or len(marks) else np.array([np.nan])

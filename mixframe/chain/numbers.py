@@ -5,6 +5,7 @@ correct. More trees correct its shape, choice by choice. A last linear term tilt
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +24,6 @@ COARSEST, FINEST = 1 / 40, 1 / 200  # shares of the base that the trees leave wh
 NARROWEST, WIDEST = 1e-5, 1e3  # spreads, on a latent axis where the whole column's is one
 ANCHORS = 2  # of the related columns, from which the trees see a cut's distance as well as its ratio
 TAIL_ODDS = np.array([0.5, 1, 2, 3, 4, 6, 9, 13, 18, 24])  # of the base's knots, in logs, beyond the rows' quantiles
-NORMAL_KNOTS = np.linspace(-7, 7, 113)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,13 +112,16 @@ class Numbers:
         return np.where(points > bins.edges[-1], 1, below / start), own, is_mass
 
 
-def _matched(centres: Array, spread: float, masses: Array, w: Array) -> Array:
-    """The latent edges at which logistic noise about these centres would give each bin its mass."""
+def matched_edges(centres: Array, noise: Callable[[Array], Array], masses: Array, w: Array) -> Array:
+    """Those at which noise about these centres, given by its quantiles, would give each bin its mass."""
     count = int(np.clip(2**16, 4 * len(centres), 32 * len(centres)))
-    noise = spread * special.logit((np.arange(count) * 2**0.5 + 0.5) % 1)
-    draws = np.sort(centres[spread_indices(len(centres), w, count, 0.3)] + noise)
-    shares = np.r_[0, np.cumsum(masses)]
-    edges = along(draws, (shares * (count - 1)).clip(0, count - 1 - 1e-6))
+    draws = centres[spread_indices(len(centres), w, count, 0.3)] + noise((np.arange(count) * 2**0.5 + 0.5) % 1)
+    return along(np.sort(draws), (np.r_[0, np.cumsum(masses)] * (count - 1)).clip(0, count - 1 - 1e-6))
+
+
+def _matched(centres: Array, spread: float, masses: Array, w: Array) -> Array:
+    """The same for logistic noise, on an axis of unit breadth."""
+    edges, shares = matched_edges(centres, lambda u: spread * special.logit(u), masses, w), np.r_[0, np.cumsum(masses)]
     low, middle, high = np.interp([0.16, 0.5, 0.84], shares, edges)
     rising = 1e-6 * shares + 1e-11 * np.arange(len(edges))
     return np.asarray((edges - middle) / ((high - low) / 2 + 1e-3 * np.ptp(edges)) + rising)
@@ -167,19 +170,6 @@ def _usual_ratios(points: Array, related: Array) -> Array:
     ratios = [abs(points[known] / other[known]) for other in related for known in [abs(other) > 0]]
     medians = np.array([np.median(each) if len(each) else 1 for each in ratios])
     return medians.clip(1e-7, 6e4).astype(np.float16).astype(float)
-
-
-def fit_normal_numbers(design: Design, points: Array, bins: Bins, w: Array) -> NumberModel:
-    """The plainest case: least squares in the column's own units, with normal errors of one spread."""
-    mean = np.average(points := points.clip(*bins.edges[[0, -1]]), weights=w)
-    size = np.sqrt(np.average((points - mean) ** 2, weights=w)) or 1
-    latent, z = (bins.edges - mean) / size + 1e-11 * np.arange(len(bins.edges)), (points - mean) / size
-    ridge = Ridge(design, w, (1 + design.terms**2 / w.sum()) / 10)
-    centre, spread = ridge.step(design.sums(w * z)), np.zeros(design.terms)
-    variance = w @ (z - design.times(centre)) ** 2 / max(w.sum() - 2 * ridge.determined, w.sum() / 4)
-    spread[0] = np.log(variance + NARROWEST**2) / 2
-    shape = np.array([np.r_[-1e12, NORMAL_KNOTS, 1e12], np.r_[0, special.ndtr(NORMAL_KNOTS), 1]])
-    return NumberModel(bins, latent, shape, centre, NO_TREES, spread, NO_TREES, np.empty(0), NO_TREES, 0 * centre)
 
 
 def fit_numbers(

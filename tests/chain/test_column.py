@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from chain.small import blanked, category, chain_of, grid
+from mixframe.chain.column import fit_column
+from mixframe.chain.trees import Evidence
 from mixframe.schema.schema import Column
 
 REAL = Column("real")
@@ -81,3 +83,17 @@ def test_only_cells_beyond_the_bounds_are_impossible():
     assert np.isfinite(scores[is_within]).all()
     assert (scores[~is_within] == -np.inf).all()
     assert (abs(chain.draw(5000, np.random.default_rng(0))[:, 1] - 1) <= 2).all()
+
+
+def test_a_plain_model_of_a_heaped_number_keeps_its_heap_and_its_slope():
+    x, y = regression(3000)
+    y = np.where(abs(y) < 1.2, 0, np.rint(2 * y))
+    chain = chain_of([REAL, Column("integer")], [x, y], trees=False)
+    known, evidence = chain.known(np.array([x, y])), Evidence(np.ones(len(x)), np.zeros(len(x), bool))
+    model = fit_column(Column("integer"), y, np.array([0]), known, evidence, is_plain=True)
+    drawn = model.draw(known.repeated(10), np.random.default_rng(0).random((2, 10 * len(x))))
+    assert_allclose(
+        [(drawn == 0).mean(), np.polyfit(np.tile(x, 10), drawn, 1)[0]],
+        [(y == 0).mean(), np.polyfit(x, y, 1)[0]],
+        rtol=0.025,
+    )
