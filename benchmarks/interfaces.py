@@ -63,7 +63,7 @@ def cases():
     for n in SIZES:
         for interface in ["pandas", "array", *installed("polars"), *installed("dask") * (n > PARTITION)]:
             for job, (_, peer, answers) in JOBS.items():
-                fits = 1 < n <= (TRAINING if job == "Imputer" else n)  # whose fit is Density's
+                fits = 1 < n <= (TRAINING if job == "Imputer" else n)  # whose columns are fitted on a sample
                 for operation in (["fit"] * fits + answers) * bool(installed(peer)):
                     yield peer, job, operation, n, interface
 
