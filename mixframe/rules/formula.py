@@ -131,12 +131,15 @@ class Formula(Rule):
 
     @np.errstate(all="ignore")
     def residuals(self, cells: Array) -> Array:
-        values = self._values(cells)
+        return self._total(self._values(cells))
+
+    def _total(self, values: dict[int, Array]) -> Array:
         return np.asarray(sum(term(values) for term in self.terms))
 
     @np.errstate(all="ignore")
     def verdicts(self, cells: Array) -> tuple[Mask, Mask]:
-        total, tolerance = self.residuals(cells), self.tolerances(cells)
+        values = self._values(cells)
+        total, tolerance = self._total(values), self._tolerance(values)
         applies = np.isfinite(total)
         if self.relation == "==":
             return applies, applies & (abs(total) > tolerance)
