@@ -11,6 +11,7 @@ from mixframe.anomalies.calibration import calibration, checked
 from mixframe.anomalies.ensemble import EnsembleScorer
 from mixframe.anomalies.scorer import CalibratedScorer, Reference
 from mixframe.common.types import Array, Labels, Mask
+from mixframe.data.weights import effective_weights
 from mixframe.rules.rule import Rule
 
 # Rules are chosen because these rows keep them, so as many fresh rows have more exceptions: about so many for each
@@ -36,7 +37,7 @@ class RuleChances:
 
         That share counts the `UNSEEN` exceptions.
         """
-        cells, w = np.ascontiguousarray(X.T), w * (w.sum() / (w @ w))
+        cells, w = np.ascontiguousarray(X.T), effective_weights(w)
         applies, broken = np.reshape([[w @ rows for rows in rule.verdicts(cells)] for rule in rules], (-1, 2)).T
         rates = (broken + 1) / (applies + 1)
         shares = (broken + UNSEEN) / w.sum()

@@ -14,6 +14,7 @@ from mixframe.common.types import Array, Labels, Mask
 
 Codes: TypeAlias = NDArray[np.uint8]  # (inputs, n)
 
+HELD = 0.15  # the share of the rows that say when trees should stop
 LEAF_ROWS = 20  # the fewest in a leaf
 PATIENCE = 8  # trees that may fail to help the held-out rows
 FULL_PACE = 100_000  # fewer rows can afford smaller steps, and more of them

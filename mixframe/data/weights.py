@@ -40,3 +40,8 @@ def as_weights(sample_weight: Any, n: int, blank: Labels) -> Array | None:
     relative: Array = w / (w.max() or 1)
     relative *= weight_scale(relative.sum(), relative.max(), float(np.linalg.norm(relative)), False)
     return relative
+
+
+def effective_weights(w: Array) -> Array:
+    """Relative weights, which sum to the rows that they are worth."""
+    return np.asarray(w * w.sum() / (w @ w))

@@ -21,11 +21,11 @@ from mixframe.data.observations import Observations, sampled_observations
 from mixframe.data.remote import as_rows, check_in_memory
 from mixframe.data.resampling import are_frequencies, redrawn
 from mixframe.data.rows import Rows
-from mixframe.data.weights import check_weights
+from mixframe.data.weights import check_weights, effective_weights
 from mixframe.estimators.base import DensityEstimator
 from mixframe.estimators.density import BINNED_STEPS, Density
 from mixframe.estimators.mixture import Mixture
-from mixframe.imputation.equations import MOST_ROWS, completed_tables, effective_weights, fit_equations
+from mixframe.imputation.equations import MOST_ROWS, completed_tables, fit_equations
 from mixframe.imputation.means import centred, robustly_centred
 from mixframe.imputation.mending import Mender
 from mixframe.imputation.predictions import fit_predictions

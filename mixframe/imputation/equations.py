@@ -14,11 +14,12 @@ import numpy as np
 
 from mixframe.chain.inputs import Coding, Known
 from mixframe.chain.relatedness import coded_table, nearest
-from mixframe.chain.trees import Evidence
+from mixframe.chain.trees import HELD, Evidence
 from mixframe.common.deferred import Deferred
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.common.workers import parallel_map, seeded_map
 from mixframe.data.resampling import redrawn
+from mixframe.data.weights import effective_weights
 from mixframe.imputation.conditionals import Conditional, fit_direct, fit_inverted
 from mixframe.imputation.curves import Curve, find_curves
 from mixframe.imputation.extents import bounded_schema
@@ -27,7 +28,6 @@ from mixframe.rules.plan import Plan
 from mixframe.schema.schema import Schema
 
 MOST_ROWS = 50_000  # on which the columns' models are fitted
-HELD = 0.15  # the share of the rows that say when trees should stop
 FIRMEST = 0.5  # of the priors. One that shrank the coefficients would shrink the analyst's too
 TRIAL_ROWS = 2000  # on which the forms are compared
 CLEARLY = 2.5  # standard errors by which a form must beat a simpler one
@@ -158,11 +158,6 @@ def completed_tables(X: Array, w: Array, as_frequencies: bool, mender: Mender, r
         if len(rest):
             whole[rest] = equations(X[rest], rng)
         yield whole
-
-
-def effective_weights(w: Array) -> Array:
-    """Relative weights, which sum to the rows that they are worth."""
-    return np.asarray(w * w.sum() / (w @ w))
 
 
 def _started(X: Array, mender: Mender, rng: Rng) -> tuple[Array, Array]:

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from mixframe.chain.trees import Evidence
+from mixframe.chain.trees import HELD, Evidence
 from mixframe.common.types import Rng
 from mixframe.data.observations import Observations
 from mixframe.data.repeats import COMMON
+from mixframe.data.weights import effective_weights
 
-HELD, MOST_HELD = 0.15, 2500  # the share of the rows, and the most of them, that say when trees should stop
+MOST_HELD = 2500  # rows, which are enough to say when trees should stop
 
 
 def evidence_of(sample: Observations, rng: Rng) -> Evidence:
@@ -15,4 +16,4 @@ def evidence_of(sample: Observations, rng: Rng) -> Evidence:
     w, sources, repeats = sample.w, sample.sources, np.bincount(sample.sources)
     chances = np.where(repeats[sources] <= COMMON, rng.random(len(repeats))[sources], rng.random(len(w)))
     held = chances < np.quantile(chances, min(HELD, MOST_HELD / len(w)))
-    return Evidence(np.ones(len(w)) if np.ptp(w) < 0.02 * w[0] else w * w.sum() / (w @ w), held)
+    return Evidence(np.ones(len(w)) if np.ptp(w) < 0.02 * w[0] else effective_weights(w), held)
