@@ -5,6 +5,7 @@ from mixframe.common.checks import column_label
 from mixframe.data.sampling import embedded, filled, spread_indices
 from mixframe.distributions.weights import weight_prior
 from mixframe.errors import BREAKDOWNS
+from mixframe.family.conditioning import Conditioning, Roles
 from mixframe.family.factors import Factor, Factored, independent, joined_laws, side_by_side, summary_at
 from mixframe.family.learning import Derivatives, MStep, Priors, Structure
 from mixframe.family.queries import Queries, Values
@@ -32,12 +33,13 @@ from mixframe.schema.schema import OPEN, Column, Indicator, Schema
 from mixframe.type_inference.ties import SHARED
 
 __all__ = [
-    "BREAKDOWNS", "OPEN", "PARAMETER_COST", "SHARED", "TRIAL_TOL", "Column", "Conditional", "Derivatives", "Factor",
-    "Factored", "Fit", "Indicator", "Integral", "LatticeLaws", "MStep", "ModelNodes", "Objective", "Option", "Part",
-    "Plugin", "Priors", "Profile", "Queries", "Refusal", "Schema", "Step", "Structure", "Values", "Warped",
-    "best_start", "block_from_shares", "choose", "climb", "column_label", "completed", "criterion", "draw_nodes",
-    "em_step", "embedded", "filled", "fit", "has_exact_steps", "has_m_step", "improve", "independent", "integrate",
-    "is_auto", "joined_laws", "likelihood", "load", "log_proposal", "mixture_nodes", "moments", "perturbed",
-    "proposal_nodes", "register", "registered", "resolve", "responsibilities", "roughly_normalised", "run_chains",
-    "run_em", "side_by_side", "spread_indices", "summary_at", "training_rows", "weight_prior",
+    "BREAKDOWNS", "OPEN", "PARAMETER_COST", "SHARED", "TRIAL_TOL", "Column", "Conditional", "Conditioning",
+    "Derivatives", "Factor", "Factored", "Fit", "Indicator", "Integral", "LatticeLaws", "MStep", "ModelNodes",
+    "Objective", "Option", "Part", "Plugin", "Priors", "Profile", "Queries", "Refusal", "Roles", "Schema", "Step",
+    "Structure", "Values", "Warped", "best_start", "block_from_shares", "choose", "climb", "column_label", "completed",
+    "criterion", "draw_nodes", "em_step", "embedded", "filled", "fit", "has_exact_steps", "has_m_step", "improve",
+    "independent", "integrate", "is_auto", "joined_laws", "likelihood", "load", "log_proposal", "mixture_nodes",
+    "moments", "perturbed", "proposal_nodes", "register", "registered", "resolve", "responsibilities",
+    "roughly_normalised", "run_chains", "run_em", "side_by_side", "spread_indices", "summary_at", "training_rows",
+    "weight_prior",
 ]  # fmt: skip

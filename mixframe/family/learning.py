@@ -80,6 +80,12 @@ class Priors(Capability):
         """What each row pays for the components' integrals before they are normalised, and its gradient in those."""
         return 0.0, 0 * log_mass
 
+    @default
+    def without_prior(self) -> Family:
+        """A copy, not yet prepared, that maximises the plain likelihood: no `prior`, and no allowance for rounding."""
+        options = self.family.options()
+        return self.family.with_options(**{k: off for k, off in (("prior", 0), ("rounding", False)) if k in options})
+
     def weights(self, count: int) -> kernels.WeightPrior:
         """The prior on `count` weights, from the family's `weight_prior`: pseudo-rows for each, or the prior itself."""
         prior = getattr(self.family, "weight_prior", 0.0)

@@ -16,6 +16,7 @@ from mixframe.schema.dates import CALENDAR, DIGITS, UNITS, as_zone, to_dates
 from mixframe.schema.scalars import NUMBERS, SCALARS, plain_level
 
 TYPES = ("real", "integer", "category", "date")
+ROLES = ("term", "size", "side")
 LIBRARIES = (None, "objects", "dict", "pandas", "polars", "pyarrow")
 OPEN = 1e308  # stands for an open side among a column's bounds, which a file must be able to hold
 SHOWN = 6  # the levels or atoms of a column that a printed schema lists
@@ -47,6 +48,9 @@ class Column:
     is_amount: whether it comes near zero and is never negative, so that no imputed value should be.
     ties, grain: a real column's repeated values, if its decimals do not explain them. Draws within half a grain
         round to them.
+    role, source: of a column that is made for a family to read and not to model, and the column that it is made from.
+        A "term" is a standardised input or a level's dummy, and a "size" a number of trials or an exposure. A "side"
+        is -1 where the true value of its source is at most the cell, 1 where it is at least that, and otherwise 0.
     """
 
     type: str = "real"
@@ -73,6 +77,8 @@ class Column:
     is_local: bool = False
     form: str | None = None
     label: Any = field(default=None, compare=False)
+    role: str | None = None
+    source: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("A column's type", self.type, TYPES)
@@ -204,8 +210,8 @@ def _checked(name: str, value: Any) -> Any:
         raise ValueError(f"{label} must be text; got {value!r}.")
     if name == "unit":
         check_choice(label, value, [f"{kind}64[{unit}]" for kind in ("datetime", "timedelta") for unit in UNITS])
-    elif name == "scalar":
-        check_choice(label, value, SCALARS)
+    elif name in ("scalar", "role"):
+        check_choice(label, value, SCALARS if name == "scalar" else ROLES)
     elif name == "zone" and not as_zone(value):
         raise ValueError(f"{label} must be a time zone, such as 'Europe/Paris' or '+02:00'; got {value!r}.")
     return str(value)

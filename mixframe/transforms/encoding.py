@@ -94,6 +94,8 @@ class Encoding(Columnwise):
         for column in self.schema:
             if count := len(set(column.pools)) or len(listed(column)):
                 columns.append(Column("category", column.name, tuple(range(count)), ordered=column.ordered))
+            elif column.role:
+                columns.append(column)
             else:
                 columns.append(Column("integer" if column.counts else "real", column.name, step=float(column.step > 0)))
         indicators = [Column("category", levels=tuple(range(len(self.schema[j].atoms) + 1))) for j in self.with_atoms]
