@@ -281,3 +281,40 @@ class Halving:
     def tops(self) -> _Array: ...
     def places(self) -> _Array: ...
     def masses(self) -> _Array: ...
+def share_out_units(
+    table: Array,
+    terms: Array,
+    coefficients: Array,
+    labels: Array | None,
+    owners: Array | None,
+    w: Array | None,
+    scores: Array,
+    learning: bool,
+) -> Array: ...
+
+class Regressions:
+    def __init__(
+        self,
+        response: str,
+        weights: _Array,
+        coefficients: _Array,
+        deviations: _Array | None,
+        has_size: bool,
+        has_sides: bool,
+    ) -> None: ...
+    def log_joint(self, X: _Array, out: _Array) -> bool: ...
+    def logpdf(self, X: _Array, out: _Array) -> bool: ...
+    def responsibilities(self, X: _Array, out: _Array) -> bool: ...
+    def labels(self, X: _Array, out: _Labels) -> bool: ...
+    def statistics(self, X: _Array, R: _Array) -> _Array: ...
+    def sweep(self, X: _Array, w: _Array | None = None, others: _Array | None = None) -> _Array: ...
+
+def regression_step(
+    statistics: _Array,
+    coefficients: _Array,
+    is_shared: _Bytes,
+    deviations: _Array | None = None,
+    precision: float = 0,
+    centre: float = 0,
+    reach: _Array | None = None,
+) -> tuple[_Array, _Array]: ...
