@@ -14,12 +14,17 @@ from mixframe.common.progress import Progress
 from mixframe.common.types import Array, Rng, Seed
 from mixframe.common.workers import in_order, parallel_map, serial_blas, threads
 from mixframe.data.remote import as_rows, check_in_memory
+from mixframe.distributions.block import Block
 from mixframe.estimators.single import MixtureEstimator
+from mixframe.family.parameters import Angles, unwrapped
 from mixframe.inference.bootstrap import Replicate, Resampler
 from mixframe.io.text import aligned_table, mean_and_sd_text, value_text
 from mixframe.model.model import Model
-from mixframe.model.profile import SHOWN_LEVELS, Profile, Statistic, Traits
+from mixframe.model.profile import SHOWN_LEVELS, Profile, Statistic, Traits, column_periods
+from mixframe.model.summary import prior_note
 from mixframe.schema.dates import time_unit
+from mixframe.transforms.encoding import skipped_steps
+from mixframe.transforms.monotone import Monotone
 from mixframe.transforms.typed import with_marks
 
 PARAMETERS = ("weights", "means", "covariances", "probabilities")
@@ -74,6 +79,8 @@ def bootstrap(
     replicates, traits = zip(*results, strict=True)
     *plain, tables = zip(*traits, strict=True)
     stacked = Traits._make([*map(np.array, plain), tuple(map(np.array, zip(*tables, strict=True)))])
+    if (periods := column_periods(model.distribution)).any():
+        stacked = stacked._replace(means=unwrapped(stacked.means, Traits.of(model.distribution).means, periods))
     stability = np.mean([each.overlaps for each in replicates], axis=0)
     return Bootstrap(model, tuple(each.model for each in replicates), stability, stacked)
 
@@ -86,7 +93,11 @@ class Bootstrap:
     traits: the refits' figures, along a first axis.
 
     A `parameter` is "weights" (K,), "means" (K, d), "covariances" (K, d, d), or the "probabilities" (K, values) of the
-    levels or the atoms of one `column`.
+    levels or the atoms of one `column`. Or it is any other that a family learns, such as "dofs", named and shaped as
+    in `model.blocks[i].params`. Among several families it is (K, ...), and NaN for the components that lack it. Such a
+    parameter is in the family's coordinates, and a warning says if those are not the table's.
+
+    An angle is taken within half a turn of the model's own, so its interval may reach beyond the column's range.
     """
 
     model: Model
@@ -94,16 +105,50 @@ class Bootstrap:
     stability: Array
     traits: Traits
 
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names that `replicates`, `standard_error` and `interval` take."""
+        learned = (name for block in self.model.blocks for name, kind in block.kinds.items() if kind.size)
+        return tuple(dict.fromkeys([*PARAMETERS, *learned]))
+
     def replicates(self, parameter: str, column: int | str | None = None) -> Array:
         """A parameter in each refit, (n, ...)."""
-        check_choice("parameter", parameter, PARAMETERS)
+        check_choice("parameter", parameter, self.parameters)
         if parameter == "probabilities":
             return self.traits.probabilities[self.model.schema.marked_place(column)]
         if column is not None:
             raise ValueError(f'column is for "probabilities". Index the {parameter} by the place of the column.')
+        if parameter not in PARAMETERS:
+            return self._learned(parameter)
         if parameter == "weights":
             return self.traits.weights
         return self._means if parameter == "means" else self._covariances
+
+    def _learned(self, name: str) -> Array:
+        """A family's own parameter in each refit."""
+        blocks, n = self.model.blocks, len(self.models)
+        kinds = {i: block.kinds[name] for i, block in enumerate(blocks) if name in block.kinds}
+        shape, *others = {kind.shape for kind in kinds.values()}
+        if others:
+            raise ValueError(
+                f"The families' {name} differ in shape. Read each from the blocks of the refits' `models`."
+            )
+        if changed := sorted({j for i in kinds for j in _changed_columns(self.model, blocks[i], name)}):
+            titles = ", ".join(repr(self.model.schema.titles[j]) for j in changed)
+            warnings.warn(
+                f"The {name} are in the family's coordinates, in which {titles} is warped or counted in steps. "
+                'The "means" and "covariances" are in the table\'s units.',
+                stacklevel=3,
+            )
+        stacked = np.full((n, self.model.n_components, *shape), np.nan)
+        for i, kind in kinds.items():
+            values = np.array([model.blocks[i].params[name] for model in self.models])
+            if isinstance(kind, Angles):
+                values = unwrapped(values, blocks[i].params[name], kind.period)
+            if len(blocks) == 1:
+                return values
+            stacked[:, self.model.spans[i]] = values[:, None] if kind.shared else values
+        return stacked
 
     @functools.cached_property
     def _means(self) -> Array:
@@ -151,7 +196,8 @@ class Bootstrap:
         for j in profile.order:
             rows += [[*profile.stub(line), *self._cells(line)] for line in profile.lines(j, SHOWN_LEVELS)]
             rows += profile.omitted(j, len(rows[0]))
-        return f"{aligned_table(rows, 2, 2)}\nEach figure has its standard error, from {len(self.models)} refits."
+        note = f"Each figure has its standard error, from {len(self.models)} refits."
+        return f"{aligned_table(rows, 2, 2)}\n{note}\n{prior_note(self.model.blocks)}".rstrip()
 
     def _cells(self, line: Statistic) -> list[str]:
         pairs = zip(line.of(self.profile.traits), _error(line.of(self.traits)), strict=True)
@@ -166,6 +212,17 @@ class Bootstrap:
             else:
                 cells.append(mean_and_sd_text(value, error, "{} +- {}", 2))
         return cells
+
+
+def _changed_columns(model: Model, block: Block, name: str) -> list[int]:
+    """The table's columns that a parameter describes, and that its family does not see as they are."""
+    owners = [columns.tolist() for factor, columns in block.factors for _ in factor.kinds]
+    columns = owners[list(block.kinds).index(name)] if owners else range(block.d)
+    (origin, step), warp = model.distribution.transform.affine, Monotone.of(block).warp
+    changed = (origin != 0) | (step != 1) | [len(skipped_steps(column)) > 0 for column in model.schema]
+    if warp:
+        changed |= warp.changed[: model.d]
+    return [j for j in columns if j < model.d and changed[j] and not model.schema[j].levels]
 
 
 def _error(replicates: Array) -> Array:

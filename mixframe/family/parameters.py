@@ -71,6 +71,19 @@ class Positive(Real):
 
 
 @dataclass(frozen=True)
+class Angles(Real):
+    """One angle for each of the family's columns, which marks those as angles too. A `period` is one turn."""
+
+    period: float = math.tau
+
+
+def unwrapped(values: Array, reference: Array, periods: Array | float) -> Array:
+    """Angles moved by whole turns to within half a turn of the reference. A period of zero marks a plain number."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.where(periods, values - periods * np.round((values - reference) / periods), values)
+
+
+@dataclass(frozen=True)
 class Simplex(Real):
     """Shares that sum to one along the last axis."""
 

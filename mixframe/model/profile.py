@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixframe.common.types import Array, Labels
+from mixframe.distributions.block import Block
+from mixframe.family.parameters import Angles, unwrapped
 from mixframe.io.text import aligned_table, percent, printable, spread_text, value_text
 from mixframe.io.writing import column_objects
+from mixframe.model.summary import prior_note
 from mixframe.schema.schema import Schema
 from mixframe.transforms.typed import TypedMixture, with_marks
 
@@ -38,13 +41,18 @@ class Traits(NamedTuple):
         )
         return cls(model.weights, means, np.sqrt(variances), tuple(tables))
 
-    def pooled(self) -> "Traits":
-        """Those of the whole mixture, as one component."""
+    def pooled(self, model: TypedMixture) -> "Traits":
+        """Those of the whole mixture, as one component. An angle has its circular mean and deviation."""
         shares = np.array([self.weights * np.maximum(1 - table.sum(axis=1), 1e-300) for table in self.probabilities]).T
         shares /= shares.sum(axis=0)
         means, deviations = (np.where(shares > 0, each, 0) for each in (self.means, self.deviations))
         mean = (shares * means).sum(axis=0, keepdims=True)
         variance = (shares * (deviations**2 + (means - mean) ** 2)).sum(axis=0, keepdims=True)
+        for j in np.flatnonzero(periods := column_periods(model)).tolist():
+            unit, middle = periods[j] / math.tau, np.nan_to_num(model.support()[0, j], neginf=0) + periods[j] / 2
+            resultant = shares[:, j] @ np.exp(1j * means[:, j] / unit - (deviations[:, j] / unit) ** 2 / 2)
+            mean[:, j] = unwrapped(unit * np.angle(resultant), middle, periods[j])
+            variance[:, j] = 2 * unit**2 * abs(np.log(abs(resultant)))
         return Traits(np.ones(1), mean, variance**0.5, tuple(self.weights[None] @ each for each in self.probabilities))
 
     def take(self, components: Labels) -> "Traits":
@@ -85,6 +93,7 @@ class Profile:
     """The `traits` of the numbered `components`, and the `overall` ones. Print it, or take its `records`.
 
     scores: for each column, the share of the uncertainty about a row's component that its cell alone removes.
+    note: what the printed table says of a prior.
     """
 
     schema: Schema
@@ -92,11 +101,14 @@ class Profile:
     traits: Traits
     overall: Traits
     scores: Array
+    note: str = ""
 
     @classmethod
     def of(cls, model: TypedMixture) -> "Profile":
-        traits = Traits.of(model)
-        return cls(model.schema, np.arange(model.n_components), traits, traits.pooled(), _information(model))
+        traits, components = Traits.of(model), np.arange(model.n_components)
+        return cls(
+            model.schema, components, traits, traits.pooled(model), _information(model), prior_note(model.blocks)
+        )
 
     def take(self, components: Labels) -> "Profile":
         """That of some of the components."""
@@ -176,7 +188,7 @@ class Profile:
                 rows.append([*self.stub(line), *cells])
             rows += self.omitted(j, len(rows[0]))
         note = "Numbers are mean (standard deviation). Beside each column is how much it tells of a row's component."
-        return f"{aligned_table(rows, 2, 3)}\n{note}"
+        return f"{aligned_table(rows, 2, 3)}\n{note}\n{self.note}".rstrip()
 
     def stub(self, line: Statistic) -> list[str]:
         """The two cells that begin a line of text. The column is named in its first."""
@@ -188,6 +200,18 @@ class Profile:
         """A line of text for the marks that column j does not show, if there are any."""
         more = len(self.schema[j].marks) - SHOWN_LEVELS
         return [["", f"and {more} more"] + [""] * (width - 2)] * (more > 0 and not self._is_heaped(j))
+
+
+def column_periods(model: TypedMixture) -> Array:
+    """For each column, one turn in its own units if a family takes it for an angle, and otherwise zero."""
+
+    def periods(block: Block) -> Array:
+        own = np.full(block.d, max((k.period for k in block.kinds.values() if isinstance(k, Angles)), default=0.0))
+        for factor, columns in block.factors:
+            own[columns] = periods(factor)
+        return own[list(block.kept or range(block.d))]
+
+    return np.asarray(np.max([periods(block)[: model.d] for block in model.blocks], axis=0) * model.transform.affine[1])
 
 
 def _information(model: TypedMixture) -> Array:

@@ -1,9 +1,13 @@
 """A model in words and as a table."""
 
 from collections import Counter
+from collections.abc import Sequence
 
+from mixframe._ext import kernels
 from mixframe.common.types import Array
 from mixframe.distributions.block import Block
+from mixframe.family.contract import Family
+from mixframe.family.learning import Priors
 from mixframe.io.text import aligned_table, percent, printable, spread_text, value_text
 from mixframe.transforms.monotone import is_warped
 from mixframe.transforms.typed import TypedMixture
@@ -39,7 +43,38 @@ def table(model: TypedMixture) -> str:
         "A category has its likeliest level.": any(column.levels for column in varying),
         'A column with atoms has its likeliest, and "else" is for the values at none.': any(c.atoms for c in varying),
     }
-    return "\n".join([text, *(note for note, applies in notes.items() if applies)])
+    lines = [text, *(note for note, applies in notes.items() if applies), prior_note(model.blocks)]
+    return "\n".join(filter(None, lines))
+
+
+def prior_note(blocks: Sequence[Block]) -> str:
+    """One sentence if a family has a prior, and otherwise nothing. It goes by options, which a saved model keeps."""
+    families = [family for block in blocks for family in _leaves(block) if _has_prior(family)]
+    if not families:
+        return ""
+    if all(_can_drop_prior(family) for family in families):
+        return "Fitted figures include a prior; for none, use select(maximum_likelihood=True) or a family with prior=0."
+    return "Fitted figures include a prior."
+
+
+def _leaves(block: Block) -> list[Family]:
+    """The families that learn something. A product goes by its factors."""
+    own = [] if block.factors or block.family.is_fixed(block.d) else [block.family]
+    return own + [family for factor, _ in block.factors for family in _leaves(factor)]
+
+
+def _has_prior(family: Family) -> bool:
+    priors = Priors(family)
+    weights = priors.weights(1)
+    on_weights = type(weights) is not kernels.PseudoRows or weights.rows.any()
+    return bool(on_weights or (priors.log_prior and family.options().get("prior", True)))
+
+
+def _can_drop_prior(family: Family) -> bool:
+    try:
+        return not _has_prior(Priors(family).without_prior())
+    except ValueError:  # it refuses prior=0
+        return False
 
 
 def _family(block: Block) -> str:

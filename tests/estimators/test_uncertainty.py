@@ -146,3 +146,29 @@ def test_refits_keep_the_warp_of_a_table_with_dummies():
     X = np.c_[rng.lognormal(2 * (hot == 0)), np.eye(3)[hot]]
     fitted = mf.Mixture(n_components=2, bounds={0: (0, None)}, random_state=0).fit(X)
     assert all(model.support()[0, 0] == 0 for model in mf.bootstrap(fitted, X, 3, random_state=0).models)
+
+
+def test_a_familys_own_parameters_have_errors():
+    counts = np.random.default_rng(0).poisson(np.repeat([[3], [40]], [300, 100], axis=0))
+    fit = mf.Mixture("poisson", 2, random_state=0).fit(counts)
+    result = mf.bootstrap(fit, counts, 100, random_state=0)
+    assert_allclose(result.standard_error("rates")[:, 0], np.sqrt(fit.means_[:, 0] / (400 * fit.weights_)), rtol=0.2)
+    assert result.interval("rates").shape == (2, 2, 1)
+    assert "include a prior" in str(result).splitlines()[-1]
+    with pytest.raises(ValueError, match=r"weights.*rates"):
+        result.interval("dofs")
+
+
+def test_a_parameter_is_nan_for_the_components_that_lack_it():
+    fit = mf.Mixture([("gaussian", 2), ("student", 1)], random_state=0).fit(X)
+    assert np.isnan(mf.bootstrap(fit, X, 3, random_state=0).standard_error("dofs")).tolist() == [True, True, False]
+
+
+def test_a_parameter_of_a_warped_column_comes_with_a_warning():
+    rng = np.random.default_rng(0)
+    table = {"size": rng.lognormal(size=100), "visits": rng.poisson(2, 100)}
+    fit = mf.Mixture(mf.Product("student", "poisson"), 1, bounds={"size": (0, None)}).fit(table)
+    result = mf.bootstrap(fit, table, 3, random_state=0)
+    assert result.replicates("rates").shape == (3, 1, 1)
+    with pytest.warns(UserWarning, match="'size' is warped"):
+        result.standard_error("dofs")

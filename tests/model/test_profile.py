@@ -89,3 +89,12 @@ def test_a_heaped_column_shows_its_whole_mean_and_records_name_both():
     assert figures["sd"] == pytest.approx(x.std(), rel=0.02)
     assert figures["other mean"] == pytest.approx(x[~np.isin(x, mixture.model_.schema[0].atoms)].mean(), rel=0.01)
     assert "other" not in str(mixture.profile())
+
+
+@pytest.mark.parametrize("prior", [0, 1])
+def test_printed_tables_end_with_a_note_only_if_a_family_has_a_prior(table, prior, tmp_path):
+    family = mf.Product(mf.Gaussian(prior=0), mf.Categorical(prior=prior))
+    mf.Mixture(family, 1).fit(table[["far", "colour"]][:100]).model_.save(tmp_path / "model.npz")
+    model = mf.load(tmp_path / "model.npz")
+    for text in (model.summary(), str(model.profile())):
+        assert ("prior" in text.splitlines()[-1]) == bool(prior)
