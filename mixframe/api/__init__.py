@@ -14,7 +14,7 @@ from mixframe.data.rows import Rows
 from mixframe.distributions.block import Block
 from mixframe.errors import Breakdown
 from mixframe.family.contract import Family
-from mixframe.family.parameters import Cholesky, Fixed, Positive, Real, Simplex
+from mixframe.family.parameters import Angles, Cholesky, Fixed, Positive, Real, Simplex
 from mixframe.family.queries import Laws
 from mixframe.fit.optimizer import Optimizer, State
 from mixframe.fit.problem import Problem, Regularizer, Situation, Slope
@@ -23,9 +23,10 @@ from mixframe.model.model import Model
 from mixframe.plugin.hookspecs import hookimpl
 
 __all__ = [
-    "Array", "Block", "Breakdown", "Cholesky", "Columns", "Family", "Fixed", "Integrator", "Labels", "Laws", "Mask",
-    "Model", "Nodes", "Optimizer", "Params", "Positive", "Problem", "Real", "Regularizer", "Rng", "Rows", "Simplex",
-    "Situation", "Slope", "State", "Target", "check_choice", "check_count", "check_number", "hookimpl", "log_sum_exp",
+    "Angles", "Array", "Block", "Breakdown", "Cholesky", "Columns", "Family", "Fixed", "Integrator", "Labels", "Laws",
+    "Mask", "Model", "Nodes", "Optimizer", "Params", "Positive", "Problem", "Real", "Regularizer", "Rng", "Rows",
+    "Simplex", "Situation", "Slope", "State", "Target", "check_choice", "check_count", "check_number", "hookimpl",
+    "log_sum_exp",
 ]  # fmt: skip
 
 

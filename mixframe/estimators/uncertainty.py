@@ -93,7 +93,7 @@ class Bootstrap:
     traits: the refits' figures, along a first axis.
 
     A `parameter` is "weights" (K,), "means" (K, d), "covariances" (K, d, d), or the "probabilities" (K, values) of the
-    levels or the atoms of one `column`. Or it is any other that a family learns, such as "dofs", named and shaped as
+    levels or the atoms of one `column`. Or it is any other that a family learns, named and shaped as
     in `model.blocks[i].params`. Among several families it is (K, ...), and NaN for the components that lack it. Such a
     parameter is in the family's coordinates, and a warning says if those are not the table's.
 
