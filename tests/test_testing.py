@@ -41,8 +41,11 @@ VARIANTS = [
 ]
 
 
-@pytest.mark.parametrize(("kind", "name"), [(kind, name) for kind in CHECKS for name in mf.registered(kind)])
+@pytest.mark.parametrize(
+    ("kind", "name"), [(kind, name) for kind in CHECKS for name in mf.registered(kind) if name != "regression"]
+)
 def test_a_built_in_passes_by_name(kind, name):
+    """A regression needs its columns named, so its name alone makes no family."""
     CHECKS[kind](name)
 
 

@@ -12,6 +12,7 @@ from mixframe.api import Refusal
 KINDS = ("family", "regularizer", "optimizer", "integrator")
 DISCRETE = {"categorical", "poisson", "negative_binomial"}
 WRAPPERS = {"auto", "product"}  # on one column these are the family inside them
+CONDITIONAL = {"regression"}  # needs its columns named, and is no density of the table
 QUICK = {
     "gradient": {"rounds": 2, "steps": 3},
     "em": {"inner_steps": 2},
@@ -29,7 +30,9 @@ X = (rng.gumbel(size=80) + 8 * (np.arange(80) % 2))[:, None]
 def built_in(kind):
     plugins = mf.registered(kind).items()
     return sorted(
-        name for name, cls in plugins if cls.__module__.startswith("mixframe_plugins") and name not in WRAPPERS
+        name
+        for name, cls in plugins
+        if cls.__module__.startswith("mixframe_plugins") and name not in WRAPPERS | CONDITIONAL
     )
 
 
