@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Self
 
 from mixframe.api import Array, Columns, Family, Params, Rng, Rows
-from mixframe.api.toolkit import Queries, is_auto, resolve
+from mixframe.api.toolkit import Conditioning, Priors, Queries, is_auto, resolve
 from mixframe_plugins.families.categorical import Categorical
 from mixframe_plugins.families.forms import USUAL, alternative_forms
 from mixframe_plugins.families.product import Product
@@ -52,6 +52,16 @@ class Auto(Family):
         own = {name: options.pop(name) for name in self.options() if name in options}
         family = replace(self, **own)
         return replace(family, numbers=family._families()["real"].with_options(**options)) if options else family
+
+    def without_prior(self) -> Self:
+        numbers, counts, categories = (Priors(family).without_prior() for family in self._families().values())
+        return replace(self, numbers=numbers, counts=counts, categories=categories)
+
+    def censored(self) -> Self:
+        numbers = self._families()["real"]
+        if not (censored := Conditioning(numbers).censored):
+            raise ValueError(f'The {numbers.label} family cannot take censored numbers. Use numbers="gaussian".')
+        return replace(self, numbers=censored())
 
     def rivals(self, rows: Rows, count: int) -> Sequence[Sequence[Family]]:
         d = int(rows.schema.real.sum())

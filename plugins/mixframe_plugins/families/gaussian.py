@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixframe.api import Array, Params
+from mixframe.api import Array, Family, Params
 from mixframe_plugins.families.elliptical import Elliptical
 
 
@@ -21,6 +21,19 @@ class Gaussian(Elliptical):
     """
 
     name = "gaussian"
+
+    def censored(self) -> Family:
+        from mixframe_plugins.families.censored import Censored  # which is built on this module
+
+        return Censored(self)
+
+    def noise_costs(self, params: Params) -> Array:
+        """What `sweep` takes from each component's log-density, for rounding error and added noise."""
+        if self._noise is None:
+            return np.zeros(len(params["means"]))
+        factors = self.form.expand(params)
+        precisions = (np.linalg.inv(factors) ** 2).sum(axis=1) if self.form.dense else factors**-2
+        return np.asarray(precisions @ self._noise / 2)
 
     def roughness(self, params: Params, weights: Array, units: Array) -> tuple[float, Array, Params]:
         factors = self.frame(params)[1] / units[:, None]

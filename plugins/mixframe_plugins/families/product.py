@@ -11,6 +11,7 @@ import numpy as np
 from mixframe.api import Array, Columns, Family, Labels, Laws, Mask, Params, Problem, Real, Rng, Rows
 from mixframe.api.fast import CompiledEM, CompiledFactor, FastPaths, Kernel, Sweep, kernels, row_cost
 from mixframe.api.toolkit import (
+    Conditioning,
     Factor,
     Factored,
     MStep,
@@ -118,6 +119,14 @@ class Product(Family):
                 )
         prepared = (Group(f.prepare(columns.take(np.array(places))), places) for f, places in groups)
         return replace(self, factors=tuple(prepared))
+
+    def censored(self) -> Self:
+        """The sides, which no factor names, go to the first factor for real columns that has none of its own."""
+        real = [group for group in self.factors if "real" in group.family.types]
+        taker = next((group for group in real if not group.columns), None)
+        if not (taker and (censored := Conditioning(taker.family).censored)):
+            raise ValueError('Censored columns go to the first real factor that lists no columns. Make it "gaussian".')
+        return self._with(censored() if group is taker else group.family for group in self.factors)
 
     def shaped(self, rows: Rows) -> Self:
         return self._with(  # not by its members, since a factor may have no parameters until it is shaped
@@ -252,6 +261,9 @@ class Product(Family):
 
     def anchored(self, params: Params, weights: Array, broad: bool = False) -> Self:
         return self._with(Priors(family).anchored(own, weights, broad) for family, own, _ in self.factored(params))
+
+    def without_prior(self) -> Self:
+        return self._with(Priors(family).without_prior() for family, _ in self.factors)
 
     def mass_penalty(self, log_mass: Array) -> tuple[float, Array]:
         """That of the first factor that is not normalised, on the whole product's mass."""

@@ -1,0 +1,8 @@
+"""Gaussian components for censored cells: orthant probabilities and truncated moments."""
+
+include "normal.pxi"
+include "orthants.pxi"
+include "patterns.pxi"
+include "passes.pxi"
+
+__all__ = ["CensoredPass", "CensoredRows", "normal_tails"]
