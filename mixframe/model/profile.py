@@ -204,14 +204,16 @@ class Profile:
 
 def column_periods(model: TypedMixture) -> Array:
     """For each column, one turn in its own units if a family takes it for an angle, and otherwise zero."""
+    periods = np.max([block_periods(block)[: model.d] for block in model.blocks], axis=0)
+    return np.asarray(periods * model.transform.affine[1])
 
-    def periods(block: Block) -> Array:
-        own = np.full(block.d, max((k.period for k in block.kinds.values() if isinstance(k, Angles)), default=0.0))
-        for factor, columns in block.factors:
-            own[columns] = periods(factor)
-        return own[list(block.kept or range(block.d))]
 
-    return np.asarray(np.max([periods(block)[: model.d] for block in model.blocks], axis=0) * model.transform.affine[1])
+def block_periods(block: Block) -> Array:
+    """The same for the columns of one block."""
+    own = np.full(block.d, max((k.period for k in block.kinds.values() if isinstance(k, Angles)), default=0.0))
+    for factor, columns in block.factors:
+        own[columns] = block_periods(factor)
+    return own[list(block.kept or range(block.d))]
 
 
 def _information(model: TypedMixture) -> Array:

@@ -6,6 +6,8 @@ from mixframe.common.types import Array
 from mixframe.distributions.block import Block
 from mixframe.family.components import frozen
 from mixframe.family.contract import Family
+from mixframe.family.parameters import unwrapped
+from mixframe.model.profile import block_periods
 from mixframe.testing.assertions import require, require_close, require_equal, require_repeated, require_shape
 from mixframe.testing.specimen import Checks, Cloud, Specimen, quantiles
 from mixframe.testing.tables import seeded
@@ -33,7 +35,7 @@ def check_support(s: Specimen) -> None:
     if boxes is None:
         return
     require_shape("support", boxes, (s.block.count, 2, s.block.d))
-    for k, side, j in np.argwhere(np.isfinite(boxes)):
+    for k, side, j in np.argwhere(np.isfinite(boxes) & (block_periods(s.block) == 0)):  # an angle's density repeats
         beyond = s.X[s.typical(k)]
         beyond[:, j] = boxes[k, side, j] + (2 * side - 1) * (1 if s.whole[j] else 1e-3 * s.X[:, j].std())
         values = s.block.component(k)(beyond)
@@ -93,12 +95,18 @@ def _vectors_and_matrices(s: Specimen, method: str) -> tuple[Array, Array]:
 
 def check_moments(s: Specimen) -> None:
     (means, covariances), d = _vectors_and_matrices(s, "moments"), s.block.d
-    for k, (_, points, weights, _) in enumerate(s.clouds):
+    periods = block_periods(s.block)
+    for k, (_, cells, weights, _) in enumerate(s.clouds):
+        points = unwrapped(cells, means[k], periods)
         offsets, spread = points - weights @ points, np.linalg.norm(s.targets[k].scale, axis=1)
         for i in range(d):
             _require_mean(f"component {k}'s mean in column {i}", means[k, i], points[:, i], weights, spread[i])
         for i, j in np.ndindex(d, d):
             what, products = f"component {k}'s covariance at [{i}, {j}]", offsets[:, i] * offsets[:, j]
+            if i == j and (unit := periods[i] / (2 * np.pi)):  # the circular variance is -2 log(mean cosine)
+                length = np.exp(-covariances[k, i, i] / (2 * unit**2))
+                _require_mean(f"the mean cosine from {what}", length, np.cos(offsets[:, i] / unit), weights, 1)
+                continue
             _require_mean(what, covariances[k, i, j], products, weights, spread[i] * spread[j])
 
 
@@ -158,7 +166,8 @@ def check_conditional(s: Specimen) -> None:
             nearest = np.clip(each, cdf(ppf(q) - steps), cdf(ppf(q)))  # a discrete cdf jumps over q
             require_close("cdf(ppf(q))", nearest, "q", each, 1e-5)
     for mean, (cloud, j), spread in zip(distributions.mean(), cells, known[-2] - known[1] + steps, strict=True):
-        _require_mean("a cell's mean", mean, cloud.points[:, j], cloud.weights, spread)
+        values = unwrapped(cloud.points[:, j], mean, block_periods(s.block)[j])
+        _require_mean("a cell's mean", mean, values, cloud.weights, spread)
 
 
 CHECKS: Checks = [

@@ -134,7 +134,12 @@ class Specimen:
         box = None if boxes is None else boxes[k] + self.whole * np.array([[-0.5], [0.5]])
         centre, covariance = estimate.moments(self.X, self.R[:, k] / self.R[:, k].sum())
         scale = np.linalg.cholesky(covariance) + np.diag(self.whole) / 4
-        return Target(lambda X: component(self.rounded(X)), centre, scale, box, discrete=bool(self.whole.all()))
+
+        def log_density(X: Array) -> Array:
+            values = component(self.rounded(X))  # An angle's density repeats beyond the box.
+            return values if box is None else np.where(((box[0] > X) | (box[1] < X)).any(axis=1), -np.inf, values)
+
+        return Target(log_density, centre, scale, box, discrete=bool(self.whole.all()))
 
     @functools.cached_property
     def modes(self) -> list[Modes]:
