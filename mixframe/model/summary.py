@@ -53,7 +53,7 @@ def prior_note(blocks: Sequence[Block]) -> str:
     if not families:
         return ""
     if all(_can_drop_prior(family) for family in families):
-        return "Fitted figures include a prior; for none, use select(maximum_likelihood=True) or a family with prior=0."
+        return "Fitted figures include a prior; Mixture and select leave it out with maximum_likelihood=True."
     return "Fitted figures include a prior."
 
 

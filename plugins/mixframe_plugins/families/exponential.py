@@ -91,7 +91,7 @@ class Exponential(Family):
         return values
 
     def support(self, params: Params) -> Array:
-        return np.array(self.limits)[:, None] + np.zeros_like(self._concentrations(params))[:, None]
+        return np.asarray(np.array(self.limits)[:, None] + np.zeros_like(self._concentrations(params))[:, None])
 
     def marginal(self, params: Params, columns: Labels) -> tuple[Family, Params]:
         return replace(self, columns=None, anchor=None), {name: value[..., columns] for name, value in params.items()}

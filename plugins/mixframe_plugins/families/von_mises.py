@@ -44,7 +44,7 @@ class VonMises(Exponential):
         """Zero or minus half a turn, if that holds these ranges; or else the 24th of a turn that lies below them."""
         low, high = low / self.period, high / self.period
         holds = [(low > start - OVERHANG) & (high < start + 1 + OVERHANG) for start in (0, -0.5)]
-        return self.period * np.select(holds, [0, -0.5], np.floor(24 * low) / 24)
+        return np.asarray(self.period * np.select(holds, [0, -0.5], np.floor(24 * low) / 24))
 
     def _wrapped(self, params: Params, angles: Array) -> Array:
         return np.asarray(params["origins"] + (angles - params["origins"]) % self.period)
@@ -140,7 +140,7 @@ class AngleDistributions(NamedTuple):
         from scipy import stats
 
         ends = np.array([self.origins, np.clip(x, self.origins, self.origins + self.period)])[:, None]
-        below, upto = stats.vonmises.cdf((ends - self.means) * math.tau / self.period, self.concentrations)
+        below, upto = np.asarray(stats.vonmises.cdf((ends - self.means) * math.tau / self.period, self.concentrations))
         return np.asarray(np.clip((self.weights * (upto - below)).sum(axis=0), 0, 1))  # SciPy's rises by one a turn
 
     def ppf(self, q: Array | float) -> Array:
