@@ -2,7 +2,8 @@
 
 include "normal.pxi"
 include "orthants.pxi"
+include "lattice.pxi"
 include "patterns.pxi"
 include "passes.pxi"
 
-__all__ = ["CensoredPass", "CensoredRows", "normal_tails"]
+__all__ = ["CensoredPass", "CensoredRows"]

@@ -1,6 +1,6 @@
-# The standard normal's density and distribution function, in vector lanes.
+# The standard normal's density, distribution function and quantiles, in vector lanes.
 
-from libc.math cimport erfc, exp, sqrt
+from libc.math cimport erfc, exp, log, sqrt
 from checks cimport index
 from simd.blocks cimport EXP_FLOOR, LANES, if_greater, lanes, splat, vec, vexp, vlog, vmax, vmin
 import numpy as np
@@ -10,9 +10,10 @@ cdef extern from *:
     const double PIVOT "4.0"  # the limit that the polynomial's argument maps to zero
 
 cdef enum:
-    TERMS = 20  # of the polynomial, for a relative error near 1e-14
+    TERMS = 20  # of a polynomial, for a relative error near 1e-14 in Mills's ratio
 
-cdef double[TERMS] MILLS
+cdef double LEAST_MASS = 1e-30  # below which there are no quantiles
+cdef double[TERMS] MILLS, QUANTILES
 
 
 cdef double slow_mills(double a) noexcept:
@@ -25,23 +26,40 @@ cdef double slow_mills(double a) noexcept:
     return 1 / fraction
 
 
-def mills_polynomial():
-    """(a + PIVOT) times Mills's ratio is smooth in (a - PIVOT) / (a + PIVOT). Interpolate it at Chebyshev's points."""
-    t = np.cos(np.pi * (np.arange(TERMS) + 0.5) / <int> TERMS)
-    return np.linalg.solve(np.vander(t), [(a + PIVOT) * slow_mills(a) for a in PIVOT * (1 + t) / (1 - t)])
+def fitted(x, y):
+    """The coefficients with which `rational` takes x to y."""
+    return np.polyfit((x - PIVOT) / (x + PIVOT), (x + PIVOT) * y, TERMS - 1, rcond=1e-16)
 
 
-MILLS = mills_polynomial()
+def mills_coefficients():
+    t = np.cos(np.pi * (np.arange(TERMS) + 0.5) / <int> TERMS)  # Chebyshev's points
+    limits = PIVOT * (1 + t) / (1 - t)
+    return fitted(limits, [slow_mills(a) for a in limits])
+
+
+def quantile_coefficients():
+    """A limit is smooth in sqrt(-2 log mass), and nearly equal to it."""
+    limits = 12 * np.sin(np.linspace(0, np.pi / 2, 5 * TERMS)) ** 3  # 12 is past the quantile of LEAST_MASS
+    return fitted(np.sqrt([a * a + 2 * (LOG_ROOT - log(slow_mills(a))) for a in limits]), limits)
+
+
+MILLS = mills_coefficients()
+QUANTILES = quantile_coefficients()
+
+
+cdef inline vec rational(const double* coefficients, vec x) noexcept nogil:
+    """A polynomial in (x - PIVOT) / (x + PIVOT), over x + PIVOT."""
+    cdef vec scale = 1 / (x + PIVOT), t = (x - PIVOT) * scale, square = t * t
+    cdef vec odd = splat(coefficients[0]), even = splat(coefficients[1])
+    cdef index i
+    for i in range(2, TERMS, 2):
+        odd, even = odd * square + coefficients[i], even * square + coefficients[i + 1]
+    return (odd * t + even) * scale
 
 
 cdef inline vec mills(vec a) noexcept nogil:
     """The mass beyond a >= 0, over the density at a."""
-    cdef vec scale = 1 / (a + PIVOT), t = (a - PIVOT) * scale, square = t * t
-    cdef vec odd = splat(MILLS[0]), even = splat(MILLS[1])
-    cdef index i
-    for i in range(2, TERMS, 2):
-        odd, even = odd * square + MILLS[i], even * square + MILLS[i + 1]
-    return (odd * t + even) * scale
+    return rational(MILLS, a)
 
 
 cdef inline vec density(vec z) noexcept nogil:
@@ -78,17 +96,6 @@ cdef inline vec vsqrt(vec x) noexcept nogil:
     return x
 
 
-def normal_tails(z):
-    """At each z: the log of the normal's mass below it, that log's derivative, and the variance of that mass."""
-    cdef index n = np.size(z), v
-    table = np.zeros((3, n + LANES))
-    table[0, :n] = np.clip(np.ravel(z), -1e100, 1e100)
-    cdef double[:, ::1] out = table
-    cdef vec* first = <vec*> &out[0, 0]
-    cdef vec* second = <vec*> &out[1, 0]
-    with nogil:
-        for v in range((n + LANES - 1) // LANES):
-            second[v] = hazard(first[v])
-            (<vec*> &out[2, 0])[v] = variance_below(first[v], second[v])
-            first[v] = log_cdf(first[v])
-    return table[:, :n].reshape(3, *np.shape(z))
+cdef inline vec quantile(vec mass) noexcept nogil:
+    cdef vec limit = rational(QUANTILES, vsqrt(-2 * vlog(vmax(vmin(mass, 1 - mass), splat(LEAST_MASS)))))
+    return if_greater(mass, splat(0.5), limit, -limit)

@@ -1,38 +1,49 @@
 # The probability P that m standard normals with correlations C all lie below their limits h, and the gradient and the
-# Hessian of log P in h, which give the truncated moments. Takes the normal's functions from normal.pxi.
+# Hessian of log P in h, which give the truncated moments. Takes the normal's functions from normal.pxi, and
+# `simulate` from lattice.pxi.
 #
 # A batch of rows shares C. Line i of a batch, such as h[i * BATCH + v], holds one number for each row.
 
-from libc.math cimport M_PI, fabs, sqrt
+from libc.math cimport M_PI, fabs, log, sqrt
 from libc.string cimport memcpy
 from checks cimport index
 from simd.blocks cimport EXP_FLOOR, LANES, lane_sum, lanes, splat, vec, vexp, vlog, vmax
+from simd.linear cimport cholesky, invert
 import numpy as np
 
 cdef enum:
     ROWS = 128  # in a batch
     BATCH = 128 // LANES
+    MANY = 32  # the most limits for the lattice
     FEW = 5  # the most limits for quadrature, whose cost grows about eightfold with each
-    NODES = 12
+    NODES = 24  # the most in one integral
     SWEEPS = 60  # the most that expectation propagation takes
 
-# Quadrature's error is absolute, so between these values of log P it hands over to expectation propagation.
-cdef double LIKELY = -9, UNLIKELY = -13
+cdef struct Handover:
+    double likely
+    double unlikely
+
+# The errors of quadrature and of the lattice are absolute, and expectation propagation is at its best in the tails.
+# So each hands over to it, between these values of log P.
+cdef Handover QUADRATURE = Handover(-9, -13), LATTICE = Handover(-3, -7)
 cdef double SETTLED = 1e-7  # the change in the means, in deviations, at which propagation stops
 cdef double NARROWEST = 1e-5  # the least share of a variance that a limit leaves; less could not be divided out again
 cdef double TIGHTEST = 1 - 1e-12  # the largest correlation
-cdef double[NODES] PLACES, WEIGHTS
+cdef double[NODES + 1][NODES] PLACES, WEIGHTS  # of the rule with each number of nodes
 
 
-def legendre_rule():
+cdef int set_rules() except -1:
     """Gauss's nodes and weights on (0, 1), by Golub and Welsch's method."""
-    k = np.arange(1, NODES)
-    places, vectors = np.linalg.eigh(np.diag(k / np.sqrt(4 * k * k - 1), -1))
-    return (1 + places) / 2, vectors[0] ** 2
+    cdef index nodes, i
+    for nodes in range(1, NODES + 1):
+        k = np.arange(1, nodes)
+        places, vectors = np.linalg.eigh(np.diag(k / np.sqrt(4 * k * k - 1), -1))
+        for i in range(nodes):
+            PLACES[nodes][i], WEIGHTS[nodes][i] = (1 + places[i]) / 2, vectors[0, i] ** 2
+    return 0
 
 
-PLACES = legendre_rule()[0]
-WEIGHTS = legendre_rule()[1]
+set_rules()
 
 
 cdef struct Orthant:
@@ -54,6 +65,16 @@ cdef inline double correlation(double value) noexcept nogil:
     return max(-TIGHTEST, min(value, TIGHTEST))
 
 
+cdef void truncate(Orthant* o) noexcept nogil:
+    """One limit has a closed form."""
+    cdef index v
+    for v in range(o.vectors):
+        o.log_p[v] = log_cdf(o.h[v])
+    for v in range(o.vectors if o.gradient else 0):
+        o.gradient[v] = hazard(o.h[v])
+        o.hessian[v] = variance_below(o.h[v], o.gradient[v]) - 1
+
+
 cdef void given(index m, index n, const vec* h, const double* C, index at, vec* limits, double* D) noexcept nogil:
     """The standardised limits and correlations of the others, if one variable is at its limit. Rows are FEW apart."""
     cdef double[FEW] slopes, scales
@@ -69,7 +90,7 @@ cdef void given(index m, index n, const vec* h, const double* C, index at, vec* 
 
 
 cdef void add_edge(
-    index m, index n, const vec* h, const double* C, index i, index j, double weight, vec* out
+    index m, index n, index nodes, const vec* h, const double* C, index i, index j, double weight, vec* out
 ) noexcept nogil:
     """Add weight * sqrt(1 - C[i, j]^2) times the derivative of P in C[i, j], which is also that in h[i] and h[j]."""
     cdef vec[FEW * BATCH] once, twice
@@ -81,7 +102,7 @@ cdef void add_edge(
     if m > 2:
         given(m, n, h, C, i, once, D)
         given(m - 1, n, once, D, j, twice, E)
-        probability(m - 2, n, twice, E, rest)
+        probability(m - 2, n, nodes, twice, E, rest)
     weight /= 2 * M_PI
     for v in range(n):
         a = h[i * BATCH + v]
@@ -90,7 +111,7 @@ cdef void add_edge(
         out[v] += height * rest[v] if m > 2 else height
 
 
-cdef void probability(index m, index n, const vec* h, const double* C, vec* out) noexcept nogil:
+cdef void probability(index m, index n, index nodes, const vec* h, const double* C, vec* out) noexcept nogil:
     """Plackett's reduction: start with the last variable independent, and integrate as its correlations grow.
 
     A correlation runs as 2u / (1 + u^2), which takes the pole out of the integrand.
@@ -102,41 +123,58 @@ cdef void probability(index m, index n, const vec* h, const double* C, vec* out)
         for v in range(n):
             out[v] = cdf(h[v])
         return
-    probability(last, n, h, C, out)
+    probability(last, n, nodes, h, C, out)
     for v in range(n):
         out[v] *= cdf(h[last * BATCH + v])
     memcpy(D, C, sizeof(D))
     for j in range(last):
         r = C[last * FEW + j]
         top = r / (1 + sqrt(1 - r * r))
-        for node in range(NODES if fabs(r) > 1e-100 else 0):
-            u = top * PLACES[node]
+        for node in range(nodes if fabs(r) > 1e-100 else 0):
+            u = top * PLACES[nodes][node]
             stretch = 2 / (1 + u * u)
             for i in range(last):
                 D[last * FEW + i] = C[last * FEW + i] * (u * stretch / r)
-            add_edge(m, n, h, D, last, j, WEIGHTS[node] * top * stretch, out)
+            add_edge(m, n, nodes, h, D, last, j, WEIGHTS[nodes][node] * top * stretch, out)
 
 
-cdef void integrate(Orthant* o) noexcept nogil:
+cdef index nodes_for(const double* C, index m, double* factor) noexcept nogil:
+    """Enough for an error near 1e-9. The integrands steepen as the largest variance inflation factor grows."""
+    cdef double* inverse = factor + m * m
+    cdef double largest = 1, inflation
+    cdef index i, j
+    memcpy(factor, C, m * m * sizeof(double))
+    if not cholesky(factor, m, False):
+        return NODES
+    invert(factor, m, False, inverse)
+    for j in range(m):
+        inflation = 0
+        for i in range(j, m):
+            inflation += inverse[i * m + j] * inverse[i * m + j]
+        largest = max(largest, inflation)
+    return <index> min(5 + 2.5 * log(largest), <double> NODES)
+
+
+cdef void integrate(Orthant* o, vec* room) noexcept nogil:
     """By quadrature, and by Tallis's formulas for the derivatives. Of an unlikely row it says only that it is."""
     cdef vec[FEW * BATCH] limits
     cdef vec[BATCH] inverse
     cdef double[FEW * FEW] C, D
-    cdef index m = o.m, n = o.vectors, i, j, v
+    cdef index m = o.m, n = o.vectors, nodes = nodes_for(o.C, m, lanes(room)), i, j, v
     cdef vec* g = o.gradient
     cdef vec* H = o.hessian
     cdef double r
     for i in range(m):
         memcpy(&C[i * FEW], o.C + i * m, m * sizeof(double))
-    probability(m, n, o.h, C, inverse)
+    probability(m, n, nodes, o.h, C, inverse)
     for v in range(n):
-        inverse[v] = vmax(inverse[v], splat(1e-30))
+        inverse[v] = vmax(inverse[v], splat(LEAST_MASS))
         o.log_p[v], inverse[v] = vlog(inverse[v]), 1 / inverse[v]
     if not g:
         return
     for i in range(m):
         given(m, n, o.h, C, i, limits, D)
-        probability(m - 1, n, limits, D, g + i * BATCH)
+        probability(m - 1, n, nodes, limits, D, g + i * BATCH)
         for v in range(n):
             g[i * BATCH + v] *= density(o.h[i * BATCH + v]) * inverse[v]
             H[pair(i, i) + v] = -(o.h[i * BATCH + v] + g[i * BATCH + v]) * g[i * BATCH + v]
@@ -144,7 +182,7 @@ cdef void integrate(Orthant* o) noexcept nogil:
             r = C[i * FEW + j]
             for v in range(n):
                 limits[v] = splat(0)
-            add_edge(m, n, o.h, C, i, j, 1 / sqrt(1 - r * r), limits)
+            add_edge(m, n, nodes, o.h, C, i, j, 1 / sqrt(1 - r * r), limits)
             for v in range(n):
                 limits[v] *= inverse[v]
                 H[pair(i, i) + v] -= r * limits[v]
@@ -219,19 +257,19 @@ cdef void propagate(Orthant* o, vec* room) noexcept nogil:
 
 cdef inline index orthant_room(index m) noexcept nogil:
     """The vectors that `solve_orthant` needs."""
-    return (6 * m + 1) * BATCH + pair(m, 0)
+    return (6 * m + 1) * BATCH + pair(m, 0) + 3 * m * m
 
 
-cdef void mend_unlikely(Orthant* o, vec* room) noexcept nogil:
+cdef void mend_unlikely(Orthant* o, Handover band, vec* room) noexcept nogil:
     """Give unlikely rows to expectation propagation, by a blend that has two continuous derivatives."""
     cdef index m = o.m, count = 0, row, place, i, j, a, b
     cdef index[ROWS] rows
     cdef double t, share, pull, mine, theirs
-    cdef double[FEW] old
+    cdef double[MANY] old
     cdef Orthant far = Orthant(m, 0, o.C, room, room + m * BATCH, room + (m + 1) * BATCH, room + (2 * m + 1) * BATCH)
     for row in range(o.vectors * LANES):
         rows[count] = row
-        count += lanes(o.log_p)[row] < LIKELY
+        count += lanes(o.log_p)[row] < band.likely
     if not count:
         return
     far.vectors = (count + LANES - 1) // LANES
@@ -244,9 +282,9 @@ cdef void mend_unlikely(Orthant* o, vec* room) noexcept nogil:
     for place in range(count):
         row = rows[place]
         mine, theirs = lanes(o.log_p)[row], lanes(far.log_p)[place]
-        t = max(mine - UNLIKELY, 0.0) / (LIKELY - UNLIKELY)
+        t = max(mine - band.unlikely, 0.0) / (band.likely - band.unlikely)
         share = t * t * t * (10 + t * (6 * t - 15))
-        pull = share + 30 * (t * (1 - t)) ** 2 * (mine - theirs) / (LIKELY - UNLIKELY)
+        pull = share + 30 * (t * (1 - t)) ** 2 * (mine - theirs) / (band.likely - band.unlikely)
         lanes(o.log_p)[row] = share * mine + (1 - share) * theirs
         for i in range(m if g else 0):  # the derivatives in C are the Hessian plus the gradient's square, and blend
             a = i * ROWS
@@ -262,18 +300,16 @@ cdef void mend_unlikely(Orthant* o, vec* room) noexcept nogil:
 
 cdef void solve_orthant(Orthant* o, bint derivatives, vec* room) noexcept nogil:
     """Write log P and, if asked, its derivatives. Their lines may be overwritten either way."""
-    cdef index v
     cdef Orthant asked = o[0]
+    if not derivatives:
+        asked.gradient = NULL
     if o.m == 1:
-        for v in range(o.vectors):
-            o.log_p[v] = log_cdf(o.h[v])
-        for v in range(o.vectors if derivatives else 0):
-            o.gradient[v] = hazard(o.h[v])
-            o.hessian[v] = variance_below(o.h[v], o.gradient[v]) - 1
-    elif o.m > FEW:
-        propagate(o, room)
+        truncate(&asked)
+    elif o.m <= FEW:
+        integrate(&asked, room)
+        mend_unlikely(&asked, QUADRATURE, room)
+    elif o.m <= MANY:
+        simulate(&asked, room)
+        mend_unlikely(&asked, LATTICE, room)
     else:
-        if not derivatives:
-            asked.gradient = NULL
-        integrate(&asked)
-        mend_unlikely(&asked, room)
+        propagate(o, room)

@@ -1,4 +1,4 @@
-# Scores and expected moments of the rows that have a censored cell, under Gaussians with dense covariances.
+# Scores and expected moments of the rows that have a censored cell, under Gaussian components.
 # Takes CensoredRows from patterns.pxi, and the batches and solve_orthant from orthants.pxi.
 
 cimport cython
@@ -18,13 +18,15 @@ cdef double FARTHEST = 1e50  # deviations; squares of what follows from it stay 
 cdef class CensoredPass:
     """One pass of one thread over the rows that have a censored cell. It leaves the plain rows to the caller.
 
-    Sums are laid out as those of `Ellipses`.
+    `covariances` is (K, d, d), or (K, d) if they are diagonal. Sums are laid out as those of `Ellipses`.
     """
 
     cdef CensoredRows rows
     cdef const double[:, ::1] means
     cdef const double[:, :, ::1] covariances
-    cdef index count, d
+    cdef index count, d, area
+    cdef bint diagonal
+    cdef const double[:, :] deviations, logarithms  # of diagonal covariances
     # Of the present pattern, whose `columns` are the exact ones, then the m censored ones, then the missing ones:
     cdef index exact, m
     cdef index[::1] columns
@@ -37,19 +39,24 @@ cdef class CensoredPass:
     cdef index size, vectors, position, group, stride
     cdef vec* x
     cdef vec* table  # a line for each component: its log-densities, and then its responsibilities
-    cdef vec* own  # for each component: d lines of expected offsets from its mean, and the orthant's Hessian
+    cdef vec* own  # for each component: d lines of expected offsets from its mean, and the Hessian or its diagonal
     cdef vec* room
 
     def __cinit__(self, CensoredRows rows not None, means, covariances):
         self.rows, self.means = rows, np.ascontiguousarray(means, float)
-        self.covariances = np.ascontiguousarray(covariances, float)
-        cdef index K = len(means), d = rows.d, m = rows.most
-        require(np.shape(means) == (K, d) and np.shape(covariances) == (K, d, d), "a covariance for each mean")
-        self.count, self.d, self.stride = K, d, d * BATCH + pair(m, 0)
-        self.columns, self.factors, self.slopes = np.empty(d, np.intp), np.empty((K, d, d)), np.empty((K, d, m))
+        self.diagonal = np.ndim(covariances) == 2
+        cdef index K = len(means), d = rows.d, m = 0 if self.diagonal else rows.most, width = 1 if self.diagonal else d
+        self.covariances = np.ascontiguousarray(np.atleast_3d(covariances), float)
+        require(np.shape(means) == (K, d) and np.shape(self.covariances) == (K, d, width), "a covariance for each mean")
+        self.count, self.d, self.area = K, d, d * width
+        self.stride = d * BATCH + (rows.most * BATCH if self.diagonal else pair(m, 0))
+        self.columns, self.factors, self.slopes = np.empty(d, np.intp), np.empty((K, d, width)), np.empty((K, d, m))
         self.correlations, self.scales = np.empty((K, m * m)), np.empty((K, d))
         self.constants, self.curvature = np.empty(K), np.empty(m * m + m)
-        self.x = allocate((d + K + d + 2 * m) * BATCH + K * self.stride + orthant_room(m))
+        if self.diagonal:
+            self.deviations = np.sqrt(covariances, dtype=float)
+            self.logarithms = np.log(self.deviations)
+        self.x = allocate((2 * d + K + m + 3) * BATCH + K * self.stride + orthant_room(m))
         self.table = self.x + d * BATCH
         self.own = self.table + K * BATCH
         self.room = self.own + K * self.stride
@@ -73,10 +80,12 @@ cdef class CensoredPass:
         self.vectors, self.position = (self.size + LANES - 1) // LANES, self.position + self.size
         cdef index step = self.rows.X.strides[0]
         cdef const char* start
+        cdef const double* cell
         for i in range(self.exact + self.m):
             start = <const char*> &self.rows.X[0, self.rows.values[self.columns[i]]]
             for row in range(self.vectors * LANES):
-                lanes(self.x)[i * ROWS + row] = (<const double*> (start + self.members[min(row, self.size - 1)] * step))[0]
+                cell = <const double*> (start + self.members[min(row, self.size - 1)] * step)
+                lanes(self.x)[i * ROWS + row] = cell[0]
         return True
 
     cdef void arrange(self, const uint8_t* code) noexcept nogil:
@@ -100,6 +109,11 @@ cdef class CensoredPass:
         cdef double* scales = &self.scales[k, 0]
         cdef double value
         self.constants[k] = -e * LOG_ROOT
+        if self.diagonal:
+            for i in range(e + m):
+                scales[i] = (-1 if code[self.columns[i]] == ABOVE else 1) / self.deviations[k, self.columns[i]]
+                self.constants[k] -= self.logarithms[k, self.columns[i]] if i < e else 0
+            return
         for i in range(d):
             for j in range(i + 1):
                 value = self.covariances[k, self.columns[i], self.columns[j]]
@@ -120,12 +134,41 @@ cdef class CensoredPass:
 
     cdef void evaluate(self, index k, bint moments) noexcept nogil:
         """Write component k's line of the table and, for `moments`, its `own` lines."""
+        if self.diagonal:
+            self.evaluate_diagonal(k, moments)
+        else:
+            self.evaluate_dense(k, moments)
+
+    cdef void evaluate_diagonal(self, index k, bint moments) noexcept nogil:
+        cdef index e = self.exact, n = self.vectors, i, v
+        cdef vec* offsets = self.own + k * self.stride
+        cdef vec* line = self.table + k * BATCH
+        cdef vec* gradient = self.room + 2 * BATCH if moments else NULL
+        cdef Orthant o = Orthant(1, n, NULL, self.room, self.room + BATCH, gradient, NULL)
+        cdef double mean, scale
+        for v in range(n):
+            line[v] = splat(self.constants[k])
+        for i in range(e + self.m):
+            mean, scale = self.means[k, self.columns[i]], self.scales[k, i]
+            for v in range(n):
+                offsets[i * BATCH + v] = self.x[i * BATCH + v] - mean
+                o.h[v] = bounded(offsets[i * BATCH + v] * scale)
+            if i >= e:
+                o.hessian = offsets + (self.d + i - e) * BATCH
+                truncate(&o)
+            for v in range(n):
+                line[v] += o.log_p[v] if i >= e else -0.5 * o.h[v] * o.h[v]
+                if moments and i >= e:
+                    offsets[i * BATCH + v] = o.gradient[v] * (-1 / scale)
+
+    cdef void evaluate_dense(self, index k, bint moments) noexcept nogil:
         cdef index d = self.d, e = self.exact, m = self.m, n = self.vectors, i, j, v
         cdef const double* L = &self.factors[k, 0, 0]
         cdef vec* offsets = self.own + k * self.stride
         cdef vec* line = self.table + k * BATCH
         cdef vec* z = self.room  # the exact cells whitened, and then the limits standardised
-        cdef Orthant o = Orthant(m, n, &self.correlations[k, 0], z + e * BATCH, line, z + d * BATCH, offsets + d * BATCH)
+        cdef const double* C = &self.correlations[k, 0]
+        cdef Orthant o = Orthant(m, n, C, z + e * BATCH, line, z + d * BATCH, offsets + d * BATCH)
         cdef vec expected, offset
         cdef double mean, scale
         for i in range(d if moments else e + m):
@@ -137,7 +180,7 @@ cdef class CensoredPass:
                 offsets[i * BATCH + v] = expected
                 if i < e + m:
                     offset = self.x[i * BATCH + v] - mean
-                    z[i * BATCH + v] = vmax(vmin((offset - expected) * scale, splat(FARTHEST)), splat(-FARTHEST))
+                    z[i * BATCH + v] = bounded((offset - expected) * scale)
                     if i < e:
                         offsets[i * BATCH + v] = offset
         solve_orthant(&o, moments, z + (d + m) * BATCH)
@@ -154,7 +197,8 @@ cdef class CensoredPass:
     cdef void add_sums(self, index k, double* flat) noexcept nogil:
         """Add component k's statistics, its line of the table being its responsibilities."""
         cdef index d = self.d, e = self.exact, m = self.m, n = self.vectors, i, j, p, v, a, b
-        cdef double* second = flat + 1 + self.count + k * (d * d + d + 2)
+        cdef double* second = flat + 1 + self.count + k * (self.area + d + 2)
+        cdef double* first = second + self.area
         cdef const vec* r = self.table + k * BATCH
         cdef const vec* offsets = self.own + k * self.stride
         cdef double* H = &self.curvature[0]
@@ -162,7 +206,19 @@ cdef class CensoredPass:
         cdef vec[BATCH] weighted
         cdef double count = total(r, n), value
         flat[1 + k] += count
-        second[d * d + d] += count
+        first[d] += count
+        if self.diagonal:
+            for i in range(d):
+                a = self.columns[i]
+                if i < e + m:
+                    for v in range(n):
+                        weighted[v] = r[v] * offsets[i * BATCH + v]
+                    first[a] += total(weighted, n)
+                    second[a] += inner(weighted, offsets + i * BATCH, n)
+                if i >= e:
+                    value = inner(r, offsets + (d + i - e) * BATCH, n) if i < e + m else 0
+                    second[a] += (count + value) * self.covariances[k, a, 0]
+            return
         for i in range(m):
             for j in range(i + 1):
                 H[i * m + j] = H[j * m + i] = inner(r, offsets + d * BATCH + pair(i, j), n)
@@ -170,7 +226,7 @@ cdef class CensoredPass:
             a = self.columns[i]
             for v in range(n):
                 weighted[v] = r[v] * offsets[i * BATCH + v]
-            second[d * d + a] += total(weighted, n)
+            first[a] += total(weighted, n)
             for j in range(m if i >= e else 0):
                 bent[j] = 0
                 for p in range(m):
@@ -191,7 +247,7 @@ cdef class CensoredPass:
             lanes(line)[row] = values[self.members[row] * step] if values else default
 
     cdef double* checked(self, double[::1] sums) except NULL:
-        require(sums.shape[0] == 1 + self.count * (self.d * self.d + self.d + 3), "the sums of these components")
+        require(sums.shape[0] == 1 + self.count * (self.area + self.d + 3), "the sums of these components")
         return &sums[0]
 
     def log_densities(self, double[:, ::1] out not None):
@@ -255,7 +311,7 @@ cdef class CensoredPass:
     def predict(self, double[:, ::1] centres not None, double[:, ::1] variances not None):
         """Write the mean and the variance of each cell that is not exact, (n, d), under the first component."""
         require(centres.shape[0] == variances.shape[0] == self.rows.X.shape[0], "one line for each row")
-        require(centres.shape[1] == variances.shape[1] == self.d, "one column for each value")
+        require(centres.shape[1] == variances.shape[1] == self.d and not self.diagonal, "d columns, and matrices")
         cdef index row, i, j, p, a
         cdef double value
         with nogil:
@@ -271,6 +327,10 @@ cdef class CensoredPass:
                                 )[row]
                         centres[self.members[row], a] = self.means[0, a] + lanes(self.own)[i * ROWS + row]
                         variances[self.members[row], a] = max(value, LEAST_PIVOT * self.factors[0, i, i])
+
+
+cdef inline vec bounded(vec z) noexcept nogil:
+    return vmax(vmin(z, splat(FARTHEST)), splat(-FARTHEST))
 
 
 cdef inline double total(const vec* a, index n) noexcept nogil:

@@ -319,8 +319,6 @@ def regression_step(
     reach: _Array | None = None,
 ) -> tuple[_Array, _Array]: ...
 
-def normal_tails(z: _Array) -> _Array: ...
-
 class CensoredRows:
     plain: _Labels
     cells: _Array

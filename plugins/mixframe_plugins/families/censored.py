@@ -22,7 +22,7 @@ class Censored(Family):
 
     A row's likelihood is the density of its exact cells, times the probability, given those, that the others lie
     beyond their limits. That is nearly exact for up to five censored cells in a row, and for any number under a
-    diagonal covariance. For more, and far out in the tails, it is expectation propagation's.
+    diagonal covariance. For more it is simulated on a fixed lattice, and in the tails it is expectation propagation's.
 
     numbers: the Gaussian, of any covariance form. The parameters are its own, over the columns that are not sides.
     sides: the place of each side and of its source, which `prepare` finds. A marginal may have lost a source: -1.
@@ -77,7 +77,8 @@ class Censored(Family):
         return kernels.CensoredRows(np.asarray(X, dtype=float), *self._layout(X.shape[1]))
 
     def _pass(self, params: Params, rows: kernels.CensoredRows) -> kernels.CensoredPass:
-        return kernels.CensoredPass(rows, *self.numbers.moments(params))
+        factors = self.numbers.form.expand(params)
+        return kernels.CensoredPass(rows, params["means"], factors @ factors.mT if factors.ndim == 3 else factors**2)
 
     def prepare(self, columns: Columns) -> Self:
         places = {column.name: j for j, column in enumerate(columns.schema) if column.role != "side"}
@@ -117,60 +118,32 @@ class Censored(Family):
         return self.numbers.known_names(d - len(self.sides))
 
     def init(self, X: Array, R: Array, rng: Rng) -> Params:
-        """Censored cells are scattered beyond their limits, since a component that starts as a spike there stays one."""
+        """Censored cells are scattered beyond their limits: a component that starts as a spike there stays one."""
         cells, signs = self._split(X)
         spread = (self.numbers.columns or Rows(cells).columns).spread
         return self.numbers.init(cells + signs * spread * abs(rng.normal(size=cells.shape)), R, rng)
 
     # Scores and statistics
 
-    def _tails(self, params: Params, cells: Array, signs: Array) -> Iterator[tuple[int, Labels, Array, Array, Array]]:
-        """For a diagonal form, each column with its censored rows; and under each component, their log-probabilities,
-        their expected offsets from the mean, and the changes in their expected squares.
-        """
-        means, deviations = params["means"], self.numbers.form.expand(params)
-        for j in np.flatnonzero(signs.any(axis=0)).tolist():
-            rows = np.flatnonzero(signs[:, j])
-            scales = signs[rows, j, None] * deviations[:, j]
-            log_p, hazards, variances = kernels.normal_tails((means[:, j] - cells[rows, j, None]) / scales)
-            yield j, rows, log_p, scales * hazards, scales**2 * (variances - 1 + hazards**2)
-
     def log_density(self, params: Params, X: Array) -> Array:
-        if self.numbers.form.dense:
-            rows, out = self._rows(X), np.empty((len(X), len(params["means"])))
-            out[rows.plain] = self.numbers.log_density(params, rows.cells)
-            self._pass(params, rows).log_densities(out)
-            return out
-        cells, signs = self._split(X)
-        out = self.numbers.log_density(params, np.where(signs, np.nan, cells))
-        for _, censored, log_p, _, _ in self._tails(params, cells, signs):
-            out[censored] += log_p
+        rows, out = self._rows(X), np.empty((len(X), len(params["means"])))
+        out[rows.plain] = self.numbers.log_density(params, rows.cells)
+        self._pass(params, rows).log_densities(out)
         return out
 
     def statistics(self, params: Params, X: Array, R: Array) -> Array:
         """The Gaussian's own, in expectation."""
-        count = R.shape[1]
-        if self.numbers.form.dense:
-            rows = self._rows(X)
-            sums = np.append(np.zeros(1 + count), self.numbers.statistics(params, rows.cells, R[rows.plain]))
-            self._pass(params, rows).add_moments(np.ascontiguousarray(R, dtype=float), sums)
-            return sums[1 + count :].reshape(count, -1)
-        cells, signs = self._split(X)
-        statistics = self.numbers.statistics(params, np.where(signs, np.nan, cells), R)
-        moments = formulas.Moments.split(statistics, cells.shape[1])
-        for j, censored, _, offsets, squares in self._tails(params, cells, signs):
-            moments.firsts[:, j] += np.einsum("nk,nk->k", R[censored], offsets)
-            moments.seconds[:, j] += np.einsum("nk,nk->k", R[censored], squares)
-        return moments.joined()
+        rows, count = self._rows(X), R.shape[1]
+        sums = np.append(np.zeros(1 + count), self.numbers.statistics(params, rows.cells, R[rows.plain]))
+        self._pass(params, rows).add_moments(np.ascontiguousarray(R, dtype=float), sums)
+        return sums[1 + count :].reshape(count, -1)
 
     def sweep(self, params: Params, weights: Array) -> Sweep:
         with np.errstate(divide="ignore"):
             log_weights = np.log(weights) - self.numbers.noise_costs(params)
-        if self.numbers.form.dense:
-            return functools.partial(self._dense_sweep, params, log_weights, self.numbers.sweep(params, weights))
-        return functools.partial(self._diagonal_sweep, params, log_weights)
+        return functools.partial(self._sweep, params, log_weights, self.numbers.sweep(params, weights))
 
-    def _dense_sweep(
+    def _sweep(
         self, params: Params, log_weights: Array, plain: Sweep, X: Array, w: Array | None, others: Array | None
     ) -> Array:
         rows = self._rows(X)
@@ -178,21 +151,11 @@ class Censored(Family):
         self._pass(params, rows).add_sweep(log_weights, w, others, sums)
         return sums
 
-    def _diagonal_sweep(
-        self, params: Params, log_weights: Array, X: Array, w: Array | None, others: Array | None
-    ) -> Array:
-        joint = np.ascontiguousarray(self.log_density(params, X).T) + log_weights[:, None]
-        rest, w = -np.inf if others is None else others, np.ones(len(X)) if w is None else w
-        peak = np.maximum(joint.max(axis=0), rest)
-        R = np.exp(joint - peak)
-        mass = R.sum(axis=0) + np.exp(rest - peak)
-        R *= w / mass
-        return np.concatenate([[w @ (peak + np.log(mass))], R.sum(axis=1), self.statistics(params, X, R.T).ravel()])
-
     def pullback(self, params: Params, X: Array, R: Array) -> Params:
         """By Fisher's identity, it is the Gaussian's at the expected moments."""
-        form, moments = self.numbers.form, formulas.Moments.split(self.statistics(params, X, R), len(params["means"].T))
-        by_means, by_covariances = formulas.gradient(form.expand(params), R.sum(axis=0), moments.firsts, moments.seconds)
+        form, d = self.numbers.form, params["means"].shape[1]
+        seconds, firsts, counts, _ = formulas.Moments.split(self.statistics(params, X, R), d)
+        by_means, by_covariances = formulas.gradient(form.expand(params), counts, firsts, seconds)
         return {"means": by_means, **form.pull(params, by_covariances)}
 
     # What the Gaussian does unchanged
