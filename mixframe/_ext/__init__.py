@@ -9,15 +9,8 @@ from typing import TYPE_CHECKING
 __all__ = ["VARIANT", "kernels", "rebuild", "variants"]
 
 FOLDER = os.path.dirname(__file__)
-SUBJECTS = (
-    "boosted",
-    "chains",
-    "clustering",
-    "elliptical",
-    "em",
-    "neural",
-    "product",
-)  # each is a compiled module in each variant
+# Each is a compiled module in each variant.
+SUBJECTS = "boosted censored chains clustering elliptical em membership neural regression product".split()  # noqa: SIM905
 NOT_BUILT = (
     f"mixframe's kernels are not built in {FOLDER}. In a checkout, run "
     "`pip install --editable .`, or start Python in another folder to use an installed copy."

@@ -282,15 +282,15 @@ class Halving:
     def places(self) -> _Array: ...
     def masses(self) -> _Array: ...
 def share_out_units(
-    table: Array,
-    terms: Array,
-    coefficients: Array,
-    labels: Array | None,
-    owners: Array | None,
-    w: Array | None,
-    scores: Array,
+    table: _Array,
+    terms: _Array,
+    coefficients: _Array,
+    labels: _Array | None,
+    owners: _Array | None,
+    w: _Array | None,
+    scores: _Array,
     learning: bool,
-) -> Array: ...
+) -> _Array: ...
 
 class Regressions:
     def __init__(

@@ -3,19 +3,24 @@
 from mixframe.api import Family, Integrator, Optimizer, Regularizer, hookimpl
 from mixframe.api.toolkit import Option
 from mixframe_plugins.families.auto import Auto
+from mixframe_plugins.families.beta import Beta
 from mixframe_plugins.families.binned import Binned
 from mixframe_plugins.families.binned_tree import BinnedTree
 from mixframe_plugins.families.bins import Bins
 from mixframe_plugins.families.categorical import Categorical
+from mixframe_plugins.families.censored import Censored
 from mixframe_plugins.families.composed import FORMS
 from mixframe_plugins.families.covariance import CovarianceForm, LowRank
+from mixframe_plugins.families.gamma import Gamma
 from mixframe_plugins.families.gaussian import Gaussian
 from mixframe_plugins.families.negative_binomial import NegativeBinomial
 from mixframe_plugins.families.neural import Neural
 from mixframe_plugins.families.poisson import Poisson
 from mixframe_plugins.families.product import Product
+from mixframe_plugins.families.regression import Regression
 from mixframe_plugins.families.student import StudentT
 from mixframe_plugins.families.uniform import Uniform
+from mixframe_plugins.families.von_mises import VonMises
 from mixframe_plugins.integrators.metropolis import Metropolis
 from mixframe_plugins.integrators.quadrature import Quadrature
 from mixframe_plugins.integrators.sobol import Sobol
@@ -29,15 +34,18 @@ from mixframe_plugins.regularizers.noise import Noise
 from mixframe_plugins.regularizers.roughness import Roughness
 
 __all__ = [
-    "EM", "Auto", "Binned", "Categorical", "CovarianceForm", "Entropy", "Evolution", "Gaussian", "Gradient",
-    "Likelihood", "LowRank", "Metropolis", "NegativeBinomial", "Neural", "Noise", "Poisson", "Product", "Quadrature",
-    "Roughness", "Sobol", "SplitMerge", "StudentT", "Uniform",
+    "EM", "Auto", "Beta", "Binned", "Categorical", "CovarianceForm", "Entropy", "Evolution", "Gamma", "Gaussian",
+    "Gradient", "Likelihood", "LowRank", "Metropolis", "NegativeBinomial", "Neural", "Noise", "Poisson", "Product",
+    "Quadrature", "Regression", "Roughness", "Sobol", "SplitMerge", "StudentT", "Uniform", "VonMises",
 ]  # fmt: skip
 
 
 @hookimpl
 def mixframe_families() -> list[type[Family]]:
-    return [Auto, Binned, Categorical, Gaussian, NegativeBinomial, Neural, Poisson, Product, StudentT, Uniform]
+    return [
+        Auto, Beta, Binned, Categorical, Censored, Gamma, Gaussian, NegativeBinomial, Neural, Poisson, Product,
+        Regression, StudentT, Uniform, VonMises,
+    ]  # fmt: skip
 
 
 @hookimpl
