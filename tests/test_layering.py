@@ -14,6 +14,7 @@ LAYERS = ["errors", "_ext", "common", "schema", "io", "type_inference", "data", 
 LAYERS += [
     "distributions",
     "transforms",
+    "studies",
     "rules",
     "chain",
     "anomalies",

@@ -11,8 +11,9 @@ from mixframe.family.learning import Derivatives, MStep, Priors, Structure
 from mixframe.family.queries import Queries, Values
 from mixframe.fit.completion import completed
 from mixframe.fit.criterion import criterion, likelihood, mixture_nodes
-from mixframe.fit.em_step import em_step, has_m_step, responsibilities, run_em
+from mixframe.fit.em_step import em_step, responsibilities, run_em
 from mixframe.fit.loop import Fit, Refusal, Step, climb, fit, improve
+from mixframe.fit.m_step import has_m_step
 from mixframe.fit.normalise import roughly_normalised
 from mixframe.fit.objective import ModelNodes, Objective, draw_nodes
 from mixframe.fit.problem import PARAMETER_COST, TRIAL_TOL, Part

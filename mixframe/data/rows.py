@@ -14,6 +14,7 @@ from mixframe.common.chunks import as_floats, chunks
 from mixframe.common.types import Array, Labels, Names, Rng
 from mixframe.common.workers import in_order, parallel_map
 from mixframe.data.columns import Columns, describe, describe_quickly
+from mixframe.data.design import Design
 from mixframe.data.repeats import copies, observations
 from mixframe.data.sampling import distinct, projection, spread_indices
 from mixframe.data.weights import as_weights, check_weights
@@ -62,6 +63,7 @@ class Rows:
     weighting: str = field(default="auto", kw_only=True)  # what the weights are, if that is known
     blank: float = field(default=0.0, kw_only=True)  # the user's weight of the rows with nothing observed
     exact: "Rows | None" = field(default=None, kw_only=True)  # as the user gave them, if lone values were since hidden
+    design: Design | None = field(default=None, kw_only=True)  # a study's; its rows all count, and samples lack it
 
     def __post_init__(self) -> None:
         if self.X.ndim != 2 or (self.weights is not None and self.weights.shape != (len(self.X),)):
@@ -174,9 +176,9 @@ class Rows:
 
     def through(self, change: Change, rng: Rng, schema: Schema | None = None) -> "Rows":
         """The rows after a change, which may be random. A large table is changed a chunk at a time, at each reading."""
-        if self.is_small:
+        if self.is_small or self.design is not None:
             X, w = _counted(*change(*self.chunk(), rng))
-            return Rows(X, w, schema or self.schema, unit=self.unit, weighting=self.weighting)
+            return Rows(X, w, schema or self.schema, unit=self.unit, weighting=self.weighting, design=self.design)
         return replace(self, schema=schema or self.schema, changes=(*self.changes, (change, int(rng.integers(2**63)))))
 
     @functools.cached_property

@@ -13,11 +13,12 @@ from mixframe.common.types import Array
 from mixframe.data.rows import Rows
 from mixframe.distributions import routes
 from mixframe.distributions.block import Block
-from mixframe.distributions.weights import shared_out, weight_prior
+from mixframe.distributions.weights import weight_prior
 from mixframe.errors import Breakdown
-from mixframe.family.contract import Family
 from mixframe.family.fast import FastPaths, Sweep
 from mixframe.family.learning import MStep
+from mixframe.fit.design_step import DesignStep
+from mixframe.fit.m_step import m_step, new_weights
 from mixframe.model.model import Model
 
 
@@ -27,12 +28,6 @@ def require_density(X: Array, log_densities: Array) -> None:
             f"The row {X[log_densities.argmin()]} has no density under any component. "
             "Widen their support, or add a family whose support is unbounded."
         )
-
-
-def has_m_step(family: Family, rows: Rows) -> bool:
-    """Whether EM can update the family without numerical optimisation. A refit needs all the rows at once."""
-    step = MStep(family)
-    return family.normalised and (family.is_fixed(rows.d) or step.is_additive or bool(step.refit and rows.is_small))
 
 
 def is_simple(model: Model) -> bool:
@@ -113,22 +108,11 @@ def em_step(model: Model, rows: Rows, past: Array | None = None) -> tuple[float,
     sums = rows.sum(Expectation(model), model.encoded.workload)
     score = (sums[0][0] + model.log_prior) / rows.total
     shares = functools.cache(lambda: responsibilities(model, *rows.weighted()))
-    blocks, totals = [], []
-    for block, span, flat in zip(model.blocks, model.spans, sums if past is None else sums + past, strict=True):
-        step, (_, counts, statistics) = MStep(block.family), Sums.split(flat, block.count)
-        totals.append(counts)
-        if block.family.is_fixed(block.d) or not has_m_step(block.family, rows):
-            blocks.append(block)
-            continue
-        if block.held and step.update_holding:
-            params = step.update_holding(block.params, counts, statistics, block.held)
-        elif step.is_additive and step.update:
-            params = step.update(block.params, counts, statistics)
-        elif step.refit:
-            params = step.refit(block.params, rows.chunk()[0], shares()[:, span])
-        blocks.append(block.with_params(params).checked())
-    weights = shared_out(weight_prior(model.blocks).estimate(np.concatenate(totals)), model.weights, model.held)
-    return score, replace(model, blocks=tuple(blocks), weights=weights)
+    pairs = zip(sums if past is None else sums + past, model.blocks, strict=True)
+    _, counts, statistics = zip(*(Sums.split(flat, block.count) for flat, block in pairs), strict=True)
+    totals = np.concatenate(counts)
+    blocks = m_step(model, rows, totals, statistics, shares)
+    return score, replace(model, blocks=blocks, weights=new_weights(model, totals))
 
 
 def rebased(old: Model, new: Model, sums: Array) -> Array:
@@ -152,6 +136,9 @@ class EMMap(NamedTuple):
 
 def em_map(model: Model, rows: Rows) -> EMMap:
     """The map that `kernels.iterate` runs: wholly compiled if the model is of one family that offers that."""
+    if rows.design is not None:
+        own, start = DesignStep(model, rows), DesignStep.point_of(model)
+        return EMMap(kernels.PythonIteration(own, len(start)), start, own.model_at)
     block = model.blocks[0]
     offer = FastPaths(block.family).compiled_em if is_simple(model) else None
     if compiled := offer and offer(block.params, model.weights, rows):

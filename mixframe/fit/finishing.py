@@ -28,7 +28,7 @@ def in_table_columns(model: Model, transform: TableTransform) -> Model:
 def in_family_columns(model: Model, transform: TableTransform) -> Model:
     """The inverse of `in_table_columns`."""
     blocks = tuple(replace(block, kept=None, transform=None) for block in model.blocks)
-    return Model(blocks, model.weights, transform.inner, held=model.held)
+    return Model(blocks, model.weights, transform.inner, held=model.held, membership=model.membership)
 
 
 def with_edges(model: Model, encoded: Rows, schema: Schema) -> Model:

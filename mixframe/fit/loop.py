@@ -15,10 +15,12 @@ from mixframe.family.contract import Family
 from mixframe.family.factors import summary_at
 from mixframe.fit.completion import missing_objections
 from mixframe.fit.holding import with_holds
+from mixframe.fit.m_step import has_m_step
 from mixframe.fit.normalise import normalised
 from mixframe.fit.optimizer import Optimizer, State
 from mixframe.fit.problem import Problem, Regularizer, integrated_columns
 from mixframe.fit.starts.start import best_start, tie_proof_start
+from mixframe.fit.starts.units import with_membership
 from mixframe.fit.training_rows import with_closed_forms
 from mixframe.fit.tuning import tuned
 from mixframe.model.model import Model
@@ -79,6 +81,7 @@ def objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
     elif not rows.has_distinct(wanted):
         yield f"n_components={wanted} needs as many distinct rows, and X has {rows.sample.n}. Use fewer components."
     yield from missing_objections(problem)
+    yield from design_objections(problem, optimizer)
     for family in problem.families:
         for j in [j for j, column in enumerate(rows.schema) if column.type not in family.types][:1]:
             yield (
@@ -102,6 +105,26 @@ def objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
         yield from problem.integrator.objections(narrowed)
     for plugin in (*problem.families, *problem.regularizers, optimizer):
         yield from plugin.objections(problem)
+
+
+def design_objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
+    """Only EM's own steps know of a design."""
+    if (design := problem.rows.design) is None:
+        return
+    count = problem.fewest_components
+    if count < design.n_labels and not problem.is_open:
+        yield f"There are {design.n_labels} labels, and each needs a component; got n_components={count}."
+    elif count > len(design):
+        yield f"n_components={count} needs at least as many groups, and there are {len(design)}."
+    causes = {
+        "a list of families whose counts are open": problem.is_open and len(problem.parts) > 1,
+        "fixed parameters": problem.holds,
+        "a regularizer": problem.penalties or problem.perturbations,
+        "a family that has no M-step": not all(has_m_step(family, problem.rows) for family in problem.families),
+        f"the {optimizer.label} optimizer": optimizer.searches or not optimizer.uses_m_step(problem),
+    }
+    for cause in [cause for cause, applies in causes.items() if applies][:1]:
+        yield f"Covariates, regressions, groups, labels and censoring are fitted by plain EM, so not with {cause}."
 
 
 def climb(
@@ -144,6 +167,8 @@ def with_families(model: Model, problem: Problem) -> Model:
 def started(problem: Problem, start: Start, rng: Rng) -> Model:
     """A starting model, with the values that the user holds fixed in place."""
     model = start(problem, rng)
+    if problem.rows.design is not None:
+        model = with_membership(model, problem.rows)
     return with_holds(model, problem.holds, start in (best_start, tie_proof_start)) if problem.holds else model
 
 

@@ -14,9 +14,11 @@ from mixframe.family.queries import Values
 from mixframe.fit.alternatives import best_alternative
 from mixframe.fit.finishing import in_table_columns, with_edges
 from mixframe.fit.holding import as_holds
-from mixframe.fit.loop import Fit, Start, Step, fit
+from mixframe.fit.loop import Fit, Refusal, Start, Step, design_objections, fit
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import PARAMETER_COST, Part, Problem, Regularizer, integrated_columns, prepared
+from mixframe.fit.sizing import best_size
+from mixframe.fit.starts.units import rests_on_few_rows
 from mixframe.fit.support import require_start_support, require_support
 from mixframe.plugin.registry import choose
 from mixframe.schema.schema import TYPES, Schema
@@ -63,7 +65,8 @@ class Recipe:
         parts = tuple(part._replace(most=0) if part.family.is_fixed(rows.d) else part for part in given)
         if isinstance(self.complexity, str):
             automatic = 0 if any(regularizer.ranks_structure for regularizer in self.regularizers) else PARAMETER_COST
-            costs = {"auto": automatic, "aic": 1, "bic": math.log(max(rows.total, 1)) / 2}
+            bic = math.log(max(rows.total if rows.design is None else rows.design.total, 1)) / 2
+            costs = {"auto": automatic if rows.design is None else max(automatic, bic), "aic": 1, "bic": bic}
             check_choice("complexity", self.complexity, costs)
             complexity = costs[self.complexity]
         else:
@@ -94,22 +97,34 @@ class Recipe:
 
         problem = self.problem(rows)
         try:
-            result = solve(problem)
+            result = solve(problem) if rows.design is None else self._solve_design(problem, solve, rng)
         except Breakdown:
             require_start_support(problem, transform, cells, rng)
             raise
-        if len(self.parts) == 1 and "start" not in options:
+        if len(self.parts) == 1 and "start" not in options and rows.design is None:
             result = best_alternative(
                 self.families[0], problem, result, lambda f: self.with_alternative(f).problem(rows), solve, rng
             )
         model = replace(result.model, blocks=transform.unwarped(result.model.blocks))
-        if self.finds_edges and takes_every_type(self.families) and all_take_warps(self.families) and not self.fixed:
+        is_free = takes_every_type(self.families) and all_take_warps(self.families)
+        if self.finds_edges and is_free and not self.fixed and rows.design is None:
             model = with_edges(model, encoded, transform.schema)
         state = replace(
             result.state, model=replace(model, blocks=transform.decoded(model.blocks), schema=transform.schema)
         )
-        require_support(state.model, cells)
+        if rows.design is None:  # whose own E-step refuses such a row
+            require_support(state.model, cells)
         return replace(result, state=state, history=result.history + offset, transform=transform)
+
+    def _solve_design(self, problem: Problem, solve: Callable[[Problem, Start | None], Fit], rng: Rng) -> Fit:
+        """If the number of classes is open, the search's own fit competes with fresh ones of that number."""
+        if reasons := list(design_objections(problem, choose("optimizer", self.optimizer, problem.closed()))):
+            raise Refusal(*reasons)
+        if not problem.is_open:
+            return solve(problem, None)
+        model = best_size(problem, rng)
+        fits = [solve(problem.closed(model), start) for start in (lambda *_: model, None)]
+        return max(fits, key=lambda fit: (not rests_on_few_rows(fit.model, problem.rows), fit.state.score))
 
 
 def usual_tolerance(d: int) -> float:

@@ -8,7 +8,7 @@ from mixframe.common.boxes import reflect
 from mixframe.common.types import Array, Rng
 from mixframe.data.rows import Rows
 from mixframe.family.learning import MStep
-from mixframe.fit.em_step import has_m_step
+from mixframe.fit.m_step import has_m_step
 from mixframe.fit.problem import Part, Problem
 from mixframe.model.model import Model
 from mixframe.transforms.dequantisation import Dequantisation

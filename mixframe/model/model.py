@@ -21,6 +21,7 @@ from mixframe.common.types import Array, Labels, Mask, Names, Seed
 from mixframe.data.remote import check_in_memory, is_remote, lazily
 from mixframe.data.rows import Rows
 from mixframe.distributions.block import Block, spans_of
+from mixframe.distributions.membership import Membership
 from mixframe.distributions.mixture import FiniteMixture
 from mixframe.distributions.nodes import entropy
 from mixframe.distributions.stack import mixture_of
@@ -68,6 +69,7 @@ class Model:
     schema: Schema = None  # type: ignore[assignment]
     _: KW_ONLY
     held: Mask | None = None
+    membership: Membership | None = None  # inside a `StudyModel`, and while one is fitted
     calibration: Array | None = None
     scorer: Deferred[TableScorer] | None = None
     missingness: Deferred[Missingness | None] | None = None
@@ -153,7 +155,8 @@ class Model:
     def n_parameters(self) -> int:
         """The degrees of freedom, as BIC counts them."""
         free = self.n_components - (0 if self.held is None else int(self.held.sum()))
-        return max(free - 1, 0) + sum(block.coordinates.n_parameters for block in self.blocks)
+        terms = self.membership.slopes.shape[1] if self.membership else 0
+        return max(free - 1, 0) * (1 + terms) + sum(block.coordinates.n_parameters for block in self.blocks)
 
     # Scores
 

@@ -74,6 +74,8 @@ class TableTransform:
     def inner(self) -> Schema:
         """The schema of the families' coordinates."""
         if self.encoding.is_identity:
+            if self.schema.columns[-1].role:  # columns with roles come last
+                return replace(self.schema, is_encoded=True)
             return self.schema if self.schema.is_encoded else Schema.encoded(len(self.schema), self.schema.names)
         parents = [Column("category", levels=tuple(range(len(group) + 1))) for group in self.dummies]
         return self.encoding.inner.extended(parents)
@@ -111,7 +113,7 @@ class TableTransform:
         # The warp remembers each column's step, which a stream's later rows may no longer show.
         step = 4 * self.warp.inset * (encoded.columns.interval > 0) if self.warp else None
         noise = Dequantisation.of(encoded, self.families, self.box, step)
-        return noise.moved(encoded, rng) if row_for_row else noise.spread(encoded, rng)
+        return noise.moved(encoded, rng) if row_for_row or encoded.design is not None else noise.spread(encoded, rng)
 
     def warped(self, X: Array) -> tuple[Array, Array]:
         """Dequantised cells in the families' coordinates, and the log of each row's Jacobian."""

@@ -11,14 +11,17 @@ from mixframe.data.columns import Columns
 from mixframe.data.rows import SAMPLE_SIZE, Rows
 from mixframe.data.sampling import embedded, filled
 from mixframe.family.learning import MStep, Structure
-from mixframe.fit.em_step import has_m_step, responsibilities, run_em
+from mixframe.fit.em_step import responsibilities, run_em
+from mixframe.fit.m_step import has_m_step
 from mixframe.fit.merging import shares_under
 from mixframe.fit.problem import TRIAL_TOL, Part, Problem
 from mixframe.fit.starts.kmeans import are_distinct, kmeans
 from mixframe.fit.starts.partitions import partitions, refined, regroupings, touching_groups
 from mixframe.fit.starts.shares import model_from_shares, shares_of
 from mixframe.fit.starts.subsample import cluster_count, learns_correlations, start_rows, start_size
+from mixframe.fit.starts.units import design_start
 from mixframe.model.model import Model
+from mixframe.model.profile import block_periods
 
 STEPS, CLASS_STEPS = 12, 30  # of EM before starts are compared: usually, and for latent classes, which move slowly
 PILOT_RUNS, PILOT_STEPS = 4, 200  # a pilot costs little beside the family that it serves, so it may all but converge
@@ -31,6 +34,8 @@ THREADED_EM = 2e4  # cells times clusters: less work does not repay waking a thr
 
 def best_start(problem: Problem, rng: Rng) -> Model:
     """A start from the fit of the families' pilots if they name any, and otherwise from k-means."""
+    if problem.rows.design is not None:
+        return design_start(problem, best_start, rng)
     pilots, columns = [Structure(family).pilot() for family in problem.families], problem.rows.columns
     if not any(pilots):
         return _from_partitions(problem, start_rows(problem, rng), columns, rng)
@@ -124,6 +129,8 @@ def _from_partitions(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -
     else:
         found = _partitions(rows, columns, count, rng)
     models = _candidates(problem, rows, found, rng)
+    if (periods := np.max([block_periods(block) for block in models[0].blocks], axis=0)).any():
+        models = _candidates(problem, rows, _circular_partitions(rows, columns, periods, count, rng), rng) + models
     # k-means spends centres on outliers, which may have a background to go to, or do better in a broad cluster.
     has_strays = not rows.is_wide and np.bincount(found[0], rows.weighted()[1]).min() < STRAYS * rows.total / count
     has_background = count < problem.fewest_components
@@ -140,6 +147,16 @@ def _from_partitions(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -
 def _partitions(rows: Rows, columns: Columns, count: int, rng: Rng) -> list[Labels]:
     X, w = rows.weighted()
     return partitions(embedded(X, w, columns), w, count, rng)
+
+
+def _circular_partitions(rows: Rows, columns: Columns, periods: Array, count: int, rng: Rng) -> list[Labels]:
+    """With each angle as a point on a circle, so that no cluster is cut where the turn begins."""
+    (X, w), angles, rest = rows.weighted(), np.flatnonzero(periods), np.flatnonzero(periods == 0)
+    points = np.nan_to_num(np.exp(2j * np.pi * X[:, angles] / periods[angles]))
+    points -= w @ points / w.sum()
+    points /= np.sqrt(w @ abs(points) ** 2 / w.sum()) + 1e-9
+    others = [embedded(X[:, rest], w, columns.take(rest))] if len(rest) else []
+    return partitions(np.ascontiguousarray(np.hstack([points.real, points.imag, *others])), w, count, rng)
 
 
 def _wide_partitions(problem: Problem, rows: Rows, columns: Columns, rng: Rng) -> tuple[Rows, list[Labels]]:

@@ -1,0 +1,102 @@
+"""The EM step for rows that have a design: the usual M-step for the families, and a Newton step for the membership."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from mixframe.common.types import Array
+from mixframe.common.workers import parallel_map
+from mixframe.data.design import Design
+from mixframe.data.rows import Rows
+from mixframe.distributions.membership import IMPOSSIBLE, Chunk, Classifier, Membership, unit_chunks
+from mixframe.distributions.weights import weight_prior
+from mixframe.errors import Breakdown
+from mixframe.family.learning import MStep
+from mixframe.fit.m_step import m_step, new_weights
+from mixframe.model.model import Model
+
+PRIOR_SPREAD = 5.0  # of the log-odds between two classes, for a dummy or for two standard deviations of a number
+LONGEST_STEP = 2.0  # in any logit's coefficient. Where the shares are near 0 or 1, a full Newton step overshoots
+
+
+class DesignStep:
+    """EM as a map on a model's free coordinates, followed by its slopes."""
+
+    def __init__(self, model: Model, rows: Rows) -> None:
+        assert rows.design is not None
+        assert model.membership
+        self.model, self.membership, self.rows, self.design = model, model.membership, rows, rows.design
+        self.chunks = unit_chunks(model.encoded, rows.chunk()[0], rows.design)
+        self.precision = 2 / PRIOR_SPREAD**2 * rows.design.has_prior
+
+    @staticmethod
+    def point_of(model: Model) -> Array:
+        assert model.membership
+        return np.concatenate([model.flatten(), model.membership.slopes.ravel()])
+
+    def model_at(self, point: Array) -> Model:
+        slopes = point[len(point) - self.membership.slopes.size :].reshape(self.membership.slopes.shape)
+        return replace(self.model.unflatten(point), membership=Membership(slopes, self.membership.owners))
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        """The objective per row at a point, and the point after one step."""
+        model = self.model_at(point)
+        assert model.membership
+        slopes, count = model.membership.slopes, model.n_components
+        work = functools.partial(_expectation, model, Classifier(model.encoded, model.membership), bool(slopes.size))
+        shares, *parts = zip(*parallel_map(work, self.chunks), strict=True)
+        flat, counts, *statistics = (functools.reduce(np.add, part) for part in parts)
+        if not flat[0] > IMPOSSIBLE:
+            raise Breakdown("A row has no density under any component that it may belong to.")
+        score = flat[0] + model.log_prior - self.precision * np.vdot(slopes, slopes) / 2
+        blocks = m_step(model, self.rows, counts, statistics, lambda: np.concatenate(shares))
+        if slopes.size:
+            logits = self._newton_step(model, flat[1 + count :])
+            weights, slopes = np.exp(logits[:, 0] - logits[:, 0].max()), logits[:, 1:]
+            weights /= weights.sum()
+        else:
+            weights = new_weights(model, flat[1 : 1 + count])
+        image = replace(model, blocks=blocks, weights=weights).flatten()
+        return score / self.rows.total, np.concatenate([image, slopes.ravel()])
+
+    def gradient(self, model: Model, of_likelihood: Array) -> Array:
+        """In the logits' coefficients, with the priors. The weights' pseudo-rows have average covariates."""
+        assert model.membership
+        pseudo = weight_prior(model.blocks).log_prior(model.weights)[1]
+        of_priors = np.column_stack([pseudo - pseudo.sum() * model.weights, -self.precision * model.membership.slopes])
+        return np.asarray(of_likelihood.reshape(of_priors.shape) + of_priors)
+
+    def _newton_step(self, model: Model, sums: Array) -> Array:
+        assert model.membership
+        logits = model.membership.logits(model.weights)
+        (count, q), size = logits.shape, logits.size
+        cross = sums[size:].reshape(count, count, q, q)
+        cross = cross + np.tril(cross, -1).swapaxes(2, 3)
+        cross = cross + cross.swapaxes(0, 1)
+        pseudo = weight_prior(model.blocks).log_prior(model.weights)[1].sum()
+        cross[:, :, 0, 0] += pseudo * np.outer(model.weights, model.weights)
+        information = -cross
+        information[np.arange(count), np.arange(count)] += cross.sum(axis=1)
+        # Adding the same to every class's logit changes nothing. The last term makes that direction solvable.
+        ridge = np.r_[0, np.full(q - 1, self.precision)] + 1e-10 * self.design.total
+        matrix = information.transpose(0, 2, 1, 3).reshape(size, size) + np.diag(np.tile(ridge, count))
+        step = np.linalg.solve(matrix, self.gradient(model, sums[:size]).ravel()).reshape(count, q)
+        return np.asarray(logits + step / max(1, abs(step).max() / LONGEST_STEP))
+
+
+def row_shares(design: Design, R: Array) -> Array:
+    """How much of each row each component owns, from the units' weighted responsibilities."""
+    return design.counted(design.by_row(R))
+
+
+def _expectation(model: Model, classifier: Classifier, learning: bool, chunk: Chunk) -> tuple[Array, ...]:
+    """The rows' shares if a refit needs them, the kernel's sums, the counts of rows, and each block's statistics."""
+    R, _, sums = classifier(chunk, learning)
+    R, steps = row_shares(chunk.design, R), [MStep(block.family) for block in model.blocks]
+    statistics = [
+        step.statistics(block.params, chunk.X, R[:, span]) if step.statistics and step.is_additive else np.empty(0)
+        for step, block, span in zip(steps, model.blocks, model.spans, strict=True)
+    ]
+    counts = sums[1 : 1 + model.n_components] if chunk.design.sizes is None else np.ones(len(R)) @ R
+    return R[:0] if all(step.is_additive for step in steps) else R, sums, counts, *statistics
