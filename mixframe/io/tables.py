@@ -25,6 +25,20 @@ class Table:
     dtypes: Sequence[np.dtype[Any]] = ()  # of the columns of `numbers`, if they had their own
     labels: tuple[Any, ...] = ()  # of the columns, if they are neither names nor places
 
+    def take(self, places: Sequence[int]) -> "Table":
+        """Some of its columns."""
+        if list(places) == list(range(self.shape[1])):
+            return self
+        return Table(
+            (self.shape[0], len(places)),
+            lambda j: self.column(places[j]),
+            None if self.numbers is None else self.numbers[:, places],
+            self.names and tuple(self.names[j] for j in places),
+            self.library,
+            self.dtypes and [self.dtypes[j] for j in places],
+            self.labels and tuple(self.labels[j] for j in places),
+        )
+
     def field(self, j: int) -> Field:
         try:
             return as_field(self.column(j))

@@ -39,12 +39,13 @@ from mixframe.transforms.warp import Warp
 def write(
     path: str | os.PathLike[str],
     model: TypedMixture,
-    held: Mask | None,
-    calibration: Array | None,
-    scorer: TableScorer | None,
-    missingness: Missingness | None,
+    held: Mask | None = None,
+    calibration: Array | None = None,
+    scorer: TableScorer | None = None,
+    missingness: Missingness | None = None,
+    study: tuple[Any, Schema, dict[str, Any]] | None = None,
 ) -> None:
-    """In the oldest version of the format that can hold the model."""
+    """In the oldest version of the format that can hold the model. A study has records, a schema and arrays."""
     store, schema = _Store(), model.schema
     entries = store.entries(model)
     header: dict[str, Any] = {"version": 1, "columns": schema.names, "blocks": entries}
@@ -63,6 +64,14 @@ def write(
     if missingness:
         header["holes"] = {"columns": missingness.columns.tolist(), "blocks": store.entries(missingness.density)}
         arrays |= {f"holes/{name}": array for name, array in _arrays(missingness.density).items()}
+    if study:
+        header |= {
+            "version": 3,
+            "schema": encode_schema(schema),
+            "study": study[0],
+            "modelled": encode_schema(study[1]),
+        }
+        arrays |= study[2]
     arrays |= {name: array.astype(float) for name, array in store.arrays.values()}
     write_file(path, header, {name: x for name, x in arrays.items() if x is not None}, "Use fewer components.")
 

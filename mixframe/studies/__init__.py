@@ -1,0 +1,1 @@
+"""Mixtures with covariates, regressions, groups, labels or censoring: how their tables are read."""
