@@ -7,7 +7,8 @@ import numpy as np
 
 from mixframe.common.types import Array, Labels, Rng
 from mixframe.data.resampling import are_frequencies, redrawn
-from mixframe.data.rows import Rows
+from mixframe.data.rows import SAMPLE_SIZE, Rows
+from mixframe.distributions.membership import Classifier
 from mixframe.errors import BREAKDOWNS
 from mixframe.fit.em_step import responsibilities
 from mixframe.fit.finishing import in_family_columns
@@ -16,6 +17,7 @@ from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import Part, Problem
 from mixframe.fit.recipe import Recipe
 from mixframe.fit.starts.start import best_start
+from mixframe.fit.starts.units import design_of, unit_sample
 from mixframe.model.model import Model
 from mixframe.plugin.registry import choose
 from mixframe.transforms.bounds import as_box
@@ -27,13 +29,15 @@ class Replicate(NamedTuple):
 
     model: Model
     overlaps: Array
+    weights: Array  # the components' shares of the reweighted rows
 
 
 class Resampler:
     """Holds what a fit chose: the columns' types and warps, the families, their counts and the regularizers."""
 
     def __init__(self, recipe: Recipe, fitted: Fit, rows: Rows, rng: Rng) -> None:
-        self.model, self.as_frequencies, self.max_iter = fitted.model, are_frequencies(rows), recipe.max_iter
+        self.model, self.max_iter = fitted.model, recipe.max_iter
+        self.as_frequencies = are_frequencies(rows) if rows.design is None else not rows.design.is_sampled
         transform = fitted.transform or TableTransform(rows.schema)
         as_box(recipe.bounds, rows)  # which refuses a row outside them
         rows, self.inner = (
@@ -45,14 +49,25 @@ class Resampler:
         optimizer: Optimizer = choose("optimizer", recipe.optimizer, problem)
         self.problem: Problem = problem
         self.optimizer: Optimizer = choose("optimizer", "auto", problem) if optimizer.searches else optimizer
-        self.sample = rows.sample.weighted()
+        self.sample = rows.sample if rows.design is None else unit_sample(rows, SAMPLE_SIZE, rng)
+        self.weights = self.sample.weighted()[1] if rows.design is None else design_of(self.sample).unit_weights
         self.shares = self._shares(self.inner)
 
     def _shares(self, model: Model) -> Array:
-        return responsibilities(model, self.sample[0])
+        if not model.membership:
+            return responsibilities(model, self.sample.weighted()[0])
+        return Classifier(model.encoded, model.membership).posterior(self.sample.X, design_of(self.sample))[0]
 
-    def _reweighted(self, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array]:
-        return X, redrawn(np.ones(len(X)) if w is None else w, self.as_frequencies, rng)
+    def _reweighted(self, rng: Rng) -> Rows:
+        """Each row, or each of a design's units."""
+
+        def change(X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array]:
+            return X, redrawn(np.ones(len(X)) if w is None else w, self.as_frequencies, rng)
+
+        if (design := (rows := self.problem.rows).design) is None:
+            return rows.through(change, rng)
+        design = replace(design, weights=change(design.terms, design.weights, rng)[1])
+        return replace(rows, weights=design.row_weights, design=design)
 
     def __call__(self, rng: Rng) -> Replicate | None:
         """A climb from the fitted model; None if it breaks down.
@@ -60,19 +75,22 @@ class Resampler:
         That would make a solution look firm even where another is as good, so a fresh start's, if it is better, gives
         the overlaps. It does not give the figures, since its components may be other groups altogether.
         """
-        rows = self.problem.rows.through(self._reweighted, rng).knowing(columns=self.problem.rows.columns)
+        rows = self._reweighted(rng).knowing(columns=self.problem.rows.columns)
         if not (model := self._climbed(rows, lambda *_: self.inner, rng)):
             return None
         may_differ = model.n_components > 1 and not self.problem.holds
         alternative = self._climbed(rows, best_start, rng) if may_differ else None
         order, overlaps = self._matched(model)
-        if alternative and alternative.mean_logpdf(rows) > model.mean_logpdf(rows):
+        if alternative and _likelihood(alternative, rows) > _likelihood(model, rows):
             overlaps = self._matched(alternative)[1]
         blocks = tuple(
             replace(block.take(order[span] - span.start), kept=old.kept, transform=old.transform)
             for block, old, span in zip(model.blocks, self.model.blocks, model.spans, strict=True)
         )
-        return Replicate(Model(blocks, model.weights[order], self.model.schema), overlaps)
+        membership = model.membership and model.membership.take(order)
+        weights = model.weights[order]
+        shares = membership.mean_shares(weights, design_of(rows)) if membership else weights
+        return Replicate(Model(blocks, weights, self.model.schema, membership=membership), overlaps, shares)
 
     def _climbed(self, rows: Rows, start: Start, rng: Rng) -> Model | None:
         problem = replace(self.problem, rows=rows)
@@ -93,6 +111,12 @@ class Resampler:
         return order, self._jaccard(own, other).diagonal()
 
     def _jaccard(self, first: Array, second: Array) -> Array:
-        w = self.sample[1]
+        w = self.weights
         common = first.T * w @ second
         return np.asarray(common / ((w @ first)[:, None] + w @ second - common + 1e-300))
+
+
+def _likelihood(model: Model, rows: Rows) -> float:
+    if not model.membership:
+        return model.mean_logpdf(rows)
+    return Classifier(model.encoded, model.membership).log_likelihood(rows.X, design_of(rows))
