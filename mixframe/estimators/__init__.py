@@ -8,6 +8,7 @@ from mixframe.estimators.imputer import Imputer
 from mixframe.estimators.mixture import Mixture
 from mixframe.estimators.outliers import OutlierDetector
 from mixframe.estimators.selection import Selection, select
+from mixframe.estimators.study import relate
 from mixframe.estimators.synthesizer import Synthesizer
 from mixframe.estimators.uncertainty import Bootstrap, bootstrap
 
@@ -26,5 +27,6 @@ __all__ = [
     "bootstrap",
     "compare",
     "default_candidates",
+    "relate",
     "select",
 ]

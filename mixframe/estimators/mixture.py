@@ -1,28 +1,35 @@
 """One mixture, composed from plugins."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Self
 
-from mixframe.common.arguments import check_count, check_number, is_auto
+from mixframe.common.arguments import check_choice, check_count, check_number, is_auto
 from mixframe.common.types import Array, Rng, Seed
+from mixframe.common.workers import serial_blas, threads
+from mixframe.data.remote import as_rows
 from mixframe.data.rows import Rows
-from mixframe.estimators.base import OddRows, shows_progress
-from mixframe.estimators.single import MixtureEstimator
+from mixframe.estimators.base import OddRows, shows_progress, warn_if_unconverged
+from mixframe.estimators.study import StudyEstimator, censored_form, roles_of, study_model
 from mixframe.family.contract import Family
+from mixframe.family.learning import Priors
 from mixframe.fit.finishing import with_missingness, with_scorer
 from mixframe.fit.loop import MAX_COMPONENTS, Fit, Step
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import Part, Regularizer
 from mixframe.fit.recipe import Recipe, Warped
+from mixframe.inference.faults import faults
 from mixframe.integration.contract import Integrator
 from mixframe.model.model import Model
+from mixframe.model.study_model import StudyModel
 from mixframe.plugin.registry import resolve
+from mixframe.studies.layout import Layout, Study
 from mixframe.type_inference.requests import Types
 
 
 @dataclass(eq=False, repr=False)
-class Mixture(MixtureEstimator, OddRows):
+class Mixture(StudyEstimator, OddRows):
     """A mixture whose family, optimizer and regularizers are plugins, each a registered name or an instance.
 
     Parameters
@@ -33,6 +40,13 @@ class Mixture(MixtureEstimator, OddRows):
         A list mixes families, and a count in it may be "auto".
     n_components : int or "auto"
         How many components a single family has. "auto" searches.
+    covariates : list of columns or None
+        What the classes' shares depend on, by a multinomial logit. They are given, and not modelled.
+    censored : dict or None
+        For each censored column its limits, as in {"lead": (0.5, None)}, or a column of flags that are true where the
+        value is at least the cell, as in {"days": "running"}.
+    maximum_likelihood : bool
+        No priors, no allowance for rounding, and no choice of form or edges, as in mclust, poLCA and flexmix.
     optimizer : str or Optimizer
         "auto" takes the one that suits the rest.
     regularizer : str, Regularizer, or a list of them
@@ -40,6 +54,7 @@ class Mixture(MixtureEstimator, OddRows):
         For families that are not normalised. "auto" chooses by dimension.
     complexity : "auto", "bic", "aic" or float
         The nats that a search charges for each parameter. "auto" is 2, or 0 if a regularizer ranks structure itself.
+        In a study it is BIC's, if that is more.
     types : dict, str, Schema or None
         Overrides what is inferred. A dict gives columns, by name or index, a type ("real", "integer", "category" or
         "date"), "ignore" or a `Column`. One type applies to every number. Another model's schema is used as it is.
@@ -70,7 +85,9 @@ class Mixture(MixtureEstimator, OddRows):
 
     Attributes
     ----------
-    model_ : Model
+    model_ : Model, or StudyModel for a study: a fit with covariates, a regression, groups, labels or censoring
+    log_likelihood_ : float
+        The total, on the fitted table.
     weights_, means_, covariances_ : arrays of shape (K,), (K, d) and (K, d, d)
     family_ : Family
         The fitted family, with the form that was chosen; a tuple of them if several were given.
@@ -102,6 +119,57 @@ class Mixture(MixtureEstimator, OddRows):
     verbose: bool | None = None
     callback: Callable[[Step], object] | None = None
     weighting: str = "auto"
+    covariates: Any = None
+    censored: Any = None
+    maximum_likelihood: bool = False
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None, labels: Any = None) -> Self:
+        """Fit the rows of X. Whole-number weights are counts, unless they are a survey's; others are relative.
+
+        `groups` says which rows belong to one class together. `labels` names the classes of some rows or all, with NaN
+        or None for the others. Each is a value for each row, or the name of a column of X.
+        """
+        check_number("forgetting", self.forgetting, 0, 1)
+        recipe, rng, layout = self._recipe(), self._new_rng(), None
+        with threads(self.n_jobs), serial_blas:
+            if study := self._study(recipe, groups, labels):
+                layout, rows = study.read(X, sample_weight, recipe.supported, self.types, self.weighting)
+            else:
+                rows = as_rows(X, sample_weight, recipe.supported, self.types, self.weighting)
+            fit = self._fit(recipe, rows, rng)
+            model = self._model_of(fit, rows, layout)
+            for fault in faults(model, rows, fit, self.maximum_likelihood):
+                warnings.warn(fault, stacklevel=2)
+            warn_if_unconverged(fit, self.max_iter)
+            return self._adopt_table(model, fit, rows, rng)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch, of any size. A refused batch changes nothing. To checkpoint, pickle this."""
+        if self._study(self._recipe()) or self._study_model:
+            raise ValueError("partial_fit takes no covariates, regression, groups, labels or censoring. Use `fit`.")
+        return super().partial_fit(X, y, sample_weight)
+
+    def _study(self, recipe: Recipe, groups: Any = None, labels: Any = None) -> Study:
+        roles = roles_of(recipe.families)
+        if (roles or self.censored) and (recipe.asinh or self.bounds is not None):
+            raise ValueError(
+                "A regression or a censored column takes no bounds and no warp. Transform the column first."
+            )
+        return Study(self.covariates, self.censored, roles, groups, labels, not self.maximum_likelihood)
+
+    def _model_of(self, fit: Fit, rows: Rows, layout: Layout | None) -> Model | StudyModel:
+        assert fit.transform
+        return study_model(fit.model, layout, fit.transform, rows) if layout else self._finished(fit.model, rows)
+
+    def _adopt_table(self, model: Any, fit: Fit, rows: Rows, rng: Rng) -> Self:
+        if isinstance(model, StudyModel):
+            total = model.log_likelihood(rows)
+        else:
+            total = model.distribution.mean_logpdf(rows) * rows.total
+        self._adopt_fit(model, fit, self._recipe(), rng)
+        self.n_samples_seen_, self._unit, self._weighting = rows.total, rows.unit, rows.weighting
+        self.log_likelihood_ = total
+        return self
 
     def _fit(self, recipe: Recipe, rows: Rows, rng: Rng) -> Fit:
         n_init = check_count("n_init", self.n_init)
@@ -113,6 +181,7 @@ class Mixture(MixtureEstimator, OddRows):
         return with_scorer(with_missingness(model, rows), rows)
 
     def _recipe(self) -> Recipe:
+        check_choice("maximum_likelihood", self.maximum_likelihood, (True, False))
         choices = self.regularizer if isinstance(self.regularizer, list | tuple) else [self.regularizer]
         return Recipe(
             self._parts(self.family.family if isinstance(self.family, Warped) else self.family),
@@ -126,6 +195,8 @@ class Mixture(MixtureEstimator, OddRows):
             self.fixed,
             check_count("max_iter", self.max_iter),
             self.types,
+            finds_edges=not self.maximum_likelihood,
+            pools_levels=not self.maximum_likelihood,
         )
 
     def _parts(self, families: Any) -> tuple[Part, ...]:
@@ -135,6 +206,8 @@ class Mixture(MixtureEstimator, OddRows):
             if isinstance(choice, Warped):
                 raise ValueError("The families of one mixture share a warp. Wrap the whole list in Warped.")
             family = resolve("family", choice)
+            family = Priors(family).without_prior() if self.maximum_likelihood else family
+            family = censored_form(family) if self.censored else family
             if is_auto(count):
                 return Part(family, 1, most)
             return Part(family, check_count(f'{argument}, if not "auto",', count))
@@ -150,7 +223,7 @@ class Mixture(MixtureEstimator, OddRows):
 
     @property
     def family_(self) -> Family | tuple[Family, ...]:
-        families = tuple(block.family for block in self._model().blocks)
+        families = tuple(block.family for block in self._inner().blocks)
         return families[0] if len(families) == 1 else families
 
     @property

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -13,13 +14,18 @@ from mixframe.common.types import Seed
 from mixframe.common.workers import serial_blas, threads
 from mixframe.data.remote import as_rows
 from mixframe.estimators.mixture import Mixture
+from mixframe.estimators.study import censored_form, roles_of
 from mixframe.family.contract import Family
+from mixframe.family.learning import Priors
 from mixframe.fit.finishing import in_table_columns
 from mixframe.fit.loop import MAX_COMPONENTS
 from mixframe.fit.recipe import shared_types
+from mixframe.inference.faults import faults
 from mixframe.io.text import aligned_table
+from mixframe.model.summary import prior_note
 from mixframe.plugin.registry import lookup, resolve
 from mixframe.selection.grid import Grid
+from mixframe.studies.layout import Layout, Study
 from mixframe.transforms.table import TableTransform
 from mixframe.type_inference.requests import Types
 
@@ -40,12 +46,16 @@ def select(
     random_state: Seed = None,
     n_jobs: int | None = None,
     weighting: str = "auto",
+    covariates: Any = None,
+    censored: Any = None,
+    groups: Any = None,
+    labels: Any = None,
 ) -> "Selection":
     """Fit each family with each number of components, and give the figures by which to choose among them.
 
     Parameters
     ----------
-    X, sample_weight, weighting, types
+    X, sample_weight, weighting, types, covariates, censored, groups, labels
         As for `Mixture`. Every family reads the columns in the same way, so that their likelihoods compare.
     n_components : int, or several
     families : family, list of families, or None
@@ -54,7 +64,7 @@ def select(
     test : int
         If not 0, the best family's counts are each tested against one fewer, on so many tables drawn from the smaller.
     maximum_likelihood : bool
-        The families that codes stand for have no priors and no allowance for rounding, as in mclust and poLCA.
+        The families have no priors and no allowance for rounding, as in mclust and poLCA.
     random_state : int, Generator, RandomState or None
     n_jobs : int or None
         Threads; None for every core. The result does not depend on it.
@@ -66,11 +76,19 @@ def select(
         raise ValueError("test compares K components with K - 1, so n_components must have both, as in range(1, 5).")
     pool = pool_of(families, maximum_likelihood)
     with threads(n_jobs), serial_blas, Progress("sizes", total=len(counts)) as progress:
-        rows = as_rows(X, sample_weight, shared_types(list(pool.values())), types, weighting)
+        supported, layout = shared_types(list(pool.values())), None
+        if study := Study(covariates, censored, roles_of(list(pool.values())), groups, labels, not maximum_likelihood):
+            if test and (censored or labels is not None or sample_weight is not None):
+                raise ValueError("In a study, test cannot draw tables with labels, censoring or weights. Use the BIC.")
+            layout, rows = study.read(X, sample_weight, supported, types, weighting)
+        else:
+            rows = as_rows(X, sample_weight, supported, types, weighting)
         transform = TableTransform.fit(rows, list(pool.values()))
-        if families is None and (real := transform.inner.real.sum()) < 2:  # only volumes can differ, if those
+        if (
+            families is None and (real := sum(c.type == "real" and not c.role for c in transform.inner)) < 2
+        ):  # only volumes can differ, if those
             pool = {code: pool[code] for code in codes()[:2]} if real else {"auto": pool[codes()[-1]]}
-        grid = Grid(rows, list(pool.values()), criterion, transform)
+        grid = Grid(rows, [censored_form(f) if censored else f for f in pool.values()], criterion, transform)
         grid.fill(counts, rng, progress)
         if not grid.fits:
             raise ValueError(f"No mixture could be fitted. {grid.failures[min(grid.failures)]}")
@@ -80,7 +98,8 @@ def select(
             if count > best and p_values[i, count] > LEVEL:
                 break
     settings = {"types": types, "weighting": weighting, "random_state": random_state, "n_jobs": n_jobs}
-    return Selection(list(pool), counts, grid, p_values, settings)
+    settings |= {"covariates": covariates, "censored": censored, "maximum_likelihood": maximum_likelihood}
+    return Selection(list(pool), counts, grid, p_values, settings, list(pool.values()), layout)
 
 
 def codes() -> Sequence[str]:
@@ -100,21 +119,15 @@ def _counts(n_components: Any) -> list[int]:
 def pool_of(choices: Any, is_plain: bool) -> dict[str, Family]:
     """The families, by what the table calls them."""
     auto, gaussian = lookup("family", "auto")(), lookup("family", "gaussian")
-    if is_plain:
-        counts, categories = resolve("family", auto.counts), auto.categories
-        auto = auto.with_options(counts=counts.with_options(prior=0), categories=categories.with_options(prior=0))
-        gaussian = functools.partial(gaussian, prior=0, rounding=False)
     pool, choices = {}, codes() if choices is None else choices
     for choice in choices if isinstance(choices, list | tuple) else [choices]:
         if isinstance(choice, str) and choice in codes():
             pool[choice] = auto.with_options(numbers=gaussian(choice))
-        elif is_plain:
-            raise ValueError(f"maximum_likelihood is for codes such as 'VEV'. Give {choice} its own prior=0 instead.")
         else:
             pool[str(resolve("family", choice))] = resolve("family", choice)
     if not pool:
         raise ValueError("families must have at least one family.")
-    return pool
+    return {name: Priors(family).without_prior() if is_plain else family for name, family in pool.items()}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,6 +139,8 @@ class Selection:
     _grid: Grid
     _p_values: dict[tuple[int, int], float]
     _settings: dict[str, Any]
+    _families: list[Family]
+    _layout: Layout | None
 
     @property
     def criterion(self) -> str:
@@ -145,12 +160,13 @@ class Selection:
         if not isinstance(n_components, Integral) or key not in grid.fits:
             reason = grid.failures.get(key, f"It has the counts {self.counts}.")
             raise ValueError(f"The table has no fit with n_components={n_components!r}. {reason}")
-        mixture, fit = Mixture(grid.families[key[0]], n_components, **self._settings), grid.fits[key].fit
-        model = mixture._finished(in_table_columns(fit.model, grid.transform), grid.rows)
-        mixture._adopt_fit(model, replace(fit, transform=grid.transform), mixture._recipe(), mixture._new_rng())
-        mixture.n_samples_seen_, mixture._unit = grid.rows.total, grid.rows.unit
-        mixture._weighting = grid.rows.weighting
-        return mixture
+        mixture, fit = Mixture(self._families[key[0]], n_components, **self._settings), grid.fits[key].fit
+        state = replace(fit.state, model=in_table_columns(fit.model, grid.transform))
+        fit = replace(fit, state=state, transform=grid.transform)
+        model = mixture._model_of(fit, grid.rows, self._layout)
+        for fault in faults(model, grid.rows, fit, False):
+            warnings.warn(fault, stacklevel=2)
+        return mixture._adopt_table(model, fit, grid.rows, mixture._new_rng())
 
     def _record(self, key: tuple[int, int]) -> dict[str, Any]:
         named = {"family": self.families[key[0]], "n_components": key[1]}
@@ -184,7 +200,7 @@ class Selection:
             lines[-1] += " It has the most components that were tried, and more may do better."
         if failures := self.failures:
             lines.append(f"{len(failures)} more could not be fitted. {next(iter(failures.values()))}")
-        return "\n".join(lines)
+        return "\n".join(filter(None, [*lines, prior_note(self._grid.fits[ranking[0]].fit.model.blocks)]))
 
     def __repr__(self) -> str:
         return self.summary()

@@ -178,7 +178,21 @@ class MixtureEstimator(DensityEstimator):
     def _last_fit(self) -> Fit:
         """As much of it as going on from it needs."""
         regularizers = vars(self).get("regularizers_", ())
-        return Fit(State(self.model_), np.empty(0), True, regularizers, self._transform, self._choice)
+        return Fit(State(self._inner()), np.empty(0), True, regularizers, self._transform, self._choice)
+
+    def _inner(self) -> Model:
+        """The model that the fit loop made."""
+        return self._model()
+
+    def _rows(self, X: Any, sample_weight: Any, groups: Any = None, labels: Any = None) -> Rows:
+        """A table as the fit read its own."""
+        if groups is not None or labels is not None:
+            raise ValueError("This model was fitted without groups or labels. Leave them out, or fit it with them.")
+        return as_rows(X, sample_weight, self._supported, self._model().schema, self._settled_weighting)
+
+    @property
+    def _settled_weighting(self) -> str | None:
+        return self.weighting if self._weighting == "auto" else self._weighting
 
     def _ends_warm_up(self, stream: Stream) -> bool:
         """Whether this was its last fresh start, on rows enough that what is amiss will not pass by itself."""
@@ -205,7 +219,8 @@ class MixtureEstimator(DensityEstimator):
         return super()._model()
 
     def _adopt(self, model: Model, rng: Rng) -> None:
-        for name in ("_stream", "_stream_rng", "_waiting", "_settings", "_transform", "_choice", "_fixed_covariances"):
+        stale = "_stream _stream_rng _waiting _settings _transform _choice _fixed_covariances log_likelihood_"
+        for name in stale.split():
             self.__dict__.pop(name, None)
         super()._adopt(model, rng)
 

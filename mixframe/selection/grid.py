@@ -12,6 +12,7 @@ from mixframe.common.progress import Progress
 from mixframe.common.types import Array, Rng
 from mixframe.common.workers import seeded_map
 from mixframe.data.rows import Rows
+from mixframe.distributions.membership import Classifier
 from mixframe.errors import BREAKDOWNS, Breakdown
 from mixframe.family.contract import Family
 from mixframe.fit.finishing import in_table_columns
@@ -19,10 +20,12 @@ from mixframe.fit.loop import Fit, Refusal, Start, fit
 from mixframe.fit.problem import Part
 from mixframe.fit.recipe import Recipe
 from mixframe.fit.starts.start import best_start, divided_start, kmeans_start, start_from_pilot
+from mixframe.fit.starts.units import design_of, rests_on_few_rows
 from mixframe.io.writing import rounded_cells
 from mixframe.model.model import Model
 from mixframe.model.profile import entropy
 from mixframe.plugin.registry import choose
+from mixframe.studies.draws import drawn_rows
 from mixframe.transforms.table import TableTransform
 
 ROUGH = 0.1  # nats: the least that an iteration must gain in a fit that is not among the finalists
@@ -53,17 +56,23 @@ class Figures(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, rows: Rows) -> "Figures":
-        def work(X: Array, w: Array | None) -> Array:
-            R = model.distribution.responsibilities(X)
-            terms = np.array([model.distribution.logpdf(X), np.log(R.T.copy().max(axis=0)), entropy(R)])
+        def sums(R: Array, scores: Array, w: Array | None) -> Array:
+            terms = np.array([scores, np.log(R.T.copy().max(axis=0)), entropy(R)])
             return np.asarray(terms.sum(axis=1) if w is None else terms @ w)
 
-        (likelihood, certainty, confusion), size = rows.sum(work).tolist(), model.n_parameters
-        bic = size * math.log(rows.total) - 2 * likelihood
-        clarity = 1 - confusion / rows.total / math.log(model.n_components) if model.n_components > 1 else 1.0
-        return cls(
-            likelihood, size, 2 * (size - likelihood), bic, bic - 2 * certainty, clarity, float(min(model.weights))
-        )
+        mixture, design, weights = model.distribution, rows.design, model.weights
+        if design is not None and model.membership:
+            totals, n = (
+                sums(*Classifier(mixture, model.membership).posterior(rows.X, design), design.weights),
+                design.total,
+            )
+            weights = model.membership.mean_shares(weights, design)
+        else:
+            totals, n = rows.sum(lambda X, w: sums(mixture.responsibilities(X), mixture.logpdf(X), w)), rows.total
+        (likelihood, certainty, confusion), size = totals.tolist(), model.n_parameters
+        bic = size * math.log(n) - 2 * likelihood
+        clarity = 1 - confusion / n / math.log(model.n_components) if model.n_components > 1 else 1.0
+        return cls(likelihood, size, 2 * (size - likelihood), bic, bic - 2 * certainty, clarity, float(min(weights)))
 
 
 class GridFit(NamedTuple):
@@ -102,7 +111,7 @@ class Grid:
         problem = replace(problem, parts=(problem.parts[0]._replace(count=key[1]),), tol=tol, is_trial=tol > TOL)
         try:
             result = fit(problem, choose("optimizer", "auto", problem), rng, start=start, show_progress=False)
-            _check_spread(result.model, problem.rows)
+            check_spread(result.model, problem.rows)
         except (Refusal, *BREAKDOWNS) as error:
             self.failures[key] = str(error)
             return
@@ -116,11 +125,15 @@ class Grid:
         return lambda problem, rng: start_from_pilot(problem, model, rng)
 
     def _divisions(self, key: Key) -> list[Start]:
-        """Starts that each divide one component of the same family's fit with one fewer, the heaviest first."""
+        """Starts that each divide one component of the same family's fit with one fewer, the heaviest first.
+
+        Those know nothing of a design, so with one some fresh starts follow.
+        """
         if not (smaller := self.fits.get((key[0], key[1] - 1))):
             return []
-        model = smaller.fit.model
-        return [functools.partial(divided_start, model, k) for k in np.argsort(-model.weights)[:DIVISIONS].tolist()]
+        model, fresh = smaller.fit.model, [best_start] * FINALISTS * (self.rows.design is not None)
+        heaviest = np.argsort(-model.weights)[:DIVISIONS].tolist()
+        return [*(functools.partial(divided_start, model, k) for k in heaviest), *fresh]
 
     def _needs_own_start(self, key: Key) -> bool:
         """Whether it has no fit, or few rows for its parameters."""
@@ -178,11 +191,16 @@ class Grid:
         The tables have the rows' missing cells, and get a finalist's starts. NaN if none of them could be fitted.
         """
         null, schema = in_table_columns(self.fits[i, count - 1].fit.model, self.transform), self.rows.schema
-        missing, key = np.isnan(self.rows.pick(round(self.rows.total))), (0, count)
+        design, key = self.rows.design, (0, count)
+        missing = np.isnan(self.rows.pick(round(self.rows.total)) if design is None else self.rows.X)
 
         def gain(_: int, rng: Rng) -> float:
-            cells = rounded_cells(schema, null.distribution.draw(len(missing), rng))
-            grid = Grid(Rows(np.where(missing, np.nan, cells), None, schema), [self.families[i]], "bic", self.transform)
+            if design is not None and null.membership:
+                cells = drawn_rows(null.distribution, null.membership, self.rows.X, design, rng)[0]
+            else:
+                cells = null.distribution.draw(len(missing), rng)
+            rows = Rows(np.where(missing, np.nan, rounded_cells(schema, cells)), None, schema, design=design)
+            grid = Grid(rows, [self.families[i]], "bic", self.transform)
             tol = max(ROUGH / 10 / len(missing), TOL)
             grid.attempt((0, count - 1), self._like((i, count - 1)), tol, rng)
             grid.attempt(key, best_start, tol, rng)
@@ -195,10 +213,13 @@ class Grid:
         return float((1 + (gains >= self.gain((i, count))).sum()) / (1 + len(gains))) if len(gains) else math.nan
 
 
-def _check_spread(model: Model, rows: Rows) -> None:
+def check_spread(model: Model, rows: Rows) -> None:
     """Without an allowance for rounding, a component on tied values or on too few rows has any likelihood at all."""
     block, columns = model.blocks[0], rows.columns
-    if not block.family.rounding and (free := rows.schema.real & ~columns.constant).any():
+    if any(column.role for column in rows.schema):
+        if model.n_components > 1 and not design_of(rows).has_prior and rests_on_few_rows(model, rows):
+            raise Breakdown("A component collapsed onto too few rows.")
+    elif not block.family.rounding and (free := rows.schema.real & ~columns.constant).any():
         scales = block.integrals.frame.scales[:, free] / columns.step[free, None]
         if np.linalg.svd(scales, compute_uv=False).min() < 1 / math.sqrt(12):  # the deviation of rounding to one step
             raise Breakdown("A component collapsed onto tied values, dependent columns or too few rows.")
