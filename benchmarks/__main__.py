@@ -17,6 +17,7 @@ SUITES = [
     "neural",
     "search",
     "classes",
+    "studies",
     "density",
     "anomalies",
     "copies",
