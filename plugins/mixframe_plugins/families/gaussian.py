@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixframe.api import Array, Family, Params
+from mixframe.api.toolkit import resolve
 from mixframe_plugins.families.elliptical import Elliptical
 
 
@@ -23,9 +24,8 @@ class Gaussian(Elliptical):
     name = "gaussian"
 
     def censored(self) -> Family:
-        from mixframe_plugins.families.censored import Censored  # which is built on this module
-
-        return Censored(self)
+        family: Family = resolve("family", "censored")  # by name, since its module imports this one
+        return family.with_options(numbers=self)
 
     def noise_costs(self, params: Params) -> Array:
         """What `sweep` takes from each component's log-density, for rounding error and added noise."""
