@@ -184,8 +184,8 @@ class StudyModel:
             X[:, each.j] = X[:, each.j].clip(each.low, each.high)
             columns |= {each.flags.place: (each.flags.column, np.zeros(len(X)))} if each.flags else {}
         for source in self.layout.sources:
-            cells, column = np.resize(source.cells(table, np.arange(table.shape[0])), len(X)), source.column
-            columns[source.place] = column, np.where(np.isin(cells, column.cells) | (not column.levels), cells, np.nan)
+            column, cells = source.written(table)
+            columns[source.place] = column, np.resize(cells, len(X))
         own, cells = zip(*(columns[j] for j in sorted(columns)), strict=True)
         library = self.schema.library or (None if all(column.is_quantity for column in own) else "objects")
         return write_table(Schema(own, library=library), np.column_stack(cells), bool(np.isnan(cells).any()))

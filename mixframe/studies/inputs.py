@@ -10,7 +10,7 @@ from mixframe.common.checks import column_indices, column_label
 from mixframe.common.types import Array, Labels
 from mixframe.io.reading import field_cells
 from mixframe.io.tables import Table
-from mixframe.io.writing import column_objects, nearest_places
+from mixframe.io.writing import column_objects, column_values, nearest_places
 from mixframe.schema.dates import UNITS
 from mixframe.schema.schema import Column
 from mixframe.type_inference.inference import infer_schema, without_left_out_warning
@@ -40,7 +40,19 @@ class Source:
                 schema = infer_schema(table.take([place]), w, every_type, {0: kind} if kind else None)[0]
         except ValueError as error:
             raise ValueError(f"The {noun} in {column_label(place, table.names)} cannot be used. {error}") from None
-        return cls(replace(schema[0], label=table.labels[place] if table.labels else None), place, noun)
+        column = replace(schema[0], label=table.labels[place] if table.labels else None)
+        if kind == "real" and field.labels is None and field.values.dtype.kind in "biu":  # for draws to hand back
+            column = replace(column, type="integer", scalar=field.scalar, dtype=field.dtype)
+        return cls(column, place, noun)
+
+    def written(self, table: Table) -> tuple[Column, Array]:
+        """A given table's cells, and the column by which to write them. A level that it does not keep is missing."""
+        cells, column = self.cells(table, np.arange(table.shape[0])), self.column
+        if column.levels:
+            return column, np.where(np.isin(cells, column.cells), cells, np.nan)
+        if column.type == "integer" and not np.array_equal(column_values(column, cells), cells):
+            return Column(name=column.name, label=column.label), cells
+        return column, cells
 
     @property
     def title(self) -> str:

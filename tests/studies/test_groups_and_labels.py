@@ -47,6 +47,8 @@ def test_a_group_has_one_class_however_it_is_given(table, fit):
     assert (fit.predict(table.drop(columns="person")) != classes).any()
     drawn, made = fit.sample(2 * len(table), given=table)
     assert drawn.dose.to_numpy() == pytest.approx(np.tile(table.dose, 2))
+    assert drawn.time.dtype == table.time.dtype
+    assert fit.sample(given={"time": 0.5, "dose": 0})[0].time.tolist() == [0.5]
     assert pd.Series(made[: len(table)]).groupby(table.person).nunique().max() == 1
 
 
