@@ -70,10 +70,10 @@ def unit_chunks(mixture: FiniteMixture, X: Array, design: Design) -> list[Chunk]
 
 
 class Classifier:
-    """A mixture's classes under a membership, ready for chunks of units."""
+    """A mixture's classes under a membership, ready for chunks of units. Each row pays its class's `costs`, in nats."""
 
-    def __init__(self, mixture: FiniteMixture, membership: Membership) -> None:
-        self.mixture, self.kernel = mixture, mixture.kernel_with(np.ones(mixture.n_components))
+    def __init__(self, mixture: FiniteMixture, membership: Membership, costs: Array | float = 0) -> None:
+        self.mixture, self.kernel = mixture, mixture.kernel_with(np.exp(np.zeros(mixture.n_components) - costs))
         self.logits = membership.logits(mixture.weights)
         self.owners = None if membership.owners is None else membership.owners.astype(float)
 

@@ -38,6 +38,11 @@ class MStep(Capability):
         """Statistics that were gathered under `old`, for use with `new`. Needed if they are centred on parameters."""
         return statistics
 
+    @default
+    def noise_costs(self, params: Params) -> Array | float:
+        """What each component's log-density loses in the E-step, if the M-step takes each row as a cloud, (K,)."""
+        return 0.0
+
     @offered("log_density", "refit", "update")
     def blurred(self, variances: Array) -> Family:
         """A copy whose EM step takes each row as a cloud with these further variances."""

@@ -44,7 +44,10 @@ class DesignStep:
         model = self.model_at(point)
         assert model.membership
         slopes, count = model.membership.slopes, model.n_components
-        work = functools.partial(_expectation, model, Classifier(model.encoded, model.membership), bool(slopes.size))
+        costs = np.concatenate([np.zeros(b.count) + MStep(b.family).noise_costs(b.params) for b in model.blocks])
+        work = functools.partial(
+            _expectation, model, Classifier(model.encoded, model.membership, costs), bool(slopes.size)
+        )
         shares, *parts = zip(*parallel_map(work, self.chunks), strict=True)
         flat, counts, *statistics = (functools.reduce(np.add, part) for part in parts)
         if not flat[0] > IMPOSSIBLE:

@@ -57,6 +57,16 @@ def test_a_column_that_holds_the_groups_is_not_modelled(table):
     assert fit.model_.columns == ("time", "dose", "y")
 
 
+def test_groups_of_one_row_climb_the_plain_fits_objective():
+    table = (
+        pd.DataFrame(blobs(gap=4).round())
+        .assign(kind=np.array(list("ab"))[np.arange(300) % 3 // 2])
+        .rename(columns=str)
+    )
+    plain, grouped = (mixture(mf.Auto("gaussian"), 3, types="real", tol=1e-10) for _ in range(2))
+    assert grouped.fit(table, groups=table.index).history_[-1] == pytest.approx(plain.fit(table).history_[-1], abs=2e-3)
+
+
 def test_counts_repeat_rows_within_their_groups(table):
     w = 1 + np.arange(len(table)) % 2
     counted = exact(GROWTH, 2).fit(table, sample_weight=w, groups="person")

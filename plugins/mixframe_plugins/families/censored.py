@@ -166,6 +166,9 @@ class Censored(Family):
     def update_holding(self, params: Params, counts: Array, statistics: Array, held: Mapping[str, Mask]) -> Params:
         return self.numbers.update_holding(params, counts, statistics, held)
 
+    def noise_costs(self, params: Params) -> Array:
+        return self.numbers.noise_costs(params)
+
     def rebased(self, old: Params, new: Params, statistics: Array) -> Array:
         return self.numbers.rebased(old, new, statistics)
 

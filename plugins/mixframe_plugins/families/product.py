@@ -238,6 +238,9 @@ class Product(Family):
         parts = self._split(old, statistics)
         return np.hstack([m.rebased(old, new, own) for m, own in parts])
 
+    def noise_costs(self, params: Params) -> Array | float:
+        return sum(MStep(family).noise_costs(own) for family, own, _ in self.factored(params))
+
     def blurred(self, variances: Array) -> Self:
         return self._with(
             blurred(variances[m.columns]) if (blurred := MStep(m.family).blurred) else m.family for m in self._members

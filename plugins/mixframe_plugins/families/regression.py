@@ -160,7 +160,7 @@ class Regression(Family):
         interval = max(columns.interval[0], columns.step[0] * columns.rounded[0]) if self.prior else 0
         return replace(
             self,
-            is_shared=(False, *(source in map(str, self.shared) for source in sources)),
+            is_shared=(False, *(source in list(map(str, self.shared)) for source in sources)),
             reach=(1.0, *np.maximum(-columns.low, columns.high)[terms].tolist()),
             has_sides=has_sides,
             centre=float(self._intercept(mean * columns.total, size * columns.total)),
@@ -281,7 +281,7 @@ class Regression(Family):
 
     def init(self, X: Array, R: Array, rng: Rng) -> Params:
         """Even without a prior the start has one, since a component may be given no more rows than it can fit."""
-        table = np.zeros((R.shape[1], len(self._mask)))
+        table: Array = np.zeros((R.shape[1], len(self._mask)))
         if self.response != "gaussian":
             totals, sizes = X[:, 0] @ R, X[:, 1] @ R if self._sizes else R.sum(axis=0)
             table[:, 0] = [self._intercept(*pair) for pair in zip(totals, sizes, strict=True)]
