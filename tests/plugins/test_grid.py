@@ -12,6 +12,7 @@ from mixframe.api import Refusal
 KINDS = ("family", "regularizer", "optimizer", "integrator")
 DISCRETE = {"categorical", "poisson", "negative_binomial"}
 WRAPPERS = {"auto", "product"}  # on one column these are the family inside them
+RANGES = {"gamma": (0, 400), "beta": (0, 1), "von_mises": (0, 2 * np.pi)}  # which hold all the mass, or one turn
 CONDITIONAL = {"regression"}  # needs its columns named, and is no density of the table
 QUICK = {
     "gradient": {"rounds": 2, "steps": 3},
@@ -19,7 +20,6 @@ QUICK = {
     "evolution": {"population": 2, "children": 3, "generations": 2, "local": mf.EM(inner_steps=2)},
     "split_merge": {"trial_steps": 1, "rounds": 1, "local": mf.EM(inner_steps=2)},
     "roughness": {"strength": 1.0},
-    "noise": {"scale": 0.2},
     "sobol": {"size": 256},
     "metropolis": {"size": 256, "chains": 32, "burn_in": 2},
 }
@@ -38,16 +38,25 @@ def built_in(kind):
 
 def expected_reasons(family, regularizer, optimizer):
     """A phrase from each objection that the mathematics calls for."""
-    jumps = family in ("uniform", "binned") and regularizer == "roughness"
+    jumps = family in ("uniform", "binned", *RANGES) and regularizer == "roughness"
     unbounded = regularizer == "entropy" and optimizer in ("em", "gradient")
     discrete = {"noise": ["changes real cells"], "roughness": ["discrete"]}.get(regularizer, []) * (family in DISCRETE)
     return ["no maximum"] * unbounded + ["roughness is infinite"] * jumps + discrete
 
 
-def mass(model):
+def rows_for(family):
+    if family in RANGES:
+        return (X + 6) / 24
+    return abs(X).round() if family in DISCRETE else X
+
+
+def mass(model, family):
     """A sum, or the trapezoid rule on points that are close among the rows and reach far into the tails."""
     if model.schema[0].type != "real":
         return model.pdf(np.arange(2000)).sum()
+    if family in RANGES:
+        x = RANGES[family][1] * np.linspace(0, 1, 20_001) ** 2
+        return integrate.trapezoid(model.pdf(x), x)
     x = X.mean() + X.std() * np.sinh(np.linspace(-12, 12, 20_001))
     return integrate.trapezoid(model.pdf(x), x)
 
@@ -56,9 +65,10 @@ def mass(model):
 @pytest.mark.parametrize(KINDS, list(itertools.product(*map(built_in, KINDS))))
 def test_fits_to_mass_one_or_is_refused_beforehand(family, regularizer, optimizer, integrator):
     names, steps = dict(zip(KINDS, (family, regularizer, optimizer, integrator), strict=True)), []
-    plugins = {kind: mf.registered(kind)[name](**QUICK.get(name, {})) for kind, name in names.items()}
+    rows = rows_for(family)
+    options = QUICK | {"noise": {"scale": np.ptp(rows) / 80}}
+    plugins = {kind: mf.registered(kind)[name](**options.get(name, {})) for kind, name in names.items()}
     estimator = mf.Mixture(**plugins, n_components=2, max_iter=4, tol=0.01, random_state=0, callback=steps.append)
-    rows = abs(X).round() if family in DISCRETE else X
     if phrases := expected_reasons(family, regularizer, optimizer):
         with pytest.raises(Refusal) as refusal:
             estimator.fit(rows)
@@ -66,8 +76,10 @@ def test_fits_to_mass_one_or_is_refused_beforehand(family, regularizer, optimize
         assert steps == []
     else:
         model = estimator.fit(rows).model_
-        assert mass(model) == pytest.approx(1, abs=2e-3)
-        assert model.logpdf(rows).mean() > -np.log(1.1 * np.ptp(X))  # no worse than a flat density
+        assert mass(model, family) == pytest.approx(1, abs=2e-3)
+        assert model.logpdf(rows).mean() > -np.log(
+            1.1 * np.ptp(rows if family in RANGES else X)
+        )  # no worse than a flat density
 
 
 def test_the_grid_holds_every_kind_of_plugin():
