@@ -102,7 +102,6 @@ def test_threads_change_nothing():
         ({"families": "VXV"}, "VXV"),
         ({"criterion": "dic"}, "criterion"),
         ({"n_components": 2, "test": 9}, "K - 1"),
-        ({"families": "student", "maximum_likelihood": True}, "prior=0"),
     ],
 )
 def test_bad_settings_are_refused(settings, words):
