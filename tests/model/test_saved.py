@@ -16,14 +16,14 @@ MIXTURES = [path for path in SAVED if path.stem != "chain"]
 
 
 def test_every_built_in_family_has_a_saved_model():
-    saved = {block.family.name for path in MIXTURES for block in mf.load(path).blocks}
+    saved = {block.family.name for model in map(mf.load, MIXTURES) for block in getattr(model, "inner", model).blocks}
     assert saved == {family.name for family in mixframe_families()} - {"auto"}  # which becomes one of the others
 
 
 @pytest.mark.parametrize("path", MIXTURES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_saved_model_gives_the_answers_that_it_gave(path):
     model, table = mf.load(path), pd.read_csv(path.with_suffix(".csv"))
-    rows = table[list(model.columns)]
+    rows = table if isinstance(model, mf.StudyModel) else table[list(model.columns)]
     assert_allclose(model.logpdf(rows), table["logpdf"], atol=1e-6)
     assert model.n_parameters == table["n_parameters"][0]
     if "p_value" in table:
@@ -77,7 +77,7 @@ FUZZ = """
         for i in range({rounds}):
             path.write_bytes(damaged(files[i % len(files)]))
             try:
-                model = mf.load(path)
+                model = getattr(loaded := mf.load(path), "inner", loaded)
                 scores = model.distribution.logpdf(np.ones((1, model.d)))  # a marginal checks its mass only now
             except ValueError as error:
                 assert not isinstance(error.__cause__, MemoryError), i
