@@ -25,6 +25,18 @@ _OPTIONS = {
     "find_rules=False": "--no-search",
     'inapplicable="keep"': "--inapplicable keep",
     'or "fill"': "or --inapplicable fill",
+    "`Imputer`": "`mixframe impute`",
+    "`groups`": "--groups",
+    "`trials`": "--trials",
+    "groups is missing": "The column of --groups is empty",
+    "labels must name": "--labels must name",
+    "NaN or None for unknown rows": "empty cells for unknown rows",
+    "add covariates on": "add --covariates on",
+    ", or hold some parameters with `fixed`": "",
+    "keep the priors": "leave out --maximum-likelihood",
+    "In a study, test cannot": "In a study, --test cannot",
+    "takes no bounds and no warp": "takes no --bounds and no --warp",
+    "a component; got n_components=": "a component; got -k ",
 }
 
 

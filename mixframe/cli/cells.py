@@ -74,6 +74,10 @@ class Cells:
         are_whole = (is_whole(column) or column.is_in_digits) and self.are_floats and not (self.values % 1 > 0).any()
         return replace(self, decimals=0) if are_whole else self
 
+    def untyped(self) -> "Cells":
+        """As a sheet adds them."""
+        return self
+
     @property
     def are_floats(self) -> bool:
         return self.places is None

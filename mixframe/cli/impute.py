@@ -4,6 +4,7 @@ import argparse
 
 import mixframe as mf
 from mixframe.cli import models, options, settings
+from mixframe.cli.messages import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +46,10 @@ def _from_model(args: argparse.Namespace) -> None:
     for option in given + ["--no-search"] * (not args.search):
         raise ValueError(f"{option} is for `mixframe impute TABLE`, which learns from the table; leave out the model")
     destination = options.Destination.from_arguments(args, args.model, args.table)
-    model, table = models.mixture(mf.load(args.model), "`impute`"), Table.from_arguments(args)
+    saved = mf.load(args.model)
+    model, table = models.mixture(saved, "`impute`", reads_cells=True), Table.from_arguments(args)
+    if isinstance(saved, mf.StudyModel):
+        say("The fills come from each row's modelled cells alone, and from no covariates, groups or labels.")
     columns = table.columns_for(model.schema, args.columns)
     X, rng = as_matrix(columns, model.schema), np.random.default_rng(args.seed)
     own = model.distribution

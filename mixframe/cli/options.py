@@ -1,6 +1,7 @@
 """Options that commands share."""
 
 import argparse
+import math
 import os
 import sys
 import tempfile
@@ -161,6 +162,20 @@ def at_least(minimum: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
+
+
+def named_limits(text: str) -> tuple[str, tuple[float, float]]:
+    """An argument type for ``depth=0:``."""
+    name, _, limits = text.rpartition("=")
+    try:
+        low, high = (
+            float(side) if side else end for side, end in zip(limits.split(":"), (-math.inf, math.inf), strict=True)
+        )
+    except ValueError:
+        low = high = math.nan
+    if not (name and low < high):
+        raise argparse.ArgumentTypeError(f"expected NAME=LOW:HIGH with LOW below HIGH, as in depth=0:, got {text!r}")
+    return name, (low, high)
 
 
 def encoding(name: str) -> str:

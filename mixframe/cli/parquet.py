@@ -126,6 +126,11 @@ class Typed(Cells):
             return super().for_model(column, name)
         return field_cells(column, self._field, f"column {name!r}")
 
+    def untyped(self) -> Cells:
+        if self.are_floats:
+            return self
+        return Cells.of(self.array.to_pylist(), np.arange(len(self.array)))
+
     def new(self, column: Column, cells: Array) -> Cells:
         if not (column.scalar == "text" and is_text(self.array.type)):
             return super().new(column, cells)

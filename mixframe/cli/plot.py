@@ -31,7 +31,9 @@ def run(args: argparse.Namespace) -> None:
         pictures.check_picture(args.output, args.model, args.table)
     elif sys.stdout.isatty():
         raise ValueError("a picture is not for a terminal; give -o FILE, or a pipe")
-    model = models.mixture(mf.load(args.model), "`plot`")
+    model = models.mixture(saved := mf.load(args.model), "`plot`")
+    if isinstance(saved, mf.StudyModel) and saved.layout.censoring:
+        say("Drawing the model as it is before censoring.")
     varying = [model.schema.titles[j] for j in varying_columns(model)]
     names = args.only or varying[:MOST_COLUMNS]
     data = _data(model, names, args) if args.table else None

@@ -47,7 +47,9 @@ class Reader:
             raise ValueError(f"{stray}; for levels, give --types {self.name}=category") from None
 
     def as_type(self, type: str) -> Cells:
-        """As the values of a type that the user named."""
+        """As the values of a type that the user named. An "id" is its text, so that 1.1 is not 1.10."""
+        if type == "id":
+            return self._text()
         if type == "date":
             return self._times(insist=True) or self._text()
         if type not in ("category", "key"):

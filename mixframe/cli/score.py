@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import mixframe as mf
-from mixframe.cli import models, options
+from mixframe.cli import models, options, study
 from mixframe.cli.messages import say
 
 if TYPE_CHECKING:
-    from mixframe.cli.table import Table
-    from mixframe.common.types import Array
+    from mixframe.cli.output import Sheet
+    from mixframe.cli.parquet_output import ParquetSheet
+    from mixframe.cli.table import FileColumns, Table
+    from mixframe.common.types import Array, Mask
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +30,8 @@ def run(args: argparse.Namespace) -> None:
     model = mf.load(args.model)
     if isinstance(model, mf.ChainModel) and not args.oddest:
         _score_by_chain(model, destination, args)
+    elif isinstance(model, mf.StudyModel):
+        _score_by_study(model, destination, args)
     else:
         _score_by_mixture(models.mixture(model, "--oddest"), destination, args)
 
@@ -62,10 +66,9 @@ def _score_by_chain(model: "mf.ChainModel", destination: options.Destination, ar
 def _score_by_mixture(model: "mf.Model", destination: options.Destination, args: argparse.Namespace) -> None:
     import numpy as np
 
-    from mixframe.anomalies import calibration
     from mixframe.cli.cells import Cells
     from mixframe.cli.output import sheet_for
-    from mixframe.cli.table import as_matrix, for_library, has_cells, in_pieces, list_rows
+    from mixframe.cli.table import as_matrix, in_pieces
 
     table, names = _read(args, ["log_density", "p_value", "component"] + ["row", "reason"] * bool(args.oddest))
     columns = table.columns_for(model.schema, args.columns)
@@ -77,9 +80,7 @@ def _score_by_mixture(model: "mf.Model", destination: options.Destination, args:
         ).T
 
     scores = in_pieces("rows", scored, X)
-    if (empty := ~has_cells(X)).any():
-        scores[empty] = np.nan
-        say(f"No score for {list_rows(empty)} with every fitted cell missing.")
+    scores[empty := _empty(X)] = np.nan
     log_density, oddness, component = scores.T
     p_value = np.where(empty, np.nan, model.anomalies.scorer.p_values(oddness))
     component[log_density == -np.inf] = np.nan  # No component could have made the row.
@@ -90,14 +91,81 @@ def _score_by_mixture(model: "mf.Model", destination: options.Destination, args:
     sheet.add(names[1], Cells(p_value))
     sheet.add(names[2], Cells(component, decimals=0))
     if args.oddest:
-        rows = calibration.oddest(X, oddness, args.oddest)
-        named = replace(model, schema=model.schema.named(columns))
-        reasons: list[str | None] = [None] * (len(rows) + 1)  # the last is that of the rows that are not kept
-        for odd in named.explain(for_library(columns, rows), args.oddest):
-            reasons[odd.row] = odd.reason
-        places = np.full(len(X), len(rows))
-        places[rows] = np.arange(len(rows))
-        sheet.add(names[3], Cells(np.arange(len(X)) + 1, decimals=0))
-        sheet.add(names[4], Cells.of(reasons, places))
-        sheet.keep(rows, len(X))
+        _keep_oddest(sheet, names[-2:], model, columns, X, oddness, args.oddest)
     sheet.write()
+
+
+def _score_by_study(model: "mf.StudyModel", destination: options.Destination, args: argparse.Namespace) -> None:
+    import numpy as np
+
+    from mixframe.cli.cells import Cells
+    from mixframe.cli.output import sheet_for
+    from mixframe.cli.table import as_matrix, for_library, in_pieces
+
+    has_p_values = args.oddest or not (model.is_regression or model.layout.censoring)
+    plain = models.mixture(model, "--oddest", reads_cells=True) if has_p_values else None
+    classes, groups = model.classes.tolist(), model.layout.group_column
+    added = ["log_density", *["p_value"] * bool(plain), "predicted_class" if model.layout.labels else "component"]
+    added += [f"probability_{name}" for name in classes]
+    table, names = _read(args, added + ["row", "reason"] * bool(args.oddest))
+    columns = table.columns_for(model.schema, args.columns)
+    given = models.given(model, table, model.layout.sources + models.flags(model))
+    if groups and groups not in given:
+        say(f"The table has no column {groups!r}, so each row is classed by itself.")
+    X = as_matrix(columns, model.schema)
+    kept = ~_empty(X)
+    rows = for_library(dict(zip(model.schema.titles, columns.values(), strict=True)) | given, kept)
+    log_density, R = np.full(len(X), np.nan), np.full((len(X), len(classes)), np.nan)
+    if kept.any():
+        with study.numbered_as_file(kept):
+            log_density[kept], R[kept] = model.logpdf(rows), model.class_probabilities(rows)
+    R[log_density == -np.inf] = np.nan  # No component could have made the row.
+    scores = [Cells(log_density)]
+    if plain:
+        oddness = np.where(kept, in_pieces("rows", plain.anomalies.oddness, X), np.nan)
+        scores.append(Cells(np.where(kept, plain.anomalies.scorer.p_values(oddness), np.nan)))
+    scores.append(Cells.of([*classes, None], np.where(np.isnan(R[:, 0]), len(classes), R.argmax(axis=1))))
+
+    sheet = sheet_for(destination, table)
+    sheet.set_values(columns | {table.spelling(name): cells for name, cells in given.items()})
+    for name, cells in zip(names, [*scores, *map(Cells, R.T)], strict=False):
+        sheet.add(name, cells)
+    if plain and args.oddest:
+        _keep_oddest(sheet, names[-2:], plain, columns, X, oddness, args.oddest)
+    sheet.write()
+
+
+def _empty(X: "Array") -> "Mask":
+    from mixframe.cli.table import has_cells, list_rows
+
+    if (empty := ~has_cells(X)).any():
+        say(f"No score for {list_rows(empty)} with every fitted cell missing.")
+    return empty
+
+
+def _keep_oddest(
+    sheet: "Sheet | ParquetSheet",
+    names: list[str],
+    model: "mf.Model",
+    columns: "FileColumns",
+    X: "Array",
+    oddness: "Array",
+    n: int,
+) -> None:
+    """With their numbers and the reasons, under these names."""
+    import numpy as np
+
+    from mixframe.anomalies import calibration
+    from mixframe.cli.cells import Cells
+    from mixframe.cli.table import for_library
+
+    rows = calibration.oddest(X, oddness, n)
+    named = replace(model, schema=model.schema.named(columns))
+    reasons: list[str | None] = [None] * (len(rows) + 1)  # the last is that of the rows that are not kept
+    for odd in named.explain(for_library(columns, rows), n):
+        reasons[odd.row] = odd.reason
+    places = np.full(len(X), len(rows))
+    places[rows] = np.arange(len(rows))
+    sheet.add(names[0], Cells(np.arange(len(X)) + 1, decimals=0))
+    sheet.add(names[1], Cells.of(reasons, places))
+    sheet.keep(rows, len(X))

@@ -1,17 +1,17 @@
 """The options that say what to fit, and the estimator that they make."""
 
 import argparse
-import math
 import re
 from collections.abc import Callable
 
 import mixframe as mf
-from mixframe.cli.options import add_seed_argument, at_least
+from mixframe.cli import study
+from mixframe.cli.options import add_seed_argument, at_least, named_limits
 
 _TYPES = ("real", "integer", "category", "date", "key", "ignore")
 _SETTINGS = ("n_components", "complexity", "max_components", "n_init", "max_iter", "tol")
 _REPORTS = ("history", "profile", "bootstrap")
-_MIXTURE_ONLY = ("family", "optimizer", "regularizer", "integrator", "warp", *_REPORTS, *_SETTINGS)
+_MIXTURE_ONLY = ("family", "optimizer", "regularizer", "integrator", "warp", *_REPORTS, *_SETTINGS, *study.OPTIONS)
 
 
 def add_column_arguments(
@@ -30,7 +30,7 @@ def add_column_arguments(
 def add_bounds_argument(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     text = "there is no mass outside them; leave a side empty if it is open, as in depth=0:"
-    add("--bounds", nargs="+", action="extend", type=_bound, default=[], metavar="NAME=LOW:HIGH", help=text)
+    add("--bounds", nargs="+", action="extend", type=named_limits, default=[], metavar="NAME=LOW:HIGH", help=text)
 
 
 def add_density_arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,11 +79,14 @@ def mixture_of(args: argparse.Namespace) -> "mf.Mixture | None":
             settings[kind] = plugin(kind, getattr(args, kind))
     if args.regularizer:
         settings["regularizer"] = [plugin("regularizer", text) for text in args.regularizer]
-    parts = [(plugin("family", text), size) for text, size in map(_part, args.family or ["auto"])]
+    regression = study.regression(args)
+    parts = [(regression or plugin("family", text), size) for text, size in map(_part, args.family or ["auto"])]
     family = parts[0][0] if len(parts) == 1 and parts[0][1] == "auto" else parts
     if family is parts and args.n_components is not None:
         raise ValueError("give either -k or a count after each family, as in --family gaussian:3 --family uniform:1")
-    return mf.Mixture(mf.Warped(family) if args.warp else family, random_state=args.seed, **settings)
+    return mf.Mixture(
+        mf.Warped(family) if args.warp else family, random_state=args.seed, **settings, **study.settings(args)
+    )
 
 
 def _size(text: str) -> int | str:
@@ -104,19 +107,6 @@ def _cost(text: str) -> float | str:
         return float(text)
     except ValueError:
         return text
-
-
-def _bound(text: str) -> tuple[str, tuple[float, float]]:
-    name, _, limits = text.rpartition("=")
-    try:
-        low, high = (
-            float(side) if side else end for side, end in zip(limits.split(":"), (-math.inf, math.inf), strict=True)
-        )
-    except ValueError:
-        low = high = math.nan
-    if not (name and low < high):
-        raise argparse.ArgumentTypeError(f"expected NAME=LOW:HIGH with LOW below HIGH, as in depth=0:, got {text!r}")
-    return name, (low, high)
 
 
 def _type(text: str) -> tuple[str | None, str]:

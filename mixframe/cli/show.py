@@ -24,8 +24,39 @@ def run(args: argparse.Namespace) -> None:
     model = mf.load(args.model)
     if isinstance(model, mf.ChainModel) and not args.profile:
         _show_chain(model, args)
+    elif isinstance(model, mf.StudyModel):
+        _show_study(model, args)
     else:
         _show_mixture(models.mixture(model, "--profile"), args)
+
+
+def _show_study(model: "mf.StudyModel", args: argparse.Namespace) -> None:
+    plain = None if model.is_regression and not args.profile else models.mixture(model, "--profile")
+    if args.json:
+        print_json(facts(model) | ({"profile": plain.profile().records()} if plain and args.profile else {}))
+        return
+    if plain:
+        _show_mixture(plain, args)
+    else:
+        print(f"{count(model.n_components, 'regression')} of {model.schema.titles[0]!r}", model.summary(), sep="\n\n")
+    for part in [*roles(model, has_labels=bool(plain)), *([model.coefficients()] if model.has_coefficients else [])]:
+        print(f"\n{part}")
+
+
+def roles(model: "mf.StudyModel", has_labels: bool) -> list[str]:
+    """A paragraph, or none, on the groups, the censoring and the labels. A regression's summary has its labels."""
+    from mixframe.schema.schema import OPEN
+
+    layout, lines = model.layout, []
+    if layout.group_column:
+        lines.append(f"Rows with the same {layout.group_column!r} are of one class.")
+    for each in layout.censoring:
+        limits = " and ".join(f"{limit:g}" for limit in (each.low, each.high) if abs(limit) < OPEN)
+        where = f"as {each.flags.title!r} says" if each.flags else f"at {limits}"
+        lines.append(f"{model.schema.titles[each.j]!r} is censored {where}.")
+    if layout.labels and has_labels:
+        lines += [f"Component {k} is of {name!r}." for k, name in enumerate(model.component_labels.tolist())]
+    return ["\n".join(lines)] if lines else []
 
 
 def _show_chain(model: "mf.ChainModel", args: argparse.Namespace) -> None:
@@ -95,16 +126,36 @@ def _shares(levels: list[Any], shares: list[float], every: bool) -> str:
     return f" {listed}" + f" and {len(levels) - len(pairs):,} more" * (len(pairs) < len(levels))
 
 
-def facts(model: "mf.Model") -> dict[str, Any]:
+def facts(model: "mf.Model | mf.StudyModel") -> dict[str, Any]:
     """The model, for JSON."""
     from mixframe.transforms.monotone import is_warped
 
+    if isinstance(model, mf.StudyModel):
+        return _study_facts(model)
     blocks = [block for block in model.blocks for _ in range(block.count)]
     components = [
         {"family": block.family.label, "warped": is_warped(block), "weight": weight, "mean": mean, "covariance": spread}
         for block, weight, mean, spread in zip(blocks, model.weights, *model.component_moments(), strict=True)
     ]
     return {"columns": _columns(model), "parameters": model.n_parameters, "components": components}
+
+
+def _study_facts(model: "mf.StudyModel") -> dict[str, Any]:
+    found: dict[str, Any]
+    if model.is_regression:
+        family = model.inner.blocks[0].family.label
+        found = {"columns": [{"name": model.schema.titles[0], "type": model.schema[0].type}]}
+        found["components"] = [{"family": family, "weight": weight} for weight in model.weights]
+    else:
+        found = facts(model.indicators)
+    if model.layout.labels:
+        for component, label in zip(found["components"], model.component_labels, strict=True):
+            component["label"] = label
+    if model.has_coefficients:
+        own = model.coefficients()
+        found |= {"coefficients": own.records(), "reference": own.reference, "deviations": own.deviations}
+    given = [source.title for source in model.layout.sources + models.flags(model)]
+    return found | {"parameters": model.n_parameters, "given": given} | models.units(model)
 
 
 def _columns(model: "mf.Model") -> list[dict[str, Any]]:

@@ -93,6 +93,17 @@ class Table:
         self._remarks.say()
         return columns, reasons
 
+    def given(self, kinds: Mapping[str, str | None]) -> FileColumns:
+        """Columns that a study is given, each as its kind or else as it is found."""
+        columns = {}
+        for name, kind in zip(self.spelled(list(kinds)), kinds.values(), strict=True):
+            try:
+                columns[name] = self._fitted(name, ("category",), kind, keeps_empty=False)
+            except (Unusable, NotNumbers) as reason:
+                raise ValueError(f"cannot use column {name!r}: {reason}") from None
+        self._remarks.say()
+        return columns
+
     def is_named(self, name: str) -> bool:
         """Whether the file gives the column a name, which pandas and R do not for their row numbers."""
         heading = self.file.header[self.names.index(name)]
@@ -122,6 +133,10 @@ class Table:
         """A model's columns, in its order: those of these names if given, and otherwise of its own names."""
         if self.dialect.skip_last is None and (found := find_totals(self.file, self.dialect, by_sums=False)):
             say(f"The last row may be totals, since {found[1]}; --skip-last 1 leaves it out.")
+        return self.columns_like(schema, names)
+
+    def columns_like(self, schema: Schema, names: Sequence[str] | None = None) -> FileColumns:
+        """The same, with no remark on totals."""
         names = self.spelled(names or schema.names or self._in_order(schema))
         if len(names) != len(schema):
             raise ValueError(
