@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixframe.common.logs import log_sum_exp
 from mixframe.common.progress import Progress
 from mixframe.common.types import Array, Rng
 from mixframe.common.workers import seeded_map
@@ -39,7 +40,10 @@ class StackMember(NamedTuple):
 
 
 class Stacking(NamedTuple):
-    """`refused` names each candidate that objected to the table, and `broken` each that broke down at every size."""
+    """`refused` names each candidate that objected to the table, and `broken` each that broke down at every size.
+
+    The fields after those are what a summary needs to say how far the fit can be trusted.
+    """
 
     model: Model
     members: list[StackMember]
@@ -47,6 +51,12 @@ class Stacking(NamedTuple):
     score: float
     refused: list[str]
     broken: list[str]
+    row_scores: Array  # of each held-out row under the average
+    row_weights: Array
+    baseline: StackMember  # the first candidate, which is the simplest
+    baseline_scores: Array  # of the same rows; one of the two may cover only the first fold
+    ran_out_of_time: bool
+    largest_won: int  # the best candidate's components, if it is the largest of several sizes of its recipe; else 0
 
 
 def stack(
@@ -62,14 +72,30 @@ def stack(
         raise Refusal(*refused, *broken)
     winners = search.winners()
     weights, score = stacking_weights(winners)
-    members = [
-        StackMember(c.series.description, c.n_components, weight, float(np.average(c.scores, weights=c.weights)))
-        for c, weight in zip(winners, weights.tolist(), strict=True)
-    ]
+    is_late = time.monotonic() >= search.halfway
+
+    def member(c: Candidate, weight: float) -> StackMember:
+        return StackMember(c.series.description, c.n_components, weight, float(np.average(c.scores, weights=c.weights)))
+
+    members = list(map(member, winners, weights.tolist()))
     members.sort(key=lambda member: -member.weight)
     model = _average(search, dict(zip(winners, weights.tolist(), strict=True)))
     model = replace(model, blocks=transform.decoded(model.blocks), schema=transform.schema)
-    return Stacking(model, members, len(search.candidates), score, refused, broken)
+    first, best = search.candidates[0], max(search.candidates, key=lambda candidate: candidate.total)
+    return Stacking(
+        model,
+        members,
+        len(search.candidates),
+        score,
+        refused,
+        broken,
+        row_scores=log_sum_exp(np.transpose([c.scores for c in winners]) + np.log(weights + 1e-300)),
+        row_weights=winners[0].weights,
+        baseline=member(first, 0.0),
+        baseline_scores=first.scores,
+        ran_out_of_time=is_late or time.monotonic() >= deadline,
+        largest_won=best.n_components if best in best.series.candidates[1:][-1:] else 0,
+    )
 
 
 def _failure(series: CandidateSeries, reasons: list[str]) -> str:
