@@ -9,6 +9,8 @@ import pytest
 import mixframe as mf
 from mixframe import api
 from mixframe.testing import check_family, check_integrator, check_optimizer, check_regularizer
+from mixframe.testing.densities import check_mass
+from mixframe.testing.specimen import Specimen
 from support import FORMS, Normal, blobs, python
 
 CHECKS = {
@@ -265,6 +267,27 @@ BROKEN = BROKEN_FAMILIES.items(), BROKEN_INTEGRATORS.items(), BROKEN_REGULARIZER
 def test_a_broken_plugin_is_caught(message, plugin):
     with pytest.raises(AssertionError, match=f"The broken {plugin.kind} fails the check of .*({message})"):
         CHECKS[plugin.kind](plugin)
+
+
+@dataclass(frozen=True)
+class Comb(Normal):
+    """Normal in each column, but with all of its mass on every other one of many narrow steps."""
+
+    name = "comb"
+
+    def log_density(self, params, X):
+        return super().log_density(params, X) + np.where(X * 997 % 2 < 1, np.log(2), -np.inf).sum(axis=1)[:, None]
+
+
+@pytest.mark.parametrize("smooth", [True, False])
+@pytest.mark.parametrize(("parent", "excess"), [(Normal, 0.008), (Comb, 0.035)])
+def test_the_tolerance_of_a_mass_follows_the_density_and_not_what_its_family_declares(parent, excess, smooth):
+    X = (2 * np.floor(500 * blobs()) + 0.5) / 997  # on the comb's teeth
+    check_mass(Specimen.started(broken(parent, smooth=smooth), X))
+    for factor in (1 - excess, 1 + excess):
+        wrong = broken(parent, smooth=smooth, log_density=lambda values, *_, by=factor: values + np.log(by))
+        with pytest.raises(AssertionError, match="integrates to"):
+            check_mass(Specimen.started(wrong, X))
 
 
 @pytest.mark.parametrize("parent", [Normal, mf.Gaussian, mf.Sobol, Mild, Set, Plain])

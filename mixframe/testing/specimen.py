@@ -24,6 +24,11 @@ from mixframe.integration.modes import Modes
 from mixframe.testing.assertions import require, require_repeated
 from mixframe.testing.tables import GROUPS, prepared_for, row_weights, rows_of, seeded, types_of
 
+LEAST_ERROR = 0.003  # allows for a mode that is too light to be searched for
+GOOD_ERROR = 0.02  # a cloud with a larger error gets more points
+SIZES = 2**15, 2**16, 2**17, 2**18
+BATCH, BATCHES = 2**12, 8  # which measure the error
+
 
 class Cloud(NamedTuple):
     """A component as weighted points: its mass, the points and their weights, which sum to one.
@@ -164,17 +169,15 @@ class Specimen:
     def clouds(self) -> list[Cloud]:
         clouds = []
         for k, modes in enumerate(self.modes):
-            points, terms = modes.weighted_points(2**15, seeded())
-            summed = modes.summed
+            size, error = _size_and_error(modes)
+            points, terms = modes.weighted_points(size, seeded())
             require(
-                terms.max() > -np.inf and (summed or estimate.effective_size(estimate.normalised(terms)) > 300),
+                terms.max() > -np.inf and (modes.summed or estimate.effective_size(estimate.normalised(terms)) > 300),
                 f"the mass of component {k} cannot be found near the rows that it owns. Is it finite? "
                 "If its tails are very heavy, give X on which they are lighter.",
             )
-            weights = estimate.normalised(terms)
-            errors = 1 if self.family.smooth else 3  # Sobol points beat random ones only on a smooth density
-            error = 0.003 + (summed.lost if summed else errors * float(np.linalg.norm(weights)))
-            clouds.append(Cloud(float(np.exp(log_sum_exp(terms))), self.rounded(points), weights, error))
+            mass = float(np.exp(log_sum_exp(terms)))
+            clouds.append(Cloud(mass, self.rounded(points), estimate.normalised(terms), LEAST_ERROR + error))
         return clouds
 
     def typical(self, k: int) -> Labels:
@@ -201,6 +204,24 @@ class Specimen:
 
 
 Checks: TypeAlias = list[tuple[Callable[..., Any], Callable[[Specimen], None]]]  # optional methods, and their checks
+
+
+def _size_and_error(modes: Modes) -> tuple[int, float]:
+    """How many points a cloud needs, and then four standard errors of a share of its mass.
+
+    Sobol points are far better than random ones on a smooth density, and hardly better on one with many steps, so no
+    formula gives their error. It is measured between independent batches: in the whole mass, and in that below the
+    centre of each column. One larger set does at least as well as the average of as many points in batches.
+    """
+    if modes.summed:
+        return SIZES[0], modes.summed.lost
+    rng, centre = seeded(1), modes.frames[0].centre
+    batches = [modes.weighted_points(BATCH, rng) for _ in range(BATCHES)]
+    top = max(-1e300, *(terms.max() for _, terms in batches))
+    masses = np.array([np.exp(terms - top) @ np.c_[np.ones(len(X)), centre > X] for X, terms in batches])
+    error = 4 * masses.std(axis=0, ddof=1).max() / (masses[:, 0].mean() or 1)
+    size = next((size for size in SIZES if error * np.sqrt(BATCH / size) < GOOD_ERROR), SIZES[-1])
+    return size, float(error * np.sqrt(BATCH / size))
 
 
 def quantiles(values: Array, weights: Array, levels: ArrayLike) -> Array:
