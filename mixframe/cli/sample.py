@@ -140,6 +140,9 @@ def _fixed_inputs(model: "mf.StudyModel", args: argparse.Namespace) -> "FileColu
     if not names:
         return {}
     schema = models.schema_of(model.layout.sources)
+    # To the model a boolean is a number, but users spell it as a word.
+    boolean = mf.Column("category", levels=(False, True), scalar="bool")
+    schema = mf.Schema(tuple(replace(boolean, name=x.name) if x.scalar == "bool" else x for x in schema))
     if lacking := [name for name in names if name not in fixed]:
         raise ValueError(f"the model draws given {lacking}; give --given NAME=VALUE for each, or --inputs TABLE")
     X = _given_cells(schema, [column.cells for column in schema], args.rows, args)

@@ -44,15 +44,17 @@ def _show_study(model: "mf.StudyModel", args: argparse.Namespace) -> None:
 
 
 def roles(model: "mf.StudyModel", has_labels: bool) -> list[str]:
-    """A paragraph, or none, on the groups, the censoring and the labels. A regression's summary has its labels."""
+    """A paragraph, or none, on a binary response, groups, censoring and labels. A regression's summary has labels."""
     from mixframe.schema.schema import OPEN
 
     layout, lines = model.layout, []
+    if model.is_regression and (levels := model.schema[0].levels):
+        lines.append(f"The regression gives the log-odds that {model.schema.titles[0]!r} is {levels[-1]!r}.")
     if layout.group_column:
         lines.append(f"Rows with the same {layout.group_column!r} are of one class.")
     for each in layout.censoring:
         limits = " and ".join(f"{limit:g}" for limit in (each.low, each.high) if abs(limit) < OPEN)
-        where = f"as {each.flags.title!r} says" if each.flags else f"at {limits}"
+        where = f"where {each.flags.title!r} is true, or not 0" if each.flags else f"at {limits}"
         lines.append(f"{model.schema.titles[each.j]!r} is censored {where}.")
     if layout.labels and has_labels:
         lines += [f"Component {k} is of {name!r}." for k, name in enumerate(model.component_labels.tolist())]

@@ -44,6 +44,8 @@ def _censored(text: str) -> tuple[str, str | tuple[float, float]]:
         raise argparse.ArgumentTypeError(
             f"expected NAME=LOW:HIGH as in lead=0.5:, or NAME=FLAG as in days=running, got {text!r}"
         )
+    if flag == ":":
+        raise argparse.ArgumentTypeError(f"expected a limit on one side at least, as in lead=0.5:, got {text!r}")
     return named_limits(text) if ":" in flag else (name, flag)
 
 

@@ -53,6 +53,9 @@ class Training(NamedTuple):
             raise ValueError("a regression takes only the columns that it names; leave out --columns")
         for name in (name for name in [*responses, *censored] if name in kinds):
             raise ValueError(f"column {name!r} is both modelled and given; give it one role")
+        for name in (name for name in censored if name not in table.spelled(responses or args.columns or censored)):
+            remedy = "a regression models only its response" if responses else "add it to --columns"
+            raise ValueError(f"--censored names {name!r}, which is not modelled; {remedy}")
         unwanted = [*map(table.spelling, args.exclude), *(name for name in types if types[name] in ("ignore", "key"))]
         for name in (name for name in unwanted if name in (*kinds, *responses, *censored) and kinds.get(name) != "id"):
             raise ValueError(f"column {name!r} is part of the study, so --exclude or --types cannot leave it out")

@@ -52,9 +52,18 @@ class StudyEstimator(MixtureEstimator):
         return study.inner if (study := self._study_model) else super()._model()
 
     def _rows(self, X: Any, sample_weight: Any, groups: Any = None, labels: Any = None) -> Rows:
+        self._require(X, groups=groups, labels=labels)
+        return self._new_rows(X, sample_weight, groups, labels)
+
+    def _new_rows(self, X: Any, sample_weight: Any, groups: Any, labels: Any) -> Rows:
+        """Unlike the fitted rows, these may lack the groups and the labels."""
         if study := self._study_model:
             return study.layout.rows(X, sample_weight, self._settled_weighting, groups, labels)
         return super()._rows(X, sample_weight, groups, labels)
+
+    def _require(self, X: Any, **given: Any) -> None:
+        if study := self._study_model:
+            study.layout.require(X, **given)
 
     def _as_study(self, question: str, **arguments: Any) -> StudyModel | None:
         """The model if it is a study's. Any other takes none of these arguments."""
@@ -115,16 +124,18 @@ class StudyEstimator(MixtureEstimator):
         if not (study := self._as_study("score", groups=groups, labels=labels)):
             return super()._log_likelihood(X, sample_weight)
         with threads(self.n_jobs):
-            rows = self._rows(X, sample_weight, groups, labels)
+            rows = self._new_rows(X, sample_weight, groups, labels)
             return study.log_likelihood(rows), design_of(rows).total
 
     def bic(self, X: Any, sample_weight: Any = None, *, groups: Any = None, labels: Any = None) -> float:
         """The Bayesian information criterion; lower is better. With groups, it counts those as the observations."""
+        self._require(X, groups=groups)
         total, n = self._log_likelihood(X, sample_weight, groups, labels)
         return -2 * total + self.model_.n_parameters * math.log(n)
 
     def aic(self, X: Any, sample_weight: Any = None, *, groups: Any = None, labels: Any = None) -> float:
         """Akaike's information criterion; lower is better."""
+        self._require(X, groups=groups)
         return -2 * self._log_likelihood(X, sample_weight, groups, labels)[0] + 2 * self.model_.n_parameters
 
     def coefficients(self) -> Coefficients:
@@ -137,8 +148,9 @@ class StudyEstimator(MixtureEstimator):
     def diagnose(self, X: Any, sample_weight: Any = None, *, groups: Any = None, labels: Any = None) -> Diagnosis:
         """The absolute fit, each pair of columns' residual, and the classification table. Print it."""
         check_in_memory(X, "diagnose")
+        self._require(X, groups=groups)
         with threads(self.n_jobs), serial_blas:
-            rows = self._rows(X, sample_weight, groups, labels)
+            rows = self._new_rows(X, sample_weight, groups, labels)
             if not (study := self._study_model):
                 model, (cells, w) = self._model(), rows.weighted()
                 return diagnose(model, rows, model.distribution.responsibilities(cells), w, model.n_parameters)

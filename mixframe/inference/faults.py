@@ -1,4 +1,4 @@
-"""What is amiss in a fit, as warnings: a model that is not identified, a collapse, an empty class, or separation."""
+"""What is amiss in a fit, as warnings: a model that is not identified, a collapse, a tiny class, or separation."""
 
 from collections.abc import Iterator
 
@@ -11,14 +11,15 @@ from mixframe.fit.finishing import in_family_columns
 from mixframe.fit.loop import Fit
 from mixframe.fit.starts.units import design_of
 from mixframe.inference.identification import IdentificationWarning, why_unidentified
-from mixframe.io.writing import column_objects
 from mixframe.model.model import Model
 from mixframe.model.study_model import StudyModel
 from mixframe.selection.grid import check_spread
-from mixframe.studies.inputs import RARE
+from mixframe.studies.inputs import term_names
+from mixframe.type_inference.ties import SHARED
 
 NOBODY = 0.5  # a class that owns less than this of some units has none of them
 STEEP = 2 * PRIOR_SPREAD  # log-odds over two standard deviations: the classes then hardly overlap in the covariate
+GIVEN_AWAY = "so its figures are theirs, and a saved model gives them away"
 
 
 def faults(model: Model | StudyModel, rows: Rows, fit: Fit, is_plain_likelihood: bool) -> Iterator[Warning]:
@@ -50,6 +51,17 @@ def _why_unidentified(model: Model | StudyModel, rows: Rows) -> str | None:
     return None
 
 
+def _lone_terms(model: StudyModel, rows: Rows) -> Iterator[str]:
+    """A regression fits exactly the rows that have a dummy to themselves."""
+    w = np.ones(rows.n) if rows.weights is None or design_of(rows).is_sampled else rows.weights
+    places = [j for j, column in enumerate(rows.schema) if column.role == "term"]
+    for j, name in zip(places, term_names(model.layout.inputs), strict=True):
+        x = rows.X[:, j]
+        if any(w @ (x != end) < SHARED for end in (x.min(), x.max())):
+            yield f"The term {name!r} rests on one or two rows, {GIVEN_AWAY}. Merge their value with another."
+            return
+
+
 def _of_study(model: StudyModel, rows: Rows) -> Iterator[str]:
     design = design_of(rows)
     R = model.classifier().posterior(rows.X, design)[0]
@@ -57,6 +69,11 @@ def _of_study(model: StudyModel, rows: Rows) -> Iterator[str]:
     counts, at = R.sum(axis=0), 0
     for k in np.flatnonzero(counts < NOBODY)[:1]:
         yield f"Component {k} is empty, so its figures mean nothing. Use fewer components."
+    units = "rows" if design.sizes is None else "groups"
+    for k in np.flatnonzero((counts >= NOBODY) & (counts < SHARED - NOBODY))[:1]:
+        label = f", of {model.component_labels.tolist()[k]!r}," if model.layout.labels else ""
+        yield f"Component {k}{label} rests on one or two {units}, {GIVEN_AWAY}. Use fewer classes, or drop them."
+    yield from _lone_terms(model, rows)
     remedy = "only the prior keeps them finite" if design.has_prior else "they have no finite estimate"
     for each in model.layout.covariates if model.n_components > 1 else ():
         span, at, column = slice(at, at + len(each.scales)), at + len(each.scales), each.source.column
@@ -65,8 +82,7 @@ def _of_study(model: StudyModel, rows: Rows) -> Iterator[str]:
             dummies = design.terms[:, span] > 0
             table = np.column_stack([~dummies.any(axis=1), dummies]).T @ R
             for i, k in np.argwhere((table < NOBODY) & (counts >= NOBODY))[:1].tolist():
-                levels = [*column_objects(column, column.cells), RARE]
-                level = repr(levels[i]) if column.levels else ("its lower value", "its higher value")[i]
+                level = repr(each.levels[i]) if column.levels else ("its lower value", "its higher value")[i]
                 yield (
                     f"{name}: component {k} has no row with {level}. Do not trust its coefficients, since {remedy}. "
                     "Merge that value with another, or use fewer components."

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -98,6 +98,11 @@ class Input:
             places = nearest_places(column.cells, cells)
             counts, mass = (np.bincount(places, each, len(column.levels)) for each in (w if are_counts else None, w))
             common, has_rare = counts >= SHARED, bool(counts[counts < SHARED].any())
+            if not common.any():
+                raise ValueError(
+                    f"The {source.noun} {source.title!r} has no level that {SHARED} rows share. "
+                    "Merge its levels, or leave it out."
+                )
             levels = tuple(level for level, kept in zip(column.levels, common, strict=True) if kept)
             shares = np.r_[mass[common], [mass[~common].sum()] * has_rare][1:] / w.sum()
             source = replace(source, column=replace(column, levels=levels))
@@ -107,11 +112,17 @@ class Input:
         return own
 
     @property
+    def levels(self) -> list[Any]:
+        """A category's, with any pool of rare ones. A whole number has no point, however it was stored."""
+        levels = column_objects(self.source.column, self.source.column.cells)
+        return [int(x) if isinstance(x, float) and x.is_integer() else x for x in levels] + [RARE] * self.has_rare
+
+    @property
     def names(self) -> list[str]:
         """Of its terms, such as "age", "plan[plus]" or "start (days)"."""
         column, title = self.source.column, self.source.title
         if column.type == "category":
-            return [f"{title}[{x}]" for x in [*column_objects(column, column.cells), *[RARE] * self.has_rare][1:]]
+            return [f"{title}[{level}]" for level in self.levels[1:]]
         return [f"{title} ({UNITS[np.datetime_data(column.unit)[0]]})" if column.unit else title]
 
     def terms(self, table: Table, rows: Labels) -> Array:

@@ -39,6 +39,7 @@ class Layout:
     """`schema` has the columns that are modelled. A regression has `inputs` and `sizes`, which it calls by its `keys`.
 
     labels: their names, as levels. `group_column` and `label_column` are where the fitted table held those, if it did.
+    Groups that came apart from the table have an empty `group_column`.
     """
 
     schema: Schema
@@ -86,7 +87,7 @@ class Layout:
         """By default of all the rows. `cells` are those of the modelled columns, if they have been read."""
         cells = read_cells(self.schema, self.modelled(table)) if cells is None else cells
         rows, sizes = np.arange(len(cells)) if rows is None else rows, None
-        if groups is None and self.group_column in (table.names or ()):
+        if groups is None and self.group_column and self.group_column in (table.names or ()):
             groups = self.group_column
         if groups is not None:
             rows, sizes = units.grouped(groups, table, rows)
@@ -129,6 +130,14 @@ class Layout:
             design = replace(design, repeats=w)
         design = replace(design, places=rows)
         return Rows(X, design.row_weights, self.inner, unit=plain.unit, weighting=plain.weighting, design=design)
+
+    def require(self, X: Any, **given: Any) -> None:
+        """Refuse to go without the fit's `groups` or `labels`, since the figures would be those of another model."""
+        check_in_memory(X, STUDY)
+        columns = {"groups": self.group_column, "labels": (self.label_column or "") if self.labels else None}
+        for argument, value in given.items():
+            if value is None and (name := columns[argument]) is not None and name not in (as_table(X).names or ()):
+                raise ValueError(f"The model was fitted with {argument}, and X does not hold them. Give {argument}=.")
 
     def rows(self, X: Any, sample_weight: Any, weighting: str | None, groups: Any = None, labels: Any = None) -> Rows:
         """The same from a user's table."""
@@ -185,6 +194,16 @@ class Study:
         if not modelled:
             raise ValueError("X has no column left to model: each is a covariate, a flag, the groups or the labels.")
         kinds = kinds_by_place(table, types, modelled)
+        for j in modelled if roles.responses else ():
+            own_kinds = supported(j, table.names[j] if table.names else None) if supported else ("real",)
+            if (kind := kinds.get(j)) in (None, *own_kinds):
+                continue
+            if kind not in ("real", "integer") and not isinstance(types, str):
+                raise ValueError(
+                    f"The response in {column_label(j, table.names)} is {' or '.join(own_kinds)} in this regression, "
+                    f"and not {kind!r}. Leave it out of `types`."
+                )
+            del kinds[j]  # A regression on its codes or its steps would have coefficients in no unit of the table's.
         own = {j: kinds.get(j) if j in modelled else "ignore" for j in range(table.shape[1])}
         own |= dict.fromkeys(requests, "real")
         own_types = types if isinstance(types, Schema) else {j: kind for j, kind in own.items() if kind}
@@ -217,7 +236,8 @@ class Study:
             tuple(map(str, (*roles.sizes, *roles.inputs))),
             tuple(map(censoring, sorted(requests))),
             None if self.labels is None else units.label_names(self.labels, table, rows),
-            *names,
+            names[0] or (None if self.groups is None else ""),
+            names[1],
         )
         return layout, _checked(layout, layout.weighted(table, plain, self.groups, self.labels, self.has_prior))
 

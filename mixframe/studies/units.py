@@ -30,6 +30,8 @@ def column_of(argument: str, given: Any, table: Table) -> str | None:
 def _field(argument: str, given: Any, table: Table) -> Field:
     if isinstance(given, str):
         return table.field((table.names or ()).index(str(column_of(argument, given, table))))
+    if len(getattr(given, "shape", ())) > 1:
+        raise ValueError(f"{argument} must be one column or its name; got an array of shape {np.shape(given)}.")
     if (field := as_field(given)).shape != table.shape[:1]:
         raise ValueError(f"{argument} must have one value for each of the {table.shape[0]} rows; got {field.shape[0]}.")
     return field
@@ -58,9 +60,12 @@ def of_groups(values: Array, sizes: Labels, rows: Labels, what: str, remedy: str
 
 
 def label_names(labels: Any, table: Table, rows: Labels) -> Column:
-    """Among whole numbers that are otherwise not negative, -1 is no label, as in scikit-learn."""
+    """They are sorted, and among numbers that are otherwise not negative -1 is no label, as in scikit-learn."""
     field = _field("labels", labels, table).take(rows).labelled()
     names = [plain_level((field.labels or ())[i]) for i in np.unique(field.values)]
+    if all(isinstance(name, float) and name.is_integer() for name in names):  # as integers with gaps are stored
+        names = list(map(int, names))
+    names.sort(key=lambda name: (isinstance(name, str), name))
     if len(names) > 2 and all(isinstance(name, int | float) and (name >= 0 or name == -1) for name in names):
         names = [name for name in names if name != -1]
     if len(names) < 2:

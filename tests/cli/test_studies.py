@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 import mixframe as mf
+from mixframe.cli import main
 
 STUDY = ["-k", 2, "--covariates", "grade", "--groups", "who", "--labels", "kind", "--columns", "x", "y"]
 
@@ -48,7 +49,7 @@ def test_fit_and_show_give_the_librarys_coefficients(printed, table):
 
 def test_types_make_a_covariate_a_category_and_names_match_in_any_case(printed, table):
     text = printed("fit", "t.csv", "-k", 2, "--columns", "x", "--covariates", "GRADE", "--types", "grade=category")
-    assert "grade[3" in text
+    assert "grade[3]" in text
 
 
 def test_score_classes_by_group_and_name(printed, table):
@@ -76,6 +77,21 @@ def test_sample_keeps_what_it_is_given(printed, refusal, table):
     assert list(frame(printed("sample", "m.npz", "-n", 3, "--given", "grade=1.25", "grade=2")).grade) == [1.25, 2, 1.25]
     assert "--inputs TABLE" in refusal("sample", "m.npz")
     assert "cannot fix 'x'" in refusal("sample", "m.npz", "--given", "x=1")
+
+
+def test_booleans_and_whole_numbers_keep_their_spelling(printed, table):
+    table.assign(high=np.where(table.x > 1, "up", "down"), odd=table.grade != 2).to_csv("t.csv", index=False)
+    options = ["--regress", "high", "--on", "odd", "--response", "binomial", "--labels", "grade", "--shared", "y"]
+    assert "log-odds that 'high' is 'up'" in printed("fit", "t.csv", *options, "-k", 3, "-o", "m.npz")
+    assert printed("score", "m.npz", "t.csv").splitlines()[0].endswith(",probability_2,probability_3")
+    assert frame(printed("sample", "m.npz", "--given", "odd=true", "y=0")).odd.all()
+    assert frame(printed("sample", "m.npz", "--balance", "odd", "--given", "y=0")).odd.mean() == 0.5
+
+
+def test_censoring_needs_a_limit(capsys):
+    with pytest.raises(SystemExit):
+        main(["fit", "t.csv", "--censored", "x=:"])
+    assert "a limit on one side" in capsys.readouterr().err
 
 
 def test_one_regression_is_least_squares(printed, refusal, table):
@@ -121,6 +137,7 @@ def test_censored_fit_is_scipys(printed, refusal, table, request_):
         ("--covariates z --exclude z", "cannot leave it out"),
         ("--covariates x --regress x", "one role"),
         ("--covariates x --columns x", "no column is left"),
+        ("--censored z=1: --columns x", "add it to --columns"),
         ("--on x", "--regress"),
         ("--regress x --trials w", "--response binomial"),
         ("--covariates nothing", "no column is named"),

@@ -93,7 +93,7 @@ class Regression(Family):
     exposure: Key | None = None
     prior: float = 1.0
     is_shared: tuple[bool, ...] = _prepared(())  # for each coefficient, from the intercept on
-    reach: tuple[float, ...] = _prepared(())  # the largest size of each coefficient's term
+    reach: tuple[float, ...] = _prepared(())  # a bound on the size of each coefficient's term
     has_sides: bool = _prepared(False)
     centre: float = _prepared(0.0)  # the intercept of the whole table
     spread: float = _prepared(1.0)  # of the response
@@ -158,10 +158,12 @@ class Regression(Family):
             )
         mean, spread, size = columns.centre[0], columns.spread[0], columns.centre[1] if self._sizes else 1.0
         interval = max(columns.interval[0], columns.step[0] * columns.rounded[0]) if self.prior else 0
+        # A model's file holds the reach, which must not be the value of the farthest row.
+        reach = np.ldexp(1.0, np.frexp(np.maximum(-columns.low, columns.high)[terms])[1])
         return replace(
             self,
             is_shared=(False, *(source in list(map(str, self.shared)) for source in sources)),
-            reach=(1.0, *np.maximum(-columns.low, columns.high)[terms].tolist()),
+            reach=(1.0, *reach.tolist()),
             has_sides=has_sides,
             centre=float(self._intercept(mean * columns.total, size * columns.total)),
             spread=float(spread),
@@ -177,19 +179,18 @@ class Regression(Family):
         events, rest = max(total, 0) + 0.5, size if self.response == "poisson" else size - total + 0.5
         return math.log(events / rest) if rest > 0 else self.centre  # no rows, or sizes that `objections` refuses
 
-    def objections(self, problem: Problem) -> Iterator[str]:
-        def faults(X: Array, w: Array | None) -> list[str]:
-            y, size = X[:, 0], X[:, len(self._sizes)]
-            rules = {f"The response {self.y!r} must hold whole numbers from zero": (y < 0) | (y % 1 > 0)}
-            if self.exposure is not None:
-                rules[f"The exposure {self.exposure!r} must be above zero"] = size <= 0
-            if self.trials is not None:
-                rules[f"The trials {self.trials!r} must be whole numbers"] = size % 1 > 0
-                rules[f"The successes {self.y!r} cannot be more than the trials {self.trials!r}"] = y > size
-            return [f"{rule}. Correct or drop the rows that break this." for rule, rows in rules.items() if rows.any()]
+    def _faults(self, y: Array, size: Array) -> list[str]:
+        rules = {f"The response {self.y!r} must hold whole numbers from zero": (y < 0) | (y % 1 > 0)}
+        if self.exposure is not None:
+            rules[f"The exposure {self.exposure!r} must be above zero"] = size <= 0
+        if self.trials is not None:
+            rules[f"The trials {self.trials!r} must be whole numbers from zero"] = (size < 0) | (size % 1 > 0)
+            rules[f"The successes {self.y!r} cannot be more than the trials {self.trials!r}"] = y > size
+        return [f"{rule}. Correct or drop the rows that break this." for rule, rows in rules.items() if rows.any()]
 
+    def objections(self, problem: Problem) -> Iterator[str]:
         if self.response != "gaussian":
-            yield from dict.fromkeys(problem.rows.sum(faults))
+            yield from dict.fromkeys(problem.rows.sum(lambda X, _: self._faults(X[:, 0], X[:, len(self._sizes)])))
 
     @functools.cached_property
     def _mask(self) -> Mask:
@@ -352,6 +353,8 @@ class Regression(Family):
         X, table, first = np.array(X, dtype=float), self.coefficients(params)[labels], 1 + len(self._sizes)
         predictors = table[:, 0] + np.einsum("ij,ij->i", table[:, 1:], X[:, first : X.shape[1] - self.has_sides])
         sizes = X[:, 1] if self._sizes else np.ones(len(X))
+        for fault in self._faults(np.zeros(len(X)), sizes):
+            raise ValueError(fault)
         if self.response == "gaussian":
             X[:, 0] = rng.normal(predictors, params["deviations"][labels])
         elif self.response == "poisson":
