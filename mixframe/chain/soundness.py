@@ -72,6 +72,7 @@ def _check_column(model: ColumnModel) -> None:
     )
     if numbers:
         _require(all(map(_rises, (numbers.bins.edges, numbers.latent, *numbers.shape))), "bins")
+        _require(not numbers.bins.is_whole or (numbers.bins.widths > 0).all(), "bins")
         _require(numbers.centre.shape == numbers.spread.shape == numbers.tilt.shape == (terms,), "terms")
         _require(_is_moderate(np.r_[numbers.centre, numbers.spread, numbers.tilt]), "terms")
 

@@ -17,6 +17,7 @@ from mixframe.common.checks import MAX_COLUMNS
 from mixframe.common.deferred import Deferred
 from mixframe.common.types import Array, Mask
 from mixframe.data.columns import Columns
+from mixframe.distributions import routes
 from mixframe.distributions.block import Block
 from mixframe.distributions.integrals import Frame, Integrals, Mass
 from mixframe.distributions.mixture import FiniteMixture
@@ -34,6 +35,8 @@ from mixframe.transforms.encoding import Encoding
 from mixframe.transforms.monotone import Monotone
 from mixframe.transforms.typed import TypedMixture
 from mixframe.transforms.warp import Warp
+
+MOST_NATS = 1000  # for each column; no density that float64 can hold has a larger logarithm
 
 
 def write(
@@ -260,6 +263,8 @@ def _blocks(folder: Folder, entries: list[Any]) -> tuple[Block, ...]:
         held = {name: mask for name in params if (mask := optional(f"{i}:held.{name}", bool)) is not None}
         warp = Warp(*array(f"{i}:warp")) if folder.has(f"{i}:warp") else None
         count, kept = check_count("count", entry["count"]), _decode(folder, entry["kept"])
+        if not (kept is None or (isinstance(kept, tuple) and kept)):
+            raise ValueError("a marginal has no list of columns")
         edges = Edges() if (knots := optional(f"{i}:edges")) is None else Edges.from_table(knots)
         block = Block(family, params, count, d, mass, frame, held, kept).checked()
         if warp or edges:
@@ -268,14 +273,17 @@ def _blocks(folder: Folder, entries: list[Any]) -> tuple[Block, ...]:
     return tuple(blocks)
 
 
+@np.errstate(all="ignore")
 def _tried(block: Block) -> Block:
-    """A numerical block, once it is seen to have a place and a density: no kind of parameter can promise those."""
+    """The block, once its kernel has taken it, or it has a place and a density. No kind of parameter promises those."""
     if not block.family.normalised:
-        with np.errstate(all="ignore"):
-            for centres, scales, skews in (block.integrals.frame, Integrals(block).frame):
-                if not ((abs(np.linalg.slogdet(scales)[1]) < 300 * block.d).all() and (abs(skews) < 1).all()):
-                    raise ValueError("a component has no extent")
-                block.raw_log_density(centres[:4])
+        for centres, scales, skews in (block.integrals.frame, Integrals(block).frame):
+            if not ((abs(np.linalg.slogdet(scales)[1]) < 300 * block.d).all() and (abs(skews) < 1).all()):
+                raise ValueError("a component has no extent")
+            if (block.raw_log_density(centres[:4])[0] - block.integrals.log_mass > MOST_NATS * block.d).any():
+                raise ValueError("a component's density does not agree with its mass")
+    elif block.kept is None and block.family.offers(Family.kernel):
+        routes.kernel(block, np.full(block.count, 1 / block.count)).logpdf(np.empty((0, block.d)), np.empty(0))
     return block
 
 

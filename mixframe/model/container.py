@@ -1,6 +1,7 @@
 """The model file: a versioned .npz of a JSON header and plain arrays, with no pickle."""
 
 import json
+import math
 import os
 import secrets
 import shutil
@@ -63,7 +64,8 @@ def read_file(path: str | os.PathLike[str], build: Callable[["Folder", dict[str,
         except CannotOpen as error:
             raise ValueError(f"Cannot open {os.fspath(path)}: {error}") from None
         except Exception as error:  # damage shows as almost any exception, from zipfile, NumPy, json or a family
-            raise ValueError(f"{os.fspath(path)} is damaged, or is not a mixframe model: {error}") from error
+            reason = f"it lacks or misnames {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"{os.fspath(path)} is damaged, or is not a mixframe model: {reason}") from error
 
 
 class Folder(NamedTuple):
@@ -88,8 +90,20 @@ class Folder(NamedTuple):
         return self.array(name, dtype) if self.has(name) else None
 
     def array(self, name: str, dtype: type = np.float64) -> Any:
-        with self.archive.open(f"{self.prefix}{name}.npy") as member:
-            return np.lib.format.read_array(member, allow_pickle=False).astype(dtype, casting="equiv")
+        if not self.has(name):
+            raise ValueError(f"it lacks the array {self.prefix + name!r}")
+        info, npy = self.archive.getinfo(f"{self.prefix}{name}.npy"), np.lib.format
+        with self.archive.open(info) as member:
+            npy.read_magic(member)
+            shape, is_fortran, own = npy.read_array_header_1_0(member)
+            # NumPy's own reader would allocate whatever the shape claims.
+            if (
+                not np.can_cast(own, dtype, "equiv")
+                or math.prod(shape) * own.itemsize != info.file_size - member.tell()
+            ):
+                raise ValueError(f"its array {self.prefix + name!r} has the wrong type or length")
+            cells = np.frombuffer(member.read(), own)
+        return cells.reshape(shape, order="F" if is_fortran else "C").astype(dtype)
 
 
 def _header(folder: Folder) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 
 from mixframe.common.arguments import check_count
+from mixframe.common.types import Array, Labels
 from mixframe.model.container import Folder, encode_column
 from mixframe.rules.absence import Absence
 from mixframe.rules.formula import Formula
@@ -17,6 +18,7 @@ from mixframe.rules.weekdays import Weekdays
 from mixframe.schema.schema import Column, Schema
 
 DTYPES = ("float64", "float32", "int64", "uint16", "uint8")
+ANNOTATED: dict[Any, str] = {Array: "float64", Labels: "intp"}
 RULES = {kind.__name__: kind for kind in (Absence, Formula, Lookup, Weekdays)}
 
 
@@ -62,7 +64,7 @@ def decode_records(header: Any, kind: Any, schema: Schema, file: Folder, folder:
             return kind(**{name: schema if each is Schema else decoded(value[name], each) for name, each in hints})
         dtype, shape = value["dtype"], [check_count("a shape", size, 0) for size in value["shape"]]
         array, left[dtype] = np.split(left[dtype], [math.prod(shape)])
-        return array.reshape(shape)
+        return array.reshape(shape).astype(ANNOTATED.get(kind, dtype), casting="safe", copy=False)
 
     records = decoded(header, kind)
     if any(map(len, left.values())):
