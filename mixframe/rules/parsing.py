@@ -22,6 +22,7 @@ from mixframe.type_inference.numbers import FEW
 
 OFTEN = 0.05  # a declared rule that more of the rows break is refused
 LONGEST, DEEPEST, MOST_TERMS = 20_000, 20, 2048
+MOST_WORK = 16 * MOST_TERMS  # the terms of all the products in one text, multiplied out
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 RELATIONS = {"==": (1, "=="), "=": (1, "=="), "<=": (1, "<="), "<": (1, "<"), ">=": (-1, "<="), ">": (-1, "<")}
 
@@ -70,6 +71,7 @@ class _Parser:
         if len(text) > LONGEST:
             raise ValueError(f"is longer than {LONGEST:,} characters.")
         self.rest, self.schema, self.cells = text.strip(), schema, cells
+        self.work = 0
         names = {*schema.titles, *(schema.all_names or ())} - {""}
         self.names = sorted((name for name in names if not _is_expression(name, names)), key=len, reverse=True)
 
@@ -110,7 +112,7 @@ class _Parser:
         if reasons := [each.reason for each in self.schema.left_out if each.name == name]:
             raise ValueError(f"names {name!r}, which is left out: {reasons[0]}. To keep it, give its type in `types`.")
         near = difflib.get_close_matches(name, self.schema.titles, 1)
-        raise ValueError(f"names {name!r}, which is no column.{f' Did you mean {near[0]!r}?' if near else ''}")
+        raise ValueError(f"names {name!r:.200}, which is no column.{f' Did you mean {near[0]!r}?' if near else ''}")
 
     def argument(self, is_date: bool = False) -> int:
         j = self.column()
@@ -123,7 +125,7 @@ class _Parser:
         j, days = self.argument(is_date=True), set[int]()
         self.need("!=", "!=")
         while not days or self.take(","):
-            days.add(WEEKDAYS.index(self.need(f"(?i:{'|'.join(WEEKDAYS)})", "a day of the week").title()))
+            days.add(WEEKDAYS.index(self.need(f"(?ai:{'|'.join(WEEKDAYS)})", "a day of the week").title()))
         if len(days) == len(WEEKDAYS):
             raise ValueError("leaves no day.")
         return Weekdays(self.schema, j, tuple(sorted(days)))
@@ -201,12 +203,18 @@ class _Parser:
             raise ValueError(f"has more than {DEEPEST} nested parentheses.")
         total, sign = Sum(), self.take("[-+]") or "+"
         while sign:
-            product = self.factor(depth)
+            product = self.counted(self.factor(depth))
             while operator := self.take("[*/]"):
                 factor = self.factor(depth)
-                product = _times(product, factor if operator == "*" else _inverse(factor))
+                product = self.counted(_times(product, factor if operator == "*" else _inverse(factor)))
             total, sign = _added(total, product, -1 if sign == "-" else 1), self.take("[-+]") or ""
         return total
+
+    def counted(self, product: Sum) -> Sum:
+        self.work += len(product)
+        if self.work > MOST_WORK:
+            raise ValueError(f"multiplies out to more than {MOST_WORK:,} terms in all.")
+        return product
 
     def factor(self, depth: int) -> Sum:
         sign = -1 if not self.bare_name() and self.take("-") else 1

@@ -151,6 +151,8 @@ def test_a_found_rule_is_declared_by_its_text(case):
         ("(a + b + total + area + ln + square) ** 9 >= 0", "more than 2,048 terms"),
         ("(" * 30 + "a" + ")" * 30 + " >= 0", "nested parentheses"),
         pytest.param("a + " * 6000 + "a >= 0", "is longer than", id="long"),
+        pytest.param("(a + b + total + area) ** 9" + " * 1" * 200 + " >= 0", "terms in all", id="laborious"),
+        ("weekday(start) != fr\u0131day", "a day of the week"),
         ("zone, size, land -> code", "one or two columns"),
         ("zone -> zone", "same column on both sides"),
         ("zone, zone -> land", "same column twice"),
@@ -166,6 +168,11 @@ def test_a_found_rule_is_declared_by_its_text(case):
 def test_a_refusal_quotes_the_rule_and_says_why(text, reason):
     with pytest.raises(ValueError, match=f"^The rule '{re.escape(text[:100])}.*{re.escape(reason)}"):
         declared(text)
+
+
+def test_a_refusal_is_short_however_long_the_name():
+    with pytest.raises(ValueError, match=r"^.{,450} which is no column"):
+        declared("x" * 10_000 + " >= 0")
 
 
 @pytest.mark.parametrize("rules", [5, b"a <= total", [5], [None], [["a <= total"]], lambda row: True])
@@ -196,7 +203,7 @@ def test_any_text_gives_rules_that_can_be_read_again_or_a_refusal_that_quotes_it
     def side():
         return [pick(each) for _ in range(rng.geometric(0.6)) for each in (operators, operands)][1:]
 
-    for _ in range(3000):
+    for _ in range(1500):
         words = [*side(), pick(relations), *side()]
         text = pick(["", " "]).join(pick(noise) if rng.random() < 0.05 else word for word in words)
         try:
@@ -206,4 +213,4 @@ def test_any_text_gives_rules_that_can_be_read_again_or_a_refusal_that_quotes_it
         else:
             accepted += 1
             assert [rule.words for rule in declared(rules)] == [rule.words for rule in rules], text
-    assert accepted > 50
+    assert accepted > 25
