@@ -25,7 +25,7 @@ def outcome(command, capsys):
 
 def test_examples_print_what_the_manual_shows(capsys):
     Path("examples").symlink_to(ROOT / "examples")
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("command-line.md", "command-line-files.md"))
+    manual = (ROOT / "docs/command-line.md").read_text()
     examples = re.findall(r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", manual, re.MULTILINE)
     assert examples
     for command, shown in examples:
