@@ -12,12 +12,14 @@ from mixframe.anomalies.calendar import LEVELS
 from mixframe.anomalies.calibration import oddest
 from mixframe.anomalies.units import is_label
 from mixframe.common.types import Array
+from mixframe.common.views import Table, View, Viewed
 from mixframe.io.fields import as_field
 from mixframe.io.reading import field_cells, locate_columns, read_cells
 from mixframe.io.writing import column_objects
 from mixframe.schema.scalars import plain_level
 from mixframe.schema.schema import Column, Schema
 
+ROW_LAYOUT = "row {}, p = {}: {}"
 SHOWN_LEVELS = 4
 SHOWN_CELLS = 5  # of a broken rule
 DIGITS = 2  # the significant ones that a usual range's width is shown to
@@ -101,14 +103,18 @@ class OddRow(NamedTuple):
         return text if stands_out else f"no one cell stands out; the oddest: {text}"
 
     def __str__(self) -> str:
-        return f"row {self.row}, p = {self.p_value:.2g}: {self.reason}"
+        return ROW_LAYOUT.format(*self._words())
+
+    def _words(self) -> tuple[str, str, str]:
+        return str(self.row), f"{self.p_value:.2g}", self.reason
 
 
-class Report(tuple[OddRow, ...]):
+class Report(Viewed, tuple[OddRow, ...]):
     """Rows, oddest first. It prints as a line for each."""
 
-    def __repr__(self) -> str:
-        return "\n".join(map(str, self))
+    def _view(self) -> View:
+        rows = [("row", "p", "reason"), *(row._words() for row in self)]
+        return [Table(rows, 0, ends_in_words=True, layout=ROW_LAYOUT)]
 
 
 def report(anomalies: Anomalies, table: Any, n: int) -> Report:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mixframe.common.arguments import as_rng
 from mixframe.common.types import Array, Labels, Rng, Seed
+from mixframe.common.views import GAP, Heading, Table, View, Viewed
 from mixframe.comparison.alignment import Aligned, align
 from mixframe.comparison.differences import differences
 from mixframe.comparison.finding import Finding
@@ -36,7 +37,7 @@ class Distance(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Viewed):
     """Print it, or draw it with `mixframe.plots.comparison`.
 
     findings: what differs beyond chance, largest first. `records` gives them as dicts.
@@ -60,28 +61,35 @@ class Comparison:
         """A dict for each finding, largest first, to make a data frame from."""
         return [finding._asdict() for finding in self.findings]
 
-    def __repr__(self) -> str:
-        said = [f"  {finding.text}" for finding in self.findings[:SAID]]
+    def _view(self) -> View:
+        said = [[finding.text] for finding in self.findings[:SAID]]
         if len(self.findings) > SAID:
-            said.append(f"  and {len(self.findings) - SAID:,} more, which are in the records")
-        lines = [
-            "From the first table to the second, largest difference first:" if said else "No difference beyond chance.",
-            *said,
-            "",
-            "The second table as a copy of the first:",
-            f"detector  {self.auc:.2f}  (0.5 if it cannot tell the copy from real rows, and 1 if it always can)",
-            f"nearness  {self.nearness:.2f}  (0.5 if the copy is no nearer to the table than real rows are)",
-            "repeated  {:.1%} of the copy's rows are in the table, and {:.1%} of real ones".format(*self.repeated),
+            said.append([f"and {len(self.findings) - SAID:,} more, which are in the records"])
+        figures = [
+            ("detector", f"{self.auc:.2f}  (0.5 if it cannot tell the copy from real rows, and 1 if it always can)"),
+            ("nearness", f"{self.nearness:.2f}  (0.5 if the copy is no nearer to the table than real rows are)"),
+            ("repeated", "{:.1%} of the copy's rows are in the table, and {:.1%} of real ones".format(*self.repeated)),
+        ]
+        view = [
+            Heading(
+                "From the first table to the second, largest difference first:"
+                if said
+                else "No difference beyond chance."
+            ),
+            Table(said, has_header=False, ends_in_words=True, layout="  {}") if said else "",
+            GAP,
+            Heading("The second table as a copy of the first:"),
+            Table(figures, has_header=False, ends_in_words=True),
         ]
         listed = {"column": self.columns, "pair": self.pairs}
         width = max(len(", ".join(each.columns)) for found in listed.values() for each in found[:SHOWN])
         for kind, found in listed.items():
             if found:
                 title = f"worst {min(SHOWN, len(found))} of {len(found)} {kind}s"
-                width = max(width, len(title) + 2)
-                lines += ["", f"{title:{width}}  distance  by chance"]
-                lines += [f"{', '.join(names):{width}}  {x:8.3f}  {chance:9.3f}" for names, x, chance in found[:SHOWN]]
-        return "\n".join(lines)
+                width = max(width, len(title) + 2)  # so that the two tables line up
+                rows = [(", ".join(names), f"{x:.3f}", f"{chance:.3f}") for names, x, chance in found[:SHOWN]]
+                view += [GAP, Table([(title.ljust(width), "distance", "by chance"), *rows])]
+        return view
 
 
 def compare(table: Any, copy: Any, held_out: Any = None, *, types: Types = None, random_state: Seed = 0) -> Comparison:

@@ -11,6 +11,7 @@ from typing import Any
 from mixframe.common.arguments import as_rng, check_choice, check_count
 from mixframe.common.progress import Progress
 from mixframe.common.types import Seed
+from mixframe.common.views import Table, View, Viewed, as_text
 from mixframe.common.workers import serial_blas, threads
 from mixframe.data.remote import as_rows
 from mixframe.estimators.mixture import Mixture
@@ -21,7 +22,6 @@ from mixframe.fit.finishing import in_table_columns
 from mixframe.fit.loop import MAX_COMPONENTS
 from mixframe.fit.recipe import shared_types
 from mixframe.inference.faults import faults
-from mixframe.io.text import aligned_table
 from mixframe.model.summary import prior_note
 from mixframe.plugin.registry import lookup, resolve
 from mixframe.selection.grid import Grid
@@ -131,7 +131,7 @@ def pool_of(choices: Any, is_plain: bool) -> dict[str, Family]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection:
+class Selection(Viewed):
     """The fits of the named `families` with each of the `counts` of components. Print it, or take its `records`."""
 
     families: list[str]
@@ -184,6 +184,9 @@ class Selection:
 
     def summary(self, everything: bool = False) -> str:
         """As text: the best family at every count, and then each other family's best, or `everything`."""
+        return as_text(self._view(everything))
+
+    def _view(self, everything: bool = False) -> View:
         ranking = self._grid.ranking()
         (first, count), bests = ranking[0], {key[0]: key for key in reversed(ranking)}.values()
         keys = sorted(key for key in ranking if key[0] == first)
@@ -194,13 +197,10 @@ class Selection:
             cells = [name, str(k), f"{likelihood:.2f}", str(size), *(f"{each:.2f}" for each in criteria)]
             cells += [f"{entropy:.3f}" * (k > 1), f"{smallest:.1%}", f"{p:.3f}" * (key in self._p_values)]
             rows.append([*cells, "*" * (key == ranking[0])])
-        lines = [aligned_table([row if self._p_values else row[:-2] + row[-1:] for row in rows], 1, len(rows[0]))]
-        lines.append(f"* The lowest {self.criterion.upper()} of {len(ranking)} fits.")
+        table = Table([row if self._p_values else row[:-2] + row[-1:] for row in rows])
+        lines = [f"* The lowest {self.criterion.upper()} of {len(ranking)} fits."]
         if len(self.counts) > 1 and count == self.counts[-1]:
             lines[-1] += " It has the most components that were tried, and more may do better."
         if failures := self.failures:
             lines.append(f"{len(failures)} more could not be fitted. {next(iter(failures.values()))}")
-        return "\n".join(filter(None, [*lines, prior_note(self._grid.fits[ranking[0]].fit.model.blocks)]))
-
-    def __repr__(self) -> str:
-        return self.summary()
+        return [table, *lines, prior_note(self._grid.fits[ranking[0]].fit.model.blocks)]

@@ -13,6 +13,7 @@ from mixframe.common.arguments import as_rng, check_choice, check_count, check_n
 from mixframe.common.deferred import Deferred
 from mixframe.common.progress import Progress
 from mixframe.common.types import Array, Rng, Seed
+from mixframe.common.views import GAP, Table, View, Viewed
 from mixframe.common.workers import in_order, parallel_map, serial_blas, threads
 from mixframe.data.remote import check_in_memory
 from mixframe.distributions.block import Block
@@ -20,7 +21,7 @@ from mixframe.estimators.single import MixtureEstimator
 from mixframe.family.conditioning import Conditioning
 from mixframe.family.parameters import Angles, unwrapped
 from mixframe.inference.bootstrap import Replicate, Resampler
-from mixframe.io.text import aligned_table, mean_and_sd_text, value_text
+from mixframe.io.text import mean_and_sd_text, value_text
 from mixframe.model.model import Model
 from mixframe.model.profile import SHOWN_LEVELS, Profile, Statistic, Traits, column_periods
 from mixframe.model.study_model import StudyModel
@@ -114,7 +115,7 @@ def _traits(model: Model) -> Traits:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap:
+class Bootstrap(Viewed):
     """The refits of a `model`, with their components in its order. Print it, or take its `records`.
 
     stability: for each component, the mean Jaccard index of the rows that it gets in the model and in a refit, (K,).
@@ -244,20 +245,20 @@ class Bootstrap:
             for record, own in zip(self.profile.records(), figures, strict=True)
         ]
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         shares = (
             f"{w:.1%} +- {100 * e:.1f}" for w, e in zip(self.model.weights, _error(self.traits.weights), strict=True)
         )
         rows = [["component", "", *map(str, range(self.model.n_components))], ["share", "", *shares]]
         rows.append(["stability", "", *(f"{each:.2f}" for each in self.stability)])
         if _is_regression(self.model):
-            return f"{aligned_table(rows, 2, 2)}\n\n{self.coefficients()}"
+            return [Table(rows, 2, 2), GAP, *self.coefficients()._view()]
         profile = self.profile
         for j in profile.order:
             rows += [[*profile.stub(line), *self._cells(line)] for line in profile.lines(j, SHOWN_LEVELS)]
             rows += profile.omitted(j, len(rows[0]))
         note = f"Each figure has its standard error, from {len(self.models)} refits."
-        return f"{aligned_table(rows, 2, 2)}\n{note}\n{prior_note(self.model.blocks)}".rstrip()
+        return [Table(rows, 2, 2), note, prior_note(self.model.blocks)]
 
     def _cells(self, line: Statistic) -> list[str]:
         pairs = zip(line.of(self.profile.traits), _error(line.of(self.traits)), strict=True)

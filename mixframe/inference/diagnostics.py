@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixframe.common.types import Array, Labels
+from mixframe.common.views import GAP, Heading, Table, View, Viewed
 from mixframe.data.rows import Rows
 from mixframe.inference.identification import items_of
-from mixframe.io.text import aligned_table, printable
+from mixframe.io.text import printable
 from mixframe.io.writing import rounded_cells
 from mixframe.model.model import Model
 from mixframe.model.profile import entropy
@@ -38,7 +39,7 @@ class Residuals(dict[tuple[str, str], float]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnosis:
+class Diagnosis(Viewed):
     """The fit of a mixture to a table. Print it.
 
     g_squared, chi_squared: the likelihood ratio and Pearson's statistic over all response patterns, if every column is
@@ -74,11 +75,11 @@ class Diagnosis:
         """Those of the `residuals`."""
         return self.residuals.records()
 
-    def __repr__(self) -> str:
-        parts = [self._fit_text(), self._residuals_text(), self._classification_text(), self.prior_note]
-        return "\n\n".join(filter(None, parts))
+    def _view(self) -> View:
+        sections = self._fit_view(), self._residuals_view(), self._classification_view(), [self.prior_note]
+        return [part for section in sections if any(section) for part in (GAP, *section)]
 
-    def _fit_text(self) -> str:
+    def _fit_view(self) -> View:
         figures = [
             ("G-squared", self.g_squared, "z,.2f"),
             ("chi-squared", self.chi_squared, "z,.2f"),
@@ -86,25 +87,25 @@ class Diagnosis:
             ("p-value of G-squared", self.p_value, ".3g"),
         ]
         rows = [[name, format(value, form)] for name, value, form in figures if not math.isnan(value)]
-        table = ["Fit over all response patterns", aligned_table(rows, 1, 1)] if rows else []
-        return "\n".join(filter(None, [*table, self.fit_note]))
+        table: View = [Heading("Fit over all response patterns"), Table(rows, has_header=False)] if rows else []
+        return [*table, *self.fit_note.splitlines()]
 
-    def _residuals_text(self) -> str:
+    def _residuals_view(self) -> View:
         largest = itertools.islice(self.residuals.items(), SHOWN_PAIRS)
         if not (rows := [[*map(printable, pair), f"{value:,.2f}"] for pair, value in largest]):
-            return ""
+            return []
         which = f", the largest {len(rows)} of {len(self.residuals):,}" * (len(rows) < len(self.residuals))
         note = "One above about 4 suggests that the pair is related in a way that the model misses."
-        return f"Bivariate residuals{which}\n{aligned_table(rows, 2, 2)}\n{note}"
+        return [Heading(f"Bivariate residuals{which}"), Table(rows, 2, 2, has_header=False), note]
 
-    def _classification_text(self) -> str:
+    def _classification_view(self) -> View:
         rows = [["class", *(f"to {j}" for j in range(len(self.classification))), "average posterior"]]
         for k, chances in enumerate(self.classification):
             rows.append(
                 [str(k), *("-" if math.isnan(p) else f"{p:.3f}" for p in (*chances, self.average_posterior[k, k]))]
             )
         figures = f"Entropy {self.entropy:.3f}, error rate {self.error_rate:.1%}."
-        return f"How each class's rows are assigned\n{aligned_table(rows, 1, 1)}\n{figures}"
+        return [Heading("How each class's rows are assigned"), Table(rows, 1, 1), figures]
 
 
 def diagnose(model: Model | None, rows: Rows, responsibilities: Array, weights: Array, n_parameters: int) -> Diagnosis:

@@ -13,10 +13,11 @@ import numpy as np
 
 from mixframe.common.checks import check_cells
 from mixframe.common.types import Array
+from mixframe.common.views import Table, View, Viewed
 from mixframe.inference.information import Information
 from mixframe.io.reading import field_cells
 from mixframe.io.tables import as_table
-from mixframe.io.text import aligned_table, mean_and_sd_text, printable, value_text
+from mixframe.io.text import mean_and_sd_text, printable, value_text
 from mixframe.io.writing import column_objects
 from mixframe.model.model import Model
 from mixframe.schema.schema import Column, Schema
@@ -48,7 +49,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Outcomes:
+class Outcomes(Viewed):
     """Each outcome's figures in each class. Print it, or take its `records`."""
 
     outcomes: tuple[Outcome, ...]
@@ -72,14 +73,14 @@ class Outcomes:
             for k, (value, error) in enumerate(zip(figure.values.tolist(), figure.errors.tolist(), strict=True))
         ]
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         rows = [["outcome", "", *map(str, range(len(self.outcomes[0].figures[0].values))), "p"]]
         for name, column, figures, p_value in self.outcomes:
             for i, figure in enumerate(figures[len(column.levels) == 2 :]):
                 label = value_text(column, column.cells[figure.level]) if column.levels else figure.statistic
                 rows.append([printable(name) * (not i), label, *_cells(column, figure), f"{p_value:.2g}" * (not i)])
         note = "Each figure has its standard error. p tests that the outcome is the same in every class."
-        return "\n".join(filter(None, [aligned_table(rows, 2, 2), note, self.note]))
+        return [Table(rows, 2, 2), note, self.note]
 
 
 def _cells(column: Column, figure: Figure) -> Iterator[str]:

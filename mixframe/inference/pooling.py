@@ -11,11 +11,12 @@ from scipy import special
 from mixframe.common.arguments import check_number
 from mixframe.common.checks import as_numbers
 from mixframe.common.types import Array
-from mixframe.io.text import aligned_table, printable
+from mixframe.common.views import Table, View, Viewed
+from mixframe.io.text import printable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Pooled:
+class Pooled(Viewed):
     """Each array has the shape of one table's estimates. It prints as a table.
 
     missing_information: the share of what is known of each estimate that the missing cells cost.
@@ -48,11 +49,11 @@ class Pooled:
             for i, name in enumerate(self.names)
         ]
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         header = ["term", "estimate", "standard error", "2.5%", "97.5%", "p", "df", "missing information"]
         layouts = [".4g", ".4g", ".4g", ".4g", ".2g", ".0f", ".0%"]
         rows = (list(record.values()) for record in self.records())
-        return aligned_table([header, *([printable(str(x[0])), *map(format, x[1:], layouts)] for x in rows)], 1, 1)
+        return [Table([header, *([printable(str(x[0])), *map(format, x[1:], layouts)] for x in rows)], 1, 1)]
 
 
 def pool(estimates: Any, variances: Any, df: float = math.inf) -> Pooled:

@@ -1,7 +1,6 @@
-"""Cells, figures and tables of them, as text for people."""
+"""Cells and figures, as text for people."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from mixframe.io.writing import as_objects, column_objects
 from mixframe.schema.dates import days_in, time_unit, to_dates
 from mixframe.schema.schema import Column
 
-WIDTH = 120
 LONGEST_LEVEL = 24
 
 
@@ -42,23 +40,6 @@ def spread_text(column: Column, mean: float, sd: float) -> str:
         return mean_and_sd_text(mean, sd)
     name, size = time_unit(column.unit, sd)
     return f"{value_text(column, mean)} ({sd / size:.3g} {name})"
-
-
-def aligned_table(rows: Sequence[Sequence[str]], labels: int, stub: int) -> str:
-    """Rows of cells as aligned text. The first `labels` columns are flush left.
-
-    Those that do not fit the width continue below, after the first `stub` again.
-    """
-    columns = [
-        [(cell.ljust if j < labels else cell.rjust)(max(map(len, cells))) for cell in cells]
-        for j, cells in enumerate(zip(*rows, strict=True))
-    ]
-    panels = [columns[: stub + 1]]
-    for cells in columns[stub + 1 :]:
-        if sum(len(part[0]) + 2 for part in [*panels[-1], cells]) > WIDTH + 2:
-            panels.append(columns[:stub])
-        panels[-1].append(cells)
-    return "\n\n".join("\n".join("  ".join(line).rstrip() for line in zip(*panel, strict=True)) for panel in panels)
 
 
 def mean_and_sd_text(mean: float, sd: float, layout: str = "{} ({})", digits: int = 3) -> str:

@@ -11,6 +11,7 @@ from mixframe.chain.chain import Chain
 from mixframe.chain.given import draw_given
 from mixframe.common.arguments import as_rng, check_choice, check_count
 from mixframe.common.types import Array, Names, Rng, Seed
+from mixframe.common.views import GAP, Summarised, Table, View, as_text
 from mixframe.common.workers import serial_blas
 from mixframe.data.remote import is_remote, lazily
 from mixframe.io.reading import read_cells
@@ -45,7 +46,7 @@ QUESTIONS = [
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ChainModel:
+class ChainModel(Summarised):
     """The distribution of a table's whole rows, as each column's given the columns before it.
 
     It scores rows and draws them. A missing cell is an outcome like any other, and is not summed out. The `keys` are
@@ -130,6 +131,9 @@ class ChainModel:
 
     def summary(self) -> str:
         """The columns in the order in which they are drawn, each with what it is drawn from; and then the rules."""
+        return as_text(self._view())
+
+    def _view(self) -> View:
         chain, titles = self.chain, list(self.schema.titles)
         for each in chain.hidden:
             titles.append(f"{titles[each.j].partition(' (')[0] if each.j >= self.d else titles[each.j]} ({each.part})")
@@ -137,11 +141,11 @@ class ChainModel:
         for link in filter(None, (chain.links[j] for j in chain.order.tolist() if j < self.d)):
             inputs = [i for i in link.source.places if i != link.j] if link.source else link.model.inputs.columns[:3]
             lines.append((titles[link.j], str(link.n_trees), ", ".join(titles[i] for i in inputs)))
-        width = max(len(line[0]) for line in lines)
-        text = [f"{name:{width}}  {trees:>5}  {related}".rstrip() for name, trees, related in lines]
-        return "\n".join(
-            text + ["", "Every draw keeps these rules:"] * bool(self.rules) + [f"  {x}" for x in self.rules]
-        )
+        rules = Table([[str(rule)] for rule in self.rules], has_header=False, ends_in_words=True, layout="  {}")
+        return [
+            Table(lines, ends_in_words=True),
+            *([GAP, "Every draw keeps these rules:", rules] if self.rules else []),
+        ]
 
     def __repr__(self) -> str:
         counts = {

@@ -18,6 +18,7 @@ from mixframe.common.arguments import as_rng, check_choice, check_count
 from mixframe.common.checks import as_numbers
 from mixframe.common.deferred import Deferred
 from mixframe.common.types import Array, Labels, Mask, Names, Seed
+from mixframe.common.views import Summarised, View, as_text
 from mixframe.data.remote import check_in_memory, is_remote, lazily
 from mixframe.data.rows import Rows
 from mixframe.distributions.block import Block, spans_of
@@ -53,7 +54,7 @@ BY_PARTITION = "Map it over a Dask table's partitions."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Summarised):
     """A mixture density: blocks of components, one weight for each component, and the `schema` of its columns.
 
     Methods that take X accept an array, a list, a data frame or a dict of columns. Named columns may come in any order.
@@ -337,7 +338,10 @@ class Model:
 
     def summary(self) -> str:
         """A table of the components: each one's weight, and what it is like in each column."""
-        return summary.table(self.distribution)
+        return as_text(self._view())
+
+    def _view(self) -> View:
+        return summary.view(self.distribution)
 
     def profile(self) -> Profile:
         """What each component is like beside the whole table, with the most telling columns first. Print it."""

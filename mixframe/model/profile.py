@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixframe.common.types import Array, Labels
+from mixframe.common.views import Table, View, Viewed
 from mixframe.distributions.block import Block
 from mixframe.family.parameters import Angles, unwrapped
-from mixframe.io.text import aligned_table, percent, printable, spread_text, value_text
+from mixframe.io.text import percent, printable, spread_text, value_text
 from mixframe.io.writing import column_objects
 from mixframe.model.summary import prior_note
 from mixframe.schema.schema import Schema
@@ -89,7 +90,7 @@ class Statistic(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Profile:
+class Profile(Viewed):
     """The `traits` of the numbered `components`, and the `overall` ones. Print it, or take its `records`.
 
     scores: for each column, the share of the uncertainty about a row's component that its cell alone removes.
@@ -172,7 +173,7 @@ class Profile:
             for k, value in zip(self.components.tolist(), line.of(self.traits).tolist(), strict=True)
         ]
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         both = self.overall, self.traits
         rows = [["component", "", "all", *map(str, self.components)]]
         rows.append(["share", "", *(f"{w:.1%}" for each in both for w in each.weights)])
@@ -188,7 +189,7 @@ class Profile:
                 rows.append([*self.stub(line), *cells])
             rows += self.omitted(j, len(rows[0]))
         note = "Numbers are mean (standard deviation). Beside each column is how much it tells of a row's component."
-        return f"{aligned_table(rows, 2, 3)}\n{note}\n{self.note}".rstrip()
+        return [Table(rows, 2, 3), note, self.note]
 
     def stub(self, line: Statistic) -> list[str]:
         """The two cells that begin a line of text. The column is named in its first."""

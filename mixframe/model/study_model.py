@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mixframe.common import views
 from mixframe.common.arguments import as_rng, check_count
 from mixframe.common.checks import check_matrix
 from mixframe.common.deferred import Deferred
@@ -17,7 +18,7 @@ from mixframe.data.rows import Rows
 from mixframe.distributions.membership import Classifier, Membership
 from mixframe.family.conditioning import Conditioning
 from mixframe.io.tables import Table, as_table
-from mixframe.io.text import aligned_table, printable
+from mixframe.io.text import printable
 from mixframe.io.writing import write_table
 from mixframe.model import archive, summary
 from mixframe.model.model import Model
@@ -42,7 +43,7 @@ class StudyRecord:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StudyModel:
+class StudyModel(views.Summarised):
     """What `Mixture` fits with covariates, a regression, groups, labels or censoring.
 
     Methods take a table like the fitted one. `groups` is a value for each row, or a column's name; by default it is the
@@ -214,14 +215,21 @@ class StudyModel:
 
     def summary(self) -> str:
         """A table of the components."""
+        return views.as_text(self._view())
+
+    def _view(self) -> views.View:
         own = Conditioning((block := self.inner.blocks[0]).family).coefficients
-        lines = [f"Component {k} is of {name!r}." for k, name in enumerate(self.component_labels) if self.layout.labels]
+        classes = [
+            ["component", "class"],
+            *([str(k), repr(name)] for k, name in enumerate(self.component_labels.tolist())),
+        ]
+        labels = views.Table(classes, 2, layout="Component {} is of {}.") if self.layout.labels else ""
         if not own:
-            return "\n".join([self.indicators.summary(), *lines])
+            return [*self.indicators._view(), labels]
         rows = [["component", "weight", "intercept", *map(printable, term_names(self.layout.inputs))]]
         for k, figures in enumerate(in_own_units(self.layout.inputs, own(block.params))):
             rows.append([str(k), f"{self.weights[k]:.3f}", *(f"{each:.4g}" for each in figures)])
-        return "\n".join([aligned_table(rows, 0, 1), *lines, *filter(None, [summary.prior_note([block])])])
+        return [views.Table(rows, 0, 1), labels, summary.prior_note([block])]
 
     def __repr__(self) -> str:
         given = ", ".join(printable(source.title) for source in self.layout.sources)

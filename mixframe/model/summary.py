@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from mixframe._ext import kernels
 from mixframe.common.types import Array
+from mixframe.common.views import Table, View
 from mixframe.distributions.block import Block
 from mixframe.family.contract import Family
 from mixframe.family.learning import Priors
-from mixframe.io.text import aligned_table, percent, printable, spread_text, value_text
+from mixframe.io.text import percent, printable, spread_text, value_text
 from mixframe.transforms.monotone import is_warped
 from mixframe.transforms.typed import TypedMixture
 
@@ -26,8 +27,8 @@ def headline(model: TypedMixture) -> str:
     return f"{' + '.join(f'{count} {label}' for label, count in counts.items())} over {columns}"
 
 
-def table(model: TypedMixture) -> str:
-    """One line for each component. Columns that do not fit the width continue below."""
+def view(model: TypedMixture) -> View:
+    """One line for each component."""
     columns = [
         ["component", *map(str, range(model.n_components))],
         ["family", *(_family(block) for block in model.blocks for _ in range(block.count))],
@@ -36,15 +37,14 @@ def table(model: TypedMixture) -> str:
     means, variances = model.rest_spreads()
     for j, title in enumerate(model.schema.titles):
         columns.append([printable(title), *_described(model, j, means[:, j], variances[:, j] ** 0.5)])
-    text = aligned_table(list(zip(*columns, strict=True)), 0, 1)
+    table = Table(list(zip(*columns, strict=True)), 0, 1)
     varying = [column for column in model.schema if not column.is_constant]
     notes = {
         "Numbers are mean (standard deviation).": any(not column.levels for column in varying),
         "A category has its likeliest level.": any(column.levels for column in varying),
         'A column with atoms has its likeliest, and "else" is for the values at none.': any(c.atoms for c in varying),
     }
-    lines = [text, *(note for note, applies in notes.items() if applies), prior_note(model.blocks)]
-    return "\n".join(filter(None, lines))
+    return [table, *(note for note, applies in notes.items() if applies), prior_note(model.blocks)]
 
 
 def prior_note(blocks: Sequence[Block]) -> str:

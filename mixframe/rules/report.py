@@ -9,6 +9,7 @@ from typing import Any, Self, overload
 
 import numpy as np
 
+from mixframe.common import views
 from mixframe.common.arguments import check_choice
 from mixframe.common.checks import check_matrix
 from mixframe.common.types import Labels, Mask
@@ -30,7 +31,7 @@ SHOWN_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rules(Sequence[Rule]):
+class Rules(views.Viewed, Sequence[Rule]):
     """The rules that `find_rules` gives. Print them. Rows are numbered by their place in the table, from 0.
 
     n_rows: how many the table has. n_counted: how many of those the exceptions were counted in.
@@ -75,14 +76,16 @@ class Rules(Sequence[Rule]):
         """With another number for each row that was counted."""
         return replace(self, _exceptions=tuple(numbers[rows] for rows in self._exceptions), n_rows=n_rows)
 
-    def __repr__(self) -> str:
-        lines = [f"{rule.words}: {_listed(rows)}" for rule, rows in zip(self._rules, self._exceptions, strict=True)]
-        if lines and self.n_counted < self.n_rows:
-            lines.append(
-                f"The counts are of a sample of {self.n_counted:,} of the {self.n_rows:,} rows. "
-                "`on(table)` counts in all of them."
-            )
-        return "\n".join(lines) or "No rules."
+    def _view(self) -> views.View:
+        if not self._rules:
+            return ["No rules."]
+        lines = [(rule.words, _listed(rows)) for rule, rows in zip(self._rules, self._exceptions, strict=True)]
+        note = (
+            f"The counts are of a sample of {self.n_counted:,} of the {self.n_rows:,} rows. "
+            "`on(table)` counts in all of them."
+        )
+        table = views.Table([("rule", "exceptions"), *lines], 2, layout="{}: {}")
+        return [table, note if self.n_counted < self.n_rows else ""]
 
 
 def find_rules(X: Any, rules: Any = None, *, search: bool = True, types: Types = None) -> Rules:

@@ -12,6 +12,7 @@ import numpy as np
 from mixframe.common.arguments import check_choice, check_count, check_number
 from mixframe.common.checks import EXACT, MAX_LEVELS, column_indices, column_label
 from mixframe.common.types import Array, Mask, Names
+from mixframe.common.views import Table, View, as_html, as_text
 from mixframe.schema.dates import CALENDAR, DIGITS, UNITS, as_zone, to_dates
 from mixframe.schema.scalars import NUMBERS, SCALARS, plain_level
 
@@ -343,11 +344,16 @@ class Schema:
         return f"<Schema: {', '.join(counts + [f'{len(self.left_out)} left out'] * bool(self.left_out))}>"
 
     def __str__(self) -> str:
+        return as_text(self._view())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._view())
+
+    def _view(self) -> View:
         rows = {j: (column.name, column.type, column.details()) for j, column in zip(self.kept, self, strict=True)}
         rows |= {place: (name, "left out", reason) for name, place, reason in self.left_out}
-        lines = [("column", "type", "details"), *((rows[j][0] or str(j), *rows[j][1:]) for j in sorted(rows))]
-        width = max(len(line[0]) for line in lines)
-        return "\n".join(f"{name:{width}}  {type:8}  {details}".rstrip() for name, type, details in lines)
+        lines = [("column", "type".ljust(8), "details"), *((rows[j][0] or str(j), *rows[j][1:]) for j in sorted(rows))]
+        return [Table(lines, 2, ends_in_words=True)]
 
     def label(self, j: int) -> str:
         """How a message about the fitted table's cells refers to column j."""

@@ -10,9 +10,10 @@ import numpy as np
 
 from mixframe.common.arguments import check_number
 from mixframe.common.types import Array
+from mixframe.common.views import Table, View, Viewed
 from mixframe.distributions.block import Block
 from mixframe.family.conditioning import Conditioning
-from mixframe.io.text import aligned_table, printable
+from mixframe.io.text import printable
 from mixframe.studies.inputs import in_own_units, term_names
 from mixframe.studies.layout import Layout
 
@@ -46,7 +47,7 @@ def normal_figures(estimate: float, error: float, level: float) -> dict[str, flo
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Coefficients:
+class Coefficients(Viewed):
     """An `estimate` for each of the `keys`, and their `covariance`. Print it, or take its `records`.
 
     Those of the membership are log-odds against the `reference` class, which is the largest.
@@ -74,16 +75,16 @@ class Coefficients:
             for key, value, error in zip(self.keys, self.estimate.tolist(), self.standard_error.tolist(), strict=True)
         ]
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         rows = [["part", "component", "term", "estimate", "standard error", "2.5%", "97.5%", "p"]]
         for part, k, term, *figures, p in (record.values() for record in self.records()):
             stub = [part, str(k)] if term == "intercept" else ["", ""]
             rows.append([*stub, printable(term), *(f"{each:.4g}" for each in figures), f"{p:.2g}"])
-        lines = [aligned_table(rows, 3, 3)]
+        lines = []
         if self.keys[0].part == "membership":
             lines.append(f"Membership coefficients are log-odds against component {self.reference}, the largest.")
         if self.deviations is not None:
             lines.append(f"Residual standard deviations: {', '.join(f'{each:.4g}' for each in self.deviations)}.")
         if np.isinf(self.standard_error).any():
             lines.append("An infinite error marks a coefficient that is not identified by this table.")
-        return "\n".join([*lines, *filter(None, self.notes)])
+        return [Table(rows, 3, 3), *lines, *self.notes]
