@@ -13,10 +13,12 @@ from sklearn.exceptions import FitFailedWarning
 from mixframe.common.arguments import as_rng, check_count, check_number
 from mixframe.common.progress import Progress
 from mixframe.common.types import Seed
+from mixframe.common.views import GAP, Table, as_text
 from mixframe.common.workers import serial_blas, threads, threads_for
 from mixframe.data.remote import as_rows
 from mixframe.estimators.base import DensityEstimator, OddRows, shows_progress
 from mixframe.estimators.mixture import Mixture
+from mixframe.estimators.trust import trust_sentences
 from mixframe.family.contract import Family
 from mixframe.fit.finishing import with_missingness, with_scorer
 from mixframe.fit.recipe import Warped, shared_types
@@ -128,6 +130,7 @@ class Density(DensityEstimator, OddRows):
         self._adopt(model, rng)
         self._weighting = cells.weighting
         self.members_, self.n_candidates_, self.held_out_score_ = result.members, result.tried, result.score
+        self._trust = trust_sentences(result, cells, rows.summary.total, sample_weight is not None)
         return self
 
     def _families(self) -> list[Family]:
@@ -154,12 +157,11 @@ class Density(DensityEstimator, OddRows):
             return self._model().sample(count, self._rng, given=given, holes=holes)
 
     def summary(self) -> str:
-        """What was chosen."""
+        """How far the fit can be trusted, and then what was chosen."""
         self._model()
-        width = max(len(member.description) for member in self.members_)
-        lines = [f"{'candidate':{width}}  components  weight  held-out score"]
-        lines += [
-            f"{name:{width}}  {count:10}  {weight:6.3f}  {score:14.4f}" for name, count, weight, score in self.members_
-        ]
+        rows = [("candidate", "components", "weight", "held-out score")]
+        rows += [(name, str(count), f"{weight:.3f}", f"{score:.4f}") for name, count, weight, score in self.members_]
         kept = f"{len(self.members_)} of {self.n_candidates_} candidates"
-        return "\n".join([*lines, f"The average of these {kept} scores {self.held_out_score_:.4f} a row."])
+        return as_text(
+            [*self._trust, GAP, Table(rows), f"The average of these {kept} scores {self.held_out_score_:.4f} a row."]
+        )

@@ -226,7 +226,7 @@ def test_the_summary_lists_the_members_and_the_best_leads():
     density = fitted(X, candidates=[mf.Mixture("uniform", 1), mf.Mixture("gaussian", 1), mf.Mixture("student", 3)])
     assert density.members_[0][:2] == ("student", 3)
     assert sum(member.weight for member in density.members_) == pytest.approx(1)
-    assert density.summary().splitlines()[1].startswith("student")
+    assert density.summary().split("\n\n")[1].splitlines()[1].startswith("student")
     assert "of 3 candidates" in density.summary()
     assert np.isfinite(density.score_samples([[1e3, 1e3]]))
 
