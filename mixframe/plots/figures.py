@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 MASSES = (0.5, 0.8, 0.95)
 MOST_COLUMNS = 10  # of a corner plot, unless they are asked for
 CORNER_LEVELS = 12  # as many as a small panel can label
+PANEL_LEVELS = 6  # as many as a panel of the usual size has room for
 
 
 def density(
@@ -76,7 +77,10 @@ def contours(
         raise ValueError(f"limits must be two pairs of (low, high); got {limits!r}.")
     ends = (None, None) if limits is None else limits
     windows = [None if each is None else _limits(scene.model, j, each) for j, each in zip(pair, ends, strict=True)]
-    rulers = [scene.ruler(j, x, shares.max(), window) for j, x, window in zip(pair, cells.T, windows, strict=True)]
+    rulers = [
+        scene.ruler(j, x, shares.max(), window, beside=pair)
+        for j, x, window in zip(pair, cells.T, windows, strict=True)
+    ]
     ax = ax or new_axes()
     key = draw_pair(ax, scene, rulers, cells, shares)
     _set_ticks(ax, *rulers)
@@ -101,9 +105,13 @@ def corner(
     scene, shares = _scene(model), _shares(masses)
     chosen = _varying(scene.model) if columns is None else _chosen(scene.model, columns)
     cells, size = _cells(scene.model, X, chosen), len(chosen)
-    rulers = [scene.ruler(j, x, shares.max(), most=CORNER_LEVELS) for j, x in zip(chosen, cells.T, strict=True)]
-    figure = figure or pyplot().figure(figsize=(1.9 * size + 1.2, 1.8 * size + 1), layout="constrained")
-    axes = figure.subplots(size, size, sharex="col", squeeze=False)
+    rulers = [
+        scene.ruler(j, x, shares.max(), most=CORNER_LEVELS, beside=chosen) for j, x in zip(chosen, cells.T, strict=True)
+    ]
+    widths = [1 if each.has_rest else max(1, len(each.marks) / PANEL_LEVELS) for each in map(Ruler.listed, rulers)]
+    heights = [1, *widths[1:]]  # The first row has only a diagonal panel.
+    figure = figure or pyplot().figure(figsize=(1.9 * sum(widths) + 1.2, 1.8 * sum(heights) + 1), layout="constrained")
+    axes = figure.subplots(size, size, sharex="col", squeeze=False, width_ratios=widths, height_ratios=heights)
     key: dict[str, Any] = {}
     # More components than colours are grouped differently in each column, so one legend could not name them.
     components &= scene.model.n_components <= len(COMPONENTS)

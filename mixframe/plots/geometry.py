@@ -18,7 +18,8 @@ from mixframe.plots.rulers import Ruler, Window
 from mixframe.transforms.encoding import listed
 
 DRAWS = 2**15  # from which windows, contour levels and smoothed densities are found
-MOST_LEVELS = 36  # of a category, only this many of the commonest levels are shown
+MOST_LEVELS = 36  # of a category, only this many levels are shown
+COMMON = 2  # a level stands out if it is this many times as likely as a typical one that there is no room for
 MOST_SINGLES = 60  # whole numbers with at most this many values have a bin for each
 PLATEAU = 1e-9  # log-densities this close are equal
 STRAYS = 2e-4  # the share of the draws that may lie beyond the end of a column's mass
@@ -59,13 +60,21 @@ class Scene:
         return is_jagged or not self.is_exact([side.ruler.j for side in sides])
 
     def ruler(
-        self, j: int, values: Array, mass: float = 0.0, limits: Window | None = None, most: int = MOST_LEVELS
+        self,
+        j: int,
+        values: Array,
+        mass: float = 0.0,
+        limits: Window | None = None,
+        most: int = MOST_LEVELS,
+        beside: Sequence[int] = (),
     ) -> Ruler:
-        """A ruler for column j that spans the draws, these values and a contour of `mass`, or the `most` top levels."""
+        """A ruler for column j that spans the draws, these values and a contour of `mass`, or has the `most` levels.
+
+        `beside` are the columns of the whole picture.
+        """
         column, atoms = self.model.schema[j], np.array(self.model.schema[j].atoms)
         if len(marks := listed(column)) > most:
-            shares = self.model.weights @ self.model.level_probabilities(j)
-            marks = np.sort(marks[np.argsort(-shares, kind="stable")[:most]])
+            return self._some_levels(j, most, beside)
         if len(marks):
             return Ruler(j, column, marks)
         if limits:
@@ -74,6 +83,38 @@ class Scene:
         ends = np.r_[low, high, atoms[(low - (high - low) / 2 <= atoms) & (atoms <= high + (high - low) / 2)]]
         margin = max(0.04 * np.ptp(ends), 0.6 * column.step) or 1e-9 * abs(low) or 1.0
         return Ruler(j, column, atoms, (float(ends.min() - margin), float(ends.max() + margin)))
+
+    def _some_levels(self, j: int, most: int, beside: Sequence[int]) -> Ruler:
+        """The commonest, if most of those stand out. Otherwise any that do, and others from end to end of the range."""
+        column, shares = self.model.schema[j], self.model.weights @ self.model.level_probabilities(j)
+        commonest, counts = np.argsort(-shares, kind="stable"), f"{most} of {len(shares):,}"
+        common = commonest[:most][shares[commonest[:most]] > COMMON * np.median(shares[commonest[most:]])]
+        if len(common) > most / 2:
+            return Ruler(j, column, column.marks[np.sort(commonest[:most])], choice=f"top {counts}")
+        keys, by = self._level_keys(j, beside)
+        others = np.argsort(keys, kind="stable")
+        others = others[~np.isin(others, common)]
+        spaced = others[np.linspace(0, len(others) - 1, most - len(common)).round().astype(int)]
+        chosen = np.sort(np.r_[common, spaced])
+        places = np.argsort(keys[chosen], kind="stable").argsort()
+        return Ruler(j, column, column.marks[chosen], places=places, choice=f"{counts}, evenly spaced{by}")
+
+    def _level_keys(self, j: int, beside: Sequence[int]) -> tuple[Array, str]:
+        """What to sort the levels by, and words for it: their mean rank in the column that they tell most about.
+
+        That is a number, if the picture has one. Levels that have an order of their own keep it.
+        """
+        from scipy.stats import rankdata
+
+        schema, others = self.model.schema, [i for i in beside if i != j]
+        if schema[j].ordered or not others:
+            return schema[j].marks, ""
+        others = [i for i in others if not len(listed(schema[i]))] or others
+        levels, count = np.searchsorted(schema[j].marks, self.draws[:, j]), len(schema[j].marks)
+        sizes, ranks = np.bincount(levels, minlength=count), rankdata(self.draws[:, others], axis=0) - (DRAWS + 1) / 2
+        means = np.array([np.bincount(levels, each, count) for each in ranks.T]) / np.maximum(sizes, 1)
+        best = int(np.argmax(means**2 @ sizes))
+        return means[best], f" by {schema.titles[others[best]]}"
 
     def _extent(self, j: int, values: Array, mass: float) -> Window:
         """A range that holds the draws and the values that are at no atom, but for long tails."""

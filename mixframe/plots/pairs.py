@@ -1,5 +1,6 @@
 """Two columns: contours where both run along a line, strips where one is at a mark, and tiles where both are."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -37,11 +38,14 @@ def draw_pair(
         key += _draw_contours(ax, scene, rulers, masses, brief)
     for marked, other, fill in ((across, up, ax.fill_betweenx), (up, across, ax.fill_between)):
         if scene.prominent(marked).any() and other.has_rest:
-            _draw_strips(fill, scene, marked, other, STRIPS if marked.has_rest else WASH)
+            _draw_strips(fill, scene, marked, other, brief)
     if all(map(len, prominent_marks)):
         _draw_tiles(ax, scene, rulers, cells, STRIPS if across.has_rest or up.has_rest else WASH)
     if not (across.has_rest and up.has_rest):
-        key.append(Patch(facecolor=WASH, edgecolor=INK, linewidth=0.5, label="model (area is probability)"))
+        meaning = "area is probability"
+        if brief:
+            meaning = "a strip shows shape only" if across.has_rest or up.has_rest else f"a tile's {meaning}"
+        key.append(Patch(facecolor=WASH, edgecolor=INK, linewidth=0.5, label=f"model ({meaning})"))
     if any(ruler.has_rest and len(marks) for ruler, marks in zip(rulers, prominent_marks, strict=True)):
         key.append(Patch(facecolor=STRIPS, edgecolor=INK, linewidth=0.5, label="model, at an atom"))
     if len(cells) and (across.has_rest or up.has_rest):
@@ -71,18 +75,24 @@ def _draw_contours(ax: "Axes", scene: Scene, rulers: Sequence[Ruler], masses: Ar
     ]
 
 
-def _draw_strips(fill: Any, scene: Scene, marked: Ruler, other: Ruler, colour: str) -> None:
-    """At each mark, the other column's density as a width. All have one scale, so that areas are probabilities."""
+def _draw_strips(fill: Any, scene: Scene, marked: Ruler, other: Ruler, brief: bool) -> None:
+    """At each mark, the other column's density as a width. All have one scale, so that areas are probabilities.
+
+    A `brief` panel is too small for that, so each level's strip fills its slot. The diagonal has the probabilities.
+    """
     (_, cells), heights = scene.heights([Side(marked, True), Side(other, False)])
     prominent = scene.prominent(marked)
     positions, heights = marked.positions[prominent], heights[prominent]
     if len(cells) < 2:
         return
     # The scale ignores a spike, which would leave all else too thin to see.
-    widest = max(highest_mean(cells, own, 100) for own in heights) or 1.0
-    halves = FULL * marked.slot / 2 * np.minimum(heights / widest, 1)
+    widest = np.array([[highest_mean(cells, own, 100) or math.ulp(0)] for own in heights])
+    if marked.has_rest or not brief:
+        widest = widest.max(keepdims=True)
+    halves = FULL * marked.slot / 2 * (np.minimum(heights, widest) / widest)
     if marked.has_rest:  # The strip of an improbable atom stays narrow.
         halves *= min(1, np.trapezoid(heights.sum(axis=0), cells) / (other.step or 1) / PROMINENT)
+    colour = STRIPS if marked.has_rest else WASH
     style = {"facecolor": colour, "edgecolor": INK, "linewidth": 0.4, "zorder": 4.5 if marked.has_rest else 2}
     for position, half in zip(positions, halves, strict=True):
         fill(other.along(cells), position - half, position + half, where=half > FAINT * FULL * marked.slot / 2, **style)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixframe.common.types import Array, Mask
+from mixframe.common.types import Array, Labels, Mask
 from mixframe.io.text import value_text
 from mixframe.plots.style import PLAIN_TEXT
 from mixframe.schema.dates import as_zone, days_in, time_unit
@@ -35,6 +35,8 @@ class Ruler:
     marks: Array
     window: Window | None = None
     is_listed: bool = False  # whether every whole number in the window is a mark
+    places: Labels | None = None  # each level's place along the axis, if they are not in their own order
+    choice: str = ""  # which levels the marks are, if they are not all
 
     @property
     def has_rest(self) -> bool:
@@ -89,7 +91,7 @@ class Ruler:
     def _positions(self) -> Array:
         """Where the marks are drawn, in cells. An atom beyond the window, such as -999, sits just outside it."""
         if self.window is None:
-            return np.arange(len(self.marks), dtype=float)
+            return np.array(range(len(self.marks)) if self.places is None else self.places, dtype=float)
         (low, high), room = self.window, 1.5 * self._slot
         below, above = self.marks < low, self.marks > high
         positions = np.where(above, high + room * above.cumsum(), self.marks)
@@ -138,8 +140,8 @@ class Ruler:
     @property
     def title(self) -> str:
         name = self.column.name or f"x{self.j}"
-        if len(self.marks) < len(self.column.levels):
-            return f"{name} (top {len(self.marks)} of {len(self.column.levels):,})"
+        if self.choice:
+            return f"{name} ({self.choice})"
         if self.window and self.column.unit and not self.is_calendar:
             return f"{name} ({time_unit(self.column.unit, max(map(abs, self.window)))[0]})"
         return name
