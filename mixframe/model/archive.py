@@ -276,6 +276,8 @@ def _blocks(folder: Folder, entries: list[Any]) -> tuple[Block, ...]:
 @np.errstate(all="ignore")
 def _tried(block: Block) -> Block:
     """The block, once its kernel has taken it, or it has a place and a density. No kind of parameter promises those."""
+    if (boxes := block.family.support(block.params)) is not None and (boxes[:, 0] > boxes[:, 1]).any():
+        raise ValueError("a component's box is inside out")
     if not block.family.normalised:
         for centres, scales, skews in (block.integrals.frame, Integrals(block).frame):
             if not ((abs(np.linalg.slogdet(scales)[1]) < 300 * block.d).all() and (abs(skews) < 1).all()):

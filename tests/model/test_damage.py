@@ -30,6 +30,7 @@ def test_seeded_damage_shows_no_fault():
         ("v3/censored", '"sides": [[2, 0]]', '"sides": [[2]]', {}),
         ("v3/rates", '"has_sides": false', '"has_sides": true', {}),
         ("v3/rates", '"mean_size": ', '"mean_size": -', {}),
+        ("v1/neural_boxed", "", "", {"0.box": -1}),
         ("v1/fixed", "", "", {"0.factors": 1e-300}),
         ("v1/neural_marginal", "", "", {"0.log_amplitude": -1e30}),
     ],
