@@ -61,8 +61,19 @@ def mass(model, family):
     return integrate.trapezoid(model.pdf(x), x)
 
 
+def cells():
+    """Every integrator where one weighs components or drives a search. Elsewhere they take turns."""
+    integrators, others = built_in("integrator"), [enumerate(built_in(kind)) for kind in KINDS[:3]]
+    for (i, family), (j, regularizer), (k, optimizer) in itertools.product(*others):
+        integrates = family == "neural" or regularizer == "entropy"
+        takes_all = integrates and not expected_reasons(family, regularizer, optimizer)
+        for integrator in integrators if takes_all else [integrators[(i + j + k) % len(integrators)]]:
+            yield family, regularizer, optimizer, integrator
+
+
+@pytest.mark.filterwarnings("ignore:A model of 2 classes on 1 item is not identified")  # its mass is still one
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(KINDS, list(itertools.product(*map(built_in, KINDS))))
+@pytest.mark.parametrize(KINDS, list(cells()))
 def test_fits_to_mass_one_or_is_refused_beforehand(family, regularizer, optimizer, integrator):
     names, steps = dict(zip(KINDS, (family, regularizer, optimizer, integrator), strict=True)), []
     rows = rows_for(family)
