@@ -26,6 +26,9 @@ benchmark: .venv/built
 
 # Builds a copy with AddressSanitizer and UndefinedBehaviorSanitizer, and runs the kernels' tests on it. Needs GCC.
 SANITIZED := build/sanitized
+# Some kernels are tested through the families and models that call them.
+KERNEL_TESTS := tests/ext tests/chain tests/studies tests/plugins/test_censored.py tests/plugins/test_regression.py \
+	tests/model/test_saved.py tests/model/test_damage.py
 sanitize: .venv/extra-test
 	rm -rf $(SANITIZED) && mkdir -p $(SANITIZED)/source
 	tar --create --exclude '*.so' --exclude '*.egg-info' ext mixframe plugins pyproject.toml setup.py README.md LICENSE \
@@ -33,7 +36,7 @@ sanitize: .venv/extra-test
 	CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all" \
 		$(PIP) --no-deps --target $(SANITIZED)/lib ./$(SANITIZED)/source
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
-		MIXFRAME_TEST_HUGE=1 PYTHONSAFEPATH=1 PYTHONPATH=$(SANITIZED)/lib $(BIN)/python -m pytest -q --capture=sys tests/ext
+		MIXFRAME_TEST_HUGE=1 PYTHONSAFEPATH=1 PYTHONPATH=$(SANITIZED)/lib $(BIN)/python -m pytest -q --capture=sys $(KERNEL_TESTS)
 
 clean:
 	rm -rf .venv build dist *.egg-info mixframe/_ext/*.so mixframe/_ext/*/*.so
