@@ -40,8 +40,13 @@ cdef inline double mapped(const double* xs, const double* ys, index size, double
     return ys[k] + clipped((x - xs[k]) / (xs[k + 1] - xs[k]), 0, 1) * (ys[k + 1] - ys[k])
 
 
+cdef inline uint8_t byte(double x) noexcept nogil:
+    """Shares of a half and gaps of zero are common, and lie on an edge. Rounding error must not choose their side."""
+    return <uint8_t> clipped(x + 1e-6, 0, 255)
+
+
 cdef inline uint8_t squashed(double x) noexcept nogil:
-    return <uint8_t> clipped(128 + 127 * x / (fabs(x) + 2), 0, 255)
+    return byte(128 + 127 * x / (fabs(x) + 2))
 
 
 @cython.final
@@ -110,7 +115,7 @@ cdef class Halving:
         cells = self.cells[b]
         if cells > 0:
             steps = (place - b) * cells
-            node.cut = b + rint(steps) / cells
+            node.cut = b + rint(steps + 1e-6) / cells  # the middle of an odd count is a tie, as in `byte`
             if not node.low < node.cut < node.high:
                 node.cut = b + (ceil(steps) if node.cut <= node.low else floor(steps)) / cells
         node.cut_share = self.share(i, node.cut)
@@ -149,9 +154,9 @@ cdef class Halving:
                 width = node.high_share - node.low_share
                 cuts[k], chances[k] = node.cut, (node.high_share - node.cut_share) / width
                 seen[inputs, k] = squashed(z)
-                seen[inputs + 1, k] = <uint8_t> clipped(255 * node.cut_share + 0.5, 0, 255)
-                seen[inputs + 2, k] = <uint8_t> clipped(255 * width + 0.5, 0, 255)
-                seen[inputs + 3, k] = <uint8_t> clipped(255 * chances[k] + 0.5, 0, 255)
+                seen[inputs + 1, k] = byte(255 * node.cut_share + 0.5)
+                seen[inputs + 2, k] = byte(255 * width + 0.5)
+                seen[inputs + 3, k] = byte(255 * chances[k] + 0.5)
                 for j in range(gaps):
                     seen[inputs + FACTS + j, k] = squashed(2 * (z - anchors[j, i]) / self.spreads[i])
                 for j in range(ratios):

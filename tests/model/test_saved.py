@@ -1,5 +1,6 @@
 """Models that earlier versions saved open whole, and give the answers that they gave."""
 
+import importlib
 from pathlib import Path
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mixframe as mf
+from mixframe._ext import kernels, variants
 from mixframe_plugins import mixframe_families
 
 FOLDER = Path(__file__).parent / "saved"  # never change these files: add a folder for a new format version
@@ -46,3 +48,12 @@ def test_a_saved_chain_keeps_its_rules_and_gives_the_scores_and_draws_that_it_ga
     rows = table.drop(columns="logpdf")
     assert_allclose(model.logpdf(rows), table["logpdf"], atol=1e-6)
     pd.testing.assert_frame_equal(model.sample(len(rows), 0), rows, check_dtype=False)
+
+
+@pytest.mark.parametrize("variant", variants()[:-1])
+def test_a_saved_chain_scores_alike_on_every_processor(variant, monkeypatch):
+    model = mf.load(FOLDER / "v3" / "chain.npz")
+    scores = model.logpdf(rows := model.sample(1000, 0))
+    for name in ("Halving", "linear_sums"):
+        monkeypatch.setattr(kernels, name, getattr(importlib.import_module(f"mixframe._ext.{variant}"), name))
+    assert_allclose(model.logpdf(rows), scores, atol=1e-8)
