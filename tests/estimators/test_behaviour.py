@@ -63,6 +63,7 @@ def test_a_redundant_column_leaves_the_clusters_alone(kind, extra):
     [(blobs(12, 40), 2), (np.tile(X[:3], (40, 1)), 3), (X[:4], 4), (X[:1], 1), (np.ones((9, 2)), 1)],
     ids=["wide", "repeated", "a row each", "one row", "all alike"],
 )
+@pytest.mark.filterwarnings("ignore:A model of 3 classes on 1 item is not identified")
 def test_degenerate_tables_fit_with_no_phantom_component(kind, table, count):
     fitted = estimator(kind, count).fit(table)
     assert np.isfinite(fitted.score_samples(table)).all()
@@ -72,7 +73,8 @@ def test_degenerate_tables_fit_with_no_phantom_component(kind, table, count):
 def test_rounded_data_gives_no_silent_spike(kind):
     table = np.random.default_rng(0).poisson(0.7, (500, 1))
     if kind == "Mixture":
-        assert estimator(kind).fit(table).covariances_.min() >= 1 / 12 - 1e-9
+        with pytest.warns(UserWarning, match="not identified"):  # so few values make a category
+            assert estimator(kind).fit(table).covariances_.min() >= 1 / 12 - 1e-9
     else:
         with pytest.warns(UserWarning, match="collapsed onto tied values of column 0"):
             estimator(kind).fit(table)
