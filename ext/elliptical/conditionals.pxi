@@ -5,8 +5,8 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 from checks cimport index, require
 from simd.answers cimport NEGLIGIBLE, exponentiate
-from simd.blocks cimport BLOCK, LANES, VECTORS, allocate, if_greater, lanes, release, splat, vec, width_of
-from simd.cells cimport Cells, cells_of
+from simd.blocks cimport BLOCK, LANES, VECTORS, allocate, if_greater, lanes, release, splat, vec, vectors_for, width_of
+from simd.cells cimport Cells, cells_of, load_cells
 import numpy as np
 
 
@@ -14,12 +14,12 @@ cdef int load_sorted(
     Ellipses ellipses, Workspace* room, const Cells* X, index first, index rows, index* places
 ) except -1 nogil:
     """Take in these rows in the order that is quickest for their missing cells, and write where each was in X."""
-    cdef Cells some = X[0]
     cdef index i
-    some.n = first + rows
+    room.rows, room.vectors = rows, vectors_for(rows)
+    load_cells(X, first, rows, room.x)
     for i in range(rows):
         lanes(room.total)[i] = first + i
-    ellipses.load(room, &some, first, True)
+    ellipses.encode_rows(room, True)
     for i in range(rows):
         places[i] = <index> lanes(room.total)[i]
     return 0

@@ -17,6 +17,7 @@ from simd.cells cimport Cells, cells_of, load_cells, load_rows
 from simd.distances cimport diagonal_distances, full_distances, whiten
 from simd.linear cimport add_scaled
 from elliptical.missing cimport add_missing_covariance, fill_missing, find_missing, has_missing
+from elliptical.pattern cimport add_pattern_covariance, fill_pattern, find_pattern
 from elliptical.loadings cimport add_cross_moments, gather_counted, low_rank_distances
 from elliptical.moments cimport add_moments, row_vectors
 import numpy as np
@@ -27,6 +28,8 @@ cdef void close(Workspace* room) noexcept nogil:
     release(room.for_missing)
     release(room.missing.filled)
     release(room.missing.solutions)
+    release(<vec*> room.pattern.columns)
+    release(<vec*> room.pattern.swept)
 
 
 @cython.final
@@ -70,32 +73,47 @@ cdef class Ellipses(Components):
 
     cdef int encode(self, Workspace* room, bint any_order) except -1 nogil:
         """Find the missing cells of the block in `x`, and make ready for them."""
-        cdef index d = self.d, k, m, row, size
-        cdef double* terms
-        if self.rank:
-            room.missing.is_finite = not has_missing(room.x, room.vectors, d)
+        room.missing.most = room.pattern.m = 0
+        room.missing.is_finite = not has_missing(room.x, room.vectors, self.d)
+        if room.missing.is_finite or self.rank:
             return 0
+        find_pattern(room.x, room.vectors, self.d, &room.pattern)
+        return self.prepare_missing(room, room.pattern.m) if room.pattern.m else self.encode_rows(room, any_order)
+
+    cdef int encode_rows(self, Workspace* room, bint any_order) except -1 nogil:
+        """The same, taking each row by itself."""
+        cdef index row
         find_missing(
-            room.x, room.rows, d, 0 if self.diagonal else self.count, room.weight if any_order else NULL, room.total,
-            &room.missing,
+            room.x, room.rows, self.d, 0 if self.diagonal else self.count, room.weight if any_order else NULL,
+            room.total, &room.missing,
         )
         if not room.missing.most:
             return 0
+        for row in range(room.vectors * LANES):
+            lanes(room.seen)[row] = self.d - room.missing.counts[row]
+        return self.prepare_missing(room, room.missing.most)
+
+    cdef int prepare_missing(self, Workspace* room, index most) except -1 nogil:
+        """Find the `missing_terms`, for rows that lack up to so many cells."""
+        cdef index d = self.d, k, m, size
+        cdef double* terms
         if not room.for_missing:
             size = self.count * (self.padded_area + 2 * d + 2) // LANES + 2
             room.for_missing = allocate(size)
             memset(room.for_missing, 0, size * sizeof(vec))  # vectors read past the end of a row
             for k in range(self.count):
                 self.write_precision(k, self.missing_terms(room, k))
-        for m in range(room.known, room.missing.most + 1):
+        for m in range(room.known, most + 1):
             for k in range(self.count):
                 terms = self.missing_terms(room, k) + self.padded_area + 2 * m
                 terms[0] = log_constant(self.dof(k), d - m) - log_constant(self.dof(k), d)
                 terms[1] = digamma_gap(self.dof(k) + d) - digamma_gap(self.dof(k) + d - m) if self.student else 0
             room.known = m + 1
-        for row in range(room.vectors * LANES):
-            lanes(room.seen)[row] = d - room.missing.counts[row]
         return 0
+
+    cdef inline double fill_block(self, Workspace* room, index k) noexcept nogil:
+        cdef const double* mean = self.point.means + k * self.d
+        return fill_pattern(&room.pattern, room.x, room.vectors, self.d, mean, self.missing_terms(room, k), self.diagonal)
 
     cdef inline void fill(self, Workspace* room, index k, index v, bint fresh) noexcept nogil:
         cdef const double* mean = self.point.means + k * self.d
@@ -124,7 +142,7 @@ cdef class Ellipses(Components):
         cdef vec* line
         cdef vec* peak = room.peak
         cdef const double* terms
-        cdef double blur
+        cdef double blur, level = 0
         for k in range(self.count):
             line, blur = room.table + k * VECTORS, self.blurs[k] if blurred else 0
             lowest = splat(LOWEST if self.constants[k] > -INFINITY else 2 * LOWEST)  # a weight of zero always loses
@@ -135,24 +153,29 @@ cdef class Ellipses(Components):
                 for v in range(vectors):
                     self.fill(room, k, v, False)
                     room.level[v] -= 0.5 * room.missing.log_determinant
+            elif room.pattern.m:
+                level = self.missing_terms(room, k)[self.padded_area + 2 * room.pattern.m]
+                level -= 0.5 * self.fill_block(room, k)
             self.measure(room, room.missing.filled if incomplete else room.x, k)
             if self.student:
                 self.lengthen_tails(room, k, blur)
             if incomplete:
                 for v in range(vectors):
                     line[v] -= 2 * room.level[v]
-            constant = splat(self.constants[k] - (0 if self.student else 0.5 * blur))
+            constant = splat(self.constants[k] + level - (0 if self.student else 0.5 * blur))
             for v in range(vectors):
                 line[v] = value = vmax(constant - 0.5 * line[v], lowest)
                 peak[v] = vmax(value, peak[v])
-        room.missing.are_kept = room.missing.has_room
+        room.missing.are_kept = incomplete and room.missing.has_room
 
     cdef void lengthen_tails(self, Workspace* room, index k, double blur) noexcept nogil:
         """Turn component k's squared distances into what they cost in a Student-t, and note the rows' precisions."""
         cdef vec* line = room.table + k * VECTORS
         cdef double dof = self.point.dofs[k], shrink = 1 / dof
-        cdef vec stretch, log_stretch, u, power = splat(dof + self.d), log_ratio = splat(log(1 + self.d / dof))
-        cdef index v, row
+        cdef index m = room.pattern.m, v, row
+        cdef vec stretch, log_stretch, u, power = splat(dof + self.d - m), log_ratio = vlog(power * shrink)
+        if m:
+            log_ratio -= self.missing_terms(room, k)[self.padded_area + 2 * m + 1]
         for v in range(room.vectors):
             if room.missing.most:
                 power = dof + room.seen[v]
@@ -180,6 +203,9 @@ cdef class Ellipses(Components):
             line[v] *= weight[v]
             count += line[v]
         sums.count[0] += lane_sum(count)
+        if room.pattern.m:
+            self.fill_block(room, k)
+            add_pattern_covariance(&room.pattern, d, lane_sum(count), factor, self.diagonal, sums.second)
         for v in range(vectors if room.missing.most else 0):
             if lane_sum(vmax(line[v], -line[v])) == 0:
                 skipped = True
@@ -352,7 +378,7 @@ cdef class Ellipses(Components):
                 for v in range(room.vectors):
                     room.peak[v] = splat(-INFINITY)
                 self.fill_table(&room, False)
-                write_answer(answer, room.table, self.count, first, room.rows, room.peak, room.total, out)
+                write_answer(answer, room.table, self.count, first, room.rows, room.peak, room.total, out, NULL)
                 first += room.rows
             close_sieve(&sieve, self, NULL)
             close(&room)

@@ -6,6 +6,7 @@ from simd.answers cimport Answer
 from simd.blocks cimport vec
 from simd.cells cimport Cells
 from elliptical.missing cimport Missing
+from elliptical.pattern cimport Pattern
 from elliptical.screen cimport Screen
 
 cdef struct Point:
@@ -38,7 +39,8 @@ cdef struct Workspace:
     vec* level  # for one component: each row's log-density at the centre
     vec* seen  # each row's number of observed cells
     vec* scratch
-    Missing missing
+    Missing missing  # for a block whose rows lack different cells,
+    Pattern pattern  # and for one whose rows lack the same
     vec* for_missing  # each component's precision matrix, then two terms for each number of missing cells
     index known  # the numbers of missing cells below this have their terms
 
@@ -81,6 +83,9 @@ cdef class Ellipses(Components):
     cdef double* missing_terms(self, Workspace* room, index k) noexcept nogil
     cdef int load(self, Workspace* room, const Cells* X, index first, bint any_order=*) except -1 nogil
     cdef int encode(self, Workspace* room, bint any_order) except -1 nogil
+    cdef int encode_rows(self, Workspace* room, bint any_order) except -1 nogil
+    cdef int prepare_missing(self, Workspace* room, index most) except -1 nogil
+    cdef inline double fill_block(self, Workspace* room, index k) noexcept nogil
     cdef inline void fill(self, Workspace* room, index k, index v, bint fresh) noexcept nogil
     cdef inline void measure(self, Workspace* room, const vec* x, index k) noexcept nogil
     cdef void fill_table(self, Workspace* room, bint blurred) noexcept nogil

@@ -46,7 +46,7 @@ cdef class Bundles(Lookup):
         """Rows of one cell for each bundle, which is -1 if the row is impossible."""
         require(X.shape[1] == self.tables.d, "one column for each dimension")
         cdef double[:, ::1] out = np.empty((X.shape[0], self.d))
-        cdef const index[::1] columns = np.arange(X.shape[1])
+        cdef const index[::1] columns = np.arange(X.shape[1]), order = np.arange(X.shape[0])
         cdef index d = X.shape[1], first = 0, rows, v, i, j, levels
         cdef vec number, digit, fault
         cdef Room room
@@ -54,7 +54,7 @@ cdef class Bundles(Lookup):
         with nogil:
             while first < X.shape[0]:
                 rows = min(<index> BLOCK, X.shape[0] - first)
-                load_columns(X, &columns[0], d, first, rows, room.x)
+                load_columns(X, &columns[0], d, &order[first], rows, room.x)
                 for v in range(vectors_for(rows)):
                     for i in range(self.d):
                         number = fault = splat(0)

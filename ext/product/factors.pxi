@@ -1,5 +1,5 @@
 # Scoring and the fused E-step for a product. Each factor adds to one table, which does not outlive its block.
-# Takes Factor and Room from factor.pxi.
+# Takes Factor and Room from factor.pxi, EllipseFactor from ellipse_factor.pxi, and Order from order.pxi.
 
 cimport cython
 from cpython.ref cimport PyObject
@@ -8,9 +8,8 @@ from libc.string cimport memset
 from checks cimport index, per_row, require, require_valid
 from simd.answers cimport LABEL, LOG_DENSITY, LOG_JOINT, RESPONSIBILITY, Answer, share_out, write_answer
 from simd.blocks cimport (
-    BLOCK, VECTORS, allocate, if_greater, lane_sum, load_columns, load_values, release, splat, vec, vectors_for, vmax,
+    VECTORS, allocate, if_greater, lane_sum, lanes, load_columns, load_values, release, splat, vec, vectors_for, vmax,
 )
-from simd.cells cimport load_rows
 import numpy as np
 
 cdef struct Member:
@@ -20,7 +19,8 @@ cdef struct Member:
 
 
 cdef struct Pass:
-    index rows, vectors
+    Order order
+    index first, rows, vectors  # the block starts at this place in the order
     vec* table
     vec* peak
     vec* total
@@ -39,6 +39,7 @@ cdef class Factors:
     cdef index length, size, width, sums_size
     cdef tuple factors, columns
     cdef Member* members
+    cdef index ellipses  # the last factor that is an EllipseFactor, or -1
     cdef double[::1] weights
     cdef vec* memory
 
@@ -54,13 +55,14 @@ cdef class Factors:
             require_valid(0 <= self.weights[i] < INFINITY, "finite weights of at least zero")
         self.memory = allocate(self.length * sizeof(Member) // sizeof(vec) + 1)
         self.members = <Member*> self.memory
-        self.d = sum(map(len, self.columns))
+        self.d, self.ellipses = sum(map(len, self.columns)), -1
         for i in range(self.length):
             factor, own = <Factor?> self.factors[i], self.columns[i]
             require(factor.count == self.count and 0 < factor.d == own.shape[0], "factors of K components, and columns")
             for j in range(factor.d):
                 require(0 <= own[j] < self.d, "columns below d")
             self.members[i] = Member(<PyObject*> factor, &own[0], self.size, self.width)
+            self.ellipses = i if isinstance(factor, EllipseFactor) else self.ellipses
             self.size, self.width = self.size + factor.size, self.width + factor.width
         self.sums_size = 1 + self.count * (1 + self.width)
 
@@ -72,8 +74,11 @@ cdef class Factors:
 
         return rebuild, ("Factors", np.array(self.weights), self.factors, self.columns)
 
-    cdef int open(self, Pass* work, bint learning) except -1 nogil:
+    cdef int open(self, Pass* work, const double[:, :] X, bint learning) except -1 nogil:
+        cdef Member* member = self.members + max(self.ellipses, 0)
         cdef index i
+        find_order(X, member.columns, 0 if self.ellipses < 0 else (<Factor> member.factor).d, &work.order)
+        work.first = work.rows = 0
         work.peak = allocate(VECTORS * (self.count + 3) + self.length * sizeof(Room) // sizeof(vec) + 1)
         work.total, work.weight, work.table = work.peak + VECTORS, work.peak + 2 * VECTORS, work.peak + 3 * VECTORS
         work.rooms = <Room*> (work.table + VECTORS * self.count)
@@ -89,17 +94,22 @@ cdef class Factors:
                 (<Factor> self.members[i].factor).finish(work.rooms + i, self.statistics_of(sums, i), self.width)
             (<Factor> self.members[i].factor).close(work.rooms + i)
         release(work.peak)
+        release(<vec*> work.order.rows)
 
     cdef inline double* statistics_of(self, double* sums, index i) noexcept nogil:
         """Where factor i's start in the flat array [log-likelihood, counts, each component's statistics]."""
         return sums + 1 + self.count + self.members[i].statistics
 
-    cdef int fill_table(self, Pass* work, const double[:, :] X, index first, bint learning) except -1 nogil:
-        """Write the weighted log-densities of the block that starts at row `first`, and their `peak`."""
+    cdef int fill_table(self, Pass* work, const double[:, :] X, bint learning) except -1 nogil:
+        """Write the weighted log-densities of the next block, and their `peak`. Returns zero if no rows are left."""
         cdef index i, k, v
         cdef vec log_weight
         cdef Room* room
-        work.rows = min(<index> BLOCK, X.shape[0] - first)
+        work.first += work.rows
+        cdef const index* rows = work.order.rows + work.first
+        if work.first == X.shape[0]:
+            return 0
+        work.rows = block_size(&work.order, work.first, X.shape[0])
         work.vectors = vectors_for(work.rows)
         for k in range(self.count):
             log_weight = splat(log(self.weights[k]))
@@ -108,11 +118,18 @@ cdef class Factors:
         for i in range(self.length):
             room = work.rooms + i
             room.rows, room.vectors = work.rows, work.vectors
-            load_columns(X, self.members[i].columns, (<Factor> self.members[i].factor).d, first, work.rows, room.x)
+            load_columns(X, self.members[i].columns, (<Factor> self.members[i].factor).d, rows, work.rows, room.x)
             (<Factor> self.members[i].factor).encode(room)
             (<Factor> self.members[i].factor).add_scores(room, work.table, learning)
         self.find_peak(work)
-        return 0
+        return 1
+
+    cdef void load(self, Pass* work, const double* values, double default, vec* target) noexcept nogil:
+        """As `load_values`, for the block."""
+        cdef index i
+        load_values(NULL, work.rows, default, target)
+        for i in range(work.rows if values else 0):
+            lanes(target)[i] = values[work.order.rows[work.first + i]]
 
     cdef void find_peak(self, Pass* work) noexcept nogil:
         cdef index k, v
@@ -139,19 +156,17 @@ cdef class Factors:
 
     cdef int add_sums(self, const double[:, :] X, const double* w, const double* others, double* sums) except -1 nogil:
         cdef Pass work
-        cdef index first = 0, v
+        cdef index v
         cdef vec score = splat(0)
-        self.open(&work, True)
-        while first < X.shape[0]:
-            self.fill_table(&work, X, first, True)
-            load_values(w + first if w else NULL, work.rows, 1, work.weight)
+        self.open(&work, X, True)
+        while self.fill_table(&work, X, True):
+            self.load(&work, w, 1, work.weight)
             if others:
-                load_values(others + first, work.rows, 0, work.total)
+                self.load(&work, others, 0, work.total)
                 for v in range(work.vectors):
                     work.peak[v] = vmax(work.total[v], work.peak[v])
             share_out(work.table, self.count, work.vectors, work.peak, work.total, work.weight, others != NULL, &score)
             self.add_block(&work, sums)
-            first += work.rows
         sums[0] += lane_sum(score)
         self.close(&work, sums)
         return 0
@@ -176,16 +191,14 @@ cdef class Factors:
         sums = np.zeros(self.sums_size)
         cdef double[::1] flat = sums
         cdef Pass work
-        cdef index first = 0, k
+        cdef index k
         with nogil:
-            self.open(&work, True)
-            while first < X.shape[0]:
-                self.fill_table(&work, X, first, True)
+            self.open(&work, X, True)
+            while self.fill_table(&work, X, True):
                 load_values(NULL, work.rows, 1, work.weight)
                 for k in range(self.count):
-                    load_rows(R[:, k:k + 1], first, work.rows, work.table + k * VECTORS)
+                    load_columns(R, &k, 1, work.order.rows + work.first, work.rows, work.table + k * VECTORS)
                 self.add_block(&work, &flat[0])
-                first += work.rows
             self.close(&work, &flat[0])
         return sums[1 + self.count:].reshape(self.count, self.width)
 
@@ -203,15 +216,14 @@ cdef class Factors:
     cdef int evaluate(self, const double[:, :] X, Answer answer, void* out) except -1:
         require(X.shape[1] == self.d, "one column for each dimension")
         cdef Pass work
-        cdef index first = 0
         with nogil:
-            self.open(&work, False)
-            while first < X.shape[0]:
-                self.fill_table(&work, X, first, False)
+            self.open(&work, X, False)
+            while self.fill_table(&work, X, False):
                 if answer == LABEL or answer == RESPONSIBILITY:
                     self.fall_back_on_weights(&work)
-                write_answer(answer, work.table, self.count, first, work.rows, work.peak, work.total, out)
-                first += work.rows
+                write_answer(
+                    answer, work.table, self.count, work.first, work.rows, work.peak, work.total, out, work.order.rows
+                )
             self.close(&work, NULL)
         return 0
 

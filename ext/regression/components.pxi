@@ -210,7 +210,7 @@ cdef class Regressions:
                 for v in range(b.vectors):
                     b.peak[v] = splat(-INFINITY)
                 self.score_all(b, answer == LOG_JOINT or answer == LOG_DENSITY)
-                write_answer(answer, b.table, self.count, block * BLOCK, b.rows, b.peak, b.total, out)
+                write_answer(answer, b.table, self.count, block * BLOCK, b.rows, b.peak, b.total, out, NULL)
         release(<vec*> b)
         return True
 

@@ -1,6 +1,5 @@
 # From a block's table of weighted log-densities, which has a line of VECTORS for each component, to what is asked.
 
-from libc.string cimport memcpy
 from checks cimport index
 from simd.blocks cimport (
     BLOCK, EXP_FLOOR, VECTORS, if_greater, lanes, splat, vec, vectors_for, vexp, vlog, vmax,
@@ -48,11 +47,16 @@ cdef inline void share_out(
 
 
 cdef inline void write_answer(
-    Answer answer, vec* table, index K, index first, index rows, const vec* peak, vec* total, void* out
+    Answer answer, vec* table, index K, index first, index rows, const vec* peak, vec* total, void* out,
+    const index* order,
 ) noexcept nogil:
-    """For the block that starts at row `first`. `peak` is the highest of each row's entries; `total` is scratch."""
+    """For the block that starts at `first`, in the rows' own order or the given one.
+
+    `peak` is the highest of each row's entries; `total` is scratch.
+    """
     cdef index vectors = vectors_for(rows), i, k, v
     cdef double* values = lanes(total)
+    cdef double* target
     for v in range(vectors):
         total[v] = splat(0)
     if answer == LOG_DENSITY or answer == RESPONSIBILITY:
@@ -60,16 +64,18 @@ cdef inline void write_answer(
     if answer == LOG_DENSITY:
         for v in range(vectors):
             total[v] = peak[v] + vlog(total[v])
-        memcpy(<double*> out + first, values, rows * sizeof(double))
+        for i in range(rows):
+            (<double*> out)[order[first + i] if order else first + i] = values[i]
     elif answer == LABEL:
         for k in range(K - 1, -1, -1):
             for v in range(vectors):
                 total[v] = if_greater(peak[v], table[k * VECTORS + v], total[v], splat(k))
         for i in range(rows):
-            (<index*> out)[first + i] = <index> values[i]
+            (<index*> out)[order[first + i] if order else first + i] = <index> values[i]
     else:
         for v in range(vectors):
             total[v] = 1 / total[v] if answer == RESPONSIBILITY else splat(1)
         for i in range(rows):
+            target = <double*> out + (order[first + i] if order else first + i) * K
             for k in range(K):
-                (<double*> out)[(first + i) * K + k] = lanes(table)[k * BLOCK + i] * values[i]
+                target[k] = lanes(table)[k * BLOCK + i] * values[i]

@@ -46,15 +46,15 @@ cdef inline index vectors_for(index rows) noexcept nogil:
 
 
 cdef inline void load_columns(
-    const double[:, :] X, const index* columns, index d, index first, index rows, vec* x
+    const double[:, :] X, const index* columns, index d, const index* order, index rows, vec* x
 ) noexcept nogil:
-    """Transpose d of the columns into x. Those that lie side by side in memory are taken a square at a time."""
+    """Transpose d of the columns, of the rows in `order`, into x. Neighbours in memory are taken a square at a time."""
     cdef const char* starts[LANES]
     cdef vec square[LANES]
     cdef index step = X.strides[1], v, j, lane, run
     for v in range(vectors_for(rows)):
         for lane in range(LANES):
-            starts[lane] = <const char*> &X[first + min(v * LANES + lane, rows - 1), 0]
+            starts[lane] = <const char*> &X[order[min(v * LANES + lane, rows - 1)], 0]
         j = 0
         while j < d:
             run = step == sizeof(double) and j + LANES <= d
