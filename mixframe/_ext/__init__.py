@@ -10,7 +10,7 @@ __all__ = ["VARIANT", "kernels", "rebuild", "variants"]
 
 FOLDER = os.path.dirname(__file__)
 # Each is a compiled module in each variant.
-SUBJECTS = "boosted censored chains clustering elliptical em membership neural regression product".split()  # noqa: SIM905
+SUBJECTS = "boosted censored chains clustering elliptical em membership neural regression transforms product".split()  # noqa: SIM905
 NOT_BUILT = (
     f"mixframe's kernels are not built in {FOLDER}. In a checkout, run "
     "`pip install --editable .`, or start Python in another folder to use an installed copy."

@@ -12,6 +12,7 @@ from mixframe.distributions.block import Block
 from mixframe.distributions.mixture import FiniteMixture, Term
 from mixframe.distributions.transformed import Hidden, TransformedMixture
 from mixframe.family.fast import Kernel
+from mixframe.family.queries import Queries
 
 NEGLIGIBLE = 1e-13  # a component with a smaller responsibility for a row takes no part in its conditionals
 
@@ -51,11 +52,18 @@ class BlockMixture(FiniteMixture):
         return X
 
     def terms(self, X: Array, R: Array, cells: Labels) -> Iterator[Term]:
-        if mixer := routes.mixer(self.block, np.flatnonzero((cells >= 0).any(axis=0))):
+        """Given its component, a product's factors are independent, so each answers for its own cells."""
+        if factors := self.block.normalised_factors:
+            for factor, columns in factors:
+                if len(rows := np.flatnonzero((cells[:, columns] >= 0).any(axis=1))):
+                    own = X[rows][:, columns], R[rows], cells[rows][:, columns]
+                    yield from BlockMixture(factor, self.weights).terms(*own)
+            return
+        if mixer := Queries(self.block.family).mixed_conditional:
             totals = R.sum(axis=1)
             rows = np.flatnonzero(totals > NEGLIGIBLE)
             weights, wanted = totals[rows], cells[rows] >= 0
-            distributions = mixer(X[rows], R[rows] / weights[:, None], wanted) if len(rows) else None
+            distributions = mixer(self.block.params, X[rows], R[rows] / weights[:, None], wanted) if len(rows) else None
         else:
             labels, rows = np.nonzero(R.T > NEGLIGIBLE)
             weights, wanted = R[rows, labels], cells[rows] >= 0

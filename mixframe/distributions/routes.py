@@ -4,7 +4,6 @@ A product that has no formula puts the question to each of its factors.
 """
 
 import functools
-from collections.abc import Callable
 
 import numpy as np
 
@@ -84,20 +83,6 @@ def conditional(block: Block, X: Array, labels: Labels, wanted: Mask) -> Laws:
         return _through_marginals(block, X, labels, wanted)
     _check_hidden(block, hidden)
     return grids.conditional(block.integrals.modes, block.integrals.log_mass, X, labels, wanted)
-
-
-def mixer(block: Block, columns: Labels) -> Callable[[Array, Array, Mask], Laws] | None:
-    """`Queries.mixed_conditional` for cells in these columns, if the family has it, or a factor that owns them all."""
-    if formula := Queries(block.family).mixed_conditional:
-        return functools.partial(formula, block.params)
-    for factor, own in block.factors:
-        if (
-            set(own.tolist()).issuperset(columns.tolist())
-            and (np.diff(own) > 0).all()
-            and (inner := mixer(factor, np.arange(factor.d)))
-        ):
-            return lambda X, R, wanted: inner(X[:, own], R, wanted[:, own])
-    return None
 
 
 def _through_marginals(block: Block, X: Array, labels: Labels, wanted: Mask) -> Laws:

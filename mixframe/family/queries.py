@@ -7,7 +7,11 @@ from mixframe.family.contract import Capability, Family, default, offered
 
 
 class Laws(Protocol):
-    """A flat batch of distributions of one number. Arguments and answers have one value for each."""
+    """A flat batch of distributions of one number. Arguments and answers have one value for each.
+
+    A batch that is symmetric, with a location and a scale, may have `symmetric_nodes(levels)`: the first four
+    arguments of `kernels.bent_means`, which makes its means under a warp quick.
+    """
 
     def cdf(self, x: Array) -> Array:
         """The probability of a value up to x."""

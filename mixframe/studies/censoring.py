@@ -11,7 +11,6 @@ from mixframe.common.types import Array, Labels
 from mixframe.io.tables import Table
 from mixframe.schema.schema import OPEN
 from mixframe.studies.inputs import Source
-from mixframe.transforms.encoding import SINGLE
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +34,7 @@ class Censoring:
                     "and otherwise false or 0."
                 )
         for side, limit in ((-1, self.low), (1, self.high)):
-            beyond = side * cells >= side * limit - SINGLE * abs(limit)  # a limit may have been through float32
+            beyond = side * cells >= side * limit - 2.0**-23 * abs(limit)  # a limit may have been through float32
             cells[beyond], sides[beyond] = limit, side
         return sides
 

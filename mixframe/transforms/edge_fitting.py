@@ -79,7 +79,7 @@ def find_edges(model: FiniteMixture, rows: Rows, schema: Schema) -> Edges:
                 side = _Side.of(rows, j, 1 - 2 * end, X[own], w[own], -np.inf if end else zeros[j])
                 whole = marginal(j, drawn) if side.zero > -np.inf and (is_drawn[:, j] > seen[:, j]).any() else None
                 knots = _joined(knots, side.best_knots(model, marginal(j), whole, distributions.reach[end, j]))
-        edges = Edges([*edges, Edge(np.array([j]), *knots)]) if knots.size else edges
+        edges = Edges([*edges, Edge.of(j, knots)]) if knots.size else edges
     return edges
 
 
@@ -221,7 +221,7 @@ class _Side:
         outside, value = self.X[self.order[:1]], 2 * self.edge - self.values[0]
         outside[0, self.j] = self.sign * value
         X, w = np.r_[self.X[self.order[near]], outside], np.r_[self.w[near], 2 * (value > self.zero)]
-        maps = [Edges([Edge(np.array([self.j]), *knots)] if knots.size else []) for knots in trials]
+        maps = [Edges([Edge.of(self.j, knots)] if knots.size else []) for knots in trials]
         Z, log_jacobians = map(np.concatenate, zip(*(each.forward(X) for each in maps), strict=True))
         return np.asarray((model.logpdf(Z) + log_jacobians).reshape(len(trials), -1) @ w)
 

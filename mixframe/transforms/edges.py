@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixframe._ext import kernels
 from mixframe.common.types import Array, Labels
 
 
@@ -14,6 +15,11 @@ class Edge(NamedTuple):
     x: Array
     z: Array
 
+    @classmethod
+    def of(cls, j: int, knots: Array) -> "Edge":
+        """Of one column, from rows of x and z."""
+        return cls(np.array([j], np.intp), *np.ascontiguousarray(knots, float))
+
 
 class Edges(tuple[Edge, ...]):
     """The maps of the columns that have one. Each leaves the middle of its column as it is."""
@@ -22,7 +28,7 @@ class Edges(tuple[Edge, ...]):
     def from_table(cls, table: Array) -> "Edges":
         """From rows of each knot's column, x and z."""
         columns = np.unique(table[0])
-        return cls(Edge(np.array([j], np.intp), *table[1:, table[0] == j]) for j in columns)
+        return cls(Edge.of(j, table[1:, table[0] == j]) for j in columns)
 
     def table(self) -> Array:
         return np.hstack([[np.full(len(x), j), x, z] for columns, x, z in self for j in columns])
@@ -38,17 +44,19 @@ class Edges(tuple[Edge, ...]):
         return Edges(edge for edge in taken if len(edge.columns))
 
     def forward(self, X: Array) -> tuple[Array, Array]:
-        """The changed rows, and the log of each row's Jacobian."""
-        Z, log_jacobians = X.copy(), np.zeros(len(X))
+        """A changed copy of the rows, and the log of each row's Jacobian."""
+        Z, log_jacobians = np.array(X, float), np.zeros(len(X))
         for columns, x, z in self:
-            log_slopes = np.zeros(len(x) + 1)
-            log_slopes[1:-1] = np.log((z[1:] - z[:-1]) / (x[1:] - x[:-1]))
-            Z[:, columns] += np.interp(X[:, columns], x, z - x)
-            log_jacobians += log_slopes[np.searchsorted(x, X[:, columns])].sum(axis=1)  # a missing cell sorts last
+            kernels.add_shifts(Z, columns, x, z, log_jacobians)
         return Z, log_jacobians
 
     def inverse(self, Z: Array) -> Array:
-        X = Z.copy()
+        X = np.array(Z, float)
         for columns, x, z in self:
-            X[:, columns] += np.interp(Z[:, columns], z, x - z)
+            kernels.add_shifts(X, columns, z, x)
         return X
+
+    def by_column(self, d: int) -> tuple[tuple[Array, Array], ...]:
+        """Each column's x and z, which are empty if it has no edge."""
+        knots = {j: (x, z) for columns, x, z in self for j in columns.tolist()}
+        return tuple(knots.get(j, (np.empty(0), np.empty(0))) for j in range(d))

@@ -11,13 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mixframe._ext import kernels
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.distributions.protocol import Columnwise
-from mixframe.io.writing import nearest_places
 from mixframe.schema.schema import Column, Indicator, Schema
 
 LOG_UNSEEN = math.log(1e-9)  # the score of a value that its column cannot hold: too small to show in any sum
-SINGLE = 2.0**-23  # levels this close, in proportion, are one level that has been through float32
 
 
 def listed(column: Column) -> Array:
@@ -141,44 +140,18 @@ class Encoding(Columnwise):
         """Apart from atoms and uneven levels, a cell is the first of these plus the second times its encoded value."""
         return self._grid[:2]
 
+    @functools.cached_property
+    def _encoder(self) -> kernels.Encoder:
+        none, uneven, codes = np.empty(0), dict(self._uneven), []
+        for j, (column, *grid) in enumerate(zip(self.schema, *self._grid, strict=True)):
+            atoms, skipped = np.array(column.atoms if j in self.with_atoms else (), float), skipped_steps(column)
+            marks = uneven.get(j, none), atoms, skipped + np.arange(len(skipped)), *self._pooled.get(j, (none,) * 2)[:2]
+            codes.append((*grid, *(column.bounds or (-np.inf, np.inf)), *marks))
+        return kernels.Encoder(tuple(codes), LOG_UNSEEN)
+
     def forward(self, X: Array) -> tuple[Array, Array]:
         """The encoded rows, and what each row's score loses by pooled levels and by unseen values, which go missing."""
-        if self.is_identity:
-            return X, np.zeros(len(X))
-        origin, step, low, high, whole = self._grid
-        U = np.empty((len(X), len(self.inner)), order="F")  # most of the work is on single columns
-        X = np.asfortranarray(X)
-        steps = np.subtract(X, origin, out=U[:, : X.shape[1]])
-        steps /= step
-        off = np.rint(steps)
-        off -= steps
-        unseen = (off != 0) & (off == off) & whole  # a missing cell is not unseen
-        unseen |= steps < low
-        unseen |= steps > high
-        for j, cells in self._uneven:
-            nearest = nearest_places(cells, X[:, j])
-            slack = SINGLE * abs(cells) * (cells != np.rint(cells))
-            steps[:, j] = np.where(np.isnan(X[:, j]), np.nan, nearest)
-            unseen[:, j] = abs(X[:, j] - cells[nearest]) > slack[nearest]
-        for i, j in enumerate(self.with_atoms, X.shape[1]):
-            atoms, skipped = np.array(self.schema[j].atoms), skipped_steps(self.schema[j])
-            nearest = np.searchsorted(atoms, X[:, j]).clip(max=len(atoms) - 1)
-            is_atom = atoms[nearest] == X[:, j]
-            unseen[:, j] &= ~is_atom
-            U[:, i] = np.where(np.isnan(X[:, j]) | unseen[:, j], np.nan, is_atom * (nearest + 1))
-            below = np.searchsorted(skipped + np.arange(len(skipped)), steps[:, j])
-            steps[:, j] = np.where(is_atom, np.nan, steps[:, j] - below)
-        scores = np.zeros(len(X))
-        if unseen.any():
-            steps[unseen], scores = np.nan, LOG_UNSEEN * unseen.sum(axis=1)
-        for j, (pools, log_shares, _) in self._pooled.items():
-            rows = np.flatnonzero(~np.isnan(steps[:, j]))
-            places = steps[rows, j].astype(np.intp)
-            steps[rows, j] = pools[places]
-            scores[rows] += log_shares[places]
-        for j, (lowest, highest) in ((j, column.bounds) for j, column in enumerate(self.schema) if column.bounds):
-            scores[(X[:, j] < lowest) | (X[:, j] > highest)] = -np.inf
-        return np.ascontiguousarray(U), scores
+        return (X, np.zeros(len(X))) if self.is_identity else self._encoder(np.asarray(X, float))
 
     def numbers(self, U: Array) -> Array:
         """The cells of encoded rows, as if none had an atom. A pool gives its first level."""

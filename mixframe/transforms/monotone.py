@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mixframe._ext import kernels
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.distributions.block import Block
 from mixframe.distributions.mixture import TASK_CELLS
@@ -69,11 +70,9 @@ class Monotone(Columnwise):
         return columns, self.warp.take(columns) if self.warp and len(columns) else None
 
     def forward(self, X: Array) -> tuple[Array, Array]:
-        (Z, log_jacobians), (columns, warp) = self.edges.forward(X), self._warped
-        if warp:
-            Z[:, columns], log_slopes = warp.forward(Z[:, columns])
-            log_jacobians += log_slopes @ np.ones(len(columns))
-        return Z, log_jacobians
+        Y, log_jacobians = self.edges.forward(X)
+        Z, further = self.warp.forward(Y) if self.warp else (Y, 0)
+        return Z, log_jacobians + further
 
     def inverse(self, Z: Array) -> Array:
         columns, warp = self._warped
@@ -94,8 +93,8 @@ class Monotone(Columnwise):
         )
 
     def of_cells(self, coordinates: Laws, columns: Labels, is_rough: bool) -> Laws:
-        own = self.take(columns)
-        return MonotoneDistributions(coordinates, own, is_rough) if own else coordinates
+        is_changed = self.nonlinear[columns].any()
+        return MonotoneDistributions(coordinates, self, columns, is_rough) if is_changed else coordinates
 
 
 def is_warped(block: Block) -> bool:
@@ -110,11 +109,17 @@ def under_edges(blocks: Sequence[Block], edges: Edges) -> tuple[Block, ...]:
 
 @dataclass(frozen=True)
 class MonotoneDistributions:
-    """`transform` has one column for each distribution."""
+    """Each distribution is under one of the `columns` of the `whole` transform."""
 
     base: Laws
-    transform: Monotone
+    whole: Monotone
+    columns: Labels
     is_rough: bool
+
+    @functools.cached_property
+    def transform(self) -> Monotone:
+        """With one column for each distribution."""
+        return self.whole.take(self.columns) or Monotone(len(self.columns))
 
     def cdf(self, x: Array) -> Array:
         values, warp = self.base.cdf(self.transform.forward(x[None])[0][0]), self.transform.warp
@@ -125,6 +130,12 @@ class MonotoneDistributions:
 
     def mean(self) -> Array:
         """By quadrature over the quantiles; without a warp, only of what the edges add to the exact mean."""
+        warp, nodes = self.whole.warp, getattr(self.base, "symmetric_nodes", None)
+        if nodes and not (warp and warp.is_bounded):
+            shapes = warp.shapes if warp else np.outer([0, 1.0, 0, 0], np.ones(self.whole.d))
+            knots = self.whole.edges.by_column(self.whole.d)
+            means = kernels.bent_means(*nodes(QUANTILE_NODES), QUANTILE_WEIGHTS, self.columns, shapes, knots)
+            return np.where(np.isnan(self.base.mean()), np.nan, means)
         exact, warp = self.base.mean(), self.transform.warp
         if self.is_rough and not np.isnan(exact).any():
             return np.asarray(self.transform.inverse(exact[None])[0])

@@ -117,8 +117,7 @@ class TableTransform:
 
     def warped(self, X: Array) -> tuple[Array, Array]:
         """Dequantised cells in the families' coordinates, and the log of each row's Jacobian."""
-        Z, log_slopes = self.warp.forward(X) if self.warp else (X, np.zeros((len(X), 1)))
-        return Z, log_slopes.sum(axis=1)
+        return self.warp.forward(X) if self.warp else (X, np.zeros(len(X)))
 
     def _warp(self, X: Array, w: Array | None, rng: Rng) -> tuple[Array, Array | None]:
         return self.warped(X)[0], w

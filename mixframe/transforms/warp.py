@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from mixframe._ext import kernels
 from mixframe.common.types import Array, Labels, Mask
 
 LOG_ROOT_TAU = math.log(2 * math.pi) / 2
@@ -50,16 +51,23 @@ class Warp(NamedTuple):
     def take(self, columns: Labels) -> "Warp":
         return Warp(*(field[columns] for field in self))
 
+    @property
+    def is_bounded(self) -> bool:
+        return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
+
+    @property
+    def shapes(self) -> Array:
+        """The fields of the asinh stage, as the kernels take them."""
+        return np.array([self.centre, self.width, self.first, self.last], float)
+
     def forward(self, X: Array) -> tuple[Array, Array]:
-        """The warped cells, and the log of the slope at each: zero if missing, and minus infinity out of bounds."""
-        Y, log_slopes = self.unbound(X)
-        with np.errstate(over="ignore"):
-            U = np.clip((Y - self.centre) / self.width, -1e300, 1e300)
-        curved = np.clip(U, self.first, self.last)
-        root = np.sqrt(1 + curved * curved)
-        log_slopes -= np.log(root * self.width)
-        log_slopes[np.isnan(X)] = 0
-        return np.arcsinh(curved) + (U - curved) / root, log_slopes
+        """The warped cells, and the log of each row's Jacobian: of the cells that it has, and -inf out of bounds."""
+        Z, log_jacobians = np.array(X, float), np.zeros(len(X))
+        if self.is_bounded:
+            Z, log_slopes = self.unbound(Z)
+            log_jacobians = log_slopes.sum(axis=1, where=~np.isnan(X))
+        kernels.bend(Z, self.shapes, log_jacobians)
+        return Z, log_jacobians
 
     def inverse(self, Z: Array) -> Array:
         curved = np.clip(Z, np.arcsinh(self.first), np.arcsinh(self.last))

@@ -46,7 +46,7 @@ def test_a_warp_has_an_inverse_and_the_slope_that_it_reports(box, bent):
     back, log_slopes = warp.forward(X)
     assert_allclose(back, Z, atol=1e-6)
     assert_allclose(
-        np.exp(-log_slopes), (warp.inverse(Z + 1e-5) - warp.inverse(Z - 1e-5)) / 2e-5, rtol=1e-4, atol=1e-10
+        np.exp(-log_slopes)[:, None], (warp.inverse(Z + 1e-5) - warp.inverse(Z - 1e-5)) / 2e-5, rtol=1e-4, atol=1e-10
     )
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from mixframe.api import Array, Columns, Labels, Mask
 from mixframe.api.fast import kernels
 
+TAIL_STEPS = 512  # quantiles are linear between two of these, to a millionth where they have any weight
+
 
 class Scales(NamedTuple):
     """What a family keeps of `Columns`. It has no lowest or highest value, which a pickled model would give away."""
@@ -157,6 +159,19 @@ class ScaledDistributions:
 
     def mean(self) -> Array:
         return self.centres if self.dofs is None else np.where(self.dofs > 1, self.centres, np.nan)
+
+    def symmetric_nodes(self, levels: Array) -> tuple[Array, Array, Array, Array]:
+        """The centres and scales; each one's place among the rows of `standard_quantiles`; and those."""
+        places = np.zeros(len(self.centres)) if self.dofs is None else TAIL_STEPS / np.maximum(self.dofs, 1)
+        return self.centres, self.scales, places, standard_quantiles(tuple(levels))
+
+
+@functools.cache
+def standard_quantiles(levels: tuple[float, ...]) -> Array:
+    """Student's, with a row for each even step of 1 / dofs from 0 to 1."""
+    from scipy import special
+
+    return np.asarray(special.stdtrit(TAIL_STEPS / np.maximum(np.arange(TAIL_STEPS + 1), 1e-9)[:, None], levels))
 
 
 def conditional(
