@@ -15,6 +15,7 @@ cdef struct Room:
     vec* tallies
     vec* scratch
     int* codes  # where each cell's score is to be looked up
+    int* used  # for each vector, how many of its slots for codes count
     int* lists  # for each row, the columns that a look-up cannot settle
     int* lengths  # of those lists
     bint has_lists  # false if they are all empty, and the lengths are not set

@@ -53,7 +53,7 @@ cdef void take_logs(double* values, index size) noexcept nogil:
 cdef class Lookup(Factor):
     """The parameters are positive `values`, and a point is their logarithms, which momentum cannot make invalid.
 
-    A tile has `span` entries of `logs`, and as many tallies. A row looks up `slots` of them. NaN looks up entry
+    A tile has `span` entries of `logs`, and as many tallies. A row looks up at most `slots` of them. NaN looks up entry
     `blank`, which scores zero.
     """
 
@@ -113,14 +113,16 @@ cdef class Lookup(Factor):
 
     cdef int open(self, Room* room, bint learning) except -1 nogil:
         cdef index tallies = self.tiles * self.span if learning else 0
-        cdef index slots = max(self.slots, self.d), integers = BLOCK * (slots + self.d + 1) + self.d
+        cdef index slots = max(self.slots, self.d), integers = BLOCK * (slots + self.d + 1) + self.d + VECTORS, v
         room.x = allocate(VECTORS * (self.d + 1) + tallies + self.scratch_size + integers // LANES + 1)
         room.common = room.x + VECTORS * self.d
         room.tallies = room.common + VECTORS
         room.scratch = room.tallies + tallies
         room.codes = <int*> (room.scratch + self.scratch_size)
         room.lists, room.lengths = room.codes + BLOCK * slots, room.codes + BLOCK * (slots + self.d)
-        room.marks = room.lengths + BLOCK
+        room.marks, room.used = room.lengths + BLOCK, room.lengths + BLOCK + self.d
+        for v in range(VECTORS):
+            room.used[v] = self.slots
         memset(room.tallies, 0, tallies * sizeof(vec))
         return 0
 
@@ -138,7 +140,7 @@ cdef class Lookup(Factor):
                 codes = room.codes + v * slots * LANES
                 for lane in range(LANES):
                     square[lane] = splat(0)
-                for j in range(slots):
+                for j in range(room.used[v]):
                     for lane in range(LANES):
                         square[lane] += entry_at(logs, codes[j * LANES + lane])[0]
                 transpose(square)
@@ -163,7 +165,7 @@ cdef class Lookup(Factor):
                 for lane in range(LANES):
                     square[lane] = R[min(tile * LANES + lane, self.count - 1) * VECTORS + v]
                 transpose(square)
-                for j in range(slots):
+                for j in range(room.used[v]):
                     for lane in range(LANES):  # all the addresses first: a load may wait for those of earlier stores
                         entries[lane] = entry_at(tallies, codes[j * LANES + lane])
                     for lane in range(LANES):

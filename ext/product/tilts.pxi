@@ -1,10 +1,10 @@
 # One forest whose tables all the components share. Each tilts them by a weight of its own for each level:
 #     p(b | a) = affinity(a, b) tilt(b) / total(a),  where a is the parent's level and affinity = table / margin.
 # A number's level is its bin, within which it has a fixed histogram.
-# Takes Room from factor.pxi, the helpers in lookup.pxi, and Trees and Node from trees.pxi.
+# Takes Room from factor.pxi, the helpers in lookup.pxi, Trees and Node from trees.pxi, and histograms.pxi.
 
 cimport cython
-from libc.math cimport INFINITY, NAN, isnan, log1p
+from libc.math cimport NAN, isnan
 from libc.string cimport memset
 from checks cimport index, require, require_valid
 from mixframe._ext.base cimport EMPTY
@@ -13,14 +13,6 @@ import numpy as np
 
 cdef index SCALINGS = 2  # rounds of iterative scaling in an M-step
 cdef double SAFE = 1e100  # beliefs are rescaled only when they leave the range from its inverse to it
-
-cdef struct Histogram:
-    index pieces  # none for a category
-    const double* knots
-    const double* log_densities  # within the piece's bin
-    const index* bins
-    index indicator, first_atom  # the column that names its atoms, or -1; and the level of the first
-    double low, high
 
 
 cdef inline vec weighed(const double* weights, index step, const vec* values, index count) noexcept nogil:
@@ -41,32 +33,11 @@ cdef inline vec reciprocal(vec x) noexcept nogil:
     return if_greater(x, splat(TINY), 1 / x, splat(0))
 
 
-cdef inline vec binned(const Histogram* histogram, vec x, vec* common) noexcept nogil:
-    """The bins of some numbers. Their log-densities within those are added to `common`."""
-    cdef index piece[LANES]
-    cdef index lane, half, size = histogram.pieces, last = histogram.pieces
-    cdef const double* knots = histogram.knots
-    cdef double cell, beyond
-    memset(piece, 0, sizeof(piece))
-    while size > 1:  # the lanes' searches go in step, so that their loads overlap
-        half = size // 2
-        for lane in range(LANES):
-            piece[lane] += half * (lanes(&x)[lane] >= knots[piece[lane] + half])
-        size -= half
-    for lane in range(LANES):
-        cell = lanes(&x)[lane]
-        if isnan(cell):
-            continue
-        lanes(&x)[lane] = histogram.bins[piece[lane]]
-        lanes(common)[lane] += histogram.log_densities[piece[lane]]
-        if cell < knots[0] or cell > knots[last]:
-            beyond = max(
-                (knots[0] - cell) / (knots[1] - knots[0]), (cell - knots[last]) / (knots[last] - knots[last - 1])
-            )
-            lanes(common)[lane] -= 3 * log1p(min(beyond, 1e300))  # too little mass to show in any sum
-            if not histogram.low <= cell <= histogram.high:
-                lanes(common)[lane] = -INFINITY
-    return x
+cdef inline void add_either(vec* first, vec* second, bint to_first) noexcept nogil:
+    if to_first:
+        first[0] += second[0]
+    else:
+        second[0] += first[0]
 
 
 @cython.final
@@ -77,6 +48,8 @@ cdef class Tilts(Trees):
     the fields of a Histogram from its knots on. In the M-step the levels of a column that share one of the `groups` are
     tilted alike, and `prior` untilted rows are added.
     The statistics are the weight of the rows at each level, and then at each row of each table.
+    After a tile's usual entries come `sums`: each level's score with those of the rows that it selects in its children's
+    tables. A row that has every cell looks up only those.
     """
 
     cdef const double[::1] affinities, log_affinities, margins
@@ -84,6 +57,8 @@ cdef class Tilts(Trees):
     cdef tuple arguments
     cdef Histogram* histograms
     cdef unsigned char[::1] memory
+    cdef index sums  # where those entries start
+    cdef bint has_sums  # false if an indicator has children
     cdef vec* workspace  # the M-step's
 
     def __dealloc__(self):
@@ -115,7 +90,10 @@ cdef class Tilts(Trees):
         self.count, self.slots = len(tilts), 2 * self.d
         self.blank = self.width = self.all_levels + self.all_rows
         self.scratch_size, self.workspace = 3 * self.all_levels + self.all_rows, allocate(4 * self.width)
-        self.hold(tilts.ravel(), 2 * self.width + 1)
+        self.sums, self.has_sums = 2 * self.width + 1, True
+        for j in range(self.d):
+            self.has_sums &= parents[j] < 0 or not self.histograms[parents[j]].is_indicator
+        self.hold(tilts.ravel(), self.sums + self.all_levels)
         require_valid(self.derive(), "tilts of at least zero, with some in each row of a table")
 
     cdef int describe(self, index j, tuple fields) except -1:
@@ -132,6 +110,7 @@ cdef class Tilts(Trees):
         if own.indicator >= 0:
             require(own.first_atom + self.nodes[own.indicator].levels - 1 == self.nodes[j].levels, "a level an atom")
             require(self.arguments[own.indicator] is None, "an indicator that is a category")
+            self.histograms[own.indicator].is_indicator = True
         own.knots, own.log_densities, own.bins = &knots[0], &log_densities[0], &bins[0]
         return 0
 
@@ -161,44 +140,108 @@ cdef class Tilts(Trees):
                     )
             for i in range(self.width):
                 self.logs[tile * self.span + i] = log_or_minus_infinity(tilts[i])
+            memset(self.logs + tile * self.span + self.sums, 0, self.all_levels * sizeof(vec))
+            self.join(self.logs + tile * self.span, True)
         return lane_sum(faults) == 0
 
-    cdef int encode(self, Room* room) except -1 nogil:
-        cdef index d = self.d, v, j, lane
-        cdef vec orphans, common, atom, above, entries
-        cdef vec* x
+    cdef void join(self, vec* entries, bint are_scores) noexcept nogil:
+        """Add each of a tile's scores to the sums that it is part of; or the sums' tallies to those of their parts."""
+        cdef index j, b
         cdef Node* node
+        cdef Node* owner
+        cdef vec* sums = entries + self.sums
+        cdef vec* row
+        for j in range(self.d):
+            if self.histograms[j].is_indicator:
+                continue
+            node = self.nodes + j
+            owner = node if node.parent < 0 else self.nodes + node.parent
+            for b in range(node.levels):
+                add_either(sums + node.belief + b, entries + node.belief + b, are_scores)
+            for b in range(owner.levels):
+                row = entries + self.all_levels + node.rows + b * (node.parent >= 0)
+                add_either(sums + owner.belief + b, row, are_scores)
+
+    cdef void finish(self, Room* room, double* statistics, index pitch) noexcept nogil:
+        cdef index tile
+        for tile in range(self.tiles):
+            self.join(room.tallies + tile * self.span, False)
+        Trees.finish(self, room, statistics, pitch)
+
+    cdef int encode(self, Room* room) except -1 nogil:
+        cdef index d = self.d, v, j
+        cdef vec atom, probe
+        cdef vec* x
         cdef Histogram* own
         room.has_lists = False
+        memset(room.common, 0, room.vectors * sizeof(vec))
+        memset(room.lengths, 0, room.vectors * LANES * sizeof(int))
+        for j in range(d):
+            if self.histograms[j].pieces:
+                bin_cells(self.histograms + j, room.x + j, d, room.vectors, room.common)
+            for v in range(0 if self.histograms[j].pieces else room.vectors):
+                room.x[v * d + j] = screened(room.x[v * d + j], self.nodes[j].levels - 1, room.common + v)
         for v in range(room.vectors):
-            x, common, orphans = room.x + v * d, splat(0), splat(0)
-            for j in range(d):
-                own = self.histograms + j
-                x[j] = binned(own, x[j], &common) if own.pieces else screened(x[j], self.nodes[j].levels - 1, &common)
+            x, probe = room.x + v * d, splat(0)
             for j in range(d):
                 own = self.histograms + j
                 if own.pieces and own.indicator >= 0:  # once the level is known, the indicator has no more to say
                     atom = x[own.indicator]
                     x[j] = if_greater(atom, splat(0), atom + <double> (own.first_atom - 1), x[j])
                     x[own.indicator] = if_greater(x[j], splat(-1), splat(NAN), atom)
-            for j in range(d):
-                node = self.nodes + j
-                above = splat(0) if node.parent < 0 else x[node.parent]
-                entries = above * <double> node.levels + x[j] + <double> node.table
-                orphans += if_greater(entries, splat(-1), splat(0), if_greater(x[j], splat(-1), splat(1), splat(0)))
-                write_codes(x[j] + <double> node.belief, self.blank, room.codes + 2 * (v * d + j) * LANES)
-                above += 0 * x[j] + <double> (self.all_levels + node.rows)
-                write_codes(above, self.blank, room.codes + (2 * (v * d + j) + 1) * LANES)
-                for lane in range(LANES if node.parent >= 0 else 0):
-                    if lanes(&entries)[lane] >= 0:
-                        lanes(&common)[lane] += self.log_affinities[<index> lanes(&entries)[lane]]
-            room.common[v] = common
-            for lane in range(LANES):
-                room.lengths[v * LANES + lane] = 0
-                if lanes(&orphans)[lane]:
-                    room.has_lists = True
-                    self.plan(room, v * LANES + lane, -1)
+                if not own.is_indicator:
+                    probe += x[j]
+            if self.has_sums and not isnan(lane_sum(probe)):
+                self.encode_whole(room, v)
+            else:
+                self.encode_incomplete(room, v)
         return 0
+
+    cdef inline void encode_whole(self, Room* room, index v) noexcept nogil:
+        cdef const vec* x = room.x + v * self.d
+        cdef int* codes = room.codes + v * self.slots * LANES
+        cdef int entries[LANES]
+        cdef double common[LANES]
+        cdef index used = 0, j, lane
+        cdef vec places
+        cdef Node* node
+        (<vec*> common)[0] = room.common[v]
+        for j in range(self.d):
+            if self.histograms[j].is_indicator:
+                continue
+            node = self.nodes + j
+            write_codes(x[j] + <double> (self.sums + node.belief), self.blank, codes + used * LANES)
+            used += 1
+            if node.parent >= 0:
+                places = x[node.parent] * <double> node.levels + x[j] + <double> node.table
+                for lane in range(LANES):
+                    entries[lane] = <int> lanes(&places)[lane]
+                for lane in range(LANES):
+                    common[lane] += self.log_affinities[entries[lane]]
+        room.used[v], room.common[v] = used, (<vec*> common)[0]
+
+    cdef void encode_incomplete(self, Room* room, index v) noexcept nogil:
+        cdef const vec* x = room.x + v * self.d
+        cdef int* codes = room.codes + v * self.slots * LANES
+        cdef vec orphans = splat(0), above, entries
+        cdef index j, lane
+        cdef Node* node
+        for j in range(self.d):
+            node = self.nodes + j
+            above = splat(0) if node.parent < 0 else x[node.parent]
+            entries = above * <double> node.levels + x[j] + <double> node.table
+            orphans += if_greater(entries, splat(-1), splat(0), if_greater(x[j], splat(-1), splat(1), splat(0)))
+            write_codes(x[j] + <double> node.belief, self.blank, codes + 2 * j * LANES)
+            above += 0 * x[j] + <double> (self.all_levels + node.rows)
+            write_codes(above, self.blank, codes + (2 * j + 1) * LANES)
+            for lane in range(LANES if node.parent >= 0 else 0):
+                if lanes(&entries)[lane] >= 0:
+                    lanes(room.common + v)[lane] += self.log_affinities[<index> lanes(&entries)[lane]]
+        room.used[v] = self.slots
+        for lane in range(LANES):
+            if lanes(&orphans)[lane]:
+                room.has_lists = True
+                self.plan(room, v * LANES + lane, -1)
 
     cdef vec listed_score(self, Room* room, index tile, index row) noexcept nogil:
         """Pass messages up. A missing cell's beliefs end in proportion to its tilts times the likelihood below it."""

@@ -11,6 +11,7 @@ cdef extern from "simd/vector.h" nogil:
         LANES
         TILE
         PANEL
+        GROUP "(TILE * LANES)"
     const double LOWEST, EXP_FLOOR
     vec splat(double x)
     vec if_greater(vec a, vec b, vec yes, vec no)
