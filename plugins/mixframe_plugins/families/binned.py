@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from mixframe_plugins.families.binned_tree import BinnedTree
 from mixframe_plugins.families.bins import BinnedDistributions
 from mixframe_plugins.families.forest import LEAST, MAX_ENTRIES, Forest, Tables, level_distributions, one_hot
 from mixframe_plugins.families.lookup import START_PRIOR, Lookup
+
+_GROWN = WeakKeyDictionary[Rows, BinnedTree]()  # no option changes the forest, so candidates share it
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,9 @@ class Binned(Lookup):
         return replace(self, links=None)
 
     def shaped(self, rows: Rows) -> Self:
-        return replace(self, links=binned_tree.grow(*rows.separate.weighted(), rows.columns))
+        if rows not in _GROWN:
+            _GROWN[rows] = binned_tree.grow(*rows.separate.weighted(), rows.columns)
+        return replace(self, links=_GROWN[rows])
 
     def fewest_rows(self, d: int) -> int:
         return 2
