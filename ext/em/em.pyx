@@ -10,7 +10,9 @@ from mixframe._ext.base cimport Iteration
 import numpy as np
 from mixframe.errors import BREAKDOWNS, Breakdown
 
-__all__ = ["PythonIteration", "iterate"]
+include "tables.pxi"
+
+__all__ = ["PythonIteration", "iterate", "list_pairs", "normalise_rows"]
 
 cdef enum:
     WINDOW = 4  # momentum takes a few iterations to build, so progress is judged over this many

@@ -1,7 +1,7 @@
 # The two increasing maps of a real column: an edge's straight pieces, and a warp's asinh with straight ends.
 # Takes Rising and count_below from encoding.pxi.
 
-from libc.math cimport asinh, log, sqrt
+from libc.math cimport INFINITY, asinh, log, sqrt
 from checks cimport index, require
 from simd.blocks cimport (
     LANES, allocate, if_greater, lane_sum, lanes, release, splat, vec, vexp_bounded, vlog, vmax, vmin, width_of,
@@ -14,12 +14,25 @@ cdef double FAINT = 1e-9  # a node of so small a weight need not be moved by an 
 cdef struct Pieces:
     Rising x
     const double* z
-    index last  # the piece that was used last, which most cells are in
+    double low, high  # between these, where most cells lie, nothing moves
+    index last  # the piece that was used last
 
 
 cdef inline Pieces pieces_of(const double[::1] x, const double[::1] z) except *:
     require(x.shape[0] == z.shape[0] != 1, "no knots, or several of x and of z")
-    return Pieces(rising(x), rising(z).values, 1)
+    cdef Pieces pieces = Pieces(rising(x), rising(z).values, 0, 0, 1)
+    cdef index size = x.shape[0], i
+    cdef double low, high
+    for i in range(size + 1 if size else 0):
+        low, high = x[i - 1] if i else -INFINITY, x[i] if i < size else INFINITY
+        if x[max(i - 1, 0)] == z[max(i - 1, 0)] and x[min(i, size - 1)] == z[min(i, size - 1)]:
+            if high - low > pieces.high - pieces.low:
+                pieces.low, pieces.high = low, high
+    return pieces
+
+
+cdef inline bint is_moved(const Pieces* pieces, double cell) noexcept nogil:
+    return (cell <= pieces.low) | (cell > pieces.high)
 
 
 cdef inline double shift_at(Pieces* pieces, double cell) noexcept nogil:
@@ -55,6 +68,8 @@ def add_shifts(
         for j in range(columns.shape[0]):
             for i in range(X.shape[0]):
                 cell = X[i, columns[j]]
+                if not is_moved(&pieces, cell):
+                    continue
                 X[i, columns[j]] += shift_at(&pieces, cell)
                 if has_jacobians and x[0] < cell <= x[end]:
                     log_jacobians[i] += log_slopes[pieces.last]
@@ -106,7 +121,7 @@ cdef inline double bent_mean(Curve* curve, vec* nodes, const vec* weights, index
         nodes[v] = curve.centre + 0.5 * curve.width * (up - down + (nodes[v] - curved) * (up + down))
         total += weights[v] * nodes[v]
     for i in range(count if curve.back.x.size else 0):
-        if (<const double*> weights)[i] > FAINT:
+        if (<const double*> weights)[i] > FAINT and is_moved(&curve.back, lanes(nodes)[i]):
             mean += (<const double*> weights)[i] * shift_at(&curve.back, lanes(nodes)[i])
     return mean + (lane_sum(total) if curve.is_bent else exact)
 
@@ -136,11 +151,17 @@ def bent_means(
     cdef double[::1] means = np.empty(n)
     cdef vec* nodes = allocate(2 * width_of(count))
     cdef vec* padded = nodes + width_of(count)
+    cdef vec lone = splat(0)
     cdef double share
+    lanes(&lone)[0] = 1
     with nogil:
         for j in range(width_of(count) * LANES):
             lanes(nodes)[j], lanes(padded)[j] = 0, weights[j] if j < count else 0
         for i in range(n):
+            if not scales[i]:
+                nodes[0] = splat(centres[i])
+                means[i] = bent_mean(curves + columns[i], nodes, &lone, 1, centres[i])
+                continue
             row = min(<index> places[i], last - 1)
             share = places[i] - row
             for j in range(count):

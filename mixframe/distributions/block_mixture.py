@@ -1,15 +1,17 @@
 """A mixture of one family's components, in that family's own coordinates."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from mixframe._ext import kernels
 from mixframe.common.boxes import everywhere
 from mixframe.common.types import Array, Labels, Mask, Rng
 from mixframe.distributions import routes
 from mixframe.distributions.block import Block
-from mixframe.distributions.mixture import FiniteMixture, Term
+from mixframe.distributions.mixture import TASK_CELLS, FiniteMixture, Term
 from mixframe.distributions.transformed import Hidden, TransformedMixture
 from mixframe.family.fast import Kernel
 from mixframe.family.queries import Queries
@@ -54,22 +56,24 @@ class BlockMixture(FiniteMixture):
     def terms(self, X: Array, R: Array, cells: Labels) -> Iterator[Term]:
         """Given its component, a product's factors are independent, so each answers for its own cells."""
         if factors := self.block.normalised_factors:
-            for factor, columns in factors:
-                if len(rows := np.flatnonzero((cells[:, columns] >= 0).any(axis=1))):
-                    own = X[rows][:, columns], R[rows], cells[rows][:, columns]
-                    yield from BlockMixture(factor, self.weights).terms(*own)
+            is_asked = (cells >= 0).any(axis=0)
+            for factor, own in (each for each in factors if is_asked[each[1]].any()):
+                yield from BlockMixture(factor, self.weights).terms(X.take(own, axis=1), R, cells.take(own, axis=1))
             return
+        places = np.flatnonzero(cells >= 0) // self.d
+        rows = places[np.diff(places, prepend=-1) > 0]
         if mixer := Queries(self.block.family).mixed_conditional:
-            totals = R.sum(axis=1)
-            rows = np.flatnonzero(totals > NEGLIGIBLE)
-            weights, wanted = totals[rows], cells[rows] >= 0
-            distributions = mixer(self.block.params, X[rows], R[rows] / weights[:, None], wanted) if len(rows) else None
+            totals = R @ np.ones(R.shape[1])
+            rows = rows[totals[rows] > NEGLIGIBLE]
+            pieces = [(R[rows] / totals[rows, None], rows, totals[rows])] if len(rows) else []
         else:
-            labels, rows = np.nonzero(R.T > NEGLIGIBLE)
-            weights, wanted = R[rows, labels], cells[rows] >= 0
-            distributions = routes.conditional(self.block, X[rows], labels, wanted) if len(rows) else None
-        if distributions is not None:
-            yield distributions, cells[rows][wanted], weights[np.nonzero(wanted)[0]]
+            pairs, size = kernels.list_pairs(R, rows, NEGLIGIBLE), max(TASK_CELLS // self.d, 1)
+            pieces = [tuple(each[i : i + size] for each in pairs) for i in range(0, len(pairs[0]), size)]
+        ask = functools.partial(mixer, self.block.params) if mixer else functools.partial(routes.conditional, self.block)
+        for owners, rows, weights in pieces:
+            own = cells.take(rows, axis=0)
+            at = np.flatnonzero(wanted := own >= 0)
+            yield ask(X.take(rows, axis=0), owners, wanted), own.take(at), weights.take(at // self.d)
 
     def marginal(self, columns: Labels) -> FiniteMixture:
         """Without a formula, the other columns stay, and are hidden."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mixframe._ext import kernels
 from mixframe.common.logs import log_sum_exp
 from mixframe.common.types import Array, Labels
 from mixframe.distributions.protocol import Transform
@@ -26,10 +27,7 @@ class TableKernel:
 
     def responsibilities(self, X: Array, out: Array) -> None:
         self.log_joint(X, out)
-        peak = out.max(axis=1, keepdims=True)
-        np.exp(out - np.maximum(peak, -1e308), out=out)
-        out[peak[:, 0] == -np.inf] = self.weights  # a row outside every support says nothing
-        out /= out.sum(axis=1, keepdims=True)
+        kernels.normalise_rows(out, self.weights)
 
     def labels(self, X: Array, out: Labels) -> None:
         table = np.empty((len(X), len(self.weights)))

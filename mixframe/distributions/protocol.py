@@ -70,6 +70,6 @@ class Columnwise(Transform):
     def take(self, columns: Labels) -> "Columnwise | None":
         """The transform of some columns alone; None if they are their own coordinates."""
 
-    def of_cells(self, coordinates: Laws, columns: Labels, is_rough: bool) -> Laws:
+    def of_cells(self, coordinates: Laws, columns: Labels, is_rough: Mask) -> Laws:
         """The distributions of cells in these columns, from their coordinates'. A rough one may have a rough mean."""
         return coordinates

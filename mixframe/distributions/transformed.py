@@ -132,7 +132,7 @@ class TransformedMixture(FiniteMixture, Transformed):
 
     def _by_coordinate(self, by_column: NDArray[Any], hidden: float) -> NDArray[Any]:
         sources = self._columnwise.sources
-        table = by_column[:, sources]
+        table = by_column.take(sources, axis=1)
         table[:, sources < 0] = hidden
         return table
 
@@ -141,16 +141,15 @@ class TransformedMixture(FiniteMixture, Transformed):
         return np.where(wanted, self.transform.inverse(Z), X)
 
     def terms(self, X: Array, R: Array, cells: Labels) -> Iterator[Term]:
-        transform, columns = self._columnwise, np.nonzero(cells >= 0)[1]
+        """Quantiles on a grid are slow, so there the slight components are asked apart."""
+        transform, at = self._columnwise, np.flatnonzero(cells >= 0)
         column_of = np.empty(cells.max(initial=0) + 1, np.intp)
-        column_of[cells[cells >= 0]] = columns
+        column_of[cells.take(at)] = columns = at % self.d
         Z, cells = transform.forward(X)[0], self._by_coordinate(cells, -1)
-        if not transform.nonlinear[columns].any():
-            yield from self.base.terms(Z, R, cells)
-            return
-        for is_rough, own in ((False, R * (R > SLIGHT)), (True, R * (R <= SLIGHT))):
-            for distributions, numbers, weights in self.base.terms(Z, own, cells):
-                yield transform.of_cells(distributions, column_of[numbers], is_rough), numbers, weights
+        is_parted = transform.nonlinear[columns].any() and not self.has_conditional_formulas
+        for own in (R * (R > SLIGHT), R * (R <= SLIGHT)) if is_parted else (R,):
+            for laws, numbers, weights in self.base.terms(Z, own, cells):
+                yield transform.of_cells(laws, column_of[numbers], weights <= SLIGHT), numbers, weights
 
     def marginal(self, columns: Labels) -> FiniteMixture:
         base, transform = self.base.marginal(self._columnwise.places(columns)), self._columnwise.take(columns)

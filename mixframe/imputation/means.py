@@ -3,7 +3,7 @@
 import numpy as np
 
 from mixframe.common.types import Array, Mask
-from mixframe.transforms.typed import TypedMixture
+from mixframe.transforms.typed import FAINT, TypedMixture
 
 FORETOLD, CONTRADICTED = 1.0, 3.0  # the nats by which a row must favour a cell's usual value, and count against its own
 
@@ -11,7 +11,7 @@ FORETOLD, CONTRADICTED = 1.0, 3.0  # the nats by which a row must favour a cell'
 def centred(model: TypedMixture, X: Array) -> Array:
     """X with each missing cell at the centre of its distribution. An amount is never imputed below zero."""
     if (out := model.compiled_means(X)) is None:
-        out = model.answer(X, np.isnan(X), lambda distributions, _: distributions.centre())
+        out = model.answer(X, np.isnan(X), lambda distributions, _: distributions.centre(), FAINT)
     for j, column in enumerate(model.schema):
         if column.is_amount:
             cells = out[:, j]

@@ -79,8 +79,6 @@ class LatticeLaws:
 
 def level_probabilities(mixed: MixedDistributions, count: int) -> Array:
     """The probabilities of the values from 0 to count - 1 under each distribution, (size, count)."""
-    from scipy.sparse import coo_array
-
     total = np.zeros((mixed.size, count))
     for part, cells, weights in mixed.parts:
         if isinstance(part, LatticeLaws) and part.probabilities.shape[1] >= count and not part.firsts.any():
@@ -88,5 +86,6 @@ def level_probabilities(mixed: MixedDistributions, count: int) -> Array:
         else:
             cumulative = [part.cdf(np.full(len(cells), value)) for value in np.arange(-1.0, count)]
             table, rows = np.diff(cumulative, axis=0).T, np.arange(len(cells))
-        total += coo_array((weights, (cells, rows)), shape=(mixed.size, len(table))) @ table
+        places = cells[:, None] * count + np.arange(count)
+        total += np.bincount(places.ravel(), (table[rows].T * weights).T.ravel(), total.size).reshape(total.shape)
     return total

@@ -13,7 +13,7 @@ from mixframe.common.types import Array, Labels, Mask, Names, Seed
 from mixframe.io.reading import read_cells
 from mixframe.io.writing import column_values, rounded_cells, write_objects
 from mixframe.schema.schema import Schema
-from mixframe.transforms.typed import TypedMixture
+from mixframe.transforms.typed import FAINT, TypedMixture
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,7 +103,7 @@ class Conditional:
         if (filled := self.model.compiled_means(self.given)) is not None:
             return filled[:, self.others]
         wanted = self._wanted(len(self)) & [column.is_number for column in self.model.schema]
-        return self.model.answer(self.given, wanted, lambda distributions, _: distributions.mean())[:, self.others]
+        return self.model.answer(self.given, wanted, lambda distributions, _: distributions.mean(), FAINT)[:, self.others]
 
     def cdf(self, Y: Any) -> Array:
         """For each column on its own, the probability of a value up to Y's, (m, r)."""

@@ -81,7 +81,7 @@ class NumberDistributions:
 class TabledDistributions:
     """Of one column whose `values` have `probabilities` of their own, (cells, values). The `rest` has what is left."""
 
-    def __init__(self, base: FiniteMixture, encoding: Encoding, U: Array, j: int, R: Array) -> None:
+    def __init__(self, base: FiniteMixture, encoding: Encoding, U: Array, j: int, R: Array, least: float = 0) -> None:
         column, has_rest, self.rest = encoding.schema[j], j in encoding.with_atoms, None
         place, count = encoding.marked(j)
         self.column, own = column, _only(place, U)
@@ -91,7 +91,7 @@ class TabledDistributions:
         if has_rest:
             U = np.where(own, 0, U)
             self.rest = NumberDistributions(
-                base, encoding, U, _only(j, U), base.responsibilities(U), skipped_steps(column)
+                base, encoding, U, _only(j, U), _responsibilities(base, U, least), skipped_steps(column)
             )
 
     def cdf(self, x: Array) -> Array:
@@ -131,15 +131,20 @@ def central_levels(column: Column, cells: Array, probabilities: Array) -> Array:
     return np.where(probabilities.max(axis=1) > 0.5, likeliest, cells[nearest_places(cells, probabilities @ cells)])
 
 
+def _responsibilities(base: FiniteMixture, U: Array, least: float) -> Array:
+    R = base.responsibilities(U)
+    return np.multiply(R, least < R, out=R) if least else R
+
+
 def _only(j: int, U: Array) -> Mask:
     return np.broadcast_to(np.arange(U.shape[1]) == j, U.shape)
 
 
 class CellDistributions(JoinedDistributions):
-    """The distribution of each wanted cell of X, in row-major order."""
+    """The distribution of each wanted cell of X, in row-major order. Responsibilities up to `least` count as zero."""
 
-    def __init__(self, base: FiniteMixture, encoding: Encoding, X: Array, wanted: Mask) -> None:
-        super().__init__(list(_parts(base, encoding, X, wanted)))
+    def __init__(self, base: FiniteMixture, encoding: Encoding, X: Array, wanted: Mask, least: float = 0) -> None:
+        super().__init__(list(_parts(base, encoding, X, wanted, least)))
 
     def centre(self) -> Array:
         """The value to impute."""
@@ -147,15 +152,16 @@ class CellDistributions(JoinedDistributions):
 
 
 def _parts(
-    base: FiniteMixture, encoding: Encoding, X: Array, wanted: Mask
+    base: FiniteMixture, encoding: Encoding, X: Array, wanted: Mask, least: float
 ) -> Iterator[tuple[NumberDistributions | TabledDistributions, Labels]]:
     """Distributions, and their cells. Plain numbers of one kind share theirs, and any other column has its own."""
     U, numbers = encoding.forward(X)[0], np.cumsum(wanted).reshape(wanted.shape) - 1
-    R = base.responsibilities(U)
+    R = _responsibilities(base, U, least)
     kinds: dict[tuple[str, float], list[int]] = {}
     for j in np.flatnonzero(wanted.any(axis=0)).tolist():
         if len(encoding.schema.columns[j].marks):
-            yield TabledDistributions(base, encoding, U[wanted[:, j]], j, R[wanted[:, j]]), numbers[wanted[:, j], j]
+            rows = np.flatnonzero(wanted[:, j])
+            yield TabledDistributions(base, encoding, U[rows], j, R[rows], least), numbers[rows, j]
         else:
             kinds.setdefault((encoding.inner.columns[j].type, encoding.inner.columns[j].step), []).append(j)
     for columns in kinds.values():

@@ -59,4 +59,5 @@ class Edges(tuple[Edge, ...]):
     def by_column(self, d: int) -> tuple[tuple[Array, Array], ...]:
         """Each column's x and z, which are empty if it has no edge."""
         knots = {j: (x, z) for columns, x, z in self for j in columns.tolist()}
-        return tuple(knots.get(j, (np.empty(0), np.empty(0))) for j in range(d))
+        none = np.empty(0), np.empty(0)
+        return tuple(knots.get(j, none) for j in range(d))

@@ -92,7 +92,7 @@ class Monotone(Columnwise):
             len(columns), self.warp.take(columns) if self.warp and is_warped else None, self.edges.take(columns)
         )
 
-    def of_cells(self, coordinates: Laws, columns: Labels, is_rough: bool) -> Laws:
+    def of_cells(self, coordinates: Laws, columns: Labels, is_rough: Mask) -> Laws:
         is_changed = self.nonlinear[columns].any()
         return MonotoneDistributions(coordinates, self, columns, is_rough) if is_changed else coordinates
 
@@ -114,7 +114,7 @@ class MonotoneDistributions:
     base: Laws
     whole: Monotone
     columns: Labels
-    is_rough: bool
+    is_rough: Mask
 
     @functools.cached_property
     def transform(self) -> Monotone:
@@ -133,11 +133,12 @@ class MonotoneDistributions:
         warp, nodes = self.whole.warp, getattr(self.base, "symmetric_nodes", None)
         if nodes and not (warp and warp.is_bounded):
             shapes = warp.shapes if warp else np.outer([0, 1.0, 0, 0], np.ones(self.whole.d))
-            knots = self.whole.edges.by_column(self.whole.d)
-            means = kernels.bent_means(*nodes(QUANTILE_NODES), QUANTILE_WEIGHTS, self.columns, shapes, knots)
+            (centres, scales, *rest), knots = nodes(QUANTILE_NODES), self.whole.edges.by_column(self.whole.d)
+            scales = np.where(self.is_rough, 0, scales)
+            means = kernels.bent_means(centres, scales, *rest, QUANTILE_WEIGHTS, self.columns, shapes, knots)
             return np.where(np.isnan(self.base.mean()), np.nan, means)
         exact, warp = self.base.mean(), self.transform.warp
-        if self.is_rough and not np.isnan(exact).any():
+        if self.is_rough.all() and not np.isnan(exact).any():
             return np.asarray(self.transform.inverse(exact[None])[0])
         unwarped = ~warp.changed if warp else np.ones(len(exact), dtype=bool)
         mean, size = np.where(unwarped, exact, 0), max(TASK_CELLS // max(len(exact), 1), 1)

@@ -1,6 +1,7 @@
 """A mixture of encoded columns, as one of a table's own cells: levels, whole steps, atoms and dates."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from mixframe.common.types import Array, Labels, Mask, Rng
 from mixframe.common.workers import parallel_map
 from mixframe.data.sampling import differ
 from mixframe.distributions.block import Block
-from mixframe.distributions.mixture import GRID_COST, TASK_CELLS
+from mixframe.distributions.mixture import GRID_COST
 from mixframe.distributions.transformed import TransformedMixture
 from mixframe.family.fast import Kernel
 from mixframe.family.queries import Queries
@@ -20,6 +21,8 @@ from mixframe.transforms.cell_distributions import CellDistributions, TabledDist
 from mixframe.transforms.encoding import Encoding, listed, skipped_steps
 from mixframe.transforms.pooling import by_level, unpooled
 
+FAINT = 1e-7  # a responsibility too small to show in a mean, though not in a tail
+PIECE_CELLS = 2**21  # the numbers that a piece's conditionals may hold
 EXTENT_DRAWS = 4096
 QUANTILES = 128  # of a discrete number, over which the steps that its atoms displace are averaged
 
@@ -69,29 +72,31 @@ class TypedMixture(TransformedMixture):
     def conditionals(self, X: Array, wanted: Mask) -> CellDistributions:
         return CellDistributions(self.base, self.transform, X, wanted)
 
-    def _pieces(self, rows: Labels, are_alike: bool = False) -> list[Labels]:
-        """Few enough rows that their conditionals are small in memory. A grid is large, but equal rows share one."""
+    def _pieces(self, wanted: Mask, are_alike: bool = False) -> list[Labels]:
+        """The rows that want a cell, few enough at a time for memory. A grid is large, but equal rows share one."""
+        rows, cells = np.flatnonzero(wanted.any(axis=1)), np.count_nonzero(wanted)
 
         def size(block: Block) -> float:
             if (queries := Queries(block.family)).mixed_conditional:
-                return block.count / 8 + block.width  # a responsibility takes an eighth of a distribution's memory
-            return block.count * block.width * (1 if are_alike or queries.conditional else GRID_COST)
+                return len(rows) * (block.count + block.width)
+            return block.count * cells * (1 if are_alike or queries.conditional else GRID_COST)
 
-        tasks = int(len(rows) * sum(map(size, self.blocks))) // TASK_CELLS
-        count = max(min(tasks, 3), tasks // 4) + 1  # a few for the threads, but each has a large fixed cost
-        return np.array_split(rows, min(len(rows), count) or 1)
+        count = math.ceil(sum(map(size, self.blocks)) / PIECE_CELLS)  # each has a large fixed cost
+        return np.array_split(rows, min(len(rows), count + count % 2 * (count > 1)) or 1)
 
-    def answer(self, X: Array, wanted: Mask, question: Callable[[CellDistributions, Labels], Array]) -> Array:
+    def answer(
+        self, X: Array, wanted: Mask, question: Callable[[CellDistributions, Labels], Array], least: float = 0
+    ) -> Array:
         """X with question(conditionals, rows) in its wanted cells, asked of a few of the rows at a time."""
         out = X.copy()
 
         def work(rows: Labels) -> None:
-            piece = X[rows]
-            piece[wanted[rows]] = question(self.conditionals(X[rows], wanted[rows]), rows)
+            piece, own = X[rows], wanted[rows]
+            piece[own] = question(CellDistributions(self.base, self.transform, piece, own, least), rows)
             out[rows] = piece
 
         if wanted.any():
-            parallel_map(work, self._pieces(np.flatnonzero(wanted.any(axis=1)), not differ(X, X[:1]).any()))
+            parallel_map(work, self._pieces(wanted, not differ(X, X[:1]).any()))
         return out
 
     def probabilities(self, X: Array, j: int) -> Array:
@@ -101,7 +106,7 @@ class TypedMixture(TransformedMixture):
             U = self.transform.forward(X[rows])[0]
             return TabledDistributions(self.base, self.transform, U, j, self.base.responsibilities(U)).probabilities
 
-        return np.concatenate(parallel_map(work, self._pieces(np.arange(len(X)))))
+        return np.concatenate(parallel_map(work, self._pieces(np.ones((len(X), 1), bool))))
 
     # What each component is like
 
