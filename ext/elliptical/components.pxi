@@ -5,7 +5,9 @@ cimport cython
 from libc.math cimport INFINITY, isfinite, log
 from libc.string cimport memcmp, memcpy, memset
 from checks cimport index, require, require_valid
-from simd.blocks cimport LANES, allocate, release, vec
+from simd.blocks cimport LANES, TILE, allocate, release, store_rows, vec
+from simd.cells cimport Cells, cells_of, load_cells
+from simd.distances cimport whiten
 from simd.linear cimport add_scaled, dot, invert
 from elliptical.loadings cimport find_reader, unexplained
 import numpy as np
@@ -152,6 +154,24 @@ cdef class Components:
             else:
                 for j in range(i + 1):
                     add_scaled(precision + j * (d + 1), whitener[i * d + j], whitener + i * d, i + 1)
+
+    def whitened(self, X not None):
+        """The rows about the first component's mean, in the coordinates where its full scale matrix is the identity."""
+        require(not self.diagonal, "full factors")
+        cdef Cells cells = cells_of(X, self.d)
+        answer = np.empty((cells.n, self.d))
+        cdef double[:, ::1] white = answer
+        cdef vec* x = allocate(TILE * self.d)
+        cdef index first = 0, rows
+        with nogil:
+            while first < cells.n:
+                rows = min(<index> TILE * LANES, cells.n - first)
+                load_cells(&cells, first, rows, x)
+                whiten(x, TILE, self.d, self.point.means, self.whiteners)
+                store_rows(x, white[first:first + rows])
+                first += rows
+        release(x)
+        return answer
 
     def colour(self, const index[::1] labels not None, double[:, ::1] Z not None):
         """Turn standard rows, in place, into draws from the labelled components."""

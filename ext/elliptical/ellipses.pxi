@@ -10,11 +10,11 @@ from simd.answers cimport (
     LABEL, LOG_DENSITY, LOG_JOINT, NEGLIGIBLE, RESPONSIBILITY, Answer, share_out, write_answer,
 )
 from simd.blocks cimport (
-    BLOCK, EXP_FLOOR, LANES, LOWEST, TILE, VECTORS, allocate, lane_sum, lanes, load_values, release, splat, store_rows,
-    vec, vectors_for, vlog, vmax, vmin,
+    BLOCK, EXP_FLOOR, LANES, LOWEST, VECTORS, allocate, lane_sum, lanes, load_values, release, splat, vec, vectors_for,
+    vlog, vmax, vmin,
 )
 from simd.cells cimport Cells, cells_of, load_cells, load_rows
-from simd.distances cimport diagonal_distances, full_distances, whiten
+from simd.distances cimport diagonal_distances, full_distances
 from simd.linear cimport add_scaled
 from elliptical.missing cimport add_missing_covariance, fill_missing, find_missing, has_missing
 from elliptical.pattern cimport add_pattern_covariance, fill_pattern, find_pattern
@@ -326,24 +326,6 @@ cdef class Ellipses(Components):
             close(&room)
         return sums
 
-    def whitened(self, X not None):
-        """The rows about the first component's mean, in the coordinates where its full scale matrix is the identity."""
-        require(not self.diagonal, "full factors")
-        cdef Cells cells = cells_of(X, self.d)
-        answer = np.empty((cells.n, self.d))
-        cdef double[:, ::1] white = answer
-        cdef vec* x = allocate(TILE * self.d)
-        cdef index first = 0, rows
-        with nogil:
-            while first < cells.n:
-                rows = min(<index> TILE * LANES, cells.n - first)
-                load_cells(&cells, first, rows, x)
-                whiten(x, TILE, self.d, self.point.means, self.whiteners)
-                store_rows(x, white[first:first + rows])
-                first += rows
-        release(x)
-        return answer
-
     def conditional(self, X not None, const index[::1] labels=None):
         """X with its missing cells at their centres, their variances in a Gaussian, and the rows' squared distances.
 
@@ -386,19 +368,7 @@ cdef class Ellipses(Components):
 
     def evaluations(self, X not None):
         """How many exact distances `logpdf` takes for these rows, of the n K that there are."""
-        cdef Cells cells = cells_of(X, self.d)
-        cdef Sieve sieve
-        cdef index first = 0, count = 0, rows
-        self.prepare(cells.n, False)
-        open_sieve(&sieve, self, cells.n, False, NEGLIGIBLE)
-        while first < cells.n:
-            if sift(&sieve, self, &cells, first, NULL):
-                first, count = first + sieve.rows, count + sieve.count
-            else:
-                rows = min(<index> BLOCK, cells.n - first)
-                first, count = first + rows, count + rows * self.count
-        close_sieve(&sieve, self, NULL)
-        return count
+        return count_evaluations(self, X)
 
     def logpdf(self, X not None, double[::1] out not None):
         """Write the log of the weighted sum of the components' densities."""

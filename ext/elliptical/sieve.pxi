@@ -8,8 +8,9 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 from checks cimport index
+from simd.answers cimport NEGLIGIBLE
 from simd.blocks cimport BLOCK, LANES, LOWEST, PANEL, TILE, allocate, lanes, release, vec, width_of
-from simd.cells cimport Cells, copy_row
+from simd.cells cimport Cells, cells_of, copy_row
 from simd.linear cimport add_scaled
 from simd.singles cimport PACKED, SINGLES, STRIP, flanes, fvec, lowest_bit, packs, packs_for, panels_for
 from elliptical.moments cimport GATHERED, row_vectors
@@ -244,3 +245,19 @@ cdef bint sift(Sieve* sieve, Components parts, const Cells* X, index first, cons
             sieve.reach, sieve.rest, sieve.next_rest = STRIP, sieve.next_rest, 4 * sieve.next_rest
             return False
         sieve.grade, is_near = grade, True
+
+
+cdef index count_evaluations(Ellipses ellipses, X) except -1:
+    cdef Cells cells = cells_of(X, ellipses.d)
+    cdef Sieve sieve
+    cdef index first = 0, count = 0, rows
+    ellipses.prepare(cells.n, False)
+    open_sieve(&sieve, ellipses, cells.n, False, NEGLIGIBLE)
+    while first < cells.n:
+        if sift(&sieve, ellipses, &cells, first, NULL):
+            first, count = first + sieve.rows, count + sieve.count
+        else:
+            rows = min(<index> BLOCK, cells.n - first)
+            first, count = first + rows, count + rows * ellipses.count
+    close_sieve(&sieve, ellipses, NULL)
+    return count
