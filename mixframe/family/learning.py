@@ -72,6 +72,16 @@ class Priors(Capability):
     def log_prior(self, params: Params) -> tuple[float, Params]:
         """The log-prior, up to a constant, and its gradient. The M-step must include it."""
 
+    @offered("log_prior")
+    def log_prior_value(self, params: Params) -> float:
+        """The same without the gradient, which EM does not need."""
+
+    def value(self, params: Params) -> float:
+        """The log-prior, by the quickest route."""
+        if own := self.log_prior_value:
+            return own(params)
+        return self.log_prior(params)[0] if self.log_prior else 0.0
+
     @default
     def anchored(self, params: Params, weights: Array, broad: bool = False) -> Family:
         """A copy whose prior suits these parameters. It is held fixed while a fit climbs.

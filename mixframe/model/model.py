@@ -118,7 +118,8 @@ class Model(Summarised):
         named = [model.schema for model in models if model.columns]
         if shares.shape != (len(models),) or len({m.d for m in models}) != 1 or len({s.names for s in named}) > 1:
             raise ValueError("combine takes one weight for each model, and models with the same columns.")
-        if len({model.schema.named([None] * model.d).bare() for model in models}) > 1:
+        schemas = {id(model.schema): model.schema for model in models}.values()
+        if len(schemas) > 1 and len({schema.named([None] * len(schema)).bare() for schema in schemas}) > 1:
             raise ValueError(
                 "combine takes models with the same columns, and these differ in their types, levels or atoms. "
                 "Fit the others with types=first.schema."
@@ -386,8 +387,8 @@ class Model(Summarised):
     @functools.cached_property
     def log_prior(self) -> float:
         """What the priors add to the summed log-likelihood in a fit's objective."""
-        priors = [prior(b.params)[0] for b in self.blocks if (prior := Priors(b.family).log_prior)]
-        return weight_prior(self.blocks).log_prior(self.weights)[0] + sum(priors)
+        of_weights = weight_prior(self.blocks).log_prior(self.weights)[0]
+        return of_weights + sum(Priors(block.family).value(block.params) for block in self.blocks)
 
     def anchored(self, broad: bool = False) -> Self:
         """With priors that suit the present parameters."""

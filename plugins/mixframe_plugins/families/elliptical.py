@@ -359,9 +359,13 @@ class Elliptical(Family):
             gradient |= self.form.pull(params, by_covariances)
         if self._least_dof:
             gradient["dofs"] = (1 - kernels.dof_rate() * params["dofs"]) / params["dofs"]
+        return Elliptical.log_prior_value(self, params), gradient
+
+    def log_prior_value(self, params: Params) -> float:
         if type(self.form) is Tied and not self.tails:  # one component then has all that the prior sees
             params = {**params, "means": params["means"][:1]}
-        return self._update(d, thin).log_prior(self._ellipses(params, thin=thin)), gradient
+        thin = self._is_thin(d := params["means"].shape[1])
+        return 0.0 if self.anchor is None else self._update(d, thin).log_prior(self._ellipses(params, thin=thin))
 
     def curvature(self, params: Params, counts: Array) -> Params:
         information = counts[:, None] * (np.linalg.inv(self.frame(params)[1]) ** 2).sum(axis=1)

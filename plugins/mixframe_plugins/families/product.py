@@ -256,6 +256,9 @@ class Product(Family):
         values, gradients = zip(*(member.log_prior(params) for member in self._members), strict=True)
         return sum(values), self._joined(gradients)
 
+    def log_prior_value(self, params: Params) -> float:
+        return sum(Priors(family).value(own) for family, own, _ in self.factored(params))
+
     @property
     def weight_prior(self) -> Any:
         """A factor's own prior on the weights, or else the most pseudo-rows that any factor asks for."""
