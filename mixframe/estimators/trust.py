@@ -49,11 +49,8 @@ def _scores(result: Stacking, is_wide: bool) -> list[str]:
 
 
 def _gain(result: Stacking) -> float:
-    """Over the baseline, or a better member of its size. That may have a prior which suits the table better."""
     n = min(len(result.row_scores), len(result.baseline_scores))
-    gain = float(np.average(result.row_scores[:n] - result.baseline_scores[:n], weights=result.row_weights[:n]))
-    peers = (member for member in result.members if member.n_components == result.baseline.n_components)
-    return min([gain, *(result.score - member.score for member in peers)])
+    return float(np.average(result.row_scores[:n] - result.baseline_scores[:n], weights=result.row_weights[:n]))
 
 
 def _warnings(result: Stacking, n: float, is_wide: bool) -> list[str]:

@@ -53,7 +53,7 @@ class Stacking(NamedTuple):
     broken: list[str]
     row_scores: Array  # of each held-out row under the average
     row_weights: Array
-    baseline: StackMember  # the first candidate, which is the simplest
+    baseline: StackMember  # the best candidate of the smallest size
     baseline_scores: Array  # of the same rows; one of the two may cover only the first fold
     ran_out_of_time: bool
     largest_won: int  # the best candidate's components, if it is the largest of several sizes of its recipe; else 0
@@ -81,7 +81,8 @@ def stack(
     members.sort(key=lambda member: -member.weight)
     model = _average(search, dict(zip(winners, weights.tolist(), strict=True)))
     model = replace(model, blocks=transform.decoded(model.blocks), schema=transform.schema)
-    first, best = search.candidates[0], max(search.candidates, key=lambda candidate: candidate.total)
+    ranked = sorted(search.candidates, key=lambda candidate: -candidate.total)
+    best, first = ranked[0], next(c for c in ranked if c.n_components == search.candidates[0].n_components)
     return Stacking(
         model,
         members,
@@ -124,7 +125,6 @@ def _average(search: CandidateSearch, weights: dict[Candidate, float]) -> Model:
         parts = [_finished(search, candidate, all_rows) for candidate in own]
         shares.append(sum(own.values()))
         group = _merged(Model.combine(parts, np.array([*own.values()]) / shares[-1]))
-        group = replace(group, schema=search.rows.schema)
         if takes_warps and takes_every_type(search.transform.families):
             group = with_edges(group, search.rows, search.transform.schema)
         groups.append(group)
@@ -150,7 +150,7 @@ def _finished(search: CandidateSearch, candidate: Candidate, all_rows: Callable[
     for k in kept:
         try:
             model = well_supported(normalised(models[k], series.problem, search.rng), observations, search.rng)
-            done.append(replace(model, blocks=series.folds.transform.unwarped(model.blocks)))
+            done.append(replace(model, blocks=series.folds.transform.unwarped(model.blocks), schema=search.rows.schema))
         except BREAKDOWNS:  # its mass cannot be found, so the broadest candidate stands in
             if candidate.extends(search.candidates[0]):
                 raise
