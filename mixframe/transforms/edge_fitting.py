@@ -30,6 +30,7 @@ PENALTY, TOLERATED = 30, 0.02
 LAYERS = (4, 1, 0)  # the layers that are tried hold this many times the stray mass, but at least one value,
 DEEPEST = 0.3  # and at most this share of the rows
 THIN = 1 / 8  # of the distance from zero to the first row: the depth of a layer that is to move no row
+RELATED = 16  # the most real columns on which a fold is judged, so that the cost is linear in the columns
 SMOOTH_ROWS = 30  # the strength, in rows, of the prior that the density has no jump where a layer ends
 KNOTS = 12  # for each factor of e in the mass. The density jumps by about one part in this many at each
 FAR = 1e-4  # of a component's mass. Its tail is followed eight times as far as this quantile
@@ -66,8 +67,10 @@ def find_edges(model: FiniteMixture, rows: Rows, schema: Schema) -> Edges:
     is_bounded = np.isfinite(box) & [column.step > 0 for column in rows.schema]
     suspect = ((strays > STRAY) & np.isinf(box) | is_bounded) & real
 
+    relatives = _Relatives(model, rows)
+
     def marginal(j: int, masses: Array = owned) -> FiniteMixture:
-        return mixture_of(model.marginal(np.array([j])).blocks, masses[:, j] / masses[:, j].sum())
+        return mixture_of(relatives.marginal(np.array([j])).blocks, masses[:, j] / masses[:, j].sum())
 
     for j in np.flatnonzero(suspect.any(axis=0)).tolist():
         own = seen[:, j] if rows.summary.has_missing else slice(None)
@@ -78,7 +81,7 @@ def find_edges(model: FiniteMixture, rows: Rows, schema: Schema) -> Edges:
             else:
                 side = _Side.of(rows, j, 1 - 2 * end, X[own], w[own], -np.inf if end else zeros[j])
                 whole = marginal(j, drawn) if side.zero > -np.inf and (is_drawn[:, j] > seen[:, j]).any() else None
-                knots = _joined(knots, side.best_knots(model, marginal(j), whole, distributions.reach[end, j]))
+                knots = _joined(knots, side.best_knots(relatives, marginal(j), whole, distributions.reach[end, j]))
         edges = Edges([*edges, Edge.of(j, knots)]) if knots.size else edges
     return edges
 
@@ -112,6 +115,30 @@ class _Marginals:
         """The lowest and highest of all their `FAR` quantiles, (2, d)."""
         low, high = (self._by_column(self.distributions.ppf(q)) for q in (FAR, 1 - FAR))
         return np.array([low.min(axis=0), high.max(axis=0)])
+
+
+class _Relatives:
+    """A model as far as it bears on one real column: whole, or if it is wide, over the columns that best predict that."""
+
+    def __init__(self, model: FiniteMixture, rows: Rows) -> None:
+        real = np.flatnonzero(rows.schema.real)
+        self.rows, self.is_wide = rows, len(real) > RELATED and all(map(has_exact_marginals, model.blocks))
+        self.model, self.columns = (model.marginal(real), real) if self.is_wide else (model, np.arange(rows.d))
+
+    def marginal(self, columns: Labels) -> FiniteMixture:
+        return self.model.marginal(np.searchsorted(self.columns, columns))
+
+    @functools.cached_property
+    def _partial_correlations(self) -> Array:
+        Z = self.rows.columns.standardise(self.rows.summary.X)[:, self.columns].clip(-5, 5)
+        precision = np.linalg.inv(Z.T @ Z / len(Z) + Z.shape[1] / len(Z) * np.eye(Z.shape[1]))
+        return np.asarray(precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal())))
+
+    def logpdf(self, X: Array, j: int) -> Array:
+        if not self.is_wide:
+            return self.model.logpdf(X)
+        own = self.columns[np.argsort(-abs(self._partial_correlations[np.searchsorted(self.columns, j)]))[:RELATED]]
+        return self.marginal(own).logpdf(X[:, own])
 
 
 def _stairs(marginal: FiniteMixture, bounds: Array, end: int) -> Array:
@@ -181,7 +208,7 @@ class _Side:
         return cls(j, sign, X, order, w, values, zero if edge < 0 and zero > -np.inf else edge, is_discrete, zero)
 
     def best_knots(
-        self, model: FiniteMixture, marginal: FiniteMixture, whole: FiniteMixture | None, farthest: float
+        self, relatives: _Relatives, marginal: FiniteMixture, whole: FiniteMixture | None, farthest: float
     ) -> Array:
         """Rows of x and z, for the best of the layers from the edge or from zero; none if there is no need of one.
 
@@ -204,7 +231,7 @@ class _Side:
         first = self.values[0] - self.is_discrete / 2
         beyond = n * np.interp([_mapped(knots, first) for knots in layers], grid, cdf)
         penalties = PENALTY * np.maximum(beyond - max(STRAY, TOLERATED * n), 0)
-        return trials[int(np.argmax(self._likelihoods(model, trials) - penalties))]
+        return trials[int(np.argmax(self._likelihoods(relatives, trials) - penalties))]
 
     def _ends(self, stray: float, shares: Array) -> Array:
         """Where the layers for this much stray mass end: between two values, since a file must hold no row's."""
@@ -214,7 +241,7 @@ class _Side:
         lasts = lasts[lasts < self.values[-1]]
         return np.asarray((lasts + self.values[np.searchsorted(self.values, lasts, "right")]) / 2)
 
-    def _likelihoods(self, model: FiniteMixture, trials: list[Array]) -> Array:
+    def _likelihoods(self, relatives: _Relatives, trials: list[Array]) -> Array:
         """Under each trial's knots, of the rows that any of them moves."""
         near = self.values <= max((self.sign * knots[0]).max(initial=-np.inf) for knots in trials)
         # Fresh rows will fall just outside, where a tight relation with another column is lost: let two stand for them.
@@ -223,7 +250,7 @@ class _Side:
         X, w = np.r_[self.X[self.order[near]], outside], np.r_[self.w[near], 2 * (value > self.zero)]
         maps = [Edges([Edge.of(self.j, knots)] if knots.size else []) for knots in trials]
         Z, log_jacobians = map(np.concatenate, zip(*(each.forward(X) for each in maps), strict=True))
-        return np.asarray((model.logpdf(Z) + log_jacobians).reshape(len(trials), -1) @ w)
+        return np.asarray((relatives.logpdf(Z, self.j) + log_jacobians).reshape(len(trials), -1) @ w)
 
     def _above_zero(self, knots: Array, grid: Array, cdf: Array) -> Array:
         """With a thin layer at zero for the mass that these knots leave below it."""
