@@ -17,6 +17,7 @@ from mixframe_plugins.families.histogram import Tally, histogram, places
 
 FINEST, COARSEST = 7, 4  # a number has at most 2**FINEST bins, and keeps up to 2**COARSEST even with no edge
 SCREENS = (2, 4, 6)  # the depths at which pairs of columns are compared
+PARTNERS = 32  # past the first depth, a column is compared with only so many, so that the cost is linear
 SMOOTHINGS = np.array([0.02, 1, 3, 10, 30, 100, 1000])  # the pseudo-rows that a table's row may take from a coarser one
 WORTH = 2.0  # the nats that a finer table must gain on rows left out, since the best of several gains some by chance
 CELL_COST = 0.02  # and further nats for each of its cells, which every sum over a missing cell must visit
@@ -137,12 +138,16 @@ def _number_axis(X: Array, w: Array, columns: Columns, j: int, indicator: Indica
 
 def _parents(axes: Sequence[Axis], w: Array) -> Labels:
     """By what each pair gains at the depth that suits it best."""
-    gains = np.zeros((len(axes), len(axes)))
+    gains, wanted = np.zeros((len(axes), len(axes))), None
     for depth in SCREENS if any(axis.places is not None for axis in axes) else SCREENS[:1]:
         groups = [axis.groups(depth) for axis in axes]
         codes = [np.r_[own, own.max() + 1].astype(np.intc)[axis.codes] for own, axis in zip(groups, axes, strict=True)]
         levels = np.array([own.max() + 1 for own in groups])
-        gains = np.maximum(gains, chow_liu.associations(np.stack(codes, axis=1), w, levels)[1])
+        fresh = chow_liu.associations(np.stack(codes, axis=1), w, levels, wanted)[1]
+        gains = np.maximum(gains, fresh)
+        if wanted is None and len(axes) > PARTNERS + 1:
+            wanted = np.argsort(np.argsort(-fresh)) < PARTNERS
+            wanted |= wanted.T
     return chow_liu.spanning(gains, np.full(len(axes), -1))
 
 

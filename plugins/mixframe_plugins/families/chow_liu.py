@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mixframe.api import Array, Labels
+from mixframe.api import Array, Labels, Mask
 from mixframe.api.fast import kernels, parallel_map, threads
 from mixframe_plugins.families.forest import Forest
 
@@ -40,9 +40,13 @@ def _runs(digits: Sequence[int], most: int) -> list[range]:
     return runs
 
 
-def associations(codes: Codes, w: Array, levels: Labels) -> tuple[Array, Array, Array]:
-    """For [i, j]: an edge's gain on these rows and on fresh ones, and the cost of stating j as a function of i."""
+def associations(codes: Codes, w: Array, levels: Labels, wanted: Mask | None = None) -> tuple[Array, Array, Array]:
+    """For [i, j]: an edge's gain on these rows and on fresh ones, and the cost of stating j as a function of i.
+
+    Pairs that are not `wanted` gain nothing.
+    """
     d = len(levels)
+    allowed = np.tril(np.outer(levels, levels) <= MOST_CELLS, -1) & (True if wanted is None else wanted)
     gains, fresh, rules = np.zeros((d, d)), np.zeros((d, d)), np.full((d, d), np.inf)
     digits = np.maximum(codes.max(axis=0) + 1, levels).tolist()
 
@@ -51,12 +55,12 @@ def associations(codes: Codes, w: Array, levels: Labels) -> tuple[Array, Array, 
         shape, own = digits[run.start : run.stop], np.zeros(len(codes), np.intp)
         for i in run:
             own = own * digits[i] + codes[:, i]
-        js = np.flatnonzero(levels[: run.stop] * levels[run].min() <= MOST_CELLS)
+        js = np.flatnonzero(allowed[run].any(axis=0))
         table = kernels.cross_table(own, math.prod(shape), codes, w, js, levels[js])
         for i, size in zip(run, shape, strict=True):
             table = table.reshape(size, math.prod(digits[i + 1 : run.stop]), table.shape[-1])
             found, table = kernels.associations(table.sum(axis=1)[: levels[i]], levels[js]), table.sum(axis=0)
-            kept = (js < i) & (levels[js] * levels[i] <= MOST_CELLS)
+            kept = allowed[i, js]
             gains[i, js[kept]], fresh[i, js[kept]], rules[i, js[kept]], rules[js[kept], i] = found[:, kept]
 
     with threads(None if codes.size * d > 2 * WORTH_THREADS else 1):
