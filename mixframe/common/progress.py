@@ -1,6 +1,7 @@
 """A progress bar that appears only on long work, in a terminal or a notebook."""
 
 import sys
+import threading
 import time
 from contextvars import ContextVar
 from typing import Any, Self
@@ -17,6 +18,7 @@ class Progress:
         self.title, self.show, self.total = title, show, total
         self.done, self.began = 0, time.monotonic()
         self.bar: Any = None
+        self.lock = threading.Lock()
 
     def __enter__(self) -> Self:
         self.show = False if _showing.get() else self.show  # the outermost work reports
@@ -29,6 +31,11 @@ class Progress:
             self.bar.close()
 
     def advance(self, units: int, **figures: float) -> None:
+        """Any thread may call it."""
+        with self.lock:
+            self._advance(units, figures)
+
+    def _advance(self, units: int, figures: dict[str, float]) -> None:
         self.done += units
         if self.bar is not None:
             self.bar.set_postfix(figures, refresh=False)

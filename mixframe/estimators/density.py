@@ -112,7 +112,7 @@ class Density(DensityEstimator, OddRows):
         """Fit the rows of X. `weighting` says what whole-number weights are; others are relative."""
         budget = math.inf if self.time_budget is None else check_number("time_budget", self.time_budget)
         deadline, rng = time.monotonic() + budget, as_rng(self.random_state, "random_state")
-        with threads(self.n_jobs), serial_blas, Progress("candidates", shows_progress(self.verbose)) as progress:
+        with threads(self.n_jobs), serial_blas, Progress("fits", shows_progress(self.verbose)) as progress:
             own = [candidate._recipe() for candidate in self._candidates()]
             rows = cells = as_rows(X, sample_weight, self._supported, self.types, self.weighting)
             transform = TableTransform.fit(rows, self._families(), self.bounds, not isinstance(self.types, Schema))

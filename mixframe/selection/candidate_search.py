@@ -12,7 +12,7 @@ from mixframe.common.progress import Progress
 from mixframe.common.types import Array, Rng
 from mixframe.common.workers import seeded_map
 from mixframe.data.rows import SAMPLE_SIZE, Rows
-from mixframe.fit.cross_validation import FOLDS, Folds
+from mixframe.fit.cross_validation import FOLDS, FoldFit, Folds
 from mixframe.fit.recipe import Recipe
 from mixframe.model.model import Model
 from mixframe.selection.candidates import FINISHING_ROWS, Candidate, CandidateSeries, Job, TransformedFolds, soft_choice
@@ -20,7 +20,9 @@ from mixframe.transforms.table import TableTransform
 from mixframe.transforms.warping import all_take_warps, check_warpable
 
 LADDER = (1, 2, 3, 5, 8, 13, 20, 32, 50, 80, 128)
-SCOUTED_ROWS = 1200  # with this many, one fold can tell which candidates deserve the others
+# With this many rows, one fold can tell which candidates deserve the others. So it can with this many cells, since the
+# candidates' scores part faster than their noise as columns are added.
+SCOUTED_ROWS, SCOUTED_CELLS = 1200, 50_000
 ENOUGH = 100  # components in each fold, past which a further member adds little but time
 MEMBERS = 8  # the most candidates in the result; half as many for a large table, on which each must be finished
 WEIGHT_STEPS = 60  # of EM on the candidates' weights. Stopping early keeps the result to a few members
@@ -45,8 +47,10 @@ class CandidateSearch:
         for series in pool:  # on a wide table, even preparing one takes time
             if (not admitted or time.monotonic() < self.halfway) and series.admitted():
                 admitted.append(series)
+            self.progress.advance(0)
         quick = [series for series in admitted if series.is_quick] or admitted
-        if len(quick) == len(admitted) and self.rows.d > 2 and self.folds.rows.n >= SCOUTED_ROWS:
+        n, d = self.folds.rows.n, self.rows.d
+        if len(quick) == len(admitted) and d > 2 and (n >= SCOUTED_ROWS or n * d >= SCOUTED_CELLS):
             self.used = range(1)
         self._climb(quick)
         for series in admitted:
@@ -120,15 +124,19 @@ class CandidateSearch:
         for group in groups:
             group[0].series.tune(self.rng)
         jobs = [job for group in groups for job in group]
-        results = iter(seeded_map(lambda job, rng: CandidateSeries.fitted(*job, rng), jobs, self.rng))
+        results = iter(seeded_map(self._fit, jobs, self.rng))
         candidates = []
         for group in groups:
             fits = [(job.fold, fit) for job in group if (fit := next(results))]
             folds = [[fit for fold, fit in fits if fold == i] for i in sorted({job.fold for job in group})]
             if all(folds):
                 candidates.append(Candidate(group[0].series, group[0].counts, folds))
-            self.progress.advance(1)
         return candidates
+
+    def _fit(self, job: Job, rng: Rng) -> FoldFit | None:
+        fit = CandidateSeries.fitted(*job, rng)
+        self.progress.advance(1)
+        return fit
 
     def winners(self) -> list[Candidate]:
         """The heaviest candidates, each with the folds whose models are worth finishing."""
