@@ -25,7 +25,7 @@ GIVEN_AWAY = "so its figures are theirs, and a saved model gives them away"
 def faults(model: Model | StudyModel, rows: Rows, fit: Fit, is_plain_likelihood: bool) -> Iterator[Warning]:
     if reason := _why_unidentified(model, rows):
         yield IdentificationWarning(reason)
-    if is_plain_likelihood and fit.transform and not fit.transform.warp:
+    if is_plain_likelihood and fit.transform and not fit.transform.warp and fit.transform.inner.real.any():
         try:
             check_spread(in_family_columns(fit.model, fit.transform), fit.transform.encode(rows))
         except Breakdown as error:

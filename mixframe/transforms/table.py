@@ -24,6 +24,7 @@ from mixframe.transforms.pooling import with_pools
 from mixframe.transforms.warp import Warp
 from mixframe.transforms.warping import choose_warp
 
+GLANCE = 256  # rows, which often show that no two columns exclude each other
 COINCIDENCES = 5  # dummies are a group if chance would have put two of them in this many rows, and none has two
 
 
@@ -171,8 +172,11 @@ def _dummies(rows: Rows) -> tuple[tuple[int, ...], ...]:
     binary = [j for j, column in enumerate(rows.schema) if len(column.levels) == 2 and not column.pools]
     if len(binary) < 2:
         return ()
+    seconds = [rows.schema[j].cells[1] for j in binary]
+    if ((few := rows.pick(GLANCE)[:, binary] == seconds).T @ few).all():
+        return ()
     X, w = rows.summary.weighted()
-    hot = X[:, binary] == [rows.schema[j].cells[1] for j in binary]
+    hot = X[:, binary] == seconds
     together = hot.T * w @ hot
     counts, groups = together.diagonal(), list[list[int]]()
     for i in np.flatnonzero(counts).tolist():
