@@ -12,7 +12,7 @@ from mixframe.errors import BREAKDOWNS, Breakdown
 
 include "tables.pxi"
 
-__all__ = ["PythonIteration", "iterate", "list_pairs", "normalise_rows"]
+__all__ = ["PythonIteration", "iterate", "list_pairs", "normalise_rows", "prune_rows"]
 
 cdef enum:
     WINDOW = 4  # momentum takes a few iterations to build, so progress is judged over this many

@@ -4,6 +4,7 @@ from libc.math cimport INFINITY
 from libc.string cimport memcpy
 from checks cimport index, require
 from simd.blocks cimport EXP_FLOOR, LANES, allocate, lane_sum, lanes, release, splat, vec, vexp, vmax, width_of
+from simd.linear cimport dot, rescale
 import numpy as np
 
 
@@ -33,6 +34,20 @@ def normalise_rows(double[:, ::1] table not None, const double[:] weights not No
             for k in range(K):
                 table[i, k] = lanes(row)[k] * scale
     release(row)
+
+
+def prune_rows(double[:, ::1] R not None, double least):
+    """Share out each row's responsibilities up to `least` among its others."""
+    cdef index i, k
+    cdef const double[::1] ones = np.ones(R.shape[1])
+    cdef double* row
+    require(least * R.shape[1] < 1, "a responsibility above the least")
+    with nogil:
+        for i in range(R.shape[0]):
+            row = &R[i, 0]
+            for k in range(R.shape[1]):
+                row[k] = row[k] if row[k] > least else 0
+            rescale(row, R.shape[1], 1 / dot(row, &ones[0], R.shape[1]))
 
 
 def list_pairs(const double[:, :] R not None, const index[::1] rows not None, double least):

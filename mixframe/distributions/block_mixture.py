@@ -56,12 +56,12 @@ class BlockMixture(FiniteMixture):
     def terms(self, X: Array, R: Array, cells: Labels) -> Iterator[Term]:
         """Given its component, a product's factors are independent, so each answers for its own cells."""
         if factors := self.block.normalised_factors:
-            is_asked = (cells >= 0).any(axis=0)
+            is_asked = np.bincount(np.flatnonzero(cells >= 0) % self.d, minlength=self.d)
             for factor, own in (each for each in factors if is_asked[each[1]].any()):
                 yield from BlockMixture(factor, self.weights).terms(X.take(own, axis=1), R, cells.take(own, axis=1))
             return
         places = np.flatnonzero(cells >= 0) // self.d
-        rows = places[np.diff(places, prepend=-1) > 0]
+        rows = np.flatnonzero(np.bincount(places))
         if mixer := Queries(self.block.family).mixed_conditional:
             totals = R @ np.ones(R.shape[1])
             rows = rows[totals[rows] > NEGLIGIBLE]

@@ -90,13 +90,12 @@ def joined_laws(groups: Sequence[Labels], wanted: Mask, distributions_of: Callab
 
     laws_of(i, rows, wanted) gives those of group i, in the rows that want any.
     """
-    asked = np.flatnonzero(wanted) % wanted.shape[1]  # each cell's column
-    owners = np.empty(wanted.shape[1], np.intp)
-    owners[np.concatenate(groups)] = np.repeat(np.arange(len(groups)), list(map(len, groups)))
-    places, parts = np.zeros(wanted.shape, np.intp), []
-    places[wanted] = np.arange(len(asked))
-    for i in np.flatnonzero(np.bincount(owners[asked])).tolist():
-        own = wanted[:, groups[i]]
-        rows = np.flatnonzero(own.any(axis=1))
-        parts.append((distributions_of(i, rows, own[rows]), places[:, groups[i]][own]))
+    at, d, parts = np.flatnonzero(wanted), wanted.shape[1], []
+    is_asked = np.bincount(at % d, minlength=d).astype(bool).tolist()
+    for i, columns in enumerate(groups):
+        if any(map(is_asked.__getitem__, columns.tolist())):
+            own = wanted[:, columns]
+            rows = np.flatnonzero(own.any(axis=1))
+            own = own[rows]
+            parts.append((distributions_of(i, rows, own), np.searchsorted(at, (rows[:, None] * d + columns)[own])))
     return parts[0][0] if len(parts) == 1 and (np.diff(parts[0][1]) > 0).all() else JoinedDistributions(parts)

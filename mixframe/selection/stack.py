@@ -10,11 +10,12 @@ import numpy as np
 
 from mixframe.common.logs import log_sum_exp
 from mixframe.common.progress import Progress
-from mixframe.common.types import Array, Rng
+from mixframe.common.types import Array, Labels, Rng
 from mixframe.common.workers import seeded_map
 from mixframe.data.rows import SAMPLE_SIZE, Rows
 from mixframe.distributions.block import Block
 from mixframe.errors import BREAKDOWNS
+from mixframe.family.queries import Queries
 from mixframe.fit.cross_validation import LOWEST_SCORE
 from mixframe.fit.finishing import with_edges
 from mixframe.fit.loop import Refusal
@@ -27,6 +28,7 @@ from mixframe.selection.candidates import Candidate, CandidateSeries, Transforme
 from mixframe.selection.support import well_supported
 from mixframe.transforms.table import TableTransform, takes_every_type
 
+FEW = 8  # components, which fill the widest vector
 SAME_OPTIMUM = 0.02  # nats: models whose log-likelihoods are this close are taken for one
 
 
@@ -178,5 +180,19 @@ def _merged(model: Model) -> Model:
         groups.setdefault(key, []).append((block, model.weights[span]))
     transforms = [block.transform for block in model.blocks]
     ordered = sorted(groups.values(), key=lambda group: transforms.index(group[0][0].transform))
-    blocks = tuple(functools.reduce(Block.join, [block for block, _ in group]) for group in ordered)
-    return replace(model, blocks=blocks, weights=np.concatenate([w for group in ordered for _, w in group]))
+    blocks = [functools.reduce(Block.join, [block for block, _ in group]) for group in ordered]
+    weights = [np.concatenate([w for _, w in group]) for group in ordered]
+    orders = list(map(_alike_together, blocks))
+    return replace(
+        model, blocks=tuple(map(Block.take, blocks, orders)), weights=np.concatenate([*map(np.take, weights, orders)])
+    )
+
+
+def _alike_together(block: Block) -> Labels:
+    """An order of the components. Kernels take neighbours together, and skip them if a row is far from them all."""
+    from scipy.cluster.hierarchy import leaves_list, linkage
+
+    if block.count <= FEW or not (frame := Queries(block.family).frame):
+        return np.arange(block.count)
+    centres, scales = frame(block.params)
+    return leaves_list(linkage(centres / np.linalg.norm(scales, axis=2).mean(axis=0), "ward")).astype(np.intp)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mixframe._ext import kernels
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.distributions.mixture import FiniteMixture
 from mixframe.family.factors import JoinedDistributions
@@ -133,7 +134,9 @@ def central_levels(column: Column, cells: Array, probabilities: Array) -> Array:
 
 def _responsibilities(base: FiniteMixture, U: Array, least: float) -> Array:
     R = base.responsibilities(U)
-    return np.multiply(R, least < R, out=R) if least else R
+    if least:
+        kernels.prune_rows(R, least)
+    return R
 
 
 def _only(j: int, U: Array) -> Mask:

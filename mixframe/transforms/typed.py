@@ -21,7 +21,7 @@ from mixframe.transforms.cell_distributions import CellDistributions, TabledDist
 from mixframe.transforms.encoding import Encoding, listed, skipped_steps
 from mixframe.transforms.pooling import by_level, unpooled
 
-FAINT = 1e-7  # a responsibility too small to show in a mean, though not in a tail
+FAINT = 1e-5  # a responsibility too small to show in a mean, though not in a tail
 PIECE_CELLS = 2**21  # the numbers that a piece's conditionals may hold
 EXTENT_DRAWS = 4096
 QUANTILES = 128  # of a discrete number, over which the steps that its atoms displace are averaged

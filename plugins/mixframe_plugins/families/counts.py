@@ -134,5 +134,6 @@ class Counts(Lookup):
         return replace(self, centres=None), {name: value[:, columns] for name, value in params.items()}
 
     def conditional(self, params: Params, X: Array, labels: Labels, wanted: Mask) -> Laws:
-        own = {name: value[labels][wanted] for name, value in params.items()}
+        rows, columns = np.divmod(np.flatnonzero(wanted), X.shape[1])
+        own = {name: value[labels[rows], columns] for name, value in params.items()}
         return CountDistributions(own["rates"], own.get("dispersions"))

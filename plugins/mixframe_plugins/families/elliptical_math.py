@@ -187,8 +187,10 @@ def conditional(
         order = np.argsort(labels, kind="stable")
         back = np.argsort(order)
         centres, variances, distances = (each[back] for each in ellipses.conditional(X[order], own[order]))
+    at, d = np.flatnonzero(wanted), X.shape[1]
+    centres, scales = centres.take(at), np.sqrt(variances.take(at))
     if dofs is None:
-        return ScaledDistributions(centres[wanted], np.sqrt(variances[wanted]), None)
-    rows, after = np.nonzero(wanted)[0], dofs[labels] + np.isfinite(X).sum(axis=1)
-    widening = (dofs[labels] + np.fmin(distances, 1e300)) / after
-    return ScaledDistributions(centres[wanted], np.sqrt(variances[wanted]) * np.sqrt(widening[rows]), after[rows])
+        return ScaledDistributions(centres, scales, None)
+    after = dofs[labels] + np.isfinite(X) @ np.ones(d)
+    widening = np.sqrt((dofs[labels] + np.fmin(distances, 1e300)) / after)
+    return ScaledDistributions(centres, scales * widening[at // d], after[at // d])
