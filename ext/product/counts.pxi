@@ -146,7 +146,7 @@ cdef class Counts(Lookup):
                 room.common[v] -= if_greater(large, splat(0), log_factorial, splat(0))
                 for lane in range(LANES):
                     row = v * LANES + lane
-                    room.lists[row * d + room.lengths[row]] = j
+                    room.steps[row * d + room.lengths[row]].column = j
                     room.lengths[row] += lanes(&large)[lane] > 0
         return 0
 
@@ -158,7 +158,7 @@ cdef class Counts(Lookup):
         cdef const vec* own
         cdef index i, j
         for i in range(room.lengths[row]):
-            j = room.lists[row * self.d + i]
+            j = room.steps[row * self.d + i].column
             own, x = self.logs + tile * self.span + j * SPAN, self.cell(room, row, j)
             score += own[CONSTANT] + x * own[SLOPE]
             if self.dispersed:
@@ -170,7 +170,7 @@ cdef class Counts(Lookup):
         cdef vec* sums
         cdef index i, j, at
         for i in range(room.lengths[row]):
-            j = room.lists[row * self.d + i]
+            j = room.steps[row * self.d + i].column
             at, x = tile * self.span + j * SPAN, self.cell(room, row, j)
             sums = room.tallies + at + SMALL
             sums[ROWS] += share[0]

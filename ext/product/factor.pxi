@@ -6,6 +6,12 @@ from checks cimport index
 from simd.blocks cimport vec
 from .elliptical cimport Workspace
 
+cdef struct Step:
+    # A cell that a look-up cannot settle. In a forest, a message passes from it to its parent.
+    int column, level, parent  # its level and its parent's are -1 if missing
+    unsigned char is_leaf, is_first  # whether no earlier step leads to this cell; and to its parent
+
+
 cdef struct Room:
     # One factor's working memory for one pass. Each kind of factor uses its own part.
     index rows, vectors
@@ -16,7 +22,7 @@ cdef struct Room:
     vec* scratch
     int* codes  # where each cell's score is to be looked up
     int* used  # for each vector, how many of its slots for codes count
-    int* lists  # for each row, the columns that a look-up cannot settle
+    Step* steps  # a list for each row
     int* lengths  # of those lists
     bint has_lists  # false if they are all empty, and the lengths are not set
     int* marks  # one for each column

@@ -113,13 +113,14 @@ cdef class Lookup(Factor):
 
     cdef int open(self, Room* room, bint learning) except -1 nogil:
         cdef index tallies = self.tiles * self.span if learning else 0
-        cdef index slots = max(self.slots, self.d), integers = BLOCK * (slots + self.d + 1) + self.d + VECTORS, v
+        cdef index slots = max(self.slots, self.d), steps = self.d * sizeof(Step) // sizeof(int), v
+        cdef index integers = BLOCK * (slots + steps + 1) + self.d + VECTORS
         room.x = allocate(VECTORS * (self.d + 1) + tallies + self.scratch_size + integers // LANES + 1)
         room.common = room.x + VECTORS * self.d
         room.tallies = room.common + VECTORS
         room.scratch = room.tallies + tallies
         room.codes = <int*> (room.scratch + self.scratch_size)
-        room.lists, room.lengths = room.codes + BLOCK * slots, room.codes + BLOCK * (slots + self.d)
+        room.steps, room.lengths = <Step*> (room.codes + BLOCK * slots), room.codes + BLOCK * (slots + steps)
         room.marks, room.used = room.lengths + BLOCK, room.lengths + BLOCK + self.d
         for v in range(VECTORS):
             room.used[v] = self.slots

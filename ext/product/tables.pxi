@@ -98,7 +98,7 @@ cdef class Tables(Trees):
 
     cdef vec listed_score(self, Room* room, index tile, index row) noexcept nogil:
         """Pass messages up. A missing cell's beliefs end as the likelihood of the cells below it, up to a factor."""
-        cdef const int* listed = room.lists + row * self.d
+        cdef const Step* steps = room.steps + row * self.d
         cdef const vec* logs = self.logs + tile * self.span
         cdef const vec* chances
         cdef vec* own
@@ -107,11 +107,12 @@ cdef class Tables(Trees):
         cdef index i, a, b, known
         cdef Node* node
         for i in range(room.lengths[row]):
-            if self.level(room, row, listed[i]) < 0:
-                memset(room.scratch + self.nodes[listed[i]].belief, 0, self.nodes[listed[i]].levels * sizeof(vec))
-        for i in range(room.lengths[row]):
-            node, known = self.nodes + listed[i], self.level(room, row, listed[i])
+            node, known = self.nodes + steps[i].column, steps[i].level
             own, above = room.scratch + node.belief, room.scratch + self.nodes[max(node.parent, 0)].belief
+            if known < 0 and steps[i].is_leaf:
+                memset(own, 0, node.levels * sizeof(vec))
+            if steps[i].is_first:
+                memset(above, 0, node.parent_levels * sizeof(vec))
             if known >= 0:
                 for a in range(node.parent_levels):
                     above[a] += logs[node.table + a * node.levels + known]
@@ -122,7 +123,7 @@ cdef class Tables(Trees):
             for b in range(node.levels):
                 own[b] = vexp(own[b] - peak, EXP_FLOOR)
             score += peak
-            chances, known = self.chances(tile) + node.table, self.level(room, row, node.parent)
+            chances, known = self.chances(tile) + node.table, steps[i].parent
             if known >= 0:
                 score += log_or_minus_infinity(inner(chances + known * node.levels, own, node.levels))
             for a in range(node.parent_levels if known < 0 else 0):
@@ -135,18 +136,19 @@ cdef class Tables(Trees):
         cdef const vec* own
         cdef const vec* above
         cdef vec part, total
-        cdef index i, j, a, b, known
+        cdef index i, a, b, known
+        cdef Step step
         cdef Node* node
         self.listed_score(room, tile, row)
         for i in range(room.lengths[row] - 1, -1, -1):
-            j = room.lists[row * self.d + i]
-            node, known = self.nodes + j, self.level(room, row, j)
+            step = room.steps[row * self.d + i]
+            node, known = self.nodes + step.column, step.level
             own, above = room.scratch + node.belief, posteriors + self.nodes[max(node.parent, 0)].belief
             if known >= 0:
                 for a in range(node.parent_levels if tallies else 0):
                     tallies[node.table + a * node.levels + known] += above[a]
                 continue
-            known = self.level(room, row, node.parent)
+            known = step.parent
             memset(posteriors + node.belief, 0, node.levels * sizeof(vec))
             for a in range(max(known, 0), node.parent_levels if known < 0 else known + 1):
                 chances = self.chances(tile) + node.table + a * node.levels

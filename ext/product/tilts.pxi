@@ -1,11 +1,12 @@
 # One forest whose tables all the components share. Each tilts them by a weight of its own for each level:
 #     p(b | a) = affinity(a, b) tilt(b) / total(a),  where a is the parent's level and affinity = table / margin.
 # A number's level is its bin, within which it has a fixed histogram.
-# Takes Room from factor.pxi, the helpers in lookup.pxi, Trees and Node from trees.pxi, and histograms.pxi.
+# Takes Room from factor.pxi, the helpers in lookup.pxi, Trees and Node from trees.pxi, histograms.pxi
+# and beliefs.pxi.
 
 cimport cython
 from libc.math cimport NAN, isnan
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 from checks cimport index, require, require_valid
 from mixframe._ext.base cimport EMPTY
 from simd.blocks cimport EXP_FLOOR, LANES, allocate, if_greater, lane_sum, lanes, release, splat, vec, vlog, vmax
@@ -13,31 +14,6 @@ import numpy as np
 
 cdef index SCALINGS = 2  # rounds of iterative scaling in an M-step
 cdef double SAFE = 1e100  # beliefs are rescaled only when they leave the range from its inverse to it
-
-
-cdef inline vec weighed(const double* weights, index step, const vec* values, index count) noexcept nogil:
-    """Four sums at once, since each must wait for its last addition."""
-    cdef vec first = splat(0), second = splat(0), third = splat(0), fourth = splat(0)
-    cdef index i
-    for i in range(0, count - 3, 4):
-        first += weights[i * step] * values[i]
-        second += weights[(i + 1) * step] * values[i + 1]
-        third += weights[(i + 2) * step] * values[i + 2]
-        fourth += weights[(i + 3) * step] * values[i + 3]
-    for i in range(count - count % 4, count):
-        first += weights[i * step] * values[i]
-    return first + second + (third + fourth)
-
-
-cdef inline vec reciprocal(vec x) noexcept nogil:
-    return if_greater(x, splat(TINY), 1 / x, splat(0))
-
-
-cdef inline void add_either(vec* first, vec* second, bint to_first) noexcept nogil:
-    if to_first:
-        first[0] += second[0]
-    else:
-        second[0] += first[0]
 
 
 @cython.final
@@ -244,44 +220,47 @@ cdef class Tilts(Trees):
                 self.plan(room, v * LANES + lane, -1)
 
     cdef vec listed_score(self, Room* room, index tile, index row) noexcept nogil:
-        """Pass messages up. A missing cell's beliefs end in proportion to its tilts times the likelihood below it."""
-        cdef const int* listed = room.lists + row * self.d
+        return self.pass_up(room, tile, row, True)
+
+    cdef inline vec pass_up(self, Room* room, index tile, index row, bint is_scored) noexcept nogil:
+        """A missing cell's beliefs end in proportion to its tilts times the likelihood below it."""
+        cdef const Step* steps = room.steps + row * self.d
         cdef const vec* tilts = self.chances(tile)
         cdef const vec* inverses
+        cdef const vec* above
         cdef const double* affinities
         cdef vec* own
-        cdef vec* above
         cdef vec* sums
         cdef vec total, score = splat(0)
-        cdef index i, a, known, parent
-        cdef Node* node
+        cdef index i, a
+        cdef Step step
+        cdef Node node
         for i in range(room.lengths[row]):
-            node = self.nodes + listed[i]
-            for a in range(node.levels if self.level(room, row, listed[i]) < 0 else 0):
-                room.scratch[node.belief + a] = tilts[node.belief + a]
-        for i in range(room.lengths[row]):
-            node, known = self.nodes + listed[i], self.level(room, row, listed[i])
+            step = steps[i]
+            node = self.nodes[step.column]
             affinities, inverses = &self.affinities[node.table], tilts + self.all_levels + node.rows
-            own, parent, total = room.scratch + node.belief, self.level(room, row, node.parent), splat(0)
-            sums = room.scratch + 3 * self.all_levels + node.rows  # kept for the way down
-            if parent >= 0:
-                sums[parent] = weighed(affinities + parent * node.levels, 1, own, node.levels)
-                score += log_or_minus_infinity(sums[parent] * inverses[parent])
+            own, sums = room.scratch + node.belief, room.scratch + 3 * self.all_levels + node.rows  # kept for the way down
+            if step.level < 0 and step.is_leaf:
+                memcpy(own, tilts + node.belief, node.levels * sizeof(vec))
+            if step.parent >= 0:
+                sums[step.parent] = weighed(affinities + step.parent * node.levels, 1, own, node.levels)
+                if is_scored:
+                    score += log_or_minus_infinity(sums[step.parent] * inverses[step.parent])
                 continue
-            above = room.scratch + self.nodes[node.parent].belief
-            if known >= 0:
-                for a in range(node.parent_levels):
-                    above[a] *= affinities[a * node.levels + known] * inverses[a]
-                    total += above[a]
+            own = room.scratch + self.nodes[node.parent].belief
+            above = tilts + self.nodes[node.parent].belief if step.is_first else own
+            if step.level >= 0:
+                total = multiplied(own, above, affinities + step.level, node.levels, inverses, node.parent_levels)
             else:
+                total = splat(0)
                 for a in range(node.parent_levels):
-                    sums[a] = weighed(affinities + a * node.levels, 1, own, node.levels)
-                    above[a] *= sums[a] * inverses[a]
-                    total += above[a]
-            if lane_sum(if_greater(vmax(total, 1 / total), splat(SAFE), splat(1), splat(0))):
+                    sums[a] = weighed(affinities + a * node.levels, 1, room.scratch + node.belief, node.levels)
+                    own[a] = above[a] * sums[a] * inverses[a]
+                    total += own[a]
+            if lane_sum(if_greater(total, splat(SAFE), splat(1), if_greater(total, splat(1 / SAFE), splat(0), splat(1)))):
                 score += log_or_minus_infinity(total)
                 for a in range(node.parent_levels):
-                    above[a] *= reciprocal(total)
+                    own[a] *= reciprocal(total)
         return score
 
     cdef void pass_down(self, Room* room, index tile, index row, vec share, vec* tallies) noexcept nogil:
@@ -291,16 +270,17 @@ cdef class Tilts(Trees):
         cdef const vec* above
         cdef vec* found
         cdef vec* sums
-        cdef index i, j, a, b, parent
+        cdef index i, a, b, parent
+        cdef Step step
         cdef Node* node
-        self.listed_score(room, tile, row)
+        self.pass_up(room, tile, row, False)
         for i in range(room.lengths[row] - 1, -1, -1):
-            j = room.lists[row * self.d + i]
-            node, parent = self.nodes + j, self.level(room, row, self.nodes[j].parent)
+            step = room.steps[row * self.d + i]
+            node, parent = self.nodes + step.column, step.parent
             above = posteriors + self.nodes[max(node.parent, 0)].belief
             for a in range(max(parent, 0), (node.parent_levels if parent < 0 else parent + 1) if tallies else 0):
                 tallies[self.all_levels + node.rows + a] += above[a] if parent < 0 else share
-            if self.level(room, row, j) >= 0:
+            if step.level >= 0:
                 continue
             own, found = room.scratch + node.belief, posteriors + node.belief
             affinities, sums = &self.affinities[node.table], room.scratch + 3 * self.all_levels + node.rows

@@ -62,17 +62,18 @@ cdef class Trees(Lookup):
 
     cdef void plan(self, Room* room, index row, index wanted) noexcept nogil:
         """List, children first, the missing cells that are `wanted` or above a listed one, and known ones below."""
-        cdef index i, j, parent, length = 0
-        cdef bint is_orphan
-        memset(room.marks, 0, self.d * sizeof(int))
+        cdef Step* steps = room.steps + row * self.d
+        cdef index i, j, level, above, length = 0
+        cdef int* marks = room.marks
+        memset(marks, 0, self.d * sizeof(int))
         for i in range(self.d - 1, -1, -1):
             j = self.order[i]
-            parent = self.nodes[j].parent
-            is_orphan = self.level(room, row, parent) < 0
-            if room.marks[j] or j == wanted or (is_orphan and self.level(room, row, j) >= 0):
-                room.lists[row * self.d + length], length = j, length + 1
-                if is_orphan:
-                    room.marks[parent] = True
+            level, above = self.level(room, row, j), self.level(room, row, self.nodes[j].parent)
+            if marks[j] or j == wanted or (above < 0 and level >= 0):
+                steps[length] = Step(j, level, above, not marks[j], above < 0 and not marks[self.nodes[j].parent])
+                length += 1
+                if above < 0:
+                    marks[self.nodes[j].parent] = True
         room.lengths[row] = length
 
     cdef index top(self, Room* room, index row, index j) noexcept nogil:
@@ -83,12 +84,12 @@ cdef class Trees(Lookup):
 
     cdef void plan_for_missing(self, Room* room, index row, index wanted) noexcept nogil:
         """Known cells cut the forest, so only those that hang from the same top bear on a missing cell."""
-        cdef int* listed = room.lists + row * self.d
+        cdef Step* steps = room.steps + row * self.d
         cdef index i, top = self.top(room, row, wanted), length = 0
         self.plan(room, row, wanted)
         for i in range(room.lengths[row]):
-            if self.top(room, row, listed[i]) == top:
-                listed[length], length = listed[i], length + 1
+            if self.top(room, row, steps[i].column) == top:
+                steps[length], length = steps[i], length + 1
         room.lengths[row] = length
 
     cdef void pass_down(self, Room* room, index tile, index row, vec share, vec* tallies) noexcept nogil:
