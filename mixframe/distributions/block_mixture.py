@@ -69,7 +69,9 @@ class BlockMixture(FiniteMixture):
         else:
             pairs, size = kernels.list_pairs(R, rows, NEGLIGIBLE), max(TASK_CELLS // self.d, 1)
             pieces = [tuple(each[i : i + size] for each in pairs) for i in range(0, len(pairs[0]), size)]
-        ask = functools.partial(mixer, self.block.params) if mixer else functools.partial(routes.conditional, self.block)
+        ask = (
+            functools.partial(mixer, self.block.params) if mixer else functools.partial(routes.conditional, self.block)
+        )
         for owners, rows, weights in pieces:
             own = cells.take(rows, axis=0)
             at = np.flatnonzero(wanted := own >= 0)

@@ -103,7 +103,9 @@ class Conditional:
         if (filled := self.model.compiled_means(self.given)) is not None:
             return filled[:, self.others]
         wanted = self._wanted(len(self)) & [column.is_number for column in self.model.schema]
-        return self.model.answer(self.given, wanted, lambda distributions, _: distributions.mean(), FAINT)[:, self.others]
+        return self.model.answer(self.given, wanted, lambda distributions, _: distributions.mean(), FAINT)[
+            :, self.others
+        ]
 
     def cdf(self, Y: Any) -> Array:
         """For each column on its own, the probability of a value up to Y's, (m, r)."""

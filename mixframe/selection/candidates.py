@@ -17,7 +17,7 @@ from mixframe.data.wild import tame_range
 from mixframe.errors import BREAKDOWNS
 from mixframe.family.contract import Family
 from mixframe.family.learning import Structure
-from mixframe.fit.cross_validation import LOWEST_SCORE, FoldFit, Folds, has_peaked
+from mixframe.fit.cross_validation import FOLDS, LOWEST_SCORE, FoldFit, Folds, has_peaked
 from mixframe.fit.loop import improve, objections, quick_fit
 from mixframe.fit.optimizer import Optimizer
 from mixframe.fit.problem import Part, Problem
@@ -58,7 +58,7 @@ class TransformedFolds(Folds):
     """Folds in the coordinates of one transform. Held-out rows are scored in the table's own units."""
 
     transform: TableTransform
-    _whole_points: dict[int, Array] = field(default_factory=dict)  # of each fold that needs no thinning
+    _thinned: dict[tuple[int, int], tuple[Rows, Array, Array]] = field(default_factory=dict)  # by fold and size
 
     @classmethod
     def under(cls, transform: TableTransform, folds: Folds, seed: int) -> Self:
@@ -75,12 +75,13 @@ class TransformedFolds(Folds):
 
     def partition(self, i: int, count: int, rng: Rng) -> tuple[Rows, Array]:
         """Some of a fold's rows, in `count` clusters."""
-        rows, size = self.training[i], max(1024, count * max(32, 4 * self.rows.d))
-        X, w = thin(*rows.weighted(), self.rows.columns, size, rng.random())
-        if len(X) == rows.n and i not in self._whole_points:
-            self._whole_points[i] = self._points(i, X, w)
-        Z = self._whole_points[i] if len(X) == rows.n else self._points(i, X, w)
-        return Rows(X, w, self.rows.schema), shares_of(kernels.kmeans(Z, w, min(count, len(Z)), rng), count)
+        rows = self.training[i]
+        size = min(max(1024, count * max(32, 4 * self.rows.d)), rows.n)
+        if (i, size) not in self._thinned:
+            X, w = thin(*rows.weighted(), self.rows.columns, size, (i + 0.5) / FOLDS)
+            self._thinned[i, size] = Rows(X, w, self.rows.schema), w, self._points(i, X, w)
+        some, w, Z = self._thinned[i, size]
+        return some, shares_of(kernels.kmeans(Z, w, min(count, len(Z)), rng), count)
 
     def _points(self, i: int, X: Array, w: Array) -> Array:
         """Every other fold is whitened for k-means, which makes the folds' fits differ."""

@@ -22,7 +22,7 @@ from mixframe.transforms.encoding import Encoding, listed, skipped_steps
 from mixframe.transforms.pooling import by_level, unpooled
 
 FAINT = 1e-5  # a responsibility too small to show in a mean, though not in a tail
-PIECE_CELLS = 2**21  # the numbers that a piece's conditionals may hold
+PIECE_CELLS = 2**22  # the numbers that a piece's conditionals may hold. Each piece has a large fixed cost
 EXTENT_DRAWS = 4096
 QUANTILES = 128  # of a discrete number, over which the steps that its atoms displace are averaged
 
@@ -81,8 +81,9 @@ class TypedMixture(TransformedMixture):
                 return len(rows) * (block.count + block.width)
             return block.count * cells * (1 if are_alike or queries.conditional else GRID_COST)
 
-        count = math.ceil(sum(map(size, self.blocks)) / PIECE_CELLS)  # each has a large fixed cost
-        return np.array_split(rows, min(len(rows), count + count % 2 * (count > 1)) or 1)
+        total = sum(map(size, self.blocks))
+        count = 2 * math.ceil(total / PIECE_CELLS / 2) if total > PIECE_CELLS / 2 else 1  # an even one, for the threads
+        return np.array_split(rows, min(len(rows), count) or 1)
 
     def answer(
         self, X: Array, wanted: Mask, question: Callable[[CellDistributions, Labels], Array], least: float = 0
