@@ -7,6 +7,7 @@ from checks cimport index, require
 from simd.answers cimport NEGLIGIBLE, exponentiate
 from simd.blocks cimport BLOCK, LANES, VECTORS, allocate, if_greater, lanes, release, splat, vec, vectors_for, width_of
 from simd.cells cimport Cells, cells_of, load_cells
+from elliptical.missing cimport invert_missing
 import numpy as np
 
 
@@ -49,13 +50,15 @@ cdef tuple condition_missing(Ellipses ellipses, X, const index[::1] labels):
             load_sorted(ellipses, &room, &cells, first, rows, places)
             for v in range(width_of(rows) if room.missing.most else 0):
                 ellipses.fill(&room, k, v, False)
+                if not ellipses.diagonal:
+                    invert_missing(&room.missing, room.missing.depths[v])
                 for row in range(v * LANES, min(v * LANES + LANES, rows)):
                     for a in range(room.missing.counts[row]):
                         j = room.missing.slots[(v * d + a) * LANES + row % LANES]
                         centres[places[row], j] = lanes(room.missing.filled + v * d + j)[row % LANES]
                         variances[places[row], j] = (
                             ellipses.point.factors[k * d + j] ** 2 if ellipses.diagonal
-                            else -lanes(room.missing.matrix + a * (room.missing.depths[v] + 1))[row % LANES]
+                            else lanes(room.missing.covariance + a * (room.missing.depths[v] + 1))[row % LANES]
                         )
             for v in range(width_of(rows), room.vectors if room.missing.most else 0):
                 memset(room.missing.filled + v * d, 0, d * sizeof(vec))

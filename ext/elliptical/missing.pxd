@@ -1,5 +1,5 @@
 # Under one component a row's missing cells are normal, with the inverse of their part of the precision matrix
-# as covariance. Each lane inverts that small matrix for its own row, so any mix of patterns is about equally fast.
+# as covariance. Each lane factorises that small matrix for its own row, so any mix of patterns is about equally fast.
 # A precision matrix has a last row and column of zeros, where rows that lack fewer cells than others point.
 
 from libc.math cimport INFINITY, NAN, isnan
@@ -28,7 +28,8 @@ cdef struct Missing:
     vec* rows  # the block row by row, in whole vectors that end in missing cells
     vec* scratch
     vec* solutions
-    vec* matrix  # that of the vector that was filled last
+    vec* matrix  # the factors of the vector that was filled last
+    vec* covariance  # of its missing cells, once `invert_missing` has been called
     vec log_determinant  # of the precision of the missing cells there
 
 cdef enum:
@@ -163,38 +164,74 @@ cdef inline int find_missing(
     copy_by_rows(x, vectors, d, missing.rows)
     missing.size, missing.has_room = size, dense * size * sizeof(vec) <= MOST_KEPT
     size = dense * size if missing.has_room else missing.most * (missing.most + 1)
-    if size > missing.capacity:
+    if size + missing.most * missing.most > missing.capacity:
         release(missing.solutions)
-        missing.solutions = NULL
-        missing.solutions, missing.capacity = allocate(size), size
+        missing.solutions, missing.capacity = NULL, size + missing.most * missing.most
+        missing.solutions = allocate(missing.capacity)
+    missing.covariance = missing.solutions + size
     return 0
 
 
-cdef inline void invert_missing(Missing* missing, index v, index d, index m, const double* precision) noexcept nogil:
-    """Leave minus the missing cells' covariance in the lower triangle of `matrix`, by Gauss-Jordan sweeps."""
-    cdef index a, b, p
+cdef inline vec lane_dot(const vec* a, const vec* b, index count) noexcept nogil:
+    """Four sums at once, since each must wait for its last addition."""
+    cdef vec first = splat(0), second = splat(0), third = splat(0), fourth = splat(0)
+    cdef index i
+    for i in range(count // 4):
+        first += a[4 * i] * b[4 * i]
+        second += a[4 * i + 1] * b[4 * i + 1]
+        third += a[4 * i + 2] * b[4 * i + 2]
+        fourth += a[4 * i + 3] * b[4 * i + 3]
+    for i in range(count - count % 4, count):
+        first += a[i] * b[i]
+    return first + second + (third + fourth) if count >= 4 else first
+
+
+cdef inline void factorise_missing(Missing* missing, index v, index d, index m, const double* precision) noexcept nogil:
+    """The missing cells' precision is L D L'. Leave L below the diagonal of `matrix`, and 1 / D on it."""
+    cdef index a, b
     cdef vec* matrix = missing.matrix
-    cdef vec* column = missing.scratch
+    cdef vec* scaled = missing.scratch  # a row of L D
     cdef const index* slots = missing.slots + v * d * LANES
-    cdef vec pivot, share, log_determinant = splat(0)
+    cdef vec pivot, log_determinant = splat(0)
     for a in range(m):
         for b in range(a + 1):
-            matrix[a * m + b] = gather(precision, slots + a * LANES, d + 1, slots + b * LANES)
-        matrix[a * m + a] = if_greater(matrix[a * m + a], splat(0), matrix[a * m + a], splat(1))
-    for p in range(m):
-        for a in range(m):
-            column[a] = matrix[max(a, p) * m + min(a, p)]
-        pivot = vmax(column[p], splat(1e-300))  # rounding must not leave it at zero or below
+            scaled[b] = gather(precision, slots + a * LANES, d + 1, slots + b * LANES)
+        for b in range(a):
+            scaled[b] -= lane_dot(scaled, matrix + b * m, b)
+            matrix[a * m + b] = scaled[b] * matrix[b * m + b]
+        pivot = if_greater(scaled[a], splat(0), scaled[a], splat(1)) - lane_dot(scaled, matrix + a * m, a)
+        pivot = vmax(pivot, splat(1e-300))  # rounding must not leave it at zero or below
         log_determinant += vlog(pivot)
-        pivot = 1 / pivot
-        for a in range(m):
-            share = column[a] * pivot
-            for b in range(a + 1):
-                matrix[a * m + b] -= share * column[b]
-        for a in range(m):
-            matrix[max(a, p) * m + min(a, p)] = column[a] * pivot
-        matrix[p * m + p] = -pivot
+        matrix[a * m + a] = 1 / pivot
     missing.log_determinant = log_determinant
+
+
+cdef inline void invert_factors(Missing* missing, index m) noexcept nogil:
+    """A column at a time, from the last."""
+    cdef vec* covariance = missing.covariance
+    cdef vec* column = missing.scratch
+    cdef index a, b
+    for a in range(m - 1, -1, -1):
+        for b in range(a + 1, m):
+            column[b] = missing.matrix[b * m + a]
+        for b in range(a + 1, m):
+            covariance[a * m + b] = -lane_dot(covariance + b * m + a + 1, column + a + 1, m - a - 1)
+            covariance[b * m + a] = covariance[a * m + b]
+        covariance[a * m + a] = (
+            missing.matrix[a * m + a] - lane_dot(covariance + a * m + a + 1, column + a + 1, m - a - 1)
+        )
+
+
+cdef inline void invert_missing(Missing* missing, index m) noexcept nogil:
+    """Write `covariance` from the factors. Literal sizes let the compiler unroll the loops."""
+    if m == 1:
+        invert_factors(missing, 1)
+    elif m == 2:
+        invert_factors(missing, 2)
+    elif m == 3:
+        invert_factors(missing, 3)
+    else:
+        invert_factors(missing, m)
 
 
 cdef inline void solve_missing(
@@ -210,7 +247,7 @@ cdef inline void solve_missing(
     cdef vec square[LANES]
     cdef vec total
     if fresh or not missing.repeats[v]:
-        invert_missing(missing, v, d, m, precision)
+        factorise_missing(missing, v, d, m, precision)
     for j in range(width):
         for lane in range(LANES):
             total = rows[lane * width + j]
@@ -225,11 +262,11 @@ cdef inline void solve_missing(
         transpose(square)
         for lane in range(1, LANES):
             square[0] += square[lane]
-        pull[a] = square[0]
-    for a in range(m):
-        total = splat(0)
-        for b in range(m):
-            total += missing.matrix[max(a, b) * m + min(a, b)] * pull[b]
+        pull[a] = square[0] - lane_dot(missing.matrix + a * m, pull, a)
+    for a in range(m - 1, -1, -1):
+        total = -pull[a] * missing.matrix[a * m + a]
+        for b in range(a + 1, m):
+            total -= missing.matrix[b * m + a] * shifts[b]
         shifts[a] = total
 
 
@@ -255,7 +292,7 @@ cdef inline void fill_missing(
     missing.matrix = missing.solutions + (k * missing.size + missing.matrices[v] if missing.has_room else m)
     if missing.are_kept:
         pass
-    elif m == 1:  # literal sizes let the compiler unroll the sweeps
+    elif m == 1:  # literal sizes let the compiler unroll the loops
         solve_missing(missing, v, d, 1, mean, precision, fresh, shifts)
     elif m == 2:
         solve_missing(missing, v, d, 2, mean, precision, fresh, shifts)
@@ -276,8 +313,10 @@ cdef inline void add_missing_covariance(
     """Add the covariance of the cells just filled, with the rows weighted by r, to the second moments."""
     cdef index m = missing.depths[v], a, b, lane, row, count
     cdef const index* slots = missing.slots + v * d * LANES
-    cdef const double* matrix = lanes(missing.matrix)
+    cdef const double* matrix = lanes(missing.covariance)
     cdef double share
+    if not diagonal:
+        invert_missing(missing, m)
     for lane in range(LANES):
         share, count = lanes(&r)[lane], missing.counts[v * LANES + lane]
         for a in range(count if share else 0):
@@ -285,4 +324,4 @@ cdef inline void add_missing_covariance(
             if diagonal:
                 second[row] += share * factor[row] * factor[row]
             for b in range(0 if diagonal else a + 1):
-                second[row * d + slots[b * LANES + lane]] -= share * matrix[(a * m + b) * LANES + lane]
+                second[row * d + slots[b * LANES + lane]] += share * matrix[(a * m + b) * LANES + lane]

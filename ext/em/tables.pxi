@@ -41,7 +41,7 @@ def prune_rows(double[:, ::1] R not None, double least):
     cdef index i, k
     cdef const double[::1] ones = np.ones(R.shape[1])
     cdef double* row
-    require(least * R.shape[1] < 1, "a responsibility above the least")
+    least = min(least, 0.5 / R.shape[1])  # so that one stays
     with nogil:
         for i in range(R.shape[0]):
             row = &R[i, 0]

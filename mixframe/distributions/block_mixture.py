@@ -1,10 +1,12 @@
 """A mixture of one family's components, in that family's own coordinates."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mixframe._ext import kernels
 from mixframe.common.boxes import everywhere
@@ -14,7 +16,7 @@ from mixframe.distributions.block import Block
 from mixframe.distributions.mixture import TASK_CELLS, FiniteMixture, Term
 from mixframe.distributions.transformed import Hidden, TransformedMixture
 from mixframe.family.fast import Kernel
-from mixframe.family.queries import Queries
+from mixframe.family.queries import Laws, Queries
 
 NEGLIGIBLE = 1e-13  # a component with a smaller responsibility for a row takes no part in its conditionals
 
@@ -60,22 +62,23 @@ class BlockMixture(FiniteMixture):
             for factor, own in (each for each in factors if is_asked[each[1]].any()):
                 yield from BlockMixture(factor, self.weights).terms(X.take(own, axis=1), R, cells.take(own, axis=1))
             return
-        places = np.flatnonzero(cells >= 0) // self.d
-        rows = np.flatnonzero(np.bincount(places))
-        if mixer := Queries(self.block.family).mixed_conditional:
-            totals = R @ np.ones(R.shape[1])
-            rows = rows[totals[rows] > NEGLIGIBLE]
-            pieces = [(R[rows] / totals[rows, None], rows, totals[rows])] if len(rows) else []
-        else:
-            pairs, size = kernels.list_pairs(R, rows, NEGLIGIBLE), max(TASK_CELLS // self.d, 1)
-            pieces = [tuple(each[i : i + size] for each in pairs) for i in range(0, len(pairs[0]), size)]
-        ask = (
-            functools.partial(mixer, self.block.params) if mixer else functools.partial(routes.conditional, self.block)
-        )
-        for owners, rows, weights in pieces:
+        rows = np.flatnonzero(np.bincount(np.flatnonzero(cells >= 0) // self.d))
+
+        def term(ask: Callable[..., Laws], owners: NDArray[Any], rows: Labels, weights: Array) -> Term:
             own = cells.take(rows, axis=0)
             at = np.flatnonzero(wanted := own >= 0)
-            yield ask(X.take(rows, axis=0), owners, wanted), own.take(at), weights.take(at // self.d)
+            return ask(X.take(rows, axis=0), owners, wanted), own.take(at), weights.take(at // self.d)
+
+        if mixer := Queries(self.block.family).mixed_conditional:
+            totals = R @ np.ones(R.shape[1])
+            if len(rows := rows[totals[rows] > NEGLIGIBLE]):
+                yield term(
+                    functools.partial(mixer, self.block.params), R[rows] / totals[rows, None], rows, totals[rows]
+                )
+            return
+        (labels, rows, weights), size = kernels.list_pairs(R, rows, NEGLIGIBLE), max(TASK_CELLS // self.d, 1)
+        for part in (slice(first, first + size) for first in range(0, len(rows), size)):
+            yield term(functools.partial(routes.conditional, self.block), labels[part], rows[part], weights[part])
 
     def marginal(self, columns: Labels) -> FiniteMixture:
         """Without a formula, the other columns stay, and are hidden."""

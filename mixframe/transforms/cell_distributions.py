@@ -170,5 +170,5 @@ def _parts(
     for columns in kinds.values():
         own = np.zeros(U.shape, dtype=bool)
         own[:, columns] = wanted[:, columns]
-        rows = own.any(axis=1)
+        rows = np.flatnonzero(own.any(axis=1))
         yield NumberDistributions(base, encoding, U[rows], own[rows], R[rows]), numbers[own[:, : X.shape[1]]]

@@ -118,7 +118,7 @@ class _Marginals:
 
 
 class _Relatives:
-    """A model as far as it bears on one real column: whole, or if it is wide, over the columns that best predict that."""
+    """A model as far as it bears on one real column: whole, or if wide, over the columns that best predict that."""
 
     def __init__(self, model: FiniteMixture, rows: Rows) -> None:
         real = np.flatnonzero(rows.schema.real)

@@ -133,9 +133,9 @@ class MonotoneDistributions:
         warp, nodes = self.whole.warp, getattr(self.base, "symmetric_nodes", None)
         if nodes and not (warp and warp.is_bounded):
             shapes = warp.shapes if warp else np.outer([0, 1.0, 0, 0], np.ones(self.whole.d))
-            (centres, scales, *rest), knots = nodes(QUANTILE_NODES), self.whole.edges.by_column(self.whole.d)
-            scales = np.where(self.is_rough, 0, scales)
-            means = kernels.bent_means(centres, scales, *rest, QUANTILE_WEIGHTS, self.columns, shapes, knots)
+            centres, scales, places, standard = nodes(QUANTILE_NODES)
+            scales, knots = np.where(self.is_rough, 0, scales), self.whole.edges.by_column(self.whole.d)
+            means = kernels.bent_means(centres, scales, places, standard, QUANTILE_WEIGHTS, self.columns, shapes, knots)
             return np.where(np.isnan(self.base.mean()), np.nan, means)
         exact, warp = self.base.mean(), self.transform.warp
         if self.is_rough.all() and not np.isnan(exact).any():

@@ -74,7 +74,7 @@ class TypedMixture(TransformedMixture):
 
     def _pieces(self, wanted: Mask, are_alike: bool = False) -> list[Labels]:
         """The rows that want a cell, few enough at a time for memory. A grid is large, but equal rows share one."""
-        rows, cells = np.flatnonzero(wanted.any(axis=1)), np.count_nonzero(wanted)
+        rows, cells = np.flatnonzero(wanted.any(axis=1)), int(np.count_nonzero(wanted))
 
         def size(block: Block) -> float:
             if (queries := Queries(block.family)).mixed_conditional:

@@ -226,6 +226,17 @@ def tilts_of(kernels, forest, count, rng, histograms=None):
     return kernels.Tilts(np.hstack(tilts), *forest.arrays, *fixed, 0), raw / forest.over_rows(raw)
 
 
+@pytest.mark.parametrize("name", FORESTS)
+def test_whole_rows_of_tilted_tables_score_and_tally_as_their_entries_do(kernels, name):
+    rng, forest = np.random.default_rng(0), FORESTS[name]
+    (tilts, probabilities), X = tilts_of(kernels, forest, 5, rng), cells_of(forest, 211, rng)
+    R, (_, _, chances, allowed) = rng.random((211, 5)), enumerated(forest, probabilities, X)
+    assert_allclose(log_joint(alone(kernels, tilts), X), np.log(allowed @ chances), atol=1e-12)
+    hot = [np.eye(levels)[x.astype(int)] for levels, x in zip(forest.levels, X.T, strict=True)]
+    above = [hot[parent] if parent >= 0 else np.ones((211, 1)) for parent in forest.parents]
+    assert_allclose(alone(kernels, tilts).statistics(X, R), R.T @ np.hstack(hot + above), atol=1e-11)
+
+
 @pytest.mark.parametrize("count", [1, 11])
 @pytest.mark.parametrize("name", FORESTS)
 def test_tilted_tables_score_and_fill_as_their_plain_ones_do(kernels, name, count):
