@@ -150,8 +150,8 @@ class Gradient(Optimizer):
                 run.objective.require_density(run.rows)
                 raise Breakdown("Gradient training diverges at every learning rate. Check the family's gradient.")
             return State(state.model, [run.best], -math.inf, run)
-        else:  # diverged: return to the best model, and take the round again more gently
-            gentler = replace(run.schedule, rate=run.schedule.rate / 4)
+        else:  # diverged: return to the best model, and retake the round more gently, at the usual rate or less
+            gentler = replace(run.schedule, rate=min(run.schedule.rate / 4, SCHEDULES[run.method].rate))
             point = run.objective.point_of(state.model)
             run = replace(run, point=point, model=state.model, schedule=gentler, moments=(0 * point, 0 * point, 0))
             return State(state.model, [run.best], math.inf, run)
