@@ -62,7 +62,10 @@ def _series(library: str, column: Column, cells: Array) -> Any:
     """A library makes its own values slowly from Python's, so each level is made once."""
     is_repeated = 0 < len(column.levels) < len(cells)
     values = column_values(column, column.cells if is_repeated else cells)
-    series = native_series(library, values, column.dtype, column.zone, column.levels, column.ordered)
+    try:
+        series = native_series(library, values, column.dtype, column.zone, column.levels, column.ordered)
+    except (TypeError, KeyError) as error:  # from a damaged file, or from another version of the library
+        raise ValueError(f"{library} cannot make column {column.name!r} as {column.dtype!r}: {error}") from None
     return taken(library, series, nearest_places(column.cells, cells)) if is_repeated else series
 
 
