@@ -134,7 +134,8 @@ class CandidateSearch:
         return candidates
 
     def _fit(self, job: Job, rng: Rng) -> FoldFit | None:
-        fit = CandidateSeries.fitted(*job, rng)
+        with np.errstate(all="ignore"):  # with no prior a component may collapse, and the fit then loses or breaks down
+            fit = CandidateSeries.fitted(*job, rng)
         self.progress.advance(1)
         return fit
 
