@@ -113,7 +113,8 @@ cdef class Ellipses(Components):
 
     cdef inline double fill_block(self, Workspace* room, index k) noexcept nogil:
         cdef const double* mean = self.point.means + k * self.d
-        return fill_pattern(&room.pattern, room.x, room.vectors, self.d, mean, self.missing_terms(room, k), self.diagonal)
+        cdef const double* precision = self.missing_terms(room, k)
+        return fill_pattern(&room.pattern, room.x, room.vectors, self.d, mean, precision, self.diagonal)
 
     cdef inline void fill(self, Workspace* room, index k, index v, bint fresh) noexcept nogil:
         cdef const double* mean = self.point.means + k * self.d

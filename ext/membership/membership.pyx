@@ -1,4 +1,4 @@
-"""The E-step when the class shares vary by unit: a multinomial logit of covariates, and labels that rule classes out."""
+"""The E-step when class shares vary by unit: a multinomial logit of covariates, and labels that rule classes out."""
 
 from libc.string cimport memcpy
 from checks cimport index, per_row, require
@@ -68,21 +68,21 @@ cdef void share_out(Block* b, const double* coefficients, const double* owners) 
 
 
 cdef void add_derivatives(Block* b, double* gradient, double* cross) noexcept nogil:
-    """cross[k, l, i, j], for l < k and j <= i, sums weight * prior k * prior l * term i * term j."""
-    cdef index k, l, i, j, v, q = b.q
+    """cross[k, h, i, j], for h < k and j <= i, sums weight * prior k * prior h * term i * term j."""
+    cdef index k, h, i, j, v, q = b.q
     for k in range(b.K):
         for v in range(b.vectors):
             b.total[v] = b.weight[v] * (b.joint[k * VECTORS + v] - b.prior[k * VECTORS + v])
         for j in range(q):
             gradient[k * q + j] += lane_sum(dot(b.total, b.terms + j * VECTORS, b.vectors))
-        for l in range(k):
+        for h in range(k):
             for v in range(b.vectors):
-                b.peak[v] = b.weight[v] * b.prior[k * VECTORS + v] * b.prior[l * VECTORS + v]
+                b.peak[v] = b.weight[v] * b.prior[k * VECTORS + v] * b.prior[h * VECTORS + v]
             for i in range(q):
                 for v in range(b.vectors):
                     b.total[v] = b.peak[v] * b.terms[i * VECTORS + v]
                 for j in range(i + 1):
-                    cross[((k * b.K + l) * q + i) * q + j] += lane_sum(dot(b.total, b.terms + j * VECTORS, b.vectors))
+                    cross[((k * b.K + h) * q + i) * q + j] += lane_sum(dot(b.total, b.terms + j * VECTORS, b.vectors))
 
 
 def share_out_units(

@@ -1,4 +1,4 @@
-# The order in which a product takes its rows: those that lack the same real cells come together, in blocks of their own.
+# The order in which a product takes its rows: those that lack the same real cells get blocks of their own.
 
 from libc.math cimport isnan
 from libc.stdint cimport uint32_t

@@ -24,8 +24,8 @@ cdef class Tilts(Trees):
     the fields of a Histogram from its knots on. In the M-step the levels of a column that share one of the `groups` are
     tilted alike, and `prior` untilted rows are added.
     The statistics are the weight of the rows at each level, and then at each row of each table.
-    After a tile's usual entries come `sums`: each level's score with those of the rows that it selects in its children's
-    tables. A row that has every cell looks up only those.
+    After a tile's usual entries come `sums`: each level's score with those of the rows that it selects in its
+    children's tables. A row that has every cell looks up only those.
     """
 
     cdef const double[::1] affinities, log_affinities, margins
@@ -239,7 +239,8 @@ cdef class Tilts(Trees):
             step = steps[i]
             node = self.nodes[step.column]
             affinities, inverses = &self.affinities[node.table], tilts + self.all_levels + node.rows
-            own, sums = room.scratch + node.belief, room.scratch + 3 * self.all_levels + node.rows  # kept for the way down
+            own = room.scratch + node.belief
+            sums = room.scratch + 3 * self.all_levels + node.rows  # kept for the way down
             if step.level < 0 and step.is_leaf:
                 memcpy(own, tilts + node.belief, node.levels * sizeof(vec))
             if step.parent >= 0:
@@ -257,7 +258,7 @@ cdef class Tilts(Trees):
                     sums[a] = weighed(affinities + a * node.levels, 1, room.scratch + node.belief, node.levels)
                     own[a] = above[a] * sums[a] * inverses[a]
                     total += own[a]
-            if lane_sum(if_greater(total, splat(SAFE), splat(1), if_greater(total, splat(1 / SAFE), splat(0), splat(1)))):
+            if lane_sum(if_greater(vmax(total - SAFE, 1 / SAFE - total), splat(0), splat(1), splat(0))):
                 score += log_or_minus_infinity(total)
                 for a in range(node.parent_levels):
                     own[a] *= reciprocal(total)

@@ -152,7 +152,7 @@ def bent_means(
     cdef vec* nodes = allocate(2 * width_of(count))
     cdef vec* padded = nodes + width_of(count)
     cdef vec lone = splat(0)
-    cdef double share
+    cdef double share, node
     lanes(&lone)[0] = 1
     with nogil:
         for j in range(width_of(count) * LANES):
@@ -165,7 +165,8 @@ def bent_means(
             row = min(<index> places[i], last - 1)
             share = places[i] - row
             for j in range(count):
-                lanes(nodes)[j] = centres[i] + scales[i] * (standard[row, j] * (1 - share) + standard[row + 1, j] * share)
+                node = standard[row, j] * (1 - share) + standard[row + 1, j] * share
+                lanes(nodes)[j] = centres[i] + scales[i] * node
             for j in range(count, width_of(count) * LANES):
                 lanes(nodes)[j] = 0
             means[i] = bent_mean(curves + columns[i], nodes, padded, count, centres[i])
