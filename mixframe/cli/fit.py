@@ -50,15 +50,15 @@ def _report(estimator: "mf.Density | mf.Mixture", training: "Training", args: ar
     training.remark()
     rows, model = int((~training.empty).sum()), estimator.model_
     facts: dict[str, Any] = {"rows": rows, "left_out": training.left_out}
-    fitted = f"Fitted {count(rows, 'row')} of {count(len(training.columns), 'column')}"
     if isinstance(estimator, mf.Density):
         facts["held_out_score"] = estimator.held_out_score_
         facts["members"] = [member._asdict() for member in estimator.members_]
-        say(f"{fitted} with an average of mixtures. For sub-populations, give -k auto.")
+        say("Fitted an average of mixtures. For sub-populations, give -k auto.")
         figures, parts = dict[str, Any](), [estimator.summary()]
     else:
         score = estimator.log_likelihood_ / rows
         facts |= {"converged": estimator.converged_, "iterations": estimator.n_iter_, "score": score}
+        fitted = f"Fitted {count(rows, 'row')} of {count(len(training.columns), 'column')}"
         ending = "converged" if estimator.converged_ else "stopped, unconverged,"
         steps = count(estimator.n_iter_, "iteration")
         say(f"{fitted}: {ending} after {steps}, with mean log-density {score:.4f}.")

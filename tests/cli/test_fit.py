@@ -23,8 +23,9 @@ def test_the_default_is_a_density_and_says_what_it_left_out(printed):
     expected = mf.Density(random_state=0).fit(frame)
     assert_allclose(mf.load("m.npz").p_values(frame), expected.p_values(frame))
     assert out == f"{expected.model_.schema}\n\n{expected.summary()}\n"
-    for remark in ["Left out 'year' (excluded).", "11 in 'sex'", "Fitted 344 rows of 7 columns"]:
+    for remark in ["Left out 'year' (excluded).", "11 in 'sex'", "give -k auto"]:
         assert remark in printed.remarks
+    assert (printed.remarks + out).count("344 rows of 7 columns") == 1
 
 
 def test_many_components_are_listed_only_on_request(printed):
