@@ -44,12 +44,10 @@ def _show_study(model: "mf.StudyModel", args: argparse.Namespace) -> None:
 
 
 def roles(model: "mf.StudyModel", has_labels: bool) -> list[str]:
-    """A paragraph, or none, on a binary response, groups, censoring and labels. A regression's summary has labels."""
+    """A paragraph, or none, on groups, censoring and labels. A regression's summary has labels."""
     from mixframe.schema.schema import OPEN
 
     layout, lines = model.layout, []
-    if model.is_regression and (levels := model.schema[0].levels):
-        lines.append(f"The regression gives the log-odds that {model.schema.titles[0]!r} is {levels[-1]!r}.")
     if layout.group_column:
         lines.append(f"Rows with the same {layout.group_column!r} are of one class.")
     for each in layout.censoring:

@@ -210,8 +210,15 @@ class StudyModel(views.Summarised):
         reference, block = int(self.weights.argmax()), self.inner.blocks[0]
         keys = tuple(coefficients.keys(self.layout, self.n_components, reference, self.is_regression))
         deviations = own(block.params) if (own := Conditioning(block.family).deviations) else None
-        notes = "The errors allow for the survey's weights." * self.is_robust, summary.prior_note(self.inner.blocks)
-        return Coefficients(keys, self.estimates(self.inner), self.covariance(), reference, deviations, notes)
+        return Coefficients(keys, self.estimates(self.inner), self.covariance(), reference, deviations, self._notes())
+
+    def _notes(self) -> tuple[str, ...]:
+        notes = []
+        if self.is_regression and (levels := self.schema[0].levels):
+            notes.append(f"The regression gives the log-odds that {self.schema.titles[0]!r} is {levels[-1]!r}.")
+        if self.is_robust:
+            notes.append("The errors allow for the survey's weights.")
+        return *notes, summary.prior_note(self.inner.blocks)
 
     def summary(self) -> str:
         """A table of the components."""

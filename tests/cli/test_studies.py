@@ -83,6 +83,7 @@ def test_booleans_and_whole_numbers_keep_their_spelling(printed, table):
     table.assign(high=np.where(table.x > 1, "up", "down"), odd=table.grade != 2).to_csv("t.csv", index=False)
     options = ["--regress", "high", "--on", "odd", "--response", "binomial", "--labels", "grade", "--shared", "y"]
     assert "log-odds that 'high' is 'up'" in printed("fit", "t.csv", *options, "-k", 3, "-o", "m.npz")
+    assert "log-odds that 'high' is 'up'" in str(mf.load("m.npz").coefficients())
     assert printed("score", "m.npz", "t.csv").splitlines()[0].endswith(",probability_2,probability_3")
     assert frame(printed("sample", "m.npz", "--given", "odd=true", "y=0")).odd.all()
     assert frame(printed("sample", "m.npz", "--balance", "odd", "--given", "y=0")).odd.mean() == 0.5
