@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mixframe.common.types import Array
 from mixframe.data.rows import Rows
 from mixframe.errors import Breakdown
 from mixframe.fit.design_step import PRIOR_SPREAD
@@ -18,7 +19,8 @@ from mixframe.studies.inputs import term_names
 from mixframe.type_inference.ties import SHARED
 
 NOBODY = 0.5  # a class that owns less than this of some units has none of them
-STEEP = 2 * PRIOR_SPREAD  # log-odds over two standard deviations: the classes then hardly overlap in the covariate
+STEEP = 2 * PRIOR_SPREAD  # log-odds over two standard deviations; a gentler slope is not blamed for a separation
+OVERLAP = 0.1  # the most units on the wrong side of a cut that separates a class, as a share of the smaller side
 GIVEN_AWAY = "so its figures are theirs, and a saved model gives them away"
 
 
@@ -88,4 +90,18 @@ def _of_study(model: StudyModel, rows: Rows) -> Iterator[str]:
                     "Merge that value with another, or use fewer components."
                 )
         elif np.ptp(model.membership.slopes[:, span]) > STEEP:
-            yield f"{name} all but completely. Do not trust its coefficients, since {remedy}."
+            shares = model.membership.shares(model.inner.weights, design.terms)
+            if any(map(_is_separated, shares.T, R.T, R.sum(axis=1) - R.T)):
+                yield f"{name} all but completely. Do not trust its coefficients, since {remedy}."
+
+
+def _is_separated(shares: Array, inside: Array, outside: Array) -> bool:
+    """Whether a cut in a class's shares, which the covariates give, parts nearly all of its units from the others.
+
+    `inside` and `outside` are how much of each unit is in the class, and how much is not. Only the order of the shares
+    counts, since a prior flattens them. Units that tie at the cut may be of any class: the slope is unbounded anyway.
+    """
+    places = np.unique(shares, return_inverse=True)[1]
+    members, others = np.bincount(places, inside), np.bincount(places, outside)
+    wrong = (members.cumsum() - members) + (others.sum() - others.cumsum())
+    return bool(wrong.min() < OVERLAP * min(inside.sum(), outside.sum()))

@@ -130,6 +130,25 @@ def test_separation_is_named(is_exact):
             )
 
 
+@pytest.mark.parametrize("classes", [lambda a, b: a > 56, lambda a, b: np.where(a > 45, 2, b > 40), lambda a, b: a > b])
+def test_separation_may_be_of_one_class_or_by_two_covariates(classes):
+    rng = np.random.default_rng(0)
+    age, other = rng.uniform(20, 60, (2, 300))
+    table = pd.DataFrame({"age": age, "other": other, "x": rng.normal(12 * (own := classes(age, other)))})
+    with pytest.warns(UserWarning, match="separates") as caught:
+        mixture(n_components=int(own.max()) + 1, covariates=["age", "other"]).fit(table)
+    assert "'age'" in str(caught[0].message)
+
+
+def test_steep_slopes_of_classes_that_overlap_are_no_separation(recwarn):
+    rng = np.random.default_rng(0)
+    age, slopes = rng.uniform(16, 80, 1000), [-0.26, 0, 0.17]
+    classes = (np.outer(age - 48, slopes) + rng.gumbel([-3, 0, -2], size=(1000, 3))).argmax(axis=1)
+    fit = mixture(n_components=3, covariates=["age"]).fit(pd.DataFrame({"age": age, "x": rng.normal(12 * classes)}))
+    assert np.sort(fit.coefficients().estimate[1::2]) == pytest.approx(slopes[::2], abs=0.06)
+    assert not recwarn
+
+
 @pytest.mark.parametrize(
     ("change", "options", "words"),
     [
