@@ -153,13 +153,27 @@ def _described(y: Feature, x: Feature, size: float) -> Finding:
     if len(others) == 1 and abs(outside[1] - outside[0]) > abs(inside[1] - inside[0]):  # name the group that moved
         x, inside, outside = Feature(x.variable, others[0]), outside, inside
     assert x.level is not None
-    where, group = f"where {names[1]} is {x.level_text}", x.variable.labels[x.level]
+    group = x.variable.labels[x.level]
     if y.level is not None:
-        text = f"{y.level_text} in {shares_text(*inside)} of rows {where}, and {shares_text(*outside)} elsewhere"
+        here, where, elsewhere = _contrast(x, shares_text(*inside), shares_text(*outside))
+        text = f"{y.level_text} in {here} of rows {where}, and {elsewhere} elsewhere"
         levels = y.variable.labels[y.level], group
         return Finding("group share", names, inside[0], inside[1], size, f"{names[0]}: {text}", levels)
     gap = max(abs(inside[1] - inside[0]), abs(outside[1] - outside[0]))
-    here, elsewhere = (means_text(y.variable, a, b, gap) for a, b in (inside, outside))
+    here, where, elsewhere = _contrast(x, *(means_text(y.variable, a, b, gap) for a, b in (inside, outside)))
     text = f"{names[0]}: mean {here} {where}, and {elsewhere} elsewhere"
     before, after = (figure(y.variable, mean) for mean in inside)
     return Finding("group mean", names, before, after, size, text, (group,))
+
+
+def _contrast(x: Feature, inside: str, outside: str) -> tuple[str, str, str]:
+    """From two texts such as ``3 to 5``: one that shows a change, the rows that it is of, and the other."""
+    verb = "is"
+    if _unchanged(inside) and not _unchanged(outside):
+        verb, inside, outside = "is not", outside, inside
+    return inside, f"where {x.variable.name} {verb} {x.level_text}", _unchanged(outside) or outside
+
+
+def _unchanged(change: str) -> str | None:
+    first, _, second = change.partition(" to ")
+    return f"still {first}" if first == second else None

@@ -76,6 +76,12 @@ def test_one_change_is_said_once_with_both_figures(change, kind, columns, figure
     assert_allclose([finding.first, finding.second], [figure(A), figure(later)], atol=2e-3)
 
 
+def test_a_group_that_did_not_move_is_not_what_a_finding_leads_with():
+    first, second = (t.assign(paid=(t.shop != "web") & (share > NOISE)) for t, share in ((A, 0.5), (B, 1)))
+    [text] = [finding.text for finding in found(first, second) if finding.kind == "group share"]
+    assert "True in 50% to 100% of rows where shop is not web, and still 0% elsewhere" in text
+
+
 def test_samples_of_one_population_do_not_differ():
     """For all its heavy tails, rare levels, exact total and fresh keys."""
     both = pd.concat([A, B])
