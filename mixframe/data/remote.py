@@ -46,7 +46,12 @@ def as_rows(
     types: Types = None,
     weighting: str | None = None,
 ) -> Rows:
-    """Checked rows from a user's table, wherever it is. With no `weighting`, whole weights are always counts."""
+    """Checked rows from a user's table, wherever it is. With no `weighting`, whole weights are always counts.
+
+    Rows that an estimator has read already, to hand to another, come back as they are.
+    """
+    if isinstance(table, Rows):
+        return table
     read = RemoteRows.spread if is_remote(table) else Rows.checked
     rows = read(table, stated(sample_weight, weighting or "auto"), supported, types)
     if weighting and (sample_weight is not None or weighting == "survey"):

@@ -119,10 +119,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         return estimator, as_rows(X, sample_weight, estimator._supported, estimator.types, estimator.weighting)
 
     def _fitted(self, X: Any, sample_weight: Any) -> tuple[DensityEstimator, Rows]:
-        """A fitted estimator and its rows. X is read twice, and only one of the readings may warn."""
+        """A fitted estimator and its rows. The user's own estimator reads X for itself, and gives the warnings."""
         if self.estimator is None:
             estimator, rows = self._prepared(X, sample_weight)
-            return self._fit_quietly(estimator.set_params(random_state=self.random_state), X, sample_weight), rows
+            return self._fit_quietly(estimator.set_params(random_state=self.random_state), rows, sample_weight), rows
         with warnings.catch_warnings(action="ignore"):
             estimator, rows = self._prepared(X, sample_weight)
         if estimator.random_state is None:
@@ -130,14 +130,14 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         return estimator.fit(X, sample_weight=sample_weight), rows
 
     def _fit_quietly(self, estimator: DensityEstimator, X: Any, sample_weight: Any) -> DensityEstimator:
-        """Reading the rows has given the warnings on them. The small mixture is not meant to converge."""
+        """Without repeating the warning on left-out columns, or warning that the default's rough fit stops early."""
         with without_left_out_warning():
             if self.estimator is None:
                 warnings.filterwarnings("ignore", category=ConvergenceWarning)
             return estimator.fit(X, sample_weight=sample_weight)  # type: ignore[no-any-return]
 
     def _mender(self, estimator: DensityEstimator, X: Array) -> Mender:
-        """From rows in random order."""
+        """What makes fills keep the declared and found rules. The rows of X must be in random order."""
         schema = estimator.model_.schema
         rules = declared_rules(self.rules, schema, X)
         mender = Mender.of(search(schema, X, rules) if self.find_rules else rules, estimator.model_.distribution, X)
