@@ -4,7 +4,8 @@ import argparse
 import os
 
 from mixframe.cli import options, settings
-from mixframe.cli.messages import count, say
+from mixframe.cli.messages import say
+from mixframe.common.views import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,4 +34,4 @@ def run(args: argparse.Namespace) -> None:
     if args.time_budget is not None:
         say("--time-budget no longer limits `complete`, which fits no Density for each table; -m sets how many.")
     filling.impute(args, destinations, lambda imputer, X: imputer.multiple(X, args.copies), mixture)
-    say(f"Wrote {count(len(paths), 'table')}: {' to '.join(dict.fromkeys([paths[0], paths[-1]]))}.")
+    say(f"Wrote {counted(len(paths), 'table')}: {' to '.join(dict.fromkeys([paths[0], paths[-1]]))}.")

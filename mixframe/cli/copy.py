@@ -5,7 +5,8 @@ import os
 
 import mixframe as mf
 from mixframe.cli import options, sample, settings
-from mixframe.cli.messages import count, say
+from mixframe.cli.messages import say
+from mixframe.common.views import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
         sheet.add(name, old.new(column, cells))
     sheet.write()
     training.remark_on_columns()
-    say(f"Drew {count(len(X), 'row')} of {count(len(schema), 'column')}. `mixframe compare` judges them.")
+    say(f"Drew {counted(len(X), 'row')} of {counted(len(schema), 'column')}. `mixframe compare` judges them.")
     if args.save:
         model.save(args.save)
         say(f"Saved {args.save}.")

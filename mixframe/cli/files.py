@@ -18,8 +18,8 @@ from typing import Any, BinaryIO, NamedTuple
 import duckdb
 import numpy as np
 
-from mixframe.cli.messages import count
 from mixframe.cli.options import Dialect
+from mixframe.common.views import counted
 from mixframe.model.container import replacing
 
 # Left to itself, DuckDB would pass over lines that it takes for titles or comments, and make a column of a folder
@@ -200,7 +200,7 @@ def _split(database: duckdb.DuckDBPyConnection, given: dict[str, object], width:
 
 def _misfit(line: int, is_short: bool, width: int) -> ValueError:
     return ValueError(
-        f"line {line} has {'fewer' if is_short else 'more'} than the {count(width, 'cell')} expected; "
+        f"line {line} has {'fewer' if is_short else 'more'} than the {counted(width, 'cell')} expected; "
         "correct it, or give --skip N if N lines stand above the header, --skip-last N for notes below the table, "
         "or --separator and --decimal"
     )

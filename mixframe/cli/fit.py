@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import mixframe as mf
 from mixframe.cli import models, pictures, settings, show, study
-from mixframe.cli.messages import count, print_json, say
+from mixframe.cli.messages import print_json, say
 from mixframe.cli.options import add_json_argument, add_table_arguments, at_least
+from mixframe.common.views import counted
 
 if TYPE_CHECKING:
     from mixframe.cli.training import Training
@@ -58,9 +59,9 @@ def _report(estimator: "mf.Density | mf.Mixture", training: "Training", args: ar
     else:
         score = estimator.log_likelihood_ / rows
         facts |= {"converged": estimator.converged_, "iterations": estimator.n_iter_, "score": score}
-        fitted = f"Fitted {count(rows, 'row')} of {count(len(training.columns), 'column')}"
+        fitted = f"Fitted {counted(rows, 'row')} of {counted(len(training.columns), 'column')}"
         ending = "converged" if estimator.converged_ else "stopped, unconverged,"
-        steps = count(estimator.n_iter_, "iteration")
+        steps = counted(estimator.n_iter_, "iteration")
         say(f"{fitted}: {ending} after {steps}, with mean log-density {score:.4f}.")
         figures, parts = _classes(estimator, training, args)
     say(f"Saved {args.output}." if args.output else "Not saved; give -o MODEL.npz to keep it.")

@@ -53,5 +53,5 @@ def _from_model(args: argparse.Namespace) -> None:
     columns = table.columns_for(model.schema, args.columns)
     X, rng = as_matrix(columns, model.schema), np.random.default_rng(args.seed)
     own = model.distribution
-    whole = in_pieces("rows", lambda X: own.complete(X, rng) if args.draw else centred(own, X), X)
+    whole = in_pieces(lambda X: own.complete(X, rng) if args.draw else centred(own, X), X)
     filling.remark(columns, X, [filling.write(destination, table, columns, model.schema, X, whole)])

@@ -26,11 +26,6 @@ class Remarks:
         self._names.clear()
 
 
-def count(number: int, noun: str) -> str:
-    """``1 row``, ``2,000 rows``."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def print_json(value: Any) -> None:
     """Arrays become lists, and numbers that JSON lacks become null."""
     print(json.dumps(_plain(value), indent=2, default=repr))

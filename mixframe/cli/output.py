@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 from mixframe.cli import files
 from mixframe.cli.cells import Cells, spell, type_of
 from mixframe.cli.files import literal, opened
-from mixframe.cli.messages import count, say
+from mixframe.cli.messages import say
 from mixframe.cli.options import Destination
 from mixframe.cli.table import Table
+from mixframe.common.views import counted
 
 if TYPE_CHECKING:
     from mixframe.cli.parquet_output import ParquetSheet
@@ -211,7 +212,6 @@ class Sheet:
             if found:
                 columns[index], changed = f"if({runs}, '''' || {cell}, {cell})", changed + found
         if changed:
-            say(
-                f"Put ' before {count(changed, 'cell')} that a spreadsheet would run as a formula; --verbatim does not."
-            )
+            cells = counted(changed, "cell")
+            say(f"Put ' before {cells} that a spreadsheet would run as a formula; --verbatim does not.")
         return names, columns

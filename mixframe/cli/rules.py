@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import mixframe as mf
 from mixframe.cli import options, settings
-from mixframe.cli.messages import count, print_json, say
+from mixframe.cli.messages import print_json, say
+from mixframe.common.views import counted
 
 if TYPE_CHECKING:
     from mixframe.cli.training import Training
@@ -67,4 +68,4 @@ def _write(words: list[str], broken: "Mask", names: list[str], training: "Traini
     sheet.keep(rows, len(broken))
     sheet.write()
     if to.path != "-":
-        say(f"Wrote {count(len(rows), 'row')} to {to.path}.")
+        say(f"Wrote {counted(len(rows), 'row')} to {to.path}.")

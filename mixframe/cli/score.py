@@ -59,7 +59,7 @@ def _score_by_chain(model: "mf.ChainModel", destination: options.Destination, ar
     named = replace(model, schema=replace(model.schema.named(columns), left_out=()))
     sheet = sheet_for(destination, table)
     sheet.set_values(columns)
-    sheet.add(name, Cells(in_pieces("rows", lambda rows: named.logpdf(for_library(columns, rows)), rows)))
+    sheet.add(name, Cells(in_pieces(lambda rows: named.logpdf(for_library(columns, rows)), rows)))
     sheet.write()
 
 
@@ -79,7 +79,7 @@ def _score_by_mixture(model: "mf.Model", destination: options.Destination, args:
             [model.distribution.logpdf(X), model.anomalies.oddness(X), model.distribution.evaluate("labels", X)]
         ).T
 
-    scores = in_pieces("rows", scored, X)
+    scores = in_pieces(scored, X)
     scores[empty := _empty(X)] = np.nan
     log_density, oddness, component = scores.T
     p_value = np.where(empty, np.nan, model.anomalies.scorer.p_values(oddness))
@@ -122,7 +122,7 @@ def _score_by_study(model: "mf.StudyModel", destination: options.Destination, ar
     R[log_density == -np.inf] = np.nan  # No component could have made the row.
     scores = [Cells(log_density)]
     if plain:
-        oddness = np.where(kept, in_pieces("rows", plain.anomalies.oddness, X), np.nan)
+        oddness = np.where(kept, in_pieces(plain.anomalies.oddness, X), np.nan)
         scores.append(Cells(np.where(kept, plain.anomalies.scorer.p_values(oddness), np.nan)))
     scores.append(Cells.of([*classes, None], np.where(np.isnan(R[:, 0]), len(classes), R.argmax(axis=1))))
 

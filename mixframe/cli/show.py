@@ -6,8 +6,9 @@ from typing import Any
 
 import mixframe as mf
 from mixframe.cli import models
-from mixframe.cli.messages import count, print_json
+from mixframe.cli.messages import print_json
 from mixframe.cli.options import add_json_argument, add_model_argument
+from mixframe.common.views import counted
 
 COMPONENTS_SHOWN = 20  # about a screenful
 LEVELS_SHOWN = 8
@@ -38,7 +39,7 @@ def _show_study(model: "mf.StudyModel", args: argparse.Namespace) -> None:
     if plain:
         _show_mixture(plain, args)
     else:
-        print(f"{count(model.n_components, 'regression')} of {model.schema.titles[0]!r}", model.summary(), sep="\n\n")
+        print(f"{counted(model.n_components, 'regression')} of {model.schema.titles[0]!r}", model.summary(), sep="\n\n")
     for part in [*roles(model, has_labels=bool(plain)), *([model.coefficients()] if model.has_coefficients else [])]:
         print(f"\n{part}")
 
@@ -73,7 +74,7 @@ def _show_chain(model: "mf.ChainModel", args: argparse.Namespace) -> None:
         order = [titles[j] for j in model.chain.order if j < model.d]
         print_json({"columns": columns, "order": order, "keys": keys, "rules": [rule.text for rule in model.rules]})
         return
-    lines = [f"A synthetic copy's model: a chain of {count(model.d, 'column')}", "", *str(schema).splitlines()]
+    lines = [f"A synthetic copy's model: a chain of {counted(model.d, 'column')}", "", *str(schema).splitlines()]
     if keys:
         lines.append(f"Draws get fresh keys in {', '.join(map(repr, keys))}.")
     for name, column in zip(titles, schema, strict=True):
@@ -113,7 +114,7 @@ def _show_mixture(model: "mf.Model", args: argparse.Namespace) -> None:
     elif model.n_components <= COMPONENTS_SHOWN or args.all:
         print(f"\n{model.summary()}")
     else:
-        print(f"\n--all lists its {count(model.n_components, 'component')}.")
+        print(f"\n--all lists its {counted(model.n_components, 'component')}.")
 
 
 def _shares(levels: list[Any], shares: list[float], every: bool) -> str:

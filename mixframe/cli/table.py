@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from mixframe.cli import files
 from mixframe.cli.cells import Cells, holds_times
-from mixframe.cli.messages import Remarks, count, say
+from mixframe.cli.messages import Remarks, say
 from mixframe.cli.numbers import NotNumbers, first_code
 from mixframe.cli.options import Dialect
 from mixframe.cli.reading import Reader
 from mixframe.cli.totals import find_totals
 from mixframe.common.progress import Progress
 from mixframe.common.types import Array, Labels, Mask
+from mixframe.common.views import counted
 from mixframe.io.fields import as_field
 from mixframe.schema.schema import Schema
 from mixframe.type_inference.requests import SupportedTypes
@@ -140,7 +141,7 @@ class Table:
         names = self.spelled(names or schema.names or self._in_order(schema))
         if len(names) != len(schema):
             raise ValueError(
-                f"the model has {count(len(schema), 'column')}, not {len(names)}; name them in order with --columns"
+                f"the model has {counted(len(schema), 'column')}, not {len(names)}; name them in order with --columns"
             )
         columns = {}
         for name, column in zip(names, schema, strict=True):
@@ -244,7 +245,7 @@ def list_rows(chosen: NDArray[np.bool_]) -> str:
     """``2 rows (4, 272)``."""
     rows = np.flatnonzero(chosen) + 1
     listed = ", ".join(map(str, rows[:_ROWS_LISTED])) + (", ..." if len(rows) > _ROWS_LISTED else "")
-    return f"{count(len(rows), 'row')} ({listed})"
+    return f"{counted(len(rows), 'row')} ({listed})"
 
 
 def list_missing(columns: FileColumns) -> str:
@@ -255,7 +256,7 @@ def list_cells(chosen: Mapping[str, Mask]) -> str:
     """``3 missing cells: 2 in 'x', 1 in 'y'``."""
     missing = {name: int(rows.sum()) for name, rows in chosen.items()}
     where = ", ".join(f"{number:,} in {name!r}" for name, number in missing.items() if number)
-    return count(sum(missing.values()), "missing cell") + (f": {where}" if where else "")
+    return counted(sum(missing.values()), "missing cell") + (f": {where}" if where else "")
 
 
 def has_cells(X: Array) -> NDArray[np.bool_]:
@@ -263,10 +264,10 @@ def has_cells(X: Array) -> NDArray[np.bool_]:
     return np.asarray(~np.isnan(X).all(axis=1))
 
 
-def in_pieces(title: str, work: Callable[[NDArray[Any]], NDArray[Any]], X: NDArray[Any]) -> NDArray[Any]:
+def in_pieces(work: Callable[[NDArray[Any]], NDArray[Any]], X: NDArray[Any]) -> NDArray[Any]:
     """work(X), a piece at a time, so that a terminal can show progress."""
     results = []
-    with Progress(title, total=len(X)) as progress:
+    with Progress("rows", total=len(X)) as progress:
         for piece in np.split(X, range(_PIECE, len(X), _PIECE)):
             results.append(work(np.ascontiguousarray(piece)))
             progress.advance(len(piece))

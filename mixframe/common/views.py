@@ -23,6 +23,11 @@ div.mixframe p {margin: 0.5em 0; max-width: 60em}
 Item = TypeVar("Item")
 
 
+def counted(number: float, noun: str) -> str:
+    """``1 row``, ``2,000 rows``. A weighted count is rounded."""
+    return f"{number:,.0f} {noun}{'s' * (round(number) != 1)}"
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows of cells, of which the first is a header. The first `labels` columns are flush left, and the others right.

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from mixframe.common.views import counted
 from mixframe.comparison.finding import listed
 from mixframe.data.rows import Rows
 from mixframe.selection.stack import Stacking
@@ -14,7 +15,9 @@ ROWS_A_COLUMN = 10  # with fewer, a table's own rows score a nat or more above f
 
 def trust_sentences(result: Stacking, rows: Rows, n: float, is_weighted: bool) -> list[str]:
     """`rows` are the table's, before any encoding, and n is how many observations the search took them for."""
-    fitted = f"Fitted to {'the equivalent of ' * is_weighted}{_count(rows.total, 'row')} of {_count(rows.d, 'column')}"
+    fitted = (
+        f"Fitted to {'the equivalent of ' * is_weighted}{counted(rows.total, 'row')} of {counted(rows.d, 'column')}"
+    )
     left_out = [f"column {place}" if name is None else name for name, place, _ in rows.schema.left_out]
     is_wide = rows.d > 1 and n < ROWS_A_COLUMN * rows.d
     return [
@@ -23,10 +26,6 @@ def trust_sentences(result: Stacking, rows: Rows, n: float, is_weighted: bool) -
         *_warnings(result, n, is_wide),
         "The components only shape the density. They are not sub-populations.",
     ]
-
-
-def _count(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
 
 
 def _scores(result: Stacking, is_wide: bool) -> list[str]:
@@ -41,7 +40,7 @@ def _scores(result: Stacking, is_wide: bool) -> list[str]:
     if result.tried == 1:
         return lines
     if not is_wide:  # where one component fits so poorly that even pure noise would show a gain
-        gain, simple = _gain(result), f"a candidate with only {_count(result.baseline.n_components, 'component')}"
+        gain, simple = _gain(result), f"a candidate with only {counted(result.baseline.n_components, 'component')}"
         amount = f"{gain:.{places}f}" if gain > max(2 * error, 10**-places) else "not clearly"
         lines.append(f"That is {amount} better than {simple}.")
     lines.append("The same rows chose the weights, which flatters the score a little.")
@@ -64,6 +63,6 @@ def _warnings(result: Stacking, n: float, is_wide: bool) -> list[str]:
     if result.ran_out_of_time:
         lines.append("The time_budget ran out. A longer one may find a better fit.")
     elif result.largest_won and n >= FEW_ROWS:
-        size = _count(result.largest_won, "component")
+        size = counted(result.largest_won, "component")
         lines.append(f"The best candidate, with {size}, was the largest of its kind, so a larger one might do better.")
     return lines

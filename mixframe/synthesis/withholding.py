@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mixframe.common.types import Array
+from mixframe.common.views import counted
 from mixframe.io.writing import nearest_places
 from mixframe.schema.scalars import NUMBERS
 from mixframe.schema.schema import Column, Schema
@@ -27,7 +28,7 @@ def withheld(schema: Schema, X: Array, is_whole: bool) -> tuple[Schema, dict[int
         else:
             column = _without_rare_numbers(column, cells)
         if 0 < (count := int(np.count_nonzero(~np.isnan(cells)))) < SHARED:
-            cells[:], remarks[j] = np.nan, f"{_counted(count, 'cell')} left missing"
+            cells[:], remarks[j] = np.nan, f"{counted(count, 'cell')} left missing"
         columns.append(column)
     return replace(schema, columns=tuple(columns)), {j: remark for j, remark in remarks.items() if remark}
 
@@ -36,10 +37,6 @@ def pool_unknown(column: Column, cells: Array) -> None:
     """In place: a level that a category does not have becomes its pool, if it has one."""
     if column.levels and (name := _pool_name(column)) in column.levels:
         cells[~np.isin(cells, column.cells) & ~np.isnan(cells)] = column.cells[column.levels.index(name)]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _without_rare_numbers(column: Column, cells: Array) -> Column:
@@ -75,7 +72,7 @@ def _without_rare_levels(column: Column, cells: Array, is_whole: bool) -> tuple[
     places = nearest_places(column.cells, cells[seen])
     counts = np.bincount(places, minlength=len(column.levels))
     is_rare, is_kept = (counts > 0) & (counts < SHARED), counts >= SHARED
-    name, rare = _pool_name(column), _counted(int(is_rare.sum()), "rare level")
+    name, rare = _pool_name(column), counted(int(is_rare.sum()), "rare level")
     if not is_kept.any() and name is None:
         column = _without_levels(column, cells)
         return column, f"{rare} as {OTHER_TEXT!r}" * bool(column.levels and is_rare.any())
