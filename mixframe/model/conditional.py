@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from mixframe.common.arguments import as_rng, check_count
 from mixframe.common.checks import as_numbers, column_label
 from mixframe.common.types import Array, Labels, Mask, Names, Seed
+from mixframe.io.levels import check_levels
 from mixframe.io.reading import read_cells
 from mixframe.io.writing import column_values, rounded_cells, write_objects
 from mixframe.schema.schema import Schema
@@ -30,6 +31,24 @@ class Conditional:
     def __post_init__(self) -> None:
         if (outside := np.flatnonzero(self._log_given == -np.inf)).size:
             raise ValueError(f"Row {outside[0]} of the given values has no density: it is outside the model's support.")
+
+    @classmethod
+    def _on(cls, model: TypedMixture, columns: Any, values: Any) -> Self:
+        """From the arguments of `Model.condition`."""
+        indices = model.schema.places("columns", columns)
+        if not 0 < len(indices) < model.d:
+            raise ValueError(f"columns must name some of the model's {model.d} columns, but not all; got {columns!r}.")
+        check_levels(own := model.schema.take(indices), values, known := read_cells(own, values, "values"))
+        given = np.full((len(known), model.d), np.nan)
+        given[:, indices] = known
+        return cls(model, given, np.array(sorted({*range(model.d)} - {*indices})))
+
+    @classmethod
+    def _alone(cls, model: TypedMixture, method: str) -> Self:
+        """The only column of a model, given nothing. A refusal names the `method` that wanted it."""
+        if model.d > 1:
+            raise ValueError(f"{method} needs a model of one column, and this has {model.d}. Take a `marginal` first.")
+        return cls(model, np.full((1, 1), np.nan), np.zeros(1, np.intp))
 
     @functools.cached_property
     def _log_given(self) -> Array:

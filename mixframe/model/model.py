@@ -36,7 +36,6 @@ from mixframe.imputation.means import centred, robustly_centred
 from mixframe.integration.contract import Integrator
 from mixframe.io.fields import as_array
 from mixframe.io.filling import filled_copy
-from mixframe.io.levels import check_levels
 from mixframe.io.reading import read_cells, read_lazily
 from mixframe.io.tables import as_table
 from mixframe.io.writing import write_table
@@ -247,29 +246,18 @@ class Model(Summarised):
 
     def condition(self, columns: Any, values: Any) -> Conditional:
         """The densities of the other columns, one for each row of `values`, (m, len(columns))."""
-        indices = self.schema.places("columns", columns)
-        if not 0 < len(indices) < self.d:
-            raise ValueError(f"columns must name some of the model's {self.d} columns, but not all; got {columns!r}.")
-        check_levels(own := self.schema.take(indices), values, known := read_cells(own, values, "values"))
-        given = np.full((len(known), self.d), np.nan)
-        given[:, indices] = known
-        return Conditional(self.distribution, given, np.array(sorted({*range(self.d)} - {*indices})))
-
-    def _single(self, method: str) -> Conditional:
-        if self.d > 1:
-            raise ValueError(f"{method} needs a model of one column, and this has {self.d}. Take a `marginal` first.")
-        return Conditional(self.distribution, np.full((1, 1), np.nan), np.zeros(1, np.intp))
+        return Conditional._on(self.distribution, columns, values)
 
     def cdf(self, x: Any) -> Array:
         """The probability of a value up to each x, in its shape; flat for a table. For a model of one column."""
-        distribution, table = self._single("cdf"), as_table(x)
+        distribution, table = Conditional._alone(self.distribution, "cdf"), as_table(x)
         if (len(table.shape) == 2 and (table.names or table.shape[1] == 1)) or len(table.shape) == 1:
             return distribution.cdf(x)[:, 0]
         return distribution.cdf(as_array(x).ravel()).reshape(table.shape)[()]
 
     def ppf(self, q: ArrayLike) -> Any:
         """The inverse of `cdf`, in the shape of q and the column's own type."""
-        return self._single("ppf").ppf(q)[..., 0, 0][()]
+        return Conditional._alone(self.distribution, "ppf").ppf(q)[..., 0, 0][()]
 
     def impute(self, X: Any, draw: bool = False, rng: Seed = None, *, robust: bool = False) -> Any:
         """A copy of X, of the same kind, with each missing cell at its conditional mean, or its median if it has none.
