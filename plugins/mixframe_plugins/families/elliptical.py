@@ -26,7 +26,7 @@ from mixframe.api import (
     check_number,
 )
 from mixframe.api.fast import CompiledEM, CompiledFactor, FastPaths, Kernel, Sweep, kernels, row_cost
-from mixframe.api.toolkit import Priors, spread_indices
+from mixframe.api.toolkit import Priors
 from mixframe_plugins.families import elliptical_math as formulas
 from mixframe_plugins.families import shrinkage
 from mixframe_plugins.families.composed import FORMS, Composed
@@ -41,7 +41,6 @@ RIDGE = 1e-12  # of a component's own variances: keeps dependent columns from ma
 SHARPEST = 4e-6  # the least deviation, as a share of the column's local spread. Unlike the ridge, it cannot shrink
 FLOOR = 1e-3  # the least deviation, in steps, of a column with ties, whose spikes would otherwise decide the clusters
 LONE_FLOOR = 0.25  # the least deviation, in steps, of a component on a single row
-MOST_FILLS, FILL_GAIN = 60, 0.02  # the most EM steps for the normal that fills missing cells, and the least gain a row
 POOLED_ROW, POOLED_PASS = 1000, 2e7  # the K d^2, and n K d^2, from which `tied` is quicker than the plain kernels
 FIRST_STEPS = 4  # from random loadings; each is a step of subspace iteration
 
@@ -133,16 +132,8 @@ class Elliptical(Family):
         shrunk = shrinkage.shrinkage_factors(X, w, columns) if self.prior else None
         if len(X) < 2 * rows.d:
             return replace(self, shrinkage_factors=shrunk, overall=None)
-        X = X[spread_indices(len(X), w, min(len(X), max(1024, 8 * rows.d)))]
         update = kernels.Update((SHARPEST * columns.local_spread) ** 2, True, False, RIDGE, shrinkage=shrunk)
-        means, factors, score = columns.centre[None], np.diag(columns.spread)[None], -np.inf
-        for _ in range(MOST_FILLS):
-            normal = kernels.Ellipses(np.ones(1), means, factors, columns.interval**2 / 12)
-            sums = normal.sweep(X)
-            if sums[0] < score + FILL_GAIN * len(X):
-                break
-            (means, factors, _), score = update(normal, sums), sums[0]
-        return replace(self, shrinkage_factors=shrunk, overall=(means, factors))
+        return replace(self, shrinkage_factors=shrunk, overall=formulas.overall_normal(X, w, columns, update))
 
     def blurred(self, variances: Array) -> Self:
         return replace(self, blur=variances)

@@ -8,8 +8,10 @@ import numpy as np
 
 from mixframe.api import Array, Columns, Labels, Mask
 from mixframe.api.fast import kernels
+from mixframe.api.toolkit import spread_indices
 
 TAIL_STEPS = 512  # quantiles are linear between two of these, to a millionth where they have any weight
+MOST_FILLS, FILL_GAIN = 60, 0.02  # the most EM steps for the normal that fills missing cells, and the least gain a row
 
 
 class Scales(NamedTuple):
@@ -51,6 +53,19 @@ class Moments(NamedTuple):
         else:
             added = firsts[:, :, None] * shift[:, None] + shift[:, :, None] * self.firsts[:, None]
         return self._replace(seconds=self.seconds + added.reshape(self.seconds.shape), firsts=firsts)
+
+
+def overall_normal(X: Array, w: Array, columns: Columns, update: kernels.Update) -> tuple[Array, Array]:
+    """The `means` and `factors` of one normal, fitted by EM to a sample of rows with missing cells."""
+    X = X[spread_indices(len(X), w, min(len(X), max(1024, 8 * X.shape[1])))]
+    means, factors, score = columns.centre[None], np.diag(columns.spread)[None], -np.inf
+    for _ in range(MOST_FILLS):
+        normal = kernels.Ellipses(np.ones(1), means, factors, columns.interval**2 / 12)
+        sums = normal.sweep(X)
+        if sums[0] < score + FILL_GAIN * len(X):
+            break
+        (means, factors, _), score = update(normal, sums), sums[0]
+    return means, factors
 
 
 def rough_moments(X: Array, R: Array, columns: Scales) -> tuple[Array, Array]:
