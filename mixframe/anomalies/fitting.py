@@ -45,13 +45,13 @@ PROBES = 64  # the rows in which a cell is hidden, to find what a missing cell i
 
 
 def deferred_scorer(rows: Rows, fit: RoughFit, declared: Sequence[Rule], find_rules: bool) -> Deferred[TableScorer]:
-    """Of these rows of cells. Until it is wanted, it costs only an excerpt of them."""
+    """A scorer that is fitted when it is first wanted. Until then it keeps only an excerpt of the rows."""
     size = min(KEPT_ROWS, max(KEPT_CELLS // rows.d, TRAINING_ROWS // 4))
     return Deferred(functools.partial(fitted_scorer, rows.excerpt(size), fit, declared, find_rules, rows.unit == 1))
 
 
 def fitted_scorer(rows: Rows, fit: RoughFit, declared: Sequence[Rule], find_rules: bool, counted: bool) -> TableScorer:
-    """Unless the weights are `counted` rows, a heavy row is one witness to a rule, or a lookup would give it away."""
+    """Unless weights are `counted` rows, the rule search sees each row once, so that no lookup rests on a heavy one."""
     from mixframe.rules.search import search  # it needs SciPy, which a model that only answers does not
 
     with serial_blas, threads_for(rows.n * rows.d):
@@ -69,7 +69,7 @@ def fitted_scorer(rows: Rows, fit: RoughFit, declared: Sequence[Rule], find_rule
 
 
 def _mixtures(X: Array, w: Array, schema: Schema, fit: RoughFit) -> tuple[EnsembleScorer, Array]:
-    """Also the oddness that they give these rows."""
+    """A calibrated scorer with an ensemble of mixtures for each fold, and the oddness that it gives these rows."""
     widths = np.array([0.0 if column.levels else _width(X[:, j]) for j, column in enumerate(schema)])
     scaled = _tame(rescaled(X, widths), schema)
     units, steps = _units(scaled, w, widths, schema)
@@ -83,7 +83,7 @@ def _mixtures(X: Array, w: Array, schema: Schema, fit: RoughFit) -> tuple[Ensemb
     def ensemble(i: int, rng: Rng) -> FoldEnsemble:
         kept = np.flatnonzero((folds != i) | is_copy | (folds == i).all())
         ends, some = _ends(tame[kept], units, steps), kept[:: math.ceil(len(kept) / TRAINING_ROWS)]
-        # Wild cells are pulled in, so that they cannot vouch for each other.
+        # Wild cells are pulled in, so that a group of them cannot make each other look ordinary.
         clipped = np.where(units.categories, coded[some], Z[some].clip(*ends[:2]))
         weights = w[some] / w[some].mean()
         training = Rows(clipped, weights).described_as(whole)
@@ -97,7 +97,7 @@ def _mixtures(X: Array, w: Array, schema: Schema, fit: RoughFit) -> tuple[Ensemb
 
 
 def _calibrated(scorer: EnsembleScorer, X: Array, w: Array) -> tuple[EnsembleScorer, Array]:
-    """With its histograms on the scale of its mixtures, so that the larger score can speak, and with its p-values."""
+    """The scorer with p-values, and each row's oddness: the larger of its two scores, once those are on one scale."""
     surprise, rarity = scorer.scores(X)
     (median, unit), (own_median, own_unit) = (yardstick(calibration(-each, w)) for each in (surprise, rarity))
     slope = unit / own_unit
@@ -150,7 +150,7 @@ def _units(X: Array, w: Array, widths: Array, schema: Schema) -> tuple[Units, Ar
 
 
 def _common(cells: Array) -> Array:
-    """Those of a label that are not rare, or else the commonest."""
+    """A column's levels that are not rare. The commonest is always among them."""
     levels, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
     return levels.compress((counts > RARE) | (np.arange(len(counts)) == counts.argmax()))
 
@@ -177,7 +177,7 @@ def _ends(Z: Array, units: Units, steps: Array) -> Array:
             ends[:, j] = 0, max(values[-2], len(units.common[j]) - 1), LABEL_TAIL, LABEL_TAIL
             continue
         inner = max(int(TAIL * len(values)), CLUSTER_ROWS // 2)
-        ends[:2, j] = (values[[1, -2]] + values[[2, -3]]) / 2  # and so no row's own
+        ends[:2, j] = (values[[1, -2]] + values[[2, -3]]) / 2  # a midpoint, so as not to store one row's value
         ends[2:, j] = abs(ends[:2, j] - values[[inner, -1 - inner]]) / math.log(inner) + steps[:, j]
     return ends
 

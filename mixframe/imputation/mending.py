@@ -27,10 +27,12 @@ NEAR_DAYS = np.array([1, -1, 2, -2, 3, -3])
 
 @dataclass(frozen=True, eq=False)
 class Mender:
-    """ranges, usual: the cells that each column may have, and those that it has in the fitted rows, each (d, 2).
+    """Call it to mend filled rows. It has four kinds of range, each (d, 2).
 
-    preferred: the ranges, cut at common ends. Where an equality leaves a choice, its cells stay within these.
-    number_ranges: the ranges, were the columns of a few numbers free to have others.
+    ranges: what a filled cell may be.
+    usual: where the fitted cells lie. A value far outside is not deduced from usual ones, since one may be mistyped.
+    preferred: `ranges`, cut at ends that several rows share. Where an equality leaves a choice, fills stay within it.
+    number_ranges: what a cell deduced from observed ones may be. A column of a few numbers may then get a new one.
     order: of the columns that have rules. In each rule the narrowest is settled first, and the rest follow from it.
     """
 

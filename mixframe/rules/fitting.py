@@ -19,7 +19,7 @@ def roundings(rule: Formula, cells: Array) -> Iterator[Formula]:
     Of each kind it is the one with the fewest exceptions, and then the tightest.
     """
     columns = rule.schema.columns
-    if rule.relation != "==":  # a day is not before a time on it, so it gets two halves of a step
+    if rule.relation != "==":  # a day and a time on that day may come in either order, so allow a whole step
         dates = [j for j in rule.places if columns[j].unit]
         if rule.relation == "<=" and len({columns[j].unit for j in dates}) > 1:
             coarsest = max(dates, key=lambda j: scale_of(columns[j]))
@@ -31,7 +31,7 @@ def roundings(rule: Formula, cells: Array) -> Iterator[Formula]:
     is_copy = (
         len(rule.terms) == 2 and rule.is_linear and abs(rule.terms[0].coefficient / rule.terms[1].coefficient) == 1
     )
-    is_copy &= len({step_of(columns[j]) * scale_of(columns[j]) for j in rule.places}) == 1  # which nothing rounded
+    is_copy &= len({step_of(columns[j]) * scale_of(columns[j]) for j in rule.places}) == 1  # a copy is not rounded
     for places in dict.fromkeys([fractions] if is_copy else [fractions, rule.places]):
         alone = [(j,) for j in places] if len(places) <= 4 else []
         tried = [replace(rule, rounded=each) for each in dict.fromkeys([(), *alone, places])]
@@ -39,9 +39,9 @@ def roundings(rule: Formula, cells: Array) -> Iterator[Formula]:
 
 
 def with_targets(rule: Formula, cells: Array) -> Formula:
-    """The best is one that has every digit of the result, or else the one that was rounded.
+    """The rule with the columns that it can compute from its others, best first.
 
-    Among equals it is the one with the most entropy, which has the least to lose.
+    The best has every digit of the result, or else was the one rounded. Ties go to the column with the most entropy.
     """
     if rule.relation != "==":
         return rule
@@ -57,9 +57,7 @@ def with_targets(rule: Formula, cells: Array) -> Formula:
             entropy = _entropy(cells[j], step_of(rule.schema.columns[j]))
             is_exact = np.isclose(own, cells[j], rtol=1e-6, atol=0).mean() > 1 - 2 * WRONG
             is_subject = any(j in each.places and each.coefficient > 0 for each in rule.terms)
-            is_sum = (
-                rule.is_linear and len(rule.places) > 2
-            )  # whose total is best computed, however finely it is written
+            is_sum = rule.is_linear and len(rule.places) > 2  # a total is best computed, whatever its digits
             column = rule.schema.columns[j]
             has_digits = is_exact and not (is_sum or step_of(column) or column.unit)
             is_rounded = rule.rounded == (j,) and not (is_sum or has_digits)
