@@ -180,6 +180,11 @@ class Specimen:
             clouds.append(Cloud(mass, self.rounded(points), estimate.normalised(terms), LEAST_ERROR + error))
         return clouds
 
+    @functools.cached_property
+    def _bulks(self) -> list[list[Array]]:
+        """For each component and column, the first and the last decile."""
+        return [[quantiles(x, cloud.weights, [0.1, 0.9]) for x in cloud.points.T] for cloud in self.clouds]
+
     def typical(self, k: int) -> Labels:
         """Three of the rows for which component k is responsible."""
         own = np.flatnonzero(self.R[:, k] > 0.1)
@@ -190,7 +195,7 @@ class Specimen:
         target = self.targets[k]
         centre, spread, ends = target.centre[j], np.linalg.norm(target.scale[j]), np.array([-14, 14])
         if not self.whole[j]:  # a heavy tail makes the moments, and so the frame, far too wide
-            low, high = quantiles(self.clouds[k].points[:, j], self.clouds[k].weights, [0.1, 0.9])
+            low, high = self._bulks[k][j]
             centre, spread = ((low + high) / 2, high - low) if high - low < spread else (centre, spread)
         if target.box is not None:
             ends = np.clip(np.arcsinh((target.box[:, j] - centre) / spread), *ends)
