@@ -11,9 +11,10 @@ demo: .venv/built
 
 # The two processes fill two cores, so each keeps to one thread. Tests of threading ask for their own.
 # The other two settings keep glibc from handing each large temporary back to the system.
+# Bytecode is always kept, or each of the dozens of interpreters that the tests start would compile the package afresh.
 test: .venv/extra-test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456 \
-		$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
+		PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/extra-lint
 	$(BIN)/ruff check .

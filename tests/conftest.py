@@ -1,9 +1,21 @@
+import gc
 import sys
 import warnings
 
 import pytest
 
 from mixframe.plugin import registry
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Imported modules and collected tests live to the end, so the garbage collector need never look through them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture

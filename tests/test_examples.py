@@ -42,6 +42,7 @@ def test_gumbel_rows_follow_the_stated_truth(experiment):
 
 
 def test_every_estimate_but_nearest_neighbours_has_a_mass_of_one(experiment):
+    experiment.ROWS = 300
     estimates = experiment.run_trial(5, np.random.default_rng(0), epochs=2).estimates
     masses = {name: integrate.simpson(density, x=grid) for name, (grid, density) in estimates.items()}
     assert masses.pop("Nearest neighbours") > 1.01

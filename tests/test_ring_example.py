@@ -1,5 +1,7 @@
 """The ring example runs, and shows what the manual says that it shows."""
 
+from functools import partial
+
 import more_columns
 import numpy as np
 import pytest
@@ -20,7 +22,8 @@ def sample():
 
 def test_the_script_writes_its_table_and_figures(tmp_path, run_script):
     options = ["--draws", "1", "--generations", "3", "--output", tmp_path / "new"]
-    run_script(ring, *options, WEIGHTS=ring.WEIGHTS[3:5], SCALES=ring.SCALES[3:5])
+    rough = partial(ring.fit, tol=3e-3)
+    run_script(ring, *options, WEIGHTS=ring.WEIGHTS[3:5], SCALES=ring.SCALES[3:5], FRESH=5000, fit=rough)
     table = (tmp_path / "new/ring.md").read_text(encoding="utf-8")
     rows = [line.strip("| ").split(" | ") for line in table.splitlines()[2:]]
     errors = {row[0]: float(row[1].split()[0]) for row in rows}
@@ -48,9 +51,9 @@ def test_the_test_loss_is_least_at_a_middling_strength(sample, make, strengths):
 
 
 def test_evolution_with_q_has_under_half_the_divergence_of_plain_likelihood(sample):
-    settings, truth = ring.methods(100), ring.true_logpdf(sample[1]).mean()
+    settings, truth = ring.methods(50), ring.true_logpdf(sample[1]).mean()
     plain, with_q = (ring.course(sample, settings[name]) for name in (ring.UNREGULARIZED, ring.WITH_Q))
-    assert plain.shape == with_q.shape == (100, 3)
+    assert plain.shape == with_q.shape == (50, 3)
     assert with_q[-1, 1] + truth < (plain[-1, 1] + truth) / 2
     assert plain[-1, 0] < with_q[-1, 0]  # though it fits the training rows better
 

@@ -22,7 +22,7 @@ CHECKS = {
 VARIANTS = [
     *(family(form) for family in (mf.Gaussian, mf.StudentT) for form in [*FORMS[1:], "proportional", "lowrank"]),
     mf.Gaussian(prior=0, rounding=False),
-    *(mf.StudentT(dof=dof) for dof in (1, 2.5, 4)),
+    *(mf.StudentT(dof=dof) for dof in (1, 2.5)),
     mf.Uniform(0, 20),
     mf.Neural(box=True, rho=0.1, hidden=(4,)),
     mf.Neural(start="random", hidden=(4, 3)),

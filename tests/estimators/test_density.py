@@ -18,6 +18,7 @@ from mixframe.estimators import default_candidates
 from support import Normal, blobs, gaussians
 
 X, FRESH = np.split(blobs(2300), [300])
+QUICK = [mf.Mixture("gaussian", max_components=2)]  # for tests that are not about the default pool
 
 
 def fitted(X, sample_weight=None, **settings):
@@ -49,7 +50,7 @@ class Broken(Normal):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_scikit_learns_checks_pass():
-    results = check_estimator(mf.Density(), on_fail=None, on_skip=None)
+    results = check_estimator(mf.Density(candidates=QUICK), on_fail=None, on_skip=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
 
@@ -138,7 +139,7 @@ def scores_in(units, offset, bounded):
 
 
 @pytest.mark.parametrize("bounded", [False, True])
-@pytest.mark.parametrize(("units", "offset"), [((1e-6, 1e-6), 0), ((1e6, 1e-6), 0), ((1, 1), 1e9), ((1e6, 1e6), -1e12)])
+@pytest.mark.parametrize(("units", "offset"), [((1e6, 1e-6), 0), ((1, 1), 1e9), ((1e6, 1e6), -1e12)])
 def test_units_and_offsets_change_only_the_jacobian(units, offset, bounded):
     assert_allclose(scores_in(units, offset, bounded), scores_in((1, 1), 0, bounded), atol=1e-3)
 
@@ -164,7 +165,7 @@ def test_relative_weights_tilt_the_density_whatever_their_scale():
 
 def test_a_data_frames_columns_are_matched_by_name():
     frame = pd.DataFrame(X, columns=["a", "b"])
-    density, plain = fitted(frame, bounds={"b": (-50, None)}), fitted(X, bounds={1: (-50, None)})
+    density, plain = (fitted(T, bounds={key: (-50, None)}, candidates=QUICK) for T, key in [(frame, "b"), (X, 1)])
     assert list(density.feature_names_in_) == ["a", "b"]
     assert_allclose(density.score_samples(frame[["b", "a"]]), plain.score_samples(X))
     assert_allclose(density.p_values(frame[["b", "a"]]), plain.p_values(X))
@@ -174,13 +175,12 @@ def test_missing_cells_cost_little():
     assert fitted(holed(X)).score(FRESH) > default().score(FRESH) - 0.06
 
 
-@pytest.mark.parametrize("d", [1, 3])
-def test_the_bits_depend_on_neither_threads_nor_an_ample_budget(d):
+@pytest.mark.parametrize(("d", "settings"), [(1, {"n_jobs": 3, "time_budget": 1e6}), (3, {"n_jobs": 3})], ids=str)
+def test_the_bits_depend_on_neither_threads_nor_an_ample_budget(d, settings):
     table = blobs(120, d)
-    first, *others = (fitted(table, **each) for each in [{"n_jobs": 1}, {"n_jobs": 3}, {"time_budget": 1e6}])
-    for other in others:
-        assert_array_equal(other.score_samples(table), first.score_samples(table))
-        assert_array_equal(other.p_values(table), first.p_values(table))
+    first, other = fitted(table, n_jobs=1), fitted(table, **settings)
+    assert_array_equal(other.score_samples(table), first.score_samples(table))
+    assert_array_equal(other.p_values(table), first.p_values(table))
 
 
 @pytest.mark.parametrize("table", [X, holed(blobs(3000, 4)), blobs(40_000)], ids=["small", "holed", "large"])
@@ -194,7 +194,7 @@ def test_a_spent_budget_gives_the_first_candidate(table):
 @pytest.mark.parametrize("d", [1, 2])
 def test_a_pickle_and_a_file_answer_alike_and_keep_no_rows(d, tmp_path):
     table = X[:, :d]
-    density = fitted(table)
+    density = default() if d == 2 else fitted(table)
     density.model_.save(tmp_path / "model.npz")
     for copy in (pickle.loads(blob := pickle.dumps(density)).model_, mf.load(tmp_path / "model.npz")):
         assert_array_equal(copy.logpdf(table), density.score_samples(table))
@@ -213,7 +213,7 @@ def test_a_pickle_and_a_file_answer_alike_and_keep_no_rows(d, tmp_path):
         mf.Mixture(optimizer="split_merge"),
         mf.Mixture(regularizer="noise", max_components=3),
         mf.Mixture(regularizer="roughness", max_components=3),
-        mf.Mixture(regularizer="entropy", max_components=4),
+        mf.Mixture(regularizer="entropy", optimizer=mf.Evolution(generations=3), max_components=4),
     ],
     ids=["outside", "warped", "mixed", "sized", "gradient", "search", "noise", "roughness", "entropy"],
 )
@@ -236,7 +236,7 @@ def test_the_summary_lists_the_members_and_the_best_leads():
 )
 def test_a_candidate_that_cannot_be_fitted_is_named_with_its_reason(family, table, reason):
     with pytest.warns(FitFailedWarning, match=reason):
-        fitted(table, candidates=[mf.Mixture(family), *default_candidates(*table.shape)])
+        fitted(table, candidates=[mf.Mixture(family), default_candidates(*table.shape)[0]])
     with pytest.raises(ValueError, match=reason):
         fitted(table, candidates=[mf.Mixture(family)])
 

@@ -128,7 +128,7 @@ def test_named_columns_come_in_any_order():
     np.testing.assert_allclose(mixed.score_samples(frame), plain.score_samples(frame), rtol=1e-9)
 
 
-@pytest.mark.parametrize("optimizer", ["auto", "evolution"])
+@pytest.mark.parametrize("optimizer", ["auto", mf.Evolution(generations=5)], ids=["auto", "evolution"])
 def test_bounds_hold_all_the_mass(optimizer):
     x = np.random.default_rng(0).beta(2, 5, (3000, 1))
     stream, grid = mixture(n_components=2, bounds=(0, 1), optimizer=optimizer), np.linspace(0, 1, 4001)
@@ -153,7 +153,7 @@ def test_fixed_parameters_stay_from_the_first_row_on():
         (mixture(n_components=3, optimizer="gradient"), 2),
         (mixture(n_components=3, regularizer=mf.Noise(0.1, closed_form=False)), 2),
         (mixture("neural", 3), 1),
-        (mixture(optimizer="evolution"), 2),
+        (mixture(optimizer=mf.Evolution(generations=5)), 2),
     ],
     ids=["mixed", "student", "plain plugin", "gradient", "noise", "neural", "evolution"],
 )

@@ -171,7 +171,7 @@ def test_counts_as_weights_equal_repeated_rows():
         {"optimizer": "gradient", "n_components": 2},
         {"optimizer": mf.Evolution(generations=5)},
         {"regularizer": mf.Noise(0.05), "n_components": 2},
-        {"regularizer": mf.Entropy(0.1), "n_components": 2},
+        {"regularizer": mf.Entropy(0.1), "n_components": 2, "optimizer": mf.Evolution(generations=5)},
         {"family": mf.Auto(numbers="student", counts="poisson"), "n_components": 2},
     ],
     ids=["gradient", "evolution", "noise", "entropy", "student"],

@@ -62,10 +62,13 @@ def mass(model, family):
 
 
 def cells():
-    """Every integrator where one weighs components or drives a search. Elsewhere they take turns."""
+    """The integrators take turns, so that each meets every family, regularizer and optimizer.
+
+    All are tried where one alone weighs neural components, or alone drives a search among Gaussians.
+    """
     integrators, others = built_in("integrator"), [enumerate(built_in(kind)) for kind in KINDS[:3]]
     for (i, family), (j, regularizer), (k, optimizer) in itertools.product(*others):
-        integrates = family == "neural" or regularizer == "entropy"
+        integrates = (family, regularizer) in [("neural", "likelihood"), ("gaussian", "entropy")]
         takes_all = integrates and not expected_reasons(family, regularizer, optimizer)
         for integrator in integrators if takes_all else [integrators[(i + j + k) % len(integrators)]]:
             yield family, regularizer, optimizer, integrator

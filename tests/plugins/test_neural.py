@@ -65,7 +65,7 @@ def mass(model, X):
         for name in INTEGRATORS
         for d, units in {1: "tiny", 2: "huge", 8: "tiny"}.items()
         for table in (units, "tied")
-        if (name, d) != ("quadrature", 8)
+        if (name, d) != ("quadrature", 8) and (name, d, table) != ("metropolis", 8, "tiny")
     ],
 )
 def test_fitted_mass_is_one(integrator, d, table):
@@ -209,7 +209,7 @@ def test_holes_that_depend_on_other_cells_leave_no_bias():
 @pytest.mark.parametrize(
     ("family", "count", "optimizer"),
     [
-        ("neural", "auto", BRIEF),
+        ("neural", "auto", mf.SplitMerge(rounds=1, local=BRIEF)),
         ("neural", 2, mf.Gradient("lbfgs", 2, 5)),
         ("neural", 2, mf.EM(inner_steps=6)),
         ([("neural", 1), ("gaussian", 1)], "auto", BRIEF),

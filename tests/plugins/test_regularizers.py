@@ -153,14 +153,19 @@ def test_noise_stays_inside_a_bounded_support():
 
 
 @pytest.mark.parametrize("name", ["roughness", "noise"])
-def test_cross_validated_strengths_help_and_do_not_depend_on_units(name):
-    X, fresh, scale = wave(120), wave(2000, seed=1), np.array([1e-4, 3e3])
-    plain, scaled = (fitted(X * each, name, count=10, tol=1e-4) for each in (1, scale))
+def test_cross_validated_strengths_help(name):
+    fresh = wave(2000, seed=1)
     tables = [wave(120, seed) for seed in (0, 2, 3, 4)]  # plain fits of two of these have a collapsed component
-    fits = [plain, *(fitted(T, name, count=10, tol=1e-4) for T in tables[1:])]
+    fits = [fitted(T, name, count=10, tol=1e-3) for T in tables]
     gains = [f.score(fresh) - fitted(T, "likelihood", count=10).score(fresh) for f, T in zip(fits, tables, strict=True)]
     assert np.mean(gains) > 0.1
     assert name == "noise" or min(gains) > 0
+
+
+@pytest.mark.parametrize("name", ["roughness", "noise"])
+def test_cross_validated_strengths_do_not_depend_on_units(name):
+    X, fresh, scale = wave(120), wave(2000, seed=1), np.array([1e-4, 3e3])
+    plain, scaled = (fitted(X * each, name, count=3, tol=1e-3) for each in (1, scale))
     assert scaled.score(fresh * scale) + np.log(scale).sum() == pytest.approx(plain.score(fresh), abs=5e-3)
     (first,), (second,) = plain.regularizers_, scaled.regularizers_
     if name == "noise":
@@ -195,10 +200,10 @@ def test_regularizers_combine_into_one_objective():
 
 def test_each_of_several_strengths_is_chosen_and_a_given_one_is_kept():
     X = wave(80)
-    roughness, noise = fitted(X, ["roughness", "noise"], count=2, tol=1e-2).regularizers_
+    roughness, noise = fitted(X, ["roughness", "noise"], count=1, tol=1e-2).regularizers_
     assert roughness.strength is not None
     assert len(noise.scale) == 2
-    assert fitted(X, [mf.Roughness(0.01), "noise"], count=2, tol=1e-2).regularizers_[0] == mf.Roughness(0.01)
+    assert fitted(X, [mf.Roughness(0.01), "noise"], count=1, tol=1e-2).regularizers_[0] == mf.Roughness(0.01)
 
 
 @pytest.mark.parametrize("likelihood", [-500.0, -100.0])

@@ -81,7 +81,7 @@ def test_keeps_a_count_that_is_given(search):
     assert fixed.count == 1 < free.count
 
 
-@both_searches
+@pytest.mark.parametrize("search", [SEARCHES[0], mf.Evolution(generations=5)], ids=lambda search: search.name)
 def test_one_neural_component_for_each_skewed_group(search):
     X = (np.random.default_rng(0).gumbel(size=1500) + 14 * (np.arange(1500) % 3))[:, None]
     assert fitted(X).n_components_ > 3
