@@ -105,13 +105,20 @@ def _exact_marginal(block: Block, columns: Labels) -> Block:
     return Block(*formula(block.params, columns), block.count, len(columns))
 
 
+def holder(block: Block, columns: Labels) -> tuple[Block, Labels] | None:
+    """The block or factor with a formula for these columns' marginal, and their places in it. Others have mass one."""
+    if has_exact_marginals(block):
+        return block, columns
+    for factor, own in block.factors:
+        if has_exact_marginals(factor) and np.isin(columns, own).all():
+            return factor, (columns[:, None] == own).argmax(axis=1)
+    return None
+
+
 def marginal(block: Block, columns: Labels) -> Block | None:
     """Over some of the coordinates. None if there is no formula, but the others can be integrated out row by row."""
-    if has_exact_marginals(block):
-        return _exact_marginal(block, columns)
-    for factor, own in block.factors:  # the other factors have a mass of one, and need no formula
-        if has_exact_marginals(factor) and np.isin(columns, own).all():
-            return _exact_marginal(factor, (columns[:, None] == own).argmax(axis=1))
+    if found := holder(block, columns):
+        return _exact_marginal(*found)
     if not Queries(block.family).takes_holes:
         _check_hidden(block, block.d - len(columns))
     return None

@@ -14,7 +14,7 @@ import numpy as np
 from mixframe.common.types import Array, Labels, Mask
 from mixframe.data.rows import Rows
 from mixframe.distributions.mixture import FiniteMixture
-from mixframe.distributions.routes import has_exact_marginals
+from mixframe.distributions.routes import has_exact_marginals, holder
 from mixframe.distributions.stack import mixture_of
 from mixframe.family.queries import Queries
 from mixframe.schema.schema import Column, Schema
@@ -122,7 +122,7 @@ class _Relatives:
 
     def __init__(self, model: FiniteMixture, rows: Rows) -> None:
         real = np.flatnonzero(rows.schema.real)
-        self.rows, self.is_wide = rows, len(real) > RELATED and all(map(has_exact_marginals, model.blocks))
+        self.rows, self.is_wide = rows, len(real) > RELATED and all(holder(block, real) for block in model.blocks)
         self.model, self.columns = (model.marginal(real), real) if self.is_wide else (model, np.arange(rows.d))
 
     def marginal(self, columns: Labels) -> FiniteMixture:
