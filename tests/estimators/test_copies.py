@@ -12,9 +12,11 @@ from numpy.testing import assert_allclose
 
 import mixframe as mf
 from mixframe.data.remote import as_rows
+from mixframe.distributions.mixture import FiniteMixture
 from mixframe.fit import loop
 from mixframe.schema.schema import TYPES
 from mixframe.selection import candidates
+from mixframe.transforms.edge_fitting import RELATED
 
 SECRETS = {"salary": 987_653, "weight": 173.4567, "grade": 77.0}
 
@@ -382,3 +384,14 @@ def test_a_comparison_is_drawn_and_needs_rows():
         mf.compare(table, table[:3])
     with pytest.raises(ValueError, match="in memory"):
         mf.compare(dd.from_pandas(table, 2), table)
+
+
+def test_a_wide_tables_edges_are_judged_on_few_columns_beside_a_forest_too(monkeypatch):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.uniform(1, 8, (300, 20))).add_prefix("x").assign(a=rng.choice(list("pq"), 300))
+    table["b"] = np.where(rng.random(300) < 0.9, table.a, "r")
+    widths, logpdf = [], FiniteMixture.logpdf
+    monkeypatch.setattr(FiniteMixture, "logpdf", lambda self, X: widths.append(self.d) or logpdf(self, X))
+    model = mf.Mixture(mf.Auto(categories=mf.Categorical(tree=True)), 1).fit(table).model_
+    assert widths.count(RELATED) >= 20 > widths.count(22)
+    assert (model.sample(5000, 0).filter(like="x") > 0.9).mean(axis=None) > 0.99
