@@ -67,9 +67,10 @@ class Columns:
 
 def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
     """Describe the columns of weighted rows, by the cells that are there."""
-    facts = [_facts(column, w, column_label(j, schema.names)) for j, column in enumerate(np.array(X.T, order="C"))]
+    columns = enumerate(zip(np.array(X.T, order="C"), schema.real, strict=True))
+    facts = [_facts(cells, w, is_real, column_label(j, schema.names)) for j, (cells, is_real) in columns]
     low, high, centre, spread, step, regularity, distinct, has_atom = np.array(facts).T.copy()
-    has_ties = (has_atom > 0) | _has_many_ties(X, distinct)
+    has_ties = (has_atom > 0) | _has_many_ties(X, distinct, schema.real)
     smoothing = SMOOTHING * np.array([column.step for column in schema]) * schema.real * schema.is_encoded
     is_whole = smoothing > 0
     step = np.where(is_whole, smoothing, step)
@@ -83,7 +84,7 @@ def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
     return Columns(low, high, centre, spread, step, rounded, total, schema, interval, local)
 
 
-def _facts(cells: Array, w: Array, where: str) -> tuple[float, ...]:
+def _facts(cells: Array, w: Array, is_real: bool, where: str) -> tuple[float, ...]:
     """A column's range; the centre, spread and grid of its tame cells; and whether it has an atom."""
     ordered = np.sort(cells)
     if np.isnan(ordered[-1]):
@@ -97,7 +98,7 @@ def _facts(cells: Array, w: Array, where: str) -> tuple[float, ...]:
             f"The values in {where} reach {size:.3g}, outside the limits of {1 / LARGEST:g} to {LARGEST:g} in size. "
             "Rescale the column, or drop rows that hold a marker value."
         )
-    has_atom = _has_atom(cells, ordered, w)
+    has_atom = not is_real or _has_atom(cells, ordered, w)
     if (tame := tame_range(ordered)) != (low, high):
         inside = (tame[0] <= cells) & (cells <= tame[1])
         cells, w, ordered = cells[inside], w[inside], np.sort(cells[inside])
@@ -144,11 +145,11 @@ def describe_quickly(X: Array, low: Array, high: Array, n: int, total: float, sc
     return Columns(low, high, centre, spread, step * m / n, np.zeros(d, bool), total, schema, np.zeros(d), local)
 
 
-def _has_many_ties(X: Array, distinct: Array) -> Mask:
-    """Whether each column has ties, beyond those of whole rows that are repeated. A single column cannot tell."""
+def _has_many_ties(X: Array, distinct: Array, real: Mask) -> Mask:
+    """Whether each `real` column has ties, beyond those of whole rows that are repeated. One column cannot tell."""
     if X.shape[1] == 1:
         return np.ones(1, dtype=bool)
-    if (distinct > UNTIED).all():
+    if (distinct[real] > UNTIED).all():
         return np.zeros(len(distinct), dtype=bool)
     rows = len(np.unique(row_keys(X))) if distinct.max() < 1 else len(X)
     return np.asarray((distinct <= UNTIED * rows / len(X)) | (rows < 10))

@@ -28,12 +28,13 @@ class Grid(NamedTuple):
 
 def tally(column: Array, w: Array | None) -> tuple[Array, Array]:
     """The distinct values that are not NaN, in rising order, and the weight of each."""
-    seen = column == column
     if w is None:
-        values, counts = np.unique(column[seen], return_counts=True)
-        return values + 0.0, counts.astype(float)  # adding turns -0.0 into 0.0
-    values, places = np.unique(column[seen], return_inverse=True)
-    return values + 0.0, np.bincount(places, w[seen], len(values)).astype(float)
+        values, mass = np.unique(column, return_counts=True)
+    else:
+        values, places = np.unique(column, return_inverse=True)
+        mass = np.bincount(places, w, len(values))
+    seen = values == values
+    return values[seen] + 0.0, mass[seen].astype(float)  # adding turns -0.0 into 0.0
 
 
 def row_keys(X: Array) -> NDArray[np.void]:
