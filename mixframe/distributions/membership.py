@@ -12,6 +12,7 @@ from mixframe.common.types import Array, Labels
 from mixframe.common.workers import parallel_map
 from mixframe.data.design import Design
 from mixframe.distributions.mixture import FiniteMixture
+from mixframe.family.fast import Kernel
 
 IMPOSSIBLE = -1e299  # the kernel's score for a unit that no class can have is below this
 
@@ -70,10 +71,10 @@ def unit_chunks(mixture: FiniteMixture, X: Array, design: Design) -> list[Chunk]
 
 
 class Classifier:
-    """A mixture's classes under a membership, ready for chunks of units. Each row pays its class's `costs`, in nats."""
+    """A mixture's classes under a membership, ready for chunks of units. A `kernel` may stand in for its own."""
 
-    def __init__(self, mixture: FiniteMixture, membership: Membership, costs: Array | float = 0) -> None:
-        self.mixture, self.kernel = mixture, mixture.kernel_with(np.exp(np.zeros(mixture.n_components) - costs))
+    def __init__(self, mixture: FiniteMixture, membership: Membership, kernel: Kernel | None = None) -> None:
+        self.mixture, self.kernel = mixture, kernel or mixture.kernel_with(np.ones(mixture.n_components))
         self.logits = membership.logits(mixture.weights)
         self.owners = None if membership.owners is None else membership.owners.astype(float)
 

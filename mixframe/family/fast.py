@@ -59,6 +59,13 @@ class CompiledFactor(NamedTuple):
     has_step: bool = True
 
 
+class Packed(NamedTuple):
+    """Rows in fewer columns, and for any parameters the factor that reads them."""
+
+    X: Array
+    factor: Callable[[Params], kernels.Factor]
+
+
 class CompiledObjective(Protocol):
     """The training objective of a mixture of one family, on points laid out as `Model.flatten`."""
 
@@ -87,6 +94,10 @@ class FastPaths(Capability):
     @offered("log_density", "kernel", "refit", "statistics", "sweep")
     def compiled_factor(self, params: Params, learning: bool = False) -> CompiledFactor:
         """The components as a factor that shares one pass with others. For `learning`, it is as in `sweep`."""
+
+    @offered("log_density", "kernel", "statistics", "compiled_factor")
+    def packed(self, params: Params, rows: Rows) -> Packed | None:
+        """A form of the rows that is quicker to pass over many times. None if it would not repay making."""
 
     @offered("log_density")
     def compiled_density(self, params: Params, k: int) -> kernels.Density:

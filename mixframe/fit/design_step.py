@@ -1,10 +1,12 @@
 """The EM step for rows that have a design: the usual M-step for the families, and a Newton step for the membership."""
 
 import functools
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from mixframe._ext import kernels
 from mixframe.common.types import Array
 from mixframe.common.workers import parallel_map
 from mixframe.data.design import Design
@@ -12,6 +14,7 @@ from mixframe.data.rows import Rows
 from mixframe.distributions.membership import IMPOSSIBLE, Chunk, Classifier, Membership, unit_chunks
 from mixframe.distributions.weights import weight_prior
 from mixframe.errors import Breakdown
+from mixframe.family.fast import FastPaths
 from mixframe.family.learning import MStep
 from mixframe.fit.m_step import m_step, new_weights
 from mixframe.model.model import Model
@@ -27,7 +30,9 @@ class DesignStep:
         assert rows.design is not None
         assert model.membership
         self.model, self.membership, self.rows, self.design = model, model.membership, rows, rows.design
-        self.chunks = unit_chunks(model.encoded, rows.chunk()[0], rows.design)
+        pack = FastPaths(model.blocks[0].family).packed if len(model.blocks) == 1 else None
+        self.packed = pack(model.blocks[0].params, rows) if pack else None
+        self.chunks = unit_chunks(model.encoded, self.packed.X if self.packed else rows.chunk()[0], rows.design)
         self.precision = 2 / PRIOR_SPREAD**2 * rows.design.has_prior
 
     @staticmethod
@@ -37,18 +42,15 @@ class DesignStep:
 
     def model_at(self, point: Array) -> Model:
         slopes = point[len(point) - self.membership.slopes.size :].reshape(self.membership.slopes.shape)
-        return replace(self.model.unflatten(point), membership=Membership(slopes, self.membership.owners))
+        model = self.model.unflatten(point)
+        return replace(model, membership=Membership(slopes, self.membership.owners)) if slopes.size else model
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         """The objective per row at a point, and the point after one step."""
         model = self.model_at(point)
         assert model.membership
         slopes, count = model.membership.slopes, model.n_components
-        costs = np.concatenate([np.zeros(b.count) + MStep(b.family).noise_costs(b.params) for b in model.blocks])
-        work = functools.partial(
-            _expectation, model, Classifier(model.encoded, model.membership, costs), bool(slopes.size)
-        )
-        shares, *parts = zip(*parallel_map(work, self.chunks), strict=True)
+        shares, *parts = zip(*parallel_map(self._expectation(model), self.chunks), strict=True)
         flat, counts, *statistics = (functools.reduce(np.add, part) for part in parts)
         if not flat[0] > IMPOSSIBLE:
             raise Breakdown("A row has no density under any component that it may belong to.")
@@ -62,6 +64,30 @@ class DesignStep:
             weights = new_weights(model, flat[1 : 1 + count])
         image = replace(model, blocks=blocks, weights=weights).flatten()
         return score / self.rows.total, np.concatenate([image, slopes.ravel()])
+
+    def _expectation(self, model: Model) -> Callable[[Chunk], tuple[Array, ...]]:
+        """For a chunk: the rows' shares if a refit needs them, the kernel's sums, the counts, and the statistics."""
+        assert model.membership
+        learning, steps = bool(model.membership.slopes.size), [MStep(block.family) for block in model.blocks]
+        costs = np.concatenate([np.zeros(b.count) + MStep(b.family).noise_costs(b.params) for b in model.blocks])
+        packed = None
+        if self.packed:
+            factor = self.packed.factor(model.blocks[0].params)
+            packed = kernels.Factors(np.exp(-costs), [factor], [np.arange(factor.d)])
+        classifier = Classifier(model.encoded, model.membership, packed or model.encoded.kernel_with(np.exp(-costs)))
+
+        def statistics(X: Array, R: Array) -> Iterator[Array]:
+            for step, block, span in zip(steps, model.blocks, model.spans, strict=True):
+                yield step.statistics(block.params, X, R[:, span]) if step.statistics and step.is_additive else R[:0]
+
+        def work(chunk: Chunk) -> tuple[Array, ...]:
+            R, _, sums = classifier(chunk, learning)
+            R = row_shares(chunk.design, R)
+            own = [packed.statistics(chunk.X, R)] if packed else statistics(chunk.X, R)
+            counts = sums[1 : 1 + model.n_components] if chunk.design.sizes is None else np.ones(len(R)) @ R
+            return R[:0] if all(step.is_additive for step in steps) else R, sums, counts, *own
+
+        return work
 
     def gradient(self, model: Model, of_likelihood: Array) -> Array:
         """In the logits' coefficients, with the priors. The weights' pseudo-rows have average covariates."""
@@ -91,15 +117,3 @@ class DesignStep:
 def row_shares(design: Design, R: Array) -> Array:
     """How much of each row each component owns, from the units' weighted responsibilities."""
     return design.counted(design.by_row(R))
-
-
-def _expectation(model: Model, classifier: Classifier, learning: bool, chunk: Chunk) -> tuple[Array, ...]:
-    """The rows' shares if a refit needs them, the kernel's sums, the counts of rows, and each block's statistics."""
-    R, _, sums = classifier(chunk, learning)
-    R, steps = row_shares(chunk.design, R), [MStep(block.family) for block in model.blocks]
-    statistics = [
-        step.statistics(block.params, chunk.X, R[:, span]) if step.statistics and step.is_additive else np.empty(0)
-        for step, block, span in zip(steps, model.blocks, model.spans, strict=True)
-    ]
-    counts = sums[1 : 1 + model.n_components] if chunk.design.sizes is None else np.ones(len(R)) @ R
-    return R[:0] if all(step.is_additive for step in steps) else R, sums, counts, *statistics

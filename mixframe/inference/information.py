@@ -11,7 +11,7 @@ from mixframe.common.workers import parallel_map
 from mixframe.data.rows import Rows
 from mixframe.data.sampling import spread_indices
 from mixframe.distributions.gradients import Gradients
-from mixframe.distributions.membership import Chunk, Classifier
+from mixframe.distributions.membership import Chunk, Classifier, unit_chunks
 from mixframe.fit.design_step import DesignStep, row_shares
 from mixframe.fit.em_step import responsibilities
 from mixframe.model.model import Model
@@ -30,6 +30,7 @@ class Information:
     def __init__(self, model: Model, rows: Rows) -> None:
         self.step = DesignStep(model, rows)
         self.point, self.design, self.X = self.step.point_of(model), self.step.design, rows.chunk()[0]
+        self.chunks = unit_chunks(model.encoded, self.X, self.design)
         if model.n_parameters > MOST_PARAMETERS or not all(block.family.normalised for block in model.blocks):
             raise ValueError(
                 f"Standard errors need normalised families with at most {MOST_PARAMETERS:,} parameters in all, and "
@@ -66,7 +67,7 @@ class Information:
                 [sums[1 + size : end], *(x.pullback(block, chunk.X, R[:, at]) for x, block, at in blocks)]
             )
 
-        of_logits, of_blocks = np.split(np.sum(parallel_map(work, self.step.chunks), axis=0), [end - 1 - size])
+        of_logits, of_blocks = np.split(np.sum(parallel_map(work, self.chunks), axis=0), [end - 1 - size])
         of_logits = self.step.gradient(model, of_logits)
         of_blocks += np.concatenate([each.prior(block)[1] for each, block, _ in blocks])
         return np.concatenate([of_logits[:, 0], of_blocks, of_logits[:, 1:].ravel()])

@@ -71,6 +71,16 @@ def check_compiled_em(s: Specimen) -> None:
         require_equal(f"{name} after its step", params[name], "a plain EM step", value, 1e-6)
 
 
+def check_packed(s: Specimen) -> None:
+    if packed := s.family.packed(s.params, rows_of(s.family, s.X, s.w)):
+        factor, table = packed.factor(s.params), np.empty(s.R.shape)
+        kernel = kernels.Factors(np.ones(factor.count), [factor], [np.arange(factor.d)])
+        kernel.log_joint(packed.X, table)
+        require_equal("its log-density", table, "log_density", s.family.log_density(s.params, s.X))
+        known = s.family.statistics(s.params, s.X, s.R)
+        require_equal("its statistic", kernel.statistics(packed.X, s.R), "`statistics`", known)
+
+
 def check_compiled_density(s: Specimen) -> None:
     for k, target in enumerate(s.targets):
         density, scale = s.family.compiled_density(s.params, k), np.ascontiguousarray(target.scale)
@@ -124,6 +134,7 @@ CHECKS: Checks = [
     (Family.kernel, check_kernel),
     (Family.sweep, check_sweep),
     (Family.compiled_em, check_compiled_em),
+    (Family.packed, check_packed),
     (Family.compiled_density, check_compiled_density),
     (Family.compiled_objective, check_compiled_objective),
     (Family.roughness, check_roughness),

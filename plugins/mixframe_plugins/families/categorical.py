@@ -24,7 +24,7 @@ from mixframe.api import (
     check_choice,
     check_count,
 )
-from mixframe.api.fast import CompiledEM, CompiledFactor, kernels
+from mixframe.api.fast import CompiledEM, CompiledFactor, Packed, kernels
 from mixframe.api.toolkit import Queries, joined_laws
 from mixframe_plugins.families import chow_liu
 from mixframe_plugins.families.forest import (
@@ -143,12 +143,20 @@ class Categorical(Lookup):
             self._tables(params["probabilities"]), lambda point, _: {"probabilities": np.exp(point).reshape(shape)}
         )
 
+    def packed(self, params: Params, rows: Rows) -> Packed | None:
+        most, has_missing = min(BUNDLE, rows.n // ROWS_PER_ENTRY), rows.has_missing
+        if not rows.is_small or self._has_edges or (min(self.levels) + has_missing) ** 2 > most:
+            return None
+
+        def bundles(params: Params) -> kernels.Bundles:
+            return kernels.Bundles(self._tables(params["probabilities"]), has_missing, most)
+
+        return Packed(bundles(params).pack(rows.chunk()[0]), bundles)
+
     def compiled_em(self, params: Params, weights: Array, rows: Rows) -> CompiledEM:
-        factor, most = self.compiled_factor(params, True), min(BUNDLE, rows.n // ROWS_PER_ENTRY)
-        if rows.is_small and not self._has_edges and (min(self.levels) + rows.has_missing) ** 2 <= most:
-            bundles = kernels.Bundles(self._tables(params["probabilities"]), rows.has_missing, most)
-            X, w = rows.chunk()
-            factor, rows = factor._replace(kernel=bundles), Rows(bundles.pack(X), w)
+        factor = self.compiled_factor(params, True)
+        if packed := self.packed(params, rows):
+            factor, rows = factor._replace(kernel=packed.factor(params)), Rows(packed.X, rows.chunk()[1])
         return product_em(self, [factor], [np.arange(rows.d)], weights, rows)
 
     def init(self, X: Array, R: Array, rng: Rng) -> Params:
