@@ -74,11 +74,12 @@ class Fit:
 def objections(problem: Problem, optimizer: Optimizer) -> Iterator[str]:
     """Every reason why the problem cannot be solved in this way."""
     wanted, rows = problem.fewest_components, problem.rows
+    tells_equal_rows_apart = rows.design is not None and (len(rows.design) < rows.n or rows.design.n_labels >= wanted)
     if wanted > MAX_COMPONENTS:
         yield f"n_components={wanted} is past the limit of {MAX_COMPONENTS}."
     elif wanted > rows.n:
         yield f"n_components={wanted} needs at least as many rows, and X has n_samples={rows.n}. Use fewer components."
-    elif not rows.has_distinct(wanted):
+    elif not (tells_equal_rows_apart or rows.has_distinct(wanted)):
         yield f"n_components={wanted} needs as many distinct rows, and X has {rows.sample.n}. Use fewer components."
     yield from missing_objections(problem)
     yield from design_objections(problem, optimizer)

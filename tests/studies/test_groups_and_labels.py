@@ -175,3 +175,14 @@ def test_a_study_is_saved_whole(everything, table, fit, tmp_path):
             assert (repr(copy), copy.summary()) == (repr(model), model.summary())
             assert copy.coefficients().records() == model.coefficients().records()
     assert table.y.to_numpy()[:1].tobytes() not in pickle.dumps(fit)
+
+
+def test_groups_and_labels_tell_apart_more_classes_than_there_are_distinct_rows():
+    rng = np.random.default_rng(0)
+    chances = np.repeat(rng.choice([0.1, 0.5, 0.9], 300), 30)
+    table = pd.DataFrame({"person": np.repeat(np.arange(300), 30), "yes": rng.random(9000) < chances})
+    grouped = mixture(n_components=3).fit(table, groups="person")
+    labelled = mixture().fit(table[["yes"]], labels=chances.astype(str))
+    for each in (grouped, labelled):
+        found = each.model_.indicators.blocks[0].params["probabilities"][:, 1]
+        assert np.sort(found) == pytest.approx([0.1, 0.5, 0.9], abs=0.03)

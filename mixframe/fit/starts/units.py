@@ -82,7 +82,7 @@ def design_start(problem: Problem, plain_start: Callable[[Problem, Rng], Model],
     if problem.fewest_components == 1 or not count:
         return _from_shares(problem, rows, np.ones((len(design), count)), rng)
     starts: list[Callable[[], Model]] = []
-    if not is_regression:
+    if not is_regression and problem.rows.has_distinct(count):
         plain = replace(problem, rows=replace(problem.rows, design=None).knowing(columns=rows.columns))
         starts.append(lambda: with_membership(plain_start(plain, rng), rows))
     if design.labels is not None and len(problem.parts) == 1:
