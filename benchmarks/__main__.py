@@ -19,6 +19,7 @@ SUITES = [
     "classes",
     "studies",
     "density",
+    "frames",
     "anomalies",
     "copies",
     "synthesizer",
