@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from mixframe._ext import kernels
 from mixframe.common.types import Array, Labels, Params
 from mixframe.data.rows import Rows
@@ -64,6 +66,9 @@ class Packed(NamedTuple):
 
     X: Array
     factor: Callable[[Params], kernels.Factor]
+
+    def kernel(self, params: Params, weights: Array) -> kernels.Factors:
+        return kernels.Factors(weights, [self.factor(params)], [np.arange(self.X.shape[1])])
 
 
 class CompiledObjective(Protocol):

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixframe._ext import kernels
 from mixframe.common.types import Array
 from mixframe.common.workers import parallel_map
 from mixframe.data.design import Design
@@ -14,7 +13,7 @@ from mixframe.data.rows import Rows
 from mixframe.distributions.membership import IMPOSSIBLE, Chunk, Classifier, Membership, unit_chunks
 from mixframe.distributions.weights import weight_prior
 from mixframe.errors import Breakdown
-from mixframe.family.fast import FastPaths
+from mixframe.family.fast import FastPaths, Packed
 from mixframe.family.learning import MStep
 from mixframe.fit.m_step import m_step, new_weights
 from mixframe.model.model import Model
@@ -30,10 +29,17 @@ class DesignStep:
         assert rows.design is not None
         assert model.membership
         self.model, self.membership, self.rows, self.design = model, model.membership, rows, rows.design
-        pack = FastPaths(model.blocks[0].family).packed if len(model.blocks) == 1 else None
-        self.packed = pack(model.blocks[0].params, rows) if pack else None
-        self.chunks = unit_chunks(model.encoded, self.packed.X if self.packed else rows.chunk()[0], rows.design)
         self.precision = 2 / PRIOR_SPREAD**2 * rows.design.has_prior
+
+    @functools.cached_property
+    def _packed(self) -> Packed | None:
+        block, *others = self.model.blocks
+        pack = FastPaths(block.family).packed
+        return pack(block.params, self.rows) if pack and not others else None
+
+    @functools.cached_property
+    def _chunks(self) -> list[Chunk]:
+        return unit_chunks(self.model.encoded, self._packed.X if self._packed else self.rows.chunk()[0], self.design)
 
     @staticmethod
     def point_of(model: Model) -> Array:
@@ -50,7 +56,7 @@ class DesignStep:
         model = self.model_at(point)
         assert model.membership
         slopes, count = model.membership.slopes, model.n_components
-        shares, *parts = zip(*parallel_map(self._expectation(model), self.chunks), strict=True)
+        shares, *parts = zip(*parallel_map(self._expectation(model), self._chunks), strict=True)
         flat, counts, *statistics = (functools.reduce(np.add, part) for part in parts)
         if not flat[0] > IMPOSSIBLE:
             raise Breakdown("A row has no density under any component that it may belong to.")
@@ -70,10 +76,7 @@ class DesignStep:
         assert model.membership
         learning, steps = bool(model.membership.slopes.size), [MStep(block.family) for block in model.blocks]
         costs = np.concatenate([np.zeros(b.count) + MStep(b.family).noise_costs(b.params) for b in model.blocks])
-        packed = None
-        if self.packed:
-            factor = self.packed.factor(model.blocks[0].params)
-            packed = kernels.Factors(np.exp(-costs), [factor], [np.arange(factor.d)])
+        packed = self._packed.kernel(model.blocks[0].params, np.exp(-costs)) if self._packed else None
         classifier = Classifier(model.encoded, model.membership, packed or model.encoded.kernel_with(np.exp(-costs)))
 
         def statistics(X: Array, R: Array) -> Iterator[Array]:

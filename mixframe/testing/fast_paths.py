@@ -73,8 +73,7 @@ def check_compiled_em(s: Specimen) -> None:
 
 def check_packed(s: Specimen) -> None:
     if packed := s.family.packed(s.params, rows_of(s.family, s.X, s.w)):
-        factor, table = packed.factor(s.params), np.empty(s.R.shape)
-        kernel = kernels.Factors(np.ones(factor.count), [factor], [np.arange(factor.d)])
+        kernel, table = packed.kernel(s.params, np.ones(s.block.count)), np.empty(s.R.shape)
         kernel.log_joint(packed.X, table)
         require_equal("its log-density", table, "log_density", s.family.log_density(s.params, s.X))
         known = s.family.statistics(s.params, s.X, s.R)
