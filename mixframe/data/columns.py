@@ -70,7 +70,7 @@ def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
     columns = enumerate(zip(np.array(X.T, order="C"), schema.real, strict=True))
     facts = [_facts(cells, w, is_real, column_label(j, schema.names)) for j, (cells, is_real) in columns]
     low, high, centre, spread, step, regularity, distinct, has_atom = np.array(facts).T.copy()
-    has_ties = (has_atom > 0) | _has_many_ties(X, distinct, schema.real)
+    has_ties = ~schema.real | (has_atom > 0) | _has_many_ties(X, distinct, schema.real)
     smoothing = SMOOTHING * np.array([column.step for column in schema]) * schema.real * schema.is_encoded
     is_whole = smoothing > 0
     step = np.where(is_whole, smoothing, step)
@@ -85,7 +85,7 @@ def describe(X: Array, w: Array, total: float, schema: Schema) -> Columns:
 
 
 def _facts(cells: Array, w: Array, is_real: bool, where: str) -> tuple[float, ...]:
-    """A column's range; the centre, spread and grid of its tame cells; and whether it has an atom."""
+    """A column's range; the centre, spread and grid of its tame cells; and whether it is real and has an atom."""
     ordered = np.sort(cells)
     if np.isnan(ordered[-1]):
         seen = ~np.isnan(cells)
@@ -98,7 +98,7 @@ def _facts(cells: Array, w: Array, is_real: bool, where: str) -> tuple[float, ..
             f"The values in {where} reach {size:.3g}, outside the limits of {1 / LARGEST:g} to {LARGEST:g} in size. "
             "Rescale the column, or drop rows that hold a marker value."
         )
-    has_atom = not is_real or _has_atom(cells, ordered, w)
+    has_atom = is_real and _has_atom(cells, ordered, w)
     if (tame := tame_range(ordered)) != (low, high):
         inside = (tame[0] <= cells) & (cells <= tame[1])
         cells, w, ordered = cells[inside], w[inside], np.sort(cells[inside])
