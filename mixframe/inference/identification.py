@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixframe.common.views import counted
 from mixframe.model.model import Model
 
 LARGEST_JACOBIAN = 400  # parameters: the rank of more would take a noticeable time
@@ -67,13 +68,13 @@ def why_unidentified(model: Model, n_covariate_terms: int = 0) -> str | None:
         return None
     free, df = _n_free(levels, classes, shares), math.prod(levels) - 1
     if free > df:
-        cause = f"the table's {df + 1:,} response patterns have only {df:,} degree{'s' * (df != 1)} of freedom"
+        cause = f"the table's {df + 1:,} response patterns have only {counted(df, 'degree')} of freedom"
     else:
         cause = f"the probabilities of the table's {df + 1:,} response patterns determine at most {free - deficiency:,}"
     covariates = ", add covariates on class membership" * (len(levels) > 1)
     return (
-        f"A model of {K} classes on {len(levels)} item{'s' * (len(levels) != 1)} is not identified: it has {free:,} "
-        f"free parameter{'s' * (free != 1)}, and {cause}. Quite different classes fit exactly as well, so do not "
+        f"A model of {K} classes on {len(levels)} item{'s' * (len(levels) != 1)} is not identified: it has "
+        f"{counted(free, 'free parameter')}, and {cause}. Quite different classes fit exactly as well, so do not "
         f"interpret these. Use fewer classes or more items{covariates}, or hold some parameters with `fixed`."
     )
 

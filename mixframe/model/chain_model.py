@@ -11,7 +11,7 @@ from mixframe.chain.chain import Chain
 from mixframe.chain.given import draw_given
 from mixframe.common.arguments import as_rng, check_choice, check_count
 from mixframe.common.types import Array, Names, Rng, Seed
-from mixframe.common.views import GAP, Summarised, Table, View, as_text
+from mixframe.common.views import GAP, Summarised, Table, View, as_text, counted
 from mixframe.common.workers import serial_blas
 from mixframe.data.remote import is_remote, lazily
 from mixframe.io.reading import read_cells
@@ -153,7 +153,7 @@ class ChainModel(Summarised):
             "tree": sum(link.n_trees for link in self.chain.links if link),
             "rule": len(self.rules),
         }
-        return f"<ChainModel: {', '.join(f'{count:,} {noun}' + 's' * (count != 1) for noun, count in counts.items())}>"
+        return f"<ChainModel: {', '.join(counted(count, noun) for noun, count in counts.items())}>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly this path, as a versioned .npz file. An older file survives a failure."""

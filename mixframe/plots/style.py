@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from mixframe.common.views import counted
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -42,4 +44,4 @@ def label_series(ax: "Axes", across: str, up: str, legend: bool) -> None:
 
 
 def rows_label(rows: int, shown: int) -> str:
-    return f"{rows:,} row{'s' * (rows != 1)}" + (f" ({rows - shown:,} off the plot)" if shown < rows else "")
+    return counted(rows, "row") + (f" ({rows - shown:,} off the plot)" if shown < rows else "")
